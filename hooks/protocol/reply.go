@@ -1,0 +1,66 @@
+package protocol
+
+import "encoding/json"
+
+// Reply is the host's answer to a [Request].
+type Reply struct {
+	Error *Error `json:"error,omitempty"`
+	// Unknown is set in a plan, where a Job, Exec or HTTP is listed and not
+	// run. A program that can't go on without its Output sends Unforeseen.
+	Unknown bool `json:"unknown,omitempty"`
+
+	Object  json.RawMessage   `json:"object,omitempty"`
+	Objects []json.RawMessage `json:"objects,omitempty"`
+	Output  *Output           `json:"output,omitempty"`
+	Facts   *Facts            `json:"facts,omitempty"`
+	Secret  string            `json:"secret,omitempty"`
+	Step    *StepState        `json:"step,omitempty"`
+	Exports json.RawMessage   `json:"exports,omitempty"`
+}
+
+// Code classifies an [Error].
+type Code string
+
+// The errors that a program can act on. After any other fault, such as an
+// effect that the package has no permission for, the host ends the run.
+const (
+	CodeNotFound    Code = "notFound"    // no such object, kind or installed recommendation
+	CodeForbidden   Code = "forbidden"   // the user may not read this
+	CodeFailed      Code = "failed"      // a Job, command or HTTP request failed
+	CodeUnsupported Code = "unsupported" // the host doesn't know this effect
+)
+
+// Error says why an effect had no result.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Output is the result of a Job, an Exec or an HTTP request.
+type Output struct {
+	// Text is the Job's log, the command's stdout or the response's body.
+	Text   string `json:"text,omitempty"`
+	Stderr string `json:"stderr,omitempty"`
+	// Code is the exit code or the HTTP status.
+	Code int `json:"code,omitempty"`
+}
+
+// Facts describes the cluster.
+type Facts struct {
+	// Version is the server's, as MAJOR.MINOR.PATCH with no vendor suffix.
+	Version string `json:"version"`
+	// APIs lists the served group versions, such as "v1" and "apps/v1".
+	APIs           []string `json:"apis"`
+	IngressClasses Classes  `json:"ingressClasses"`
+	StorageClasses Classes  `json:"storageClasses"`
+}
+
+// Classes lists a cluster's ingress or storage classes.
+type Classes struct {
+	// Known is false when the user may not list them.
+	Known   bool     `json:"known"`
+	Names   []string `json:"names,omitempty"`
+	Default string   `json:"default,omitempty"`
+}
