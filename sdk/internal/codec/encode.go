@@ -1,0 +1,202 @@
+package codec
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"slices"
+	"strconv"
+)
+
+// maxDepth turns a value that contains itself into an error.
+const maxDepth = 1000
+
+// kinded is a type of sdk/k8s that is a whole object.
+type kinded interface {
+	TypeMeta() (apiVersion, kind string)
+}
+
+// Marshal returns v as one line of JSON. The objects of sdk/k8s get their
+// apiVersion and kind. A json.RawMessage is trusted to be valid.
+func Marshal(v any) ([]byte, error) {
+	var e encoder
+	e.value(reflect.ValueOf(v), 0)
+	return e.out, e.err
+}
+
+type encoder struct {
+	out []byte
+	err error
+}
+
+func (e *encoder) value(v reflect.Value, depth int) {
+	kind := v.Kind()
+	switch {
+	case e.err != nil:
+		return
+	case depth > maxDepth:
+		e.err = errors.New("the value contains itself")
+		return
+	case kind == reflect.Invalid:
+		e.out = append(e.out, "null"...)
+		return
+	case kind == reflect.Pointer || kind == reflect.Interface:
+		e.value(v.Elem(), depth+1)
+		return
+	}
+	if kind == reflect.Struct && !v.CanAddr() {
+		addressable := reflect.New(v.Type()).Elem()
+		addressable.Set(v)
+		v = addressable
+	}
+	self := withMethods(v)
+	switch self := self.(type) {
+	case json.RawMessage:
+		e.raw(self)
+		return
+	case *json.RawMessage:
+		e.raw(*self)
+		return
+	case json.Marshaler, encoding.TextMarshaler, json.Number, *json.Number:
+		e.delegate(self)
+		return
+	}
+	switch {
+	case kind == reflect.String:
+		e.text(v.String())
+	case kind == reflect.Bool:
+		e.out = strconv.AppendBool(e.out, v.Bool())
+	case v.CanInt():
+		e.out = strconv.AppendInt(e.out, v.Int(), 10)
+	case kind == reflect.Struct:
+		e.object(v, self, depth)
+	case (kind == reflect.Slice || kind == reflect.Map) && v.IsNil():
+		e.out = append(e.out, "null"...)
+	case kind == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8:
+		e.out = append(slices.Grow(e.out, base64.StdEncoding.EncodedLen(v.Len())+64), '"')
+		e.out = append(base64.StdEncoding.AppendEncode(e.out, v.Bytes()), '"')
+	case kind == reflect.Slice:
+		e.array(v, depth)
+	case kind == reflect.Map && v.Type().Key().Kind() == reflect.String:
+		e.dictionary(v, depth)
+	default:
+		e.delegate(self)
+	}
+}
+
+func withMethods(v reflect.Value) any {
+	if v.CanAddr() {
+		return v.Addr().Interface()
+	}
+	return v.Interface()
+}
+
+func (e *encoder) delegate(v any) {
+	data, err := json.Marshal(v)
+	e.out = append(e.out, data...)
+	if err != nil {
+		e.err = err
+	}
+}
+
+func (e *encoder) raw(data json.RawMessage) {
+	if len(data) == 0 || bytes.IndexByte(data, '\n') >= 0 {
+		e.delegate(data)
+		return
+	}
+	e.out = append(e.out, data...)
+}
+
+func (e *encoder) text(s string) {
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			e.delegate(s)
+			return
+		}
+	}
+	e.out = append(append(append(e.out, '"'), s...), '"')
+}
+
+// key starts a member of the object that is being written.
+func (e *encoder) key(name string) {
+	if e.out[len(e.out)-1] != '{' {
+		e.out = append(e.out, ',')
+	}
+	e.text(name)
+	e.out = append(e.out, ':')
+}
+
+func (e *encoder) object(v reflect.Value, self any, depth int) {
+	fields, ok := Fields(v.Type())
+	if !ok {
+		e.delegate(self)
+		return
+	}
+	e.out = append(e.out, '{')
+	if object, ok := self.(kinded); ok {
+		apiVersion, kind := object.TypeMeta()
+		e.key("apiVersion")
+		e.text(apiVersion)
+		e.key("kind")
+		e.text(kind)
+	}
+	for i := range fields {
+		f := &fields[i]
+		member := v.FieldByIndex(f.Index)
+		if f.omitZero && isZero(member) || f.omitEmpty && isEmpty(member) {
+			continue
+		}
+		e.key(f.Name)
+		e.value(member, depth+1)
+	}
+	e.out = append(e.out, '}')
+}
+
+func (e *encoder) array(v reflect.Value, depth int) {
+	e.out = append(e.out, '[')
+	for i := range v.Len() {
+		if i > 0 {
+			e.out = append(e.out, ',')
+		}
+		e.value(v.Index(i), depth+1)
+	}
+	e.out = append(e.out, ']')
+}
+
+func (e *encoder) dictionary(v reflect.Value, depth int) {
+	names := make([]string, 0, v.Len())
+	for _, key := range v.MapKeys() {
+		names = append(names, key.String())
+	}
+	slices.Sort(names)
+	key := reflect.New(v.Type().Key()).Elem()
+	e.out = append(e.out, '{')
+	for _, name := range names {
+		key.SetString(name)
+		e.key(name)
+		e.value(v.MapIndex(key), depth+1)
+	}
+	e.out = append(e.out, '}')
+}
+
+func isZero(v reflect.Value) bool {
+	if v.IsZero() {
+		return true
+	}
+	z, ok := withMethods(v).(interface{ IsZero() bool })
+	return ok && z.IsZero()
+}
+
+func isEmpty(v reflect.Value) bool {
+	switch v.Kind() {
+	case reflect.Array, reflect.Map, reflect.Slice:
+		return v.Len() == 0
+	case reflect.Struct:
+		return false
+	default:
+		return v.IsZero()
+	}
+}

@@ -1,0 +1,184 @@
+// Package sdk is what a kpkg package's program is written with.
+//
+// A program hands its lifecycle functions to [Main]. They reach the cluster only
+// through their [Context], whose methods ask kpkg for effects. kpkg runs a function
+// twice, to plan and then for real, and again after an interruption: so it must be
+// safe to repeat, and work that is not belongs in a [Context.Step].
+//
+// # Settings
+//
+// The config struct becomes a JSON Schema, by these tags:
+//
+//	json:"name"        the setting's name
+//	doc:"text"         what it is for
+//	default:"1"        text for a string, JSON for the rest
+//	required:"true"    the user must set it
+//	enum:"a,b"         the allowed values
+//	min:"1" max:"9"    the range of a number, or the length of the rest
+//	pattern:"^[a-z]+$" a regular expression for a string
+//	secret:"true"      never shown
+//	secretName:"true"  names a Secret that the user gives to the package
+package sdk
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/sdk/internal/codec"
+	"kpkg.dev/kpkg/sdk/internal/schema"
+	"kpkg.dev/kpkg/sdk/internal/wire"
+)
+
+// Package is a program's lifecycle. C is its config struct. Only Install is required.
+type Package[C any] struct {
+	// Images are the container images that the package runs by default.
+	Images []string
+	// Install applies every object of the instance; kpkg prunes those that it no longer applies.
+	Install func(*Context, C) error
+	// Upgrade runs instead of Install for a new version or config. It defaults to Install.
+	Upgrade func(*Context, C) error
+	// Uninstall runs before kpkg deletes the objects.
+	Uninstall func(*Context, C) error
+	// Undo takes back one step, or returns [ErrUnhandled].
+	Undo func(*Context, C, UndoStep) error
+	// Check tests that the application really works.
+	Check   func(*Context, C) error
+	Actions []Action[C]
+	// Bind and Unbind run in a provider when a dependent arrives or leaves.
+	Bind, Unbind func(*Context, C, Binding) error
+}
+
+// Action is something that a user can ask for with `kpkg run`.
+type Action[C any] struct {
+	Name    string
+	Summary string
+	Run     func(c *Context, config C, args []string) error
+}
+
+// Binding tells a provider which dependent it serves.
+type Binding = protocol.Binding
+
+// Files is a setting that holds a folder: contents by slash-separated path.
+type Files map[string][]byte
+
+// Main serves one run of the program, and exits. From its start, os.Stdout is the program's log.
+func Main[C any](p Package[C]) {
+	out := os.Stdout
+	os.Stdout = os.Stderr
+	host, start, err := wire.Open(os.Stdin, out)
+	if err == nil {
+		err = p.serve(host, start)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "this is a kpkg package's program, to be run by kpkg:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// serve runs one entry point and tells the host how it went.
+func (p Package[C]) serve(host wire.Host, start protocol.Start) (err error) {
+	defer func() {
+		if r := recover(); r != nil && r != (unforeseen{}) {
+			panic(r)
+		}
+	}()
+	var done protocol.Done
+	switch {
+	case start.Protocol != protocol.Version:
+		err = fmt.Errorf("the package speaks protocol %d and kpkg speaks %d: rebuild the package with this kpkg", protocol.Version, start.Protocol)
+	case p.Install == nil:
+		err = errors.New("the package has no Install function")
+	case start.Entry == protocol.EntryDescribe:
+		done.Description, err = p.describe()
+	default:
+		c := newContext(host, start)
+		if err = p.run(c, start); err == nil {
+			err = c.failure
+		}
+	}
+	if start.Entry == protocol.EntryUndo && errors.Is(err, ErrUnhandled) {
+		done.Unhandled = true
+	} else if err != nil {
+		if done.Error = err.Error(); done.Error == "" {
+			done.Error = "the program failed and gave no reason"
+		}
+	}
+	_, err = host.Call(protocol.Request{Done: &done})
+	return err
+}
+
+func (p Package[C]) run(c *Context, start protocol.Start) error {
+	var config C
+	if err := decodeIfSet(start.Config, &config); err != nil {
+		return fmt.Errorf("read the settings: %w", err)
+	}
+	switch entry := start.Entry; {
+	case entry == protocol.EntryUpgrade && p.Upgrade != nil:
+		return p.Upgrade(c, config)
+	case entry == protocol.EntryInstall || entry == protocol.EntryUpgrade:
+		return p.Install(c, config)
+	case entry == protocol.EntryUninstall && p.Uninstall != nil:
+		return p.Uninstall(c, config)
+	case entry == protocol.EntryCheck && p.Check != nil:
+		return p.Check(c, config)
+	case entry == protocol.EntryUndo && p.Undo == nil:
+		return ErrUnhandled
+	case entry == protocol.EntryUndo && start.Step != nil:
+		step := start.Step
+		return p.Undo(c, config, UndoStep{Name: step.Name, Finished: step.Finished, Binding: start.Binding, result: step.Result})
+	case entry == protocol.EntryBind && p.Bind != nil && start.Binding != nil:
+		return p.Bind(c, config, *start.Binding)
+	case entry == protocol.EntryUnbind && p.Unbind != nil && start.Binding != nil:
+		return p.Unbind(c, config, *start.Binding)
+	case entry == protocol.EntryAction && start.Action != nil:
+		for _, action := range p.Actions {
+			if action.Name == start.Action.Name {
+				return action.Run(c, config, start.Action.Args)
+			}
+		}
+		return fmt.Errorf("the package has no action %q", start.Action.Name)
+	default:
+		return fmt.Errorf("the package has no code for %q", entry)
+	}
+}
+
+func (p Package[C]) describe() (*protocol.Description, error) {
+	settings, err := schema.Of(reflect.TypeFor[C](), reflect.TypeFor[Files]())
+	if err != nil {
+		return nil, err
+	}
+	d := &protocol.Description{Protocol: protocol.Version, Schema: settings, Images: p.Images}
+	offer := func(entry protocol.Entry, handled bool) {
+		if handled {
+			d.Entries = append(d.Entries, entry)
+		}
+	}
+	offer(protocol.EntryInstall, true)
+	offer(protocol.EntryUpgrade, true)
+	offer(protocol.EntryUninstall, p.Uninstall != nil)
+	offer(protocol.EntryUndo, p.Undo != nil)
+	offer(protocol.EntryBind, p.Bind != nil)
+	offer(protocol.EntryUnbind, p.Unbind != nil)
+	offer(protocol.EntryCheck, p.Check != nil)
+	offer(protocol.EntryAction, len(p.Actions) > 0)
+	named := map[string]bool{}
+	for _, action := range p.Actions {
+		if action.Name == "" || action.Run == nil || named[action.Name] {
+			return nil, fmt.Errorf("the action %q needs a name of its own and a Run function", action.Name)
+		}
+		named[action.Name] = true
+		d.Actions = append(d.Actions, protocol.Action{Name: action.Name, Summary: action.Summary})
+	}
+	return d, nil
+}
+
+func decodeIfSet(data []byte, into any) error {
+	if len(data) == 0 {
+		return nil
+	}
+	return codec.Unmarshal(data, into)
+}
