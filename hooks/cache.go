@@ -1,0 +1,161 @@
+package hooks
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	cacheFormat   = "wasm-v1"
+	maxCacheBytes = 512 << 20
+	sumFile       = "sum"
+	draftPrefix   = "draft-"
+	// A draft this old was left by a process that died.
+	draftLifetime = 10 * time.Minute
+)
+
+// compileCache keeps machine code on disk, one wazero cache folder per program.
+// An entry is made as a draft and appears by rename, so processes need no lock.
+// It has a checksum of its own, since wazero's leaves out the function offsets.
+type compileCache struct {
+	dir      string // empty if there is no cache
+	maxBytes int64
+}
+
+func newCompileCache(parent string) compileCache {
+	if parent == "" {
+		return compileCache{}
+	}
+	return compileCache{dir: filepath.Join(parent, cacheFormat), maxBytes: maxCacheBytes}
+}
+
+func cacheKey(digest string) string {
+	parts := []string{digest, runtime.GOOS, runtime.GOARCH}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, dep := range info.Deps {
+			if dep.Path == "github.com/tetratelabs/wazero" {
+				parts = append(parts, dep.Version)
+			}
+		}
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.Join(parts, " "))))
+}
+
+// has reports whether key has an entry. use finds out whether it is intact.
+func (c compileCache) has(key string) bool {
+	if c.dir == "" {
+		return false
+	}
+	_, err := os.Stat(filepath.Join(c.dir, key, sumFile))
+	return err == nil
+}
+
+// use calls compile with key's entry if that is intact, and otherwise with an
+// empty folder, which becomes the entry if compile succeeds.
+func (c compileCache) use(key string, compile func(dir string) error) error {
+	if c.dir == "" {
+		return errors.New("no cache folder")
+	}
+	if err := os.MkdirAll(c.dir, 0o700); err != nil {
+		return err
+	}
+	if err := makePrivate(c.dir); err != nil {
+		return err
+	}
+	entry := filepath.Join(c.dir, key)
+	if intact(entry) {
+		_ = os.Chtimes(entry, time.Time{}, time.Now()) // only orders eviction
+		return compile(entry)
+	}
+	if err := os.RemoveAll(entry); err != nil {
+		return err
+	}
+
+	draft, err := os.MkdirTemp(c.dir, draftPrefix)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(draft) }()
+	if err := compile(draft); err != nil {
+		return err
+	}
+	// The caller has its code. If the entry can't be kept, or another process was first, nothing is lost.
+	if sum, err := checksum(draft); err == nil && os.WriteFile(filepath.Join(draft, sumFile), []byte(sum), 0o600) == nil {
+		_ = os.Rename(draft, entry)
+	}
+	c.trim()
+	return nil
+}
+
+func intact(entry string) bool {
+	want, err := os.ReadFile(filepath.Join(entry, sumFile))
+	if err != nil {
+		return false
+	}
+	got, err := checksum(entry)
+	return err == nil && got == string(want)
+}
+
+func checksum(entry string) (string, error) {
+	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
+	var size int64
+	err := filepath.WalkDir(entry, func(path string, d fs.DirEntry, err error) error {
+		if err != nil || d.IsDir() || d.Name() == sumFile {
+			return err
+		}
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		n, err := io.Copy(sum, file)
+		size += n
+		return errors.Join(err, file.Close())
+	})
+	return fmt.Sprintf("%d %08x\n", size, sum.Sum32()), err
+}
+
+// trim deletes abandoned drafts, and the least recently used entries past the
+// size limit. The newest always stays. What it can't delete is tried again next time.
+func (c compileCache) trim() {
+	children, _ := os.ReadDir(c.dir)
+	var entries []fs.FileInfo
+	for _, child := range children {
+		info, err := child.Info()
+		switch {
+		case err != nil:
+		case !strings.HasPrefix(info.Name(), draftPrefix):
+			entries = append(entries, info)
+		case time.Since(info.ModTime()) > draftLifetime:
+			_ = os.RemoveAll(filepath.Join(c.dir, info.Name()))
+		}
+	}
+	slices.SortFunc(entries, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	var total int64
+	for i, entry := range entries {
+		path := filepath.Join(c.dir, entry.Name())
+		if total += treeSize(path); total > c.maxBytes && i > 0 {
+			_ = os.RemoveAll(path)
+		}
+	}
+}
+
+func treeSize(root string) (size int64) {
+	_ = filepath.Walk(root, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && !info.IsDir() {
+			size += info.Size()
+		}
+		return nil
+	})
+	return size
+}

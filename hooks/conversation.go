@@ -1,0 +1,192 @@
+package hooks
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"time"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+)
+
+// A guest runs a program until it exits or ctx is done. It returns nil or an
+// [exitError] if the program ran, and any other error if it could not.
+type guest func(ctx context.Context, s streams) error
+
+// streams connects a guest to its conversation.
+type streams struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	// slow is closed once the program has used limits.interpreted of its time.
+	slow <-chan struct{}
+}
+
+// exitError says how a program ended, such as "exit status 2".
+type exitError string
+
+func (e exitError) Error() string { return string(e) }
+
+// errStopped stands for the end of the run's context, whichever its reason.
+var errStopped = errors.New("stopped")
+
+// exitGrace is how long a program that is done may take to flush its log and exit.
+const exitGrace = time.Second
+
+// conversation is one run of a program: it speaks the protocol and holds the limits.
+type conversation struct {
+	name   string
+	limits limits
+	answer func(protocol.Request) (protocol.Reply, error)
+	log    programLog
+
+	input   chan []byte
+	partial []byte // stdout since its last newline
+	effects int
+	done    *protocol.Done
+}
+
+func (c *conversation) run(ctx context.Context, program guest, start []byte) (protocol.Done, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	c.input = make(chan []byte, 1)
+	c.input <- start
+	stdout, stderr := newOutlet(ctx), newOutlet(ctx)
+	slow, exited := make(chan struct{}), make(chan struct{})
+	var exit error
+	go func() {
+		defer close(exited)
+		exit = program(ctx, streams{&inlet{ctx: ctx, messages: c.input}, stdout, stderr, slow})
+	}()
+	defer func() { cancel(); <-exited }()
+
+	// The clock runs only while this loop waits for the program.
+	left, isSlow := c.limits.interpreted, false
+	timer := time.NewTimer(left)
+	defer timer.Stop()
+	for {
+		began := time.Now()
+		timer.Reset(left)
+		var err error
+		select {
+		case data := <-stdout.data:
+			left -= time.Since(began)
+			wasDone := c.done != nil
+			err = stdout.borrow(data, c.readStdout)
+			if !wasDone && c.done != nil {
+				close(c.input)
+				left = exitGrace
+			}
+		case data := <-stderr.data:
+			left -= time.Since(began)
+			err = stderr.borrow(data, c.readStderr)
+		case <-timer.C:
+			switch {
+			case c.done != nil:
+				return *c.done, nil
+			case isSlow:
+				err = c.fault(fmt.Sprintf("ran for more than %s and was stopped", c.limits.time),
+					"It may be in an endless loop; time spent waiting for the cluster doesn't count. "+reportIt)
+			default:
+				close(slow)
+				left, isSlow = c.limits.time-c.limits.interpreted, true
+			}
+		case <-exited:
+			c.log.flush()
+			if c.done != nil {
+				return *c.done, nil
+			}
+			if err = errStopped; ctx.Err() == nil {
+				err = c.explainExit(exit)
+			}
+		case <-ctx.Done():
+			err = errStopped
+		}
+		if err != nil {
+			return protocol.Done{}, err
+		}
+	}
+}
+
+func (c *conversation) readStderr(data []byte) error {
+	if c.log.size += len(data); c.log.size > c.limits.logBytes {
+		return c.fault("wrote more than "+mebibytes(c.limits.logBytes)+" to its log", reportIt)
+	}
+	c.log.write(data)
+	return nil
+}
+
+func (c *conversation) readStdout(data []byte) error {
+	for len(data) > 0 && c.done == nil {
+		text, rest, complete := bytes.Cut(data, []byte{'\n'})
+		if len(c.partial)+len(text) > c.limits.messageBytes {
+			return c.fault("sent a message of more than "+mebibytes(c.limits.messageBytes),
+				"Give it less data, or have it apply its objects in several batches.")
+		}
+		c.partial, data = append(c.partial, text...), rest
+		if !complete {
+			break
+		}
+		line := c.partial
+		c.partial = nil
+		if err := c.handle(line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *conversation) handle(line []byte) error {
+	var req *protocol.Request
+	if err := json.Unmarshal(line, &req); err != nil || req == nil {
+		var wrongType *json.UnmarshalTypeError
+		if errors.As(err, &wrongType) && wrongType.Field != "" {
+			return c.fault(fmt.Sprintf("sent a request whose field %s has the wrong type", wrongType.Field), reportIt)
+		}
+		return c.junk(line)
+	}
+	count := countEffects(req)
+	if count > 1 {
+		return c.fault(fmt.Sprintf("sent %d effects in one request, where the protocol allows one", count), reportIt)
+	}
+	if req.Done != nil {
+		c.done = req.Done
+		return nil
+	}
+	if c.effects++; c.effects > c.limits.effects {
+		return c.fault(fmt.Sprintf("asked for more than %d effects", c.limits.effects), "It may be in an endless loop. "+reportIt)
+	}
+
+	reply := protocol.Reply{Error: &protocol.Error{
+		Code:    protocol.CodeUnsupported,
+		Message: "this kpkg doesn't know the effect that the package asked for; upgrade kpkg",
+	}}
+	if count == 1 {
+		var err error
+		if reply, err = c.answer(*req); err != nil {
+			return err
+		}
+	}
+	encoded, err := encodeLine(reply)
+	if err != nil {
+		return fmt.Errorf("encode a reply to %s: %w", c.name, err)
+	}
+	select {
+	case c.input <- encoded:
+		return nil
+	default:
+		return c.fault("sent a request without reading its input", reportIt)
+	}
+}
+
+// countEffects goes by reflection, so that a new effect needs no change here.
+func countEffects(req *protocol.Request) (count int) {
+	for _, field := range reflect.ValueOf(req).Elem().Fields() {
+		if !field.IsZero() {
+			count++
+		}
+	}
+	return count
+}

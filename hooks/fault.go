@@ -1,0 +1,121 @@
+package hooks
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const (
+	reportIt = "This is a fault in the package: try another version, or tell its author."
+
+	maxLogLineBytes = 8 << 10
+	tailLines       = 6
+	tailLineRunes   = 200
+	junkRunes       = 60
+)
+
+// fault words a program's misbehaviour: what it did, the end of its log, and what to do.
+func fault(name, what, next string, tail []string) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "the program of %s %s\n", name, what)
+	for _, line := range tail {
+		fmt.Fprintf(&text, "  | %.*s\n", tailLineRunes, line)
+	}
+	return errors.New(text.String() + next)
+}
+
+func (c *conversation) fault(what, next string) error {
+	c.log.flush()
+	return fault(c.name, what, next, c.log.tail)
+}
+
+func (c *conversation) junk(line []byte) error {
+	return c.fault(fmt.Sprintf("printed something that is not a request: %.*q", junkRunes, line),
+		"Stdout is for the protocol, and stderr for logs. "+reportIt)
+}
+
+// explainExit words the end of a program that never sent Done.
+func (c *conversation) explainExit(exit error) error {
+	var status exitError
+	if exit != nil && !errors.As(exit, &status) {
+		return exit
+	}
+	if status == "" {
+		status = "exit status 0"
+	}
+	switch {
+	case slices.ContainsFunc(c.log.tail, isOutOfMemory):
+		return c.fault("ran out of memory (the limit is "+mebibytes(c.limits.memoryBytes)+")",
+			"Give it less data, or tell the package's author.")
+	case c.log.crashed:
+		return c.fault("panicked", reportIt)
+	case len(c.partial) > 0:
+		return c.junk(c.partial)
+	}
+	return c.fault(fmt.Sprintf("ended before it was done (%s)", status), reportIt)
+}
+
+// isOutOfMemory knows the last words of the Go and Rust runtimes.
+func isOutOfMemory(line string) bool {
+	if fatal, ok := strings.CutPrefix(line, "fatal error: "); ok {
+		return strings.Contains(fatal, "out of memory") || strings.Contains(fatal, "cannot allocate memory")
+	}
+	return strings.HasPrefix(line, "memory allocation of ")
+}
+
+// programLog splits stderr into lines, and keeps the few that explain a failure:
+// the first of a crash report, or else the last.
+type programLog struct {
+	forward func(line string)
+	size    int
+	partial []byte
+	tail    []string
+	crashed bool
+}
+
+func (l *programLog) write(data []byte) {
+	for piece := range bytes.Lines(data) {
+		room := maxLogLineBytes - len(l.partial)
+		l.partial = append(l.partial, piece[:min(len(piece), room)]...)
+		if piece[len(piece)-1] == '\n' {
+			l.flush()
+		}
+	}
+}
+
+func (l *programLog) flush() {
+	if len(l.partial) == 0 {
+		return
+	}
+	line := printable(strings.TrimRight(string(l.partial), "\r\n"))
+	l.partial = l.partial[:0]
+	if l.forward != nil {
+		l.forward(line)
+	}
+	if !l.crashed && (strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ")) {
+		l.crashed, l.tail = true, nil
+	}
+	switch {
+	case line == "":
+	case len(l.tail) < tailLines:
+		l.tail = append(l.tail, line)
+	case !l.crashed:
+		l.tail = append(l.tail[1:], line)
+	}
+}
+
+// printable replaces the characters by which a program could drive the user's terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\t' && r != '\n' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+func mebibytes(n int) string { return fmt.Sprintf("%d MiB", n>>20) }

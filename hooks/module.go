@@ -1,0 +1,183 @@
+package hooks
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/experimental"
+	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	wasmPageBytes = 64 << 10
+	startFunction = "_start"
+)
+
+// module is what a runner keeps of one program. Each part is made once, on first need.
+type module struct {
+	key    string // in the compile cache
+	cache  compileCache
+	limits limits
+
+	binary      lazy[[]byte]
+	interpreted lazy[code]
+	compiled    lazy[code]
+}
+
+// code is a WASM module that is ready to be instantiated any number of times.
+type code struct {
+	runtime     wazero.Runtime
+	module      wazero.CompiledModule
+	interpreted bool
+}
+
+func (r *Runner) module(ctx context.Context, p Program) (*module, error) {
+	digest := p.Digest
+	if digest == "" {
+		binary, err := p.Load(ctx)
+		if err != nil {
+			return nil, err
+		}
+		digest = fmt.Sprintf("sha256:%x", sha256.Sum256(binary))
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.modules[digest]
+	if m == nil {
+		m = &module{
+			key: cacheKey(digest), cache: r.cache, limits: r.limits,
+			binary: newLazy[[]byte](), interpreted: newLazy[code](), compiled: newLazy[code](),
+		}
+		r.modules[digest] = m
+	}
+	return m, nil
+}
+
+func (m *module) load(ctx context.Context, p Program) ([]byte, error) {
+	binary, err := m.binary.get(ctx, func() (*[]byte, error) {
+		binary, err := p.Load(ctx)
+		return &binary, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return *binary, nil
+}
+
+// code returns whichever form of the module will finish a run soonest.
+func (m *module) code(ctx context.Context, p Program, largeInput bool) (*code, error) {
+	if c := m.compiled.Load(); c != nil {
+		return c, nil
+	}
+	if largeInput || m.interpreted.Load() == nil && m.cache.has(m.key) {
+		return m.compile(ctx, p)
+	}
+	return m.interpreted.get(ctx, func() (*code, error) {
+		binary, err := m.load(ctx, p)
+		if err != nil {
+			return nil, err
+		}
+		c, err := m.decode(ctx, wazero.NewRuntimeConfigInterpreter(), binary)
+		if err != nil {
+			return nil, notWASI(p.Name, err)
+		}
+		c.interpreted = true
+		return c, nil
+	})
+}
+
+// compile returns machine code, from the cache or by way of it. On a platform
+// for which wazero has no compiler, that is the interpreter again.
+func (m *module) compile(ctx context.Context, p Program) (*code, error) {
+	return m.compiled.get(ctx, func() (*code, error) {
+		binary, err := m.load(ctx, p)
+		if err != nil {
+			return nil, err
+		}
+		// wazero heeds cancellation only when it has several workers.
+		ctx := experimental.WithCompilationWorkers(ctx, min(max(runtime.GOMAXPROCS(0), 2), 4))
+		var c *code
+		err = m.cache.use(m.key, func(dir string) error {
+			cache, err := wazero.NewCompilationCacheWithDir(dir)
+			if err == nil {
+				c, err = m.decode(ctx, wazero.NewRuntimeConfig().WithCompilationCache(cache), binary)
+			}
+			return err
+		})
+		if err != nil && ctx.Err() == nil { // a missing, full or read-only cache must not stop a run
+			c, err = m.decode(ctx, wazero.NewRuntimeConfig(), binary)
+		}
+		if err != nil {
+			return nil, notWASI(p.Name, err)
+		}
+		m.interpreted.Store(nil)
+		return c, nil
+	})
+}
+
+func (m *module) decode(ctx context.Context, config wazero.RuntimeConfig, binary []byte) (c *code, err error) {
+	if !bytes.HasPrefix(binary, []byte("\x00asm")) {
+		return nil, errors.New("it is not WebAssembly")
+	}
+	defer func() {
+		if reason := recover(); reason != nil {
+			c, err = nil, fmt.Errorf("it can't be decoded: %v", reason)
+		}
+	}()
+	rt := wazero.NewRuntimeWithConfig(ctx, config.
+		WithCloseOnContextDone(true).
+		WithDebugInfoEnabled(false).
+		WithMemoryLimitPages(uint32(m.limits.memoryBytes/wasmPageBytes)))
+	compiled, err := rt.CompileModule(ctx, binary)
+	if err != nil {
+		return nil, err
+	}
+	for _, imported := range compiled.ImportedFunctions() {
+		if from, name, _ := imported.Import(); from != wasi_snapshot_preview1.ModuleName {
+			return nil, fmt.Errorf("it imports %.40q from %.40q", name, from)
+		}
+	}
+	if compiled.ExportedFunctions()[startFunction] == nil {
+		return nil, errors.New("it exports no " + startFunction)
+	}
+	if _, err := wasi_snapshot_preview1.Instantiate(ctx, rt); err != nil {
+		return nil, err
+	}
+	return &code{runtime: rt, module: compiled}, nil
+}
+
+func notWASI(name string, cause error) error {
+	return fault(name, "is not a WASI module that kpkg can run: "+printable(firstLine(cause)),
+		"Build it again with `kpkg build`, or as a WASI preview 1 command.", nil)
+}
+
+// lazy holds a value that one caller makes while the others wait. A failure is not kept.
+type lazy[T any] struct {
+	*atomic.Pointer[T]
+	making *semaphore.Weighted
+}
+
+func newLazy[T any]() lazy[T] { return lazy[T]{new(atomic.Pointer[T]), semaphore.NewWeighted(1)} }
+
+func (l lazy[T]) get(ctx context.Context, build func() (*T, error)) (*T, error) {
+	if err := l.making.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer l.making.Release(1)
+	if value := l.Load(); value != nil {
+		return value, nil
+	}
+	value, err := build()
+	if err != nil {
+		return nil, err
+	}
+	l.Store(value)
+	return value, nil
+}

@@ -1,0 +1,84 @@
+package hooks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/sys"
+)
+
+// wasmGuest runs c. The interpreter starts soonest but runs many times slower,
+// so a program that proves slow there is compiled meanwhile, and then replayed
+// in compiled form up to where it was. The host sees one run.
+func (r *Runner) wasmGuest(p Program, m *module, c *code) guest {
+	return func(ctx context.Context, s streams) error {
+		w := newWorld(ctx, s)
+		if !c.interpreted {
+			return c.run(ctx, p.Name, w)
+		}
+
+		interpreting, stop := context.WithCancel(ctx)
+		defer stop()
+		faster := make(chan *code, 1)
+		go func() {
+			select {
+			case <-interpreting.Done():
+				return
+			case <-s.slow:
+			}
+			compiled, err := await(interpreting, r, func() (*code, error) { return m.compile(interpreting, p) })
+			if err == nil {
+				faster <- compiled
+				stop()
+			}
+		}()
+		w.recording = true
+		err := c.run(interpreting, p.Name, w)
+		if errors.Is(err, errStopped) && ctx.Err() == nil {
+			w.rewind()
+			return (<-faster).run(ctx, p.Name, w)
+		}
+		return err
+	}
+}
+
+// run runs a fresh instance, with no files, environment or network.
+func (c *code) run(ctx context.Context, name string, w *world) error {
+	ctx, free := withMemory(ctx)
+	defer free()
+	instance, err := c.runtime.InstantiateModule(ctx, c.module, wazero.NewModuleConfig().
+		WithName(""). // lets instances run side by side
+		WithStartFunctions().
+		WithArgs("kpkg-"+name).
+		WithStdin(w).WithStdout(&w.stdout).WithStderr(&w.stderr).
+		WithRandSource(w.random).
+		WithWalltime(w.walltime, sys.ClockResolution(time.Microsecond)).
+		WithNanotime(w.nanotime, 1).
+		WithNanosleep(w.sleep))
+	if err == nil {
+		_, err = instance.ExportedFunction(startFunction).Call(ctx)
+		_ = instance.Close(ctx) // it holds no files whose closing could fail
+	}
+	var exit *sys.ExitError
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return errStopped
+	case errors.As(err, &exit):
+		return exitError(fmt.Sprintf("exit status %d", exit.ExitCode()))
+	case instance == nil:
+		return notWASI(name, err)
+	}
+	return exitError(printable(firstLine(err)))
+}
+
+// firstLine drops the stack trace that wazero adds to a trap.
+func firstLine(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return fmt.Sprintf("%.*s", tailLineRunes, line)
+}
