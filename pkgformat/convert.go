@@ -1,0 +1,135 @@
+package pkgformat
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"math"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// converter turns expanded YAML nodes into JSON values, with no schema to guide it.
+type converter struct {
+	file    string
+	kubectl bool
+}
+
+func (c converter) documents(roots []*yaml.Node) ([]Document, error) {
+	documents := make([]Document, len(roots))
+	for i, root := range roots {
+		value, err := c.value(root)
+		if err != nil {
+			return nil, err
+		}
+		data, err := encodeJSON(value)
+		if err != nil {
+			return nil, errorAt(c.file, root.Line, "%w", err)
+		}
+		documents[i] = Document{JSON: data, File: c.file, Line: root.Line, Node: root}
+	}
+	return documents, nil
+}
+
+func (c converter) value(n *yaml.Node) (any, error) {
+	var err error
+	switch n.Kind {
+	case yaml.SequenceNode:
+		list := make([]any, len(n.Content))
+		for i, item := range n.Content {
+			if list[i], err = c.value(item); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	case yaml.MappingNode:
+		object := make(map[string]any, len(n.Content)/2)
+		for key, value := range pairs(n) {
+			name := c.key(key)
+			if _, seen := object[name]; seen {
+				return nil, errorAt(c.file, key.Line, "two keys are both read as %q: quote them", name)
+			}
+			if object[name], err = c.value(value); err != nil {
+				return nil, err
+			}
+		}
+		return object, nil
+	}
+	return c.scalar(n)
+}
+
+func (c converter) key(n *yaml.Node) string {
+	if c.kubectl {
+		if value, err := c.scalar(n); err == nil && value != nil {
+			return fmt.Sprint(value)
+		}
+	}
+	return n.Value
+}
+
+var (
+	jsonInteger = regexp.MustCompile(`^-?(0|[1-9][0-9]*)$`)
+	yaml11Bool  = regexp.MustCompile(`^(y|Y|yes|Yes|YES|n|N|no|No|NO|on|On|ON|off|Off|OFF)$`)
+)
+
+func (c converter) scalar(n *yaml.Node) (any, error) {
+	plain := n.Style == 0
+	if plain && jsonInteger.MatchString(n.Value) {
+		return json.Number(n.Value), nil // exact, whatever its size
+	}
+	if plain && c.kubectl && yaml11Bool.MatchString(n.Value) {
+		value, _ := parseBool(n.Value)
+		return value, nil
+	}
+	switch tag := n.ShortTag(); tag {
+	case "!!null", "!!bool", "!!int", "!!float", "!!binary":
+		var value any
+		if n.Decode(&value) != nil {
+			return nil, errorAt(c.file, n.Line, "the value is not a valid %s", tag)
+		}
+		if f, ok := value.(float64); ok && (math.IsInf(f, 0) || math.IsNaN(f)) {
+			return nil, errorAt(c.file, n.Line, "%s is not a number that JSON can hold: quote it if it is text", n.Value)
+		}
+		return value, nil
+	}
+	return n.Value, nil
+}
+
+func parseBool(text string) (value, ok bool) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "y", "on":
+		return true, true
+	case "false", "no", "n", "off":
+		return false, true
+	}
+	return false, false
+}
+
+// encodeJSON gives canonical JSON: compact, with sorted keys and no HTML escapes.
+func encodeJSON(value any) (json.RawMessage, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return nil, err
+	}
+	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), nil
+}
+
+// decodeObject reads a JSON object, keeping its numbers exact. No data is an empty object.
+func decodeObject(data json.RawMessage) (map[string]any, error) {
+	var object map[string]any
+	if len(data) > 0 {
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		decoder.UseNumber()
+		if err := decoder.Decode(&object); err != nil {
+			return nil, err
+		}
+	}
+	if object == nil {
+		object = map[string]any{}
+	}
+	return object, nil
+}

@@ -1,0 +1,158 @@
+package pkgformat
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Document is one document of a YAML or JSON file.
+type Document struct {
+	JSON json.RawMessage
+	File string
+	Line int
+	// Node is the document's root value, with aliases and merge keys expanded.
+	Node *yaml.Node
+}
+
+// ReadDocuments reads a user's YAML or JSON, and skips empty documents. File is for messages.
+func ReadDocuments(file string, data []byte) ([]Document, error) {
+	roots, err := readNodes(file, data)
+	if err != nil {
+		return nil, err
+	}
+	return converter{file: file}.documents(roots)
+}
+
+// ReadObjects is [ReadDocuments] for Kubernetes manifests. It flattens Lists,
+// and reads scalars as kubectl does, to which an unquoted yes or off is a boolean.
+func ReadObjects(file string, data []byte) ([]Document, error) {
+	roots, err := readNodes(file, data)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := flattenLists(file, roots)
+	if err != nil {
+		return nil, err
+	}
+	return converter{file: file, kubectl: true}.documents(objects)
+}
+
+func flattenLists(file string, nodes []*yaml.Node) ([]*yaml.Node, error) {
+	var objects []*yaml.Node
+	for _, n := range nodes {
+		if n.Kind != yaml.MappingNode {
+			return nil, errorAt(file, n.Line, "expected a Kubernetes object, with an apiVersion and a kind")
+		}
+		kind, items := member(n, "kind"), member(n, "items")
+		isList := kind != nil && (kind.Value == "List" || items != nil && strings.HasSuffix(kind.Value, "List"))
+		switch {
+		case !isList:
+			objects = append(objects, n)
+		case items == nil || isNull(items):
+		case items.Kind != yaml.SequenceNode:
+			return nil, errorAt(file, items.Line, "the items of a %s must be a list", kind.Value)
+		default:
+			inner, err := flattenLists(file, items.Content)
+			if err != nil {
+				return nil, err
+			}
+			objects = append(objects, inner...)
+		}
+	}
+	return objects, nil
+}
+
+// decodeText returns a file's text as UTF-8, following its byte-order mark if it has one.
+func decodeText(file string, data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil || !utf8.Valid(text) {
+		return nil, fmt.Errorf("%s is not UTF-8 text: save it as UTF-8", file)
+	}
+	return text, nil
+}
+
+// readNodes returns the expanded root of each document that isn't empty.
+func readNodes(file string, data []byte) ([]*yaml.Node, error) {
+	if len(data) > MaxDocumentBytes {
+		return nil, fmt.Errorf("%s is larger than the limit of %s", file, formatSize(MaxDocumentBytes))
+	}
+	text, err := decodeText(file, data)
+	if err != nil {
+		return nil, err
+	}
+	// The parser has no limit of its own, and a node takes far more memory than its text.
+	separators := 0
+	for _, separator := range []string{",", "\n", "- "} {
+		separators += bytes.Count(text, []byte(separator))
+	}
+	if separators > MaxNodes {
+		return nil, fmt.Errorf("%s has more than the limit of %d lines and items", file, MaxNodes)
+	}
+	parsed, ok := parseJSON(text)
+	if !ok {
+		if parsed, err = parseYAML(file, text); err != nil {
+			return nil, err
+		}
+	}
+	var roots []*yaml.Node
+	e := expander{file: file}
+	for _, n := range parsed {
+		root, err := e.expand(n, 0)
+		if err != nil {
+			return nil, err
+		}
+		if !isNull(root) {
+			roots = append(roots, root)
+		}
+	}
+	return roots, nil
+}
+
+var yamlLine = regexp.MustCompile(`^line (\d+): (.*)`)
+
+func parseYAML(file string, text []byte) ([]*yaml.Node, error) {
+	var roots []*yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return roots, nil
+		}
+		if err != nil {
+			return nil, syntaxError(file, err)
+		}
+		roots = append(roots, document.Content...)
+	}
+}
+
+func syntaxError(file string, err error) error {
+	problem := strings.TrimPrefix(err.Error(), "yaml: ")
+	if m := yamlLine.FindStringSubmatch(problem); m != nil {
+		file, problem = file+":"+m[1], m[2]
+	}
+	switch {
+	case strings.HasPrefix(problem, "unknown anchor"):
+		// The parser quotes the name, which may be a password that starts with "*".
+		problem = `an alias has no anchor (quote text that starts with "*")`
+	case strings.Contains(problem, "cannot start any token"):
+		problem += ` (indent with spaces, not tabs, and quote text that starts with "@" or "%")`
+	case strings.Contains(problem, "expected comment or line break"), strings.Contains(problem, "expected alphabetic or numeric"):
+		problem += ` (quote text that starts with ">" or "*")`
+	}
+	return fmt.Errorf("%s: not valid YAML: %s", file, problem)
+}
+
+func errorAt(file string, line int, format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %w", file, line, fmt.Errorf(format, args...))
+}

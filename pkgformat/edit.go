@@ -1,0 +1,215 @@
+package pkgformat
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Edit is one change to an instance's values. It gets its meaning from a schema, in [Schema.Edit].
+type Edit struct {
+	apply func(root shape, values map[string]any) error
+}
+
+// Set reads the argument of --set, KEY=VALUE.
+func Set(arg string) (Edit, error) {
+	path, text, err := parseAssignment("--set", "KEY=VALUE", arg)
+	if err != nil {
+		return Edit{}, err
+	}
+	if !utf8.ValidString(arg) {
+		return Edit{}, fmt.Errorf("--set %s is not UTF-8 text: give binary data with --set-file", path)
+	}
+	return assign(path, func(s shape, at keyPath) (any, error) { return s.fromText(at, text) }), nil
+}
+
+// Unset drops the user's value for a key, so that its default applies again.
+func Unset(key string) Edit {
+	path, rest, err := parseKey(key)
+	if err == nil && rest != "" {
+		err = errors.New("it was given a value too")
+	}
+	if err != nil {
+		return Edit{func(shape, map[string]any) error { return fmt.Errorf("--unset takes a KEY, but %w", err) }}
+	}
+	return assign(path, nil)
+}
+
+// ValuesFile reads a YAML or JSON file of values. Its maps are merged into
+// those stored; lists and sets of files are replaced, and null unsets.
+func ValuesFile(name string, data []byte) (Edit, error) {
+	roots, err := readNodes(name, data)
+	if err != nil {
+		return Edit{}, err
+	}
+	for _, n := range roots {
+		if n.Kind != yaml.MappingNode {
+			return Edit{}, errorAt(name, n.Line, "a values file must hold lines of key: value")
+		}
+	}
+	return Edit{func(root shape, values map[string]any) error {
+		for _, n := range roots {
+			if err := (nodeReader{name}).merge(root, nil, values, n); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}, nil
+}
+
+// Edit applies edits, in order, to the stored overrides, and returns the new ones as canonical JSON.
+func (s *Schema) Edit(stored json.RawMessage, edits []Edit) (json.RawMessage, error) {
+	values, err := decodeObject(stored)
+	if err != nil {
+		return nil, fmt.Errorf("the stored values are not a JSON object: %w", err)
+	}
+	for _, edit := range edits {
+		if err := edit.apply(s.root, values); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.checkStoredKeys(values); err != nil {
+		return nil, err
+	}
+	overrides, err := encodeJSON(values)
+	if len(overrides) > MaxValuesBytes {
+		return nil, fmt.Errorf("the values take %s as JSON, past the limit of %s", formatSize(len(overrides)), formatSize(MaxValuesBytes))
+	}
+	return overrides, err
+}
+
+func (s *Schema) checkStoredKeys(values map[string]any) error {
+	var problems []error
+	s.root.walk(nil, values, func(here shape, at keyPath, value any) bool {
+		object, _ := value.(map[string]any)
+		for _, name := range slices.Sorted(maps.Keys(object)) {
+			if _, ok := here.child(name); !ok {
+				hint := ""
+				if near := Suggest(name, here.properties()); near != "" {
+					hint = fmt.Sprintf(" (it may now be %s)", at.member(near))
+				}
+				problems = append(problems, fmt.Errorf("%s was set earlier, but this version has no such setting%s: add --unset %[1]s", at.member(name), hint))
+			}
+		}
+		return true
+	})
+	return errors.Join(problems...)
+}
+
+// producer makes the value for a place, once its shape is known. Nil stands for unsetting.
+type producer func(s shape, at keyPath) (any, error)
+
+func assign(path keyPath, produce producer) Edit {
+	return Edit{func(root shape, values map[string]any) error {
+		return produce.inObject(root, nil, values, path)
+	}}
+}
+
+// in returns current with the place that rest names changed. Nil means no value.
+func (produce producer) in(s shape, at keyPath, current any, rest keyPath) (any, error) {
+	switch {
+	case len(rest) == 0 && produce == nil:
+		return nil, nil
+	case len(rest) == 0:
+		return produce(s, at)
+	}
+	list, isList := current.([]any)
+	object, isObject := current.(map[string]any)
+	switch {
+	case produce == nil && isObject:
+	case produce == nil && isList, s.is("array") && !s.is("object"), rest[0].isIndex && len(s.types()) == 0:
+		return produce.inList(s, at, list, rest)
+	case s.scalar():
+		return nil, fmt.Errorf("%s is %s, and has no part %q", at, s.wanted(), rest[0].name)
+	case !isObject:
+		object = map[string]any{}
+	}
+	if err := produce.inObject(s, at, object, rest); err != nil || len(object) == 0 {
+		return nil, err
+	}
+	return object, nil
+}
+
+func (produce producer) inObject(s shape, at keyPath, object map[string]any, rest keyPath) error {
+	name := rest[0].name
+	child, known := s.child(name)
+	// In a map of scalars a dot can only be part of the key.
+	for known && len(rest) > 1 && !rest[1].isIndex && child.scalar() && len(s.properties()) == 0 && object[name] == nil {
+		name, rest = name+"."+rest[1].name, rest[1:]
+	}
+	if !known && (produce != nil || object[name] == nil) {
+		return s.unknownKey(at, name)
+	}
+	value, err := produce.in(child, at.member(name), object[name], rest[1:])
+	if err != nil {
+		return err
+	}
+	if object[name] = value; value == nil {
+		delete(object, name)
+	}
+	return nil
+}
+
+func (produce producer) inList(s shape, at keyPath, list []any, rest keyPath) (any, error) {
+	if list == nil {
+		list, _ = clone(s.keyword("default")).([]any)
+	}
+	i, err := strconv.Atoi(rest[0].name)
+	switch {
+	case err != nil || i < 0:
+		return nil, fmt.Errorf("%s is a list: name an item of it as %[1]s[0]", at)
+	case i > len(list) || i == len(list) && produce == nil:
+		return nil, fmt.Errorf("%s has %s, so there is no %[1]s[%[3]d]: the next would be %[1]s[%[4]d]", at, count(len(list), "item"), i, len(list))
+	case i == len(list):
+		list = append(list, nil)
+	}
+	if list[i], err = produce.in(s.item(), at.index(strconv.Itoa(i)), list[i], rest[1:]); err != nil {
+		return nil, err
+	}
+	if list[i] == nil {
+		list = slices.Delete(list, i, i+1)
+	}
+	return list, nil
+}
+
+func (s shape) unknownKey(at keyPath, name string) error {
+	key, known := at.member(name), s.properties()
+	if first, _, dotted := strings.Cut(name, "."); dotted && slices.Contains(known, first) {
+		return fmt.Errorf("there is no setting %q: in a file, nest the rest of the key under %s", name, first)
+	}
+	if near := Suggest(name, known); near != "" {
+		return fmt.Errorf("there is no setting %q: did you mean %q?", key, at.member(near))
+	}
+	if len(known) == 0 && len(at) == 0 {
+		return fmt.Errorf("there is no setting %q: this package has no settings", key)
+	}
+	for i, name := range known {
+		known[i] = at.member(name).String()
+	}
+	return fmt.Errorf("there is no setting %q: the settings are %s", key, strings.Join(known, ", "))
+}
+
+func clone(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		object := make(map[string]any, len(value))
+		for name, member := range value {
+			object[name] = clone(member)
+		}
+		return object
+	case []any:
+		list := make([]any, len(value))
+		for i, item := range value {
+			list[i] = clone(item)
+		}
+		return list
+	}
+	return value
+}

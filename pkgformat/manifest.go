@@ -1,0 +1,164 @@
+// Package pkgformat defines what a package is made of: kpkg.yaml, the schema
+// and values of its settings, and the layout of its OCI artifact. It is part of
+// kpkg's implementation, and is not for import by other modules.
+package pkgformat
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+)
+
+// ManifestFile is the name of the file that makes a folder a package.
+const ManifestFile = "kpkg.yaml"
+
+// MaxNameLength leaves room for suffixes within Kubernetes' 63 characters.
+const MaxNameLength = 40
+
+const maxVersionLength = 100
+
+// Scope says how far a package reaches.
+type Scope string
+
+// The scopes.
+const (
+	ScopeNamespace Scope = "namespace"
+	ScopeCluster   Scope = "cluster"
+)
+
+// Runtime says how a package's program is run.
+type Runtime string
+
+// The runtimes.
+const (
+	RuntimeWASM   Runtime = "wasm"
+	RuntimeNative Runtime = "native"
+)
+
+// Manifest is the content of kpkg.yaml.
+type Manifest struct {
+	Name        string            `json:"name"`
+	Version     string            `json:"version"`
+	Release     int               `json:"release"`
+	Summary     string            `json:"summary,omitempty"`
+	Description string            `json:"description,omitempty"`
+	License     string            `json:"license,omitempty"`
+	Homepage    string            `json:"homepage,omitempty"`
+	Scope       Scope             `json:"scope"`
+	Runtime     Runtime           `json:"runtime"`
+	Kubernetes  string            `json:"kubernetes,omitempty"`
+	Requires    map[string]string `json:"requires,omitempty"`
+	Recommends  map[string]string `json:"recommends,omitempty"`
+	Provides    map[string]string `json:"provides,omitempty"`
+	Conflicts   map[string]string `json:"conflicts,omitempty"`
+	UpgradeFrom string            `json:"upgradeFrom,omitempty"`
+	Permissions Permissions       `json:"permissions,omitzero"`
+}
+
+// Permissions is what a package asks for beyond the ordinary namespaced kinds.
+type Permissions struct {
+	// Read and Write list kinds: "Kind" for the core group, else "Kind.group".
+	Read  []string `json:"read,omitempty"`
+	Write []string `json:"write,omitempty"`
+	Exec  bool     `json:"exec,omitempty"`
+	// Secrets names the Secrets of others that the package may use.
+	Secrets []string `json:"secrets,omitempty"`
+}
+
+var (
+	namePattern   = regexp.MustCompile(`^[a-z]([-a-z0-9]*[a-z0-9])?$`)
+	kindPattern   = regexp.MustCompile(`^[A-Z][A-Za-z0-9]*(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
+	secretPattern = regexp.MustCompile(`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`)
+)
+
+// ValidateName checks the name of a package or an instance.
+func ValidateName(name string) error {
+	switch {
+	case name == "":
+		return errors.New("a name can't be empty")
+	case len(name) > MaxNameLength:
+		return fmt.Errorf("the name %.60q is longer than %d characters", name, MaxNameLength)
+	case !namePattern.MatchString(name):
+		return fmt.Errorf("%q is not a valid name: use lower-case letters, digits and '-', starting with a letter and not ending with '-'", name)
+	}
+	return nil
+}
+
+// ValidateRange checks a range of versions, such as "^1.2" or ">=15 <18".
+func ValidateRange(text string) error {
+	if _, err := semver.NewConstraint(text); err != nil || strings.TrimSpace(text) == "" {
+		return fmt.Errorf(`%.60q is not a version range: write one like "1.2.3", "^1.2", ">=15" or "*"`, text)
+	}
+	return nil
+}
+
+func validateVersion(text string) error {
+	if _, err := semver.NewVersion(text); err != nil || text[0] == 'v' || len(text) > maxVersionLength {
+		return fmt.Errorf("%.60q is not a semantic version: write one like 1.2.3 or 1.2.3-rc.1", text)
+	}
+	return nil
+}
+
+// fieldError lets ParseManifest find the line of a fault.
+type fieldError struct {
+	field string
+	err   error
+}
+
+func (e *fieldError) Error() string { return e.field + ": " + e.err.Error() }
+
+// Validate checks a manifest whose defaults are filled in.
+func (m Manifest) Validate() error {
+	var first error
+	check := func(field string, err error) {
+		if err != nil && first == nil {
+			first = &fieldError{field, err}
+		}
+	}
+	check("name", ValidateName(m.Name))
+	check("version", validateVersion(m.Version))
+	if m.Release < 1 {
+		check("release", errors.New("must be 1 or more"))
+	}
+	if m.Scope != ScopeNamespace && m.Scope != ScopeCluster {
+		check("scope", fmt.Errorf("must be namespace or cluster, not %.60q", m.Scope))
+	}
+	if m.Runtime != RuntimeWASM && m.Runtime != RuntimeNative {
+		check("runtime", fmt.Errorf("must be wasm or native, not %.60q", m.Runtime))
+	}
+	if m.Kubernetes != "" {
+		check("kubernetes", ValidateRange(m.Kubernetes))
+	}
+	if m.UpgradeFrom != "" {
+		check("upgradeFrom", ValidateRange(m.UpgradeFrom))
+	}
+	relation := func(field string, entries map[string]string, validate func(string) error) {
+		for _, name := range slices.Sorted(maps.Keys(entries)) {
+			if err := ValidateName(name); err != nil {
+				check(field, err)
+			}
+			check(field+"."+name, validate(entries[name]))
+		}
+	}
+	relation("requires", m.Requires, ValidateRange)
+	relation("recommends", m.Recommends, ValidateRange)
+	relation("conflicts", m.Conflicts, ValidateRange)
+	relation("provides", m.Provides, validateVersion)
+	list := func(field string, entries []string, pattern *regexp.Regexp, want string) {
+		for _, entry := range entries {
+			if !pattern.MatchString(entry) {
+				check(field, fmt.Errorf("%.60q is not %s", entry, want))
+			}
+		}
+	}
+	const kind = "a kind: write one like Node or ClusterRole.rbac.authorization.k8s.io"
+	list("permissions.read", m.Permissions.Read, kindPattern, kind)
+	list("permissions.write", m.Permissions.Write, kindPattern, kind)
+	list("permissions.secrets", m.Permissions.Secrets, secretPattern, "the name of a Secret")
+	return first
+}

@@ -1,0 +1,173 @@
+package pkgformat
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// fromText reads a value from the command line, as the type that the schema wants.
+func (s shape) fromText(at keyPath, text string) (any, error) {
+	untyped := len(s.types()) == 0
+	flow := strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{")
+	switch {
+	case s.scalar(), !flow && s.is("string"):
+		return s.fromScalar(at, text)
+	case untyped && !flow:
+		if jsonInteger.MatchString(text) {
+			return json.Number(text), nil
+		}
+		if text == "true" || text == "false" {
+			return text == "true", nil
+		}
+		return text, nil
+	}
+	return s.fromYAML(at, "--set "+at.String(), []byte(text))
+}
+
+func (s shape) fromYAML(at keyPath, file string, data []byte) (any, error) {
+	roots, err := readNodes(file, data)
+	if err != nil {
+		return nil, err
+	}
+	if len(roots) != 1 || roots[0].Kind == yaml.ScalarNode {
+		return nil, s.wrongType(at)
+	}
+	return nodeReader{file}.read(s, at, roots[0])
+}
+
+var (
+	decimal    = regexp.MustCompile(`^[-+]?[0-9]{1,100}$`)
+	maybeOctal = regexp.MustCompile(`^[-+]?0+[1-7][0-7]+$`)
+	prefixed   = regexp.MustCompile(`^[-+]?0[xob][0-9a-fA-F]{1,100}$`)
+)
+
+// fromScalar reads text as one of the scalar types that the schema allows.
+// Where text is one of several, only the plainest spelling of the others counts.
+func (s shape) fromScalar(at keyPath, text string) (any, error) {
+	trimmed, numeric := strings.TrimSpace(text), s.is("integer") || s.is("number")
+	if s.is("string") {
+		plainest := numeric && jsonInteger.MatchString(text) || s.is("boolean") && (text == "true" || text == "false")
+		if !plainest {
+			return text, nil
+		}
+	}
+	if value, ok := parseBool(trimmed); ok && s.is("boolean") {
+		return value, nil
+	}
+	if numeric && maybeOctal.MatchString(trimmed) {
+		return nil, fmt.Errorf("%s starts with a zero, so it could be octal or decimal: drop the zero, or start it with 0o for octal", at)
+	}
+	if numeric && (decimal.MatchString(trimmed) || prefixed.MatchString(trimmed)) {
+		base := 0
+		if decimal.MatchString(trimmed) {
+			base = 10
+		}
+		if n, ok := new(big.Int).SetString(trimmed, base); ok {
+			return json.Number(n.String()), nil
+		}
+	}
+	if f, err := strconv.ParseFloat(trimmed, 64); err == nil && numeric && !math.IsInf(f, 0) && !math.IsNaN(f) {
+		if s.is("number") || f == math.Trunc(f) && math.Abs(f) < 1<<53 {
+			return f, nil
+		}
+	}
+	if s.secret || !s.scalar() {
+		return nil, s.wrongType(at)
+	}
+	return nil, fmt.Errorf("%w, not %.60q", s.wrongType(at), text)
+}
+
+func (s shape) wrongType(at keyPath) error {
+	if s.marked(keywordFiles) {
+		return fmt.Errorf("%s takes files: give them with --set-file %[1]s=PATH", at)
+	}
+	return fmt.Errorf("%s must be %s", at, s.wanted())
+}
+
+// wanted words the types that the schema allows.
+func (s shape) wanted() string {
+	words := map[string]string{
+		"string": "text", "integer": "a whole number", "number": "a number", "boolean": "true or false",
+		"array": "a list, such as [a, b]", "object": "a map, such as {key: value}",
+	}
+	var wanted []string
+	for _, name := range s.types() {
+		wanted = append(wanted, words[name])
+	}
+	if len(wanted) == 0 {
+		return "a single value"
+	}
+	return strings.Join(wanted, " or ")
+}
+
+// nodeReader turns YAML nodes into values of the types that the schema wants.
+type nodeReader struct{ file string }
+
+func (r nodeReader) read(s shape, at keyPath, n *yaml.Node) (any, error) {
+	untyped := len(s.types()) == 0
+	switch {
+	case n.Kind == yaml.MappingNode && (untyped || s.is("object")):
+		object := map[string]any{}
+		return object, r.merge(s, at, object, n)
+	case n.Kind == yaml.SequenceNode && (untyped || s.is("array")):
+		list, item := make([]any, len(n.Content)), s.item()
+		for i, element := range n.Content {
+			var err error
+			if list[i], err = r.read(item, at.index(strconv.Itoa(i)), element); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	case n.Kind != yaml.ScalarNode:
+		return nil, errorAt(r.file, n.Line, "%w", s.wrongType(at))
+	case n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.ShortTag(), "!!"), n.Style&yaml.TaggedStyle != 0 && n.Value == "":
+		return nil, errorAt(r.file, n.Line, `%s starts with "!", which YAML reads as a tag: quote it`, at)
+	case untyped || isNull(n):
+		return converter{file: r.file}.scalar(n)
+	case n.Style != 0 && s.is("string"):
+		return n.Value, nil
+	}
+	value, err := s.fromScalar(at, n.Value)
+	if err != nil {
+		return nil, errorAt(r.file, n.Line, "%w", err)
+	}
+	return value, nil
+}
+
+// merge lays a mapping over an object.
+func (r nodeReader) merge(s shape, at keyPath, object map[string]any, n *yaml.Node) error {
+	for key, value := range pairs(n) {
+		name := key.Value
+		child, known := s.child(name)
+		current, isObject := object[name].(map[string]any)
+		var err error
+		switch {
+		case !known && (!isNull(value) || object[name] == nil):
+			err = errorAt(r.file, key.Line, "%w", s.unknownKey(at, name))
+		case isNull(value):
+			delete(object, name)
+		case value.Kind == yaml.MappingNode && !child.marked(keywordFiles) && (child.is("object") || len(child.types()) == 0):
+			if !isObject {
+				current = map[string]any{}
+			}
+			err = r.merge(child, at.member(name), current, value)
+			// Unsetting the last member unsets the map, but a written {} stays.
+			if object[name] = current; len(current) == 0 && len(value.Content) > 0 {
+				delete(object, name)
+			}
+		default:
+			object[name], err = r.read(child, at.member(name), value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
