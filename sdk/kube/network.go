@@ -1,0 +1,132 @@
+package kube
+
+import (
+	"slices"
+
+	"kpkg.dev/kpkg/sdk/k8s"
+)
+
+// Port is a named TCP port of a container.
+type Port struct {
+	pods   *pods
+	name   string
+	number int32
+}
+
+// Port declares a TCP port.
+func (c *Container) Port(name string, number int32) *Port {
+	o := c.Object()
+	o.Ports = put(o.Ports, k8s.ContainerPort{Name: name, ContainerPort: number, Protocol: "TCP"},
+		func(old *k8s.ContainerPort) bool { return old.Name == name })
+	return &Port{pods: c.pods, name: name, number: number}
+}
+
+// TCPProbe passes when the port accepts a connection.
+func (p *Port) TCPProbe() k8s.Probe {
+	return k8s.Probe{TCPSocket: &k8s.TCPSocketAction{Port: k8s.IntOrString(p.name)}}
+}
+
+// HTTPProbe passes when a GET of path has a status from 200 to 399.
+func (p *Port) HTTPProbe(path string) k8s.Probe {
+	return k8s.Probe{HTTPGet: &k8s.HTTPGetAction{Port: k8s.IntOrString(p.name), Path: path}}
+}
+
+// Service is one port of a workload's Service. A workload has one, with its own name.
+type Service struct {
+	Object *k8s.Service
+
+	port *Port
+}
+
+// Service adds the port to the workload's Service, under the same number, unless it is there already.
+func (p *Port) Service() *Service {
+	if o := p.pods.service; o != nil && slices.ContainsFunc(o.Spec.Ports, func(s k8s.ServicePort) bool { return s.Name == p.name }) {
+		return &Service{Object: o, port: p}
+	}
+	return p.ServiceOn(p.number)
+}
+
+// ServiceOn is like Service, but clients use another number.
+func (p *Port) ServiceOn(number int32) *Service {
+	if p.pods.service == nil {
+		p.pods.service = &k8s.Service{
+			Metadata: k8s.ObjectMeta{Name: Name(p.pods.name)},
+			Spec:     k8s.ServiceSpec{Selector: p.pods.selector()},
+		}
+	}
+	o := p.pods.service
+	o.Spec.Ports = put(o.Spec.Ports, k8s.ServicePort{Name: p.name, Port: number, TargetPort: k8s.IntOrString(p.name), Protocol: "TCP"},
+		func(old *k8s.ServicePort) bool { return old.Name == p.name })
+	return &Service{Object: o, port: p}
+}
+
+// Ref names the Service.
+func (s *Service) Ref() k8s.Ref { return s.Object.Ref() }
+
+// Objects returns the Service.
+func (s *Service) Objects() ([]any, error) { return []any{s.Object}, nil }
+
+// Ingress routes hosts to a workload's Service. A workload has one, with its own name.
+type Ingress struct {
+	Object *k8s.Ingress
+
+	service *k8s.Service
+	tls     string
+}
+
+// Ingress routes all paths of host to this port. An empty host is not routed, and
+// an Ingress with no rule is not applied, so an optional setting can be passed as it is.
+func (s *Service) Ingress(host string) *Ingress {
+	p, name := s.port.pods, s.Object.Metadata.Name
+	if p.ingress == nil {
+		p.ingress = &Ingress{Object: &k8s.Ingress{Metadata: k8s.ObjectMeta{Name: name}}, service: s.Object}
+	}
+	if host == "" {
+		return p.ingress
+	}
+	backend := k8s.IngressBackend{Service: &k8s.IngressServiceBackend{Name: name, Port: k8s.ServiceBackendPort{Name: s.port.name}}}
+	rule := k8s.IngressRule{Host: host, HTTP: &k8s.HTTPIngressRuleValue{
+		Paths: []k8s.HTTPIngressPath{{Path: "/", PathType: new("Prefix"), Backend: backend}},
+	}}
+	spec := &p.ingress.Object.Spec
+	spec.Rules = put(spec.Rules, rule, func(old *k8s.IngressRule) bool { return old.Host == host })
+	return p.ingress
+}
+
+// Class picks the ingress controller. Empty means the cluster's default.
+func (i *Ingress) Class(name string) *Ingress {
+	i.Object.Spec.IngressClassName = optional(name)
+	return i
+}
+
+// TLS serves all the hosts with the certificate in a Secret. Empty means no TLS.
+func (i *Ingress) TLS(secret string) *Ingress {
+	i.tls = secret
+	return i
+}
+
+// Ref names the Ingress.
+func (i *Ingress) Ref() k8s.Ref { return i.Object.Ref() }
+
+// Objects returns the Service and, if it routes anything, the Ingress.
+func (i *Ingress) Objects() ([]any, error) {
+	spec := &i.Object.Spec
+	if len(spec.Rules) == 0 && spec.DefaultBackend == nil {
+		return []any{i.service}, nil
+	}
+	if i.tls != "" {
+		tls := k8s.IngressTLS{SecretName: i.tls}
+		for _, rule := range spec.Rules {
+			tls.Hosts = append(tls.Hosts, rule.Host)
+		}
+		spec.TLS = put(spec.TLS, tls, func(old *k8s.IngressTLS) bool { return old.SecretName == i.tls })
+	}
+	return []any{i.service, i.Object}, nil
+}
+
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}

@@ -1,0 +1,201 @@
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/sdk/internal/codec"
+	"kpkg.dev/kpkg/sdk/k8s"
+)
+
+// Workload is an object that runs pods. Its pods pass the restricted Pod Security level: they
+// run as user 65532 with no capabilities and no API token, and can write only to /tmp and to
+// what they mount. Methods that set up a container act on the first, which is named "main".
+type Workload[T any] struct {
+	Object *T
+
+	pods *pods
+}
+
+// The kinds of workload.
+type (
+	Deployment  = Workload[k8s.Deployment]
+	StatefulSet = Workload[k8s.StatefulSet]
+	Job         = Workload[k8s.Job]
+)
+
+// NewDeployment returns a Deployment. Take name from the instance's, as the pods' selector is made of it.
+func NewDeployment(name, image string) *Deployment {
+	o := &k8s.Deployment{Metadata: k8s.ObjectMeta{Name: name}}
+	p := newPods("deployment", name, image, &o.Spec.Template)
+	o.Spec.Selector = &k8s.LabelSelector{MatchLabels: p.selector()}
+	return &Deployment{Object: o, pods: p}
+}
+
+// NewStatefulSet returns a StatefulSet, which brings the headless Service that names its pods.
+func NewStatefulSet(name, image string) *StatefulSet {
+	o := &k8s.StatefulSet{Metadata: k8s.ObjectMeta{Name: name}}
+	p := newPods("statefulset", name, image, &o.Spec.Template)
+	o.Spec.Selector = &k8s.LabelSelector{MatchLabels: p.selector()}
+	o.Spec.ServiceName = Name(name, "pods")
+	p.headless = &k8s.Service{
+		Metadata: k8s.ObjectMeta{Name: o.Spec.ServiceName},
+		Spec:     k8s.ServiceSpec{ClusterIP: "None", Selector: p.selector()},
+	}
+	return &StatefulSet{Object: o, pods: p}
+}
+
+// NewJob returns a Job that makes one attempt.
+func NewJob(name, image string) *Job {
+	o := &k8s.Job{Metadata: k8s.ObjectMeta{Name: name}, Spec: k8s.JobSpec{BackoffLimit: new(int32(0))}}
+	p := newPods("job", name, image, &o.Spec.Template)
+	o.Spec.Template.Spec.RestartPolicy = "Never"
+	return &Job{Object: o, pods: p}
+}
+
+// Job returns a Job that runs a command in a copy of the workload's pod as it is now, without
+// its ports, probes, sidecars and per-pod claims. No Service of the workload selects it.
+func (w *Workload[T]) Job(command ...string) *Job {
+	image := w.Container().Image
+	job := NewJob(Name(w.pods.name, digest([]byte(image + "\x00" + strings.Join(command, "\x00")))[:8]), image)
+	job.pods.uses = slices.Clone(w.pods.uses)
+
+	var spec k8s.PodSpec
+	data, err := codec.Marshal(w.Pod())
+	if err == nil {
+		err = codec.Unmarshal(data, &spec)
+	}
+	if job.pods.err = errors.Join(w.pods.err, err); err != nil {
+		return job
+	}
+	spec.RestartPolicy, spec.Containers = "Never", spec.Containers[:1]
+	main := &spec.Containers[0]
+	main.Args, main.Ports, main.Lifecycle = nil, nil, nil
+	main.ReadinessProbe, main.LivenessProbe, main.StartupProbe = nil, nil, nil
+	dropMissingMounts(&spec, spec.Containers)
+	dropMissingMounts(&spec, spec.InitContainers)
+	*job.Pod() = spec
+	return job.Command(command...)
+}
+
+func dropMissingMounts(spec *k8s.PodSpec, containers []k8s.Container) {
+	for i := range containers {
+		containers[i].VolumeMounts = slices.DeleteFunc(containers[i].VolumeMounts, func(m k8s.VolumeMount) bool {
+			return !slices.ContainsFunc(spec.Volumes, func(v k8s.Volume) bool { return v.Name == m.Name })
+		})
+	}
+}
+
+// Replicas sets the number of pods. Left unset, it is free for an autoscaler to manage.
+func (w *Workload[T]) Replicas(n int32) *Workload[T] {
+	switch o := any(w.Object).(type) {
+	case *k8s.Deployment:
+		o.Spec.Replicas = &n
+	case *k8s.StatefulSet:
+		o.Spec.Replicas = &n
+	default:
+		w.pods.fail("only a Deployment or a StatefulSet has replicas")
+	}
+	return w
+}
+
+// MountPerPod gives each pod of a StatefulSet a claim of its own, modelled on claim.
+func (w *Workload[T]) MountPerPod(path string, claim *Claim) *Workload[T] {
+	o, ok := any(w.Object).(*k8s.StatefulSet)
+	if !ok {
+		w.pods.fail("only a StatefulSet has a claim for each pod")
+		return w
+	}
+	name := claim.Object.Metadata.Name
+	o.Spec.VolumeClaimTemplates = put(o.Spec.VolumeClaimTemplates, *claim.Object,
+		func(c *k8s.PersistentVolumeClaim) bool { return c.Metadata.Name == name })
+	w.pods.main().attach(k8s.VolumeMount{Name: name, MountPath: path})
+	return w
+}
+
+// RunAs sets the pods' user and group. Volumes are made writable for that group.
+func (w *Workload[T]) RunAs(user, group int64) *Workload[T] {
+	w.pods.runAs(user, group)
+	return w
+}
+
+// Command replaces the image's entrypoint. See [Container.Command].
+func (w *Workload[T]) Command(command ...string) *Workload[T] {
+	w.pods.main().Command(command...)
+	return w
+}
+
+// Env sets an environment variable to just that text.
+func (w *Workload[T]) Env(name, value string) *Workload[T] {
+	w.pods.main().Env(name, value)
+	return w
+}
+
+// EnvFrom sets an environment variable from a key of a ConfigMap or Secret.
+func (w *Workload[T]) EnvFrom(name string, source EnvSource) *Workload[T] {
+	w.pods.main().EnvFrom(name, source)
+	return w
+}
+
+// Mount puts a volume at path.
+func (w *Workload[T]) Mount(path string, volume Volume) *Workload[T] {
+	w.pods.main().Mount(path, volume)
+	return w
+}
+
+// MountReadOnly is like Mount, but the container can't write there.
+func (w *Workload[T]) MountReadOnly(path string, volume Volume) *Workload[T] {
+	w.pods.main().MountReadOnly(path, volume)
+	return w
+}
+
+// Resources sets requests and limits.
+func (w *Workload[T]) Resources(r Resources) *Workload[T] {
+	w.pods.main().Resources(r)
+	return w
+}
+
+// Ready sets the readiness probe, which decides when a pod gets traffic.
+func (w *Workload[T]) Ready(probe k8s.Probe) *Workload[T] {
+	w.Container().ReadinessProbe = withPace(probe, 2, 3)
+	return w
+}
+
+// Live sets the liveness probe. By default, a minute of failures restarts the container.
+func (w *Workload[T]) Live(probe k8s.Probe) *Workload[T] {
+	w.Container().LivenessProbe = withPace(probe, 10, 6)
+	return w
+}
+
+// Port declares a TCP port.
+func (w *Workload[T]) Port(name string, number int32) *Port { return w.pods.main().Port(name, number) }
+
+// Init adds an init container, with the same defaults as the main one.
+func (w *Workload[T]) Init(name, image string) *Container { return w.pods.add(name, image, true) }
+
+// Container returns the main container. The pointer is good until another container is added.
+func (w *Workload[T]) Container() *k8s.Container { return w.pods.main().Object() }
+
+// Pod returns the spec of the workload's pods.
+func (w *Workload[T]) Pod() *k8s.PodSpec { return &w.pods.template.Spec }
+
+// Selector returns the labels that this workload's pods have, and no others.
+func (w *Workload[T]) Selector() map[string]string { return w.pods.selector() }
+
+// Ref names the workload.
+func (w *Workload[T]) Ref() k8s.Ref { return any(w.Object).(interface{ Ref() k8s.Ref }).Ref() }
+
+// Objects returns what the workload uses, and then the workload.
+func (w *Workload[T]) Objects() ([]any, error) {
+	objects, err := w.pods.finish()
+	if err != nil {
+		return nil, fmt.Errorf("%s %s: %w", w.pods.kind, w.pods.name, err)
+	}
+	// A rolling update would wait for ever for a volume that the old pod holds on another node.
+	if o, ok := any(w.Object).(*k8s.Deployment); ok && o.Spec.Strategy == (k8s.DeploymentStrategy{}) && w.pods.holdsClaim() {
+		o.Spec.Strategy.Type = "Recreate"
+	}
+	return append(objects, w.Object), nil
+}
