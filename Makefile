@@ -1,0 +1,57 @@
+PREFIX ?= /usr/local
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+# For example: make test TESTS=./internal/e2e TESTFLAGS='-v -run TestScript/caddy'
+TESTS ?= ./...
+TESTFLAGS ?=
+
+# Every go command below gets the same settings, so that they share one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
+
+ifneq ($(KPKG_TEST_KUBECONFIG),)
+override KPKG_TEST_KUBECONFIG := $(if $(filter /%,$(firstword $(KPKG_TEST_KUBECONFIG))),,$(CURDIR)/)$(KPKG_TEST_KUBECONFIG)
+export KPKG_TEST_KUBECONFIG
+endif
+
+CLUSTER := internal/testcluster/cluster
+BINDIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
+
+.PHONY: build install test lint cross generate demo cluster cluster-down clean
+
+build:
+	go run ./internal/mkbase
+	go build -tags base -ldflags '-s -w -X kpkg.dev/kpkg/cmd.version=$(VERSION)' -o bin/kpkg ./cmd/kpkg
+
+install: build
+	install -d "$(BINDIR)"
+	install -m 755 bin/kpkg "$(BINDIR)/kpkg"
+	ln -sf kpkg "$(BINDIR)/kubectl-kpkg"
+	ln -sf kpkg "$(BINDIR)/kubectl-install"
+
+# -count=1: go can't know that the cluster has changed.
+test: build
+	CI=true $(CLUSTER) run go test -count=1 -timeout 20m $(TESTFLAGS) $(TESTS)
+
+lint: build
+	go vet -tags base ./...
+	.ci/golangci-lint run
+
+cross: build
+	GOOS=darwin GOARCH=arm64 go build -tags base -o /dev/null ./cmd/kpkg
+	GOOS=windows GOARCH=amd64 go build -tags base -o /dev/null ./cmd/kpkg
+
+generate:
+	go generate ./...
+
+demo: build
+	@internal/testcluster/demo bin/kpkg
+
+cluster:
+	@$(CLUSTER) up
+	@echo 'The cluster is up. To use it in this shell: eval "$$($(CLUSTER) env)"'
+
+cluster-down:
+	@$(CLUSTER) down
+
+clean:
+	rm -rf bin dist

@@ -1,0 +1,2 @@
+// Package layout has no code. Its test holds the direction of the module's imports.
+package layout
