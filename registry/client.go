@@ -1,0 +1,213 @@
+// Package registry moves packages between OCI registries, .kpkg files and this
+// machine's cache. It is part of kpkg's implementation, and is not for import
+// by other modules.
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"runtime"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+// The faults that callers can act on.
+var (
+	ErrNotCached   = errors.New("not in the cache")
+	ErrNoPackage   = errors.New("no such package")
+	ErrNoVersion   = errors.New("no such version")
+	ErrUnreachable = errors.New("can't reach the registry")
+)
+
+// Options configures a [Client].
+type Options struct {
+	// CacheDir gets a "blobs" folder, which any number of processes may share.
+	CacheDir string
+	// PlainHTTP turns TLS off for every registry, and not only those on loopback.
+	PlainHTTP bool
+}
+
+// Client opens and publishes packages. It is safe for concurrent use.
+type Client struct {
+	cache     cache
+	plainHTTP bool
+	host      pkgformat.Platform
+	session   func() *session
+}
+
+// NewClient returns a client. It does no I/O.
+func NewClient(options Options) *Client {
+	return &Client{
+		cache:     cache{options.CacheDir},
+		plainHTTP: options.PlainHTTP,
+		host:      pkgformat.Platform{OS: runtime.GOOS, Arch: runtime.GOARCH},
+		session:   sync.OnceValue(newSession),
+	}
+}
+
+// Origin says where a package came from.
+type Origin struct {
+	// Repository is the name of a configured repository, such as "base".
+	Repository string `json:"repository,omitempty"`
+	// Reference is oci://host/path/name, or the absolute path of a .kpkg file or source folder.
+	Reference string `json:"reference,omitempty"`
+}
+
+func (o Origin) String() string {
+	if o.Repository != "" {
+		return o.Repository
+	}
+	return o.Reference
+}
+
+// Package is an opened artifact, whose program may not have been fetched yet.
+type Package struct {
+	pkgformat.Metadata
+	// Digest is that of the artifact's manifest or, for a native package, its index.
+	Digest string
+	Origin Origin
+
+	client   *Client
+	contents pkgformat.Contents
+	source   source
+}
+
+// source returns the content that a descriptor names, verified.
+type source func(context.Context, ocispec.Descriptor) ([]byte, error)
+
+// ProgramDigest identifies the program for this platform. It is empty if there is none.
+func (p *Package) ProgramDigest() string {
+	layer, err := p.contents.Select(p.client.host)
+	if err != nil {
+		return ""
+	}
+	return layer.Digest.String()
+}
+
+// Program returns the program for this platform, uncompressed. Once it has,
+// [Client.Cached] can open the package with its origin gone.
+func (p *Package) Program(ctx context.Context) ([]byte, error) {
+	layer, err := p.contents.Select(p.client.host)
+	if err != nil {
+		return nil, err
+	}
+	data, err := p.client.fetch(ctx, p.source, layer)
+	if err == nil {
+		data, err = pkgformat.Decompress(data)
+	}
+	if err != nil {
+		return nil, describe(p.Name+" "+p.FullVersion(), err)
+	}
+	return data, nil
+}
+
+// CheckName refuses a package that isn't the one that was asked for.
+func (p *Package) CheckName(name string) error {
+	if p.Name != name {
+		return fmt.Errorf("%s holds the package %s, not %s: check the address, or ask its publisher", p.Origin, p.Name, name)
+	}
+	return nil
+}
+
+// Cached opens a package from the cache alone, and leaves its Origin empty. The
+// error is [ErrNotCached] if a part that this platform needs is missing or corrupt.
+func (c *Client) Cached(ctx context.Context, sum string) (*Package, error) {
+	missing := fmt.Errorf("the package %s is %w", sum, ErrNotCached)
+	root, ok := c.cache.get(digest.Digest(sum), pkgformat.MaxManifestBytes)
+	if !ok {
+		return nil, missing
+	}
+	nowhere := func(context.Context, ocispec.Descriptor) ([]byte, error) { return nil, missing }
+	pkg, err := c.open(ctx, sum, root, nowhere, Origin{})
+	if err != nil {
+		return nil, err
+	}
+	if layer, err := pkg.contents.Select(c.host); err == nil {
+		if _, ok := c.cache.get(layer.Digest, layer.Size); !ok {
+			return nil, missing
+		}
+	}
+	return pkg, nil
+}
+
+// Add puts an artifact in the cache, and opens it.
+func (c *Client) Add(ctx context.Context, artifact *Artifact, origin Origin) (*Package, error) {
+	pkg, err := c.open(ctx, artifact.String(), artifact.root(), artifact.fetch, origin)
+	if err != nil {
+		return nil, err
+	}
+	if layer, err := pkg.contents.Select(c.host); err == nil {
+		if _, err := c.fetch(ctx, artifact.fetch, layer); err != nil {
+			return nil, err
+		}
+	}
+	return pkg, nil
+}
+
+// OpenFile opens a .kpkg file.
+func (c *Client) OpenFile(ctx context.Context, path string) (*Package, error) {
+	artifact, err := ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	return c.Add(ctx, artifact, Origin{Reference: absolute})
+}
+
+// OpenFS opens a package from a folder whose files are named as by [BlobPath].
+func (c *Client) OpenFS(ctx context.Context, blobs fs.FS, sum string, origin Origin) (*Package, error) {
+	read := func(_ context.Context, desc ocispec.Descriptor) ([]byte, error) {
+		data, err := fs.ReadFile(blobs, BlobPath(desc.Digest))
+		if err == nil && digest.FromBytes(data) != desc.Digest {
+			err = mismatch(desc.Digest)
+		}
+		return data, err
+	}
+	if err := ValidateDigest(sum); err != nil {
+		return nil, err
+	}
+	subject := "the package " + sum + " in " + origin.String()
+	root, err := read(ctx, ocispec.Descriptor{Digest: digest.Digest(sum)})
+	if err != nil {
+		return nil, describe(subject, err)
+	}
+	return c.open(ctx, subject, root, read, origin)
+}
+
+// open reads and caches all of an artifact but its programs. Subject is for messages.
+func (c *Client) open(ctx context.Context, subject string, root []byte, from source, origin Origin) (*Package, error) {
+	contents, err := pkgformat.Unpack(root, func(desc ocispec.Descriptor) ([]byte, error) {
+		return c.fetch(ctx, from, desc)
+	})
+	if err != nil {
+		return nil, describe(subject, err)
+	}
+	sum := digest.FromBytes(root)
+	if _, ok := c.cache.get(sum, pkgformat.MaxManifestBytes); !ok {
+		if err := c.cache.put(sum, root); err != nil {
+			return nil, err
+		}
+	}
+	return &Package{Metadata: contents.Metadata, Digest: sum.String(), Origin: origin, client: c, contents: contents, source: from}, nil
+}
+
+func (c *Client) fetch(ctx context.Context, from source, desc ocispec.Descriptor) ([]byte, error) {
+	if data, ok := c.cache.get(desc.Digest, desc.Size); ok {
+		return data, nil
+	}
+	data, err := from(ctx, desc)
+	if err != nil {
+		return nil, err
+	}
+	return data, c.cache.put(desc.Digest, data)
+}

@@ -1,0 +1,84 @@
+package registry
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"oras.land/oras-go/v2/registry/remote/auth"
+	"oras.land/oras-go/v2/registry/remote/errcode"
+
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+// wordedError is a fault outside the artifact, whose message is complete.
+type wordedError struct{ error }
+
+func (e wordedError) Unwrap() error { return e.error }
+
+func worded(format string, args ...any) error { return wordedError{fmt.Errorf(format, args...)} }
+
+func mismatch(sum digest.Digest) error {
+	return fmt.Errorf("the content of %.19s doesn't match its digest", sum)
+}
+
+// describe words a failure to read an artifact.
+func describe(subject string, err error) error {
+	_, isWorded := errors.AsType[wordedError](err)
+	switch {
+	case isWorded, errors.Is(err, ErrNotCached):
+		return err
+	case errors.Is(err, pkgformat.ErrNotPackage):
+		return worded("%s is %w: check the address, or make one with `kpkg build`", subject, err)
+	case errors.Is(err, pkgformat.ErrNewerFormat):
+		return worded("%s: %w", subject, err)
+	}
+	return worded("%s is broken: %w; get a new copy, or ask its publisher to build it again", subject, err)
+}
+
+func statusOf(err error) int {
+	if response, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
+		return response.StatusCode
+	}
+	return 0
+}
+
+// explain words a failed exchange with a registry.
+func (r *repository) explain(ctx context.Context, err error) error {
+	host := r.remote.Reference.Registry
+	status := statusOf(err)
+	certificate, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	request, failedRequest := errors.AsType[*url.Error](err)
+	switch {
+	case ctx.Err() != nil:
+		return wordedError{context.Cause(ctx)}
+	case status == http.StatusUnauthorized, status == http.StatusForbidden, errors.Is(err, auth.ErrBasicCredentialNotFound):
+		if cause, ok := r.session.credentialErrors.Load(host); ok {
+			return worded("%s needs a login, but Docker's credentials can't be read: %v", r.address, cause)
+		}
+		return worded("%s refused access to %s: check the address, and log in with `docker login %[1]s`", host, r.address)
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return worded("%w %s: it doesn't speak HTTPS; add --plain-http if you trust the network", ErrUnreachable, host)
+	case badCertificate:
+		return worded("%w %s: %v; add its CA to this machine's trusted certificates", ErrUnreachable, host, certificate)
+	case failedRequest, isInterrupted(err), errors.Is(err, errStalled):
+		if failedRequest {
+			err = request.Err
+		}
+		return worded("%w %s: %v; check the address and your network, then try again", ErrUnreachable, host, err)
+	case status >= 500, status == http.StatusTooManyRequests:
+		return worded("the registry %s answered %d %s: try again later", host, status, http.StatusText(status))
+	}
+	return worded("unexpected answer for %s: %.300s; check that %s is an OCI registry", r.address, strings.TrimSpace(err.Error()), host)
+}
+
+func isLoopback(hostport string) bool {
+	host := (&url.URL{Host: hostport}).Hostname()
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}

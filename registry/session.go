@@ -1,0 +1,128 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"oras.land/oras-go/v2/registry/remote/auth"
+	"oras.land/oras-go/v2/registry/remote/credentials"
+	"oras.land/oras-go/v2/registry/remote/retry"
+)
+
+const (
+	connectTimeout = 6 * time.Second // outlasts one lost DNS query
+	silenceTimeout = 20 * time.Second
+	maxRetries     = 3
+)
+
+var errStalled = errors.New("it stopped sending data")
+
+// session is the connections, tokens and credentials that a client's requests share.
+type session struct {
+	http *auth.Client
+	// credentialErrors maps a host to why its credentials couldn't be read.
+	credentialErrors sync.Map
+}
+
+func newSession() *session {
+	transport := &http.Transport{
+		Proxy:                 http.ProxyFromEnvironment,
+		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSHandshakeTimeout:   connectTimeout,
+		ResponseHeaderTimeout: silenceTimeout,
+		IdleConnTimeout:       time.Minute,
+		ForceAttemptHTTP2:     true,
+	}
+	policy := &retry.GenericPolicy{
+		Retryable: retryable,
+		Backoff:   retry.DefaultBackoff,
+		MinWait:   100 * time.Millisecond,
+		MaxWait:   5 * time.Second,
+		MaxRetry:  maxRetries,
+	}
+	store := sync.OnceValues(func() (*credentials.DynamicStore, error) {
+		return credentials.NewStoreFromDocker(credentials.StoreOptions{})
+	})
+	s := &session{}
+	s.http = &auth.Client{
+		Client: &http.Client{Transport: &retry.Transport{
+			Base:   watchedTransport{transport, silenceTimeout},
+			Policy: func() retry.Policy { return policy },
+		}},
+		Header: http.Header{"User-Agent": {"kpkg"}},
+		Cache:  auth.NewCache(),
+		Credential: func(ctx context.Context, host string) (auth.Credential, error) {
+			var credential auth.Credential
+			docker, err := store()
+			if err == nil {
+				credential, err = credentials.Credential(docker)(ctx, host)
+			}
+			if err != nil {
+				// A public package needs none, so this counts only if access is refused.
+				s.credentialErrors.Store(host, err)
+				return auth.EmptyCredential, nil
+			}
+			return credential, nil
+		},
+	}
+	return s
+}
+
+// retryable differs from oras-go's default: it retries a reset, and not a
+// timeout, which would multiply the wait for a registry that isn't there.
+func retryable(response *http.Response, err error) (bool, error) {
+	if err != nil {
+		return isInterrupted(err), nil
+	}
+	return retry.DefaultPredicate(response, nil)
+}
+
+// isInterrupted reports whether a connection that was open broke.
+func isInterrupted(err error) bool {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return (op.Op == "read" || op.Op == "write") && !op.Timeout()
+	}
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// watchedTransport ends a response whose body goes silent, however long the whole of it takes.
+type watchedTransport struct {
+	base    http.RoundTripper
+	silence time.Duration
+}
+
+func (t watchedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(request.Context())
+	response, err := t.base.RoundTrip(request.WithContext(ctx))
+	if err != nil {
+		cancel(nil)
+		return nil, err
+	}
+	response.Body = watchedBody{response.Body, t.silence, cancel}
+	return response, nil
+}
+
+type watchedBody struct {
+	io.ReadCloser
+	silence time.Duration
+	cancel  context.CancelCauseFunc
+}
+
+func (b watchedBody) Read(p []byte) (int, error) {
+	timer := time.AfterFunc(b.silence, func() { b.cancel(errStalled) })
+	n, err := b.ReadCloser.Read(p)
+	if !timer.Stop() {
+		err = errStalled
+	}
+	return n, err
+}
+
+func (b watchedBody) Close() error {
+	defer b.cancel(nil)
+	return b.ReadCloser.Close()
+}
