@@ -6,8 +6,8 @@
 package kube
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"fmt"
+	"hash/fnv"
 	"strings"
 )
 
@@ -26,12 +26,16 @@ func Name(parts ...string) string {
 		return name
 	}
 	clean = clean[:min(len(clean), longest-hashLength-1)]
-	return strings.TrimPrefix(strings.TrimRight(clean, "-")+"-"+digest([]byte(name))[:hashLength], "-")
+	return strings.TrimPrefix(strings.TrimRight(clean, "-")+"-"+digest([]byte(name)), "-")
 }
 
+// digest tells contents apart in eight characters. It is short so that it says little about
+// a Secret, and it isn't SHA-256 because that would add much to every program's size.
 func digest(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
+	h := fnv.New64a()
+	h.Write(data)
+	sum := h.Sum64()
+	return fmt.Sprintf("%08x", uint32(sum>>32^sum))
 }
 
 // put replaces the item that same picks, or appends.

@@ -1,0 +1,111 @@
+// The caddy package serves a static site, a reverse proxy or the user's own Caddyfile.
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"kpkg.dev/kpkg/sdk"
+	"kpkg.dev/kpkg/sdk/k8s"
+	"kpkg.dev/kpkg/sdk/kube"
+)
+
+const (
+	officialImage = "docker.io/library/caddy:2.11.2"
+	siteRoot      = "/srv"
+)
+
+func main() {
+	sdk.Main(sdk.Package[config]{Images: []string{officialImage}, Install: install, Check: check})
+}
+
+func install(c *sdk.Context, cfg config) error {
+	if err := cfg.validate(); err != nil {
+		return err
+	}
+	server := newServer(c.Name, cfg)
+	web := server.Port("http", cfg.Port)
+	// Any path may rightly answer 404 or 502, so the probes ask only whether Caddy listens.
+	server.Ready(web.TCPProbe()).Live(web.TCPProbe())
+
+	switch {
+	case cfg.SiteClaim != "":
+		mountClaim(server, cfg.SiteClaim)
+	case cfg.Proxy == "":
+		if err := mountSite(server, cfg); err != nil {
+			return err
+		}
+	}
+
+	service := web.ServiceOn(80)
+	if err := c.Apply(server, service, service.Ingress(cfg.Host).Class(cfg.IngressClass).TLS(cfg.TLSSecret)); err != nil {
+		return err
+	}
+	c.Note(directions(c.Namespace, service.Ref().Name, cfg))
+	return nil
+}
+
+func newServer(name string, cfg config) *kube.Deployment {
+	settings := kube.NewConfigMap(kube.Name(name, "caddyfile")).Set("Caddyfile", cfg.caddyfile())
+	server := kube.NewDeployment(name, cfg.Image).
+		Replicas(cfg.Replicas).
+		Resources(cfg.resources()).
+		Command("caddy", "run", "--config", "/etc/caddy/Caddyfile", "--adapter", "caddyfile").
+		Env("PORT", strconv.Itoa(int(cfg.Port))).
+		Env("XDG_CONFIG_HOME", "/config").
+		Env("XDG_DATA_HOME", "/data").
+		Mount("/etc/caddy", settings).
+		Mount("/config", kube.Scratch("config")).
+		Mount("/data", kube.Scratch("data"))
+	// The image's binary has this file capability, and can't be started without it.
+	server.Container().SecurityContext.Capabilities.Add = []string{"NET_BIND_SERVICE"}
+	return server
+}
+
+func mountClaim(server *kube.Deployment, claim string) {
+	server.MountReadOnly(siteRoot, kube.ExistingClaim(claim))
+	// With an fsGroup, the kubelet would change the owner of the user's files.
+	server.Pod().SecurityContext.FSGroup = nil
+	// Only one node may be able to attach the volume, so an old pod must go first.
+	server.Object.Spec.Strategy = k8s.DeploymentStrategy{
+		Type:          "RollingUpdate",
+		RollingUpdate: &k8s.RollingUpdateDeployment{MaxSurge: new(k8s.Int(0)), MaxUnavailable: new(k8s.Int(1))},
+	}
+}
+
+func directions(namespace, service string, cfg config) string {
+	forward := "kubectl port-forward -n " + namespace + " service/" + service + " 8080:80\nand open http://localhost:8080/"
+	if cfg.Host == "" {
+		return "To reach the site, run\n  " + forward
+	}
+	scheme := "http"
+	if cfg.TLSSecret != "" {
+		scheme = "https"
+	}
+	return "The site is at " + scheme + "://" + strings.Replace(cfg.Host, "*", "www", 1) +
+		"/ once that name points to the cluster's ingress controller.\nWithout it, run\n  " + forward
+}
+
+func check(c *sdk.Context, cfg config) error {
+	if cfg.Replicas == 0 {
+		return nil
+	}
+	response, err := c.HTTP(sdk.Request{Service: kube.Name(c.Name), Method: "HEAD", Path: "/"})
+	if err != nil || !response.Known() {
+		return err
+	}
+	_, hasIndex := cfg.files()["index.html"]
+	switch status := response.Code(); {
+	case cfg.Proxy != "" || cfg.Caddyfile != "":
+		// What Caddy proxies to may be installed later, and its faults are no reason to undo this install.
+		if status >= 500 {
+			c.Warn(fmt.Sprintf("Caddy answers / with status %d: if it is a proxy, check its upstream.", status))
+		}
+	case status >= 500, hasIndex && cfg.SiteClaim == "" && status != 200:
+		return fmt.Errorf("the site answers / with status %d: see kubectl logs -n %s deployment/%s", status, c.Namespace, c.Name)
+	case status == 403:
+		c.Warn("Caddy may not read the claim " + cfg.SiteClaim + ": make its files readable by user 65532.")
+	}
+	return nil
+}
