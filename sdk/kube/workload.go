@@ -59,7 +59,7 @@ func NewJob(name, image string) *Job {
 // its ports, probes, sidecars and per-pod claims. No Service of the workload selects it.
 func (w *Workload[T]) Job(command ...string) *Job {
 	image := w.Container().Image
-	job := NewJob(Name(w.pods.name, digest([]byte(image + "\x00" + strings.Join(command, "\x00")))), image)
+	job := NewJob(Name(w.pods.name, digest([]byte(image+"\x00"+strings.Join(command, "\x00")))), image)
 	job.pods.uses = slices.Clone(w.pods.uses)
 
 	var spec k8s.PodSpec

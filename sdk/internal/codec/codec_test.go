@@ -1,0 +1,98 @@
+package codec
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+type inner struct {
+	Inlined string `json:"inlined,omitempty"`
+}
+
+type quoted struct {
+	N int `json:"n,string"`
+}
+
+type sample struct {
+	inner
+	Text    string
+	Big     int64             `json:"big,omitzero"`
+	Small   uint8             `json:"small"`
+	Flag    *bool             `json:"flag,omitempty"`
+	Bytes   []byte            `json:"bytes"`
+	List    []inner           `json:"list,omitzero"`
+	Map     map[string][]byte `json:"map"`
+	Quoted  quoted            `json:"quoted"`
+	Numbers map[int]string    `json:"numbers"`
+}
+
+func decoded[T any](t rapid.TB, data []byte) (v T) {
+	if err := json.Unmarshal(data, &v); err != nil {
+		t.Fatalf("%s: %v", data, err)
+	}
+	return v
+}
+
+func TestAgreesWithEncodingJSON(t *testing.T) {
+	text := rapid.OneOf(rapid.String(), rapid.StringMatching(`[a"\\]{0,30}`))
+	values := rapid.Custom(func(t *rapid.T) sample {
+		return sample{
+			inner:   inner{text.Draw(t, "inlined")},
+			Text:    text.Draw(t, "text"),
+			Big:     rapid.Int64().Draw(t, "big"),
+			Small:   rapid.Uint8().Draw(t, "small"),
+			Flag:    rapid.Ptr(rapid.Bool(), true).Draw(t, "flag"),
+			Bytes:   rapid.SliceOf(rapid.Byte()).Draw(t, "bytes"),
+			List:    rapid.Make[[]inner]().Draw(t, "list"),
+			Map:     rapid.MapOf(text, rapid.SliceOf(rapid.Byte())).Draw(t, "map"),
+			Quoted:  quoted{rapid.Int().Draw(t, "n")},
+			Numbers: rapid.MapOf(rapid.Int(), text).Draw(t, "numbers"),
+		}
+	})
+	for seed := range 200 {
+		value := values.Example(seed)
+		want, err := json.MarshalIndent(value, "", " ")
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := Marshal(value)
+		if err != nil || !reflect.DeepEqual(decoded[any](t, got), decoded[any](t, want)) {
+			t.Fatalf("Marshal = %s, %v; want %s", got, err, want)
+		}
+		for _, data := range [][]byte{got, want} {
+			var back sample
+			if err := Unmarshal(data, &back); err != nil || !reflect.DeepEqual(back, decoded[sample](t, want)) {
+				t.Fatalf("Unmarshal(%s) = %+v, %v", data, back, err)
+			}
+		}
+		if err := Unmarshal(want, &struct{}{}); err != nil {
+			t.Fatalf("skipping %s: %v", want, err)
+		}
+		if cut := got[:seed%len(got)]; Unmarshal(cut, &sample{}) == nil {
+			t.Fatalf("accepted %s", cut)
+		}
+	}
+}
+
+func TestMarshalersAndRawMessages(t *testing.T) {
+	got, err := Marshal([]any{time.Unix(0, 0).UTC(), json.RawMessage("{\n\"a\": 1}"), json.Number("9007199254740993"), 1.5, nil})
+	if want := `["1970-01-01T00:00:00Z",{"a":1},9007199254740993,1.5,null]`; err != nil || string(got) != want {
+		t.Errorf("got %s, %v; want %s", got, err, want)
+	}
+}
+
+func TestErrors(t *testing.T) {
+	if err := Unmarshal([]byte(`{"list":[{"inlined":3}]}`), &sample{}); err == nil || !strings.HasPrefix(err.Error(), "list: inlined: ") {
+		t.Errorf("a wrong type gave %v", err)
+	}
+	loop := map[string]any{}
+	loop["self"] = loop
+	if _, err := Marshal(loop); err == nil {
+		t.Error("a value that contains itself was encoded")
+	}
+}
