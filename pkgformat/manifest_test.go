@@ -1,0 +1,119 @@
+package pkgformat
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+func wantError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got error %v, want one with %q", err, want)
+	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func TestParseManifest(t *testing.T) {
+	got, err := ParseManifest("kpkg.yaml", []byte("name: no\nversion: 1.10\nrequires: {db: 15.10}\npermissions:\n  exec: yes\n  read: [Node, Ingress.networking.k8s.io]\n"))
+	want := Manifest{
+		Name: "no", Version: "1.10", Release: 1, Scope: ScopeNamespace, Runtime: RuntimeWASM,
+		Requires:    map[string]string{"db": "15.10"},
+		Permissions: Permissions{Exec: true, Read: []string{"Node", "Ingress.networking.k8s.io"}},
+	}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+const minimal = "name: a\nversion: 1.0.0\n"
+
+var badManifests = map[string]string{
+	"":                                      "f is empty",
+	"name: a":                               "f:1: version is missing",
+	"name: A\nversion: 1":                   `f:1: name: "A" is not a valid name`,
+	"name: a\nversion: one":                 `f:2: version: "one" is not a semantic version`,
+	"name: a\nversion: ''":                  `f:2: version: "" is not a semantic version`,
+	minimal + "sumary: x":                   `f:3: unknown key "sumary": did you mean "summary"?`,
+	minimal + "permissions: {exce: true}":   `did you mean "exec"?`,
+	minimal + "permissions: {read: [pods]}": `f:3: permissions.read: "pods" is not a kind`,
+	minimal + "release: 0":                  "f:3: release: must be 1 or more",
+	minimal + "scope: global":               "f:3: scope: must be namespace or cluster",
+	minimal + "requires: [db]":              "f:3: requires must map names to versions",
+	minimal + "requires:\n  db: new":        `f:4: requires.db: "new" is not a version range`,
+	minimal + "kubernetes: >=1.30":          `quote text that starts with ">"`,
+	minimal + "name: b":                     `f:3: the key "name" is already set on line 1`,
+	minimal + "---\nname: b":                "f:4: a second document",
+}
+
+func TestParseManifestErrors(t *testing.T) {
+	for text, want := range badManifests {
+		_, err := ParseManifest("f", []byte(text))
+		wantError(t, err, want)
+	}
+}
+
+func FuzzParseManifest(f *testing.F) {
+	f.Add(minimal)
+	for text := range badManifests {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if m, err := ParseManifest("f", []byte(text)); err == nil {
+			if back, ok := ParseTag(m.Tag()); !ok || Compare(m, back) != 0 {
+				t.Errorf("%+v has a tag that reads as %+v", m, back)
+			}
+		}
+	})
+}
+
+func TestTagsRoundTrip(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pick := func(options ...string) string { return options[random.IntN(len(options))] }
+	for range 500 {
+		version := fmt.Sprintf("1.%d%s%s%s", random.IntN(20), pick("", ".3"), pick("", "-1", "-r2", "-rc.1"), pick("", "+r1", "+a-r3.4"))
+		m := Manifest{Version: version, Release: 1 + random.IntN(12)}
+		if back, ok := ParseTag(m.Tag()); !ok || !reflect.DeepEqual(back, m) || strings.Contains(m.Tag(), "+") {
+			t.Fatalf("%+v has the tag %s, which reads as %+v", m, m.Tag(), back)
+		}
+	}
+	for _, tag := range []string{"latest", "1.2.3", "sha256-abc.sig", "1.0.0_r0", "1.0.0_r01", "_r1", "v1.0.0_r1"} {
+		if _, ok := ParseTag(tag); ok {
+			t.Errorf("%s was read as a version", tag)
+		}
+	}
+}
+
+func TestCompare(t *testing.T) {
+	ordered := []string{"1.9.0_r3", "1.10.0-rc.1_r9", "1.10_r2", "1.10.0_r10"}
+	for i := range ordered[1:] {
+		a, _ := ParseTag(ordered[i])
+		b, _ := ParseTag(ordered[i+1])
+		if Compare(a, b) >= 0 || Compare(b, a) <= 0 {
+			t.Errorf("%s is not before %s", ordered[i], ordered[i+1])
+		}
+	}
+}
+
+func TestNewerFormat(t *testing.T) {
+	if _, err := ParseMetadata([]byte(`{"name":{"of":"another type"},"format":2}`)); !errors.Is(err, ErrNewerFormat) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestSuggest(t *testing.T) {
+	for word, want := range map[string]string{"replcias": "replicas", "Host": "host", "postgres": "postgresql", "zebra": "", "x": ""} {
+		if got := Suggest(word, []string{"replicas", "host", "postgresql"}); got != want {
+			t.Errorf("Suggest(%q) = %q, want %q", word, got, want)
+		}
+	}
+}

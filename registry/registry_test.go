@@ -1,0 +1,282 @@
+package registry
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got error %v, want one with %q", err, want)
+	}
+}
+
+func testArtifact(version, program string) *Artifact {
+	manifest := must(pkgformat.ParseManifest("f", []byte("name: app\nversion: "+version)))
+	return must(NewArtifact(pkgformat.Metadata{Manifest: manifest}, []pkgformat.Program{{Platform: pkgformat.PlatformWASM, Data: []byte(program)}}))
+}
+
+func testClient(t *testing.T) *Client {
+	t.Setenv("DOCKER_CONFIG", t.TempDir())
+	return NewClient(Options{CacheDir: t.TempDir()})
+}
+
+// serve starts a registry that gives one artifact for any name and tag, and
+// returns its oci://host. Fault sees each request first, and reports whether it answered.
+func serve(t *testing.T, a *Artifact, fault func(http.ResponseWriter, *http.Request) bool) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if fault != nil && fault(w, r) {
+			return
+		}
+		data := a.layout.Blobs[digest.Digest(path.Base(r.URL.Path))]
+		switch {
+		case strings.HasSuffix(r.URL.Path, "/tags/list"):
+			data = fmt.Appendf(nil, `{"tags":[%q]}`, a.Tag())
+		case strings.Contains(r.URL.Path, "/manifests/"):
+			data = a.root()
+			w.Header().Set("Content-Type", a.layout.Root.MediaType)
+			w.Header().Set("Docker-Content-Digest", a.Digest)
+		}
+		w.Header().Set("Content-Length", strconv.Itoa(len(data)))
+		_, _ = w.Write(data)
+	}))
+	t.Cleanup(server.Close)
+	return Scheme + server.Listener.Addr().String()
+}
+
+func TestCacheIsVerified(t *testing.T) {
+	ctx, client, a := t.Context(), testClient(t), testArtifact("1.0.0", "code")
+	pkg := must(client.Pull(ctx, serve(t, a, nil)+"/app", a.Tag()))
+	if _, err := client.Cached(ctx, a.Digest); !errors.Is(err, ErrNotCached) {
+		t.Errorf("before the program is fetched: %v", err)
+	}
+	must(pkg.Program(ctx))
+	if got := must(must(client.Cached(ctx, a.Digest)).Program(ctx)); string(got) != "code" {
+		t.Errorf("the cache gave %q", got)
+	}
+	file := client.cache.path(digest.Digest(pkg.ProgramDigest()))
+	other := must(client.Add(ctx, testArtifact("1.0.0", "edoc"), Origin{}))
+	check(t, os.Rename(client.cache.path(digest.Digest(other.ProgramDigest())), file))
+	if _, err := client.Cached(ctx, a.Digest); !errors.Is(err, ErrNotCached) {
+		t.Errorf("with another program in its place: %v", err)
+	}
+	if got := must(pkg.Program(ctx)); string(got) != "code" {
+		t.Errorf("the corrupt blob was not fetched again: %q", got)
+	}
+}
+
+func TestClientsShareACache(t *testing.T) {
+	dir, a := t.TempDir(), testArtifact("1.0.0", "code")
+	var group sync.WaitGroup
+	for range 8 {
+		group.Go(func() {
+			client := NewClient(Options{CacheDir: dir})
+			_, addErr := client.Add(t.Context(), a, Origin{})
+			if _, err := client.Cached(t.Context(), a.Digest); addErr != nil || err != nil {
+				t.Error(addErr, err)
+			}
+		})
+	}
+	group.Wait()
+}
+
+func TestPullRefuses(t *testing.T) {
+	a := testArtifact("1.0.0", "code")
+	status := func(part string, code int) string {
+		return serve(t, a, func(w http.ResponseWriter, r *http.Request) bool {
+			if strings.Contains(r.URL.Path, part) {
+				w.WriteHeader(code)
+			}
+			return strings.Contains(r.URL.Path, part)
+		})
+	}
+	tampered := serve(t, a, func(w http.ResponseWriter, r *http.Request) bool {
+		if data, ok := a.layout.Blobs[digest.Digest(path.Base(r.URL.Path))]; ok {
+			_, _ = w.Write(bytes.ToUpper(data))
+			return true
+		}
+		return false
+	})
+	closed := httptest.NewServer(nil)
+	closed.Close()
+	for _, c := range []struct{ address, tag, want string }{
+		{serve(t, a, nil) + "/other", a.Tag(), "holds the package app, not other"},
+		{serve(t, a, nil) + "/app", "2.0.0_r1", "holds version 1.0.0-1 instead"},
+		{status("/", 404) + "/app", a.Tag(), "no such package"},
+		{status("/manifests/", 404) + "/app", "2.0.0_r1", "@2.0.0-1; choose from 1.0.0-1"},
+		{status("/blobs/", 404) + "/app", a.Tag(), "is broken: the registry lacks its part"},
+		{status("/", 403) + "/app", a.Tag(), "docker login"},
+		{tampered + "/app", a.Tag(), "doesn't match its digest"},
+		{Scheme + closed.Listener.Addr().String() + "/app", a.Tag(), "can't reach the registry"},
+	} {
+		_, err := testClient(t).Pull(t.Context(), c.address, c.tag)
+		wantError(t, err, c.want)
+	}
+}
+
+func TestPullOutlastsHiccups(t *testing.T) {
+	a := testArtifact("1.0.0", "code")
+	var requests atomic.Int32
+	host := serve(t, a, func(w http.ResponseWriter, _ *http.Request) bool {
+		switch requests.Add(1) {
+		case 1:
+			w.WriteHeader(http.StatusTooManyRequests)
+			return true
+		case 3: // the metadata breaks off
+			_, _ = w.Write([]byte("{"))
+			_ = http.NewResponseController(w).Flush()
+			panic(http.ErrAbortHandler)
+		}
+		return false
+	})
+	if pkg, err := testClient(t).Pull(t.Context(), host+"/app", a.Tag()); err != nil || pkg.Digest != a.Digest || requests.Load() != 4 {
+		t.Errorf("got %v after %d requests", err, requests.Load())
+	}
+}
+
+func TestSilentBodyEnds(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}))
+	defer server.Close()
+	client := http.Client{Transport: watchedTransport{server.Client().Transport, 20 * time.Millisecond}}
+	response := must(client.Get(server.URL))
+	if _, err := response.Body.Read(make([]byte, 1)); !errors.Is(err, errStalled) {
+		t.Errorf("got %v", err)
+	}
+	check(t, response.Body.Close())
+}
+
+func TestDockerCredentials(t *testing.T) {
+	a := testArtifact("1.0.0", "code")
+	host := serve(t, a, func(w http.ResponseWriter, r *http.Request) bool {
+		_, password, _ := r.BasicAuth()
+		if password != "pw" {
+			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		return password != "pw"
+	})
+	pull := func(config string) error {
+		client := testClient(t)
+		check(t, os.WriteFile(filepath.Join(os.Getenv("DOCKER_CONFIG"), "config.json"), []byte(config), 0o600))
+		_, err := client.Pull(t.Context(), host+"/app", a.Tag())
+		return err
+	}
+	check(t, pull(fmt.Sprintf(`{"auths":{%q:{"auth":%q}}}`, strings.TrimPrefix(host, Scheme), base64.StdEncoding.EncodeToString([]byte("me:pw")))))
+	wantError(t, pull(`{}`), "docker login")
+	wantError(t, pull(`{"credsStore":"kpkg-test-absent"}`), "Docker's credentials can't be read")
+}
+
+func TestVersionsArePaged(t *testing.T) {
+	host := serve(t, nil, func(w http.ResponseWriter, r *http.Request) bool {
+		page := `{"tags":["1.9.0_r1","sha256-abc.sig"]}`
+		if r.URL.Query().Get("last") == "" {
+			w.Header().Set("Link", `</v2/app/tags/list?last=x>; rel="next"`)
+			page = `{"tags":["1.10.0_a_r2"]}`
+		}
+		_, _ = w.Write([]byte(page))
+		return true
+	})
+	got := must(testClient(t).Versions(t.Context(), host+"/app"))
+	if len(got) != 2 || got[0].FullVersion() != "1.9.0-1" || got[1].FullVersion() != "1.10.0+a-2" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestPushKeepsAVersion(t *testing.T) {
+	a := testArtifact("1.0.0", "code")
+	host := serve(t, a, func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			t.Errorf("%s %s", r.Method, r.URL)
+		}
+		if path.Base(r.URL.Path) == "1.0_r1" {
+			http.NotFound(w, r)
+			return true
+		}
+		return false
+	})
+	if published := must(testClient(t).Push(t.Context(), a, host+"/team/")); !published.Existed || published.Reference != host+"/team/app" {
+		t.Errorf("got %+v", published)
+	}
+	for _, version := range []string{"1.0.0", "1.0"} {
+		_, err := testClient(t).Push(t.Context(), testArtifact(version, "other"), host)
+		wantError(t, err, "@1.0.0-1 is already published with other content")
+	}
+}
+
+func TestFiles(t *testing.T) {
+	ctx, client, a := t.Context(), testClient(t), testArtifact("1.0.0", "code")
+	file := filepath.Join(t.TempDir(), "app.kpkg")
+	check(t, a.WriteFile(file))
+	good := must(os.ReadFile(file))
+	if !bytes.Equal(good, must(must(ReadFile(file)).archive())) {
+		t.Error("the file changed on its way through ReadFile")
+	}
+	if pkg := must(client.OpenFile(ctx, file)); pkg.Digest != a.Digest || pkg.Origin.Reference != file {
+		t.Errorf("got %+v", pkg)
+	}
+	for content, want := range map[string]string{
+		"":                  "not a kpkg package",
+		"name: app":         "not a kpkg package",
+		string(good[:1100]): "cut short",
+		strings.Replace(string(good), `"app"`, `"ppa"`, 1): "doesn't match its digest",
+	} {
+		check(t, os.WriteFile(file, []byte(content), 0o600))
+		_, err := client.OpenFile(ctx, file)
+		wantError(t, err, want)
+	}
+	if got := must(must(client.Cached(ctx, a.Digest)).Program(ctx)); string(got) != "code" {
+		t.Errorf("with the file gone, the cache gave %q", got)
+	}
+}
+
+func FuzzReadArchive(f *testing.F) {
+	f.Add(must(testArtifact("1.0.0", "code").archive()))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if a, err := readArchive(bytes.NewReader(data), int64(len(data))); err == nil && digest.FromBytes(a.root()).String() != a.Digest {
+			t.Errorf("accepted %s with other content", a.Digest)
+		}
+	})
+}
+
+func TestIsLoopback(t *testing.T) {
+	for host, want := range map[string]bool{"localhost:5000": true, "127.0.0.1": true, "[::1]:5000": true, "localhost.example.test": false, "192.0.2.1:5000": false} {
+		if isLoopback(host) != want {
+			t.Errorf("%s: want %v", host, want)
+		}
+	}
+}
