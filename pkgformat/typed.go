@@ -42,16 +42,20 @@ func (s shape) fromYAML(at keyPath, file string, data []byte) (any, error) {
 	return nodeReader{file}.read(s, at, roots[0])
 }
 
+// maxNumberLength bounds the work of reading a big integer.
+const maxNumberLength = 100
+
 var (
-	decimal    = regexp.MustCompile(`^[-+]?[0-9]{1,100}$`)
+	decimal    = regexp.MustCompile(`^[-+]?[0-9]+$`)
 	maybeOctal = regexp.MustCompile(`^[-+]?0+[1-7][0-7]+$`)
-	prefixed   = regexp.MustCompile(`^[-+]?0[xob][0-9a-fA-F]{1,100}$`)
+	prefixed   = regexp.MustCompile(`^[-+]?0[xob][0-9a-fA-F]+$`)
 )
 
 // fromScalar reads text as one of the scalar types that the schema allows.
 // Where text is one of several, only the plainest spelling of the others counts.
 func (s shape) fromScalar(at keyPath, text string) (any, error) {
-	trimmed, numeric := strings.TrimSpace(text), s.is("integer") || s.is("number")
+	trimmed := strings.TrimSpace(text)
+	numeric := (s.is("integer") || s.is("number")) && len(trimmed) <= maxNumberLength
 	if s.is("string") {
 		plainest := numeric && jsonInteger.MatchString(text) || s.is("boolean") && (text == "true" || text == "false")
 		if !plainest {
