@@ -60,7 +60,13 @@ func (c *conversation) run(ctx context.Context, program guest, start []byte) (pr
 		defer close(exited)
 		exit = program(ctx, streams{&inlet{ctx: ctx, messages: c.input}, stdout, stderr, slow})
 	}()
-	defer func() { cancel(); <-exited }()
+	defer func() {
+		cancel()
+		select {
+		case <-exited:
+		case <-time.After(2 * exitGrace): // wazero stops a module only at a loop, and a recursion may have none
+		}
+	}()
 
 	// The clock runs only while this loop waits for the program.
 	left, isSlow := c.limits.interpreted, false

@@ -1,0 +1,80 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+// fixtures builds the packages in testdata/packages, each variant once for all scripts.
+type fixtures struct {
+	root, kpkg, dir string
+	builds          sync.Map // variant to func() ([]byte, error)
+}
+
+// variant is a fixture's program under its own kpkg.yaml or, if set, under manifest.
+type variant struct{ name, manifest string }
+
+func (f *fixtures) fixture(ts *testscript.TestScript, args []string) {
+	v := variant{name: args[0]}
+	if len(args) > 2 {
+		v.manifest = ts.ReadFile(args[2])
+	}
+	build, _ := f.builds.LoadOrStore(v, sync.OnceValues(func() ([]byte, error) { return f.build(v) }))
+	artifact, err := build.(func() ([]byte, error))()
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[1]), artifact, 0o644))
+}
+
+func (f *fixtures) build(v variant) ([]byte, error) {
+	work, err := os.MkdirTemp(f.dir, v.name)
+	if err != nil {
+		return nil, err
+	}
+	dir, out := filepath.Join(work, v.name), filepath.Join(work, "out.kpkg")
+	if err := f.copySource(v.name, dir); err != nil {
+		return nil, err
+	}
+	if v.manifest != "" {
+		if err := os.WriteFile(filepath.Join(dir, "kpkg.yaml"), []byte(v.manifest), 0o644); err != nil {
+			return nil, err
+		}
+	}
+	cmd := exec.Command(f.kpkg, "build", dir, "-o", out)
+	cmd.Env = append(os.Environ(), "KPKG_HOME="+filepath.Join(f.dir, "home"), "KUBECONFIG="+os.DevNull)
+	if said, err := cmd.CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("kpkg build of the fixture %s: %w\n%s", v.name, err, said)
+	}
+	return os.ReadFile(out)
+}
+
+func (f *fixtures) source(ts *testscript.TestScript, args []string) {
+	ts.Check(f.copySource(args[0], ts.MkAbs(args[1])))
+}
+
+// copySource makes dir a module of its own that takes the SDK from this checkout, as an author's would.
+func (f *fixtures) copySource(name, dir string) error {
+	if err := os.CopyFS(dir, os.DirFS(filepath.Join(f.root, "testdata", "packages", name))); err != nil {
+		return err
+	}
+	goMod := fmt.Sprintf("module example.com/%s\n\ngo 1.26.0\n\nrequire kpkg.dev/kpkg v0.0.0\n\nreplace kpkg.dev/kpkg => %q\n", name, f.root)
+	return os.WriteFile(filepath.Join(dir, "go.mod"), []byte(goMod), 0o644)
+}
+
+// useGo gives a script the Go toolchain and its caches, and no module proxy.
+func (f *fixtures) useGo(ts *testscript.TestScript, _ []string) {
+	out, err := exec.Command("go", "env", "-json", "GOROOT", "GOCACHE", "GOMODCACHE", "GOFLAGS", "CGO_ENABLED").Output()
+	ts.Check(err)
+	var env map[string]string
+	ts.Check(json.Unmarshal(out, &env))
+	for name, value := range env {
+		ts.Setenv(name, value)
+	}
+	ts.Setenv("GOPROXY", "off")
+	ts.Setenv("PATH", ts.Getenv("PATH")+string(os.PathListSeparator)+filepath.Join(env["GOROOT"], "bin"))
+}

@@ -1,0 +1,124 @@
+package e2e
+
+import (
+	"cmp"
+	"crypto/rand"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"kpkg.dev/kpkg/internal/testcluster"
+)
+
+// shellTools are all that a script finds on its PATH besides kpkg and kubectl.
+var shellTools = strings.Fields("sh cat chmod cmp cp cut dd find grep head ln ls mkdir mv rm sed sleep sort tail test touch tr wc")
+
+func TestMain(m *testing.M) {
+	// Scripts mostly wait, so run more of them than there are cores. The command line overrides this.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
+// suite is what all scripts share.
+type suite struct {
+	cluster  testcluster.Cluster
+	root     string // of the module
+	bin      string // the scripts' PATH
+	scratch  string
+	kinds    string // the namespaced kinds, with commas
+	fixtures *fixtures
+}
+
+func TestScript(t *testing.T) {
+	s := newSuite(t)
+	testscript.Run(t, testscript.Params{
+		Dir:                 filepath.Join(s.root, "testdata", "script"),
+		Setup:               s.setUp,
+		RequireExplicitExec: true,
+		RequireUniqueNames:  true,
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"deadend":    positive(1, "VAR", deadEnd),
+			"eventually": positive(1, "[-stdout REGEXP] [!] PROGRAM [ARG...]", eventually),
+			"exits":      positive(2, "CODE PROGRAM [ARG...]", exits),
+			"fetch":      s.fetch,
+			"fixture":    positive(2, "NAME OUT.kpkg [KPKG.YAML]", s.fixtures.fixture),
+			"json":       positive(3, "FILE PATH VALUE", jsonValue),
+			"lockfile":   positive(1, "FILE", lockFile),
+			"randfile":   positive(2, "FILE SIZE", randFile),
+			"snapshot":   positive(0, "", s.snapshot),
+			"source":     positive(2, "NAME DIR", s.fixtures.source),
+			"unchanged":  s.unchanged,
+			"usego":      positive(0, "", s.fixtures.useGo),
+			"user":       positive(2, "CLUSTERROLE KUBECONFIG", s.user),
+			"vacant":     positive(0, "", s.vacant),
+		},
+	})
+}
+
+// positive makes a command that can't be negated and takes at least minArgs arguments.
+func positive(minArgs int, usage string, run func(*testscript.TestScript, []string)) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, neg bool, args []string) {
+		if neg || len(args) < minArgs {
+			ts.Fatalf("this command takes no ! and these arguments: %s", usage)
+		}
+		run(ts, args)
+	}
+}
+
+func newSuite(t *testing.T) *suite {
+	must := func(path string, err error) string {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	s := &suite{cluster: testcluster.Find(t), root: must(filepath.Abs("../..")), bin: t.TempDir(), scratch: t.TempDir()}
+	kpkg := must(filepath.Abs(cmp.Or(os.Getenv("KPKG_TEST_BIN"), "../../bin/kpkg")))
+	if _, err := os.Stat(kpkg); err != nil {
+		t.Fatalf("%v; run `make build`, or set KPKG_TEST_BIN", err)
+	}
+	links := map[string]string{"kpkg": kpkg, "kubectl-kpkg": kpkg, "kubectl-install": kpkg, "kubectl": s.cluster.Kubectl}
+	for _, tool := range shellTools {
+		links[tool] = must(exec.LookPath(tool))
+	}
+	for name, target := range links {
+		must("", os.Symlink(target, filepath.Join(s.bin, name)))
+	}
+	s.fixtures = &fixtures{root: s.root, kpkg: kpkg, dir: t.TempDir()}
+	s.kinds = must(s.listKinds())
+	return s
+}
+
+func (s *suite) setUp(env *testscript.Env) error {
+	script := strings.TrimPrefix(filepath.Base(env.WorkDir), "script-")
+	namespace := fmt.Sprintf("e2e-%.20s-%.6s", strings.ReplaceAll(script, "_", "-"), strings.ToLower(rand.Text()))
+	kubeconfig := filepath.Join(env.WorkDir, ".kubeconfig")
+	for name, value := range map[string]string{
+		"PATH":       s.bin,
+		"HOME":       filepath.Join(env.WorkDir, ".home"),
+		"KPKG_HOME":  filepath.Join(env.WorkDir, ".kpkg"),
+		"KUBECONFIG": kubeconfig,
+		"NS":         namespace,
+		"REGISTRY":   s.cluster.Registry,
+		"REPO":       s.cluster.Registry + "/" + namespace,
+		"ROOT":       s.root,
+	} {
+		env.Setenv(name, value)
+	}
+	env.Values[snapshotKey{}] = new(snapshot)
+	env.Defer(func() {
+		if err := s.deleteNamespaces(namespace); err != nil {
+			env.T().Log("clean-up failed:", err)
+		}
+	})
+	return s.writeKubeconfig(kubeconfig, namespace, "")
+}

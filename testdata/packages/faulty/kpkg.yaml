@@ -1,0 +1,2 @@
+name: faulty
+version: 1.0.0

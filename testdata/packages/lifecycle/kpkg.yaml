@@ -1,0 +1,2 @@
+name: lifecycle
+version: 1.0.0

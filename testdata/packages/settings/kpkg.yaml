@@ -1,0 +1,2 @@
+name: settings
+version: 1.0.0

@@ -1,0 +1,2 @@
+name: stuck
+version: 1.0.0
