@@ -43,7 +43,7 @@ var badManifests = map[string]string{
 	"name: A\nversion: 1":                   `f:1: name: "A" is not a valid name`,
 	"name: a\nversion: one":                 `f:2: version: "one" is not a semantic version`,
 	"name: a\nversion: ''":                  `f:2: version: "" is not a semantic version`,
-	minimal + "sumary: x":                   `f:3: unknown key "sumary": did you mean "summary"?`,
+	minimal + "sumnary: x":                  `f:3: unknown key "sumnary": did you mean "summary"?`,
 	minimal + "permissions: {exce: true}":   `did you mean "exec"?`,
 	minimal + "permissions: {read: [pods]}": `f:3: permissions.read: "pods" is not a kind`,
 	minimal + "release: 0":                  "f:3: release: must be 1 or more",

@@ -173,7 +173,8 @@ func TestSilentBodyEnds(t *testing.T) {
 	}))
 	defer server.Close()
 	client := http.Client{Transport: watchedTransport{server.Client().Transport, 20 * time.Millisecond}}
-	response := must(client.Get(server.URL))
+	response, err := client.Get(server.URL)
+	check(t, err)
 	if _, err := response.Body.Read(make([]byte, 1)); !errors.Is(err, errStalled) {
 		t.Errorf("got %v", err)
 	}
