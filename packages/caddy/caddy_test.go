@@ -3,6 +3,7 @@ package main
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"io"
 	"maps"
 	"os"
@@ -33,7 +34,7 @@ func TestChunksJoinToTheSite(t *testing.T) {
 	got := sdk.Files{}
 	for r := tar.NewReader(&joined); ; {
 		header, err := r.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err == nil {
