@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -75,7 +76,11 @@ type programLog struct {
 	partial []byte
 	tail    []string
 	crashed bool
+	// inPlumbing is set within a stack frame that says nothing about the package's own code.
+	inPlumbing bool
 }
+
+var plumbingFrame = regexp.MustCompile(`^(goroutine \d|panic\(|runtime\.|kpkg\.dev/kpkg/sdk\.)`)
 
 func (l *programLog) write(data []byte) {
 	for piece := range bytes.Lines(data) {
@@ -99,8 +104,11 @@ func (l *programLog) flush() {
 	if !l.crashed && (strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ")) {
 		l.crashed, l.tail = true, nil
 	}
+	if l.crashed && !strings.HasPrefix(line, "\t") { // a frame's second line is indented
+		l.inPlumbing = plumbingFrame.MatchString(line)
+	}
 	switch {
-	case line == "":
+	case line == "" || l.inPlumbing:
 	case len(l.tail) < tailLines:
 		l.tail = append(l.tail, line)
 	case !l.crashed:

@@ -185,7 +185,7 @@ func testFaults(t *testing.T, r *Runner, p Program) {
 		"double":       {"2 effects in one request"},
 		"quit":         {"before it was done", "exit status 7", "giving up"},
 		"silent":       {"before it was done", "exit status 0"},
-		"hog":          {"ran out of memory", "1024 MiB"},
+		"hog":          {"ran out of memory", "1024 MiB", "main.main"},
 		"chatty":       {"more than 20 effects"},
 		"shout":        {"more than 1 MiB to its log"},
 		"flood":        {"a message of more than 1 MiB"},
