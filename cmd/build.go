@@ -1,0 +1,74 @@
+package cmd
+
+import (
+	"cmp"
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"kpkg.dev/kpkg/internal/author"
+	"kpkg.dev/kpkg/registry"
+)
+
+func newBuild(a *app) *cobra.Command {
+	var file string
+	command := &cobra.Command{
+		Use:   "build DIR",
+		Short: "Build a package's source folder into a .kpkg file",
+		Long: `Compile the program in a folder that has a kpkg.yaml, have it describe its
+settings, and pack both into a file. This needs Go. The same source, Go and SDK
+give the same digest.`,
+		Example: "  kpkg build ./mypkg -o mypkg.kpkg",
+		Args:    takes(1, 1),
+		RunE: func(command *cobra.Command, args []string) error {
+			artifact, err := author.Build(command.Context(), args[0], a.programs())
+			if err != nil {
+				return err
+			}
+			file = cmp.Or(file, artifact.Name+"-"+artifact.FullVersion()+".kpkg")
+			if err := artifact.WriteFile(file); err != nil {
+				return err
+			}
+			a.out.line("Built ", artifact.Name, " ", artifact.FullVersion(), " as ", file, "\n", artifact.Digest)
+			return nil
+		},
+	}
+	command.Flags().StringVarP(&file, "output", "o", "", "the `file` to write (default: NAME-VERSION.kpkg)")
+	return command
+}
+
+func newPublish(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "publish DIR|FILE oci://REPOSITORY",
+		Short: "Push a package to a registry",
+		Long: `Push a package to REPOSITORY/NAME, building it first if it is a source folder.
+A version that is already there is never replaced with other bytes.`,
+		Example: "  kpkg publish ./mypkg oci://ghcr.io/team",
+		Args:    takes(2, 2),
+		RunE: func(command *cobra.Command, args []string) error {
+			artifact, err := a.artifact(command.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			published, err := a.registry().Push(command.Context(), artifact, args[1])
+			if err != nil {
+				return err
+			}
+			verb := "Published "
+			if published.Existed {
+				verb = "Already published: "
+			}
+			a.out.line(verb, artifact.Name, " ", artifact.FullVersion(), " at ", published.Reference, "\n", published.Digest)
+			return nil
+		},
+	}
+}
+
+// artifact builds a source folder, or reads a .kpkg file.
+func (a *app) artifact(ctx context.Context, path string) (*registry.Artifact, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return author.Build(ctx, path, a.programs())
+	}
+	return registry.ReadFile(path)
+}

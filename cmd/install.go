@@ -1,0 +1,96 @@
+package cmd
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/internal/author"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
+)
+
+func newInstall(a *app) *cobra.Command {
+	var (
+		flags  changeFlags
+		values valueFlags
+		name   string
+	)
+	command := &cobra.Command{
+		Use:   "install PACKAGE[@RANGE]...",
+		Short: "Install packages",
+		Long: `Install packages. Each is a name, an oci:// address, a .kpkg file or a source
+folder (./dir).
+
+The command shows a plan, asks, applies it, and waits until everything is ready.
+If that fails, it undoes the change. Installing what is already there converges:
+the same input changes nothing, and other values or another version upgrade it.`,
+		Example: `  # Serve a folder
+  kpkg install caddy --set-file site=./public
+
+  # A second instance, in a namespace that is created if it is missing
+  kpkg install caddy --name docs -n web --set replicas=2
+
+  # From a registry, with values from a file, and only the preview
+  kpkg install oci://ghcr.io/team/app@^1 -f values.yaml --dry-run`,
+		Args: takes(1, -1),
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx := command.Context()
+			if len(args) > 1 && (name != "" || values.given()) {
+				return usagef("--name and values are for one package at a time")
+			}
+			edits, err := values.read(a.stdin)
+			if err != nil {
+				return err
+			}
+			requests := make([]installer.InstallRequest, len(args))
+			for i, arg := range args {
+				requests[i] = installer.InstallRequest{Name: name, Edits: edits}
+				if requests[i].Package, err = a.openPackage(ctx, arg, flags.AllowNative); err != nil {
+					return err
+				}
+			}
+			return a.transact(ctx, &flags, func(ctx context.Context, t *target) (*installer.Plan, error) {
+				return t.Install(ctx, t.place, requests)
+			})
+		},
+	}
+	command.Flags().StringVar(&name, "name", "", "the instance's name (default: the package's)")
+	values.addTo(command)
+	flags.addTo(command)
+	return command
+}
+
+// openPackage finds the package that an argument names, and builds it if it is a source folder.
+func (a *app) openPackage(ctx context.Context, arg string, allowNative []string) (*registry.Package, error) {
+	spec, err := repoindex.ParseSpec(arg)
+	if err != nil {
+		return nil, err
+	}
+	if spec.Kind != repoindex.SpecSource {
+		return a.packages().Find(ctx, spec)
+	}
+	manifest, err := author.ReadManifest(spec.Location)
+	if err != nil {
+		return nil, err
+	}
+	// Building runs the program, to have it describe itself.
+	if manifest.Runtime == pkgformat.RuntimeNative && !slices.Contains(allowNative, manifest.Name) {
+		return nil, installer.NativeRefusal(manifest.Name, spec.Location)
+	}
+	a.err.line(bold(manifest.Name+": "), fmt.Sprintf("building %s", spec.Location))
+	artifact, err := author.BuildForHost(ctx, spec.Location, a.programs())
+	if err != nil {
+		return nil, err
+	}
+	dir, err := filepath.Abs(spec.Location)
+	if err != nil {
+		return nil, err
+	}
+	return a.registry().Add(ctx, artifact, registry.Origin{Reference: dir})
+}

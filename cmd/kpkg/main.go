@@ -1,0 +1,10 @@
+// Command kpkg is dnf for Kubernetes. Linked as kubectl-kpkg or kubectl-install, it is a kubectl plugin.
+package main
+
+import (
+	"os"
+
+	"kpkg.dev/kpkg/cmd"
+)
+
+func main() { os.Exit(cmd.Main(os.Args, os.Stdin, os.Stdout, os.Stderr)) }

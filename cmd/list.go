@@ -1,0 +1,196 @@
+package cmd
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/state"
+)
+
+// listed is an instance as -o prints it.
+type listed struct {
+	Name      string          `json:"name"`
+	Namespace string          `json:"namespace"`
+	Scope     pkgformat.Scope `json:"scope"`
+	Package   string          `json:"package"`
+	Version   string          `json:"version"`
+	Release   int             `json:"release"`
+	Digest    string          `json:"digest"`
+	Source    string          `json:"source"`
+	Revision  int             `json:"revision"`
+	Status    state.Status    `json:"status"`
+	Operation state.Operation `json:"operation,omitempty"`
+	Reason    state.Reason    `json:"reason"`
+	Updated   time.Time       `json:"updated"`
+	// Kept is filled by `list --kept` and by status.
+	Kept []state.ObjectID `json:"kept,omitempty"`
+}
+
+func listedOf(s state.Summary) listed {
+	scope := pkgformat.ScopeNamespace
+	if s.Cluster {
+		scope = pkgformat.ScopeCluster
+	}
+	return listed{
+		Name: s.Name, Namespace: s.Namespace, Scope: scope, Package: s.Release.Package, Version: s.Release.Version,
+		Release: s.Release.Release, Digest: s.Release.Digest, Source: s.Release.Origin.String(),
+		Revision: s.Revision, Status: s.Status, Operation: s.Operation, Reason: s.Reason, Updated: s.Updated,
+	}
+}
+
+func (l listed) statusText() string {
+	return strings.TrimSpace(string(l.Status) + " " + string(l.Operation))
+}
+
+// scopeFlags choose the instances that a command looks at.
+type scopeFlags struct{ all, offline bool }
+
+func (f *scopeFlags) addTo(command *cobra.Command) {
+	command.Flags().BoolVarP(&f.all, "all-namespaces", "A", false, "look in every namespace")
+	command.Flags().BoolVar(&f.offline, "offline", false, "answer from what this machine last saw")
+}
+
+func (f *scopeFlags) namespace(t *target) string {
+	if f.all {
+		return ""
+	}
+	return t.place.Namespace
+}
+
+// mirrored returns what this machine last saw of the target cluster.
+func (a *app) mirrored(t *target, namespace string) ([]state.Mirrored, error) {
+	clusters, err := mirror().Read(t.Cluster.Endpoint())
+	if err != nil {
+		return nil, err
+	}
+	if len(clusters) == 0 {
+		return nil, fmt.Errorf("this machine has no copy of what %s holds\nRun `kpkg list -A` while the cluster can be reached", t.context)
+	}
+	a.err.line(dim("As last seen from this machine, " + timeText(clusters[0].Seen)))
+	return slices.DeleteFunc(clusters[0].Instances, func(m state.Mirrored) bool { return !m.Summary.Key().Within(namespace) }), nil
+}
+
+func timeText(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
+
+func newList(a *app) *cobra.Command {
+	var (
+		scope  scopeFlags
+		kept   bool
+		output format
+	)
+	command := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List what is installed",
+		Long:    "List the instances in the namespace, and the cluster-scoped ones.",
+		Example: `  kpkg list -A
+
+  # The data that removed or upgraded instances have left
+  kpkg list --kept`,
+		Args: takes(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			t, err := a.connect(command.Context(), installer.Options{})
+			if err != nil {
+				return err
+			}
+			find := a.installed
+			if kept {
+				find = a.withKeptData
+			}
+			instances, err := find(command.Context(), t, scope)
+			switch {
+			case err != nil:
+				return err
+			case output != "":
+				return emit(a.out, output, instances)
+			case kept:
+				a.showKept(instances)
+			case len(instances) == 0 && scope.all:
+				a.err.line("Nothing is installed.")
+			case len(instances) == 0:
+				a.err.line("Nothing is installed in namespace ", t.place.Namespace, ".")
+			default:
+				a.showInstances(instances)
+			}
+			return nil
+		},
+	}
+	scope.addTo(command)
+	command.Flags().BoolVar(&kept, "kept", false, "list the data that only --purge deletes")
+	command.MarkFlagsMutuallyExclusive("kept", "offline")
+	output.addTo(command)
+	return command
+}
+
+func (a *app) installed(ctx context.Context, t *target, scope scopeFlags) ([]listed, error) {
+	var summaries []state.Summary
+	if scope.offline {
+		instances, err := a.mirrored(t, scope.namespace(t))
+		if err != nil {
+			return nil, err
+		}
+		for _, instance := range instances {
+			summaries = append(summaries, instance.Summary)
+		}
+	} else {
+		var identifying sync.WaitGroup
+		defer identifying.Wait()
+		identifying.Go(func() { t.identity() })
+		var err error
+		if summaries, err = t.Store().List(ctx, scope.namespace(t)); err != nil {
+			return nil, err
+		}
+		_ = mirror().PutList(t.identity(), scope.namespace(t), summaries) // the cluster is the truth
+	}
+	instances := []listed{}
+	for _, summary := range summaries {
+		if summary.Status != state.StatusRemoved {
+			instances = append(instances, listedOf(summary))
+		}
+	}
+	return instances, nil
+}
+
+func (a *app) withKeptData(ctx context.Context, t *target, scope scopeFlags) ([]listed, error) {
+	records, err := t.Records(ctx, scope.namespace(t))
+	instances := []listed{}
+	for _, record := range records {
+		if len(record.Kept) > 0 {
+			instance := listedOf(record.Summary())
+			instance.Kept = record.Kept
+			instances = append(instances, instance)
+		}
+	}
+	return instances, err
+}
+
+func (a *app) showInstances(instances []listed) {
+	var rows [][]string
+	for _, l := range instances {
+		rows = append(rows, []string{l.Name, l.Namespace, l.Package, l.Version, strconv.Itoa(l.Revision), l.statusText(), string(l.Reason)})
+	}
+	a.out.table("", []string{"NAME", "NAMESPACE", "PACKAGE", "VERSION", "REV", "STATUS", "REASON"}, rows)
+}
+
+func (a *app) showKept(instances []listed) {
+	var rows [][]string
+	for _, l := range instances {
+		for _, id := range l.Kept {
+			rows = append(rows, []string{l.Name, l.Namespace, l.statusText(), objectText(id, l.Namespace)})
+		}
+	}
+	if len(rows) == 0 {
+		a.err.line("No data is kept.")
+		return
+	}
+	a.out.table("", []string{"NAME", "NAMESPACE", "STATUS", "KEPT"}, rows)
+}

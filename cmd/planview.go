@@ -1,0 +1,145 @@
+package cmd
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/state"
+)
+
+// maxListedObjects is how many objects of one change a plan lists, unless it is a dry run.
+const maxListedObjects = 15
+
+var actionMarks = map[installer.Action]styled{
+	installer.ActionCreate:    green("+ create  "),
+	installer.ActionUpdate:    yellow("~ update  "),
+	installer.ActionRecreate:  red("! recreate"),
+	installer.ActionDelete:    red("- delete  "),
+	installer.ActionKeep:      {text: "= keep    "},
+	installer.ActionTemporary: {text: "+ and -   "},
+}
+
+func showPlan(out *screen, t *target, p *installer.Plan, diffs bool) {
+	for _, notice := range p.Notices {
+		out.line(notice)
+	}
+	if len(p.Changes) == 0 {
+		return
+	}
+	out.line("Cluster: ", bold(t.context), " (", t.Cluster.Server(), ")\n")
+	var rows [][]string
+	for _, change := range p.Changes {
+		rows = append(rows, []string{operationText(change), change.Name, change.Namespace, change.Package, versionText(change.From, change.To), change.Origin})
+	}
+	out.table("", []string{"OPERATION", "NAME", "NAMESPACE", "PACKAGE", "VERSION", "SOURCE"}, rows)
+	for _, name := range p.Namespaces {
+		out.line("\nNamespace ", name, " will be created.")
+	}
+	for _, change := range p.Changes {
+		showChange(out, change, diffs)
+	}
+	out.line()
+}
+
+func operationText(change *installer.Change) string {
+	text := strings.TrimSpace(string(change.Operation) + " " + change.Action)
+	if change.Resumes {
+		text = "resume " + text
+	}
+	return text
+}
+
+func versionText(from, to string) string {
+	if from == "" || to == "" || from == to {
+		return cmp.Or(to, from, "-")
+	}
+	return from + " -> " + to
+}
+
+func showChange(out *screen, change *installer.Change, diffs bool) {
+	out.line("\n", bold(change.Name+":"))
+	listed, unlisted, unchanged := 0, map[installer.Action]int{}, 0
+	for _, object := range change.Objects {
+		mark, shown := actionMarks[object.Action]
+		switch {
+		case object.Action == installer.ActionUnchanged:
+			unchanged++
+		case !shown:
+		case listed >= maxListedObjects && !diffs && change.Operation != state.OpPurge && object.Action != installer.ActionRecreate:
+			unlisted[object.Action]++
+		default:
+			listed++
+			out.line("  ", mark, " ", objectText(object.ObjectID, change.Namespace))
+			if diffs {
+				showDiff(out, object.Diff())
+			}
+		}
+	}
+	for _, action := range []installer.Action{installer.ActionCreate, installer.ActionUpdate, installer.ActionDelete, installer.ActionKeep, installer.ActionTemporary} {
+		if unlisted[action] > 0 {
+			out.line("  ", actionMarks[action], " ", unlisted[action], " more (--dry-run lists them)")
+		}
+	}
+	if unchanged > 0 {
+		out.line(dim("  " + count(unchanged, "object") + " unchanged"))
+	}
+	for _, work := range change.Work {
+		out.line("  > ", work)
+	}
+	if change.Unforeseen != "" {
+		out.line("  ", yellow("? The rest can't be foreseen: it depends on "+change.Unforeseen+"."))
+	}
+	for _, reason := range change.Unvalidated {
+		if diffs {
+			out.line("  ? Not validated by the server: ", reason, ".")
+		}
+	}
+	for _, warning := range change.Warnings {
+		out.line(yellow(indented("  warning: ", warning)))
+	}
+}
+
+func objectText(id state.ObjectID, namespace string) string {
+	if id.Namespace != "" && id.Namespace != namespace {
+		return fmt.Sprintf("%s (namespace %s)", id, id.Namespace)
+	}
+	return id.String()
+}
+
+func showDiff(out *screen, diff string) {
+	var parts []any
+	for i, line := range slices.Collect(strings.Lines(diff)) {
+		text := styled{text: strings.TrimSuffix(line, "\n")}
+		switch {
+		case i < 2: // the file names
+			continue
+		case line[0] == '+':
+			text = green(text.text)
+		case line[0] == '-':
+			text = red(text.text)
+		case line[0] == '@':
+			text = dim(text.text)
+		}
+		parts = append(parts, "      ", text, "\n")
+	}
+	out.print(parts...)
+}
+
+func showResult(out *screen, p *installer.Plan, result *installer.Result) {
+	for _, change := range p.Changes {
+		kept := slices.ContainsFunc(change.Objects, func(o *installer.ObjectChange) bool { return o.Action == installer.ActionKeep })
+		if kept && change.Operation == state.OpRemove {
+			out.line("The data of ", change.Name, " is kept, and a new install takes it back. To delete it: kpkg remove --purge ", change.Name, " -n ", change.Namespace)
+		}
+	}
+	for _, note := range result.Notes {
+		if len(p.Changes) > 1 {
+			note.Text = indented(note.Instance+": ", note.Text)
+		}
+		out.line(strings.TrimRight(note.Text, "\n"))
+	}
+	out.line(green("Complete!"))
+}

@@ -1,0 +1,139 @@
+// Package cmd holds kpkg's commands and all of its terminal output. It is not for import.
+package cmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"kpkg.dev/kpkg/installer/kube"
+)
+
+// version is set by make.
+var version = "devel"
+
+// The exit codes.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+var errInterrupted = errors.New("interrupted")
+
+// usageError is a mistake in the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Main runs the command line and returns its exit code.
+func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	// client-go logs what we report as errors anyway.
+	klog.SetLogger(logr.Discard())
+	ctx, stop := interruptible()
+	defer stop()
+	app := &app{stdin: stdin, out: newScreen(stdout), err: newScreen(stderr)}
+	defer app.close()
+
+	root := newRoot(app)
+	name, args := strings.TrimSuffix(filepath.Base(args[0]), ".exe"), args[1:]
+	switch name {
+	case "kubectl-install":
+		args = append([]string{"install"}, args...)
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl"}
+	case "kubectl-kpkg":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl kpkg"}
+	}
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	// Whatever fails before a command starts to run is a mistake in its use.
+	started := false
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
+		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
+		started = err == nil
+		return err
+	}
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	app.err.line(red("error:"), " ", kube.Explain(err).Error())
+	if _, usage := errors.AsType[usageError](err); usage || !started {
+		app.err.line("See `", command.CommandPath(), " --help`")
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// interruptible returns a context that the first Ctrl-C cancels. The second kills the process.
+func interruptible() (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		select {
+		case <-signals:
+			cancel(errInterrupted)
+		case <-ctx.Done():
+		}
+		signal.Stop(signals)
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
+func newRoot(app *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "kpkg",
+		Short: "dnf for Kubernetes",
+		Long: `kpkg installs, upgrades and removes packages on a Kubernetes cluster.
+
+A package holds a program. kpkg runs it in a sandbox, first to show you a plan
+and then for real, and records the result in the cluster.`,
+		Example: `  # Serve a folder, then see how it is doing
+  kpkg install caddy --set-file site=./public
+  kpkg status caddy`,
+		Version:       version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	app.addFlags(root.PersistentFlags())
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Change what is installed", newInstall(app), newUpgrade(app), newDowngrade(app), newReinstall(app), newRemove(app),
+		newRollback(app), newRun(app), newForget(app))
+	group("Look", newList(app), newStatus(app), newHistory(app))
+	group("Make packages", newBuild(app), newPublish(app))
+	root.AddCommand(&cobra.Command{
+		Use: "version", Short: "Print kpkg's version", Example: "  kpkg version", Args: cobra.NoArgs,
+		Run: func(*cobra.Command, []string) { app.out.line("kpkg ", version) },
+	})
+	return root
+}
+
+// takes checks the number of arguments, and names them if it is wrong. A negative most means no limit.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("an argument is missing: %s", command.UseLine())
+		case most >= 0 && len(args) > most:
+			return fmt.Errorf("unexpected argument %q: %s", args[most], command.UseLine())
+		}
+		return nil
+	}
+}

@@ -1,0 +1,159 @@
+package cmd
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"kpkg.dev/kpkg/installer"
+)
+
+// maxPlans bounds how often a command plans again because another run got there first.
+const maxPlans = 20
+
+var errDeclined = errors.New("nothing was changed, as you didn't say yes")
+
+// changeFlags are the flags of every command that changes the cluster.
+type changeFlags struct {
+	installer.Options
+	yes    bool
+	from   string
+	output format
+}
+
+func (f *changeFlags) addTo(command *cobra.Command) {
+	flags := command.Flags()
+	flags.BoolVarP(&f.yes, "yes", "y", false, "don't ask before changing the cluster")
+	flags.BoolVar(&f.Preview, "dry-run", false, "show the plan with a diff, and change nothing")
+	flags.BoolVar(&f.NoWait, "no-wait", false, "don't wait until the objects are ready")
+	flags.DurationVar(&f.Timeout, "timeout", 5*time.Minute, "limit for each wait: lock, rollout or Job")
+	flags.BoolVar(&f.KeepFailed, "keep-failed", false, "leave a failed change as it is, to look into")
+	flags.BoolVar(&f.ForceConflicts, "force-conflicts", false, "overwrite fields that someone else has set")
+	flags.BoolVar(&f.Recreate, "recreate", false, "replace objects whose immutable fields change")
+	flags.StringSliceVar(&f.AllowNative, "allow-native", nil, "let this `package`'s native program run")
+	f.output.addTo(command)
+}
+
+// addProgramFlags adds the ways on for an installed program that is broken or gone.
+func (f *changeFlags) addProgramFlags(command *cobra.Command, optional bool) {
+	command.Flags().StringVar(&f.from, "from", "", "take the installed program from this `path`")
+	if optional {
+		command.Flags().BoolVar(&f.NoHooks, "no-hooks", false, "don't run the package's code")
+	}
+}
+
+// planner makes a command's plan. It is called again if the plan goes stale.
+type planner func(context.Context, *target) (*installer.Plan, error)
+
+// report is what a changing command prints with -o.
+type report struct {
+	*installer.Plan
+	*installer.Result
+	DryRun bool `json:"dryRun,omitempty"`
+}
+
+// transact plans, shows the plan, asks, and executes.
+func (a *app) transact(ctx context.Context, flags *changeFlags, plan planner) error {
+	if flags.Timeout <= 0 {
+		return usagef("--timeout must be more than zero, as in --timeout 10m")
+	}
+	if flags.from != "" {
+		var err error
+		if flags.From, err = a.openPackage(ctx, flags.from, flags.AllowNative); err != nil {
+			return err
+		}
+	}
+	t, err := a.connect(ctx, flags.Options)
+	if err != nil {
+		return err
+	}
+	for attempt := 1; ; attempt++ {
+		p, err := plan(ctx, t)
+		if err != nil {
+			return err
+		}
+		err = a.carryOut(ctx, t, flags, p)
+		if !errors.Is(err, installer.ErrStale) || attempt == maxPlans {
+			return err
+		}
+		a.err.line(yellow(err.Error() + "; planning again"))
+	}
+}
+
+func (a *app) carryOut(ctx context.Context, t *target, flags *changeFlags, p *installer.Plan) error {
+	// With -o, stdout is for the data alone.
+	view := a.out
+	if flags.output != "" {
+		view = a.err
+	}
+	showPlan(view, t, p, flags.Preview)
+	if flags.Preview && flags.output != "" {
+		p.AddDiffs()
+		return errors.Join(emit(a.out, flags.output, report{Plan: p, DryRun: true}), p.Err())
+	}
+	if err := p.Err(); err != nil {
+		return err
+	}
+	if flags.Preview {
+		if len(p.Changes) == 0 {
+			view.line("Nothing to do.")
+		} else {
+			view.line("This was a dry run: nothing was changed.")
+		}
+		return nil
+	}
+	if len(p.Changes) > 0 && !flags.yes {
+		if err := a.confirm(ctx, func(ctx context.Context) { t.Warm(ctx, p) }); err != nil {
+			return err
+		}
+	}
+	var identifying sync.WaitGroup
+	identifying.Go(func() { t.identity() })
+	result, err := t.Execute(ctx, p)
+	identifying.Wait()
+	t.remember(result.Records)
+	switch {
+	case err != nil:
+		return err
+	case flags.output != "":
+		return emit(a.out, flags.output, report{Plan: p, Result: result})
+	case len(p.Changes) == 0:
+		view.line("Nothing to do.")
+	default:
+		showResult(view, p, result)
+	}
+	return nil
+}
+
+// confirm asks the user, and calls meanwhile until they answer.
+func (a *app) confirm(ctx context.Context, meanwhile func(context.Context)) error {
+	if !isTerminal(a.stdin) {
+		return errors.New("nothing was changed: there is no terminal to ask on\nAdd -y to go ahead without the question, or --dry-run only to look")
+	}
+	waiting, stop := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stop()
+	background.Go(func() { meanwhile(waiting) })
+
+	a.err.print("Is this ok [y/N]: ")
+	answers := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(a.stdin).ReadString('\n') // the end of input is a no
+		answers <- strings.ToLower(strings.TrimSpace(answer))
+	}()
+	select {
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+		a.err.line()
+	}
+	return errDeclined
+}

@@ -1,0 +1,179 @@
+package installer
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"kpkg.dev/kpkg/installer/kube"
+)
+
+const (
+	replicasField     = ".spec.replicas"
+	controllerManager = "kube-controller-manager"
+)
+
+// upToDate reports, without asking the server, that applying would surely change nothing.
+func (r *run) upToDate(desired, live *kube.Object) bool {
+	return live != nil && live.GetDeletionTimestamp() == nil && covers(live.Object, desired.Object) &&
+		!slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Subresource != "status" && entry.Manager != r.manager() && entry.Manager != controllerManager
+		})
+}
+
+// covers reports whether live has all that desired sets. The server drops empty values.
+func covers(live, desired any) bool {
+	switch desired := desired.(type) {
+	case map[string]any:
+		fields, _ := live.(map[string]any)
+		for key, value := range desired {
+			if !covers(fields[key], value) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		items, _ := live.([]any)
+		return slices.EqualFunc(items, desired, covers)
+	case nil:
+		return true
+	default:
+		return live == desired || live == nil && reflect.ValueOf(desired).IsZero()
+	}
+}
+
+// sameContent compares two states of an object, but for what the server keeps about it.
+func sameContent(a, b *kube.Object) bool {
+	return reflect.DeepEqual(content(a).Object, content(b).Object)
+}
+
+func content(object *kube.Object) *kube.Object {
+	object = object.DeepCopy()
+	delete(object.Object, "status")
+	for _, field := range []string{"managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"} {
+		unstructured.RemoveNestedField(object.Object, "metadata", field)
+	}
+	return object
+}
+
+// send applies an object, settling the conflicts that are not the user's to decide.
+// Peers are the other objects that the instance is applying.
+func (r *run) send(ctx context.Context, it item, desired, live *kube.Object, peers []item, dryRun bool) (*kube.Object, error) {
+	options := kube.WriteOptions{Manager: r.manager(), DryRun: dryRun}
+	// Dropping replicas before an autoscaler has set them would reset them to 1.
+	held := kube.Field[*int64](desired, "spec", "replicas") == nil && r.managesReplicas(live)
+	if held {
+		desired = withReplicas(desired, kube.Field[*int64](live, "spec", "replicas"))
+	}
+	applied, err := r.in.Cluster.Apply(ctx, it.Resource, desired, options)
+	conflicts := kube.Conflicts(err)
+	if len(conflicts) == 0 {
+		return applied, r.writeError(desired, err)
+	}
+	var others []kube.Conflict
+	for _, conflict := range conflicts {
+		switch {
+		case conflict.Field == replicasField && (held || r.autoscaled(ctx, it, peers)):
+			desired = withReplicas(desired, nil)
+		case conflict.Field == replicasField && conflict.Manager == controllerManager, conflict.Manager == r.patchManager():
+		default:
+			others = append(others, conflict)
+		}
+	}
+	// Unwinding puts back only what the change itself touched.
+	if len(others) > 0 && (live == nil || !r.in.ForceConflicts && !r.unwinding) {
+		return nil, &conflict{it.ID(), others}
+	}
+	for _, conflict := range others {
+		r.world.tell(newsWarning, fmt.Sprintf("overwrites %s of %s, which %s has set", conflict.Field, it.ID(), conflict.Manager))
+	}
+	options.Force = true
+	applied, err = r.in.Cluster.Apply(ctx, it.Resource, desired, options)
+	return applied, r.writeError(desired, err)
+}
+
+func (m *member) patchManager() string { return m.manager() + "/patch" }
+
+// writeError names the object, and hides any of a Secret's data that the server quotes.
+func (r *run) writeError(object *kube.Object, err error) error {
+	if err == nil {
+		return nil
+	}
+	if kube.Is(object, kube.KindSecret) {
+		r.in.secrets.addSecret(object, true)
+	}
+	return fmt.Errorf("%s: %w", kube.IDOf(object), err)
+}
+
+// conflict is the error for fields that someone else has set.
+type conflict struct {
+	id     kube.ID
+	fields []kube.Conflict
+}
+
+func (c *conflict) Error() string {
+	var fields []string
+	for _, field := range c.fields {
+		fields = append(fields, fmt.Sprintf("%s (by %s)", field.Field, field.Manager))
+	}
+	return fmt.Sprintf("%s has fields that someone else has set: %s\nMake the package's settings agree with them, or overwrite them with --force-conflicts",
+		c.id, strings.Join(fields, ", "))
+}
+
+// mayRecreate returns nil if an object whose immutable fields change may be deleted and made anew.
+func (r *run) mayRecreate(id kube.ID, fields []string) error {
+	problem := fmt.Sprintf("%s can't be changed in place, as %s is immutable", id, strings.Join(fields, ", "))
+	switch {
+	case isData(id):
+		return fmt.Errorf("%s, and recreating it would lose data\nKeep that setting as it was, or move the data to a new instance", problem)
+	case isJob(id), r.in.Recreate, r.unwinding:
+		return nil
+	}
+	return fmt.Errorf("%s\nTo delete it and make it anew, with the downtime that this brings, add --recreate", problem)
+}
+
+func (r *run) managesReplicas(live *kube.Object) bool {
+	return live != nil && kube.Field[*int64](live, "spec", "replicas") != nil &&
+		slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+			var fields struct {
+				Spec struct {
+					Replicas *struct{} `json:"f:replicas"`
+				} `json:"f:spec"`
+			}
+			return entry.Manager == r.manager() && entry.FieldsV1 != nil &&
+				json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil && fields.Spec.Replicas != nil
+		})
+}
+
+// withReplicas returns a copy with spec.replicas set, or removed if replicas is nil.
+func withReplicas(object *kube.Object, replicas *int64) *kube.Object {
+	spec, _ := object.Object["spec"].(map[string]any)
+	changed := map[string]any{}
+	maps.Copy(changed, spec)
+	delete(changed, "replicas")
+	if replicas != nil {
+		changed["replicas"] = *replicas
+	}
+	object = &kube.Object{Object: maps.Clone(object.Object)}
+	object.Object["spec"] = changed
+	return object
+}
+
+// autoscaled reports whether an autoscaler that will stay has the workload as its target.
+func (r *run) autoscaled(ctx context.Context, workload item, peers []item) bool {
+	// If they can't be read, the conflict stands and is reported.
+	autoscalers, _ := r.in.Cluster.List(ctx, kube.Query{Resource: kube.Autoscalers, Namespace: workload.Namespace})
+	return slices.ContainsFunc(autoscalers, func(autoscaler *kube.Object) bool {
+		target := kube.Field[autoscalingv2.CrossVersionObjectReference](autoscaler, "spec", "scaleTargetRef")
+		stays := !r.owns(autoscaler) || slices.ContainsFunc(peers, func(peer item) bool { return peer.ID() == kube.IDOf(autoscaler) })
+		return stays && target.Kind == workload.Resource.Kind && target.Name == workload.Name
+	})
+}

@@ -1,0 +1,167 @@
+package installer
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/aymanbagabas/go-udiff"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/state"
+)
+
+// maxDiffText is the longest string that a diff shows whole.
+const maxDiffText = 16 << 10
+
+// Action is what a change does to an object.
+type Action string
+
+// The actions.
+const (
+	ActionCreate    Action = "create"
+	ActionUpdate    Action = "update"
+	ActionRecreate  Action = "recreate"
+	ActionDelete    Action = "delete"
+	ActionUnchanged Action = "unchanged"
+	// ActionKeep is for data that the instance stops using.
+	ActionKeep Action = "keep"
+	// ActionRun is for a Job that is run to its end.
+	ActionRun Action = "run"
+	// ActionTemporary is for an object that is made, and deleted again, within the change.
+	ActionTemporary Action = "temporary"
+)
+
+// ObjectChange is what a change does to one object.
+type ObjectChange struct {
+	state.ObjectID `json:",inline"`
+	Action         Action `json:"action"`
+	// DiffText is filled by [Plan.AddDiffs].
+	DiffText string `json:"diff,omitempty"`
+
+	before, after *kube.Object
+	secrets       *redactor
+}
+
+// AddDiffs puts each object's diff into the plan's data.
+func (p *Plan) AddDiffs() {
+	for _, change := range p.Changes {
+		for _, object := range change.Objects {
+			object.DiffText = object.Diff()
+		}
+	}
+}
+
+// Diff returns the change as a unified diff of YAML, with no secret in it. A deletion has none.
+func (c *ObjectChange) Diff() string {
+	if c.after == nil || c.Action == ActionUnchanged {
+		return ""
+	}
+	before, after := presentable(c.before), presentable(c.after)
+	if kube.Is(after, kube.KindSecret) {
+		maskData(before, after)
+	}
+	return udiff.Unified("live", "planned", c.yaml(before), c.yaml(after))
+}
+
+func presentable(object *kube.Object) *kube.Object {
+	if object == nil {
+		return &kube.Object{}
+	}
+	object = content(object)
+	for _, noise := range []string{digestAnnotation, runAnnotation, corev1.LastAppliedConfigAnnotation} {
+		unstructured.RemoveNestedField(object.Object, "metadata", "annotations", noise)
+	}
+	for key, value := range kube.Field[map[string][]byte](object, "binaryData") {
+		_ = unstructured.SetNestedField(object.Object, summarise(value), "binaryData", key) // it was just read as a map
+	}
+	return object
+}
+
+func summarise(data []byte) string {
+	return fmt.Sprintf("(%d bytes, sha256 %.6x)", len(data), sha256.Sum256(data))
+}
+
+// maskData shows which of a Secret's keys change, and no value.
+func maskData(before, after *kube.Object) {
+	old, _ := before.Object["data"].(map[string]any)
+	current, _ := after.Object["data"].(map[string]any)
+	for key, value := range current {
+		current[key] = mask
+		if former, ok := old[key]; ok && former != value {
+			current[key] = mask + " (changed)"
+		}
+	}
+	for key := range old {
+		old[key] = mask
+	}
+}
+
+func (c *ObjectChange) yaml(object *kube.Object) string {
+	if len(object.Object) == 0 {
+		return ""
+	}
+	text, err := yaml.Marshal(c.redact(object.Object))
+	if err != nil {
+		return err.Error() + "\n"
+	}
+	return string(text)
+}
+
+// redact works on the values, since YAML's quoting and folding could hide a secret from a search of the text.
+func (c *ObjectChange) redact(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, field := range value {
+			value[key] = c.redact(field)
+		}
+	case []any:
+		for i, element := range value {
+			value[i] = c.redact(element)
+		}
+	case string:
+		if value = c.secrets.text(value); len(value) > maxDiffText {
+			return summarise([]byte(value))
+		}
+		return value
+	}
+	return value
+}
+
+// managedPart trims a live object to the fields that desired has,
+// so that a diff with no dry run isn't all server defaults.
+func managedPart(live, desired *kube.Object) *kube.Object {
+	if live == nil {
+		return nil
+	}
+	trimmed, _ := trim(live.Object, desired.Object).(map[string]any)
+	return &kube.Object{Object: trimmed}
+}
+
+func trim(live, desired any) any {
+	switch desired := desired.(type) {
+	case map[string]any:
+		fields, ok := live.(map[string]any)
+		if !ok {
+			return live
+		}
+		trimmed := map[string]any{}
+		for key, value := range fields {
+			if wanted, ok := desired[key]; ok {
+				trimmed[key] = trim(value, wanted)
+			}
+		}
+		return trimmed
+	case []any:
+		items, _ := live.([]any)
+		items = slices.Clone(items)
+		for i := range min(len(items), len(desired)) {
+			items[i] = trim(items[i], desired[i])
+		}
+		return items
+	}
+	return live
+}

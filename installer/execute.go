@@ -1,0 +1,331 @@
+package installer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/state"
+)
+
+// ErrStale says that a record changed between the plan and the lock. Nothing was done; plan again.
+var ErrStale = errors.New("another run changed the same instance since the plan was made")
+
+// Result is what a transaction did.
+type Result struct {
+	// Transaction is empty if there was nothing to do.
+	Transaction string `json:"transaction,omitempty"`
+	Notes       []Note `json:"notes,omitempty"`
+	// Records holds the members' records as they now are, after a failure too.
+	Records []*state.Record `json:"-"`
+}
+
+// Note is a package's closing word to the user.
+type Note struct {
+	Instance string `json:"instance"`
+	Text     string `json:"text"`
+}
+
+// transaction is a plan being executed, under its locks.
+type transaction struct {
+	*Installer
+	plan *Plan
+	runs map[*member]*run
+}
+
+// Execute carries out a plan. The result is never nil.
+func (in *Installer) Execute(ctx context.Context, p *Plan) (*Result, error) {
+	tx := &transaction{Installer: in, plan: p, runs: map[*member]*run{}}
+	err := p.Err()
+	if err == nil {
+		err = tx.execute(ctx)
+	}
+	result := &Result{}
+	for _, m := range p.members {
+		record := m.record
+		if r := tx.runs[m]; r != nil {
+			record, result.Transaction = r.ledger, p.transaction
+			for _, text := range r.result.notes {
+				if err == nil && !r.unwinding {
+					result.Notes = append(result.Notes, Note{m.key.Name, text})
+				}
+			}
+		}
+		result.Records = append(result.Records, record)
+	}
+	return result, in.secrets.error(err)
+}
+
+func (tx *transaction) execute(ctx context.Context) error {
+	var locked []*member
+	for _, m := range tx.plan.members {
+		if m.untidy || m.planned.changes() {
+			locked = append(locked, m)
+		}
+	}
+	if len(locked) > 0 {
+		if err := kube.Each(ctx, tx.plan.Namespaces, func(_ int, name string) error { return tx.Cluster.CreateNamespace(ctx, name) }); err != nil {
+			return fmt.Errorf("creating a namespace: %w", err)
+		}
+		if err := tx.underLock(ctx, locked, tx.change); err != nil {
+			return err
+		}
+	}
+	return kube.Each(ctx, tx.plan.members, func(_ int, m *member) error {
+		if !m.awaited || tx.NoWait || tx.runs[m] != nil {
+			return nil
+		}
+		return newExecutor(&run{member: m, in: tx.Installer}).await(ctx, readiness(m.planned.result.made.items()))
+	})
+}
+
+// underLock calls work while holding the members' locks, if their records are as they were read.
+func (in *Installer) underLock(ctx context.Context, members []*member, work func(context.Context) error) error {
+	keys := keysOf(members)
+	host, _ := os.Hostname() // only for display
+	holder := fmt.Sprintf("%s on %s (pid %d) since %s", in.user(), host, os.Getpid(), time.Now().Format(time.DateTime))
+	waiting, cancel := bounded(ctx, in.Timeout)
+	defer cancel()
+	lock, err := in.locker.Acquire(waiting, keys, holder)
+	if err != nil {
+		return err
+	}
+	defer lock.Release(ctx)
+	ctx = kube.WithGuard(ctx, lock.Check)
+	err = kube.Each(ctx, members, func(_ int, m *member) error {
+		if m.record == nil {
+			return nil
+		}
+		if changed, err := in.store.Changed(ctx, m.record); changed || err != nil {
+			return cmp.Or(err, ErrStale)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return work(ctx)
+}
+
+func keysOf(members []*member) []state.Key {
+	keys := make([]state.Key, len(members))
+	for i, m := range members {
+		keys[i] = m.key
+	}
+	return keys
+}
+
+func (tx *transaction) change(ctx context.Context) error {
+	err := kube.Each(ctx, tx.plan.members, func(_ int, m *member) error {
+		if !m.untidy || m.planned.changes() || !m.record.Stored() {
+			return nil
+		}
+		if err := tx.store.Save(ctx, m.record); err != nil {
+			return err
+		}
+		return tx.store.Tidy(ctx, m.record)
+	})
+	members := tx.plan.changing
+	if err != nil || len(members) == 0 {
+		return err
+	}
+	var warming sync.WaitGroup
+	warm, stopWarming := context.WithCancel(ctx)
+	defer warming.Wait()
+	defer stopWarming()
+	if err := tx.declare(ctx, func(m *member) { warming.Go(func() { tx.warm(warm, m) }) }); err != nil {
+		return tx.stopped(err)
+	}
+	err = inOrder(ctx, members, func(ctx context.Context, m *member) error {
+		r := tx.runs[m]
+		ctx = kube.WithNotice(ctx, func(text string) { r.world.tell(newsWarning, text) })
+		if err := r.perform(ctx); err != nil {
+			return err
+		}
+		return r.check(ctx)
+	})
+	if err != nil {
+		return tx.fail(ctx, err)
+	}
+	if err := tx.finish(ctx, inOrder); err != nil {
+		return tx.leave(ctx, err)
+	}
+	return nil
+}
+
+// warm compiles a member's program while there is nothing else to do, so that its next run starts fast.
+func (in *Installer) warm(ctx context.Context, m *member) {
+	if m.target == nil || m.target.pkg == nil {
+		return
+	}
+	if program, err := in.program(m.target.pkg); err == nil {
+		in.Runner.Warm(ctx, program)
+	}
+}
+
+// Warm compiles the plan's programs until ctx ends. Call it while waiting for the user.
+func (in *Installer) Warm(ctx context.Context, p *Plan) {
+	for _, m := range p.changing {
+		in.warm(ctx, m)
+	}
+}
+
+// declare writes each member's intent, before anything else is touched.
+func (tx *transaction) declare(ctx context.Context, idle func(*member)) error {
+	intent := state.Pending{
+		Transaction: tx.plan.transaction, Members: keysOf(tx.plan.changing), User: tx.user(), Started: time.Now().UTC().Truncate(time.Millisecond),
+	}
+	for _, m := range tx.plan.changing {
+		r, err := tx.newRun(m, intent)
+		if err != nil {
+			return err
+		}
+		newExecutor(r).idle = sync.OnceFunc(func() { idle(m) })
+		tx.runs[m] = r
+	}
+	return kube.Each(ctx, tx.plan.changing, func(_ int, m *member) error {
+		ledger := tx.runs[m].ledger
+		if m.target != nil {
+			var err error
+			if ledger.Pending.Target.Input, err = ledger.AddInput(m.target.input); err != nil {
+				return err
+			}
+		}
+		// Writing what the plan foresaw now saves a write before each batch.
+		var foreseen []kube.ID
+		for _, change := range m.planned.objects {
+			if change.Action == ActionCreate || change.Action == ActionUpdate && m.op != state.OpRun {
+				foreseen = append(foreseen, change.ObjectID)
+			}
+		}
+		ledger.Pending.Touched = union(ledger.Pending.Touched, foreseen)
+		return tx.store.Save(ctx, ledger)
+	})
+}
+
+type ordering func(context.Context, []*member, func(context.Context, *member) error) error
+
+// finish prunes, and ends the transaction in every record. The first member's
+// write decides: the others are prepared before it, and follow it.
+func (tx *transaction) finish(ctx context.Context, order ordering) error {
+	members := tx.plan.changing
+	err := order(ctx, members, func(ctx context.Context, m *member) error {
+		r := tx.runs[m]
+		if err := r.prune(ctx); err != nil {
+			return err
+		}
+		if r.unwinding {
+			if err := r.awaitRestored(ctx); err != nil && ctx.Err() == nil {
+				r.world.tell(newsWarning, "its objects are restored, but not ready: "+err.Error())
+			}
+			return nil
+		}
+		if m.target != nil {
+			var err error
+			if r.ledger.Pending.Target.Output, err = r.ledger.AddOutput(r.result.output()); err != nil {
+				return err
+			}
+			retireSteps(r.ledger, r.result.steps)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	err = kube.Each(ctx, members[1:], func(_ int, m *member) error {
+		if r := tx.runs[m]; !r.unwinding {
+			return r.world.journal(ctx, func(record *state.Record) { record.Pending.Prepared = true })
+		}
+		return nil
+	})
+	end := func(_ int, m *member) error {
+		r, end := tx.runs[m], (*state.Record).Commit
+		if r.unwinding {
+			end = (*state.Record).Abandon
+		}
+		if err := r.world.journal(ctx, end); err != nil {
+			return err
+		}
+		// Parts that stay are harmless, and the next change deletes them.
+		_ = tx.store.Tidy(ctx, r.ledger)
+		return nil
+	}
+	if err == nil {
+		err = end(0, members[0])
+	}
+	if err != nil {
+		return err
+	}
+	return kube.Each(ctx, members[1:], end)
+}
+
+// cutOff reports whether an error leaves this run unable to write any more.
+func cutOff(ctx context.Context, err error) bool {
+	_, unreachable := errors.AsType[*kube.UnreachableError](err)
+	return ctx.Err() != nil || unreachable || errors.Is(err, state.ErrLockLost) || errors.Is(err, state.ErrChanged)
+}
+
+// fail unwinds the transaction, unless it may not or can't.
+func (tx *transaction) fail(ctx context.Context, cause error) error {
+	final := tx.KeepFailed
+	for _, r := range tx.runs {
+		final = final || r.unwinding || r.ledger.Pending.NoReturn != ""
+	}
+	if final || cutOff(ctx, cause) {
+		return tx.leave(ctx, cause)
+	}
+	first, _, _ := strings.Cut(cause.Error(), "\n")
+	tx.report(EventWarning, "", "undoing the transaction, because "+first)
+	err := tx.markFailed(ctx, cause)
+	if err == nil {
+		err = inReverse(ctx, tx.plan.changing, func(ctx context.Context, m *member) error {
+			tx.runs[m].unwinding = true
+			return tx.runs[m].perform(ctx)
+		})
+	}
+	if err == nil {
+		err = tx.finish(ctx, inReverse)
+	}
+	if err != nil {
+		return tx.stopped(fmt.Errorf("%w\nUndoing the change failed too: %w", cause, err))
+	}
+	return fmt.Errorf("%w\nThe change was undone. To look into such a failure where it happened, add --keep-failed", cause)
+}
+
+// leave stops with the change pending, and notes the failure if it can.
+func (tx *transaction) leave(ctx context.Context, cause error) error {
+	if !cutOff(ctx, cause) {
+		// If this fails too, the record says "cut short", and the advice is the same.
+		_ = tx.markFailed(ctx, cause)
+	}
+	return tx.stopped(cause)
+}
+
+func (tx *transaction) markFailed(ctx context.Context, cause error) error {
+	first, _, _ := strings.Cut(tx.secrets.text(cause.Error()), "\n")
+	return kube.Each(ctx, tx.plan.changing, func(_ int, m *member) error {
+		if r := tx.runs[m]; r.ledger.Pending != nil {
+			return r.world.journal(ctx, func(record *state.Record) { record.Pending.Failure = first[:min(len(first), 500)] })
+		}
+		return nil
+	})
+}
+
+func (tx *transaction) stopped(cause error) error {
+	var advice string
+	for _, m := range tx.plan.changing {
+		if r := tx.runs[m]; r != nil && r.ledger.Pending != nil && (advice == "" || r.ledger.Pending.NoReturn != "") {
+			advice = PendingAdvice(m.key, r.ledger.Pending)
+		}
+	}
+	if errors.Is(cause, state.ErrLockLost) || errors.Is(cause, state.ErrChanged) {
+		advice = "Another run may have taken over: see `kpkg status`"
+	}
+	return fmt.Errorf("%w\nThe change is unfinished. %s", cause, cmp.Or(advice, "Run the same command again to finish it"))
+}

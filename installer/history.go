@@ -1,0 +1,198 @@
+package installer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/state"
+)
+
+// Records reads the records in a namespace, or in all if it is empty, and those of the cluster's that the user may.
+func (in *Installer) Records(ctx context.Context, namespace string) ([]*state.Record, error) {
+	records, err := in.store.LoadAll(ctx, namespace)
+	if err != nil || namespace == "" || namespace == state.SystemNamespace {
+		return records, err
+	}
+	shared, err := in.store.LoadAll(ctx, state.SystemNamespace)
+	if apierrors.IsForbidden(err) {
+		err = nil
+	}
+	return append(records, shared...), err
+}
+
+// Rollback plans to return an instance to an earlier revision: the one before the current, if number is zero.
+func (in *Installer) Rollback(ctx context.Context, place Place, name string, number int) (*Plan, error) {
+	m, err := in.loadPresent(ctx, place, name)
+	if err != nil {
+		return nil, err
+	}
+	if m.current == nil {
+		return nil, fmt.Errorf("%s has no revision to return to: its install never finished\n%s", name, PendingAdvice(m.key, m.record.Pending))
+	}
+	current := m.record.Current().Number
+	if number == current && m.record.Pending == nil {
+		return in.plan(ctx, nil, fmt.Sprintf("%s is already at revision %d", name, number))
+	}
+	if number == 0 && m.record.Pending != nil && m.record.Pending.Operation != state.OpRollback {
+		return nil, fmt.Errorf("%s has an unfinished change: %s\n%s", name, DescribePending(m.record.Pending), PendingAdvice(m.key, m.record.Pending))
+	}
+	if err := in.aimBack(ctx, m, cmp.Or(number, current-1)); err != nil {
+		return nil, err
+	}
+	return in.plan(ctx, []*member{m})
+}
+
+// aimBack makes a stored revision the member's target.
+func (in *Installer) aimBack(ctx context.Context, m *member, number int) error {
+	revision := m.record.Revision(number)
+	if revision == nil {
+		var kept []string
+		for _, revision := range m.record.Revisions {
+			kept = append(kept, fmt.Sprintf("%d (%s)", revision.Number, revision.Release.Version))
+		}
+		if number == 0 {
+			return fmt.Errorf("%s has no earlier revision to return to", m.key.Name)
+		}
+		return fmt.Errorf("%s has no revision %d; its record keeps these: %s", m.key.Name, number, cmp.Or(strings.Join(kept, ", "), "none"))
+	}
+	var err error
+	if m.target, err = in.storedRelease(ctx, m.record, revision); err != nil {
+		return err
+	}
+	if m.current == nil {
+		// The uninstall code has run, so putting the objects back would not be enough.
+		m.op = state.OpInstall
+		return m.checkPending()
+	}
+	if m.target.Package != m.current.Package {
+		return fmt.Errorf("revision %d of %s is of another package, %s\nRemove the instance, and install that one", number, m.key.Name, m.target.Package)
+	}
+	m.op, m.restores = state.OpRollback, number
+	m.replays = slices.ContainsFunc(m.target.output.Steps, func(name string) bool {
+		step := m.record.Step("", name)
+		return step == nil || !step.Finished || step.Undoing || step.Revision > number
+	})
+	return m.checkPending()
+}
+
+// Undo plans to abandon an unfinished transaction, or to reverse a finished one.
+// With no ID it takes the newest that is unfinished, or else the newest that changed something.
+func (in *Installer) Undo(ctx context.Context, place Place, id string) (*Plan, error) {
+	records, err := in.Records(ctx, place.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	transactions := state.Transactions(state.Mirrors(records))
+	var tx state.Transaction
+	if id != "" {
+		tx, err = state.FindTransaction(transactions, id)
+	} else {
+		tx, err = lastUndoable(transactions, place.Namespace)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var members []*member
+	for _, key := range tx.Members() {
+		// The list of members is only a hint: each one's own record says what it took part in.
+		m, err := in.load(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		if takesPart, err := in.aimAgainst(ctx, m, tx.ID); err != nil {
+			return nil, err
+		} else if takesPart {
+			// Members are listed in the order of their work, so each is undone after those that follow it.
+			for _, earlier := range members {
+				earlier.after = append(earlier.after, m)
+			}
+			members = append(members, m)
+		}
+	}
+	if len(members) == 0 {
+		return in.plan(ctx, nil, "transaction "+tx.ID+" has left nothing to undo")
+	}
+	return in.plan(ctx, members)
+}
+
+// lastUndoable passes over what only touched cluster-scoped instances: that is undone by its ID.
+func lastUndoable(transactions []state.Transaction, namespace string) (state.Transaction, error) {
+	for _, outcomes := range [][]state.Outcome{{state.OutcomeUnfinished, state.OutcomeFailed}, {state.OutcomeDone}} {
+		for _, tx := range slices.Backward(transactions) {
+			if slices.ContainsFunc(tx.Parts, func(part state.Part) bool {
+				return part.Namespace == namespace && slices.Contains(outcomes, part.Outcome) && (part.Operation != state.OpRun || part.Outcome != state.OutcomeDone)
+			}) {
+				return tx, nil
+			}
+		}
+	}
+	return state.Transaction{}, fmt.Errorf("namespace %s has no transaction to undo\nSee `kpkg history`, and name one by its ID", namespace)
+}
+
+// aimAgainst sets a member to reverse its part in a transaction, if it has one left.
+func (in *Installer) aimAgainst(ctx context.Context, m *member, id string) (bool, error) {
+	if pending := m.record.Pending; pending != nil && pending.Transaction == id {
+		if pending.NoReturn != "" {
+			return false, fmt.Errorf("%s has passed its point of no return in %s\n%s", m.key.Name, DescribePending(pending), PendingAdvice(m.key, pending))
+		}
+		m.op = state.OpAbandon
+		return true, nil
+	}
+	i := slices.IndexFunc(m.record.History, func(e state.Event) bool { return e.Transaction == id && e.Outcome == state.OutcomeDone })
+	if i < 0 {
+		return false, nil
+	}
+	event := m.record.History[i]
+	for _, later := range m.record.History[i+1:] {
+		if later.Outcome == state.OutcomeDone && later.Operation != state.OpRun {
+			return false, fmt.Errorf("%s has changed since, in transaction %s (%s)\nTo return it to a revision all the same, use `kpkg rollback %s REVISION`",
+				m.key.Name, later.Transaction, later.Operation, m.key.Name)
+		}
+	}
+	switch event.Operation {
+	case state.OpRun:
+		return false, fmt.Errorf("the action %s has finished, and kpkg can't undo what it did", event.Action)
+	case state.OpPurge:
+		return false, errors.New("a purge can't be undone: the data and the revisions of " + m.key.Name + " are gone")
+	case state.OpInstall:
+		m.op = state.OpRemove
+		return true, nil
+	}
+	if event.FromRevision == 0 {
+		return false, nil
+	}
+	return true, in.aimBack(ctx, m, event.FromRevision)
+}
+
+// Run plans one of an instance's actions.
+func (in *Installer) Run(ctx context.Context, place Place, name string, call protocol.ActionCall) (*Plan, error) {
+	m, err := in.loadPresent(ctx, place, name)
+	if err != nil {
+		return nil, err
+	}
+	m.op, m.action = state.OpRun, &call
+	if err := m.checkPending(); err != nil {
+		return nil, err
+	}
+	var names, lines []string
+	for _, action := range m.current.input.Metadata.Actions {
+		names, lines = append(names, action.Name), append(lines, fmt.Sprintf("\n  %s: %s", action.Name, action.Summary))
+	}
+	switch near := pkgformat.Suggest(call.Name, names); {
+	case len(names) == 0:
+		return nil, fmt.Errorf("%s %s has no actions", m.current.Package, m.current.Version)
+	case slices.Contains(names, call.Name):
+		return in.plan(ctx, []*member{m})
+	case near != "":
+		return nil, fmt.Errorf("%s has no action %q; did you mean %s? It has:%s", name, call.Name, near, strings.Join(lines, ""))
+	}
+	return nil, fmt.Errorf("%s has no action %q. It has:%s", name, call.Name, strings.Join(lines, ""))
+}

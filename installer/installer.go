@@ -1,0 +1,99 @@
+// Package installer turns requests into transactions: it chooses packages, plans
+// by running their programs against a recorder, and executes by running them
+// again against the cluster. It is not for import.
+package installer
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"kpkg.dev/kpkg/hooks"
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
+)
+
+// Config holds what an [Installer] works with.
+type Config struct {
+	Cluster *kube.Cluster
+	Catalog *repoindex.Catalog
+	Runner  *hooks.Runner
+	// CacheDir holds the files of running commands.
+	CacheDir string
+	// Report is told of progress, from any goroutine.
+	Report func(Event)
+	Options
+}
+
+// Options holds the user's choices for one command.
+type Options struct {
+	// Timeout bounds each wait: for a lock, a rollout, a Job or a command.
+	Timeout time.Duration
+	NoWait  bool
+	// Preview says that the plan will only be shown: it validates every object, and waits for no lock.
+	Preview    bool
+	KeepFailed bool
+	// ForceConflicts overwrites fields that someone else has set.
+	ForceConflicts bool
+	// Recreate deletes and makes anew an object whose immutable field changes.
+	Recreate bool
+	NoHooks  bool
+	// AllowNative names the packages whose native programs may run.
+	AllowNative []string
+	// From stands in for the installed programs of the same package.
+	From *registry.Package
+}
+
+// EventKind classifies an [Event].
+type EventKind int
+
+// The kinds of event.
+const (
+	EventProgress EventKind = iota
+	// EventLog is a line from a package's program or Job.
+	EventLog
+	EventWarning
+)
+
+// Event is news from a running command. Its text holds no secret.
+type Event struct {
+	Kind     EventKind
+	Instance string
+	Text     string
+}
+
+// Installer serves one command against one cluster.
+type Installer struct {
+	Config
+	store   *state.Store
+	locker  *state.Locker
+	secrets redactor
+	// user is the server's name for the user.
+	user func() string
+}
+
+// New returns an installer. It sends nothing; ctx bounds later background reads.
+func New(ctx context.Context, config Config) *Installer {
+	in := &Installer{Config: config, store: state.NewStore(config.Cluster.REST())}
+	in.locker = state.NewLocker(in.store, filepath.Join(config.CacheDir, "runs"), func(key state.Key, holder string) {
+		in.report(EventWarning, key.Name, "waiting for the lock held by "+holder)
+	})
+	in.user = sync.OnceValue(func() string { return config.Cluster.User(ctx) })
+	return in
+}
+
+// Store returns the cluster's records.
+func (in *Installer) Store() *state.Store { return in.store }
+
+func (in *Installer) report(kind EventKind, instance, text string) {
+	in.Report(Event{kind, instance, in.secrets.text(text)})
+}
+
+// bounded returns a context for one wait.
+func bounded(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s (see --timeout)", timeout))
+}

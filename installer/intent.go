@@ -1,0 +1,99 @@
+package installer
+
+import (
+	"fmt"
+	"slices"
+
+	"kpkg.dev/kpkg/state"
+)
+
+// newRun starts a pass over a member, on a copy of its record with the change pending.
+func (in *Installer) newRun(m *member, intent state.Pending) (*run, error) {
+	ledger, err := m.record.Clone()
+	if err != nil {
+		return nil, err
+	}
+	r := &run{member: m, in: in, ledger: ledger, unwinding: m.op == state.OpAbandon}
+	if r.unwinding {
+		return r, nil
+	}
+	intent.Operation, intent.Restores = m.op, m.restores
+	if m.action != nil {
+		intent.Action = m.action.Name
+		intent.Args = m.action.Args
+	}
+	if earlier := ledger.Pending; earlier != nil {
+		// What the earlier run wrote is this one's to finish or clear away.
+		intent.Touched = earlier.Touched
+		if !m.op.Removes() || m.resumes() || earlier.Target != nil {
+			intent.NoReturn = earlier.NoReturn
+		}
+		if m.op.Removes() {
+			intent.Target = earlier.Target
+		}
+		if m.resumes() {
+			intent.Renewed, intent.Pruning = earlier.Renewed, earlier.Pruning
+		} else {
+			ledger.Supersede()
+		}
+	}
+	ledger.Namespace, ledger.Reason, ledger.Pending = m.namespace, m.reason, &intent
+	if m.target != nil {
+		intent.Target = &state.Revision{Number: ledger.LastRevision + 1, Release: m.target.Release}
+	}
+	return r, nil
+}
+
+// resumes reports whether the member's work is that of its record's pending change.
+func (m *member) resumes() bool {
+	pending := m.record.Pending
+	switch {
+	case pending == nil || m.op == state.OpAbandon:
+		return false
+	case m.op.Removes():
+		return pending.Operation.Removes()
+	case m.op == state.OpRun:
+		return pending.Action == m.action.Name && slices.Equal(pending.Args, m.action.Args)
+	}
+	return m.unfinished != nil && !pending.Operation.Removes() && m.unfinished.Digest == m.target.Digest && pending.Restores == m.restores
+}
+
+// checkPending refuses work that would strand the steps of a different, unfinished change.
+func (m *member) checkPending() error {
+	pending := m.record.Pending
+	if pending == nil || m.resumes() || m.op.Removes() || m.op == state.OpAbandon {
+		return nil
+	}
+	// Past the point of no return the only way is forward, perhaps to a release that mends the fault.
+	replaceable := pending.Operation.Removes() || len(m.record.StepsAfter(m.record.LastRevision)) == 0 || pending.NoReturn != "" && m.op != state.OpRollback
+	if replaceable && m.op != state.OpRun && (len(pending.Renewed) == 0 || pending.NoReturn == "") {
+		return nil
+	}
+	return fmt.Errorf("%s has an unfinished change: %s\n%s", m.key.Name, DescribePending(pending), PendingAdvice(m.key, pending))
+}
+
+// DescribePending says in a few words what a pending change was doing.
+func DescribePending(pending *state.Pending) string {
+	what := string(pending.Operation)
+	switch {
+	case pending.Operation == state.OpRun:
+		what = "the action " + pending.Action
+	case pending.Operation == state.OpInstall:
+		what += " of " + pending.Target.Release.Version
+	case pending.Target != nil && !pending.Operation.Removes():
+		what += " to " + pending.Target.Release.Version
+	}
+	return fmt.Sprintf("%s (transaction %s, by %s)", what, pending.Transaction, pending.User)
+}
+
+// PendingAdvice says what the user can do about a pending change.
+func PendingAdvice(key state.Key, pending *state.Pending) string {
+	if pending.NoReturn != "" {
+		return "Run the same command again to finish it. It can't be undone, as " + pending.NoReturn
+	}
+	where := " -n " + key.Namespace
+	if key.ClusterScoped() {
+		where = ""
+	}
+	return fmt.Sprintf("Run the same command again to finish it, or abandon it with `kpkg history undo %s%s`", pending.Transaction, where)
+}

@@ -1,0 +1,158 @@
+// Package kube is the installer's Kubernetes client: discovery, reads, writes,
+// waits and their diagnosis. It is not for import.
+package kube
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/Masterminds/semver/v3"
+	"golang.org/x/sync/errgroup"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+)
+
+// requestsAtOnce bounds parallel requests of one kind of work. The server's own
+// flow control does the throttling.
+const requestsAtOnce = 32
+
+// Cluster is a connection to one API server. It is safe for concurrent use.
+type Cluster struct {
+	config *rest.Config
+	client *rest.RESTClient
+
+	mu        sync.Mutex
+	discovery map[string]*discovered
+	taught    map[groupVersionKind]Resource
+	version   *semver.Version
+}
+
+// Connect prepares a connection. It sends nothing.
+func Connect(config *rest.Config) (*Cluster, error) {
+	config = dynamic.ConfigFor(config)
+	config.GroupVersion, config.APIPath = nil, ""
+	config.QPS, config.DisableCompression = -1, true
+	config.Dial = (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	client, err := rest.UnversionedRESTClientForConfigAndClient(config, &http.Client{
+		Transport: &retryingTransport{next: httpClient.Transport, server: config.Host},
+		// A Service's redirect, seen through the proxy, must not lead the user's credentials elsewhere.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Cluster{config: config, client: client, discovery: map[string]*discovered{}, taught: map[groupVersionKind]Resource{}}, nil
+}
+
+// REST returns the underlying JSON client.
+func (c *Cluster) REST() rest.Interface { return c.client }
+
+// Server returns the API server's URL.
+func (c *Cluster) Server() string { return c.config.Host }
+
+// Endpoint returns a digest of the server's URL and CA.
+func (c *Cluster) Endpoint() string {
+	authority := c.config.CAData
+	if len(authority) == 0 {
+		authority, _ = os.ReadFile(c.config.CAFile) // none is a valid state: the system's roots
+	}
+	sum := sha256.Sum256(append([]byte(c.config.Host+"\n"), authority...))
+	return hex.EncodeToString(sum[:16])
+}
+
+// UID returns the UID of the kube-system namespace, or "" if it can't be read.
+func (c *Cluster) UID(ctx context.Context) string {
+	namespace, err := c.Get(ctx, Namespaces, "", "kube-system")
+	if err != nil || namespace == nil {
+		return ""
+	}
+	return string(namespace.GetUID())
+}
+
+// Version returns the server's version without its vendor suffix, which semver would take for a prerelease.
+func (c *Cluster) Version(ctx context.Context) (*semver.Version, error) {
+	c.mu.Lock()
+	known := c.version
+	c.mu.Unlock()
+	if known != nil {
+		return known, nil
+	}
+	info, err := fetch[struct {
+		GitVersion string `json:"gitVersion"`
+	}](ctx, c.client.Get().AbsPath("/version"))
+	if err != nil {
+		return nil, err
+	}
+	var major, minor, patch uint64
+	if _, err := fmt.Sscanf(info.GitVersion, "v%d.%d.%d", &major, &minor, &patch); err != nil {
+		return nil, fmt.Errorf("the server's version %q is not of the form v1.2.3", info.GitVersion)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.version = semver.New(major, minor, patch, "", "")
+	return c.version, nil
+}
+
+// fetch sends a request and decodes its JSON reply, keeping integers exact.
+func fetch[T any](ctx context.Context, request *rest.Request) (T, error) {
+	var value T
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil {
+		return value, plain(err)
+	}
+	body, err := result.Raw()
+	if err == nil {
+		err = utiljson.Unmarshal(body, &value)
+	}
+	return value, err
+}
+
+// post sends a review and decodes the answer.
+func post[T any](ctx context.Context, c *Cluster, path string, review T) (T, error) {
+	body, err := json.Marshal(review)
+	if err != nil {
+		return review, err
+	}
+	return fetch[T](ctx, c.client.Post().AbsPath(path).SetHeader("Content-Type", "application/json").Body(body))
+}
+
+// Each calls do for every item, many at once, and returns the first error. After
+// an error it starts no more calls, but lets those under way finish.
+func Each[T any](ctx context.Context, items []T, do func(index int, item T) error) error {
+	if len(items) == 1 {
+		return do(0, items[0])
+	}
+	group, stopped := errgroup.WithContext(ctx)
+	group.SetLimit(requestsAtOnce)
+	for i, item := range items {
+		group.Go(func() error {
+			if stopped.Err() != nil {
+				return context.Cause(stopped)
+			}
+			return do(i, item)
+		})
+	}
+	return group.Wait()
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
+}

@@ -1,0 +1,240 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	logTailLines = 10
+	// startGrace is how long a pod may be unscheduled or fail its probe before that is worth a word.
+	startGrace = 3 * time.Second
+)
+
+// Problem is a reason that an object is not ready.
+type Problem struct {
+	Object ID
+	Reason string
+	// Log is the end of a failed container's log.
+	Log []string
+
+	// key is the same for repeats of one cause.
+	key      string
+	hopeless bool
+}
+
+func (p Problem) String() string {
+	return strings.Join(append([]string{p.Object.String() + ": " + p.Reason}, p.Log...), "\n  | ")
+}
+
+// Diagnose looks in an object's pods and events for what keeps it from being
+// ready. It returns nil if it finds nothing, or may not look.
+func (c *Cluster) Diagnose(ctx context.Context, object *Object) *Problem {
+	ctx = withPatience(ctx, 0)
+	problem := c.diagnose(ctx, object)
+	if problem != nil {
+		problem.Object = IDOf(object)
+	}
+	return problem
+}
+
+func (c *Cluster) diagnose(ctx context.Context, object *Object) *Problem {
+	if failure := trueCondition(object, "ReplicaFailure"); failure != nil {
+		return &Problem{Reason: failure.Message, key: failure.Reason}
+	}
+	if Is(object, KindClaim) {
+		return c.diagnoseClaim(ctx, object.GetNamespace(), object.GetName())
+	}
+	pods, _ := c.PodsOf(ctx, object)
+	for _, pod := range pods {
+		if pod.DeletionTimestamp != nil {
+			continue
+		}
+		if problem := c.diagnosePod(ctx, &pod); problem != nil {
+			problem.Reason = "pod " + pod.Name + ": " + problem.Reason
+			return problem
+		}
+	}
+	if len(pods) > 0 {
+		return nil
+	}
+	return c.lastEvent(ctx, object.GetNamespace(), "involvedObject.uid="+string(object.GetUID())+",type=Warning")
+}
+
+// PodsOf returns a workload's pods, or the Pod itself, newest first.
+func (c *Cluster) PodsOf(ctx context.Context, object *Object) ([]corev1.Pod, error) {
+	query := Query{Resource: Pods, Namespace: object.GetNamespace()}
+	selector, err := metav1.LabelSelectorAsSelector(Field[*metav1.LabelSelector](object, "spec", "selector"))
+	switch {
+	case Is(object, KindPod):
+		query.Fields = "metadata.name=" + object.GetName()
+	case err != nil || selector.String() == "":
+		return nil, nil
+	default:
+		query.Labels = selector.String()
+	}
+	pods, err := ListAs[corev1.Pod](ctx, c, query)
+	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	return pods, err
+}
+
+func (c *Cluster) diagnosePod(ctx context.Context, pod *corev1.Pod) *Problem {
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if problem := c.diagnoseContainer(ctx, pod, container); problem != nil {
+			return problem
+		}
+	}
+	if PodReady(pod) || pod.Status.Phase == corev1.PodSucceeded || time.Since(pod.CreationTimestamp.Time) < startGrace {
+		return nil
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type != corev1.PodScheduled || condition.Status != corev1.ConditionFalse {
+			continue
+		}
+		problem := &Problem{Reason: "unschedulable: " + condition.Message, key: condition.Reason}
+		for _, volume := range pod.Spec.Volumes {
+			if volume.PersistentVolumeClaim == nil || !strings.Contains(strings.ToLower(condition.Message), "volume") {
+				continue
+			}
+			if claim := c.diagnoseClaim(ctx, pod.Namespace, volume.PersistentVolumeClaim.ClaimName); claim != nil {
+				problem.Reason += "; claim " + volume.PersistentVolumeClaim.ClaimName + " is " + claim.Reason
+			}
+		}
+		return problem
+	}
+	problem := c.lastEvent(ctx, pod.Namespace, "involvedObject.uid="+string(pod.UID)+",type=Warning,reason!=FailedScheduling")
+	if problem != nil && problem.key == "Unhealthy" {
+		problem.Log = c.logTail(ctx, pod, pod.Spec.Containers[0].Name, false)
+	}
+	return problem
+}
+
+func (c *Cluster) diagnoseContainer(ctx context.Context, pod *corev1.Pod, container corev1.ContainerStatus) *Problem {
+	waiting, ended := container.State.Waiting, container.State.Terminated
+	if waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing", "CrashLoopBackOff"}, waiting.Reason) {
+		problem := &Problem{Reason: waiting.Reason + ": " + waiting.Message, key: waiting.Reason, hopeless: waiting.Reason == "InvalidImageName"}
+		if strings.Contains(waiting.Reason, "ImagePull") {
+			problem.Reason, problem.key = "can't pull the image "+container.Image+": "+problem.Reason, "pull"
+		}
+		return problem
+	}
+	restarted := ended == nil
+	if restarted {
+		ended = container.LastTerminationState.Terminated
+	}
+	finishes := pod.Spec.RestartPolicy != corev1.RestartPolicyAlways ||
+		slices.ContainsFunc(pod.Spec.InitContainers, func(init corev1.Container) bool { return init.Name == container.Name })
+	if ended == nil || ended.ExitCode == 0 && finishes || container.Ready && time.Since(ended.FinishedAt.Time) > time.Minute {
+		return nil
+	}
+	reason := fmt.Sprintf("container %s exited with code %d (%s)", container.Name, ended.ExitCode, strings.TrimSpace(ended.Reason+" "+ended.Message))
+	if pod.Spec.RestartPolicy != corev1.RestartPolicyNever {
+		reason = "crash loop: " + reason
+	}
+	return &Problem{Reason: reason, key: "crash", Log: c.logTail(ctx, pod, container.Name, restarted && waiting == nil)}
+}
+
+func (c *Cluster) diagnoseClaim(ctx context.Context, namespace, name string) *Problem {
+	claim, err := c.Get(ctx, Claims, namespace, name)
+	if err != nil || claim == nil || Field[string](claim, "status", "phase") == string(corev1.ClaimBound) {
+		return nil
+	}
+	problem := c.lastEvent(ctx, namespace, "involvedObject.uid="+string(claim.GetUID()))
+	if problem != nil {
+		problem.Reason = "unbound: " + problem.Reason
+	}
+	return problem
+}
+
+// bindsLate reports whether a pending claim is only waiting for a pod to use it.
+// Its events tell, and unlike its StorageClass they can be read from within the namespace.
+func (c *Cluster) bindsLate(ctx context.Context, claim *Object) bool {
+	last := c.lastEvent(ctx, claim.GetNamespace(), "involvedObject.uid="+string(claim.GetUID()))
+	return last != nil && last.key == "WaitForFirstConsumer"
+}
+
+func (c *Cluster) diagnoseDeletion(ctx context.Context, object *Object) *Problem {
+	holds := func(finalizers []string) []string {
+		return slices.DeleteFunc(finalizers, func(name string) bool { return name == metav1.FinalizerDeleteDependents })
+	}
+	holder, finalizers := "it", holds(object.GetFinalizers())
+	if len(finalizers) == 0 {
+		pods, _ := c.PodsOf(ctx, object)
+		for _, pod := range pods {
+			if len(finalizers) == 0 {
+				holder, finalizers = "its pod "+pod.Name, holds(pod.Finalizers)
+			}
+		}
+	}
+	if remaining := trueCondition(object, "NamespaceFinalizersRemaining"); remaining != nil {
+		return &Problem{Object: IDOf(object), Reason: remaining.Message, key: "finalizer"}
+	}
+	if len(finalizers) == 0 {
+		return nil
+	}
+	return &Problem{Object: IDOf(object), key: "finalizer", Reason: fmt.Sprintf(
+		"%s is held by the finalizer %s, which only its controller should remove", holder, strings.Join(finalizers, ", "))}
+}
+
+func (c *Cluster) lastEvent(ctx context.Context, namespace, fields string) *Problem {
+	events, _ := ListAs[corev1.Event](ctx, c, Query{Resource: Events, Namespace: namespace, Fields: fields})
+	if len(events) == 0 {
+		return nil
+	}
+	last := slices.MaxFunc(events, func(a, b corev1.Event) int {
+		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), strings.Compare(a.Name, b.Name))
+	})
+	return &Problem{Reason: last.Reason + ": " + last.Message, key: last.Reason}
+}
+
+func (c *Cluster) restarts(ctx context.Context, object *Object) int {
+	pods, _ := c.PodsOf(ctx, object)
+	total := 0
+	for _, pod := range pods {
+		for _, container := range pod.Status.ContainerStatuses {
+			total += int(container.RestartCount)
+		}
+	}
+	return total
+}
+
+// unstick deletes a StatefulSet's pods that are outdated and not ready. Its
+// controller waits for them for ever, even after the broken template is reverted.
+func (c *Cluster) unstick(ctx context.Context, object *Object) error {
+	if !Is(object, KindStatefulSet) {
+		return nil
+	}
+	status := Field[appsv1.StatefulSetStatus](object, "status")
+	strategy := Field[appsv1.StatefulSetUpdateStrategy](object, "spec", "updateStrategy")
+	if status.ObservedGeneration != object.GetGeneration() || strategy.Type != appsv1.RollingUpdateStatefulSetStrategyType ||
+		Field[int](object, "spec", "updateStrategy", "rollingUpdate", "partition") != 0 {
+		return nil
+	}
+	pods, _ := c.PodsOf(ctx, object)
+	for _, pod := range pods {
+		if metav1.IsControlledBy(&pod, object) && pod.DeletionTimestamp == nil && !PodReady(&pod) &&
+			pod.Labels[appsv1.StatefulSetRevisionLabel] != status.UpdateRevision {
+			stuck := &Object{}
+			stuck.SetNamespace(pod.Namespace)
+			stuck.SetName(pod.Name)
+			stuck.SetUID(pod.UID)
+			return c.Delete(ctx, Pods, stuck)
+		}
+	}
+	return nil
+}
+
+// PodReady reports whether a pod is ready and not being deleted.
+func PodReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}

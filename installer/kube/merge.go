@@ -1,0 +1,31 @@
+package kube
+
+import (
+	"sync"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+)
+
+// mergeKeyed holds the kinds that have lists which merge by key.
+var mergeKeyed = sync.OnceValue(func() *runtime.Scheme {
+	scheme, builder := runtime.NewScheme(), runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme, admissionv1.AddToScheme)
+	utilruntime.Must(builder.AddToScheme(scheme))
+	return scheme
+})
+
+// StrategicMerge applies a strategic merge patch locally. For a kind whose merge
+// keys it doesn't know, lists are replaced whole, as Kustomize does.
+func StrategicMerge(gvk groupVersionKind, object, patch []byte) ([]byte, error) {
+	typed, err := mergeKeyed().New(gvk)
+	if err != nil {
+		return jsonpatch.MergePatch(object, patch)
+	}
+	return strategicpatch.StrategicMergePatch(object, patch, typed)
+}

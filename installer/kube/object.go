@@ -1,0 +1,124 @@
+package kube
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"kpkg.dev/kpkg/state"
+)
+
+// Object is a Kubernetes object of any kind.
+type Object = unstructured.Unstructured
+
+// ID is an object's identity.
+type ID = state.ObjectID
+
+// Decode reads an object from JSON. It must have an apiVersion, a kind and a name.
+func Decode(data json.RawMessage) (*Object, error) {
+	object := &Object{}
+	if err := utiljson.Unmarshal(data, &object.Object); err != nil {
+		return nil, errors.New("an object is not a JSON object")
+	}
+	name := object.GetName()
+	switch {
+	case object.GetAPIVersion() == "" || object.GetKind() == "":
+		return nil, fmt.Errorf("the object %q has no apiVersion or no kind", name)
+	case name == "":
+		return nil, fmt.Errorf("a %s has no metadata.name", object.GetKind())
+	}
+	return object, CheckPathSegments(name, object.GetNamespace())
+}
+
+// CheckPathSegments refuses names that would change the meaning of a request's path.
+func CheckPathSegments(names ...string) error {
+	for _, name := range names {
+		if name == "." || name == ".." || strings.ContainsAny(name, "/%") {
+			return fmt.Errorf("%q is not a valid name", name)
+		}
+	}
+	return nil
+}
+
+// IDOf returns an object's identity.
+func IDOf(object *Object) ID {
+	gvk := object.GroupVersionKind()
+	return ID{Group: gvk.Group, Kind: gvk.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+// KindOf returns "Kind" for the core group and "Kind.group" for the others.
+func KindOf(id ID) string {
+	if id.Group == "" {
+		return id.Kind
+	}
+	return id.Kind + "." + id.Group
+}
+
+// The kinds that kpkg treats specially, as KindOf writes them.
+const (
+	KindNamespace   = "Namespace"
+	KindSecret      = "Secret"
+	KindConfigMap   = "ConfigMap"
+	KindService     = "Service"
+	KindClaim       = "PersistentVolumeClaim"
+	KindPod         = "Pod"
+	KindDeployment  = "Deployment.apps"
+	KindStatefulSet = "StatefulSet.apps"
+	KindDaemonSet   = "DaemonSet.apps"
+	KindReplicaSet  = "ReplicaSet.apps"
+	KindJob         = "Job.batch"
+	KindCronJob     = "CronJob.batch"
+	KindAutoscaler  = "HorizontalPodAutoscaler.autoscaling"
+	KindCRD         = "CustomResourceDefinition.apiextensions.k8s.io"
+)
+
+// Is reports whether the object is of a kind, as KindOf writes it.
+func Is(object *Object, kind string) bool { return KindOf(IDOf(object)) == kind }
+
+// Field returns the part of an object at path, as a T. It is the zero T if that
+// part is absent or of another shape: the server reports those.
+func Field[T any](object *Object, path ...string) T {
+	var holder struct {
+		Value T `json:"value"`
+	}
+	if value, found, _ := unstructured.NestedFieldNoCopy(object.Object, path...); found {
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"value": value}, &holder)
+	}
+	return holder.Value
+}
+
+// PodTemplatePath returns where a workload holds its pod template. For a Pod it is empty.
+func PodTemplatePath(object *Object) (path []string, ok bool) {
+	switch KindOf(IDOf(object)) {
+	case KindPod:
+		return nil, true
+	case KindCronJob:
+		return []string{"spec", "jobTemplate", "spec", "template"}, true
+	case "PodTemplate":
+		return []string{"template"}, true
+	}
+	// The built-in workloads agree on this place, and so do most custom ones.
+	_, ok, _ = unstructured.NestedFieldNoCopy(object.Object, "spec", "template", "spec", "containers")
+	return []string{"spec", "template"}, ok
+}
+
+// PodTemplate returns the pods that an object makes, or nil if it makes none.
+func PodTemplate(object *Object) (*corev1.PodTemplateSpec, error) {
+	path, ok := PodTemplatePath(object)
+	if !ok {
+		return nil, nil
+	}
+	value, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
+	fields, _ := value.(map[string]any)
+	template := &corev1.PodTemplateSpec{}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, template); err != nil {
+		return nil, fmt.Errorf("%s has a malformed pod template: %w", IDOf(object), err)
+	}
+	return template, nil
+}

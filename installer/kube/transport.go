@@ -1,0 +1,200 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const (
+	defaultPatience = 30 * time.Second
+	// webhookPatience allows for the webhook's own pods to start.
+	webhookPatience = 2 * time.Minute
+	// firstContactTimeout bounds the wait for a server that accepts connections and says nothing.
+	firstContactTimeout = 20 * time.Second
+	webhookFailure      = "failed calling webhook"
+)
+
+type (
+	guardKey    struct{}
+	patienceKey struct{}
+	noticeKey   struct{}
+)
+
+// WithGuard returns a context in which no request, or retry of one, starts unless guard returns nil.
+func WithGuard(ctx context.Context, guard func() error) context.Context {
+	return context.WithValue(ctx, guardKey{}, guard)
+}
+
+// WithNotice returns a context in which notice is told why a request is still being retried.
+func WithNotice(ctx context.Context, notice func(text string)) context.Context {
+	return context.WithValue(ctx, noticeKey{}, notice)
+}
+
+// withPatience sets how long passing faults are retried.
+func withPatience(ctx context.Context, patience time.Duration) context.Context {
+	return context.WithValue(ctx, patienceKey{}, patience)
+}
+
+func checkGuard(ctx context.Context) error {
+	if guard, ok := ctx.Value(guardKey{}).(func() error); ok {
+		return guard()
+	}
+	return nil
+}
+
+// UnreachableError says that the API server gave no answer.
+type UnreachableError struct {
+	Server string
+	Cause  error
+}
+
+func (e *UnreachableError) Error() string {
+	return fmt.Sprintf("can't reach the cluster at %s: %v\nCheck that it is running, and that --kubeconfig and --context name the one that you mean", e.Server, e.Cause)
+}
+
+// Explain strips the request's URL from an error that says more without it.
+func Explain(err error) error {
+	wrapper, ok := errors.AsType[*url.Error](err)
+	if _, unreachable := errors.AsType[*UnreachableError](err); !ok || !unreachable {
+		return err
+	}
+	return errors.New(strings.Replace(err.Error(), wrapper.Error(), wrapper.Err.Error(), 1))
+}
+
+func plain(err error) error {
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		return wrapper.Err
+	}
+	return err
+}
+
+// retryingTransport retries throttling, server faults and broken connections.
+// A denial is an answer, and is not retried.
+type retryingTransport struct {
+	next   http.RoundTripper
+	server string
+	// reached is set by the first answer. Until then a network error most
+	// likely means a wrong address, and is reported at once.
+	reached atomic.Bool
+}
+
+func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx, started, noticed := request.Context(), time.Now(), false
+	for delay := 50 * time.Millisecond; ; delay = min(delay*2, 2*time.Second) {
+		if err := checkGuard(ctx); err != nil {
+			return nil, err
+		}
+		response, err := t.send(request)
+		if ctx.Err() != nil && err != nil {
+			return nil, context.Cause(ctx)
+		}
+		fault, patience := t.judge(request, response, err)
+		if set, ok := ctx.Value(patienceKey{}).(time.Duration); ok {
+			patience = min(patience, set)
+		}
+		if time.Since(started) >= patience {
+			if err != nil {
+				return nil, &UnreachableError{t.server, err}
+			}
+			return response, nil
+		}
+		if response != nil {
+			if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil {
+				delay = max(delay, min(time.Duration(seconds)*time.Second, 5*time.Second))
+			}
+			_ = response.Body.Close()
+		}
+		if notice, ok := ctx.Value(noticeKey{}).(func(string)); ok && !noticed && time.Since(started) > 2*time.Second {
+			notice("retrying: " + fault)
+			noticed = true
+		}
+		if err := sleep(ctx, delay); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (t *retryingTransport) send(request *http.Request) (*http.Response, error) {
+	ctx := request.Context()
+	if !t.reached.Load() {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer time.AfterFunc(firstContactTimeout, func() { cancel(fmt.Errorf("no answer in %s", firstContactTimeout)) }).Stop()
+	}
+	request = request.Clone(ctx)
+	if request.GetBody != nil {
+		var err error
+		if request.Body, err = request.GetBody(); err != nil {
+			return nil, err
+		}
+	}
+	response, err := t.next.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	t.reached.Store(true)
+	if streams(request) {
+		return response, nil
+	}
+	// Reading the body here makes a reply that breaks off a fault to retry, too.
+	body, err := io.ReadAll(response.Body)
+	if err = errors.Join(err, response.Body.Close()); err != nil {
+		return nil, err
+	}
+	response.Body = bufferedBody{bytes.NewReader(body), body}
+	return response, nil
+}
+
+type bufferedBody struct {
+	io.Reader
+	all []byte
+}
+
+func (bufferedBody) Close() error { return nil }
+
+func streams(request *http.Request) bool {
+	return request.URL.Query().Has("watch") || strings.HasSuffix(request.URL.Path, "/log") || strings.Contains(request.URL.Path, "/proxy/")
+}
+
+// judge describes a passing fault, and says for how long to retry it: zero if it is not one.
+func (t *retryingTransport) judge(request *http.Request, response *http.Response, err error) (string, time.Duration) {
+	// Our other writes are idempotent or conditional, but a JSON patch may have been applied already.
+	repeatable := request.Header.Get("Content-Type") != string(types.JSONPatchType)
+	if err != nil {
+		if !t.reached.Load() || !repeatable {
+			return "", 0
+		}
+		return err.Error(), defaultPatience
+	}
+	body, _ := response.Body.(bufferedBody)
+	switch code := response.StatusCode; {
+	case code == http.StatusTooManyRequests, code == http.StatusServiceUnavailable:
+	case code < http.StatusInternalServerError, code == http.StatusNotImplemented:
+		return "", 0
+	case bytes.Contains(body.all, []byte(webhookFailure)):
+		if request.URL.Query().Has("dryRun") {
+			return "", 0
+		}
+		return "an admission webhook doesn't answer yet", webhookPatience
+	case bytes.Contains(body.all, []byte("failed to create typed")), !repeatable:
+		// Server-side apply reports an unknown field as an internal error.
+		return "", 0
+	}
+	return "the API server says " + response.Status, defaultPatience
+}
+
+// IsWebhookDown reports whether a write failed because an admission webhook couldn't be reached.
+func IsWebhookDown(err error) bool {
+	return err != nil && strings.Contains(err.Error(), webhookFailure)
+}

@@ -1,0 +1,253 @@
+package installer
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+
+	"kpkg.dev/kpkg/hooks"
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/state"
+)
+
+// member is one instance's part in a transaction.
+type member struct {
+	key    state.Key
+	record *state.Record
+	op     state.Operation
+	// namespace is where objects go that name none.
+	namespace string
+	reason    state.Reason
+
+	// current is installed, latest is or was last installed, unfinished is the
+	// aim of a pending change, and target is this one's. Each may be nil.
+	current, latest, unfinished, target *release
+	// restores is the revision that a rollback returns to.
+	restores int
+	// replays says that a rollback's revision needs steps that are not done, so that its program must run.
+	replays bool
+	action  *protocol.ActionCall
+	// after lists the members whose work must be complete before this one's starts.
+	after []*member
+	// awaited says that the user wants it ready even if there is nothing to change.
+	awaited bool
+	// untidy says that a killed run has left something to clear up, though nothing to change.
+	untidy bool
+
+	vault *vault
+	// planned is what planning found.
+	planned *recorder
+}
+
+// release is a package with the values that an instance gives it.
+type release struct {
+	state.Release
+	input  state.Input
+	output state.Output
+	schema *pkgformat.Schema
+	config json.RawMessage
+
+	mu  sync.Mutex
+	pkg *registry.Package
+}
+
+// load reads an instance's record, once no live run holds it.
+func (in *Installer) load(ctx context.Context, key state.Key) (*member, error) {
+	if in.Preview {
+		return in.read(ctx, key)
+	}
+	waiting, cancel := bounded(ctx, in.Timeout)
+	defer cancel()
+	leftover, err := in.locker.AwaitIdle(waiting, key)
+	if err != nil {
+		return nil, err
+	}
+	m, err := in.read(ctx, key)
+	if err == nil && leftover {
+		m.untidy = true
+	}
+	return m, err
+}
+
+func (in *Installer) read(ctx context.Context, key state.Key) (*member, error) {
+	m := &member{key: key}
+	var err error
+	if m.record, err = in.store.Load(ctx, key); err != nil {
+		return nil, err
+	}
+	if pending := m.record.Pending; pending != nil && pending.Prepared && pending.Members[0] != key {
+		// Whoever can't read the deciding record just does the member's work again.
+		if first, err := in.store.Load(ctx, pending.Members[0]); err == nil && first.Committed(pending.Transaction) {
+			m.record.Commit()
+			m.untidy = true
+		}
+	}
+	m.namespace, m.reason, m.vault = m.record.Namespace, m.record.Reason, in.newVault(key)
+	if m.latest, err = in.storedRelease(ctx, m.record, m.record.Latest()); err != nil {
+		return nil, err
+	}
+	if m.record.Installed {
+		m.current = m.latest
+	}
+	if m.record.Pending != nil {
+		m.unfinished, err = in.storedRelease(ctx, m.record, m.record.Pending.Target)
+	}
+	return m, err
+}
+
+func (in *Installer) storedRelease(ctx context.Context, record *state.Record, revision *state.Revision) (*release, error) {
+	if revision == nil {
+		return nil, nil
+	}
+	rel := &release{Release: revision.Release}
+	var err error
+	if rel.input, err = in.store.Input(ctx, record, revision); err != nil {
+		return nil, err
+	}
+	if rel.output, err = in.store.Output(ctx, record, revision); err != nil {
+		return nil, err
+	}
+	return rel, in.configure(rel, nil)
+}
+
+// newRelease gives a package the stored overrides, changed by edits.
+func (in *Installer) newRelease(pkg *registry.Package, stored json.RawMessage, edits []pkgformat.Edit) (*release, error) {
+	rel := &release{
+		Release: state.Release{Package: pkg.Name, Version: pkg.Version, Release: pkg.Release, Digest: pkg.Digest, Origin: pkg.Origin},
+		input:   state.Input{Metadata: pkg.Metadata, Values: stored},
+		pkg:     pkg,
+	}
+	return rel, in.configure(rel, edits)
+}
+
+func (in *Installer) configure(rel *release, edits []pkgformat.Edit) error {
+	var err error
+	if rel.schema, err = pkgformat.ParseSchema(rel.input.Metadata.Schema); err == nil {
+		if rel.pkg != nil {
+			rel.input.Values, err = rel.schema.Edit(rel.input.Values, edits)
+		}
+	}
+	if err == nil {
+		rel.config, err = rel.schema.Resolve(rel.input.Values)
+	}
+	if err != nil {
+		return fmt.Errorf("%s %s: %w", rel.Package, rel.Version, err)
+	}
+	in.secrets.add(rel.schema.SecretValues(rel.config)...)
+	return nil
+}
+
+func (rel *release) sameAs(other *release) bool {
+	return rel != nil && other != nil && rel.Digest == other.Digest && sameJSON(rel.input.Values, other.input.Values)
+}
+
+// sameJSON compares canonical JSON, which being stored may have escaped differently.
+func sameJSON(a, b json.RawMessage) bool {
+	if bytes.Equal(a, b) {
+		return true
+	}
+	first, errA := json.Marshal(a)
+	second, errB := json.Marshal(b)
+	return errA == nil && errB == nil && bytes.Equal(first, second)
+}
+
+// active returns the release that best stands for the instance as it is, or nil.
+func (m *member) active() *release {
+	if m.current != nil {
+		return m.current
+	}
+	return m.unfinished
+}
+
+// present reports whether the instance is installed, wholly or in part.
+func (m *member) present() bool { return m.record.Installed || m.record.Pending != nil }
+
+// owner is the value of the owner annotation on the instance's objects.
+func (m *member) owner() string { return m.key.String() }
+
+func (m *member) manager() string { return "kpkg/" + m.key.String() }
+
+func (m *member) selector() string { return state.InstanceLabel + "=" + m.key.Name }
+
+// findPackage finds a release's package: in the cache, at its origin, or as the newest of its major version.
+func (in *Installer) findPackage(ctx context.Context, rel *release) (*registry.Package, error) {
+	rel.mu.Lock()
+	defer rel.mu.Unlock()
+	if rel.pkg != nil {
+		return rel.pkg, nil
+	}
+	if in.From != nil && in.From.Name == rel.Package {
+		rel.pkg = in.From
+		return rel.pkg, nil
+	}
+	pkg, err := in.Catalog.Reopen(ctx, rel.Origin, rel.Package, rel.Version, rel.Digest)
+	if err != nil {
+		return nil, fmt.Errorf("can't find the program of %s %s: %w\nGive a copy of the package with --from PATH; remove, rollback and history undo can also go on without its code, with --no-hooks",
+			rel.Package, rel.Version, err)
+	}
+	rel.pkg = pkg
+	return pkg, nil
+}
+
+func (in *Installer) program(pkg *registry.Package) (hooks.Program, error) {
+	native := pkg.Runtime == pkgformat.RuntimeNative
+	if native && !slices.Contains(in.AllowNative, pkg.Name) {
+		return hooks.Program{}, NativeRefusal(pkg.Name, pkg.Origin.String())
+	}
+	return hooks.Program{Name: pkg.Name, Digest: pkg.ProgramDigest(), Native: native, Load: pkg.Program}, nil
+}
+
+// NativeRefusal is the error for a native package that the user hasn't named with --allow-native.
+func NativeRefusal(name, source string) error {
+	return fmt.Errorf("%s is a native program: it would run unconfined on this machine, as you, even to make a plan\nIf you trust %s, add --allow-native %s", name, source, name)
+}
+
+// inOrder calls do for each member once it has returned for those that the
+// member comes after; the others run side by side. The first error cancels the rest.
+func inOrder(ctx context.Context, members []*member, do func(context.Context, *member) error) error {
+	return inOrderOf(ctx, members, func(m, other *member) bool { return slices.Contains(m.after, other) }, do)
+}
+
+// inReverse is inOrder with each member before those that it normally comes after.
+func inReverse(ctx context.Context, members []*member, do func(context.Context, *member) error) error {
+	return inOrderOf(ctx, members, func(m, other *member) bool { return slices.Contains(other.after, m) }, do)
+}
+
+func inOrderOf(ctx context.Context, members []*member, follows func(m, other *member) bool, do func(context.Context, *member) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	done := make([]chan struct{}, len(members))
+	for i := range done {
+		done[i] = make(chan struct{})
+	}
+	var (
+		workers sync.WaitGroup
+		once    sync.Once
+		first   error
+	)
+	for i, m := range members {
+		workers.Go(func() {
+			defer close(done[i])
+			for j, other := range members {
+				if follows(m, other) {
+					<-done[j]
+				}
+			}
+			err := context.Cause(ctx)
+			if err == nil {
+				err = do(ctx, m)
+			}
+			if err != nil {
+				once.Do(func() { first = fmt.Errorf("%s: %w", m.key.Name, err) })
+				cancel(fmt.Errorf("%s failed", m.key.Name))
+			}
+		})
+	}
+	workers.Wait()
+	return first
+}

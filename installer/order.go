@@ -1,0 +1,79 @@
+package installer
+
+import (
+	"maps"
+	"slices"
+
+	"kpkg.dev/kpkg/installer/kube"
+)
+
+const (
+	kindRole               = "Role.rbac.authorization.k8s.io"
+	kindClusterRole        = "ClusterRole.rbac.authorization.k8s.io"
+	kindRoleBinding        = "RoleBinding.rbac.authorization.k8s.io"
+	kindClusterRoleBinding = "ClusterRoleBinding.rbac.authorization.k8s.io"
+	kindValidatingWebhook  = "ValidatingWebhookConfiguration.admissionregistration.k8s.io"
+	kindMutatingWebhook    = "MutatingWebhookConfiguration.admissionregistration.k8s.io"
+	kindAPIService         = "APIService.apiregistration.k8s.io"
+	kindServiceAccount     = "ServiceAccount"
+	kindVolume             = "PersistentVolume"
+)
+
+// Objects are applied tier by tier, each tier in parallel.
+const (
+	tierDefinitions = iota
+	tierInputs
+	tierWorkloads
+	// Webhooks follow the workloads that serve them, which they might otherwise block.
+	tierWebhooks
+	tierCustom
+)
+
+func applyTier(id kube.ID) int {
+	switch kube.KindOf(id) {
+	case kube.KindNamespace, kube.KindCRD:
+		return tierDefinitions
+	case kube.KindConfigMap, kube.KindSecret, kube.KindClaim, kindVolume, kindServiceAccount, kindRole, kindClusterRole,
+		"StorageClass.storage.k8s.io", "PriorityClass.scheduling.k8s.io", "ResourceQuota", "LimitRange":
+		return tierInputs
+	case kindValidatingWebhook, kindMutatingWebhook, kindAPIService:
+		return tierWebhooks
+	}
+	if kube.IsCustom(id.Group) {
+		return tierCustom
+	}
+	return tierWorkloads
+}
+
+// deleteTier is the reverse of applyTier, but for two things. A CRD goes while
+// its operator can still run the finalizers of its objects, and a binding
+// outlasts the pods that act on it.
+func deleteTier(id kube.ID) int {
+	switch kube.KindOf(id) {
+	case kube.KindCRD:
+		return -2*tierCustom + 1
+	case kindRoleBinding, kindClusterRoleBinding:
+		return -2 * tierInputs
+	}
+	return -2 * applyTier(id)
+}
+
+// inTiers groups values by the tier of their ID, lowest first.
+func inTiers[T interface{ ID() kube.ID }](values []T, tier func(kube.ID) int) [][]T {
+	groups := map[int][]T{}
+	for _, value := range values {
+		groups[tier(value.ID())] = append(groups[tier(value.ID())], value)
+	}
+	var tiers [][]T
+	for _, key := range slices.Sorted(maps.Keys(groups)) {
+		tiers = append(tiers, groups[key])
+	}
+	return tiers
+}
+
+// isData reports whether deleting an object could destroy data. Only a purge does that.
+func isData(id kube.ID) bool {
+	return slices.Contains([]string{kube.KindClaim, kindVolume, kube.KindCRD, kube.KindNamespace}, kube.KindOf(id))
+}
+
+func isJob(id kube.ID) bool { return kube.KindOf(id) == kube.KindJob }

@@ -1,0 +1,192 @@
+package installer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/state"
+)
+
+// ordinaryKinds may be read and written without being declared.
+var ordinaryKinds = []string{
+	kube.KindConfigMap, kube.KindSecret, kube.KindService, kube.KindClaim, kube.KindPod, kindServiceAccount,
+	kube.KindDeployment, kube.KindStatefulSet, kube.KindDaemonSet, kube.KindReplicaSet, kube.KindJob, kube.KindCronJob,
+	kube.KindAutoscaler, "PodDisruptionBudget.policy", "Ingress.networking.k8s.io", "NetworkPolicy.networking.k8s.io",
+	"HTTPRoute.gateway.networking.k8s.io", "GRPCRoute.gateway.networking.k8s.io",
+}
+
+// readableKinds may be read without being declared.
+var readableKinds = []string{"Endpoints", "EndpointSlice.discovery.k8s.io", "Event", "Event.events.k8s.io"}
+
+// OrdinaryKind reports whether a package may write a kind, given as "Kind.group", without declaring it.
+func OrdinaryKind(kind string) bool { return slices.Contains(ordinaryKinds, kind) }
+
+// confine keeps an instance away from kpkg's own state, and a namespaced one
+// within its namespace. It holds for what a record says as for what a program asks.
+func (m *member) confine(target kube.Target) error {
+	id := target.ID()
+	if err := kube.CheckPathSegments(id.Namespace, id.Name); err != nil {
+		return err
+	}
+	switch {
+	case isKpkgState(id):
+		return fmt.Errorf("%s is refused: names that start with \"kpkg.\" are kept for kpkg's own records", id)
+	case m.key.ClusterScoped():
+		return nil
+	case !target.Resource.Namespaced:
+		return fmt.Errorf("%s is refused: it is cluster-wide, and the package is confined to namespace %s\nA package that needs it must say `scope: cluster` in kpkg.yaml", id, m.namespace)
+	case id.Namespace != m.namespace:
+		return fmt.Errorf("%s in namespace %s is refused: the package is confined to namespace %s", id, id.Namespace, m.namespace)
+	}
+	return nil
+}
+
+func isKpkgState(id kube.ID) bool {
+	return state.Reserved(id.Name) && slices.Contains([]string{kube.KindSecret, kube.KindConfigMap, "Lease.coordination.k8s.io"}, kube.KindOf(id))
+}
+
+func (s *session) declares(list []string, id kube.ID) bool {
+	return slices.Contains(list, kube.KindOf(id))
+}
+
+func (s *session) mayWrite(id kube.ID) error {
+	if s.declares(ordinaryKinds, id) || s.declares(s.permissions.Write, id) {
+		return nil
+	}
+	return undeclared("write "+id.String(), "write: ["+kube.KindOf(id)+"]")
+}
+
+// mayRead lets a namespaced package read a cluster-wide kind if it has declared that.
+func (s *session) mayRead(target kube.Target) error {
+	id := target.ID()
+	if !s.declares(slices.Concat(ordinaryKinds, readableKinds, s.permissions.Read, s.permissions.Write), id) {
+		return undeclared("read "+kube.KindOf(id), "read: ["+kube.KindOf(id)+"]")
+	}
+	if !target.Resource.Namespaced {
+		return kube.CheckPathSegments(target.Name)
+	}
+	return s.confine(target)
+}
+
+func undeclared(wish, permission string) error {
+	return fmt.Errorf("the package has no permission to %s\nIts author must declare that in kpkg.yaml: permissions: {%s}", wish, permission)
+}
+
+// secretGiven reports whether the user or the package's permissions hand it a Secret that it doesn't own.
+func (s *session) secretGiven(id kube.ID) bool {
+	return !isKpkgState(id) && (slices.Contains(s.givenSecrets, id.Name) && id.Namespace == s.namespace ||
+		s.key.ClusterScoped() && s.declares(s.permissions.Read, id))
+}
+
+// mayReveal reports whether the program may see an object that was read for it.
+func (s *session) mayReveal(object *kube.Object) bool {
+	id := kube.IDOf(object)
+	if kube.KindOf(id) != kube.KindSecret {
+		return !isKpkgState(id)
+	}
+	given := s.secretGiven(id)
+	s.in.secrets.addSecret(object, given)
+	return given || s.owns(object)
+}
+
+func (m *member) owns(object *kube.Object) bool {
+	return annotation(object, ownerAnnotation) == m.owner()
+}
+
+func secretRefusal(user, name string) error {
+	return fmt.Errorf("%s the Secret %s, which the package neither owns nor was given\nA package gets a Secret through a setting that is marked as a Secret's name, or by permissions: {secrets: [%s]}", user, name, name)
+}
+
+// vet checks what an object would do once written. Before is its former state, if it is being patched.
+func (s *session) vet(ctx context.Context, before, object *kube.Object) error {
+	id := kube.IDOf(object)
+	if isData(id) && len(object.GetOwnerReferences()) > 0 && (before == nil || len(before.GetOwnerReferences()) == 0) {
+		return fmt.Errorf("%s is refused: with an owner reference it would be deleted with its owner, and only --purge may delete data", id)
+	}
+	for _, when := range []string{"whenDeleted", "whenScaled"} {
+		if kube.Field[string](object, "spec", "persistentVolumeClaimRetentionPolicy", when) == "Delete" {
+			return fmt.Errorf("%s is refused: persistentVolumeClaimRetentionPolicy.%s would delete claims, and only --purge may delete data", id, when)
+		}
+	}
+	if s.key.ClusterScoped() {
+		return nil
+	}
+	uses, err := borrowedBy(object)
+	if err != nil {
+		return err
+	}
+	var earlier []kube.ID
+	if before != nil {
+		earlier, _ = borrowedBy(before)
+	}
+	for _, used := range uses {
+		if slices.Contains(earlier, used) || s.made.has(used) || kube.KindOf(used) == kube.KindSecret && s.secretGiven(used) {
+			continue
+		}
+		refusal := secretRefusal(id.String()+" uses", used.Name)
+		if kube.KindOf(used) == kindServiceAccount {
+			refusal = fmt.Errorf("%s is refused: it would be filled with the token of %s, which the package doesn't own", id, used)
+		}
+		if err := s.world.mustOwn(ctx, used, refusal); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// borrowedBy lists the Secrets, and the service accounts' tokens, that an object gets at.
+func borrowedBy(object *kube.Object) ([]kube.ID, error) {
+	namespace := object.GetNamespace()
+	if account := annotation(object, corev1.ServiceAccountNameKey); account != "" && kube.Is(object, kube.KindSecret) {
+		return []kube.ID{{Kind: kindServiceAccount, Namespace: namespace, Name: account}}, nil
+	}
+	template, err := kube.PodTemplate(object)
+	if template == nil {
+		return nil, err
+	}
+	var ids []kube.ID
+	for _, reference := range kube.PodReferences(&template.Spec) {
+		// The kubelet uses a pull secret without showing it to the pod.
+		if reference.Kind == kube.KindSecret && !reference.Pull {
+			ids = append(ids, kube.Secrets.ID(namespace, reference.Name))
+		}
+	}
+	return ids, nil
+}
+
+// ownsThroughControllers reports whether an object is the instance's, or was made by one that is.
+func (r *run) ownsThroughControllers(ctx context.Context, object *kube.Object) (bool, error) {
+	// The longest chain of the built-in kinds is Pod, Job, CronJob.
+	for range 4 {
+		controller := metav1.GetControllerOf(object)
+		if annotation(object, ownerAnnotation) != "" || controller == nil {
+			return r.owns(object), nil
+		}
+		resource, err := r.in.Cluster.Resource(ctx, controller.APIVersion, controller.Kind)
+		if err == nil {
+			object, err = r.in.Cluster.Get(ctx, resource, object.GetNamespace(), controller.Name)
+		}
+		if err != nil || object == nil || object.GetUID() != controller.UID {
+			return false, err
+		}
+	}
+	return false, nil
+}
+
+// foreignError says whose an object is.
+func foreignError(live *kube.Object) error {
+	id, whose := kube.IDOf(live), "wasn't made by kpkg"
+	if owner := annotation(live, ownerAnnotation); owner != "" {
+		namespace, name, _ := strings.Cut(owner, "/")
+		whose = fmt.Sprintf("belongs to the instance %s in namespace %s", name, namespace)
+	} else if release := annotation(live, "meta.helm.sh/release-name"); release != "" {
+		whose = "belongs to the Helm release " + release
+	}
+	return fmt.Errorf("%s already exists and %s\nChoose another --name or namespace, or delete it first", id, whose)
+}

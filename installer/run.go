@@ -1,0 +1,272 @@
+package installer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/state"
+)
+
+// run is one pass over a member's work, against one world.
+type run struct {
+	*member
+	in    *Installer
+	world world
+	// ledger is this pass's own copy of the record, with the change pending.
+	ledger *state.Record
+	// unwinding says that the pass returns to the installed revision.
+	unwinding bool
+	// checking says that the program's check is running.
+	checking bool
+	// result is what the instance consists of when the pass is done.
+	result product
+}
+
+// product is what a program's run, or one of its steps, has made.
+type product struct {
+	made    inventory
+	exports map[string]json.RawMessage
+	notes   []string
+	steps   []string
+	secrets []state.SecretSpec
+}
+
+func (p *product) output() state.Output {
+	return state.Output{Objects: p.made.encoded(), Exports: p.exports, Notes: p.notes, Steps: p.steps, Secrets: p.secrets}
+}
+
+// perform does the member's work, up to the point where its objects are ready.
+func (r *run) perform(ctx context.Context) error {
+	var err error
+	switch {
+	case r.unwinding:
+		return r.unwind(ctx)
+	case r.op.Removes():
+		return r.uninstall(ctx)
+	case r.op == state.OpRun:
+		err = r.act(ctx)
+	case r.op == state.OpRollback:
+		err = r.rollBack(ctx)
+	default:
+		err = r.install(ctx)
+	}
+	if err != nil || r.in.NoWait {
+		return err
+	}
+	return r.world.await(ctx, readiness(r.result.made.items()))
+}
+
+func (r *run) install(ctx context.Context) error {
+	start := protocol.Start{Entry: protocol.EntryInstall}
+	if r.current != nil {
+		start.Entry, start.From = protocol.EntryUpgrade, r.current.previous()
+	}
+	s, err := r.call(ctx, r.target, start, "")
+	if s != nil {
+		r.result = s.product
+	}
+	return err
+}
+
+func (rel *release) previous() *protocol.Previous {
+	if rel == nil {
+		return nil
+	}
+	return &protocol.Previous{Version: rel.Version, Config: rel.config}
+}
+
+// check asks the program whether the app really works.
+func (r *run) check(ctx context.Context) error {
+	if r.target == nil || r.unwinding || r.in.NoWait || r.in.NoHooks || !r.target.handles(protocol.EntryCheck) {
+		return nil
+	}
+	if _, err := r.in.findPackage(ctx, r.target); err != nil && r.op == state.OpRollback {
+		r.world.tell(newsWarning, "the check of "+r.target.Version+" is skipped, as its program can't be found")
+		return nil
+	}
+	r.world.tell(newsProgress, "checking")
+	r.checking = true
+	defer func() { r.checking = false }()
+	if _, err := r.call(ctx, r.target, protocol.Start{Entry: protocol.EntryCheck}, state.ScopeRun); err != nil {
+		return fmt.Errorf("the check failed: %w", err)
+	}
+	return nil
+}
+
+func (rel *release) handles(entry protocol.Entry) bool {
+	return rel.input.Metadata.Handles(string(entry))
+}
+
+func (r *run) uninstall(ctx context.Context) error {
+	if r.unfinished != nil && r.ledger.Pending.NoReturn == "" && !r.ledger.Pending.Pruning {
+		if err := r.stopJobs(ctx); err != nil {
+			return err
+		}
+		steps := slices.DeleteFunc(r.ledger.StepsAfter(r.ledger.LastRevision), func(s state.Step) bool { return s.Scope != "" })
+		if err := r.undo(ctx, steps, r.unfinished, r.current); err != nil {
+			return err
+		}
+	}
+	if r.current == nil || r.in.NoHooks || !r.current.handles(protocol.EntryUninstall) || r.ledger.Pending.Pruning {
+		return nil
+	}
+	if _, err := r.call(ctx, r.current, protocol.Start{Entry: protocol.EntryUninstall}, state.ScopeRun); err != nil {
+		return withHint(err, "--no-hooks", "To remove it without running its code, add --no-hooks")
+	}
+	return nil
+}
+
+// act runs an action. What the action applies lasts only for its run, data aside.
+func (r *run) act(ctx context.Context) error {
+	s, err := r.call(ctx, r.current, protocol.Start{Entry: protocol.EntryAction, Action: r.action}, state.ScopeRun)
+	if err != nil {
+		return err
+	}
+	renewed := r.ledger.Pending.Renewed
+	if len(renewed) > 0 {
+		if err := r.passNoReturn(ctx, "it has renewed a secret"); err != nil {
+			return err
+		}
+		if err := r.world.saveSecrets(ctx, renewed); err != nil {
+			return err
+		}
+	}
+	touched := r.touched()
+	err = r.restore(ctx, r.current.output, func(id kube.ID) bool {
+		return touched[id] || len(renewed) > 0 && kube.KindOf(id) == kube.KindSecret
+	})
+	r.result.notes = s.notes
+	return err
+}
+
+func (r *run) passNoReturn(ctx context.Context, why string) error {
+	if r.unwinding || r.ledger.Pending.NoReturn != "" {
+		return nil
+	}
+	return r.world.journal(ctx, func(record *state.Record) { record.Pending.NoReturn = why })
+}
+
+func (r *run) touched() map[kube.ID]bool { return setOf(r.ledger.Pending.Touched) }
+
+func setOf[T comparable](values []T) map[T]bool {
+	set := make(map[T]bool, len(values))
+	for _, value := range values {
+		set[value] = true
+	}
+	return set
+}
+
+// restore makes a stored output the run's result, and applies the objects that
+// are wanted. Jobs are not run again, and data that is there is left as it is:
+// a CRD is never downgraded, nor a claim shrunk.
+func (r *run) restore(ctx context.Context, output state.Output, wanted func(kube.ID) bool) error {
+	items, err := r.revive(ctx, output.Objects, output.Secrets)
+	if err != nil {
+		return err
+	}
+	r.result = product{exports: output.Exports, notes: output.Notes, steps: output.Steps, secrets: output.Secrets}
+	r.result.made.add(items...)
+	items = slices.DeleteFunc(items, func(it item) bool { return isJob(it.ID()) || !wanted(it.ID()) })
+	if items, err = r.withoutExisting(ctx, items, isData); err != nil {
+		return err
+	}
+	return r.world.apply(ctx, items)
+}
+
+// revive readies stored objects, and the generated secrets that they refer to, for applying.
+func (r *run) revive(ctx context.Context, objects []json.RawMessage, secrets []state.SecretSpec) ([]item, error) {
+	for _, spec := range secrets {
+		if err := r.useSecret(ctx, spec); err != nil {
+			return nil, err
+		}
+	}
+	return r.placeStored(ctx, objects)
+}
+
+func (r *run) useSecret(ctx context.Context, spec state.SecretSpec) error {
+	fresh, err := r.vault.use(ctx, spec)
+	if err != nil || !fresh {
+		return err
+	}
+	r.world.tell(newsWork, "generate the secret "+spec.Name)
+	return r.world.saveSecrets(ctx, nil)
+}
+
+// withoutExisting drops the items that match and are in the cluster.
+func (r *run) withoutExisting(ctx context.Context, items []item, match func(kube.ID) bool) ([]item, error) {
+	found, err := r.world.lookup(ctx, slices.DeleteFunc(targetsOf(items), func(t kube.Target) bool { return !match(t.ID()) }))
+	return slices.DeleteFunc(slices.Clone(items), func(it item) bool {
+		live := found[it.ID()].Object
+		return live != nil && live.GetDeletionTimestamp() == nil && r.owns(live)
+	}), err
+}
+
+// readiness returns the goal of being ready for the items that take time over it.
+func readiness(items []item) []kube.Goal {
+	var goals []kube.Goal
+	for _, it := range items {
+		if kube.HasReadiness(it.ID()) {
+			goals = append(goals, kube.Goal{Target: it.Target})
+		}
+	}
+	return goals
+}
+
+// call runs one entry point of a release's program.
+func (r *run) call(ctx context.Context, rel *release, start protocol.Start, scope state.StepScope) (*session, error) {
+	pkg, err := r.in.findPackage(ctx, rel)
+	if err != nil {
+		return nil, err
+	}
+	program, err := r.in.program(pkg)
+	if err != nil {
+		return nil, err
+	}
+	start.Name, start.Namespace, start.Package, start.Version, start.Config = r.key.Name, r.namespace, rel.Package, rel.Version, rel.config
+	exports := r.result.exports
+	if start.Entry != protocol.EntryCheck && r.latest != nil {
+		exports = r.latest.output.Exports
+	}
+	if len(exports) > 0 {
+		if start.Exports, err = json.Marshal(exports); err != nil {
+			return nil, err
+		}
+	}
+	s := &session{
+		run: r, entry: start.Entry, scope: scope, permissions: pkg.Permissions,
+		givenSecrets: rel.givenSecrets(),
+	}
+	if err := r.in.learnSecrets(ctx, r.member, rel); err != nil {
+		return nil, err
+	}
+	done, err := r.in.Runner.Run(ctx, program, start, s, func(line string) { r.world.tell(newsLog, line) })
+	s.unhandled = done.Unhandled
+	switch {
+	case err != nil:
+		return s, err
+	case done.Error != "":
+		return s, &programError{done.Error}
+	case s.step != nil:
+		return s, fmt.Errorf("the program ended inside the step %s, which so didn't finish", s.stepName)
+	}
+	return s, nil
+}
+
+// programError is a failure that a program reported itself.
+type programError struct{ message string }
+
+func (e *programError) Error() string { return e.message }
+
+// withHint adds a line to an error, unless it already mentions the topic or is only a plan's early end.
+func withHint(err error, topic, hint string) error {
+	if errors.Is(err, errUnforeseen) || strings.Contains(err.Error(), topic) {
+		return err
+	}
+	return fmt.Errorf("%w\n%s", err, hint)
+}

@@ -1,0 +1,217 @@
+package installer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/kube"
+)
+
+func (s *session) apply(ctx context.Context, call protocol.Apply) error {
+	items, err := s.admit(ctx, call.Objects)
+	if err != nil {
+		return err
+	}
+	return s.world.apply(ctx, items)
+}
+
+// admit checks the objects that a program gives, and makes them part of its product.
+func (s *session) admit(ctx context.Context, encoded []json.RawMessage) ([]item, error) {
+	objects, err := decodeObjects(encoded)
+	if err != nil {
+		return nil, fmt.Errorf("the program gave a bad object: %w", err)
+	}
+	if len(s.made.order)+len(objects) > maxObjects {
+		return nil, fmt.Errorf("the program gave more than %d objects, the limit for one instance", maxObjects)
+	}
+	items, err := s.place(ctx, objects, false)
+	if err != nil {
+		return nil, err
+	}
+	var batch inventory
+	for _, it := range items {
+		if twin, ok := batch.byID[it.ID()]; ok && !sameJSON(twin.encoded, it.encoded) {
+			return nil, fmt.Errorf("the program gave two different objects named %s", it.ID())
+		}
+		batch.add(it)
+	}
+	items = batch.items()
+	s.record(func(p *product) { p.made.add(items...) })
+	for _, it := range items {
+		if err := errors.Join(s.mayWrite(it.ID()), s.vet(ctx, nil, it.manifest)); err != nil {
+			return nil, err
+		}
+		if s.vault.mentions(string(it.encoded)) {
+			return nil, fmt.Errorf("%s holds a generated secret, which only a Secret's data may: put it in a Secret and refer to that", it.ID())
+		}
+	}
+	return items, nil
+}
+
+// locate resolves a program's reference to something that it may read.
+func (s *session) locate(ctx context.Context, ref protocol.Ref) (kube.Target, error) {
+	resource, err := s.in.Cluster.Resource(ctx, ref.APIVersion, ref.Kind)
+	if errors.Is(err, kube.ErrNotServed) {
+		return kube.Target{}, &protocol.Error{Code: protocol.CodeNotFound, Message: err.Error()}
+	}
+	if err != nil {
+		return kube.Target{}, err
+	}
+	target := s.targetOf(resource, ref.Namespace, ref.Name)
+	return target, s.mayRead(target)
+}
+
+// read returns the object that a program names. Its absence is an error that the program can handle.
+func (s *session) read(ctx context.Context, ref protocol.Ref) (liveObject, error) {
+	if ref.Name == "" {
+		return liveObject{}, fmt.Errorf("the program asked for a %s with no name", ref.Kind)
+	}
+	target, err := s.locate(ctx, ref)
+	if err != nil {
+		return liveObject{}, err
+	}
+	object, err := s.world.get(ctx, target)
+	switch {
+	case err != nil:
+		err = readFault(err)
+	case object == nil:
+		err = &protocol.Error{Code: protocol.CodeNotFound, Message: target.ID().String() + " doesn't exist"}
+	case !s.mayReveal(object):
+		err = secretRefusal("the program asks for", target.Name)
+	}
+	return liveObject{target, object}, err
+}
+
+func readFault(err error) error {
+	if apierrors.IsForbidden(err) {
+		return &protocol.Error{Code: protocol.CodeForbidden, Message: err.Error()}
+	}
+	return err
+}
+
+func (s *session) get(ctx context.Context, ref protocol.Ref) (protocol.Reply, error) {
+	s.world.observe()
+	live, err := s.read(ctx, ref)
+	if err != nil {
+		return protocol.Reply{}, err
+	}
+	encoded, err := encodeForProgram(live.object)
+	return protocol.Reply{Object: encoded}, err
+}
+
+// encodeForProgram leaves out managedFields: large, slow to decode, and of no use to a program.
+func encodeForProgram(object *kube.Object) (json.RawMessage, error) {
+	object = object.DeepCopy()
+	object.SetManagedFields(nil)
+	return json.Marshal(object.Object)
+}
+
+func (s *session) list(ctx context.Context, call protocol.List) (protocol.Reply, error) {
+	var reply protocol.Reply
+	s.world.observe()
+	target, err := s.locate(ctx, protocol.Ref{APIVersion: call.APIVersion, Kind: call.Kind, Namespace: call.Namespace})
+	if err != nil {
+		return reply, err
+	}
+	if _, err := labels.Parse(call.Selector); err != nil {
+		return reply, fmt.Errorf("the program gave a bad selector: %w", err)
+	}
+	objects, err := s.world.list(ctx, kube.Query{Resource: target.Resource, Namespace: target.Namespace, Labels: call.Selector})
+	if err != nil {
+		return reply, readFault(err)
+	}
+	for _, object := range objects {
+		if s.mayReveal(object) {
+			encoded, err := encodeForProgram(object)
+			if err != nil {
+				return reply, err
+			}
+			reply.Objects = append(reply.Objects, encoded)
+		}
+	}
+	return reply, nil
+}
+
+// readToChange returns an object that the program may patch or delete: its own,
+// or one of a kind that it has expressly declared and that no other instance owns.
+func (s *session) readToChange(ctx context.Context, verb string, ref protocol.Ref) (liveObject, error) {
+	live, err := s.read(ctx, ref)
+	if err != nil {
+		return live, err
+	}
+	id := live.ID()
+	if err := errors.Join(s.confine(live.Target), s.mayWrite(id)); err != nil {
+		return live, err
+	}
+	own, err := s.ownsThroughControllers(ctx, live.object)
+	switch {
+	case own || err != nil:
+		return live, err
+	case annotation(live.object, ownerAnnotation) != "":
+		return live, fmt.Errorf("the program may not %s %s, which belongs to the instance %s", verb, id, annotation(live.object, ownerAnnotation))
+	case !s.declares(s.permissions.Write, id):
+		return live, undeclared(verb+" "+id.String()+", which isn't its own", "write: ["+kube.KindOf(id)+"]")
+	}
+	s.world.tell(newsWarning, fmt.Sprintf("will %s %s, which isn't its own; kpkg can't undo that", verb, id))
+	return live, nil
+}
+
+func (s *session) patch(ctx context.Context, call protocol.Patch) error {
+	if _, ok := patchTypes[call.Type]; !ok {
+		return fmt.Errorf("the program gave the patch type %q; the types are merge, strategic and json", call.Type)
+	}
+	if s.vault.mentions(string(call.Patch)) {
+		return errors.New("a patch can't hold a generated secret: apply the Secret instead")
+	}
+	live, err := s.readToChange(ctx, "patch", call.Target)
+	if err != nil {
+		return err
+	}
+	return s.world.patch(ctx, live, call, func(after *kube.Object) error {
+		if annotation(after, ownerAnnotation) != annotation(live.object, ownerAnnotation) {
+			return fmt.Errorf("the patch of %s is refused: it changes who owns it", live.ID())
+		}
+		return s.vet(ctx, live.object, after)
+	})
+}
+
+// delete succeeds for what is already gone, so that it is safe to repeat.
+func (s *session) delete(ctx context.Context, ref protocol.Ref) error {
+	live, err := s.readToChange(ctx, "delete", ref)
+	if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == protocol.CodeNotFound {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	s.record(func(p *product) { p.made.remove(live.ID()) })
+	if isData(live.ID()) {
+		s.world.tell(newsWarning, "the program asks to delete "+live.ID().String()+"; it is kept, as only --purge deletes data")
+		return nil
+	}
+	return s.world.delete(ctx, []liveObject{live}, false)
+}
+
+func (s *session) wait(ctx context.Context, call protocol.Wait) error {
+	if len(call.Targets) == 0 {
+		return s.world.await(ctx, readiness(s.made.items()))
+	}
+	var goals []kube.Goal
+	for _, ref := range call.Targets {
+		target, err := s.locate(ctx, ref)
+		if err != nil {
+			return err
+		}
+		goals = append(goals, kube.Goal{Target: target, Condition: call.Condition, Gone: call.Gone})
+	}
+	return s.world.await(ctx, slices.DeleteFunc(goals, func(g kube.Goal) bool {
+		return !g.Gone && g.Condition == "" && !kube.HasReadiness(g.ID()) && s.made.has(g.ID())
+	}))
+}

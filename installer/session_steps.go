@@ -1,0 +1,96 @@
+package installer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/state"
+)
+
+const (
+	maxStepName        = 512
+	maxStepResultBytes = 64 << 10
+	maxSteps           = 2000
+)
+
+func (s *session) beginStep(ctx context.Context, name string) (protocol.Reply, error) {
+	reply := protocol.Reply{Step: &protocol.StepState{Name: name}}
+	switch {
+	case name == "" || len(name) > maxStepName:
+		return reply, fmt.Errorf("a step needs a name of 1 to %d bytes", maxStepName)
+	case s.entry == protocol.EntryUndo:
+		return reply, errors.New("undo code can't run steps of its own: make it safe to repeat instead")
+	case s.step != nil:
+		return reply, fmt.Errorf("the step %s began inside the step %s, which has failed or not ended", name, s.stepName)
+	case slices.Contains(s.steps, name):
+		return reply, fmt.Errorf("the program has two steps named %s", name)
+	case len(s.steps) == maxSteps:
+		return reply, fmt.Errorf("the program has more than %d steps", maxSteps)
+	}
+	s.steps = append(s.steps, name)
+	if mark := s.ledger.Step(s.scope, name); mark != nil && mark.Finished && !mark.Undoing {
+		reply.Step.Finished, reply.Step.Result = true, mark.Result
+		return reply, s.skipStep(ctx, *mark)
+	}
+	s.step, s.stepName = &product{}, name
+	s.world.tell(newsWork, "run the step "+name)
+	return reply, s.world.journal(ctx, func(record *state.Record) {
+		if record.Step(s.scope, name) == nil {
+			record.Steps = append(record.Steps, state.Step{Name: name, Scope: s.scope})
+		}
+		*record.Step(s.scope, name) = state.Step{Name: name, Scope: s.scope, Revision: record.LastRevision + 1}
+	})
+}
+
+// skipStep takes over what a finished step made, and restores any of its objects that are gone.
+func (s *session) skipStep(ctx context.Context, mark state.Step) error {
+	items, err := s.revive(ctx, mark.Objects, mark.Secrets)
+	if err != nil {
+		return err
+	}
+	s.made.add(items...)
+	s.addExports(mark.Exports)
+	s.addSecrets(mark.Secrets...)
+	s.notes = append(s.notes, mark.Notes...)
+	for name, value := range s.ledger.Pending.Renewed {
+		s.vault.stage(name, value)
+	}
+	items = slices.DeleteFunc(items, func(it item) bool { return isJob(it.ID()) })
+	if items, err = s.withoutExisting(ctx, items, func(kube.ID) bool { return true }); err != nil {
+		return err
+	}
+	return s.world.apply(ctx, items)
+}
+
+func (s *session) endStep(ctx context.Context, result json.RawMessage) error {
+	if s.step == nil {
+		return errors.New("the program ended a step that it hadn't begun")
+	}
+	if len(result) > maxStepResultBytes {
+		return fmt.Errorf("the result of the step %s is larger than %d KiB", s.stepName, maxStepResultBytes>>10)
+	}
+	made := s.step
+	s.step = nil
+	return s.world.journal(ctx, func(record *state.Record) {
+		mark := record.Step(s.scope, s.stepName)
+		mark.Finished, mark.Result, mark.Objects = true, result, made.made.encoded()
+		mark.Secrets, mark.Exports, mark.Notes = made.secrets, made.exports, made.notes
+	})
+}
+
+// retireSteps bounds the marks of a record, dropping the oldest that its program no longer names.
+func retireSteps(record *state.Record, named []string) {
+	excess := len(record.Steps) - maxSteps
+	record.DropSteps(func(step state.Step) bool {
+		if excess <= 0 || step.Scope != "" || slices.Contains(named, step.Name) {
+			return false
+		}
+		excess--
+		return true
+	})
+}

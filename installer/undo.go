@@ -1,0 +1,153 @@
+package installer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/state"
+)
+
+// unwind takes back the pending change: its steps, newest first, and then its objects.
+func (r *run) unwind(ctx context.Context) error {
+	aim := r.target
+	if r.op == state.OpAbandon {
+		aim = r.unfinished
+	}
+	r.vault.unstage()
+	if err := r.stopJobs(ctx); err != nil {
+		return err
+	}
+	for _, scope := range []state.StepScope{state.ScopeRun, ""} {
+		steps := slices.DeleteFunc(r.ledger.StepsAfter(r.ledger.LastRevision), func(s state.Step) bool { return s.Scope != scope })
+		program, from := aim, r.current
+		if scope == state.ScopeRun && r.current != nil {
+			program, from = r.current, nil
+		}
+		if err := r.undo(ctx, steps, program, from); err != nil {
+			return err
+		}
+	}
+	r.result = product{}
+	if r.current == nil {
+		return nil
+	}
+	touched := r.touched()
+	return r.restore(ctx, r.current.output, func(id kube.ID) bool { return touched[id] })
+}
+
+// awaitRestored waits for what unwinding has put back.
+func (r *run) awaitRestored(ctx context.Context) error {
+	if r.in.NoWait {
+		return nil
+	}
+	touched := r.touched()
+	return r.world.await(ctx, readiness(slices.DeleteFunc(r.result.made.items(), func(it item) bool { return !touched[it.ID()] })))
+}
+
+// rollBack undoes the steps of the revisions after the one that is restored, then restores it.
+func (r *run) rollBack(ctx context.Context) error {
+	for _, revision := range r.ledger.Revisions {
+		if revision.Number > r.restores && revision.NoReturn != "" {
+			r.world.tell(newsWarning, fmt.Sprintf("can't undo all of revision %d (%s), which passed a point of no return: %s",
+				revision.Number, revision.Release.Version, revision.NoReturn))
+		}
+	}
+	for _, step := range slices.Backward(r.ledger.StepsAfter(r.restores)) {
+		if step.Scope != "" || step.Revision > r.ledger.LastRevision {
+			continue
+		}
+		newer, older, err := r.releasesAround(ctx, step.Revision)
+		if err != nil {
+			return err
+		}
+		// Nothing can redo a step that is undone, but running the newer program again.
+		if err := r.passNoReturn(ctx, "it has begun to undo the step "+step.Name); err != nil {
+			return err
+		}
+		if err := r.undo(ctx, []state.Step{step}, newer, older); err != nil {
+			return err
+		}
+	}
+	if r.replays {
+		return r.install(ctx)
+	}
+	return r.restore(ctx, r.target.output, func(kube.ID) bool { return true })
+}
+
+// releasesAround returns the release of a revision, and of the one before it.
+func (r *run) releasesAround(ctx context.Context, number int) (newer, older *release, err error) {
+	newer = r.current
+	if revision := r.record.Revision(number); revision != nil && revision != r.record.Current() {
+		if newer, err = r.in.storedRelease(ctx, r.record, revision); err != nil {
+			return nil, nil, err
+		}
+	}
+	older, err = r.in.storedRelease(ctx, r.record, r.record.Revision(number-1))
+	return newer, older, err
+}
+
+// undo has a release's program undo steps, last first, and clears their marks.
+func (r *run) undo(ctx context.Context, steps []state.Step, rel, from *release) error {
+	for _, step := range slices.Backward(steps) {
+		err := r.undoStep(ctx, step, rel, from)
+		// What follows an undo comes from the record, so a plan can go on past one whose end it can't see.
+		if err != nil && !errors.Is(err, errUnforeseen) {
+			return withHint(fmt.Errorf("undoing the step %s: %w", step.Name, err), "--no-hooks", "To go on without the package's undo code, add --no-hooks")
+		}
+		err = r.world.journal(ctx, func(record *state.Record) {
+			record.DropSteps(func(s state.Step) bool { return s.Scope == step.Scope && s.Name == step.Name })
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) undoStep(ctx context.Context, step state.Step, rel, from *release) error {
+	cant := func(why string) error {
+		r.world.tell(newsWarning, fmt.Sprintf("can't undo the step %s, as %s: what it did stays", step.Name, why))
+		return nil
+	}
+	switch {
+	case r.in.NoHooks:
+		return cant("--no-hooks is given")
+	case rel == nil || !rel.handles(protocol.EntryUndo):
+		return cant("the package has no undo code")
+	}
+	r.world.tell(newsWork, "undo the step "+step.Name)
+	if err := r.world.journal(ctx, func(record *state.Record) { record.Step(step.Scope, step.Name).Undoing = true }); err != nil {
+		return err
+	}
+	s, err := r.call(ctx, rel, protocol.Start{
+		Entry: protocol.EntryUndo, From: from.previous(),
+		Step: &protocol.StepState{Name: step.Name, Finished: step.Finished, Result: step.Result},
+	}, step.Scope)
+	if err == nil && s.unhandled {
+		return cant("the package has no undo code for it")
+	}
+	return err
+}
+
+// stopJobs deletes the Jobs of the change that are still running, so that none works on while it is undone.
+func (r *run) stopJobs(ctx context.Context) error {
+	targets, err := r.in.locateStored(ctx, r.member, slices.DeleteFunc(slices.Clone(r.ledger.Pending.Touched), func(id kube.ID) bool { return !isJob(id) }))
+	if err != nil {
+		return err
+	}
+	found, err := r.world.lookup(ctx, targets)
+	var running []liveObject
+	for _, target := range targets {
+		if job := found[target.ID()].Object; job != nil && r.owns(job) && !kube.HealthOf(job).Ready && !kube.HealthOf(job).Failed {
+			running = append(running, liveObject{target, job})
+		}
+	}
+	if err != nil || len(running) == 0 {
+		return err
+	}
+	return r.world.delete(ctx, running, true)
+}

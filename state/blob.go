@@ -1,0 +1,210 @@
+package state
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	// The inline sizes keep a head with every revision and a pending one under a Secret's 1 MiB.
+	maxInlineBlob = 24 << 10
+	maxInlineRoot = 300 << 10
+	partBytes     = 900 << 10
+	// MaxBlobBytes bounds the JSON of one revision's objects or values.
+	MaxBlobBytes = 128 << 20
+	partsAtOnce  = 4
+	partKey      = "data"
+	digestLength = 24
+)
+
+// BlobRef refers to gzipped JSON that is inline in a record's head, or split over part Secrets.
+type BlobRef struct {
+	// Digest is the start of the SHA-256 of the JSON, in hex.
+	Digest string `json:"digest"`
+	// Size is the compressed size.
+	Size int `json:"size"`
+	// Parts is zero for an inline blob.
+	Parts int `json:"parts,omitempty"`
+}
+
+// partName includes the size because two compressors may give the same JSON different bytes.
+func (ref BlobRef) partName(instance string, index int) string {
+	return fmt.Sprintf("%s.part-%s-%d-%d", headName(instance), ref.Digest, ref.Size, index)
+}
+
+// AddInput stores input with the record's next save.
+func (r *Record) AddInput(input Input) (BlobRef, error) { return addBlob(r, input, maxInlineBlob) }
+
+// AddOutput stores output with the record's next save.
+func (r *Record) AddOutput(output Output) (BlobRef, error) { return addBlob(r, output, maxInlineBlob) }
+
+func addBlob[T any](r *Record, value T, maxInline int) (BlobRef, error) {
+	plain, err := json.Marshal(value)
+	if err != nil {
+		return BlobRef{}, err
+	}
+	if len(plain) > MaxBlobBytes {
+		return BlobRef{}, fmt.Errorf("%s is too large to record: %d MiB, and the limit is %d MiB; keep bulk data in a volume or an image",
+			r.Key.Name, len(plain)>>20, MaxBlobBytes>>20)
+	}
+	ref := BlobRef{Digest: digestOf(plain)}
+	known := r.blobRefs()
+	if i := slices.IndexFunc(known, func(k BlobRef) bool { return k.Digest == ref.Digest }); i >= 0 {
+		return known[i], nil
+	}
+	var packed bytes.Buffer
+	writer, err := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+	if err != nil {
+		return ref, err
+	}
+	if _, err := writer.Write(plain); err != nil {
+		return ref, err
+	}
+	if err := writer.Close(); err != nil {
+		return ref, err
+	}
+	ref.Size, r.blobs[ref.Digest] = packed.Len(), packed.Bytes()
+	if ref.Size > maxInline {
+		ref.Parts = (ref.Size + partBytes - 1) / partBytes
+		r.unsaved = append(r.unsaved, ref)
+	}
+	return ref, nil
+}
+
+func digestOf(plain []byte) string {
+	sum := sha256.Sum256(plain)
+	return hex.EncodeToString(sum[:])[:digestLength]
+}
+
+func (r *Record) blobRefs() []BlobRef {
+	revisions := r.Revisions
+	if r.Pending != nil && r.Pending.Target != nil {
+		revisions = append(slices.Clone(revisions), *r.Pending.Target)
+	}
+	var refs []BlobRef
+	for _, revision := range revisions {
+		refs = append(refs, revision.Input, revision.Output)
+	}
+	return slices.DeleteFunc(refs, func(ref BlobRef) bool { return ref.Digest == "" })
+}
+
+// Input reads what a revision's program was given.
+func (s *Store) Input(ctx context.Context, r *Record, revision *Revision) (Input, error) {
+	var input Input
+	err := readBlob(ctx, s, r, revision.Input, &input)
+	return input, err
+}
+
+// Output reads what a revision's program made. It is empty for a pending revision.
+func (s *Store) Output(ctx context.Context, r *Record, revision *Revision) (Output, error) {
+	var output Output
+	if revision.Output.Digest == "" {
+		return output, nil
+	}
+	err := readBlob(ctx, s, r, revision.Output, &output)
+	return output, err
+}
+
+func readBlob[T any](ctx context.Context, s *Store, r *Record, ref BlobRef, into *T) error {
+	packed, ok := r.blobs[ref.Digest]
+	if !ok {
+		var err error
+		if packed, err = s.readParts(ctx, r.Key, ref); err != nil {
+			return err
+		}
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return damagedError(r.Key, err)
+	}
+	plain, err := io.ReadAll(io.LimitReader(reader, MaxBlobBytes))
+	if err != nil {
+		return damagedError(r.Key, err)
+	}
+	if digestOf(plain) != ref.Digest {
+		return damagedError(r.Key, fmt.Errorf("blob %s doesn't match its digest", ref.Digest))
+	}
+	if err := json.Unmarshal(plain, into); err != nil {
+		return damagedError(r.Key, err)
+	}
+	return nil
+}
+
+func (s *Store) readParts(ctx context.Context, key Key, ref BlobRef) ([]byte, error) {
+	if ref.Parts < 1 || ref.Parts > MaxBlobBytes/partBytes+1 {
+		return nil, damagedError(key, fmt.Errorf("blob %s is missing", ref.Digest))
+	}
+	parts := make([][]byte, ref.Parts)
+	err := eachPart(ref, func(index int) error {
+		name := ref.partName(key.Name, index)
+		part, err := s.api.secrets(key.Namespace).get(ctx, name)
+		if err != nil {
+			return readError(key.Namespace, err)
+		}
+		if part == nil {
+			return damagedError(key, fmt.Errorf("the Secret %s is missing", name))
+		}
+		parts[index] = part.Data[partKey]
+		return nil
+	})
+	return slices.Concat(parts...), err
+}
+
+func (s *Store) writeParts(ctx context.Context, r *Record) error {
+	immutable := true
+	for _, ref := range r.unsaved {
+		packed := r.blobs[ref.Digest]
+		err := eachPart(ref, func(index int) error {
+			meta := recordMeta(r.Key, ref.partName(r.Key.Name, index), partRecord)
+			_, err := s.api.secrets(r.Key.Namespace).put(ctx, meta, &corev1.Secret{
+				ObjectMeta: meta, Type: recordType, Immutable: &immutable,
+				Data: map[string][]byte{partKey: packed[index*partBytes : min(len(packed), (index+1)*partBytes)]},
+			})
+			return ignore(err, apierrors.IsAlreadyExists)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	r.unsaved = nil
+	return nil
+}
+
+func eachPart(ref BlobRef, do func(index int) error) error {
+	var group errgroup.Group
+	group.SetLimit(partsAtOnce)
+	for index := range ref.Parts {
+		group.Go(func() error { return do(index) })
+	}
+	return group.Wait()
+}
+
+// Tidy deletes the parts that the saved record no longer refers to. The caller holds its lock.
+func (s *Store) Tidy(ctx context.Context, r *Record) error {
+	used := map[string]bool{}
+	for _, ref := range append(r.blobRefs(), r.root) {
+		for index := range ref.Parts {
+			used[ref.partName(r.Key.Name, index)] = true
+		}
+	}
+	secrets := s.api.secrets(r.Key.Namespace)
+	selector := recordLabel + "=" + partRecord + "," + InstanceLabel + "=" + r.Key.Name
+	return eachMetadata(ctx, secrets, selector, func(part metav1.PartialObjectMetadata) error {
+		if used[part.Name] {
+			return nil
+		}
+		return secrets.delete(ctx, part.Name, "")
+	})
+}

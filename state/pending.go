@@ -1,0 +1,190 @@
+package state
+
+import (
+	"slices"
+	"time"
+)
+
+// Bounds on a record's history.
+const (
+	MaxEvents    = 50
+	MaxRevisions = 10
+	// maxRevisionBytes bounds the compressed size of revisions beyond the last two.
+	maxRevisionBytes = 32 << 20
+)
+
+// Operation is what a transaction does to one instance.
+type Operation string
+
+// The operations.
+const (
+	OpInstall   Operation = "install"
+	OpUpgrade   Operation = "upgrade"
+	OpDowngrade Operation = "downgrade"
+	OpReinstall Operation = "reinstall"
+	OpRollback  Operation = "rollback"
+	OpRemove    Operation = "remove"
+	OpPurge     Operation = "purge"
+	OpRun       Operation = "run"
+	// OpAbandon unwinds a pending change. It is never itself pending.
+	OpAbandon Operation = "abandon"
+)
+
+// Removes reports whether the instance is gone after the operation.
+func (op Operation) Removes() bool { return op == OpRemove || op == OpPurge }
+
+// Pending is the intent and the journal of a change that has not ended.
+type Pending struct {
+	Transaction string `json:"transaction"`
+	// Members lists the transaction's instances. The first one's record decides the commit.
+	Members   []Key     `json:"members"`
+	Operation Operation `json:"operation"`
+	User      string    `json:"user"`
+	Started   time.Time `json:"started"`
+	// Target is the revision being made. An action has none, and a removal only
+	// that of an unfinished change which it replaced, and whose steps it must undo.
+	Target *Revision `json:"target,omitempty"`
+	// Restores is the number of the revision that a rollback returns to.
+	Restores int `json:"restores,omitempty"`
+	// Action is the name of the action that is run.
+	Action string   `json:"action,omitempty"`
+	Args   []string `json:"args,omitempty"`
+	// Touched lists the objects that may have been written, each before its write.
+	Touched []ObjectID `json:"touched,omitempty"`
+	// Renewed holds an action's new values for generated secrets.
+	Renewed  map[string]string `json:"renewed,omitempty"`
+	NoReturn string            `json:"noReturn,omitempty"`
+	// Failure is set when the change failed, as opposed to being cut short.
+	Failure string `json:"failure,omitempty"`
+	// Pruning says that the program has run to its end, and deletion has begun.
+	Pruning bool `json:"pruning,omitempty"`
+	// Prepared says that all work is done, and only the commit is missing.
+	Prepared bool `json:"prepared,omitempty"`
+}
+
+// Outcome says how a transaction ended.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeDone Outcome = "done"
+	// OutcomeUndone is a change that failed or was abandoned, and was unwound.
+	OutcomeUndone Outcome = "undone"
+	// OutcomeSuperseded is an unfinished change that gave way to a different one.
+	OutcomeSuperseded Outcome = "superseded"
+	// OutcomeFailed and OutcomeUnfinished describe a change that is still pending.
+	OutcomeFailed     Outcome = "failed"
+	OutcomeUnfinished Outcome = "unfinished"
+)
+
+// Event is one instance's part in a transaction. It holds no secrets.
+type Event struct {
+	Transaction string    `json:"transaction"`
+	Members     []Key     `json:"members"`
+	Operation   Operation `json:"operation"`
+	Action      string    `json:"action,omitempty"`
+	User        string    `json:"user"`
+	Time        time.Time `json:"time"`
+	Package     string    `json:"package"`
+	// FromRevision and ToRevision are zero where the instance was not installed.
+	FromVersion  string  `json:"fromVersion,omitempty"`
+	FromRevision int     `json:"fromRevision,omitempty"`
+	ToVersion    string  `json:"toVersion,omitempty"`
+	ToRevision   int     `json:"toRevision,omitempty"`
+	Outcome      Outcome `json:"outcome"`
+	Failure      string  `json:"failure,omitempty"`
+}
+
+// Events returns the record's history, oldest first, with the pending change last.
+func (r *Record) Events() []Event {
+	switch {
+	case r.Pending == nil:
+		return r.History
+	case r.Pending.Failure != "":
+		return append(slices.Clone(r.History), r.pendingEvent(OutcomeFailed))
+	default:
+		return append(slices.Clone(r.History), r.pendingEvent(OutcomeUnfinished))
+	}
+}
+
+func (r *Record) pendingEvent(outcome Outcome) Event {
+	p := r.Pending
+	event := Event{
+		Transaction: p.Transaction, Members: p.Members, Operation: p.Operation, Action: p.Action,
+		User: p.User, Time: p.Started, Package: r.release().Package, Outcome: outcome, Failure: p.Failure,
+	}
+	if current := r.Current(); current != nil {
+		event.FromVersion, event.FromRevision = current.Release.Version, current.Number
+	}
+	if p.Target != nil && !p.Operation.Removes() {
+		event.ToVersion = p.Target.Release.Version
+		if outcome == OutcomeDone {
+			event.ToRevision = p.Target.Number
+		}
+	}
+	return event
+}
+
+// release returns the release that best describes the instance.
+func (r *Record) release() Release {
+	switch {
+	case !r.Installed && r.Pending != nil && r.Pending.Target != nil:
+		return r.Pending.Target.Release
+	case r.Latest() != nil:
+		return r.Latest().Release
+	case len(r.History) > 0:
+		return Release{Package: r.History[len(r.History)-1].Package}
+	}
+	return Release{}
+}
+
+// Committed reports whether the record has committed the transaction.
+func (r *Record) Committed(transaction string) bool {
+	return slices.ContainsFunc(r.History, func(e Event) bool {
+		return e.Transaction == transaction && e.Outcome == OutcomeDone
+	})
+}
+
+// Commit makes the pending change the record's present.
+func (r *Record) Commit() {
+	p := r.Pending
+	r.end(OutcomeDone)
+	switch {
+	case p.Operation == OpPurge:
+		r.Installed, r.Held, r.Revisions, r.Steps, r.Kept = false, false, nil, nil, nil
+	case p.Operation == OpRemove:
+		r.Installed, r.Held = false, false
+	case p.Target != nil:
+		r.Installed, r.LastRevision = true, p.Target.Number
+		p.Target.NoReturn = p.NoReturn
+		r.Revisions = boundRevisions(append(r.Revisions, *p.Target))
+	}
+	r.DropSteps(func(s Step) bool { return s.Scope == ScopeRun || s.Revision > r.LastRevision })
+}
+
+// Supersede ends the pending change, whose leavings another will take over.
+func (r *Record) Supersede() {
+	r.end(OutcomeSuperseded)
+	r.DropSteps(func(s Step) bool { return s.Scope == ScopeRun })
+}
+
+// Abandon ends the pending change, which has been unwound.
+func (r *Record) Abandon() { r.end(OutcomeUndone) }
+
+func (r *Record) end(outcome Outcome) {
+	r.History = append(r.History, r.pendingEvent(outcome))
+	r.History = r.History[max(0, len(r.History)-MaxEvents):]
+	r.Pending = nil
+}
+
+func boundRevisions(revisions []Revision) []Revision {
+	size := 0
+	for count := 1; count <= len(revisions); count++ {
+		revision := revisions[len(revisions)-count]
+		size += revision.Input.Size + revision.Output.Size
+		if count > MaxRevisions || count > 2 && size > maxRevisionBytes {
+			return revisions[len(revisions)-count+1:]
+		}
+	}
+	return revisions
+}

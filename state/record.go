@@ -1,0 +1,193 @@
+// Package state stores what is installed: the records and locks in the cluster,
+// which are the truth, and a mirror of them on this machine. It is not for import.
+package state
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry"
+)
+
+// Format is the version of the records, summaries and mirror that this package writes.
+const Format = 1
+
+// SystemNamespace holds the records of cluster-scoped instances, and no others.
+const SystemNamespace = "kpkg-system"
+
+// Key names an instance by the place of its record.
+type Key struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// ClusterScoped reports whether the key is that of a cluster-scoped instance.
+func (k Key) ClusterScoped() bool { return k.Namespace == SystemNamespace }
+
+func (k Key) String() string { return k.Namespace + "/" + k.Name }
+
+// Compare gives the order in which locks are taken.
+func (k Key) Compare(other Key) int { return strings.Compare(k.String(), other.String()) }
+
+// ObjectID is an object's identity. It has no API version, as those come and go.
+type ObjectID struct {
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+func (id ObjectID) String() string { return id.Kind + "/" + id.Name }
+
+// Reason says why an instance is installed.
+type Reason string
+
+// The reasons.
+const (
+	ReasonUser       Reason = "user"
+	ReasonDependency Reason = "dependency"
+)
+
+// Record is all that is known of one instance. It outlasts the instance's
+// removal, to hold its history and the list of what was kept.
+type Record struct {
+	Format int `json:"format"`
+	Key    Key `json:"-"`
+	// Namespace is where the instance's objects go. Only for a cluster-scoped
+	// instance does it differ from the key's.
+	Namespace string `json:"namespace"`
+	Reason    Reason `json:"reason,omitempty"`
+	Held      bool   `json:"held,omitempty"`
+	// Installed says that the last of Revisions is in the cluster.
+	Installed bool       `json:"installed,omitempty"`
+	Revisions []Revision `json:"revisions,omitempty"`
+	// LastRevision is the highest number ever given to a revision.
+	LastRevision int      `json:"lastRevision,omitempty"`
+	Pending      *Pending `json:"pending,omitempty"`
+	// Steps is in the order in which they began.
+	Steps []Step `json:"steps,omitempty"`
+	// Kept lists data that the instance no longer uses and that only a purge deletes.
+	Kept    []ObjectID `json:"kept,omitempty"`
+	History []Event    `json:"history,omitempty"`
+
+	resourceVersion string
+	root            BlobRef
+	// blobs holds compressed contents by digest: those inline in the head, and those read or added since.
+	blobs map[string][]byte
+	// unsaved lists the added blobs whose parts are yet to be written.
+	unsaved []BlobRef
+}
+
+// Release identifies a package's build and where it came from.
+type Release struct {
+	Package string          `json:"package"`
+	Version string          `json:"version"`
+	Release int             `json:"release,omitempty"`
+	Digest  string          `json:"digest"`
+	Origin  registry.Origin `json:"origin"`
+}
+
+// Revision is one state of an instance, which a rollback can return to.
+type Revision struct {
+	Number  int     `json:"number"`
+	Release Release `json:"release"`
+	// Input refers to an [Input], and Output to an [Output].
+	Input  BlobRef `json:"input"`
+	Output BlobRef `json:"output,omitzero"`
+	// NoReturn is what the program said as it passed its point of no return.
+	NoReturn string `json:"noReturn,omitempty"`
+}
+
+// Input is what a revision's program was given.
+type Input struct {
+	Metadata pkgformat.Metadata `json:"metadata"`
+	// Values holds the user's overrides, without the defaults.
+	Values json.RawMessage `json:"values"`
+}
+
+// Output is what a revision's program made.
+type Output struct {
+	// Objects hold references to generated secrets, not their values.
+	Objects []json.RawMessage          `json:"objects,omitempty"`
+	Exports map[string]json.RawMessage `json:"exports,omitempty"`
+	Notes   []string                   `json:"notes,omitempty"`
+	// Steps names the steps that the program ran or skipped.
+	Steps []string `json:"steps,omitempty"`
+	// Secrets are the generated secrets that it asked for.
+	Secrets []SecretSpec `json:"secrets,omitempty"`
+}
+
+// SecretSpec describes a generated secret.
+type SecretSpec struct {
+	Name   string `json:"name"`
+	Length int    `json:"length"`
+}
+
+// StepScope keeps the steps of different entry points apart.
+type StepScope string
+
+// ScopeRun holds the steps of an action or a removal, which last for that one run.
+const ScopeRun StepScope = "run"
+
+// Step is the mark of a piece of work that runs once.
+type Step struct {
+	Name string `json:"name"`
+	// Scope is empty for the steps of installs and upgrades.
+	Scope StepScope `json:"scope,omitempty"`
+	// Revision is the number of the revision that ran it, or was to.
+	Revision int  `json:"revision"`
+	Finished bool `json:"finished,omitempty"`
+	// Undoing is set once its undo has begun: its work can't be relied on any more.
+	Undoing bool              `json:"undoing,omitempty"`
+	Result  json.RawMessage   `json:"result,omitempty"`
+	Objects []json.RawMessage `json:"objects,omitempty"`
+	Secrets []SecretSpec      `json:"secrets,omitempty"`
+	// Exports and Notes are what the step's work gave, for runs that skip it.
+	Exports map[string]json.RawMessage `json:"exports,omitempty"`
+	Notes   []string                   `json:"notes,omitempty"`
+}
+
+// Stored reports whether the record exists in the cluster.
+func (r *Record) Stored() bool { return r.resourceVersion != "" }
+
+// Current returns the installed revision, or nil.
+func (r *Record) Current() *Revision {
+	if !r.Installed {
+		return nil
+	}
+	return r.Latest()
+}
+
+// Latest returns the revision that is or was last installed, or nil.
+func (r *Record) Latest() *Revision {
+	if len(r.Revisions) == 0 {
+		return nil
+	}
+	return &r.Revisions[len(r.Revisions)-1]
+}
+
+// Revision returns the revision with that number, or nil if it isn't kept.
+func (r *Record) Revision(number int) *Revision {
+	if i := slices.IndexFunc(r.Revisions, func(rev Revision) bool { return rev.Number == number }); i >= 0 {
+		return &r.Revisions[i]
+	}
+	return nil
+}
+
+// Step returns the mark of a step, or nil.
+func (r *Record) Step(scope StepScope, name string) *Step {
+	if i := slices.IndexFunc(r.Steps, func(s Step) bool { return s.Scope == scope && s.Name == name }); i >= 0 {
+		return &r.Steps[i]
+	}
+	return nil
+}
+
+// DropSteps clears the marks that match.
+func (r *Record) DropSteps(match func(Step) bool) { r.Steps = slices.DeleteFunc(r.Steps, match) }
+
+// StepsAfter returns the steps that later revisions than the given one began.
+func (r *Record) StepsAfter(revision int) []Step {
+	return slices.DeleteFunc(slices.Clone(r.Steps), func(s Step) bool { return s.Revision <= revision })
+}

@@ -1,0 +1,239 @@
+package state
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	// InstanceLabel holds the instance's name, on its objects and on its record.
+	InstanceLabel = "kpkg.dev/instance"
+	// recordLabel marks kpkg's own objects, and says which part of a record each is.
+	recordLabel     = "kpkg.dev/record"
+	headRecord      = "head"
+	partRecord      = "part"
+	summaryRecord   = "summary"
+	generatedRecord = "generated"
+	lockRecord      = "lock"
+
+	recordType        = "kpkg.dev/record"
+	formatAnnotation  = "kpkg.dev/format"
+	summaryAnnotation = "kpkg.dev/summary"
+	// writeAnnotation is random for each write, so that a writer whose reply was lost can recognise its own.
+	writeAnnotation = "kpkg.dev/write"
+	rootKey         = "root"
+	namePrefix      = "kpkg."
+)
+
+var (
+	// ErrChanged says that a record was written by someone else since it was read.
+	ErrChanged = errors.New("another run has changed its record")
+	// ErrDamaged says that a record can't be decoded.
+	ErrDamaged = errors.New("damaged")
+)
+
+// Reserved reports whether a name is kept for kpkg's own Secrets, ConfigMaps and Leases.
+func Reserved(name string) bool { return strings.HasPrefix(name, namePrefix) }
+
+func headName(instance string) string { return namePrefix + instance }
+
+func recordMeta(key Key, name, part string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Namespace: key.Namespace, Name: name,
+		Labels: map[string]string{recordLabel: part, InstanceLabel: key.Name},
+	}
+}
+
+// Store reads and writes the records of one cluster.
+type Store struct{ api api }
+
+// NewStore returns a store that uses client, which must speak JSON and have no base path.
+func NewStore(client rest.Interface) *Store { return &Store{api{client}} }
+
+// NewRecord returns the empty record of an instance that has none.
+func NewRecord(key Key) *Record {
+	return &Record{Format: Format, Key: key, Namespace: key.Namespace, blobs: map[string][]byte{}}
+}
+
+// Load reads a record. If there is none it returns an empty one, which is not [Record.Stored].
+func (s *Store) Load(ctx context.Context, key Key) (*Record, error) {
+	head, err := s.api.secrets(key.Namespace).get(ctx, headName(key.Name))
+	if err != nil {
+		return nil, readError(key.Namespace, err)
+	}
+	if head == nil {
+		return NewRecord(key), nil
+	}
+	return s.decode(ctx, key, head)
+}
+
+// LoadAll reads the records in a namespace, or in all if it is empty.
+func (s *Store) LoadAll(ctx context.Context, namespace string) ([]*Record, error) {
+	var records []*Record
+	err := eachItem(ctx, s.api.secrets(namespace), "application/json", recordLabel+"="+headRecord, func(head corev1.Secret) error {
+		record, err := s.decode(ctx, Key{head.Namespace, strings.TrimPrefix(head.Name, namePrefix)}, &head)
+		records = append(records, record)
+		return err
+	})
+	if err != nil {
+		return nil, readError(namespace, err)
+	}
+	return records, nil
+}
+
+func (s *Store) decode(ctx context.Context, key Key, head *corev1.Secret) (*Record, error) {
+	if format, _ := strconv.Atoi(head.Annotations[formatAnnotation]); format > Format {
+		return nil, newerFormatError(key, format)
+	}
+	r := NewRecord(key)
+	r.resourceVersion = head.ResourceVersion
+	if err := json.Unmarshal(head.Data[rootKey], &r.root); err != nil {
+		return nil, damagedError(key, err)
+	}
+	maps.Copy(r.blobs, head.Data)
+	if err := readBlob(ctx, s, r, r.root, r); err != nil {
+		return nil, err
+	}
+	if !key.ClusterScoped() {
+		r.Namespace = key.Namespace
+	}
+	if r.Installed && len(r.Revisions) == 0 || r.Pending != nil && len(r.Pending.Members) == 0 {
+		return nil, damagedError(key, errors.New("it contradicts itself"))
+	}
+	return r, nil
+}
+
+// Changed reports whether the record has been written since it was read.
+func (s *Store) Changed(ctx context.Context, r *Record) (bool, error) {
+	head, err := s.api.secrets(r.Key.Namespace).get(ctx, headName(r.Key.Name))
+	if head == nil {
+		return r.Stored(), err
+	}
+	return head.ResourceVersion != r.resourceVersion, err
+}
+
+// Clone returns a copy that can be changed freely.
+func (r *Record) Clone() (*Record, error) {
+	plain, err := json.Marshal(r)
+	if err != nil {
+		return nil, err
+	}
+	clone := &Record{Key: r.Key, resourceVersion: r.resourceVersion, root: r.root, blobs: maps.Clone(r.blobs), unsaved: slices.Clone(r.unsaved)}
+	return clone, json.Unmarshal(plain, clone)
+}
+
+// Save writes the record, if nobody else has since it was read; else it returns [ErrChanged].
+// The head is written last, so a save that is cut short leaves the record as it was.
+func (s *Store) Save(ctx context.Context, r *Record) error {
+	if err := s.save(ctx, r); err != nil {
+		return fmt.Errorf("saving the record of %s: %w", r.Key.Name, err)
+	}
+	return nil
+}
+
+func (s *Store) save(ctx context.Context, r *Record) error {
+	head, root, err := encodeHead(r)
+	if err != nil {
+		return err
+	}
+	if err := s.writeParts(ctx, r); err != nil {
+		return err
+	}
+	if r.Key.ClusterScoped() {
+		if err := s.publishSummary(ctx, r, []byte(head.Annotations[summaryAnnotation])); err != nil {
+			return err
+		}
+	}
+	if r.resourceVersion, err = s.putSecret(ctx, head, r.resourceVersion); err != nil {
+		return err
+	}
+	if r.root != root {
+		delete(r.blobs, r.root.Digest)
+	}
+	r.root = root
+	return nil
+}
+
+func encodeHead(r *Record) (*corev1.Secret, BlobRef, error) {
+	root, err := addBlob(r, r, maxInlineRoot)
+	if err != nil {
+		return nil, root, err
+	}
+	head := &corev1.Secret{ObjectMeta: recordMeta(r.Key, headName(r.Key.Name), headRecord), Type: recordType, Data: map[string][]byte{}}
+	for _, ref := range append(r.blobRefs(), root) {
+		if ref.Parts == 0 {
+			head.Data[ref.Digest] = r.blobs[ref.Digest]
+		}
+	}
+	if head.Data[rootKey], err = json.Marshal(root); err != nil {
+		return nil, root, err
+	}
+	summary, err := json.Marshal(r.Summary())
+	head.Annotations = map[string]string{summaryAnnotation: string(summary)}
+	return head, root, err
+}
+
+// putSecret replaces one version of a Secret, and returns the version that is then known.
+func (s *Store) putSecret(ctx context.Context, secret *corev1.Secret, version string) (string, error) {
+	secret.ResourceVersion = version
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, formatAnnotation, strconv.Itoa(Format))
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, writeAnnotation, rand.Text())
+	secrets := s.api.secrets(secret.Namespace)
+	written, err := secrets.put(ctx, secret.ObjectMeta, secret)
+	if !overtaken(err) {
+		return written.ResourceVersion, err
+	}
+	live, err := secrets.get(ctx, secret.Name)
+	if err != nil {
+		return version, err
+	}
+	if live == nil || live.Annotations[writeAnnotation] != secret.Annotations[writeAnnotation] {
+		return version, ErrChanged
+	}
+	return live.ResourceVersion, nil
+}
+
+// Delete removes a record, damaged or not, but for its generated secrets. The caller holds its lock.
+func (s *Store) Delete(ctx context.Context, key Key) error {
+	if key.ClusterScoped() {
+		if err := s.api.configMaps(key.Namespace).delete(ctx, headName(key.Name), ""); err != nil {
+			return err
+		}
+	}
+	if err := s.api.secrets(key.Namespace).delete(ctx, headName(key.Name), ""); err != nil {
+		return err
+	}
+	return s.Tidy(ctx, NewRecord(key))
+}
+
+func readError(namespace string, err error) error {
+	if !apierrors.IsForbidden(err) {
+		return err
+	}
+	where := "namespace " + namespace
+	if namespace == "" {
+		where = "all namespaces"
+	}
+	return fmt.Errorf("can't tell what is installed in %s: kpkg's records are Secrets, and %w\nAsk for the edit role there, or name another namespace with -n", where, err)
+}
+
+func damagedError(key Key, cause error) error {
+	return fmt.Errorf("the record of %s in namespace %s is %w: %w\nRestore its Secrets from a backup, or drop it with `kpkg forget %s -n %s` and install again",
+		key.Name, key.Namespace, ErrDamaged, cause, key.Name, key.Namespace)
+}
+
+func newerFormatError(key Key, format int) error {
+	return fmt.Errorf("the record of %s in namespace %s has format %d, and this kpkg reads up to %d: upgrade kpkg", key.Name, key.Namespace, format, Format)
+}
