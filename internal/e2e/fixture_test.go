@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -25,10 +26,14 @@ func (f *fixtures) fixture(ts *testscript.TestScript, args []string) {
 	if len(args) > 2 {
 		v.manifest = ts.ReadFile(args[2])
 	}
-	build, _ := f.builds.LoadOrStore(v, sync.OnceValues(func() ([]byte, error) { return f.build(v) }))
-	artifact, err := build.(func() ([]byte, error))()
+	artifact, err := f.artifact(v)
 	ts.Check(err)
 	ts.Check(os.WriteFile(ts.MkAbs(args[1]), artifact, 0o644))
+}
+
+func (f *fixtures) artifact(v variant) ([]byte, error) {
+	build, _ := f.builds.LoadOrStore(v, sync.OnceValues(func() ([]byte, error) { return f.build(v) }))
+	return build.(func() ([]byte, error))()
 }
 
 func (f *fixtures) build(v variant) ([]byte, error) {
@@ -50,7 +55,25 @@ func (f *fixtures) build(v variant) ([]byte, error) {
 	if said, err := cmd.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("kpkg build of the fixture %s: %w\n%s", v.name, err, said)
 	}
+	if said, err := exec.Command("go", "run", "./precompile", sharedCache(), out).CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("compiling the fixture %s: %w\n%s", v.name, err, said)
+	}
 	return os.ReadFile(out)
+}
+
+// sharedCache holds compiled programs, and outlasts the test run. That is safe: its
+// entries are named by program and compiler, checksummed, and bounded in size.
+func sharedCache() string {
+	caches, err := os.UserCacheDir()
+	if err != nil {
+		caches = os.TempDir()
+	}
+	return filepath.Join(caches, "kpkg-e2e")
+}
+
+func shareCompileCache(home string) error {
+	shared, link := filepath.Join(sharedCache(), "wasm-v1"), filepath.Join(home, "cache", "wasm-v1")
+	return errors.Join(os.MkdirAll(shared, 0o700), os.MkdirAll(filepath.Dir(link), 0o700), os.Symlink(shared, link))
 }
 
 func (f *fixtures) source(ts *testscript.TestScript, args []string) {

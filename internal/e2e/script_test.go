@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,6 +19,9 @@ import (
 
 // shellTools are all that a script finds on its PATH besides kpkg and kubectl.
 var shellTools = strings.Fields("sh cat chmod cmp cp cut dd find grep head ln ls mkdir mv rm sed sleep sort tail test touch tr wc")
+
+// coldScripts are about a machine's own cache, so they don't get the shared compiled programs.
+var coldScripts = strings.Fields("harness second_machine blob_cache local_database plain_build caddy_default")
 
 func TestMain(m *testing.M) {
 	// Scripts mostly wait, so run more of them than there are cores. The command line overrides this.
@@ -31,6 +35,7 @@ func TestMain(m *testing.M) {
 type suite struct {
 	cluster  testcluster.Cluster
 	root     string // of the module
+	kpkg     string // the binary under test
 	bin      string // the scripts' PATH
 	scratch  string
 	kinds    string // the namespaced kinds, with commas
@@ -93,6 +98,7 @@ func newSuite(t *testing.T) *suite {
 	for name, target := range links {
 		must("", os.Symlink(target, filepath.Join(s.bin, name)))
 	}
+	s.kpkg = kpkg
 	s.fixtures = &fixtures{root: s.root, kpkg: kpkg, dir: t.TempDir()}
 	s.kinds = must(s.listKinds())
 	return s
@@ -113,6 +119,11 @@ func (s *suite) setUp(env *testscript.Env) error {
 		"ROOT":       s.root,
 	} {
 		env.Setenv(name, value)
+	}
+	if !slices.Contains(coldScripts, script) {
+		if err := shareCompileCache(env.Getenv("KPKG_HOME")); err != nil {
+			return err
+		}
 	}
 	env.Values[snapshotKey{}] = new(snapshot)
 	env.Defer(func() {
