@@ -1,0 +1,104 @@
+package postgres
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"kpkg.dev/kpkg/sdk"
+)
+
+const (
+	setPasswordStep = "set-password"
+	maxBackupName   = 100
+)
+
+var actions = []sdk.Action[config]{
+	action("backup", "[NAME]", "Dump all databases and roles to the backups' volume", (*instance).backup),
+	action("restore", "[NAME]", "Replace all databases and roles with a backup, by default the newest", (*instance).restore),
+	action("list-backups", "", "Show the backups, newest first", (*instance).listBackups),
+	action("delete-backup", "NAME", "Delete a backup", (*instance).deleteBackup),
+	action("rotate-password", "", "Give the superuser a new password", (*instance).rotatePassword),
+}
+
+// action makes an action whose only argument, if usage has one, is a backup's name.
+func action(name, usage, summary string, run func(in *instance, backup string) error) sdk.Action[config] {
+	if usage != "" {
+		summary += "; takes " + usage
+	}
+	return sdk.Action[config]{Name: name, Summary: summary, Run: func(c *sdk.Context, cfg config, args []string) error {
+		if len(args) > len(strings.Fields(usage)) || usage == "NAME" && len(args) == 0 {
+			return fmt.Errorf("wrong number of arguments: run `kpkg run %s %s`", c.Name, strings.TrimSpace(name+" "+usage))
+		}
+		backup := ""
+		if len(args) == 1 {
+			if backup = args[0]; !isWord(backup, "-_.") || len(backup) > maxBackupName {
+				return fmt.Errorf("%q can't name a backup: use up to %d letters, digits and -_. and start with a letter or digit", backup, maxBackupName)
+			}
+		}
+		in, err := installed(c, cfg)
+		if err != nil {
+			return err
+		}
+		return run(in, backup)
+	}}
+}
+
+func (in *instance) backup(name string) error {
+	job := in.job("backup", name).Env("PGHOST", in.host()).EnvFrom("PGPASSWORD", in.secret().Key("password"))
+	return in.c.Step("backup", func() error { return in.report(in.besideServer(job)) })
+}
+
+func (in *instance) listBackups(string) error {
+	return in.report(in.besideServer(in.job("list")))
+}
+
+func (in *instance) deleteBackup(name string) error {
+	in.c.Warn("the backup " + name + " is deleted for good")
+	return in.jobStep("delete", in.besideServer(in.job("delete", name)))
+}
+
+// report runs a Job, and makes its output the closing note.
+func (in *instance) report(job sdk.Group) error {
+	result, err := in.c.Job(job)
+	if err == nil && result.Known() {
+		in.c.Note(strings.TrimSpace(result.Text()))
+	}
+	return err
+}
+
+// restore loads the backup beside the live data, and stops the server only to swap the two.
+func (in *instance) restore(name string) error {
+	in.c.Warn("all databases and roles are replaced with those in " + cmp.Or(name, "the newest backup"))
+	if err := in.jobStep("load", in.besideServer(in.job("load", name).Mount(dataPath, in.dataClaim()))); err != nil {
+		return err
+	}
+	if err := in.c.Step("stop", in.stop); err != nil {
+		return err
+	}
+	if err := in.jobStep("swap", in.job("swap").Mount(dataPath, in.dataClaim())); err != nil {
+		return err
+	}
+	return in.c.NoReturn("the backup has replaced the data")
+}
+
+func (in *instance) rotatePassword(string) error {
+	// A server that can't be reached fails the action here, while there is nothing to undo.
+	if err := in.exec("", "ping"); err != nil {
+		return err
+	}
+	var err error
+	if in.password, err = in.c.RenewSecret(passwordSecret); err != nil {
+		return err
+	}
+	in.c.Note("The Secret " + in.c.Name + " has the new password. Restart the clients that read it when they start.")
+	return in.c.Step(setPasswordStep, in.setPassword)
+}
+
+// setPassword writes the Secret first, because a server that restarts takes its password from there.
+func (in *instance) setPassword() error {
+	if err := in.c.Apply(in.secret()); err != nil {
+		return err
+	}
+	return in.exec(in.password+"\n", "password")
+}

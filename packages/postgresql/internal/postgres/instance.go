@@ -1,0 +1,174 @@
+package postgres
+
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"strconv"
+
+	"kpkg.dev/kpkg/sdk"
+	"kpkg.dev/kpkg/sdk/k8s"
+	"kpkg.dev/kpkg/sdk/kube"
+)
+
+const (
+	port           = 5432
+	portName       = "postgresql"
+	superuser      = "postgres"
+	passwordSecret = "superuser"
+	postgresUID    = 999
+
+	// The official image declares a volume at dataPath, which would hide a mount above it.
+	dataPath    = "/var/lib/postgresql/data"
+	backupsPath = "/backups"
+	scriptsPath = "/kpkg"
+
+	// dataLabel marks an instance's data claims.
+	dataLabel = "postgresql.kpkg.dev/data-of"
+	// unusedAnnotation marks a claim that a migration is filling, and that no client has written to.
+	unusedAnnotation = "postgresql.kpkg.dev/unused"
+)
+
+var (
+	//go:embed scripts/common.sh
+	commonScript string
+	//go:embed scripts/server.sh
+	serverScript string
+	//go:embed scripts/job.sh
+	jobScript string
+	//go:embed scripts/contents.sql
+	contentsQuery string
+)
+
+// instance builds the objects of one server.
+type instance struct {
+	c    *sdk.Context
+	cfg  config
+	data store
+	// password is a reference, which kpkg fills in.
+	password string
+	// migrating says that the data's claim is still being filled.
+	migrating bool
+}
+
+func newInstance(c *sdk.Context, cfg config, data store) (*instance, error) {
+	password, err := c.Secret(passwordSecret)
+	return &instance{c: c, cfg: cfg, data: data, password: password}, err
+}
+
+// installed returns the instance as its revision left it.
+func installed(c *sdk.Context, cfg config) (*instance, error) {
+	data, err := currentStore(c)
+	if err != nil {
+		return nil, err
+	}
+	return newInstance(c, cfg, data)
+}
+
+func (in *instance) host() string { return kube.Name(in.c.Name) + "." + in.c.Namespace + ".svc" }
+
+func (in *instance) pod() sdk.Ref {
+	return sdk.Ref{APIVersion: "v1", Kind: "Pod", Name: in.c.Name + "-0"}
+}
+
+func (in *instance) secret() *kube.Secret {
+	return kube.NewSecret(in.c.Name).
+		Set("host", in.host()).Set("port", strconv.Itoa(port)).Set("database", "postgres").
+		Set("username", superuser).Set("password", in.password).
+		Set("url", fmt.Sprintf("postgresql://%s:%s@%s:%d/postgres?sslmode=disable", superuser, in.password, in.host(), port))
+}
+
+func (in *instance) dataClaim() *kube.Claim {
+	claim := kube.NewClaim(in.data.Claim, in.cfg.Storage).Class(in.cfg.StorageClass)
+	claim.Object.Metadata.Labels = map[string]string{dataLabel: in.c.Name}
+	if in.migrating {
+		claim.Object.Metadata.Annotations = map[string]string{unusedAnnotation: "true"}
+	}
+	return claim
+}
+
+// backupClaim is made on first use: many classes bind a claim only when a pod mounts it.
+func (in *instance) backupClaim() *kube.Claim {
+	return kube.NewClaim(kube.Name(in.c.Name, "backups"), cmp.Or(in.cfg.BackupStorage, in.cfg.Storage)).Class(in.cfg.StorageClass)
+}
+
+// equip gives a workload what all the scripts expect.
+func equip[T any](in *instance, w *kube.Workload[T]) *kube.Workload[T] {
+	scripts := kube.NewConfigMap(kube.Name(in.c.Name, "scripts")).
+		Set("common.sh", commonScript).Set("server.sh", serverScript).Set("job.sh", jobScript).Set("contents.sql", contentsQuery)
+	// Parallel queries need more shared memory than a container's 64 MiB.
+	shared := kube.VolumeOf(k8s.Volume{Name: "shm", EmptyDir: &k8s.EmptyDirVolumeSource{Medium: "Memory"}})
+	w.Pod().TerminationGracePeriodSeconds = new(int64(120))
+	return w.RunAs(postgresUID, postgresUID).Resources(in.cfg.resources()).
+		Mount(scriptsPath, scripts).Mount("/dev/shm", shared).
+		Env("MAJOR", strconv.Itoa(in.data.Major)).Env("PARAMETERS", in.cfg.parameterFile()).
+		Env("PGDATA", dataPath+"/pgdata").Env("PGHOST", "/tmp").Env("PGUSER", superuser)
+}
+
+// server is a StatefulSet, because that never runs two pods at once.
+func (in *instance) server() *kube.StatefulSet {
+	server := equip(in, kube.NewStatefulSet(in.c.Name, in.data.Image)).Replicas(1).
+		Command("sh", scriptsPath+"/server.sh", "serve").
+		Env("MIGRATED_FROM", in.data.Origin).
+		EnvFrom("SUPERUSER_PASSWORD", in.secret().Key("password")).
+		Mount(dataPath, in.dataClaim())
+	// Under the default policy, a pod that never gets ready is not replaced, not even by a rollback.
+	server.Object.Spec.PodManagementPolicy = "Parallel"
+	server.Port(portName, port)
+
+	accepting := kube.ExecProbe("pg_isready", "-q")
+	accepting.TimeoutSeconds, accepting.PeriodSeconds = 5, 5
+	// Status 1 is a server that is recovering or shutting down, which a restart would only set back.
+	alive := kube.ExecProbe("sh", "-c", "pg_isready -q || test $? = 1")
+	alive.TimeoutSeconds = 5
+	server.Ready(accepting).Live(alive)
+	// Recovery after a crash may take hours.
+	accepting.PeriodSeconds, accepting.FailureThreshold = 1, 24*60*60
+	server.Container().StartupProbe = &accepting
+	return server
+}
+
+// job runs a task of job.sh, with the backups mounted.
+func (in *instance) job(task string, args ...string) *kube.Job {
+	return equip(in, kube.NewJob(kube.Name(in.c.Name, task), in.data.Image)).
+		Command(append([]string{"sh", scriptsPath + "/job.sh", task}, args...)...).
+		Mount(backupsPath, in.backupClaim())
+}
+
+// besideServer puts a Job on the server's node, where it can share the server's volume,
+// and where a new volume lands in the same zone.
+func (in *instance) besideServer(job *kube.Job) *kube.Job {
+	job.Pod().Affinity = &k8s.Affinity{PodAffinity: &k8s.PodAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: []k8s.PodAffinityTerm{{
+			LabelSelector: &k8s.LabelSelector{MatchLabels: in.server().Selector()},
+			TopologyKey:   "kubernetes.io/hostname",
+		}},
+	}}
+	return job
+}
+
+// jobStep runs a Job once. What it mounts is part of the step, so that a resumed run doesn't apply that again.
+func (in *instance) jobStep(name string, job *kube.Job) error {
+	return in.c.Step(name, func() error {
+		_, err := in.c.Job(job)
+		return err
+	})
+}
+
+// exec runs a task of server.sh in the server's pod, once that is ready.
+func (in *instance) exec(stdin, task string) error {
+	_, err := in.c.Exec(in.server(), sdk.Command{Args: []string{"sh", scriptsPath + "/server.sh", task}, Stdin: stdin})
+	return err
+}
+
+// stop shuts the server down. If the change fails, kpkg restores the StatefulSet, and so starts it again.
+func (in *instance) stop() error {
+	server := in.server().Replicas(0)
+	if err := in.c.Apply(server); err != nil {
+		return err
+	}
+	if err := in.c.Wait(server); err != nil {
+		return err
+	}
+	return in.c.WaitGone(in.pod())
+}

@@ -1,0 +1,56 @@
+# What the server and the Jobs share. The volume holds:
+#   pgdata    the live data
+#   staged    data that is complete and waits to become pgdata; it is built in "partial"
+#   replaced  the data from before the last restore
+#   closed    present until migrated data is opened to clients
+set -eu
+volume=${PGDATA%/*}
+config=/tmp/postgresql.conf
+hba=/tmp/pg_hba.conf
+export PGOPTIONS='-c default_transaction_read_only=off -c statement_timeout=0 -c lock_timeout=0 -c client_min_messages=warning'
+
+die() {
+  echo "$*" >&2
+  exit 1
+}
+
+sql() { psql -X -q -A -t -v ON_ERROR_STOP=1 "$@"; }
+
+# lock NAME holds a lock until the container ends. PostgreSQL's own lock file can't see into other containers.
+lock() {
+  exec 9>"$volume/$1.lock"
+  flock 9
+}
+
+check_image() {
+  found=$(postgres -V | sed 's/^[^0-9]*\([0-9]*\).*/\1/')
+  [ "$found" = "$MAJOR" ] || die "the image has PostgreSQL $found, and must have $MAJOR: change or unset the setting image"
+}
+
+# create DIR makes an empty cluster.
+create() {
+  rm -rf "$1"
+  initdb -D "$1" -U postgres -A trust -E UTF8 --locale=C.UTF-8 --data-checksums >/dev/null
+}
+
+write_hba() {
+  echo 'local all all trust' >"$hba"
+  [ -e "$volume/closed" ] || echo 'host all all all scram-sha-256' >>"$hba"
+}
+
+# prepare DIR readies a cluster, which the caller has locked, for a server started with $options.
+prepare() {
+  found=$(cat "$1/PG_VERSION")
+  [ "$found" = "$MAJOR" ] || die "the volume has the files of PostgreSQL $found, and $MAJOR won't start on them"
+  # The kubelet may have opened the folder to the group.
+  chmod 700 "$1"
+  rm -f "$1/postmaster.pid"
+  printf "include '%s/postgresql.conf'\n%s" "$1" "${PARAMETERS:-}" >"$config"
+  write_hba
+  options="-c config_file=$config -c hba_file=$hba -c unix_socket_directories=/tmp -c port=5432"
+}
+
+# A swap that was cut short between its two renames has not happened.
+mend_swap() {
+  if [ ! -e "$PGDATA" ] && [ -e "$volume/replaced" ]; then mv "$volume/replaced" "$PGDATA"; fi
+}

@@ -1,0 +1,56 @@
+# The server's container: its command, and the tasks that kpkg runs in it.
+. "${0%/*}/common.sh"
+
+# Settings under which a password is hashed well, and reaches no log.
+discreet='-c password_encryption=scram-sha-256 -c log_statement=none -c log_min_error_statement=panic
+  -c log_min_duration_statement=-1 -c log_min_duration_sample=-1 -c log_transaction_sample_rate=0 -c pg_stat_statements.track_utility=off'
+
+alter_password() { printf "alter role postgres login password '%s';\n" "$(printf %s "$1" | sed "s/'/''/g")"; }
+
+task_serve() {
+  trap 'exit 1' TERM INT
+  check_image
+  lock server
+  mend_swap
+  if [ ! -e "$PGDATA" ]; then
+    [ -z "${MIGRATED_FROM:-}" ] || die "the volume has no data: the migration from $MIGRATED_FROM has not finished"
+    create "$volume/partial"
+    mv "$volume/partial" "$PGDATA"
+  fi
+  prepare "$PGDATA"
+  # Data from a backup, or from before a rollback, may have an older password than the Secret.
+  alter_password "$SUPERUSER_PASSWORD" |
+    postgres --single $options $discreet -c exit_on_error=on -c default_transaction_read_only=off template1 >/dev/null
+  unset SUPERUSER_PASSWORD PGOPTIONS
+
+  # The shell stays, to turn SIGTERM, which would wait for every client to leave, into a fast shutdown.
+  postgres $options -c listen_addresses='*' &
+  server=$!
+  trap 'kill -INT $server' TERM INT
+  while kill -0 $server 2>/dev/null; do wait $server && status=0 || status=$?; done
+  exit "${status:-1}"
+}
+
+task_ping() { sql -c 'select 1' >/dev/null; }
+
+task_open() {
+  rm -f "$volume/closed"
+  sync "$volume"
+  write_hba
+  sql -c 'select pg_reload_conf()' >/dev/null
+}
+
+task_password() {
+  read -r password
+  export PGOPTIONS="$PGOPTIONS $discreet"
+  alter_password "$password" | sql
+}
+
+task_login() {
+  read -r password
+  found=$(PGPASSWORD=$password sql -w -d 'host=127.0.0.1 dbname=postgres connect_timeout=20 require_auth=scram-sha-256' \
+    -c "select current_setting('server_version_num')::int / 10000")
+  [ "$found" = "$MAJOR" ] || die "the server is PostgreSQL $found, not $MAJOR"
+}
+
+"task_$1"
