@@ -45,7 +45,8 @@ func (l *Locker) Acquire(ctx context.Context, keys []Key, holder string) (*Lock,
 	for _, key := range slices.SortedFunc(slices.Values(keys), Key.Compare) {
 		held, err := l.take(ctx, lock, key)
 		if err != nil {
-			lock.Release(ctx)
+			// The write that failed may yet have taken the lease.
+			lock.release(ctx, true)
 			return nil, fmt.Errorf("locking %s: %w", key.Name, err)
 		}
 		lock.mu.Lock()
@@ -59,7 +60,12 @@ func (l *Locker) Acquire(ctx context.Context, keys []Key, holder string) (*Lock,
 func (l *Locker) take(ctx context.Context, lock *Lock, key Key) (*heldLease, error) {
 	held := &heldLease{key: key}
 	for {
-		if err := lock.write(ctx, held); !errors.Is(err, ErrLockLost) {
+		err := lock.write(ctx, held)
+		if err == nil && time.Since(held.renewed) > renewInterval {
+			// A write that was throttled or retried has used up some of the lease, or all.
+			err = lock.write(ctx, held)
+		}
+		if !errors.Is(err, ErrLockLost) {
 			return held, err
 		}
 		lease, err := l.awaitFree(ctx, key)
@@ -137,7 +143,9 @@ func (l *Lock) Check() error {
 }
 
 // Release gives up the leases, even if ctx is cancelled. One that can't be deleted expires.
-func (l *Lock) Release(ctx context.Context) {
+func (l *Lock) Release(ctx context.Context) { l.release(ctx, false) }
+
+func (l *Lock) release(ctx context.Context, mayHoldMore bool) {
 	close(l.released)
 	l.renewers.Wait()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
@@ -155,7 +163,7 @@ func (l *Lock) Release(ctx context.Context) {
 	}
 	_ = l.runFile.Unlock()
 	// While a lease is left, the unlocked file tells the next run here not to wait for it.
-	if errors.Join(failures...) == nil {
+	if errors.Join(failures...) == nil && !mayHoldMore {
 		_ = os.Remove(l.runFile.Path())
 	}
 }

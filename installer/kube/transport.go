@@ -107,6 +107,8 @@ func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, er
 			if err != nil {
 				return nil, &UnreachableError{t.server, err}
 			}
+			// client-go would heed it, and repeat all of this ten times.
+			response.Header.Del("Retry-After")
 			return response, nil
 		}
 		if response != nil {

@@ -1,0 +1,299 @@
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"kpkg.dev/kpkg/internal/faultproxy"
+)
+
+const waitingForLock = "waiting for the lock"
+
+// sideBySide runs tests that mostly wait, all at once.
+func sideBySide(t *testing.T, tests map[string]func(*testing.T)) {
+	var running sync.WaitGroup
+	for name, test := range tests {
+		running.Go(func() { t.Run(name, test) })
+	}
+	running.Wait()
+}
+
+func TestFaults(t *testing.T) {
+	l := newLab(t)
+	l.buildKillable(t)
+	single := l.rehearse(t, []act{
+		{command: "install ./v1.kpkg -y", operation: "install of 1.0.0"},
+		{command: "install ./v3.kpkg -y", operation: "upgrade to 3.0.0", code: 1},
+		{command: "install ./v2.kpkg -y", operation: "upgrade to 2.0.0"},
+		{command: "remove killable -y", operation: "remove"},
+		{command: "remove killable --purge -y", operation: "purge"},
+	})
+	pair := l.rehearse(t, []act{{command: "install ./v1.kpkg ./twin.kpkg -y", operation: "install of 1.0.0"}})
+	at := func(test func(*site)) func(*testing.T) { return func(t *testing.T) { test(l.newSite(t)) } }
+	sideBySide(t, map[string]func(*testing.T){
+		"kill":              func(t *testing.T) { l.killAtEveryWrite(t, single) },
+		"kill_pair":         func(t *testing.T) { l.killAtEveryWrite(t, pair) },
+		"lost_replies":      at(func(s *site) { s.loseEveryReply(single) }),
+		"lost_replies_pair": at(func(s *site) { s.loseEveryReply(pair) }),
+		"other_machine":     func(t *testing.T) { l.finishElsewhere(t, single) },
+		"abandon":           at(func(s *site) { s.abandonKilledUpgrades(single) }),
+		"job_killed":        at(func(s *site) { s.stopDuringJob(os.Kill, killed) }),
+		"job_interrupted":   at(func(s *site) { s.stopDuringJob(os.Interrupt, 1) }),
+		"passing_faults":    at(func(s *site) { s.passingFaults(single) }),
+		"dropped_watch":     at((*site).droppedWatch),
+		"webhook":           at((*site).lateWebhook),
+		"denial":            at((*site).denial),
+		"vendor_version":    at((*site).vendorVersion),
+		"second_run_waits":  at((*site).secondRunWaits),
+		"stale_plan":        at((*site).stalePlan),
+		"slow_lock":         at((*site).slowLock),
+		"interrupted_lock":  at((*site).interruptedLock),
+		"paused_holder":     at((*site).pausedHolder),
+		"late_commit":       at((*site).lateCommit),
+	})
+}
+
+// act is one command of a story, and what it does when nothing goes wrong.
+type act struct {
+	command string
+	// operation is how `status` names it.
+	operation     string
+	code          int
+	writes        int
+	before, after scene
+}
+
+// isChange leaves out a lease's renewals, whose number depends on the time that a run takes.
+func isChange(r *http.Request) bool {
+	return faultproxy.IsWrite(r) && (r.Method != http.MethodPut || !strings.Contains(r.URL.Path, "/leases/"))
+}
+
+func (l *lab) rehearse(t *testing.T, story []act) []act {
+	s := l.newSite(t)
+	for i := range story {
+		a := &story[i]
+		a.before = s.scene()
+		p := s.start(a.command, nil)
+		p.exits(a.code)
+		a.writes, a.after = p.proxy.Count(isChange), s.scene()
+		t.Logf("kpkg %s makes %d writes, and leaves\n%s", a.command, a.writes, a.after)
+		mustNotSay(t, a.after.String(), "Lease/")
+		mustNotSay(t, a.after.String(), "generated: false")
+		if a.code != 0 {
+			s.mustEqual(a.after, a.before)
+		}
+	}
+	mustSay(t, story[0].after.String(), "killable: part", "killable: installed", "ConfigMap/killable-old")
+	return story
+}
+
+// cut is a moment to kill at: just before a write, counted from 1, or between it and its reply.
+type cut struct {
+	write int
+	after bool
+}
+
+func (s *site) kill(command string, at cut) {
+	s.t.Helper()
+	var writes atomic.Int32
+	p := s.prepare(command)
+	s.launch(p, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if !isChange(r) {
+			server.ServeHTTP(w, r)
+			return
+		}
+		switch n := int(writes.Add(1)); {
+		case n < at.write:
+			server.ServeHTTP(w, r)
+			return
+		case n == at.write:
+			s.t.Logf("killing kpkg %s at %s %s", command, r.Method, r.URL.Path)
+			if at.after {
+				faultproxy.Swallow(r, server)
+			}
+			p.signal(os.Kill)
+		}
+		faultproxy.Drop()
+	}).exits(killed)
+}
+
+// killAtEveryWrite tells the story once for each cut, killing each of its commands there.
+func (l *lab) killAtEveryWrite(t *testing.T, story []act) {
+	most := slices.MaxFunc(story, func(a, b act) int { return a.writes - b.writes }).writes
+	for write := 1; write <= most; write++ {
+		tell := func(after bool) func(*testing.T) {
+			return func(t *testing.T) {
+				s := l.newSite(t)
+				for i, a := range story {
+					if write <= a.writes {
+						s.kill(a.command, cut{write, after})
+						s.checkStatus(a)
+						mustNotSay(t, s.finish(a), waitingForLock)
+					} else if slices.ContainsFunc(story[i:], func(later act) bool { return write <= later.writes }) {
+						s.finish(a)
+					}
+				}
+			}
+		}
+		sideBySide(t, map[string]func(*testing.T){fmt.Sprint("before_", write): tell(false), fmt.Sprint("after_", write): tell(true)})
+	}
+}
+
+// checkStatus wants every instance to be whole, or `status` to say why not. All commit, or none.
+func (s *site) checkStatus(a act) {
+	s.t.Helper()
+	now := s.scene()
+	if !now.unfinished() {
+		if !slices.Equal(now.objects, a.before.objects) && !slices.Equal(now.objects, a.after.objects) {
+			s.t.Fatalf("no record shows a change, yet the namespace holds\n%s", now)
+		}
+		return
+	}
+	committed := now.statuses["killable"] == "installed"
+	for instance := range now.statuses {
+		said := s.run("status " + instance)
+		switch {
+		case committed:
+			mustSay(s.t, said, "installed, ready")
+		case now.statuses[instance] == "failed":
+			mustSay(s.t, said, "Failed: "+a.operation, "kpkg history undo")
+		default:
+			mustSay(s.t, said, "Cut short: "+a.operation, "Run the same command again")
+		}
+	}
+}
+
+// stepFollowers names, for each step's counter, the ConfigMaps that the program writes only after that step.
+var stepFollowers = map[string][]string{
+	"killable-seed": {"killable-old", "killable-new"}, "killable-migrate": {"killable-new"}, "twin-seed": {"twin-old"},
+}
+
+// finish runs an act's command, and wants the clean run's result.
+func (s *site) finish(a act) string {
+	s.t.Helper()
+	before := s.scene()
+	said := s.start(a.command, nil).exits(a.code)
+	after := s.scene()
+	s.mustEqual(after, a.after)
+	for counter, runs := range after.runs {
+		finished := slices.ContainsFunc(stepFollowers[counter], before.has)
+		if was := before.runs[counter]; finished && runs != was || runs > was+1 {
+			s.t.Fatalf("the step of %s had run %d times (finished: %t), and now %d:\n%s", counter, was, finished, runs, said)
+		}
+	}
+	for instance, password := range after.passwords {
+		if was := before.passwords[instance]; was != "" && was != password {
+			s.t.Fatalf("the password of %s has changed", instance)
+		}
+	}
+	return said
+}
+
+// firstTries tells a request from its repetitions.
+type firstTries struct{ seen sync.Map }
+
+func (f *firstTries) is(r *http.Request) bool {
+	body, _ := io.ReadAll(r.Body) // the server refuses one that broke off
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	_, again := f.seen.LoadOrStore(r.Method+r.URL.String()+string(body), true)
+	return !again
+}
+
+// endure runs a story under a fault, and wants the clean run's result with no second command.
+func (s *site) endure(story []act, fault func() faultproxy.Interceptor, check func(act, *process)) {
+	s.t.Helper()
+	for _, a := range story {
+		p := s.start(a.command, fault())
+		p.exits(a.code)
+		now := s.scene()
+		s.mustEqual(now, a.after)
+		if !maps.Equal(now.runs, a.after.runs) {
+			s.t.Fatalf("the steps have run %v times, want %v", now.runs, a.after.runs)
+		}
+		check(a, p)
+	}
+}
+
+func (s *site) loseEveryReply(story []act) {
+	s.endure(story, func() faultproxy.Interceptor {
+		var first firstTries
+		return func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+			if faultproxy.IsWrite(r) && first.is(r) {
+				faultproxy.Swallow(r, server)
+				faultproxy.Drop()
+			}
+			server.ServeHTTP(w, r)
+		}
+	}, func(a act, p *process) {
+		if got := p.proxy.Count(isChange); got != 2*a.writes {
+			s.t.Errorf("kpkg %s sent %d writes, want each of %d twice", a.command, got, a.writes)
+		}
+	})
+}
+
+func (l *lab) finishElsewhere(t *testing.T, story []act) {
+	tests := map[string]func(*testing.T){}
+	for i, a := range story {
+		for _, write := range []int{a.writes / 2, a.writes - 1} {
+			tests[fmt.Sprint(a.operation, " ", write)] = func(t *testing.T) {
+				s := l.newSite(t)
+				for _, earlier := range story[:i] {
+					s.finish(earlier)
+				}
+				s.kill(a.command, cut{write, true})
+				mustSay(t, s.otherMachine().finish(a), waitingForLock)
+			}
+		}
+	}
+	sideBySide(t, tests)
+}
+
+func (s *site) abandonKilledUpgrades(story []act) {
+	install, upgrade := story[0], story[2]
+	s.finish(install)
+	// The first write takes the lock, and the last two commit and release it.
+	for write := 2; write <= upgrade.writes-2; write++ {
+		s.kill(upgrade.command, cut{write, true})
+		migrated := s.scene().has("killable-migrate")
+		if said := s.run("history undo -y"); migrated {
+			mustSay(s.t, said, "taking back migrate")
+		}
+		s.mustEqual(s.scene(), install.after)
+	}
+}
+
+func isJobWrite(r *http.Request) bool {
+	return faultproxy.IsWrite(r) && strings.Contains(r.URL.Path, "/jobs")
+}
+
+func (s *site) stopDuringJob(signal os.Signal, code int) {
+	const command = "install ./v1.kpkg -y --set job=true"
+	first := s.start(command, nil)
+	first.untilItSays("job begun")
+	first.signal(signal)
+	if said := first.exits(code); code != killed {
+		mustSay(s.t, said, "interrupted", "Run the same command again")
+		mustNotSay(s.t, s.scene().String(), "Lease/")
+	}
+	mustSay(s.t, s.run("status killable"), "Cut short: install", "step seed: finished", "step job: begun, not finished")
+
+	second := s.start(command, nil)
+	said := second.exits(0)
+	mustSay(s.t, said, "job ended")
+	mustNotSay(s.t, said, waitingForLock)
+	if before, after := first.proxy.Count(isJobWrite), second.proxy.Count(isJobWrite); before != 1 || after != 0 {
+		s.t.Errorf("the first run wrote the Job %d times and the second %d, want 1 and 0", before, after)
+	}
+	if now := s.scene(); now.runs["killable-seed"] != 1 || now.unfinished() {
+		s.t.Errorf("the steps have run %v times, and the namespace holds\n%s", now.runs, now)
+	}
+}

@@ -1,0 +1,3 @@
+name: killable
+version: 1.0.0
+kubernetes: ">=1.30"
