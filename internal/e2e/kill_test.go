@@ -1,100 +1,16 @@
 package e2e
 
 import (
-	"bytes"
 	"fmt"
-	"io"
-	"maps"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
 	"kpkg.dev/kpkg/internal/faultproxy"
 )
-
-const waitingForLock = "waiting for the lock"
-
-// sideBySide runs tests that mostly wait, all at once.
-func sideBySide(t *testing.T, tests map[string]func(*testing.T)) {
-	var running sync.WaitGroup
-	for name, test := range tests {
-		running.Go(func() { t.Run(name, test) })
-	}
-	running.Wait()
-}
-
-func TestFaults(t *testing.T) {
-	l := newLab(t)
-	l.buildKillable(t)
-	single := l.rehearse(t, []act{
-		{command: "install ./v1.kpkg -y", operation: "install of 1.0.0"},
-		{command: "install ./v3.kpkg -y", operation: "upgrade to 3.0.0", code: 1},
-		{command: "install ./v2.kpkg -y", operation: "upgrade to 2.0.0"},
-		{command: "remove killable -y", operation: "remove"},
-		{command: "remove killable --purge -y", operation: "purge"},
-	})
-	pair := l.rehearse(t, []act{{command: "install ./v1.kpkg ./twin.kpkg -y", operation: "install of 1.0.0"}})
-	at := func(test func(*site)) func(*testing.T) { return func(t *testing.T) { test(l.newSite(t)) } }
-	sideBySide(t, map[string]func(*testing.T){
-		"kill":              func(t *testing.T) { l.killAtEveryWrite(t, single) },
-		"kill_pair":         func(t *testing.T) { l.killAtEveryWrite(t, pair) },
-		"lost_replies":      at(func(s *site) { s.loseEveryReply(single) }),
-		"lost_replies_pair": at(func(s *site) { s.loseEveryReply(pair) }),
-		"other_machine":     func(t *testing.T) { l.finishElsewhere(t, single) },
-		"abandon":           at(func(s *site) { s.abandonKilledUpgrades(single) }),
-		"job_killed":        at(func(s *site) { s.stopDuringJob(os.Kill, killed) }),
-		"job_interrupted":   at(func(s *site) { s.stopDuringJob(os.Interrupt, 1) }),
-		"passing_faults":    at(func(s *site) { s.passingFaults(single) }),
-		"dropped_watch":     at((*site).droppedWatch),
-		"webhook":           at((*site).lateWebhook),
-		"denial":            at((*site).denial),
-		"vendor_version":    at((*site).vendorVersion),
-		"second_run_waits":  at((*site).secondRunWaits),
-		"stale_plan":        at((*site).stalePlan),
-		"slow_lock":         at((*site).slowLock),
-		"interrupted_lock":  at((*site).interruptedLock),
-		"paused_holder":     at((*site).pausedHolder),
-		"late_commit":       at((*site).lateCommit),
-	})
-}
-
-// act is one command of a story, and what it does when nothing goes wrong.
-type act struct {
-	command string
-	// operation is how `status` names it.
-	operation     string
-	code          int
-	writes        int
-	before, after scene
-}
-
-// isChange leaves out a lease's renewals, whose number depends on the time that a run takes.
-func isChange(r *http.Request) bool {
-	return faultproxy.IsWrite(r) && (r.Method != http.MethodPut || !strings.Contains(r.URL.Path, "/leases/"))
-}
-
-func (l *lab) rehearse(t *testing.T, story []act) []act {
-	s := l.newSite(t)
-	for i := range story {
-		a := &story[i]
-		a.before = s.scene()
-		p := s.start(a.command, nil)
-		p.exits(a.code)
-		a.writes, a.after = p.proxy.Count(isChange), s.scene()
-		t.Logf("kpkg %s makes %d writes, and leaves\n%s", a.command, a.writes, a.after)
-		mustNotSay(t, a.after.String(), "Lease/")
-		mustNotSay(t, a.after.String(), "generated: false")
-		if a.code != 0 {
-			s.mustEqual(a.after, a.before)
-		}
-	}
-	mustSay(t, story[0].after.String(), "killable: part", "killable: installed", "ConfigMap/killable-old")
-	return story
-}
 
 // cut is a moment to kill at: just before a write, counted from 1, or between it and its reply.
 type cut struct {
@@ -198,48 +114,6 @@ func (s *site) finish(a act) string {
 	return said
 }
 
-// firstTries tells a request from its repetitions.
-type firstTries struct{ seen sync.Map }
-
-func (f *firstTries) is(r *http.Request) bool {
-	body, _ := io.ReadAll(r.Body) // the server refuses one that broke off
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	_, again := f.seen.LoadOrStore(r.Method+r.URL.String()+string(body), true)
-	return !again
-}
-
-// endure runs a story under a fault, and wants the clean run's result with no second command.
-func (s *site) endure(story []act, fault func() faultproxy.Interceptor, check func(act, *process)) {
-	s.t.Helper()
-	for _, a := range story {
-		p := s.start(a.command, fault())
-		p.exits(a.code)
-		now := s.scene()
-		s.mustEqual(now, a.after)
-		if !maps.Equal(now.runs, a.after.runs) {
-			s.t.Fatalf("the steps have run %v times, want %v", now.runs, a.after.runs)
-		}
-		check(a, p)
-	}
-}
-
-func (s *site) loseEveryReply(story []act) {
-	s.endure(story, func() faultproxy.Interceptor {
-		var first firstTries
-		return func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-			if faultproxy.IsWrite(r) && first.is(r) {
-				faultproxy.Swallow(r, server)
-				faultproxy.Drop()
-			}
-			server.ServeHTTP(w, r)
-		}
-	}, func(a act, p *process) {
-		if got := p.proxy.Count(isChange); got != 2*a.writes {
-			s.t.Errorf("kpkg %s sent %d writes, want each of %d twice", a.command, got, a.writes)
-		}
-	})
-}
-
 func (l *lab) finishElsewhere(t *testing.T, story []act) {
 	tests := map[string]func(*testing.T){}
 	for i, a := range story {
@@ -268,6 +142,19 @@ func (s *site) abandonKilledUpgrades(story []act) {
 			mustSay(s.t, said, "taking back migrate")
 		}
 		s.mustEqual(s.scene(), install.after)
+	}
+}
+
+// undoKilledPair cuts a transaction of two around its commit. Whichever side that falls on, both are undone.
+func (l *lab) undoKilledPair(t *testing.T, a act) {
+	// The last five writes prepare the second, commit both, and release both.
+	for write := a.writes - 4; write <= a.writes-2; write++ {
+		s := l.newSite(t)
+		s.kill(a.command, cut{write, true})
+		s.run("history undo -y")
+		if now := s.scene(); len(now.objects) > 0 || now.unfinished() || strings.Contains(now.String(), "Lease/") {
+			t.Errorf("after write %d, undoing leaves\n%s", write, now)
+		}
 	}
 }
 

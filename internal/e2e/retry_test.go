@@ -1,13 +1,59 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
+	"io"
+	"maps"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"kpkg.dev/kpkg/internal/faultproxy"
 )
+
+// firstTries tells a request from its repetitions.
+type firstTries struct{ seen sync.Map }
+
+func (f *firstTries) is(r *http.Request) bool {
+	body, _ := io.ReadAll(r.Body) // the server refuses one that broke off
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	_, again := f.seen.LoadOrStore(r.Method+r.URL.String()+string(body), true)
+	return !again
+}
+
+// endure runs a story under a fault, and wants the clean run's result with no second command.
+func (s *site) endure(story []act, fault func() faultproxy.Interceptor, check func(act, *process)) {
+	s.t.Helper()
+	for _, a := range story {
+		p := s.start(a.command, fault())
+		p.exits(a.code)
+		now := s.scene()
+		s.mustEqual(now, a.after)
+		if !maps.Equal(now.runs, a.after.runs) {
+			s.t.Fatalf("the steps have run %v times, want %v", now.runs, a.after.runs)
+		}
+		check(a, p)
+	}
+}
+
+func (s *site) loseEveryReply(story []act) {
+	s.endure(story, func() faultproxy.Interceptor {
+		var first firstTries
+		return func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+			if faultproxy.IsWrite(r) && first.is(r) {
+				faultproxy.Swallow(r, server)
+				faultproxy.Drop()
+			}
+			server.ServeHTTP(w, r)
+		}
+	}, func(a act, p *process) {
+		if got := p.proxy.Count(isChange); got != 2*a.writes {
+			s.t.Errorf("kpkg %s sent %d writes, want each of %d twice", a.command, got, a.writes)
+		}
+	})
+}
 
 // passingFaults fails the first try of every request, reads too.
 func (s *site) passingFaults(story []act) {
