@@ -53,7 +53,7 @@ func Transactions(instances []Mirrored) []Transaction {
 func (t Transaction) Members() []Key {
 	var keys []Key
 	for _, part := range t.Parts {
-		for _, key := range part.Event.Members {
+		for _, key := range part.Members {
 			if !slices.Contains(keys, key) {
 				keys = append(keys, key)
 			}
