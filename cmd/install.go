@@ -44,6 +44,9 @@ the same input changes nothing, and other values or another version upgrade it.`
 			if len(args) > 1 && (name != "" || values.given()) {
 				return usagef("--name and values are for one package at a time")
 			}
+			if err := pkgformat.ValidateName(name); name != "" && err != nil {
+				return usagef("--name: %w", err)
+			}
 			edits, err := values.read(a.stdin)
 			if err != nil {
 				return err

@@ -18,6 +18,7 @@ var actionMarks = map[installer.Action]styled{
 	installer.ActionUpdate:    yellow("~ update  "),
 	installer.ActionRecreate:  red("! recreate"),
 	installer.ActionDelete:    red("- delete  "),
+	installer.ActionConflict:  red("! conflict"),
 	installer.ActionKeep:      {text: "= keep    "},
 	installer.ActionTemporary: {text: "+ and -   "},
 }
@@ -68,7 +69,7 @@ func showChange(out *screen, change *installer.Change, diffs bool) {
 		case object.Action == installer.ActionUnchanged:
 			unchanged++
 		case !shown:
-		case listed >= maxListedObjects && !diffs && change.Operation != state.OpPurge && object.Action != installer.ActionRecreate:
+		case listed >= maxListedObjects && !diffs && change.Operation != state.OpPurge && mark.text[0] != '!':
 			unlisted[object.Action]++
 		default:
 			listed++

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
 	"kpkg.dev/kpkg/installer/kube"
@@ -54,6 +55,12 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl kpkg"}
 	}
 	root.SetArgs(args)
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetFlag().Value.Type() == "duration" {
+			return fmt.Errorf("--%s %s is not a duration: write it as in 30s, 10m or 1h", invalid.GetFlag().Name, invalid.GetValue())
+		}
+		return err
+	})
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	// Whatever fails before a command starts to run is a mistake in its use.

@@ -85,6 +85,16 @@ func describe(status *installer.Status) described {
 }
 
 func showStatus(out *screen, status *installer.Status, d described) {
+	keptRow := func(id state.ObjectID) []string { return []string{objectText(id, d.Namespace)} }
+	if record := status.Record; record != nil && record.Pending == nil && record.Latest() == nil && len(record.History) > 0 {
+		last := record.History[len(record.History)-1]
+		out.line(d.Name, " is not installed. Its last change was: ", last.Operation, ", ", last.Outcome, ", in transaction ", last.Transaction, ".")
+		if last.Failure != "" {
+			out.line("Failure: ", last.Failure)
+		}
+		section(out, "Kept until a purge", d.Kept, keptRow)
+		return
+	}
 	condition := d.statusText()
 	if d.Ready {
 		condition += ", ready"
@@ -109,7 +119,7 @@ func showStatus(out *screen, status *installer.Status, d described) {
 		}
 		return []string{objectText(o.ObjectID, d.Namespace), "not ready: " + o.Detail}
 	})
-	section(out, "Kept until a purge", d.Kept, func(id state.ObjectID) []string { return []string{objectText(id, d.Namespace)} })
+	section(out, "Kept until a purge", d.Kept, keptRow)
 	section(out, "Actions", status.Actions, func(action pkgformat.Action) []string { return []string{action.Name, action.Summary} })
 	if len(d.Notes) > 0 {
 		out.line("\n", bold("Notes:"))

@@ -133,7 +133,7 @@ func (a *app) carryOut(ctx context.Context, t *target, flags *changeFlags, p *in
 // confirm asks the user, and calls meanwhile until they answer.
 func (a *app) confirm(ctx context.Context, meanwhile func(context.Context)) error {
 	if !isTerminal(a.stdin) {
-		return errors.New("there is no terminal to ask on, and no -y, so nothing was changed\nAdd -y to go ahead without the question, or --dry-run only to look")
+		return errors.New("standard input is not a terminal to ask on, and there is no -y, so nothing was changed\nAdd -y to go ahead without the question, or --dry-run only to look")
 	}
 	waiting, stop := context.WithCancel(ctx)
 	var background sync.WaitGroup

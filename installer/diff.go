@@ -4,11 +4,12 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
+	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/state"
@@ -27,6 +28,8 @@ const (
 	ActionRecreate  Action = "recreate"
 	ActionDelete    Action = "delete"
 	ActionUnchanged Action = "unchanged"
+	// ActionConflict is for an object that belongs to someone else.
+	ActionConflict Action = "conflict"
 	// ActionKeep is for data that the instance stops using.
 	ActionKeep Action = "keep"
 	// ActionRun is for a Job that is run to its end.
@@ -64,7 +67,9 @@ func (c *ObjectChange) Diff() string {
 	if kube.Is(after, kube.KindSecret) {
 		maskData(before, after)
 	}
-	return udiff.Unified("live", "planned", c.yaml(before), c.yaml(after))
+	c.redact(after.Object, before.Object)
+	c.redact(before.Object, nil)
+	return udiff.Unified("live", "planned", yamlOf(before), yamlOf(after))
 }
 
 func presentable(object *kube.Object) *kube.Object {
@@ -100,33 +105,44 @@ func maskData(before, after *kube.Object) {
 	}
 }
 
-func (c *ObjectChange) yaml(object *kube.Object) string {
+func yamlOf(object *kube.Object) string {
 	if len(object.Object) == 0 {
 		return ""
 	}
-	text, err := yaml.Marshal(c.redact(object.Object))
-	if err != nil {
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	if err := encoder.Encode(object.Object); err != nil {
 		return err.Error() + "\n"
 	}
-	return string(text)
+	return text.String()
 }
 
-// redact works on the values, since YAML's quoting and folding could hide a secret from a search of the text.
-func (c *ObjectChange) redact(value any) any {
+// redact hides the secrets in a value, and marks a change from former that this hides too. It
+// works on values, since YAML's quoting and folding could hide a secret from a search of the text.
+func (c *ObjectChange) redact(value, former any) any {
 	switch value := value.(type) {
 	case map[string]any:
+		fields, _ := former.(map[string]any)
 		for key, field := range value {
-			value[key] = c.redact(field)
+			value[key] = c.redact(field, fields[key])
 		}
 	case []any:
+		elements, _ := former.([]any)
+		elements = append(slices.Clone(elements), make([]any, len(value))...)
 		for i, element := range value {
-			value[i] = c.redact(element)
+			value[i] = c.redact(element, elements[i])
 		}
 	case string:
-		if value = c.secrets.text(value); len(value) > maxDiffText {
-			return summarise([]byte(value))
+		shown := c.secrets.text(value)
+		if old, ok := former.(string); ok && old != value && c.secrets.text(old) == shown {
+			shown += " (changed)"
 		}
-		return value
+		if len(shown) > maxDiffText {
+			return summarise([]byte(shown))
+		}
+		return shown
 	}
 	return value
 }

@@ -172,7 +172,7 @@ func (in *Installer) rehearse(ctx context.Context, m *member, transaction string
 	if err != nil {
 		return err
 	}
-	if rec.changes() {
+	if rec.changes() && len(rec.problems) == 0 {
 		if err := rec.rehearseCheck(ctx); err != nil {
 			return err
 		}

@@ -67,6 +67,11 @@ func (r *run) prune(ctx context.Context) error {
 		}
 	}
 	r.ledger.Kept = kept
+	if latest := r.ledger.Latest(); latest != nil && purging {
+		r.world.tell(newsWork, "delete the stored revisions, with their values")
+	} else if latest != nil && r.op == state.OpRemove && !r.unwinding && latest.Input.Parts+latest.Output.Parts > 0 {
+		r.world.tell(newsWork, fmt.Sprintf("keep the last revision (%d KiB) for `history undo`, until a --purge", (latest.Input.Size+latest.Output.Size)>>10))
+	}
 	if hasSecrets && purging {
 		return r.world.deleteSecrets(ctx)
 	}

@@ -73,6 +73,7 @@ func (rec *recorder) applyOne(ctx context.Context, it item, found kube.Found, pe
 		return nil
 	case pending != nil && !rec.owns(pending):
 		rec.refuse(fmt.Errorf("%s is also made by the instance %s in this transaction\nGive one of them another --name or namespace", id, annotation(pending, ownerAnnotation)))
+		rec.show(id, ActionConflict, nil, nil)
 		return nil
 	case written && pending == nil:
 		// The program has deleted it, so nothing of the live object is in the way.
@@ -82,6 +83,8 @@ func (rec *recorder) applyOne(ctx context.Context, it item, found kube.Found, pe
 		return nil
 	case live != nil && !rec.owns(live):
 		rec.refuse(foreignError(live))
+		rec.show(id, ActionConflict, nil, nil)
+		rec.overlay.put(id, desired)
 		return nil
 	}
 	rec.locked(func() { rec.seen[id] = live })

@@ -93,11 +93,10 @@ func (in *Installer) aim(ctx context.Context, m *member, pkg *registry.Package, 
 		if active.Package != pkg.Name {
 			return fmt.Errorf("%s is an instance of %s, not of %s\nChoose another --name, or remove it first", m.key.Name, active.Package, pkg.Name)
 		}
-		stored = active.input.Values
-	}
-	// A change that was cut short is finished with its own values.
-	if m.unfinished != nil && m.unfinished.Digest == pkg.Digest && !m.record.Pending.Operation.Removes() {
-		stored = m.unfinished.input.Values
+		// An install that never finished has left no values, unless the user now amends it.
+		if m.current != nil || !m.awaited {
+			stored = active.input.Values
+		}
 	}
 	if (pkg.Scope == pkgformat.ScopeCluster) != m.key.ClusterScoped() {
 		return fmt.Errorf("%s %s has the scope %q, and the installed %s doesn't\nRemove it, then install the new version", pkg.Name, pkg.Version, pkg.Scope, m.key.Name)

@@ -130,13 +130,27 @@ func parseYAML(file string, text []byte) ([]*yaml.Node, error) {
 			return roots, nil
 		}
 		if err != nil {
-			return nil, syntaxError(file, err)
+			return nil, syntaxError(file, text, err)
 		}
 		roots = append(roots, document.Content...)
 	}
 }
 
-func syntaxError(file string, err error) error {
+// pasteMarks are what copying from a web page or a chat leaves. The parser trips over them lines later, if at all.
+var pasteMarks = []struct {
+	pattern *regexp.Regexp
+	cause   string
+}{
+	{regexp.MustCompile("(?m)^```"), "a Markdown code fence: delete the lines of ```"},
+	{regexp.MustCompile(`(?m)(^ *-?|:)\x{A0}`), "a no-break space (U+00A0): type an ordinary space there"},
+}
+
+func syntaxError(file string, text []byte, err error) error {
+	for _, mark := range pasteMarks {
+		if at := mark.pattern.FindIndex(text); at != nil {
+			return errorAt(file, 1+bytes.Count(text[:at[0]], []byte("\n")), "not valid YAML: it has %s", mark.cause)
+		}
+	}
 	problem := strings.TrimPrefix(err.Error(), "yaml: ")
 	if m := yamlLine.FindStringSubmatch(problem); m != nil {
 		file, problem = file+":"+m[1], m[2]

@@ -170,6 +170,12 @@ func (s *Schema) explain(config map[string]any, invalid *jsonschema.ValidationEr
 	if here.secret {
 		return []string{fmt.Sprintf("%s breaks the schema's %q rule (the value is secret, and not shown)", subject, strings.Join(invalid.ErrorKind.KeywordPath(), "/"))}
 	}
+	// An expression explains little. The setting's own description is written for people.
+	if rule, ok := invalid.ErrorKind.(*kind.Pattern); ok {
+		if doc, _ := here.keyword("description").(string); doc != "" {
+			return []string{fmt.Sprintf("%s can't be %.100q. It takes: %s", subject, rule.Got, doc)}
+		}
+	}
 	if bound := describeBound(invalid.ErrorKind); bound != "" {
 		return []string{subject + " must be " + bound}
 	}
@@ -182,6 +188,10 @@ func describeBound(rule jsonschema.ErrorKind) string {
 		if rule.Want.IsInt() {
 			return "at least " + rule.Want.RatString()
 		}
+	case *kind.MinLength:
+		return fmt.Sprintf("text of length %d or more", rule.Want)
+	case *kind.MaxLength:
+		return fmt.Sprintf("text of length %d or less", rule.Want)
 	case *kind.Maximum:
 		if rule.Want.IsInt() {
 			return "at most " + rule.Want.RatString()

@@ -115,13 +115,13 @@ type waiter struct {
 	cluster *Cluster
 	report  func(Problem)
 
-	object   *Object
-	seen     bool
-	met      bool
-	detail   string
-	problem  *Problem
-	reported []string
-	ticks    int
+	object                *Object
+	seen                  bool
+	met                   bool
+	detail                string
+	problem               *Problem
+	reported, reportedLog []string
+	ticks                 int
 	// readySince and restarts are set while an unprobed workload settles.
 	readySince time.Time
 	restarts   int
@@ -217,7 +217,12 @@ func (w *waiter) examine(ctx context.Context) error {
 	w.problem = problem
 	if key := fmt.Sprint(problem.key, len(problem.Log) > 0); !slices.Contains(w.reported, key) {
 		w.reported = append(w.reported, key)
-		w.report(*problem)
+		news := *problem
+		if slices.Equal(news.Log, w.reportedLog) {
+			news.Log = nil
+		}
+		w.reportedLog = problem.Log
+		w.report(news)
 	}
 	return nil
 }

@@ -135,11 +135,18 @@ func (c *Cluster) diagnoseContainer(ctx context.Context, pod *corev1.Pod, contai
 	if ended == nil || ended.ExitCode == 0 && finishes || container.Ready && time.Since(ended.FinishedAt.Time) > time.Minute {
 		return nil
 	}
-	reason := fmt.Sprintf("container %s exited with code %d (%s)", container.Name, ended.ExitCode, strings.TrimSpace(ended.Reason+" "+ended.Message))
+	reason := fmt.Sprintf("container %s exited with code %d", container.Name, ended.ExitCode)
+	if ended.Reason != "Error" {
+		reason += " (" + ended.Reason + ")"
+	}
+	log := c.logTail(ctx, pod, container.Name, restarted && waiting == nil)
+	if message := strings.TrimSpace(ended.Message); len(log) == 0 && message != "" {
+		log = strings.Split(message, "\n")
+	}
 	if pod.Spec.RestartPolicy != corev1.RestartPolicyNever {
 		reason = "crash loop: " + reason
 	}
-	return &Problem{Reason: reason, key: "crash", Log: c.logTail(ctx, pod, container.Name, restarted && waiting == nil)}
+	return &Problem{Reason: reason, key: "crash", Log: log}
 }
 
 func (c *Cluster) diagnoseClaim(ctx context.Context, namespace, name string) *Problem {

@@ -1,0 +1,2 @@
+name: bulky
+version: 1.0.0

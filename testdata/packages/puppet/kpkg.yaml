@@ -1,0 +1,3 @@
+name: puppet
+version: 1.0.0
+permissions: {exec: true}
