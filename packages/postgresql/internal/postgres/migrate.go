@@ -63,7 +63,7 @@ func (in *instance) migrate(old store) error {
 		return err
 	}
 	in.migrating = false
-	return c.NoReturn(fmt.Sprintf("PostgreSQL %d was opened to writes, which %d's data doesn't have", major, old.Major))
+	return c.NoReturn(fmt.Sprintf("PostgreSQL %d takes writes that %d's data doesn't get", major, old.Major))
 }
 
 // freeClaim returns a name for the new data: one that is not taken, or that a failed migration left.
