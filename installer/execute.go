@@ -281,7 +281,7 @@ func (tx *transaction) fail(ctx context.Context, cause error) error {
 		return tx.leave(ctx, cause)
 	}
 	first, _, _ := strings.Cut(cause.Error(), "\n")
-	tx.report(EventWarning, "", "undoing the transaction, because "+first)
+	tx.report(EventWarning, "", "undoing the transaction: "+shorten(tx.secrets.text(first), 100))
 	err := tx.markFailed(ctx, cause)
 	if err == nil {
 		err = inReverse(ctx, tx.plan.changing, func(ctx context.Context, m *member) error {
@@ -311,7 +311,7 @@ func (tx *transaction) markFailed(ctx context.Context, cause error) error {
 	first, _, _ := strings.Cut(tx.secrets.text(cause.Error()), "\n")
 	return kube.Each(ctx, tx.plan.changing, func(_ int, m *member) error {
 		if r := tx.runs[m]; r.ledger.Pending != nil {
-			return r.world.journal(ctx, func(record *state.Record) { record.Pending.Failure = first[:min(len(first), 500)] })
+			return r.world.journal(ctx, func(record *state.Record) { record.Pending.Failure = shorten(first, 500) })
 		}
 		return nil
 	})

@@ -85,7 +85,7 @@ func (e *executor) exec(ctx context.Context, target *kube.Object, call protocol.
 	if err != nil {
 		return protocol.Reply{}, err
 	}
-	command := commandLine(call.Command)
+	command := e.in.commandLine(call.Command)
 	if !e.checking {
 		e.tell(newsProgress, fmt.Sprintf("running `%s` in Pod/%s", command, pod.Name))
 	}

@@ -154,17 +154,20 @@ func (rec *recorder) runJob(ctx context.Context, job item) (protocol.Reply, erro
 func (rec *recorder) exec(_ context.Context, target *kube.Object, call protocol.Exec) (protocol.Reply, error) {
 	namespace := target.GetNamespace()
 	rec.need(append(kube.Pods.Rights(namespace, "list"), kube.Right{Verb: "create", Resource: "pods", Subresource: "exec", Namespace: namespace})...)
-	text := fmt.Sprintf("run `%s` in %s", commandLine(call.Command), kube.IDOf(target))
+	text := fmt.Sprintf("run `%s` in %s", rec.in.commandLine(call.Command), kube.IDOf(target))
 	return rec.skip(text, text)
 }
 
-// commandLine is a command on one short line.
-func commandLine(command []string) string {
-	line := []rune(strings.Join(strings.Fields(strings.Join(command, " ")), " "))
-	if len(line) > 60 {
-		return string(line[:59]) + "…"
+// commandLine is a command on one short line. It is redacted first, as a secret cut in two would go unseen.
+func (in *Installer) commandLine(command []string) string {
+	return shorten(strings.Join(strings.Fields(in.secrets.text(strings.Join(command, " "))), " "), 60)
+}
+
+func shorten(text string, most int) string {
+	if runes := []rune(text); len(runes) > most {
+		return string(runes[:most-1]) + "…"
 	}
-	return string(line)
+	return text
 }
 
 var proxyVerbs = map[string]string{http.MethodPost: "create", http.MethodPut: "update", http.MethodPatch: "patch", http.MethodDelete: "delete"}

@@ -153,7 +153,8 @@ func (r *Record) Commit() {
 	case p.Operation == OpPurge:
 		r.Installed, r.Held, r.Revisions, r.Steps, r.Kept = false, false, nil, nil, nil
 	case p.Operation == OpRemove:
-		r.Installed, r.Held = false, false
+		// Undoing the removal needs the last revision, and nothing needs the others.
+		r.Installed, r.Held, r.Revisions = false, false, r.Revisions[max(0, len(r.Revisions)-1):]
 	case p.Target != nil:
 		r.Installed, r.LastRevision = true, p.Target.Number
 		p.Target.NoReturn = p.NoReturn

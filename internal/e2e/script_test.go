@@ -44,13 +44,35 @@ type suite struct {
 
 func TestScript(t *testing.T) {
 	s := newSuite(t)
+	s.run(t, s.scripts(t, "*.txtar")...)
+}
+
+// TestAlone runs, one at a time, the scripts whose doings the whole cluster sees.
+func TestAlone(t *testing.T) {
+	s := newSuite(t)
+	for _, script := range s.scripts(t, "alone/*.txtar") {
+		t.Run(strings.TrimSuffix(filepath.Base(script), ".txtar"), func(t *testing.T) { s.run(t, script) })
+	}
+}
+
+func (s *suite) scripts(t *testing.T, pattern string) []string {
+	scripts, err := filepath.Glob(filepath.Join(s.root, "testdata", "script", pattern))
+	if err != nil || len(scripts) == 0 {
+		t.Fatalf("no scripts match %s: %v", pattern, err)
+	}
+	return scripts
+}
+
+func (s *suite) run(t *testing.T, scripts ...string) {
 	testscript.Run(t, testscript.Params{
-		Dir:                 filepath.Join(s.root, "testdata", "script"),
+		Files:               scripts,
 		Setup:               s.setUp,
 		RequireExplicitExec: true,
 		RequireUniqueNames:  true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"deadend":    positive(1, "VAR", deadEnd),
+			"defer":      positive(1, "PROGRAM [ARG...]", deferCommand),
+			"relay":      s.relay,
 			"eventually": positive(1, "[-stdout REGEXP] [!] PROGRAM [ARG...]", eventually),
 			"exits":      positive(2, "CODE PROGRAM [ARG...]", exits),
 			"fetch":      s.fetch,
