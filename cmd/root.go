@@ -124,7 +124,7 @@ and then for real, and records the result in the cluster.`,
 	group("Change what is installed", newInstall(app), newUpgrade(app), newDowngrade(app), newReinstall(app), newRemove(app),
 		newRollback(app), newRun(app), newForget(app))
 	group("Look", newList(app), newStatus(app), newHistory(app))
-	group("Make packages", newBuild(app), newPublish(app))
+	group("Make packages", newBuild(app), newPublish(app), newKeygen(app))
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print kpkg's version", Example: "  kpkg version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) { app.out.line("kpkg ", version) },

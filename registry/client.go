@@ -73,6 +73,10 @@ type Package struct {
 	// Digest is that of the artifact's manifest or, for a native package, its index.
 	Digest string
 	Origin Origin
+	// Signer is the fingerprint of the trusted key that signed it, "built in" for base, or empty if it is unsigned.
+	Signer string
+	// ImageMap gives, for a package from a mirror, the copy there of each default image.
+	ImageMap map[string]string
 
 	client   *Client
 	contents pkgformat.Contents
