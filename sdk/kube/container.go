@@ -79,6 +79,18 @@ type Resources struct {
 	Limits   Amounts `json:"limits,omitzero" doc:"The most that each pod may use"`
 }
 
+// OrRequests returns r with a request for each resource that has neither a request nor
+// a limit. A limit is left alone: it is its own request, and a default might exceed it.
+func (r Resources) OrRequests(cpu, memory k8s.Quantity) Resources {
+	if r.Requests.CPU == "" && r.Limits.CPU == "" {
+		r.Requests.CPU = cpu
+	}
+	if r.Requests.Memory == "" && r.Limits.Memory == "" {
+		r.Requests.Memory = memory
+	}
+	return r
+}
+
 // Amounts are quantities of CPU and memory. An empty one is left unset.
 type Amounts struct {
 	CPU    k8s.Quantity `json:"cpu,omitzero" doc:"Cores, such as 2 or 250m" pattern:"^([0-9]*\\.?[0-9]+m?)?$"`

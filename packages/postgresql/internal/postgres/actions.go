@@ -70,7 +70,11 @@ func (in *instance) report(job sdk.Group) error {
 // restore loads the backup beside the live data, and stops the server only to swap the two.
 func (in *instance) restore(name string) error {
 	in.c.Warn("all databases and roles are replaced with those in " + cmp.Or(name, "the newest backup"))
-	if err := in.jobStep("load", in.besideServer(in.job("load", name).Mount(dataPath, in.dataClaim()))); err != nil {
+	load := in.besideServer(in.job("load", name).Mount(dataPath, in.dataClaim()))
+	if err := in.mountBindings(load); err != nil {
+		return err
+	}
+	if err := in.jobStep("load", load); err != nil {
 		return err
 	}
 	if err := in.c.Step("stop", in.stop); err != nil {

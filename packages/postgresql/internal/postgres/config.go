@@ -61,15 +61,3 @@ func (cfg config) parameterFile() string {
 	}
 	return file.String()
 }
-
-// resources leaves a request unset where there is a limit, which the default might exceed.
-func (cfg config) resources() kube.Resources {
-	r := cfg.Resources
-	if r.Requests.CPU == "" && r.Limits.CPU == "" {
-		r.Requests.CPU = "100m"
-	}
-	if r.Requests.Memory == "" && r.Limits.Memory == "" {
-		r.Requests.Memory = "256Mi"
-	}
-	return r
-}

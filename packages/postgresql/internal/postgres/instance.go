@@ -34,6 +34,8 @@ var (
 	commonScript string
 	//go:embed scripts/server.sh
 	serverScript string
+	//go:embed scripts/bindings.sh
+	bindingsScript string
 	//go:embed scripts/job.sh
 	jobScript string
 	//go:embed scripts/contents.sql
@@ -72,10 +74,15 @@ func (in *instance) pod() sdk.Ref {
 }
 
 func (in *instance) secret() *kube.Secret {
-	return kube.NewSecret(in.c.Name).
-		Set("host", in.host()).Set("port", strconv.Itoa(port)).Set("database", "postgres").
-		Set("username", superuser).Set("password", in.password).
-		Set("url", fmt.Sprintf("postgresql://%s:%s@%s:%d/postgres?sslmode=disable", superuser, in.password, in.host(), port))
+	return in.login(in.c.Name, superuser, in.password, "postgres")
+}
+
+// login returns a Secret with all that a client needs.
+func (in *instance) login(name, role, password, database string) *kube.Secret {
+	return kube.NewSecret(name).
+		Set("host", in.host()).Set("port", strconv.Itoa(port)).Set("database", database).
+		Set("username", role).Set("password", password).
+		Set("url", fmt.Sprintf("postgresql://%s:%s@%s:%d/%s?sslmode=disable", role, password, in.host(), port, database))
 }
 
 func (in *instance) dataClaim() *kube.Claim {
@@ -95,11 +102,12 @@ func (in *instance) backupClaim() *kube.Claim {
 // equip gives a workload what all the scripts expect.
 func equip[T any](in *instance, w *kube.Workload[T]) *kube.Workload[T] {
 	scripts := kube.NewConfigMap(kube.Name(in.c.Name, "scripts")).
-		Set("common.sh", commonScript).Set("server.sh", serverScript).Set("job.sh", jobScript).Set("contents.sql", contentsQuery)
+		Set("common.sh", commonScript).Set("server.sh", serverScript).Set("job.sh", jobScript).
+		Set("bindings.sh", bindingsScript).Set("contents.sql", contentsQuery)
 	// Parallel queries need more shared memory than a container's 64 MiB.
 	shared := kube.VolumeOf(k8s.Volume{Name: "shm", EmptyDir: &k8s.EmptyDirVolumeSource{Medium: "Memory"}})
 	w.Pod().TerminationGracePeriodSeconds = new(int64(120))
-	return w.RunAs(postgresUID, postgresUID).Resources(in.cfg.resources()).
+	return w.RunAs(postgresUID, postgresUID).Resources(in.cfg.Resources.OrRequests("100m", "256Mi")).
 		Mount(scriptsPath, scripts).Mount("/dev/shm", shared).
 		Env("MAJOR", strconv.Itoa(in.data.Major)).Env("PARAMETERS", in.cfg.parameterFile()).
 		Env("PGDATA", dataPath+"/pgdata").Env("PGHOST", "/tmp").Env("PGUSER", superuser)
@@ -156,8 +164,8 @@ func (in *instance) jobStep(name string, job *kube.Job) error {
 }
 
 // exec runs a task of server.sh in the server's pod, once that is ready.
-func (in *instance) exec(stdin, task string) error {
-	_, err := in.c.Exec(in.server(), sdk.Command{Args: []string{"sh", scriptsPath + "/server.sh", task}, Stdin: stdin})
+func (in *instance) exec(stdin string, task ...string) error {
+	_, err := in.c.Exec(in.server(), sdk.Command{Args: append([]string{"sh", scriptsPath + "/server.sh"}, task...), Stdin: stdin})
 	return err
 }
 

@@ -21,7 +21,9 @@ type program struct {
 // Main serves one run of the package for a major version, whose official image is given.
 func Main(major int, image string) {
 	p := program{major, image}
-	sdk.Main(sdk.Package[config]{Images: []string{image}, Install: p.install, Undo: undo, Check: check, Actions: actions})
+	sdk.Main(sdk.Package[config]{
+		Images: []string{image}, Install: p.install, Undo: undo, Check: check, Actions: actions, Bind: bind, Unbind: unbind,
+	})
 }
 
 // store says where the rows are. It is exported, and so follows rollbacks and outlasts a removal.
@@ -94,8 +96,10 @@ func (p program) findStore(c *sdk.Context) (store, error) {
 		return data, fmt.Errorf("the data in the claim %s is PostgreSQL %d's, which %d can't read\n%s\nFor an empty PostgreSQL %[3]d, install it under another --name",
 			data.Claim, data.Major, p.major, way)
 	}
-	_, err = sdk.Get[k8s.PersistentVolumeClaim](c, data.Claim)
+	claim, err := sdk.Get[k8s.PersistentVolumeClaim](c, data.Claim)
 	switch {
+	case err == nil && c.From == nil:
+		return data, warnOfNewerData(c, claim)
 	case !errors.Is(err, sdk.ErrNotFound):
 		return data, err
 	case c.From != nil || data.Major != p.major:
@@ -111,6 +115,19 @@ func warnOfStrayData(c *sdk.Context, used string) error {
 	for _, claim := range claims {
 		if name := claim.Metadata.Name; name != used {
 			c.Warn("the claim " + name + " holds data of an earlier " + c.Name + ", and is not used: this server's data is in " + used)
+		}
+	}
+	return err
+}
+
+// warnOfNewerData names volumes that a major upgrade made from the one in use, and then opened to clients.
+// The record doesn't lead to them if that upgrade was rolled back, or was removed before it had finished.
+func warnOfNewerData(c *sdk.Context, used *k8s.PersistentVolumeClaim) error {
+	claims, err := sdk.List[k8s.PersistentVolumeClaim](c, dataLabel+"="+c.Name)
+	for _, claim := range claims {
+		if m := claim.Metadata; m.CreationTimestamp > used.Metadata.CreationTimestamp && m.Annotations[unusedAnnotation] == "" {
+			c.Warn(fmt.Sprintf("the rows come from the claim %s, as they were before a major upgrade; what was written after it is only in the claim %s, which is kept and not used",
+				used.Metadata.Name, m.Name))
 		}
 	}
 	return err

@@ -9,6 +9,10 @@ config=/tmp/postgresql.conf
 hba=/tmp/pg_hba.conf
 export PGOPTIONS='-c default_transaction_read_only=off -c statement_timeout=0 -c lock_timeout=0 -c client_min_messages=warning'
 
+# Settings under which a password is hashed well, and reaches no log.
+discreet='-c password_encryption=scram-sha-256 -c log_statement=none -c log_min_error_statement=panic
+  -c log_min_duration_statement=-1 -c log_min_duration_sample=-1 -c log_transaction_sample_rate=0 -c pg_stat_statements.track_utility=off'
+
 die() {
   echo "$*" >&2
   exit 1

@@ -1,5 +1,6 @@
 # The Jobs' tasks. A backup is a folder in /backups, with dump.sql.gz and the major version that made it.
 . "${0%/*}/common.sh"
+. "${0%/*}/bindings.sh"
 scripts=${0%/*}
 
 # start DIR runs a server that only this container can reach.
@@ -69,6 +70,10 @@ stage() {
   { gzip -dc "/backups/$1/dump.sql.gz" && touch /tmp/unpacked; } |
     LC_ALL=C sed '1,/^CREATE ROLE postgres;$/{/^DROP ROLE IF EXISTS postgres;$/d;/^CREATE ROLE postgres;$/d;}' | sql >/dev/null
   [ -e /tmp/unpacked ] || die "the backup $1 could not be read to its end"
+  # The backup may be older than a dependent, or than its password.
+  for binding in /bindings/*; do
+    [ ! -d "$binding" ] || provide "$(cat "$binding/username")" "$(cat "$binding/password")"
+  done
   in_each_database -c analyze
   stop
   mv "$volume/partial" "$volume/staged"

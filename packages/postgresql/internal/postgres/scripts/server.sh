@@ -1,9 +1,6 @@
 # The server's container: its command, and the tasks that kpkg runs in it.
 . "${0%/*}/common.sh"
-
-# Settings under which a password is hashed well, and reaches no log.
-discreet='-c password_encryption=scram-sha-256 -c log_statement=none -c log_min_error_statement=panic
-  -c log_min_duration_statement=-1 -c log_min_duration_sample=-1 -c log_transaction_sample_rate=0 -c pg_stat_statements.track_utility=off'
+. "${0%/*}/bindings.sh"
 
 alter_password() { printf "alter role postgres login password '%s';\n" "$(printf %s "$1" | sed "s/'/''/g")"; }
 
@@ -53,4 +50,13 @@ task_login() {
   [ "$found" = "$MAJOR" ] || die "the server is PostgreSQL $found, not $MAJOR"
 }
 
-"task_$1"
+task_bind() {
+  read -r password
+  provide "$1" "$password"
+}
+
+task_purge() { withdraw "$1"; }
+
+task=$1
+shift
+"task_$task" "$@"

@@ -1,0 +1,13 @@
+name: miniflux
+version: 2.3.5
+release: 1
+summary: Minimalist feed reader
+description: |
+  Reads RSS, Atom and JSON feeds, and keeps them in PostgreSQL. The first user
+  is an administrator with a generated password. Setting host adds an Ingress.
+license: Apache-2.0
+homepage: https://miniflux.app
+requires:
+  postgresql: ">=15"
+recommends:
+  ingress: "*"
