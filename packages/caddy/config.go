@@ -78,18 +78,6 @@ func isUpstream(address string) bool {
 	return address != "" && strings.Trim(address, inName) == ""
 }
 
-// resources adds small requests, except under a limit, which they might exceed.
-func (cfg config) resources() kube.Resources {
-	r := cfg.Resources
-	if r.Requests.CPU == "" && r.Limits.CPU == "" {
-		r.Requests.CPU = "10m"
-	}
-	if r.Requests.Memory == "" && r.Limits.Memory == "" {
-		r.Requests.Memory = "32Mi"
-	}
-	return r
-}
-
 func (cfg config) caddyfile() string {
 	if cfg.Caddyfile != "" {
 		return cfg.Caddyfile

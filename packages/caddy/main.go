@@ -50,7 +50,7 @@ func newServer(name string, cfg config) *kube.Deployment {
 	settings := kube.NewConfigMap(kube.Name(name, "caddyfile")).Set("Caddyfile", cfg.caddyfile())
 	server := kube.NewDeployment(name, cfg.Image).
 		Replicas(cfg.Replicas).
-		Resources(cfg.resources()).
+		Resources(cfg.Resources.OrRequests("10m", "32Mi")).
 		Command("caddy", "run", "--config", "/etc/caddy/Caddyfile", "--adapter", "caddyfile").
 		Env("PORT", strconv.Itoa(int(cfg.Port))).
 		Env("XDG_CONFIG_HOME", "/config").

@@ -49,7 +49,7 @@ func mountSite(server *kube.Deployment, cfg config) error {
 	server.MountReadOnly(siteRoot, site).
 		Init("unpack", cfg.Image).
 		Command("sh", "-c", unpack).
-		Resources(cfg.resources()).
+		Resources(cfg.Resources.OrRequests("10m", "32Mi")).
 		Mount("/chunks", kube.Merge("chunks", split(server.Ref().Name, archive)...)).
 		Mount(siteRoot, site)
 	return nil

@@ -74,7 +74,7 @@ func newClass(c *sdk.Context, cfg config) (*k8s.IngressClass, error) {
 func command(c *sdk.Context, cfg config, isDefault bool) []string {
 	words := []string{
 		"traefik", "--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
-		"--log.level=" + cfg.LogLevel,
+		"--log.level=" + cfg.LogLevel, "--log.noColor=true",
 		"--entryPoints.web.address=:8000",
 		"--entryPoints.websecure.address=:8443", "--entryPoints.websecure.http.tls=true",
 		"--entryPoints.ping.address=:8080", "--ping.entryPoint=ping",

@@ -69,3 +69,14 @@ func TestIngressFollowsItsPort(t *testing.T) {
 		t.Errorf("Ingress %+v, Service %+v", spec, service.Object.Spec)
 	}
 }
+
+func TestOrRequestsKeepsWhatIsSet(t *testing.T) {
+	given := Resources{Limits: Amounts{Memory: "16Mi"}}
+	want := Resources{Requests: Amounts{CPU: "10m"}, Limits: given.Limits}
+	if got := given.OrRequests("10m", "32Mi"); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if got := want.OrRequests("1", "1Gi"); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
