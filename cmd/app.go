@@ -31,6 +31,7 @@ type app struct {
 	kubeconfig string
 	overrides  clientcmd.ConfigOverrides
 	plainHTTP  bool
+	caFiles    []string
 
 	client  *registry.Client
 	runner  *hooks.Runner
@@ -43,12 +44,16 @@ func (a *app) addFlags(flags *pflag.FlagSet) {
 	flags.StringVarP(&a.overrides.Context.Namespace, "namespace", "n", "", "namespace (default: the context's)")
 	flags.StringVar(&a.overrides.AuthInfo.Impersonate, "as", "", "`user` to impersonate")
 	flags.StringArrayVar(&a.overrides.AuthInfo.ImpersonateGroups, "as-group", nil, "`group` to impersonate; may be repeated")
-	flags.BoolVar(&a.plainHTTP, "plain-http", false, "reach registries without TLS")
+	flags.BoolVar(&a.plainHTTP, "plain-http", false, "allow registries that have no TLS")
+	flags.StringArrayVar(&a.caFiles, "registry-ca", nil, "`file` with a CA to trust for registries; may be repeated")
 }
 
 func (a *app) close() {
 	if a.runner != nil {
 		a.runner.Close()
+	}
+	if a.catalog != nil {
+		a.catalog.Close()
 	}
 }
 
@@ -71,7 +76,7 @@ func mirror() state.Mirror { return state.Mirror{Path: filepath.Join(cacheDir(),
 
 func (a *app) registry() *registry.Client {
 	if a.client == nil {
-		a.client = registry.NewClient(registry.Options{CacheDir: cacheDir(), PlainHTTP: a.plainHTTP})
+		a.client = registry.NewClient(registry.Options{CacheDir: cacheDir(), PlainHTTP: a.plainHTTP, CAFiles: a.caFiles})
 	}
 	return a.client
 }
@@ -85,7 +90,10 @@ func (a *app) programs() *hooks.Runner {
 
 func (a *app) packages() *repoindex.Catalog {
 	if a.catalog == nil {
-		a.catalog = repoindex.NewCatalog(a.registry())
+		a.catalog = repoindex.NewCatalog(a.registry(), repoindex.Options{
+			ConfigDir: localDir("config", os.UserConfigDir), CacheDir: cacheDir(),
+			Warn: func(text string) { a.err.line(yellow("warning:"), " ", text) },
+		})
 	}
 	return a.catalog
 }

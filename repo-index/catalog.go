@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
+	"slices"
 	"strings"
 	"sync"
 
@@ -13,181 +13,149 @@ import (
 	"kpkg.dev/kpkg/registry"
 )
 
-// Base is the name of the repository that is built into kpkg.
-const Base = "base"
+// Options configures a [Catalog].
+type Options struct {
+	// ConfigDir holds the list of repositories, and CacheDir the copies of their indexes.
+	ConfigDir, CacheDir string
+	// Warn, if set, is told of faults that the catalog has worked around.
+	Warn func(text string)
+}
 
-// ErrSourceOrigin marks a package that only its source folder can give again.
-var ErrSourceOrigin = errors.New("was installed from a source folder")
-
-// Catalog finds packages. It is safe for concurrent use.
+// Catalog finds packages, and opens only those that this machine's configuration
+// trusts. It is safe for concurrent use.
 type Catalog struct {
-	client *registry.Client
-	base   func() (folder, error)
+	client  *registry.Client
+	options Options
+	base    func() (fs.FS, error)
+
+	mu     sync.Mutex
+	opened []*source // by priority; nil until the configuration is read
 }
 
-// folder is a repository whose index and blobs are files.
-type folder struct {
-	files fs.FS
-	index Index
+// Build is a version of a package that can be opened.
+type Build struct {
+	pkgformat.Manifest
+	Digest string
+	Origin registry.Origin
 }
 
-// NewCatalog returns a catalog of the base repository. It reads nothing until it is asked.
-func NewCatalog(client *registry.Client) *Catalog { return newCatalog(client, baseFiles) }
+// NewCatalog returns a catalog of the base repository and the configured ones. It reads nothing until it is asked.
+func NewCatalog(client *registry.Client, options Options) *Catalog {
+	return &Catalog{client: client, options: options, base: baseFiles}
+}
 
-func newCatalog(client *registry.Client, open func() (fs.FS, error)) *Catalog {
-	return &Catalog{client, sync.OnceValues(func() (folder, error) {
-		files, err := open()
-		if err != nil {
-			return folder{}, err
+// Close releases the copies of the indexes. The catalog reads the configuration again if it is used later.
+func (c *Catalog) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, s := range c.opened {
+		s.mu.Lock()
+		if s.file != nil {
+			_ = s.file.Close() // only read
 		}
-		data, err := fs.ReadFile(files, IndexFile)
-		if err != nil {
-			return folder{}, err
-		}
-		index, err := ParseIndex(data)
-		return folder{files, index}, err
-	})}
+		s.mu.Unlock()
+	}
+	c.opened = nil
 }
 
-// Names lists the packages that can be found by name, in order.
-func (c *Catalog) Names() []string {
-	base, err := c.base()
-	if err != nil {
-		return nil
+func (c *Catalog) warn(text string) {
+	if c.options.Warn != nil {
+		c.options.Warn(text)
 	}
-	return base.index.names()
 }
 
-// Find opens the newest package that matches a spec. A source folder must be built instead.
-func (c *Catalog) Find(ctx context.Context, spec Spec) (*registry.Package, error) {
-	switch {
-	case spec.Kind == SpecName:
-		return c.findInBase(ctx, spec.Location, spec.Range)
-	case spec.Kind == SpecOCI && spec.isDigest():
-		if pkg, err := c.client.Cached(ctx, spec.Range); err == nil && pkg.Name == path.Base(spec.Location) {
-			pkg.Origin = registry.Origin{Reference: spec.Location}
-			return pkg, nil
-		}
-		return c.client.Pull(ctx, spec.Location, spec.Range)
-	case spec.Kind == SpecOCI:
-		return c.findInRegistry(ctx, spec.Location, spec.Range)
-	case spec.Kind == SpecFile:
-		return c.client.OpenFile(ctx, spec.Location)
-	}
-	return nil, fmt.Errorf("%s is a source folder: build it first, with `kpkg build`", spec.Location)
-}
-
-// FindAt opens the newest version in a range at the origin that an instance came from.
-func (c *Catalog) FindAt(ctx context.Context, origin registry.Origin, name, versionRange string) (*registry.Package, error) {
-	pkg, err := c.findAt(ctx, origin, name, versionRange)
-	if err != nil {
-		return nil, err
-	}
-	if err := pkg.CheckName(name); err != nil {
-		return nil, err
-	}
-	return pkg, nil
-}
-
-func (c *Catalog) findAt(ctx context.Context, origin registry.Origin, name, versionRange string) (*registry.Package, error) {
-	switch {
-	case origin.Repository == Base:
-		return c.findInBase(ctx, name, versionRange)
-	case origin.Repository != "":
-		return nil, fmt.Errorf("%s came from the repository %q, which this kpkg doesn't have: install it again by its oci:// address", name, origin.Repository)
-	case strings.HasPrefix(origin.Reference, registry.Scheme):
-		return c.findInRegistry(ctx, origin.Reference, versionRange)
-	case pathKind(origin.Reference) == SpecSource:
-		return nil, fmt.Errorf("%s %w: install the folder again, with `kpkg install %s`", name, ErrSourceOrigin, origin.Reference)
-	}
-	pkg, err := c.client.OpenFile(ctx, origin.Reference)
-	if err != nil || versionRange == "" || pkg.Name != name {
-		return pkg, err
-	}
-	_, err = newest(origin.Reference, []pkgformat.Manifest{pkg.Manifest}, versionRange)
-	return pkg, err
-}
-
-// Reopen finds the package of an installed instance: in the cache, else at its
-// origin by digest, else as the newest release there of the same major version.
-// In that last case the result has another Digest.
-func (c *Catalog) Reopen(ctx context.Context, origin registry.Origin, name, version, digest string) (*registry.Package, error) {
-	pkg, err := c.client.Cached(ctx, digest)
-	if errors.Is(err, registry.ErrNotCached) {
-		pkg, err = c.refetch(ctx, origin, name, version, digest)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("can't get the package of %s %s: %w", name, version, err)
-	}
-	pkg.Origin = origin
-	if err := pkg.CheckName(name); err != nil {
-		return nil, err
-	}
-	return pkg, nil
-}
-
-func (c *Catalog) refetch(ctx context.Context, origin registry.Origin, name, version, digest string) (*registry.Package, error) {
-	if origin.Repository == Base {
-		base, err := c.base()
+func (c *Catalog) sources() ([]*source, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.opened == nil {
+		repositories, err := readConfig(c.options.ConfigDir)
 		if err != nil {
 			return nil, err
 		}
-		for _, entry := range base.index.Packages {
-			if entry.Digest == digest {
-				return c.client.OpenFS(ctx, base.files, digest, origin)
-			}
-		}
-	} else if origin.Repository == "" && strings.HasPrefix(origin.Reference, registry.Scheme) {
-		// Only a build that is gone has a stand-in; one that is damaged is reported.
-		if pkg, err := c.client.Pull(ctx, origin.Reference, digest); !errors.Is(err, registry.ErrNoVersion) {
-			return pkg, err
+		for _, repository := range byPriority(repositories) {
+			c.opened = append(c.opened, &source{Repository: repository, catalog: c})
 		}
 	}
-	major, err := SameMajor(version)
-	if err != nil {
-		return nil, err
-	}
-	return c.findAt(ctx, origin, name, major)
+	return c.opened, nil
 }
 
-func (c *Catalog) findInRegistry(ctx context.Context, address, versionRange string) (*registry.Package, error) {
-	builds, err := c.client.Versions(ctx, address)
+// Builds returns, newest first, the builds of a package in the first repository that has its name.
+// A repository that can't be read is an error, since passing over it would let a later one supply its names.
+func (c *Catalog) Builds(ctx context.Context, name string) ([]Build, error) {
+	sources, err := c.sources()
 	if err != nil {
 		return nil, err
 	}
-	i, err := newest(address, builds, versionRange)
-	if err != nil {
-		return nil, err
-	}
-	return c.client.Pull(ctx, address, builds[i].Tag())
-}
-
-func (c *Catalog) findInBase(ctx context.Context, name, versionRange string) (*registry.Package, error) {
-	base, err := c.base()
-	if err != nil {
-		return nil, fmt.Errorf("can't look for %s: %w", name, err)
-	}
-	var builds []pkgformat.Manifest
-	var digests []string
-	for _, entry := range base.index.Packages {
-		if entry.Name == name {
-			builds, digests = append(builds, entry.Manifest), append(digests, entry.Digest)
+	for _, s := range sources {
+		if builds, err := s.builds(ctx, name, current); err != nil || len(builds) > 0 {
+			return builds, err
 		}
 	}
-	if len(builds) == 0 {
-		return nil, unknownName(name, base.index.names())
-	}
-	i, err := newest(name, builds, versionRange)
-	if err != nil {
-		return nil, err
-	}
-	return c.client.OpenFS(ctx, base.files, digests[i], registry.Origin{Repository: Base})
+	return nil, nil
 }
 
-func unknownName(name string, known []string) error {
+// Providers names the packages of which some build provides a capability, by priority and then by name.
+func (c *Catalog) Providers(ctx context.Context, capability string) ([]string, error) {
+	var names []string
+	err := c.eachRow(ctx, current, func(_ *source, r row) {
+		if slices.Contains(r.Provides, capability) {
+			names = append(names, r.Name)
+		}
+	})
+	return names, err
+}
+
+// Unknown returns the error for a name that no repository has.
+func (c *Catalog) Unknown(ctx context.Context, name string) error {
+	var known []string
+	if err := c.eachRow(ctx, current, func(_ *source, r row) { known = append(known, r.Name) }); err != nil {
+		return err
+	}
 	if near := pkgformat.Suggest(name, known); near != "" {
 		return fmt.Errorf("%w: %s; did you mean %q?", registry.ErrNoPackage, name, near)
 	}
-	return fmt.Errorf("%w: %s; the base repository has %s; name any other as oci://HOST/PATH/%[2]s, FILE.kpkg or ./%[2]s",
-		registry.ErrNoPackage, name, strings.Join(known, ", "))
+	if _, err := c.base(); err != nil {
+		return fmt.Errorf("%w: %s; %w", registry.ErrNoPackage, name, err)
+	}
+	hint := "look with `kpkg search`"
+	if sources, err := c.sources(); err == nil && len(sources) == 1 {
+		hint = "the base repository has " + strings.Join(known, ", ")
+	}
+	return fmt.Errorf("%w: %s; %s; name any other as oci://HOST/PATH/%[2]s, FILE.kpkg or ./%[2]s, or add its repository with `kpkg repo add`",
+		registry.ErrNoPackage, name, hint)
 }
+
+// sourceOf returns the repository that an origin is in, or nil if it is in none.
+// It goes by the address, as whoever wrote the origin may have other names and keys.
+func (c *Catalog) sourceOf(origin registry.Origin) (*source, error) {
+	sources, err := c.sources()
+	if err != nil {
+		return nil, err
+	}
+	address := ""
+	switch {
+	case origin.Repository == Base:
+	case strings.HasPrefix(origin.Reference, registry.Scheme):
+		if err := registry.ValidateAddress(origin.Reference); err != nil {
+			return nil, err
+		}
+		if address, err = registry.CleanRepository(origin.Reference[:strings.LastIndex(origin.Reference, "/")]); err != nil {
+			return nil, err
+		}
+	case origin.Repository != "":
+		return nil, fmt.Errorf("it came from the repository %q, which this kpkg doesn't have: install it again by its oci:// address", origin.Repository)
+	default:
+		return nil, nil
+	}
+	if i := slices.IndexFunc(sources, func(s *source) bool { return s.Address == address }); i >= 0 {
+		return sources[i], nil
+	}
+	if origin.Repository != "" {
+		return nil, fmt.Errorf("%s is in a repository that this machine doesn't have: if you trust it, run `kpkg repo add %s %s --key FILE`",
+			origin.Reference, origin.Repository, address)
+	}
+	return nil, nil
+}
+
+// ErrSourceOrigin marks a package that only its source folder can give again.
+var ErrSourceOrigin = errors.New("was installed from a source folder")

@@ -36,7 +36,9 @@ func catalogOf(cacheDir string, artifacts ...*registry.Artifact) *Catalog {
 		}
 	}
 	files[IndexFile] = &fstest.MapFile{Data: must(EncodeIndex(entries))}
-	return newCatalog(registry.NewClient(registry.Options{CacheDir: cacheDir}), func() (fs.FS, error) { return files, nil })
+	catalog := NewCatalog(registry.NewClient(registry.Options{CacheDir: cacheDir}), Options{ConfigDir: cacheDir, CacheDir: cacheDir})
+	catalog.base = func() (fs.FS, error) { return files, nil }
+	return catalog
 }
 
 // expect checks the version that was found or, for a longer want, the error.

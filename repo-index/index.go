@@ -19,14 +19,22 @@ const (
 	IndexFormat = 1
 	// IndexFile is the index's name in a repository that is a folder.
 	IndexFile = "index.json"
-	// MaxIndexBytes is the size of the largest index.
-	MaxIndexBytes = 128 << 20
 )
+
+var errIndexTooLarge = fmt.Errorf("the index is larger than the limit of %d MiB", registry.MaxIndexBytes>>20)
 
 // Index lists a repository's packages, with all that resolving needs.
 type Index struct {
-	Format   int     `json:"format"`
-	Packages []Entry `json:"packages"`
+	Format int `json:"format"`
+	// Serial repeats the number in the edition's tag, where the signature covers it.
+	Serial int64 `json:"serial,omitempty"`
+	// Signer is the fingerprint of the publisher's key. It proves nothing, and serves to warn other publishers off.
+	Signer string `json:"signer,omitempty"`
+	// Replaces lists the editions that this one has taken account of.
+	Replaces []registry.Edition `json:"replaces,omitempty"`
+	// Images maps a default image to the path of its copy, below the repository.
+	Images   map[string]string `json:"images,omitempty"`
+	Packages []Entry           `json:"packages"`
 }
 
 // Entry is one build of a package.
@@ -35,26 +43,36 @@ type Entry struct {
 	Digest string `json:"digest"`
 }
 
-// EncodeIndex returns the index of some builds: the same bytes, whatever their order.
-func EncodeIndex(entries []Entry) ([]byte, error) {
-	order := func(a, b Entry) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), pkgformat.Compare(a.Manifest, b.Manifest))
+func compareEntries(a, b Entry) int {
+	if a.Name != b.Name {
+		return cmp.Compare(a.Name, b.Name)
 	}
-	index := Index{Format: IndexFormat, Packages: append([]Entry{}, entries...)}
-	slices.SortFunc(index.Packages, order)
-	for i, entry := range index.Packages {
-		if i > 0 && order(index.Packages[i-1], entry) == 0 {
-			return nil, fmt.Errorf("%s %s is in the repository twice", entry.Name, entry.FullVersion())
-		}
-		index.Packages[i].Description = "" // long, and in the package itself
-	}
-	return json.Marshal(index)
+	return pkgformat.Compare(a.Manifest, b.Manifest)
 }
 
-// ParseIndex reads an index. Fields that it doesn't know are ignored.
+// EncodeIndex returns the index of some builds: the same bytes, whatever their order.
+func EncodeIndex(entries []Entry) ([]byte, error) { return Index{Packages: entries}.encode() }
+
+func (x Index) encode() ([]byte, error) {
+	x.Format, x.Packages = IndexFormat, append([]Entry{}, x.Packages...)
+	slices.SortFunc(x.Packages, compareEntries)
+	for i, entry := range x.Packages {
+		if i > 0 && compareEntries(x.Packages[i-1], entry) == 0 {
+			return nil, fmt.Errorf("%s %s is in the repository twice", entry.Name, entry.FullVersion())
+		}
+		x.Packages[i].Description = "" // long, and in the package itself
+	}
+	data, err := json.Marshal(x)
+	if len(data) > registry.MaxIndexBytes {
+		return nil, errIndexTooLarge
+	}
+	return data, err
+}
+
+// ParseIndex reads an index, and sorts it by name and then oldest first. Fields that it doesn't know are ignored.
 func ParseIndex(data []byte) (Index, error) {
-	if len(data) > MaxIndexBytes {
-		return Index{}, fmt.Errorf("the index is larger than the limit of %d MiB", MaxIndexBytes>>20)
+	if len(data) > registry.MaxIndexBytes {
+		return Index{}, errIndexTooLarge
 	}
 	var index Index
 	err := json.Unmarshal(data, &index)
@@ -65,19 +83,14 @@ func ParseIndex(data []byte) (Index, error) {
 		err = errors.New("it has no format number")
 	}
 	for i := 0; err == nil && i < len(index.Packages); i++ {
-		err = cmp.Or(pkgformat.ValidateName(index.Packages[i].Name), registry.ValidateDigest(index.Packages[i].Digest))
+		entry := index.Packages[i]
+		if err = cmp.Or(registry.ValidateDigest(entry.Digest), entry.Validate()); err != nil {
+			err = fmt.Errorf("its entry for %.60q: %w", entry.Name, err)
+		}
 	}
 	if err != nil {
-		return Index{}, fmt.Errorf("the index is not valid: %w", err)
+		return Index{}, fmt.Errorf("%w: %w", registry.ErrBadIndex, err)
 	}
+	slices.SortFunc(index.Packages, compareEntries)
 	return index, nil
-}
-
-func (x Index) names() []string {
-	var names []string
-	for _, entry := range x.Packages {
-		names = append(names, entry.Name)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
 }

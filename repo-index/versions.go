@@ -2,6 +2,7 @@ package repoindex
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/Masterminds/semver/v3"
 
@@ -9,35 +10,42 @@ import (
 	"kpkg.dev/kpkg/registry"
 )
 
-// newest returns the position of the newest build in a range. A build can also
-// be named as it is displayed, with its release. Subject is for messages.
-func newest(subject string, builds []pkgformat.Manifest, versionRange string) (int, error) {
+// Select returns the builds in a range, newest first, or an error that lists those there are.
+// A build can also be named as it is displayed, with its release. What is for messages.
+func Select(what string, builds []Build, versionRange string, prereleases bool) ([]Build, error) {
 	if versionRange == "" {
 		versionRange = "*"
 	}
 	constraint, err := semver.NewConstraint(versionRange)
 	if err != nil {
-		return 0, pkgformat.ValidateRange(versionRange)
+		return nil, pkgformat.ValidateRange(versionRange)
 	}
-	best, displayed := -1, -1
-	for i, build := range builds {
-		version, err := semver.NewVersion(build.Version)
-		if err == nil && constraint.Check(version) && (best < 0 || pkgformat.Compare(build, builds[best]) > 0) {
-			best = i
-		}
+	constraint.IncludePrerelease = prereleases
+	var chosen []Build
+	for _, build := range builds {
 		if build.FullVersion() == versionRange {
-			displayed = i
+			return []Build{build}, nil
+		}
+		if version, err := semver.NewVersion(build.Version); err == nil && constraint.Check(version) {
+			chosen = append(chosen, build)
 		}
 	}
 	switch {
-	case displayed >= 0:
-		return displayed, nil
-	case best >= 0:
-		return best, nil
+	case len(chosen) > 0:
+		slices.SortStableFunc(chosen, func(a, b Build) int { return pkgformat.Compare(b.Manifest, a.Manifest) })
+		return chosen, nil
 	case versionRange == "*":
-		return 0, registry.NoVersionError(subject+" has only prereleases, which must be asked for with @VERSION", builds)
+		return nil, registry.NoVersionError(what+" has only prereleases, which must be asked for with @VERSION", manifestsOf(builds))
 	}
-	return 0, registry.NoVersionError(subject+"@"+versionRange, builds)
+	return nil, registry.NoVersionError(what+"@"+versionRange, manifestsOf(builds))
+}
+
+func manifestsOf(builds []Build) []pkgformat.Manifest {
+	manifests := make([]pkgformat.Manifest, len(builds))
+	for i, build := range builds {
+		manifests[i] = build.Manifest
+	}
+	return manifests
 }
 
 // SameMajor returns the range of a version's major version. It admits

@@ -1,0 +1,227 @@
+package registry
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/specs-go"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"oras.land/oras-go/v2/content"
+	"oras.land/oras-go/v2/errdef"
+	"oras.land/oras-go/v2/registry/remote/auth"
+
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+const (
+	// IndexName is where a repository keeps its index. No package's name has a dot.
+	IndexName = "kpkg.index"
+	// MaxIndexBytes is the size of the largest index, uncompressed.
+	MaxIndexBytes = 128 << 20
+
+	indexArtifactType = "application/vnd.kpkg.index.v1"
+	indexLayerType    = "application/vnd.kpkg.index.v1+json+gzip"
+)
+
+// ErrBadIndex marks an edition of an index that isn't what its tag says.
+var ErrBadIndex = errors.New("the index is not valid")
+
+// Edition is the tag of one state of an index: its serial number, and the start
+// of its digest. Editions sort as text, oldest first. As no two share a tag,
+// publishers never overwrite each other.
+type Edition string
+
+var editionPattern = regexp.MustCompile(`^v[0-9]{10}-[0-9a-f]{16}$`)
+
+func editionOf(serial int64, sum digest.Digest) Edition {
+	return Edition(fmt.Sprintf("v%010d-%.16s", serial, sum.Encoded()))
+}
+
+// Valid reports whether e has the form of an edition.
+func (e Edition) Valid() bool { return editionPattern.MatchString(string(e)) }
+
+// Serial returns the edition's number, or 0 if it is not valid.
+func (e Edition) Serial() int64 {
+	if !e.Valid() {
+		return 0
+	}
+	serial, _ := strconv.ParseInt(string(e[1:11]), 10, 64) // ten digits always fit
+	return serial
+}
+
+// Editions lists the editions of the index of a repository, oci://host/path, oldest first.
+// With push set it asks for that right too, which some registries want before they admit that there are none.
+func (c *Client) Editions(ctx context.Context, repository string, push bool) ([]Edition, error) {
+	r, err := c.repository(repository + "/" + IndexName)
+	if err != nil {
+		return nil, err
+	}
+	if push {
+		ctx = auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull, auth.ActionPush)
+	}
+	var editions []Edition
+	tags, pages := 0, 0
+	err = r.remote.Tags(ctx, "", func(page []string) error {
+		if tags, pages = tags+len(page), pages+1; tags > maxTags || pages > maxTagPages {
+			return fmt.Errorf("more than the limit of %d tags or %d pages of them", maxTags, maxTagPages)
+		}
+		for _, tag := range page {
+			if Edition(tag).Valid() {
+				editions = append(editions, Edition(tag))
+			}
+		}
+		return nil
+	})
+	if err != nil && (statusOf(err) != http.StatusNotFound || pages > 0) {
+		return nil, r.explain(ctx, err)
+	}
+	slices.Sort(editions)
+	return slices.Compact(editions), nil
+}
+
+// PullIndex returns an edition's JSON. Unless keys is empty, one of them must
+// have signed it, which is checked before the download.
+func (c *Client) PullIndex(ctx context.Context, repository string, edition Edition, keys []PublicKey) ([]byte, error) {
+	r, err := c.repository(repository + "/" + IndexName)
+	if err != nil {
+		return nil, err
+	}
+	root, err := r.download(ctx, pkgformat.MaxManifestBytes, func() (ocispec.Descriptor, io.ReadCloser, error) {
+		return r.remote.FetchReference(ctx, string(edition))
+	})
+	if err != nil {
+		return nil, err
+	}
+	sum := digest.FromBytes(root)
+	if editionOf(edition.Serial(), sum) != edition {
+		return nil, fmt.Errorf("%w: its tag %s was moved", ErrBadIndex, edition)
+	}
+	if len(keys) > 0 {
+		if _, err := c.Verify(ctx, r.address, sum.String(), keys); err != nil {
+			return nil, err
+		}
+	}
+	var manifest ocispec.Manifest
+	if json.Unmarshal(root, &manifest) != nil || manifest.ArtifactType != indexArtifactType || len(manifest.Layers) == 0 ||
+		ValidateDigest(manifest.Layers[0].Digest.String()) != nil {
+		return nil, fmt.Errorf("%w: %s is another kind of artifact", ErrBadIndex, edition)
+	}
+	tooLarge := fmt.Errorf("%w: it is larger than the limit of %d MiB", ErrBadIndex, MaxIndexBytes>>20)
+	if manifest.Layers[0].Size > MaxIndexBytes {
+		return nil, tooLarge
+	}
+	data, err := r.fetch(ctx, manifest.Layers[0])
+	if err != nil {
+		return nil, err
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(data))
+	if err == nil {
+		data, err = io.ReadAll(io.LimitReader(reader, MaxIndexBytes+1))
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", ErrBadIndex, err)
+	case len(data) > MaxIndexBytes:
+		return nil, tooLarge
+	}
+	return data, nil
+}
+
+// PushIndex adds an edition. It is tagged last, so that nobody sees it without its signature.
+func (c *Client) PushIndex(ctx context.Context, repository string, serial int64, data []byte, key *PrivateKey) (Edition, error) {
+	r, err := c.repository(repository + "/" + IndexName)
+	if err != nil {
+		return "", err
+	}
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, err = writer.Write(data)
+	if err := errors.Join(err, writer.Close()); err != nil {
+		return "", fmt.Errorf("can't compress the index: %w", err)
+	}
+	config, layer := ocispec.DescriptorEmptyJSON, content.NewDescriptorFromBytes(indexLayerType, packed.Bytes())
+	root, err := json.Marshal(ocispec.Manifest{
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest,
+		ArtifactType: indexArtifactType, Config: config, Layers: []ocispec.Descriptor{layer},
+	})
+	if err != nil {
+		return "", err
+	}
+	manifest := content.NewDescriptorFromBytes(ocispec.MediaTypeImageManifest, root)
+	edition := editionOf(serial, manifest.Digest)
+	if !edition.Valid() {
+		return "", fmt.Errorf("%s has run out of serial numbers: delete its highest tag", r.address)
+	}
+	ctx = auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull, auth.ActionPush)
+	push := func(desc ocispec.Descriptor, data []byte) error {
+		exists, err := r.remote.Exists(ctx, desc)
+		if err == nil && !exists {
+			err = r.remote.Push(ctx, desc, bytes.NewReader(data))
+		}
+		if err != nil && !errors.Is(err, errdef.ErrAlreadyExists) {
+			return r.explain(ctx, err)
+		}
+		return nil
+	}
+	if err = push(config, config.Data); err == nil {
+		err = push(layer, packed.Bytes())
+	}
+	if err == nil && key != nil {
+		if err = push(manifest, root); err == nil {
+			err = c.Sign(ctx, r.address, manifest.Digest.String(), *key)
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	if err := r.remote.PushReference(ctx, manifest, bytes.NewReader(root), string(edition)); err != nil {
+		return "", r.explain(ctx, err)
+	}
+	return edition, nil
+}
+
+// PullDigest is [Client.Pull] for a digest, but asks the registry only for what the cache lacks.
+func (c *Client) PullDigest(ctx context.Context, address, sum string) (*Package, error) {
+	root, ok := c.cache.get(digest.Digest(sum), pkgformat.MaxManifestBytes)
+	if !ok {
+		return c.Pull(ctx, address, sum)
+	}
+	r, err := c.repository(address)
+	if err != nil {
+		return nil, err
+	}
+	pkg, err := c.open(ctx, address+"@"+sum, root, r.fetch, Origin{Reference: address})
+	if err != nil {
+		return nil, err
+	}
+	if err := pkg.CheckName(path.Base(address)); err != nil {
+		return nil, err
+	}
+	return pkg, nil
+}
+
+// CleanRepository checks a repository's address, and returns it as it is compared.
+func CleanRepository(address string) (string, error) {
+	rest, ok := strings.CutPrefix(address, Scheme)
+	host, below, _ := strings.Cut(strings.TrimRight(rest, "/"), "/")
+	if strings.Contains(host, "@") {
+		return "", errors.New("an oci:// address can't hold a user name or password: use `kpkg login`")
+	}
+	clean := strings.TrimSuffix(Scheme+strings.TrimSuffix(strings.ToLower(host), ":443")+"/"+below, "/")
+	if !ok || ValidateAddress(clean+"/"+IndexName) != nil {
+		return "", fmt.Errorf("%.200q is not a repository's address: write oci://HOST/PATH, in lower case and with no tag", address)
+	}
+	return clean, nil
+}

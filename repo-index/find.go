@@ -1,0 +1,177 @@
+package repoindex
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry"
+)
+
+// maxPulled bounds the builds that are read one by one, where there is no index.
+const maxPulled = 20
+
+// Find opens the newest package that matches a spec. A source folder must be built instead.
+func (c *Catalog) Find(ctx context.Context, spec Spec) (*registry.Package, error) {
+	origin := registry.Origin{Reference: spec.Location}
+	switch {
+	case spec.Kind == SpecName:
+		builds, err := c.Builds(ctx, spec.Location)
+		if err != nil {
+			return nil, err
+		}
+		if len(builds) == 0 {
+			return nil, c.Unknown(ctx, spec.Location)
+		}
+		return c.openNewest(ctx, spec.Location, builds, spec.Range)
+	case spec.Kind == SpecOCI && spec.isDigest():
+		return c.openDigest(ctx, origin, spec.Range)
+	case spec.Kind == SpecOCI:
+		return c.FindAt(ctx, origin, path.Base(spec.Location), spec.Range)
+	case spec.Kind == SpecFile:
+		return c.client.OpenFile(ctx, spec.Location)
+	}
+	return nil, fmt.Errorf("%s is a source folder: build it first, with `kpkg build`", spec.Location)
+}
+
+// FindAt opens the newest version in a range at the origin that an instance came from.
+func (c *Catalog) FindAt(ctx context.Context, origin registry.Origin, name, versionRange string) (*registry.Package, error) {
+	builds, err := c.listAt(ctx, origin, name)
+	if err != nil {
+		return nil, err
+	}
+	if versionRange == "" && origin.Repository == "" && !isAddress(origin) {
+		return c.Open(ctx, builds[0]) // a file may hold a prerelease
+	}
+	if origin.Repository != "" {
+		return c.openNewest(ctx, name, builds, versionRange)
+	}
+	return c.openNewest(ctx, origin.Reference, builds, versionRange)
+}
+
+func (c *Catalog) openNewest(ctx context.Context, what string, builds []Build, versionRange string) (*registry.Package, error) {
+	builds, err := Select(what, builds, versionRange, false)
+	if err != nil {
+		return nil, err
+	}
+	build, err := c.complete(ctx, builds[0])
+	if err != nil {
+		return nil, err
+	}
+	return c.Open(ctx, build)
+}
+
+// BuildsAt returns what an origin offers in a range, newest first, with prereleases; it is an error if that is nothing.
+// Of an oci:// address it gives at most 20, among them the newest that isn't a prerelease.
+func (c *Catalog) BuildsAt(ctx context.Context, origin registry.Origin, name, versionRange string) ([]Build, error) {
+	builds, err := c.listAt(ctx, origin, name)
+	if err != nil {
+		return nil, err
+	}
+	what := origin.Reference
+	if origin.Repository != "" {
+		what = name
+	}
+	if builds, err = Select(what, builds, versionRange, true); err != nil || builds[0].Digest != "" {
+		return builds, err
+	}
+	if len(builds) > maxPulled {
+		if i := slices.IndexFunc(builds, func(b Build) bool { return !isPrerelease(b.Version) }); i >= maxPulled {
+			builds[maxPulled-1] = builds[i]
+		}
+		builds = builds[:maxPulled]
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for i := range builds {
+		group.Go(func() (err error) {
+			builds[i], err = c.complete(ctx, builds[i])
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return builds, nil
+}
+
+// Versions lists all that an origin has of a package, newest first. Only Version and Release are sure to be set.
+func (c *Catalog) Versions(ctx context.Context, origin registry.Origin, name string) ([]pkgformat.Manifest, error) {
+	builds, err := c.listAt(ctx, origin, name)
+	return manifestsOf(builds), err
+}
+
+func isAddress(origin registry.Origin) bool {
+	return strings.HasPrefix(origin.Reference, registry.Scheme)
+}
+
+// listAt returns at least one build, newest first. Those that are known by a tag alone need [Catalog.complete].
+func (c *Catalog) listAt(ctx context.Context, origin registry.Origin, name string) ([]Build, error) {
+	s, err := c.sourceOf(origin)
+	switch {
+	case err != nil:
+		return nil, err
+	case origin.Repository != "":
+		builds, err := s.builds(ctx, name, current)
+		if err != nil || len(builds) > 0 {
+			return builds, err
+		}
+		if _, err := c.base(); err != nil && s.Name == Base {
+			return nil, fmt.Errorf("can't look for %s: %w", name, err)
+		}
+		return nil, fmt.Errorf("%w: %s is no longer in the repository %s; to take it from another, install it by its oci:// address", registry.ErrNoPackage, name, s.Name)
+	case isAddress(origin):
+		versions, err := c.client.Versions(ctx, origin.Reference)
+		var builds []Build
+		for _, version := range slices.Backward(versions) {
+			version.Name = name
+			builds = append(builds, Build{Manifest: version, Origin: origin})
+		}
+		return builds, err
+	case pathKind(origin.Reference) == SpecSource:
+		return nil, fmt.Errorf("%s %w: install the folder again, with `kpkg install %s`", name, ErrSourceOrigin, origin.Reference)
+	}
+	pkg, err := c.client.OpenFile(ctx, origin.Reference)
+	if err != nil {
+		return nil, err
+	}
+	return []Build{{pkg.Manifest, pkg.Digest, pkg.Origin}}, pkg.CheckName(name)
+}
+
+func (c *Catalog) complete(ctx context.Context, build Build) (Build, error) {
+	if build.Digest != "" {
+		return build, nil
+	}
+	pkg, err := c.client.Pull(ctx, build.Origin.Reference, build.Tag())
+	if err != nil {
+		return Build{}, err
+	}
+	return Build{pkg.Manifest, pkg.Digest, build.Origin}, pkg.CheckName(build.Name)
+}
+
+// Reopen finds the package of an installed instance: in the cache, else at its
+// origin by digest, else as the newest release there of the same major version.
+// In that last case the result has another Digest.
+func (c *Catalog) Reopen(ctx context.Context, origin registry.Origin, name, version, digest string) (*registry.Package, error) {
+	pkg, err := c.openDigest(ctx, origin, digest)
+	// Only a build that is gone has a stand-in; one that is damaged or untrusted is reported.
+	if errors.Is(err, registry.ErrNotCached) || errors.Is(err, registry.ErrNoVersion) {
+		var major string
+		if major, err = SameMajor(version); err == nil {
+			pkg, err = c.FindAt(ctx, origin, name, major)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("can't get the package of %s %s: %w", name, version, err)
+	}
+	if err := pkg.CheckName(name); err != nil {
+		return nil, err
+	}
+	return pkg, nil
+}

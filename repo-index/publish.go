@@ -1,0 +1,213 @@
+package repoindex
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry"
+)
+
+// maxRounds bounds the editions that one publisher writes while others keep overtaking it.
+const maxRounds = 30
+
+// PublishOptions says how to publish.
+type PublishOptions struct {
+	// Key signs the package and the index. Without one, both are unsigned.
+	Key *registry.PrivateKey
+	// TakeOver goes on although the newest index isn't the key's, and leaves out all that the key didn't sign.
+	TakeOver bool
+}
+
+// Publish pushes a package to a repository, oci://host/path, signs it and lists it in the index.
+// Running it again finishes a run that was cut short.
+func (c *Catalog) Publish(ctx context.Context, artifact *registry.Artifact, repository string, options PublishOptions) (registry.Published, error) {
+	p, err := c.newPublisher(repository, options)
+	if err != nil {
+		return registry.Published{}, err
+	}
+	entries := []Entry{{artifact.Manifest, artifact.Digest}}
+	// Whatever the index would refuse is refused before anything is pushed.
+	if err := p.catchUp(ctx); err != nil {
+		return registry.Published{}, err
+	}
+	if err := p.checkFree(entries); err != nil {
+		return registry.Published{}, err
+	}
+	published, err := c.client.Push(ctx, artifact, p.address)
+	if err == nil && options.Key != nil {
+		err = c.client.Sign(ctx, published.Reference, published.Digest, *options.Key)
+	}
+	if err != nil {
+		return registry.Published{}, err
+	}
+	if err := p.add(ctx, entries, nil); err != nil {
+		return registry.Published{}, fmt.Errorf("%s was pushed, but may not be in the index: %w", artifact, err)
+	}
+	return published, nil
+}
+
+// AddToIndex lists builds that are already in a repository, oci://host/path.
+// Images maps a default image to the path of its copy, below the repository.
+func (c *Catalog) AddToIndex(ctx context.Context, repository string, entries []Entry, images map[string]string, key *registry.PrivateKey) error {
+	p, err := c.newPublisher(repository, PublishOptions{Key: key})
+	if err != nil {
+		return err
+	}
+	return p.add(ctx, entries, images)
+}
+
+// publisher adds to an index in a registry, which has no compare-and-swap.
+//
+// Each edition has a tag of its own, so none is overwritten, and readers take the
+// highest. After writing one, a publisher lists the tags again, and writes another
+// if the highest lacks anything that the others have. Whoever writes last sees
+// them all. If that one is killed first, the next publisher merges what it left.
+type publisher struct {
+	PublishOptions
+	catalog *Catalog
+	address string
+	keys    []registry.PublicKey
+	signer  string
+
+	// newest is the highest edition, and top its index; top is empty if it isn't ours to build on.
+	newest registry.Edition
+	top    Index
+	// all is the union of the editions in merged, sorted.
+	all    Index
+	merged map[registry.Edition]bool
+}
+
+func (c *Catalog) newPublisher(repository string, options PublishOptions) (*publisher, error) {
+	address, err := registry.CleanRepository(repository)
+	p := &publisher{PublishOptions: options, catalog: c, address: address, merged: map[registry.Edition]bool{}}
+	p.all.Images = map[string]string{}
+	if options.Key != nil {
+		p.keys = []registry.PublicKey{options.Key.Public()}
+		p.signer = p.keys[0].Fingerprint()
+	}
+	return p, err
+}
+
+func (p *publisher) add(ctx context.Context, entries []Entry, images map[string]string) error {
+	defer p.catalog.expire(p.address)
+	for _, entry := range entries {
+		if err := errors.Join(entry.Validate(), registry.ValidateDigest(entry.Digest)); err != nil {
+			return fmt.Errorf("can't list %.60q: %w", entry.Name, err)
+		}
+	}
+	for round := range maxRounds {
+		if err := p.catchUp(ctx); err != nil {
+			return err
+		}
+		if err := p.checkFree(entries); err != nil {
+			return err
+		}
+		p.all.Packages = union(p.all.Packages, entries)
+		if round == 0 {
+			maps.Copy(p.all.Images, images)
+		}
+		if p.top.Serial > 0 && len(p.top.Packages) == len(p.all.Packages) && maps.Equal(p.top.Images, p.all.Images) {
+			return nil
+		}
+		next := p.all
+		next.Serial, next.Signer, next.Replaces = p.newest.Serial()+1, p.signer, slices.Sorted(maps.Keys(p.merged))
+		data, err := next.encode()
+		if err != nil {
+			return err
+		}
+		written, err := p.catalog.client.PushIndex(ctx, p.address, next.Serial, data, p.Key)
+		if err != nil {
+			return err
+		}
+		p.newest, p.top, p.merged[written] = written, next, true
+		p.top.Images = maps.Clone(next.Images)
+		// Those who collided wait for different times, so that one can merge for all.
+		select {
+		case <-time.After(rand.N(time.Duration(round)*50*time.Millisecond + 1)):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return fmt.Errorf("others keep changing the index of %s: run the command again", p.address)
+}
+
+// catchUp merges the editions that it hasn't yet, and never one that it can't verify.
+func (p *publisher) catchUp(ctx context.Context) error {
+	editions, err := p.catalog.client.Editions(ctx, p.address, true)
+	if err != nil {
+		return err
+	}
+	for _, edition := range slices.Backward(editions) {
+		if p.merged[edition] {
+			continue
+		}
+		index, err := p.catalog.pullIndex(ctx, p.address, edition, p.keys)
+		if err == nil && p.Key == nil && index.Signer != "" {
+			return fmt.Errorf("the repository %s is signed, by %.80s: give its private key with --key", p.address, index.Signer)
+		}
+		foreign := errors.Is(err, registry.ErrUnsigned) || errors.Is(err, registry.ErrBadSignature) || errors.Is(err, registry.ErrBadIndex)
+		switch {
+		case err != nil && !foreign:
+			return fmt.Errorf("can't read the index of %s: %w", p.address, err)
+		case foreign && edition > p.newest && !p.TakeOver:
+			return fmt.Errorf("can't add to the index of %s: %w\nCheck --key; or, to go on with only the packages that your key has signed, add --take-over to `kpkg publish`", p.address, err)
+		case foreign:
+			index = Index{}
+		}
+		if edition > p.newest {
+			// Where two claim one version, the highest edition decides.
+			p.newest, p.top = edition, index
+			p.all.Packages = union(index.Packages, p.all.Packages)
+			maps.Copy(p.all.Images, index.Images)
+		} else {
+			p.all.Packages = union(p.all.Packages, index.Packages)
+			for image, below := range index.Images {
+				if _, ok := p.all.Images[image]; !ok {
+					p.all.Images[image] = below
+				}
+			}
+		}
+		p.merged[edition] = true
+		for _, replaced := range index.Replaces {
+			p.merged[replaced] = true
+		}
+	}
+	return nil
+}
+
+func (p *publisher) checkFree(entries []Entry) error {
+	for _, entry := range entries {
+		if i, ok := slices.BinarySearchFunc(p.all.Packages, entry, compareEntries); ok && p.all.Packages[i].Digest != entry.Digest {
+			return fmt.Errorf("%s/%s@%s is already published with other content: raise version or release in %s",
+				p.address, entry.Name, p.all.Packages[i].FullVersion(), pkgformat.ManifestFile)
+		}
+	}
+	return nil
+}
+
+// union returns sorted entries, one for each version. First is sorted, and wins.
+func union(first, second []Entry) []Entry {
+	digests := make(map[string]bool, len(first))
+	for _, entry := range first {
+		digests[entry.Digest] = true
+	}
+	all := slices.Clone(first)
+	for _, entry := range second {
+		if digests[entry.Digest] {
+			continue
+		}
+		if _, ok := slices.BinarySearchFunc(first, entry, compareEntries); !ok {
+			all, digests[entry.Digest] = append(all, entry), true
+		}
+	}
+	if len(all) > len(first) {
+		slices.SortFunc(all, compareEntries)
+	}
+	return all
+}

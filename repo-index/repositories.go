@@ -1,0 +1,152 @@
+package repoindex
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Status describes a repository and this machine's copy of its index.
+type Status struct {
+	Name     string `json:"name"`
+	Address  string `json:"address"`
+	Priority int    `json:"priority"`
+	Signer   string `json:"signer"`
+	Packages int    `json:"packages"`
+	// Checked is when the registry last confirmed the copy. It is zero if that isn't known.
+	Checked time.Time `json:"checked,omitzero"`
+}
+
+func (s *source) status() Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.load()
+	status := Status{Name: s.Name, Address: s.Address, Priority: s.Priority, Signer: s.Signer()}
+	if s.table != nil {
+		status.Packages = len(s.table.Rows)
+	}
+	if s.checked.After(expired) {
+		status.Checked = s.checked
+	}
+	return status
+}
+
+// Repositories lists the repositories by priority. It asks no registry.
+func (c *Catalog) Repositories(ctx context.Context) ([]Status, error) {
+	sources, err := c.sources()
+	if err != nil {
+		return nil, err
+	}
+	var all []Status
+	for _, s := range sources {
+		if s.Name == Base {
+			if _, err := s.index(ctx, anyAge); err != nil {
+				return nil, err
+			}
+		}
+		all = append(all, s.status())
+	}
+	return all, nil
+}
+
+// Add configures a repository, once its index has been fetched and verified.
+// Adding one again, with the same address and key, sets its priority.
+func (c *Catalog) Add(ctx context.Context, repository Repository) (Status, error) {
+	defer c.Close()
+	join := func(all []Repository) ([]Repository, error) {
+		var err error
+		if repository, err = repository.clean(nil); err != nil {
+			return nil, err
+		}
+		for i, other := range all {
+			if other.Name == repository.Name && other.Address == repository.Address && other.Signer() == repository.Signer() {
+				repository.Seen = max(repository.Seen, other.Seen)
+				all[i] = repository
+				return all, nil
+			}
+		}
+		_, err = repository.clean(all)
+		return append(all, repository), err
+	}
+	all, err := readConfig(c.options.ConfigDir)
+	if err == nil {
+		_, err = join(all)
+	}
+	if err != nil {
+		return Status{}, err
+	}
+	s := &source{Repository: repository, catalog: c}
+	_, err = s.update(ctx)
+	if s.file != nil {
+		_ = s.file.Close() // only read
+	}
+	if err != nil {
+		return Status{}, fmt.Errorf("can't add the repository %s: %w", s.Name, err)
+	}
+	repository = s.Repository
+	return s.status(), editConfig(ctx, c.options.ConfigDir, join)
+}
+
+// Remove forgets a repository, its key, its index and which edition was last seen.
+func (c *Catalog) Remove(ctx context.Context, name string) error {
+	s, err := c.named(name)
+	if err != nil {
+		return err
+	}
+	if name == Base {
+		return fmt.Errorf("base is built in, and can't be removed: to prefer another repository, add it with a --priority below %d", BasePriority)
+	}
+	c.Close()
+	err = editConfig(ctx, c.options.ConfigDir, func(all []Repository) ([]Repository, error) {
+		return slices.DeleteFunc(all, func(r Repository) bool { return r.Name == name }), nil
+	})
+	return errors.Join(err, os.RemoveAll(s.dir()))
+}
+
+// Update fetches a repository's index if it has changed, and reports whether it had.
+func (c *Catalog) Update(ctx context.Context, name string) (status Status, changed bool, err error) {
+	s, err := c.named(name)
+	if err != nil {
+		return Status{}, false, err
+	}
+	if name == Base {
+		_, err = s.index(ctx, anyAge)
+	} else if changed, err = s.update(ctx); err != nil {
+		err = fmt.Errorf("can't update the repository %s: %w", name, err)
+	}
+	return s.status(), changed, err
+}
+
+func (c *Catalog) named(name string) (*source, error) {
+	sources, err := c.sources()
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, s := range sources {
+		if s.Name == name {
+			return s, nil
+		}
+		names = append(names, s.Name)
+	}
+	return nil, fmt.Errorf("there is no repository %.60q: choose from %s", name, strings.Join(names, ", "))
+}
+
+// expired is the time of a copy that is known to be behind.
+var expired = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// expire makes the next search ask the registry, if the address is a configured repository's.
+func (c *Catalog) expire(address string) {
+	sources, _ := c.sources() // publishing doesn't need the configuration
+	for _, s := range sources {
+		if s.mu.Lock(); s.Address == address {
+			s.asked, s.checked = false, expired
+			_ = os.Chtimes(s.path(), expired, expired) // there may be no copy
+		}
+		s.mu.Unlock()
+	}
+}

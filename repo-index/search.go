@@ -1,0 +1,61 @@
+package repoindex
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Listing is a package that can be installed by name, at its newest version.
+type Listing struct {
+	Name       string   `json:"name"`
+	Version    string   `json:"version"`
+	Release    int      `json:"release"`
+	Repository string   `json:"repository"`
+	Summary    string   `json:"summary"`
+	Provides   []string `json:"provides,omitempty"`
+}
+
+// eachRow visits each name once, in the first repository that has it.
+func (c *Catalog) eachRow(ctx context.Context, maxAge time.Duration, visit func(*source, row)) error {
+	sources, err := c.sources()
+	if err != nil {
+		return err
+	}
+	taken := map[string]bool{}
+	for _, s := range sources {
+		t, err := s.index(ctx, maxAge)
+		if err != nil {
+			return err
+		}
+		for _, r := range t.Rows {
+			if !taken[r.Name] {
+				taken[r.Name] = true
+				visit(s, r)
+			}
+		}
+	}
+	return nil
+}
+
+// Search lists the packages that have every word of a text in their name, summary or
+// capabilities, whatever the case. The package of that very name comes first, and then
+// those whose name has the text. An empty text finds all.
+func (c *Catalog) Search(ctx context.Context, text string) ([]Listing, error) {
+	words := strings.Fields(strings.ToLower(text))
+	found := []Listing{}
+	err := c.eachRow(ctx, recent, func(s *source, r row) {
+		about := strings.ToLower(r.Name + " " + r.Summary + " " + strings.Join(r.Provides, " "))
+		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(about, word) }) {
+			found = append(found, Listing{r.Name, r.Version, r.Release, s.Name, r.Summary, r.Provides})
+		}
+	})
+	asName := strings.Join(words, "-")
+	rank := func(l Listing) int {
+		return slices.Index([]bool{l.Name == asName, strings.Contains(l.Name, asName), true}, true)
+	}
+	slices.SortFunc(found, func(a, b Listing) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name)) })
+	return found, err
+}

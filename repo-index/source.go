@@ -1,0 +1,231 @@
+package repoindex
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"kpkg.dev/kpkg/registry"
+)
+
+// How long ago the registry may last have been asked whether an index has changed.
+const (
+	// current is for choosing what to install: each command asks once.
+	current time.Duration = 0
+	// recent is for looking around.
+	recent = time.Hour
+	// anyAge is for what is already installed.
+	anyAge time.Duration = 1<<63 - 1
+)
+
+// source is a repository with this machine's copy of its index.
+type source struct {
+	Repository
+	catalog *Catalog
+
+	mu      sync.Mutex
+	table   *table
+	file    *os.File  // under table, if it came from the cache
+	checked time.Time // when the registry last confirmed table
+	asked   bool      // by this process
+}
+
+// dir depends on the key, since the copy is trusted for having been verified with it.
+func (s *source) dir() string {
+	id := sha256.Sum256([]byte(s.Address + "\n" + s.Key))
+	return filepath.Join(s.catalog.options.CacheDir, "indexes", fmt.Sprintf("%x", id[:12]))
+}
+
+// path is the copy's file, whose modification time is when it was last confirmed.
+func (s *source) path() string { return filepath.Join(s.dir(), string(s.Seen)) }
+
+func (s *source) origin(name string) registry.Origin {
+	if s.Name == Base {
+		return registry.Origin{Repository: Base}
+	}
+	return registry.Origin{Repository: s.Name, Reference: s.Address + "/" + name}
+}
+
+// load opens the copy, if there is one that can be used.
+func (s *source) load() {
+	if s.table != nil || s.Seen == "" {
+		return
+	}
+	file, err := os.Open(s.path())
+	if err != nil {
+		return
+	}
+	if info, err := file.Stat(); err == nil {
+		if t, err := openTable(file, info.Size()); err == nil {
+			s.table, s.file, s.checked = t, file, info.ModTime()
+			return
+		}
+	}
+	_ = file.Close() // only read
+}
+
+// index returns the index. If the registry can't be asked, the copy stands in, with a warning.
+func (s *source) index(ctx context.Context, maxAge time.Duration) (*table, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.Name == Base {
+		return s.builtIn()
+	}
+	s.load()
+	if s.table != nil && (s.asked || time.Since(s.checked).Abs() < maxAge) {
+		return s.table, nil
+	}
+	editions, err := s.catalog.client.Editions(ctx, s.Address, false)
+	if err == nil {
+		err = s.accept(ctx, editions)
+	} else if s.table != nil && ctx.Err() == nil {
+		s.catalog.warn(fmt.Sprintf("using this machine's copy of the index of %s: %v", s.Name, err))
+		err = nil
+	}
+	if err != nil {
+		return nil, s.unusable(err)
+	}
+	s.asked = true
+	return s.table, nil
+}
+
+func (s *source) unusable(err error) error {
+	return fmt.Errorf("can't use the repository %s: %w", s.Name, err)
+}
+
+// builtIn is empty in a kpkg that was built without the base repository.
+func (s *source) builtIn() (*table, error) {
+	if s.table != nil {
+		return s.table, nil
+	}
+	files, absent := s.catalog.base()
+	if absent != nil {
+		return &table{}, nil //nolint:nilerr // Catalog.Unknown tells of it
+	}
+	data, err := fs.ReadFile(files, IndexFile)
+	if err != nil {
+		return nil, err
+	}
+	index, err := ParseIndex(data)
+	if err != nil {
+		return nil, err
+	}
+	if data, err = encodeTable(index); err == nil {
+		s.table, err = tableOf(data)
+	}
+	return s.table, err
+}
+
+// accept brings the copy up to the newest of the editions, and downloads nothing if it is that already.
+func (s *source) accept(ctx context.Context, editions []registry.Edition) error {
+	if len(editions) == 0 {
+		return fmt.Errorf("there is no index at %s: check the address; `kpkg publish` makes one with the first package", s.Address)
+	}
+	newest := editions[len(editions)-1]
+	if newest < s.Seen {
+		return fmt.Errorf("its index (%s) is older than one already seen (%s), so it may hide updates\n"+
+			"If its publisher confirms that it was restored or made again, run `kpkg repo remove %s` and add it again", newest, s.Seen, s.Name)
+	}
+	now := time.Now()
+	if newest == s.Seen && s.table != nil {
+		s.checked = now
+		_ = os.Chtimes(s.path(), now, now) // at worst, the registry is asked again sooner
+		return nil
+	}
+	keys, err := s.keys()
+	if err != nil {
+		return err
+	}
+	index, err := s.catalog.pullIndex(ctx, s.Address, newest, keys)
+	if err != nil {
+		return err
+	}
+	data, err := encodeTable(index)
+	if err != nil {
+		return err
+	}
+	if newest != s.Seen {
+		if err := s.remember(ctx, newest); err != nil {
+			// A configuration that is mounted read-only still serves.
+			s.catalog.warn(fmt.Sprintf("can't note the newest index of %s: %v", s.Name, err))
+		}
+	}
+	s.Seen, s.checked = newest, now
+	if err := replaceFile(s.path(), data); err != nil {
+		s.catalog.warn(fmt.Sprintf("can't keep a copy of the index of %s: %v", s.Name, err))
+	}
+	copies, _ := os.ReadDir(s.dir()) // tidying can wait for the next time
+	for _, old := range copies {
+		if edition := registry.Edition(old.Name()); edition.Valid() && edition < newest {
+			_ = os.Remove(filepath.Join(s.dir(), old.Name()))
+		}
+	}
+	s.table, err = tableOf(data)
+	return err
+}
+
+func (s *source) remember(ctx context.Context, edition registry.Edition) error {
+	return editConfig(ctx, s.catalog.options.ConfigDir, func(all []Repository) ([]Repository, error) {
+		if i := slices.IndexFunc(all, func(r Repository) bool { return r.Address == s.Address && r.Key == s.Key }); i >= 0 {
+			all[i].Seen = max(all[i].Seen, edition)
+		}
+		return all, nil
+	})
+}
+
+// update asks the registry now, and mends a damaged copy.
+func (s *source) update(ctx context.Context) (changed bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.load(); s.table != nil && !s.table.intact() {
+		s.table = nil
+	}
+	before := s.table
+	editions, err := s.catalog.client.Editions(ctx, s.Address, false)
+	if err == nil {
+		err = s.accept(ctx, editions)
+	}
+	s.asked = err == nil
+	return s.table != before, err
+}
+
+// builds returns a package's builds, newest first.
+func (s *source) builds(ctx context.Context, name string, maxAge time.Duration) ([]Build, error) {
+	t, err := s.index(ctx, maxAge)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := t.entries(name)
+	if errors.Is(err, errDamagedTable) {
+		err = fmt.Errorf("%w: run `kpkg repo update %s`", err, s.Name)
+	}
+	if err != nil {
+		return nil, s.unusable(err)
+	}
+	origin := s.origin(name)
+	builds := make([]Build, len(entries))
+	for i, entry := range entries {
+		builds[i] = Build{entry.Manifest, entry.Digest, origin}
+	}
+	return builds, nil
+}
+
+// pullIndex downloads an edition, which one of the keys must have signed if there are any.
+func (c *Catalog) pullIndex(ctx context.Context, address string, edition registry.Edition, keys []registry.PublicKey) (Index, error) {
+	data, err := c.client.PullIndex(ctx, address, edition, keys)
+	if err != nil {
+		return Index{}, err
+	}
+	index, err := ParseIndex(data)
+	if err == nil && index.Serial != edition.Serial() {
+		err = fmt.Errorf("%w: it is the older edition %d, tagged as %s", registry.ErrBadIndex, index.Serial, edition)
+	}
+	return index, err
+}
