@@ -24,8 +24,8 @@ func newInstall(a *app) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "install PACKAGE[@RANGE]...",
 		Short: "Install packages",
-		Long: `Install packages. Each is a name, an oci:// address, a .kpkg file or a source
-folder (./dir).
+		Long: `Install packages, with all that they depend on. Each is a name, an oci://
+address, a .kpkg file or a source folder (./dir).
 
 The command shows a plan, asks, applies it, and waits until everything is ready.
 If that fails, it undoes the change. Installing what is already there converges:
@@ -36,36 +36,43 @@ the same input changes nothing, and other values or another version upgrade it.`
   # A second instance, in a namespace that is created if it is missing
   kpkg install caddy --name docs -n web --set replicas=2
 
+  # With its dependencies, and a value for one of them
+  kpkg install miniflux --set host=feeds.example.com --set postgresql:storage=5Gi
+
   # From a registry, with values from a file, and only the preview
   kpkg install oci://ghcr.io/team/app@^1 -f values.yaml --dry-run`,
 		Args: takes(1, -1),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
-			if len(args) > 1 && (name != "" || values.given()) {
-				return usagef("--name and values are for one package at a time")
+			if len(args) > 1 && name != "" {
+				return usagef("--name is for one package at a time")
 			}
 			if err := pkgformat.ValidateName(name); name != "" && err != nil {
 				return usagef("--name: %w", err)
 			}
-			edits, err := values.read(a.stdin)
+			settings, err := values.read(a.stdin, len(args))
 			if err != nil {
 				return err
 			}
 			requests := make([]installer.InstallRequest, len(args))
 			for i, arg := range args {
-				requests[i] = installer.InstallRequest{Name: name, Edits: edits}
-				if requests[i].Package, err = a.openPackage(ctx, arg, flags.AllowNative); err != nil {
+				requests[i].Name = name
+				if requests[i].Spec, err = repoindex.ParseSpec(arg); err == nil && requests[i].Spec.Kind != repoindex.SpecName {
+					requests[i].Package, err = a.openPackage(ctx, arg, flags.AllowNative)
+				}
+				if err != nil {
 					return err
 				}
 			}
 			return a.transact(ctx, &flags, func(ctx context.Context, t *target) (*installer.Plan, error) {
-				return t.Install(ctx, t.place, requests)
+				return t.Install(ctx, t.place, requests, settings)
 			})
 		},
 	}
 	command.Flags().StringVar(&name, "name", "", "the instance's name (default: the package's)")
 	values.addTo(command)
 	flags.addTo(command)
+	flags.addResolverFlags(command)
 	return command
 }
 

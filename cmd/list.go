@@ -30,6 +30,7 @@ type listed struct {
 	Status    state.Status    `json:"status"`
 	Operation state.Operation `json:"operation,omitempty"`
 	Reason    state.Reason    `json:"reason"`
+	Held      bool            `json:"held,omitempty"`
 	Updated   time.Time       `json:"updated"`
 	// Kept is filled by `list --kept` and by status.
 	Kept []state.ObjectID `json:"kept,omitempty"`
@@ -43,12 +44,16 @@ func listedOf(s state.Summary) listed {
 	return listed{
 		Name: s.Name, Namespace: s.Namespace, Scope: scope, Package: s.Release.Package, Version: s.Release.Version,
 		Release: s.Release.Release, Digest: s.Release.Digest, Source: s.Release.Origin.String(),
-		Revision: s.Revision, Status: s.Status, Operation: s.Operation, Reason: s.Reason, Updated: s.Updated,
+		Revision: s.Revision, Status: s.Status, Operation: s.Operation, Reason: s.Reason, Held: s.Held, Updated: s.Updated,
 	}
 }
 
 func (l listed) statusText() string {
-	return strings.TrimSpace(string(l.Status) + " " + string(l.Operation))
+	text := strings.TrimSpace(string(l.Status) + " " + string(l.Operation))
+	if l.Held {
+		text += ", held"
+	}
+	return text
 }
 
 // scopeFlags choose the instances that a command looks at.
@@ -164,9 +169,9 @@ func (a *app) withKeptData(ctx context.Context, t *target, scope scopeFlags) ([]
 	records, err := t.Records(ctx, scope.namespace(t))
 	instances := []listed{}
 	for _, record := range records {
-		if len(record.Kept) > 0 {
+		if len(record.KeptData()) > 0 {
 			instance := listedOf(record.Summary())
-			instance.Kept = record.Kept
+			instance.Kept = record.KeptData()
 			instances = append(instances, instance)
 		}
 	}

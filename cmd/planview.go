@@ -33,7 +33,11 @@ func showPlan(out *screen, t *target, p *installer.Plan, diffs bool) {
 	out.line("Cluster: ", bold(t.context), " (", t.Cluster.Server(), ")\n")
 	var rows [][]string
 	for _, change := range p.Changes {
-		rows = append(rows, []string{operationText(change), change.Name, change.Namespace, change.Package, versionText(change.From, change.To), change.Origin})
+		source := change.Origin
+		if change.Unsigned {
+			source += " (unsigned)"
+		}
+		rows = append(rows, []string{operationText(change), change.Name, change.Namespace, change.Package, versionText(change.From, change.To), source})
 	}
 	out.table("", []string{"OPERATION", "NAME", "NAMESPACE", "PACKAGE", "VERSION", "SOURCE"}, rows)
 	for _, name := range p.Namespaces {
@@ -61,7 +65,11 @@ func versionText(from, to string) string {
 }
 
 func showChange(out *screen, change *installer.Change, diffs bool) {
-	out.line("\n", bold(change.Name+":"))
+	heading := []any{"\n", bold(change.Name + ":")}
+	if len(change.NeededBy) > 0 && !change.Operation.Removes() {
+		heading = append(heading, dim(" (for "+strings.Join(change.NeededBy, ", ")+")"))
+	}
+	out.line(heading...)
 	listed, unlisted, unchanged := 0, map[installer.Action]int{}, 0
 	for _, object := range change.Objects {
 		mark, shown := actionMarks[object.Action]

@@ -25,11 +25,16 @@ var version = "devel"
 
 // The exit codes.
 const (
-	exitFailed = 1
-	exitUsage  = 2
+	exitFailed      = 1
+	exitUsage       = 2
+	exitDifferences = 3
 )
 
-var errInterrupted = errors.New("interrupted")
+var (
+	errInterrupted = errors.New("interrupted")
+	// errDifferences ends a command that has worked, and has shown the differences that it found.
+	errDifferences = errors.New("differences found")
+)
 
 // usageError is a mistake in the command line.
 type usageError struct{ error }
@@ -73,6 +78,9 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
+	}
+	if errors.Is(err, errDifferences) {
+		return exitDifferences
 	}
 	app.err.line(red("error:"), " ", kube.Explain(err).Error())
 	if _, usage := errors.AsType[usageError](err); usage || !started {
@@ -121,9 +129,9 @@ and then for real, and records the result in the cluster.`,
 			root.AddCommand(command)
 		}
 	}
-	group("Change what is installed", newInstall(app), newUpgrade(app), newDowngrade(app), newReinstall(app), newRemove(app),
-		newRollback(app), newRun(app), newForget(app))
-	group("Look", newList(app), newStatus(app), newHistory(app))
+	group("Change what is installed", newInstall(app), newUpgrade(app), newDowngrade(app), newReinstall(app), newRemove(app), newAutoremove(app),
+		newRollback(app), newRun(app), newMark(app), newHold(app), newUnhold(app), newForget(app))
+	group("Look", newList(app), newStatus(app), newHistory(app), newCheckUpgrade(app), newWhy(app), newOwns(app))
 	group("Make packages", newBuild(app), newPublish(app), newKeygen(app))
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print kpkg's version", Example: "  kpkg version", Args: cobra.NoArgs,

@@ -71,7 +71,7 @@ func describe(status *installer.Status) described {
 	if record == nil {
 		return d
 	}
-	d.Kept, d.Ready = record.Kept, d.Status == state.StatusInstalled
+	d.Kept, d.Ready = record.KeptData(), d.Status == state.StatusInstalled
 	for _, object := range d.Objects {
 		d.Ready = d.Ready && object.Ready
 	}

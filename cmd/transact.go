@@ -4,13 +4,16 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/Masterminds/semver/v3"
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/pkgformat"
 )
 
 // maxPlans bounds how often a command plans again because another run got there first.
@@ -37,6 +40,21 @@ func (f *changeFlags) addTo(command *cobra.Command) {
 	flags.BoolVar(&f.Recreate, "recreate", false, "replace objects whose immutable fields change")
 	flags.StringSliceVar(&f.AllowNative, "allow-native", nil, "let this `package`'s native program run")
 	f.output.addTo(command)
+}
+
+func (f *changeFlags) addResolverFlags(command *cobra.Command) {
+	flags := command.Flags()
+	flags.BoolVar(&f.Prereleases, "pre", false, "consider prereleases")
+	flags.BoolVar(&f.NoRecommends, "no-recommends", false, "leave out what is only recommended")
+	f.Provided = map[string]string{}
+	flags.Func("provided", "a dependency is already there: `NAME[=VERSION]`", func(arg string) error {
+		name, version, versioned := strings.Cut(arg, "=")
+		if _, err := semver.NewVersion(version); versioned && err != nil {
+			return fmt.Errorf("%q is not a version: write one like 1.2.3", version)
+		}
+		f.Provided[name] = version
+		return pkgformat.ValidateRelationName(name)
+	})
 }
 
 // addProgramFlags adds the ways on for an installed program that is broken or gone.

@@ -53,7 +53,7 @@ func newReinstall(a *app) *cobra.Command {
 	})
 }
 
-type retarget func(*installer.Installer, context.Context, installer.Place, []installer.UpgradeRequest) (*installer.Plan, error)
+type retarget func(*installer.Installer, context.Context, installer.Place, []installer.UpgradeRequest, installer.Settings) (*installer.Plan, error)
 
 // retargeting completes a command that moves installed instances.
 func retargeting(a *app, plan retarget, command *cobra.Command) *cobra.Command {
@@ -62,10 +62,7 @@ func retargeting(a *app, plan retarget, command *cobra.Command) *cobra.Command {
 		values valueFlags
 	)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if len(args) != 1 && values.given() {
-			return usagef("values are for one instance: name it")
-		}
-		edits, err := values.read(a.stdin)
+		settings, err := values.read(a.stdin, len(args))
 		if err != nil {
 			return err
 		}
@@ -80,14 +77,15 @@ func retargeting(a *app, plan retarget, command *cobra.Command) *cobra.Command {
 					return usageError{err}
 				}
 			}
-			requests[i] = installer.UpgradeRequest{Name: name, Range: versionRange, Edits: edits}
+			requests[i] = installer.UpgradeRequest{Name: name, Range: versionRange}
 		}
 		return a.transact(command.Context(), &flags, func(ctx context.Context, t *target) (*installer.Plan, error) {
-			return plan(t.Installer, ctx, t.place, requests)
+			return plan(t.Installer, ctx, t.place, requests, settings)
 		})
 	}
 	values.addTo(command)
 	flags.addTo(command)
+	flags.addResolverFlags(command)
 	flags.addProgramFlags(command, false)
 	return command
 }

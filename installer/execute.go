@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
+	"slices"
 	"sync"
 	"time"
 
@@ -52,7 +52,7 @@ func (in *Installer) Execute(ctx context.Context, p *Plan) (*Result, error) {
 		if r := tx.runs[m]; r != nil {
 			record, result.Transaction = r.ledger, p.transaction
 			for _, text := range r.result.notes {
-				if err == nil && !r.unwinding {
+				if err == nil && !r.unwinding && m.op != state.OpBind {
 					result.Notes = append(result.Notes, Note{m.key.Name, text})
 				}
 			}
@@ -65,7 +65,8 @@ func (in *Installer) Execute(ctx context.Context, p *Plan) (*Result, error) {
 func (tx *transaction) execute(ctx context.Context) error {
 	var locked []*member
 	for _, m := range tx.plan.members {
-		if m.untidy || m.planned.changes() {
+		// A provider that stays as it is must still not be removed under a dependent that arrives.
+		if m.untidy || m.planned.changes() || slices.ContainsFunc(m.dependents, func(d *member) bool { return d.planned.changes() }) {
 			locked = append(locked, m)
 		}
 	}
@@ -153,7 +154,7 @@ func (tx *transaction) change(ctx context.Context) error {
 	if err != nil {
 		return tx.fail(ctx, err)
 	}
-	if err := tx.finish(ctx, inOrder); err != nil {
+	if err := tx.finish(ctx); err != nil {
 		return tx.leave(ctx, err)
 	}
 	return nil
@@ -209,13 +210,11 @@ func (tx *transaction) declare(ctx context.Context, idle func(*member)) error {
 	})
 }
 
-type ordering func(context.Context, []*member, func(context.Context, *member) error) error
-
 // finish prunes, and ends the transaction in every record. The first member's
 // write decides: the others are prepared before it, and follow it.
-func (tx *transaction) finish(ctx context.Context, order ordering) error {
+func (tx *transaction) finish(ctx context.Context) error {
 	members := tx.plan.changing
-	err := order(ctx, members, func(ctx context.Context, m *member) error {
+	err := dependentsFirst(ctx, members, func(ctx context.Context, m *member) error {
 		r := tx.runs[m]
 		if err := r.prune(ctx); err != nil {
 			return err
@@ -226,7 +225,11 @@ func (tx *transaction) finish(ctx context.Context, order ordering) error {
 			}
 			return nil
 		}
+		r.ledger.Pending.Bindings = r.bindings()
 		if m.target != nil {
+			if m.key.ClusterScoped() {
+				r.ledger.Pending.Target.Relations.Exports = r.result.exports
+			}
 			var err error
 			if r.ledger.Pending.Target.Output, err = r.ledger.AddOutput(r.result.output()); err != nil {
 				return err
@@ -263,69 +266,4 @@ func (tx *transaction) finish(ctx context.Context, order ordering) error {
 		return err
 	}
 	return kube.Each(ctx, members[1:], end)
-}
-
-// cutOff reports whether an error leaves this run unable to write any more.
-func cutOff(ctx context.Context, err error) bool {
-	_, unreachable := errors.AsType[*kube.UnreachableError](err)
-	return ctx.Err() != nil || unreachable || errors.Is(err, state.ErrLockLost) || errors.Is(err, state.ErrChanged)
-}
-
-// fail unwinds the transaction, unless it may not or can't.
-func (tx *transaction) fail(ctx context.Context, cause error) error {
-	final := tx.KeepFailed
-	for _, r := range tx.runs {
-		final = final || r.unwinding || r.ledger.Pending.NoReturn != ""
-	}
-	if final || cutOff(ctx, cause) {
-		return tx.leave(ctx, cause)
-	}
-	first, _, _ := strings.Cut(cause.Error(), "\n")
-	tx.report(EventWarning, "", "undoing the transaction: "+shorten(tx.secrets.text(first), 100))
-	err := tx.markFailed(ctx, cause)
-	if err == nil {
-		err = inReverse(ctx, tx.plan.changing, func(ctx context.Context, m *member) error {
-			tx.runs[m].unwinding = true
-			return tx.runs[m].perform(ctx)
-		})
-	}
-	if err == nil {
-		err = tx.finish(ctx, inReverse)
-	}
-	if err != nil {
-		return tx.stopped(fmt.Errorf("%w\nUndoing the change failed too: %w", cause, err))
-	}
-	return fmt.Errorf("%w\nThe change was undone. To look into such a failure where it happened, add --keep-failed", cause)
-}
-
-// leave stops with the change pending, and notes the failure if it can.
-func (tx *transaction) leave(ctx context.Context, cause error) error {
-	if !cutOff(ctx, cause) {
-		// If this fails too, the record says "cut short", and the advice is the same.
-		_ = tx.markFailed(ctx, cause)
-	}
-	return tx.stopped(cause)
-}
-
-func (tx *transaction) markFailed(ctx context.Context, cause error) error {
-	first, _, _ := strings.Cut(tx.secrets.text(cause.Error()), "\n")
-	return kube.Each(ctx, tx.plan.changing, func(_ int, m *member) error {
-		if r := tx.runs[m]; r.ledger.Pending != nil {
-			return r.world.journal(ctx, func(record *state.Record) { record.Pending.Failure = shorten(first, 500) })
-		}
-		return nil
-	})
-}
-
-func (tx *transaction) stopped(cause error) error {
-	var advice string
-	for _, m := range tx.plan.changing {
-		if r := tx.runs[m]; r != nil && r.ledger.Pending != nil && (advice == "" || r.ledger.Pending.NoReturn != "") {
-			advice = PendingAdvice(m.key, r.ledger.Pending)
-		}
-	}
-	if errors.Is(cause, state.ErrLockLost) || errors.Is(cause, state.ErrChanged) {
-		advice = "Another run may have taken over: see `kpkg status`"
-	}
-	return fmt.Errorf("%w\nThe change is unfinished. %s", cause, cmp.Or(advice, "Run the same command again to finish it"))
 }

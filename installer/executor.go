@@ -78,7 +78,7 @@ func (e *executor) lookup(ctx context.Context, targets []kube.Target) (map[kube.
 // lookupToApply is lookup, but takes what the plan has only just read, once.
 func (e *executor) lookupToApply(ctx context.Context, targets []kube.Target) (map[kube.ID]kube.Found, error) {
 	seen := e.planned.seen
-	if e.acted || !e.planned.fresh() || len(e.after) > 0 {
+	if e.acted || !e.planned.fresh() || len(e.providers) > 0 {
 		seen = nil
 	}
 	found, err := e.lookup(ctx, slices.DeleteFunc(slices.Clone(targets), func(t kube.Target) bool { _, ok := seen[t.ID()]; return ok }))
@@ -276,8 +276,8 @@ func (e *executor) saveSecrets(ctx context.Context, renewed map[string]string) e
 	return e.vault.save(ctx, renewed)
 }
 
-func (e *executor) deleteSecrets(ctx context.Context) error {
-	return e.in.store.DeleteGenerated(ctx, e.key)
+func (e *executor) deleteSecrets(ctx context.Context, prefix string) error {
+	return e.vault.delete(ctx, prefix)
 }
 
 func (e *executor) mustOwn(ctx context.Context, id kube.ID, refusal error) error {

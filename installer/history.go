@@ -47,7 +47,7 @@ func (in *Installer) Rollback(ctx context.Context, place Place, name string, num
 	if err := in.aimBack(ctx, m, cmp.Or(number, current-1)); err != nil {
 		return nil, err
 	}
-	return in.plan(ctx, []*member{m})
+	return in.resolve(ctx, place, []*wish{{member: m}}, Settings{})
 }
 
 // aimBack makes a stored revision the member's target.
@@ -79,7 +79,7 @@ func (in *Installer) aimBack(ctx context.Context, m *member, number int) error {
 	m.replays = slices.ContainsFunc(m.target.output.Steps, func(name string) bool {
 		step := m.record.Step("", name)
 		return step == nil || !step.Finished || step.Undoing || step.Revision > number
-	})
+	}) || slices.ContainsFunc(m.target.output.Bound, func(provider string) bool { return !slices.Contains(m.current.output.Bound, provider) })
 	return m.checkPending()
 }
 
@@ -100,7 +100,7 @@ func (in *Installer) Undo(ctx context.Context, place Place, id string) (*Plan, e
 	if err != nil {
 		return nil, err
 	}
-	var members []*member
+	var wishes []*wish
 	for _, key := range tx.Members() {
 		// The list of members is only a hint: each one's own record says what it took part in.
 		m, err := in.load(ctx, key)
@@ -110,17 +110,13 @@ func (in *Installer) Undo(ctx context.Context, place Place, id string) (*Plan, e
 		if takesPart, err := in.aimAgainst(ctx, m, tx.ID); err != nil {
 			return nil, err
 		} else if takesPart {
-			// Members are listed in the order of their work, so each is undone after those that follow it.
-			for _, earlier := range members {
-				earlier.after = append(earlier.after, m)
-			}
-			members = append(members, m)
+			wishes = append(wishes, &wish{member: m})
 		}
 	}
-	if len(members) == 0 {
+	if len(wishes) == 0 {
 		return in.plan(ctx, nil, "transaction "+tx.ID+" has left nothing to undo")
 	}
-	return in.plan(ctx, members)
+	return in.resolve(ctx, place, wishes, Settings{})
 }
 
 // lastUndoable passes over what only touched cluster-scoped instances: that is undone by its ID.
@@ -151,8 +147,11 @@ func (in *Installer) aimAgainst(ctx context.Context, m *member, id string) (bool
 		return false, nil
 	}
 	event := m.record.History[i]
+	if event.Operation == state.OpBind {
+		return false, nil // bindings follow their dependents
+	}
 	for _, later := range m.record.History[i+1:] {
-		if later.Outcome == state.OutcomeDone && later.Operation != state.OpRun {
+		if later.Outcome == state.OutcomeDone && later.Operation != state.OpRun && later.Operation != state.OpBind {
 			return false, fmt.Errorf("%s has changed since, in transaction %s (%s)\nTo return it to a revision all the same, use `kpkg rollback %s REVISION`",
 				m.key.Name, later.Transaction, later.Operation, m.key.Name)
 		}

@@ -42,6 +42,10 @@ type Options struct {
 	// Recreate deletes and makes anew an object whose immutable field changes.
 	Recreate bool
 	NoHooks  bool
+	// Prereleases lets the resolver choose them, and NoRecommends leaves recommendations out.
+	Prereleases, NoRecommends bool
+	// Provided maps what is there without kpkg to its version, which may be empty.
+	Provided map[string]string
 	// AllowNative names the packages whose native programs may run.
 	AllowNative []string
 	// From stands in for the installed programs of the same package.

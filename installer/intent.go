@@ -14,6 +14,7 @@ func (in *Installer) newRun(m *member, intent state.Pending) (*run, error) {
 		return nil, err
 	}
 	r := &run{member: m, in: in, ledger: ledger, unwinding: m.op == state.OpAbandon}
+	m.run = r
 	if r.unwinding {
 		return r, nil
 	}
@@ -39,7 +40,7 @@ func (in *Installer) newRun(m *member, intent state.Pending) (*run, error) {
 	}
 	ledger.Namespace, ledger.Reason, ledger.Pending = m.namespace, m.reason, &intent
 	if m.target != nil {
-		intent.Target = &state.Revision{Number: ledger.LastRevision + 1, Release: m.target.Release}
+		intent.Target = &state.Revision{Number: ledger.LastRevision + 1, Release: m.target.Release, Relations: m.relations}
 	}
 	return r, nil
 }
@@ -52,6 +53,8 @@ func (m *member) resumes() bool {
 		return false
 	case m.op.Removes():
 		return pending.Operation.Removes()
+	case m.op == state.OpBind:
+		return pending.Operation == state.OpBind
 	case m.op == state.OpRun:
 		return pending.Action == m.action.Name && slices.Equal(pending.Args, m.action.Args)
 	}
@@ -66,7 +69,7 @@ func (m *member) checkPending() error {
 	}
 	// Past the point of no return the only way is forward, perhaps to a release that mends the fault.
 	replaceable := pending.Operation.Removes() || len(m.record.StepsAfter(m.record.LastRevision)) == 0 || pending.NoReturn != "" && m.op != state.OpRollback
-	if replaceable && m.op != state.OpRun && (len(pending.Renewed) == 0 || pending.NoReturn == "") {
+	if replaceable && m.op != state.OpRun && m.op != state.OpBind && (len(pending.Renewed) == 0 || pending.NoReturn == "") {
 		return nil
 	}
 	return fmt.Errorf("%s has an unfinished change: %s\n%s", m.key.Name, DescribePending(pending), PendingAdvice(m.key, pending))
@@ -78,6 +81,8 @@ func DescribePending(pending *state.Pending) string {
 	switch {
 	case pending.Operation == state.OpRun:
 		what = "the action " + pending.Action
+	case pending.Operation == state.OpBind:
+		what = "a change of its bindings, for its dependents"
 	case pending.Operation == state.OpInstall:
 		what += " of " + pending.Target.Release.Version
 	case pending.Target != nil && !pending.Operation.Removes():

@@ -32,14 +32,20 @@ type member struct {
 	// replays says that a rollback's revision needs steps that are not done, so that its program must run.
 	replays bool
 	action  *protocol.ActionCall
-	// after lists the members whose work must be complete before this one's starts.
-	after []*member
+	// relations is what the target's will be.
+	relations state.Relations
+	// providers lists the members that this one depends on, and uses those of them that are not in a cycle with it.
+	providers, uses []*member
+	// dependents lists the members that have, or may come to have, a binding with this one.
+	dependents []*member
 	// awaited says that the user wants it ready even if there is nothing to change.
 	awaited bool
 	// untidy says that a killed run has left something to clear up, though nothing to change.
 	untidy bool
 
 	vault *vault
+	// run is the latest pass over the member.
+	run *run
 	// planned is what planning found.
 	planned *recorder
 }
@@ -47,10 +53,12 @@ type member struct {
 // release is a package with the values that an instance gives it.
 type release struct {
 	state.Release
-	input  state.Input
-	output state.Output
-	schema *pkgformat.Schema
-	config json.RawMessage
+	// relations is set for a stored release.
+	relations state.Relations
+	input     state.Input
+	output    state.Output
+	schema    *pkgformat.Schema
+	config    json.RawMessage
 
 	mu  sync.Mutex
 	pkg *registry.Package
@@ -104,7 +112,7 @@ func (in *Installer) storedRelease(ctx context.Context, record *state.Record, re
 	if revision == nil {
 		return nil, nil
 	}
-	rel := &release{Release: revision.Release}
+	rel := &release{Release: revision.Release, relations: revision.Relations}
 	var err error
 	if rel.input, err = in.store.Input(ctx, record, revision); err != nil {
 		return nil, err
@@ -205,49 +213,4 @@ func (in *Installer) program(pkg *registry.Package) (hooks.Program, error) {
 // NativeRefusal is the error for a native package that the user hasn't named with --allow-native.
 func NativeRefusal(name, source string) error {
 	return fmt.Errorf("%s is a native program: it would run unconfined on this machine, as you, even to make a plan\nIf you trust %s, add --allow-native %s", name, source, name)
-}
-
-// inOrder calls do for each member once it has returned for those that the
-// member comes after; the others run side by side. The first error cancels the rest.
-func inOrder(ctx context.Context, members []*member, do func(context.Context, *member) error) error {
-	return inOrderOf(ctx, members, func(m, other *member) bool { return slices.Contains(m.after, other) }, do)
-}
-
-// inReverse is inOrder with each member before those that it normally comes after.
-func inReverse(ctx context.Context, members []*member, do func(context.Context, *member) error) error {
-	return inOrderOf(ctx, members, func(m, other *member) bool { return slices.Contains(other.after, m) }, do)
-}
-
-func inOrderOf(ctx context.Context, members []*member, follows func(m, other *member) bool, do func(context.Context, *member) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	done := make([]chan struct{}, len(members))
-	for i := range done {
-		done[i] = make(chan struct{})
-	}
-	var (
-		workers sync.WaitGroup
-		once    sync.Once
-		first   error
-	)
-	for i, m := range members {
-		workers.Go(func() {
-			defer close(done[i])
-			for j, other := range members {
-				if follows(m, other) {
-					<-done[j]
-				}
-			}
-			err := context.Cause(ctx)
-			if err == nil {
-				err = do(ctx, m)
-			}
-			if err != nil {
-				once.Do(func() { first = fmt.Errorf("%s: %w", m.key.Name, err) })
-				cancel(fmt.Errorf("%s failed", m.key.Name))
-			}
-		})
-	}
-	workers.Wait()
-	return first
 }

@@ -44,7 +44,12 @@ type Change struct {
 	From      string          `json:"from,omitempty"`
 	To        string          `json:"to,omitempty"`
 	Origin    string          `json:"origin,omitempty"`
-	Reason    state.Reason    `json:"reason,omitempty"`
+	// Signer is the fingerprint of the key that signed the package. Unsigned marks one from elsewhere that has none.
+	Signer   string `json:"signer,omitempty"`
+	Unsigned bool   `json:"unsigned,omitempty"`
+	// NeededBy names the instances in the plan that depend on this one.
+	NeededBy []string     `json:"neededBy,omitempty"`
+	Reason   state.Reason `json:"reason,omitempty"`
 	// Resumes says that an earlier run of this change was cut short, or failed.
 	Resumes bool            `json:"resumes,omitempty"`
 	Objects []*ObjectChange `json:"objects"`
@@ -91,12 +96,23 @@ func (in *Installer) record(ctx context.Context, members []*member) (*Plan, erro
 		return nil, err
 	}
 	maps.Copy(shared.newNamespaces, setOf(missing))
+	link(members)
 	if err := inOrder(ctx, members, func(ctx context.Context, m *member) error { return in.rehearse(ctx, m, p.transaction, shared) }); err != nil {
+		return nil, err
+	}
+	if err := dependentsFirst(ctx, members, func(ctx context.Context, m *member) error { return m.planned.conclude(ctx) }); err != nil {
 		return nil, err
 	}
 	for _, m := range members {
 		if m.planned.changes() {
 			p.changing, p.Changes = append(p.changing, m), append(p.Changes, m.planned.change())
+		}
+	}
+	for i, provider := range p.changing {
+		for _, m := range p.changing {
+			if slices.Contains(m.providers, provider) {
+				p.Changes[i].NeededBy = append(p.Changes[i].NeededBy, m.key.Name)
+			}
 		}
 	}
 	for _, name := range missing {
@@ -144,124 +160,27 @@ func (in *Installer) missingNamespaces(ctx context.Context, members []*member) (
 	return slices.DeleteFunc(missing, func(name string) bool { return name == "" }), err
 }
 
-// rehearse plans one member.
-func (in *Installer) rehearse(ctx context.Context, m *member, transaction string, shared *overlay) error {
-	r, err := in.newRun(m, state.Pending{Transaction: transaction, Members: []state.Key{m.key}})
-	if err != nil {
-		return err
-	}
-	rec := newRecorder(r, shared)
-	m.planned = rec
-	err = r.perform(ctx)
-	// A program may fail for want of what a Job, not run here, would have made.
-	if failure, ok := errors.AsType[*programError](err); ok && rec.unforeseenFrom != "" {
-		rec.tell(newsWarning, "with that unknown, the program stopped in the plan: "+failure.message)
-		err = errUnforeseen
-	}
-	switch {
-	case errors.Is(err, errUnforeseen) && m.target != nil:
-		// What the program would still have applied can't be told from what it would have dropped.
-		err = rec.showVanished(ctx)
-	case errors.Is(err, errUnforeseen) && m.op == state.OpRun:
-		err = nil
-	case err == nil || errors.Is(err, errUnforeseen):
-		if err = r.prune(ctx); err == nil {
-			rec.showKept()
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if rec.changes() && len(rec.problems) == 0 {
-		if err := rec.rehearseCheck(ctx); err != nil {
-			return err
-		}
-	}
-	m.vault.unstage()
-	rec.audit()
-	rec.settleBorrowed(ctx)
-	return nil
-}
-
-// rehearseCheck learns which rights the check needs. Its verdict means nothing in a plan.
-func (rec *recorder) rehearseCheck(ctx context.Context) error {
-	unforeseen, work := rec.unforeseenFrom, rec.work
-	err := rec.check(ctx)
-	rec.unforeseenFrom, rec.work = unforeseen, work
-	if _, failed := errors.AsType[*programError](err); failed || errors.Is(err, errUnforeseen) {
-		return nil
-	}
-	return err
-}
-
-// showVanished counts it as work if an incomplete plan leaves out installed objects that are gone.
-func (rec *recorder) showVanished(ctx context.Context) error {
-	ids, err := rec.current.ids()
-	if err != nil {
-		return err
-	}
-	targets, err := rec.in.locateStored(ctx, rec.member, slices.DeleteFunc(ids, func(id kube.ID) bool { return rec.byID[id] != nil || isJob(id) }))
-	if err != nil {
-		return err
-	}
-	found, err := rec.lookup(ctx, targets)
-	for _, target := range targets {
-		if found[target.ID()].Object == nil {
-			rec.tell(newsWork, "restore "+target.ID().String()+", if the program still wants it")
-		}
-	}
-	return err
-}
-
-func (rec *recorder) showKept() {
-	for _, id := range rec.ledger.Kept {
-		if rec.byID[id] == nil && (rec.op.Removes() || !slices.Contains(rec.record.Kept, id)) {
-			rec.show(id, ActionKeep, nil, nil)
-		}
-	}
-}
-
-// settleBorrowed refuses the use of any Secret that the instance turns out not to own.
-func (rec *recorder) settleBorrowed(ctx context.Context) {
-	for id, refusal := range rec.borrowed {
-		if rec.byID[id] != nil && rec.byID[id].Action != ActionDelete {
-			continue
-		}
-		if own, err := rec.ownsLive(ctx, id); !own {
-			rec.refuse(cmp.Or(err, refusal))
-		}
-	}
-}
-
-func (r *run) ownsLive(ctx context.Context, id kube.ID) (bool, error) {
-	resource, err := r.in.Cluster.ResourceOf(ctx, id)
-	if err = cmp.Or(err, kube.CheckPathSegments(id.Name)); err != nil || id.Name == "" {
-		return false, err
-	}
-	live, err := r.in.Cluster.Get(ctx, resource, id.Namespace, id.Name)
-	return live != nil && r.owns(live), err
-}
-
 // changes reports whether executing would change the cluster or the record. A
 // Job, command or request outside a step is no change in itself.
 func (rec *recorder) changes() bool {
 	if rec.removed() {
 		return false
 	}
-	converging := rec.op == state.OpUpgrade && rec.record.Pending == nil && rec.reason == rec.record.Reason &&
-		rec.target.sameAs(rec.current) && sameSource(rec.target, rec.current)
-	return !converging || rec.hasWork || len(rec.problems) > 0 || slices.ContainsFunc(rec.objects, func(c *ObjectChange) bool {
+	converging := rec.op == state.OpBind || rec.op == state.OpUpgrade && rec.reason == rec.record.Reason &&
+		rec.target.sameAs(rec.current) && sameSource(rec.target, rec.current) &&
+		maps.Equal(rec.relations.Uses, rec.current.relations.Uses) && maps.Equal(rec.relations.Declared, rec.current.relations.Declared)
+	return !converging || rec.record.Pending != nil || rec.hasWork || len(rec.problems) > 0 || slices.ContainsFunc(rec.objects, func(c *ObjectChange) bool {
 		return c.Action != ActionUnchanged && c.Action != ActionRun && c.Action != ActionTemporary
 	})
 }
 
 // sameSource takes all files for one source: the same package lies at another path on each machine.
 func sameSource(a, b *release) bool {
-	return a.Origin == b.Origin || local(a) && local(b)
+	return a.Origin == b.Origin || local(a.Release) && local(b.Release)
 }
 
 // local reports whether a release came from a file or a folder.
-func local(rel *release) bool {
+func local(rel state.Release) bool {
 	return rel.Origin.Repository == "" && !strings.HasPrefix(rel.Origin.Reference, "oci://")
 }
 
@@ -283,8 +202,14 @@ func (rec *recorder) change() *Change {
 	}
 	if rel := cmp.Or(rec.target, rec.active(), rec.latest); rel != nil {
 		c.Origin = rel.Origin.String()
+		if rel.pkg != nil {
+			c.Signer, c.Unsigned = rel.pkg.Signer, rel.pkg.Signer == ""
+		}
 	}
 	from, to := rec.current, rec.target
+	if rec.op == state.OpBind || rec.op == state.OpRun {
+		to = from
+	}
 	if rec.op == state.OpAbandon {
 		from, to = rec.unfinished, rec.current
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/state"
@@ -162,21 +161,8 @@ func borrowedBy(object *kube.Object) ([]kube.ID, error) {
 
 // ownsThroughControllers reports whether an object is the instance's, or was made by one that is.
 func (r *run) ownsThroughControllers(ctx context.Context, object *kube.Object) (bool, error) {
-	// The longest chain of the built-in kinds is Pod, Job, CronJob.
-	for range 4 {
-		controller := metav1.GetControllerOf(object)
-		if annotation(object, ownerAnnotation) != "" || controller == nil {
-			return r.owns(object), nil
-		}
-		resource, err := r.in.Cluster.Resource(ctx, controller.APIVersion, controller.Kind)
-		if err == nil {
-			object, err = r.in.Cluster.Get(ctx, resource, object.GetNamespace(), controller.Name)
-		}
-		if err != nil || object == nil || object.GetUID() != controller.UID {
-			return false, err
-		}
-	}
-	return false, nil
+	ancestor, err := r.in.markedAncestor(ctx, object)
+	return r.owns(ancestor), err
 }
 
 // foreignError says whose an object is.

@@ -25,7 +25,16 @@ func (r *run) prune(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	leavings, err := r.leavings(ctx, slices.Concat(formerly, r.ledger.Pending.Touched, r.ledger.Kept))
+	if err := r.unbindLeavers(ctx); err != nil {
+		return err
+	}
+	wereBound, stayBound, err := r.bindingObjects()
+	if err != nil {
+		return err
+	}
+	formerly = append(formerly, wereBound...)
+	candidates := slices.Concat(formerly, r.ledger.Pending.Touched, r.ledger.Kept)
+	leavings, err := r.leavings(ctx, slices.DeleteFunc(candidates, func(id kube.ID) bool { return stayBound[id] }))
 	if err != nil {
 		return err
 	}
@@ -73,7 +82,7 @@ func (r *run) prune(ctx context.Context) error {
 		r.world.tell(newsWork, fmt.Sprintf("keep the last revision (%d KiB) for `history undo`, until a --purge", (latest.Input.Size+latest.Output.Size)>>10))
 	}
 	if hasSecrets && purging {
-		return r.world.deleteSecrets(ctx)
+		return r.world.deleteSecrets(ctx, "")
 	}
 	return nil
 }
@@ -195,8 +204,12 @@ func (rel *release) ids() ([]kube.ID, error) {
 	if rel == nil {
 		return nil, nil
 	}
-	ids := make([]kube.ID, len(rel.output.Objects))
-	for i, encoded := range rel.output.Objects {
+	return idsOf(rel.output.Objects)
+}
+
+func idsOf(objects []json.RawMessage) ([]kube.ID, error) {
+	ids := make([]kube.ID, len(objects))
+	for i, encoded := range objects {
 		var head metav1.PartialObjectMetadata
 		if err := json.Unmarshal(encoded, &head); err != nil {
 			return nil, fmt.Errorf("its record holds a bad object: %w", err)

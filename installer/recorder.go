@@ -33,6 +33,8 @@ type recorder struct {
 	unvalidated []string
 	// unforeseenFrom says what the rest of the run depends on. It is empty if the plan is complete.
 	unforeseenFrom string
+	// cutShort says that the program didn't run to its end.
+	cutShort bool
 	// skipped is the last effect that was listed and not run.
 	skipped string
 	// hasWork says that a step would run, or a secret be made.
@@ -180,8 +182,10 @@ func (rec *recorder) http(_ context.Context, namespace string, call protocol.HTT
 
 func (rec *recorder) saveSecrets(context.Context, map[string]string) error { return nil }
 
-func (rec *recorder) deleteSecrets(context.Context) error {
-	rec.show(state.GeneratedID(rec.key), ActionDelete, nil, nil)
+func (rec *recorder) deleteSecrets(_ context.Context, prefix string) error {
+	if prefix == "" {
+		rec.show(state.GeneratedID(rec.key), ActionDelete, nil, nil)
+	}
 	return nil
 }
 

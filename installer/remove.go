@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -14,31 +13,32 @@ import (
 
 // Remove plans to remove instances. With purge it deletes their data too, even after an earlier removal.
 func (in *Installer) Remove(ctx context.Context, place Place, names []string, purge bool) (*Plan, error) {
-	var members []*member
-	var notices []string
+	var wishes []*wish
 	for _, name := range names {
 		m, err := in.loadNamed(ctx, place, name)
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(members, func(other *member) bool { return other.key == m.key }) {
-			continue
-		}
-		m.op = state.OpRemove
-		if purge {
-			m.op = state.OpPurge
-		}
-		if m.removed() {
-			notices = append(notices, name+" is already removed")
-		}
-		members = append(members, m)
+		wishes = append(wishes, removal(m, purge))
 	}
-	return in.plan(ctx, members, notices...)
+	return in.resolve(ctx, place, wishes, Settings{})
+}
+
+func removal(m *member, purge bool) *wish {
+	m.op = state.OpRemove
+	if purge {
+		m.op = state.OpPurge
+	}
+	w := &wish{member: m}
+	if !m.present() && !purge {
+		w.notice = m.key.Name + " is already removed"
+	}
+	return w
 }
 
 // removed reports whether a removal has nothing left to do.
 func (m *member) removed() bool {
-	return !m.present() && (m.op == state.OpRemove || m.op == state.OpPurge && len(m.record.Revisions)+len(m.record.Kept)+len(m.record.Steps) == 0)
+	return !m.present() && (m.op == state.OpRemove || m.op == state.OpPurge && len(m.record.Revisions)+len(m.record.KeptData())+len(m.record.Steps) == 0)
 }
 
 // Forget drops an instance's record, even a damaged one, and takes kpkg's marks off its objects. It deletes none of them.
@@ -64,6 +64,10 @@ func (in *Installer) unmark(ctx context.Context, m *member) error {
 	ids, err := m.current.ids()
 	if err != nil {
 		return err
+	}
+	for _, binding := range m.record.Bindings {
+		bound, _ := idsOf(binding.Output.Objects) // a bad object must not stand in the way
+		ids = append(ids, bound...)
 	}
 	if ids = union(ids, m.record.Kept); m.record.Pending != nil {
 		ids = union(ids, m.record.Pending.Touched)

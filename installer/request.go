@@ -7,10 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/Masterminds/semver/v3"
-
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -21,46 +20,123 @@ type Place struct {
 	Explicit bool
 }
 
+// Settings holds the user's edits to values, by the name of an instance or a
+// package. Those under "" are for the one instance that the command names.
+type Settings map[string][]pkgformat.Edit
+
 // InstallRequest asks for an instance of a package.
 type InstallRequest struct {
+	Spec repoindex.Spec
+	// Package is set, unless Spec is a name in a repository.
 	Package *registry.Package
 	// Name is the package's if empty.
-	Name  string
-	Edits []pkgformat.Edit
+	Name string
 }
 
-// Install plans to bring instances to the given packages. One that is already there converges.
-func (in *Installer) Install(ctx context.Context, place Place, requests []InstallRequest) (*Plan, error) {
-	members := make([]*member, len(requests))
+// Install plans to bring instances to the given packages, with all that they
+// depend on. One that is already there converges.
+func (in *Installer) Install(ctx context.Context, place Place, requests []InstallRequest, settings Settings) (*Plan, error) {
+	wishes := make([]*wish, len(requests))
 	for i, request := range requests {
-		key := state.Key{Namespace: place.Namespace, Name: cmp.Or(request.Name, request.Package.Name)}
-		if err := pkgformat.ValidateName(key.Name); err != nil {
-			return nil, fmt.Errorf("--name: %w", err)
-		}
-		if request.Package.Scope == pkgformat.ScopeCluster {
-			key.Namespace = state.SystemNamespace
-		} else if key.ClusterScoped() {
-			return nil, fmt.Errorf("namespace %s is kept for cluster-scoped packages; choose another with -n", key.Namespace)
-		}
-		if slices.ContainsFunc(members[:i], func(m *member) bool { return m.key == key }) {
-			return nil, fmt.Errorf("%s is named twice", key.Name)
-		}
-		m, err := in.load(ctx, key)
-		if err != nil {
-			return nil, err
-		}
-		if key.ClusterScoped() {
-			if err := in.placeClusterScoped(ctx, m, place, request.Package.Name); err != nil {
-				return nil, err
-			}
-		}
-		m.reason, m.awaited = state.ReasonUser, true
-		if err := in.aim(ctx, m, request.Package, request.Edits); err != nil {
+		var err error
+		if wishes[i], err = in.installation(ctx, place, request); err != nil {
 			return nil, in.secrets.error(err)
 		}
-		members[i] = m
 	}
-	return in.plan(ctx, members)
+	return in.resolve(ctx, place, wishes, settings)
+}
+
+func (in *Installer) installation(ctx context.Context, place Place, request InstallRequest) (*wish, error) {
+	w := &wish{text: request.Spec.String(), opened: request.Package}
+	var err error
+	if w.opened != nil {
+		w.builds = []repoindex.Build{buildOf(w.opened)}
+	} else if w.builds, err = in.buildsNamed(ctx, request.Spec); err != nil {
+		return nil, err
+	}
+	best := w.builds[0]
+	key := state.Key{Namespace: place.Namespace, Name: cmp.Or(request.Name, best.Name)}
+	if best.Scope == pkgformat.ScopeCluster {
+		key.Namespace = state.SystemNamespace
+	} else if key.ClusterScoped() {
+		return nil, fmt.Errorf("namespace %s is kept for cluster-scoped packages; choose another with -n", key.Namespace)
+	}
+	if w.member, err = in.load(ctx, key); err != nil {
+		return nil, err
+	}
+	w.reason, w.awaited = state.ReasonUser, true
+	if key.ClusterScoped() {
+		if err := in.placeClusterScoped(ctx, w.member, place, best.Name); err != nil {
+			return nil, err
+		}
+	}
+	active := w.active()
+	if active != nil && active.Package != best.Name {
+		return nil, fmt.Errorf("%s is an instance of %s, not of %s\nChoose another --name, or remove it first", key.Name, active.Package, best.Name)
+	}
+	if request.Spec.Kind == repoindex.SpecOCI && pkgformat.ValidateRange(cmp.Or(request.Spec.Range, "*")) == nil {
+		w.widen = func() ([]repoindex.Build, error) { return in.buildsAt(ctx, best.Origin, best.Name, request.Spec.Range) }
+	}
+	if w.opened == nil && active != nil {
+		return w, in.preferInstalled(ctx, w, request.Spec.Range)
+	}
+	return w, nil
+}
+
+// buildsNamed finds the builds of a package or, failing that, of the first one that provides the name.
+func (in *Installer) buildsNamed(ctx context.Context, spec repoindex.Spec) ([]repoindex.Build, error) {
+	builds, err := in.Catalog.Builds(ctx, spec.Location)
+	if err == nil && len(builds) == 0 && spec.Range == "" {
+		var providers []string
+		if providers, err = in.Catalog.Providers(ctx, spec.Location); len(providers) > 0 {
+			builds, err = in.Catalog.Builds(ctx, providers[0])
+		}
+	}
+	if err == nil && len(builds) == 0 {
+		err = in.Catalog.Unknown(ctx, spec.Location)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return repoindex.Select(spec.Location, builds, spec.Range, in.Prereleases)
+}
+
+func (in *Installer) buildsAt(ctx context.Context, origin registry.Origin, name, versionRange string) ([]repoindex.Build, error) {
+	builds, err := in.Catalog.BuildsAt(ctx, origin, name, versionRange)
+	if err != nil {
+		return nil, err
+	}
+	return repoindex.Select(name, builds, versionRange, in.Prereleases)
+}
+
+// preferInstalled keeps an instance with its repository, and with its version if the range allows.
+func (in *Installer) preferInstalled(ctx context.Context, w *wish, versionRange string) error {
+	active := w.active()
+	if active.Origin.Repository != "" && active.Origin != w.builds[0].Origin {
+		var err error
+		if w.builds, err = in.buildsAt(ctx, active.Origin, active.Package, versionRange); err != nil {
+			return err
+		}
+	}
+	for _, rel := range []*release{active, w.unfinished} {
+		i := slices.IndexFunc(w.builds, func(b repoindex.Build) bool { return rel != nil && pkgformat.Compare(b.Manifest, rel.manifest()) == 0 })
+		if i >= 0 {
+			w.builds = slices.Concat(w.builds[i:i+1], w.builds[:i], w.builds[i+1:])
+		} else if rel != nil && versionRange == "" && rel.Origin.Repository != "" {
+			w.builds = slices.Insert(w.builds, 0, rel.build())
+		}
+	}
+	return nil
+}
+
+func buildOf(pkg *registry.Package) repoindex.Build {
+	return repoindex.Build{Manifest: pkg.Manifest, Digest: pkg.Digest, Origin: pkg.Origin}
+}
+
+func (rel *release) manifest() pkgformat.Manifest { return rel.input.Metadata.Manifest }
+
+func (rel *release) build() repoindex.Build {
+	return repoindex.Build{Manifest: rel.manifest(), Digest: rel.Digest, Origin: rel.Origin}
 }
 
 // placeClusterScoped settles where a cluster-scoped instance's objects go. By
@@ -86,150 +162,57 @@ func (in *Installer) placeClusterScoped(ctx context.Context, m *member, place Pl
 	return nil
 }
 
-// aim makes a package, with edits over the instance's stored values, the member's target.
-func (in *Installer) aim(ctx context.Context, m *member, pkg *registry.Package, edits []pkgformat.Edit) error {
+// aim makes a build, with edits over the instance's stored values, the wish's target.
+func (in *Installer) aim(ctx context.Context, w *wish, build repoindex.Build, edits []pkgformat.Edit) error {
+	pkg, err := in.open(ctx, w, build)
+	if err != nil {
+		return err
+	}
+	if (pkg.Scope == pkgformat.ScopeCluster) != w.key.ClusterScoped() {
+		return fmt.Errorf("%s %s has the scope %q, and the installed %s doesn't\nRemove it, then install the new version", pkg.Name, pkg.Version, pkg.Scope, w.key.Name)
+	}
 	var stored json.RawMessage
-	if active := m.active(); active != nil {
-		if active.Package != pkg.Name {
-			return fmt.Errorf("%s is an instance of %s, not of %s\nChoose another --name, or remove it first", m.key.Name, active.Package, pkg.Name)
-		}
-		// An install that never finished has left no values, unless the user now amends it.
-		if m.current != nil || !m.awaited {
-			stored = active.input.Values
-		}
+	// An install that never finished has left no values, unless the user now amends it.
+	if active := w.active(); active != nil && (w.current != nil || !w.awaited) {
+		stored = active.input.Values
 	}
-	if (pkg.Scope == pkgformat.ScopeCluster) != m.key.ClusterScoped() {
-		return fmt.Errorf("%s %s has the scope %q, and the installed %s doesn't\nRemove it, then install the new version", pkg.Name, pkg.Version, pkg.Scope, m.key.Name)
-	}
-	var err error
-	if m.target, err = in.newRelease(pkg, stored, edits); err != nil {
+	if w.target, err = in.newRelease(pkg, stored, edits); err != nil {
 		return err
 	}
 	switch {
-	case m.current == nil:
-		m.op = state.OpInstall
-	case pkgformat.Compare(pkg.Manifest, m.current.input.Metadata.Manifest) < 0:
-		m.op = state.OpDowngrade
+	case w.current == nil:
+		w.op = state.OpInstall
+	case w.op == state.OpReinstall:
+	case pkgformat.Compare(pkg.Manifest, w.current.manifest()) < 0:
+		w.op = state.OpDowngrade
 	default:
-		m.op = state.OpUpgrade
+		w.op = state.OpUpgrade
 	}
-	return cmp.Or(m.checkPending(), in.checkFit(ctx, m, pkg))
+	return w.checkPending()
 }
 
-func (in *Installer) checkFit(ctx context.Context, m *member, pkg *registry.Package) error {
-	if m.op == state.OpUpgrade && pkg.Version != m.current.Version && !satisfies(m.current.Version, pkg.UpgradeFrom) {
-		return fmt.Errorf("%s %s can only be upgraded to from %s, and %s is at %s\nUpgrade to such a version first: kpkg upgrade '%s@%s'",
-			pkg.Name, pkg.Version, pkg.UpgradeFrom, m.key.Name, m.current.Version, m.key.Name, pkg.UpgradeFrom)
+// open gets a build's package. The installed one may be in the cache alone by now.
+func (in *Installer) open(ctx context.Context, w *wish, build repoindex.Build) (*registry.Package, error) {
+	if w.opened != nil && w.opened.Digest == build.Digest {
+		return w.opened, nil
 	}
-	if pkg.Kubernetes == "" {
+	for _, rel := range []*release{w.current, w.unfinished} {
+		if rel != nil && rel.Digest == build.Digest && rel.Origin == build.Origin {
+			return in.findPackage(ctx, rel)
+		}
+	}
+	return in.Catalog.Open(ctx, build)
+}
+
+// obeyHold narrows a held instance's candidates to its own version.
+func (w *wish) obeyHold() error {
+	if !w.record.Held || w.current == nil {
 		return nil
 	}
-	version, err := in.Cluster.Version(ctx)
-	if err == nil && !satisfies(version.String(), pkg.Kubernetes) {
-		err = fmt.Errorf("%s %s needs Kubernetes %s, and the cluster runs %s\nChoose another version of it, or upgrade the cluster", pkg.Name, pkg.Version, pkg.Kubernetes, version)
+	differs := func(manifest pkgformat.Manifest) bool { return pkgformat.Compare(manifest, w.current.manifest()) != 0 }
+	w.builds, w.widen = slices.DeleteFunc(w.builds, func(b repoindex.Build) bool { return differs(b.Manifest) }), nil
+	if w.target == nil && len(w.builds) == 0 || w.target != nil && differs(w.target.manifest()) {
+		return fmt.Errorf("%s is held at %s\nTo let it change, run `kpkg unhold %s`", w.key.Name, w.current.Version, w.key.Name)
 	}
-	return err
-}
-
-func satisfies(version, versionRange string) bool {
-	if versionRange == "" {
-		return true
-	}
-	parsed, versionErr := semver.NewVersion(version)
-	constraint, rangeErr := semver.NewConstraint(versionRange)
-	if versionErr != nil || rangeErr != nil {
-		return false
-	}
-	constraint.IncludePrerelease = true
-	return constraint.Check(parsed)
-}
-
-// UpgradeRequest names an instance, and the versions that it may move to.
-type UpgradeRequest struct {
-	Name string
-	// Range is empty for the default of the command.
-	Range string
-	Edits []pkgformat.Edit
-}
-
-// Upgrade plans to move instances, or all in the namespace if none is named, to their newest versions.
-func (in *Installer) Upgrade(ctx context.Context, place Place, requests []UpgradeRequest) (*Plan, error) {
-	if len(requests) == 0 {
-		summaries, err := in.store.List(ctx, place.Namespace)
-		if err != nil {
-			return nil, err
-		}
-		for _, summary := range summaries {
-			if summary.Revision != 0 && !summary.Operation.Removes() && in.mayManage(ctx, summary.Key()) {
-				requests = append(requests, UpgradeRequest{Name: summary.Name})
-			}
-		}
-	}
-	return in.retarget(ctx, place, requests, state.OpUpgrade)
-}
-
-// Downgrade plans to move instances to the version before theirs, or to the newest in a range.
-func (in *Installer) Downgrade(ctx context.Context, place Place, requests []UpgradeRequest) (*Plan, error) {
-	return in.retarget(ctx, place, requests, state.OpDowngrade)
-}
-
-// Reinstall plans to run the instances' installed programs again, even if nothing has changed.
-func (in *Installer) Reinstall(ctx context.Context, place Place, requests []UpgradeRequest) (*Plan, error) {
-	return in.retarget(ctx, place, requests, state.OpReinstall)
-}
-
-func (in *Installer) retarget(ctx context.Context, place Place, requests []UpgradeRequest, op state.Operation) (*Plan, error) {
-	var members []*member
-	for _, request := range requests {
-		m, err := in.loadPresent(ctx, place, request.Name)
-		if err != nil {
-			return nil, err
-		}
-		if slices.ContainsFunc(members, func(other *member) bool { return other.key == m.key }) {
-			continue
-		}
-		pkg, err := in.choose(ctx, m, request.Range, op)
-		if err == nil {
-			err = in.aim(ctx, m, pkg, request.Edits)
-		}
-		if err != nil {
-			return nil, in.secrets.error(err)
-		}
-		if op == state.OpReinstall && m.current != nil {
-			m.op = op
-		}
-		members = append(members, m)
-	}
-	return in.plan(ctx, members)
-}
-
-// choose finds the package that an instance moves to. It stays with its origin.
-func (in *Installer) choose(ctx context.Context, m *member, versionRange string, op state.Operation) (*registry.Package, error) {
-	rel := m.active()
-	if rel == nil {
-		return nil, notInstalledError(m.key)
-	}
-	if versionRange == "" && op != state.OpDowngrade && (op == state.OpReinstall || local(rel)) {
-		return in.findPackage(ctx, rel)
-	}
-	wanted := versionRange
-	if version, err := semver.NewVersion(rel.Version); err == nil && wanted == "" {
-		wanted = fmt.Sprintf(">=%s, <%d.0.0", version, version.Major()+1)
-		if op == state.OpDowngrade {
-			wanted = "<" + version.String()
-		}
-	}
-	pkg, err := in.Catalog.FindAt(ctx, rel.Origin, rel.Package, wanted)
-	if err != nil {
-		return nil, err
-	}
-	switch order := pkgformat.Compare(pkg.Manifest, rel.input.Metadata.Manifest); {
-	case order < 0 && op == state.OpUpgrade && versionRange == "":
-		return in.findPackage(ctx, rel)
-	case order < 0 && op == state.OpUpgrade:
-		return nil, fmt.Errorf("%s is at %s, which is newer than %s\nTo go back, use `kpkg downgrade '%s@%s'`", m.key.Name, rel.Version, pkg.Version, m.key.Name, versionRange)
-	case order > 0 && op == state.OpDowngrade:
-		return nil, fmt.Errorf("%s is at %s, which is older than %s\nTo go forward, use `kpkg upgrade '%s@%s'`", m.key.Name, rel.Version, pkg.Version, m.key.Name, versionRange)
-	}
-	return pkg, nil
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/kube"
@@ -26,6 +27,13 @@ type run struct {
 	checking bool
 	// result is what the instance consists of when the pass is done.
 	result product
+
+	// bindMu lets one dependent at a time use the pass.
+	bindMu sync.Mutex
+	// bound holds, by dependent, the bindings that this pass has made or confirmed.
+	bound map[string]*product
+	// released holds the dependents that this pass has unbound: true if their data is purged.
+	released map[string]bool
 }
 
 // product is what a program's run, or one of its steps, has made.
@@ -35,10 +43,12 @@ type product struct {
 	notes   []string
 	steps   []string
 	secrets []state.SecretSpec
+	// boundTo names the providers that have made a binding for it.
+	boundTo []string
 }
 
 func (p *product) output() state.Output {
-	return state.Output{Objects: p.made.encoded(), Exports: p.exports, Notes: p.notes, Steps: p.steps, Secrets: p.secrets}
+	return state.Output{Objects: p.made.encoded(), Exports: p.exports, Notes: p.notes, Steps: p.steps, Bound: p.boundTo, Secrets: p.secrets}
 }
 
 // perform does the member's work, up to the point where its objects are ready.
@@ -49,6 +59,11 @@ func (r *run) perform(ctx context.Context) error {
 		return r.unwind(ctx)
 	case r.op.Removes():
 		return r.uninstall(ctx)
+	case r.op == state.OpBind:
+		if err := r.restore(ctx, r.current.output, func(kube.ID) bool { return false }); err != nil {
+			return err
+		}
+		return r.bindKnown(ctx)
 	case r.op == state.OpRun:
 		err = r.act(ctx)
 	case r.op == state.OpRollback:
@@ -56,10 +71,14 @@ func (r *run) perform(ctx context.Context) error {
 	default:
 		err = r.install(ctx)
 	}
-	if err != nil || r.in.NoWait {
+	// A dependent's code may need its provider running, even if the user doesn't wait.
+	if err == nil && (!r.in.NoWait || len(r.dependents) > 0) {
+		err = r.world.await(ctx, readiness(r.result.made.items()))
+	}
+	if err != nil {
 		return err
 	}
-	return r.world.await(ctx, readiness(r.result.made.items()))
+	return r.bindKnown(ctx)
 }
 
 func (r *run) install(ctx context.Context) error {
@@ -170,7 +189,7 @@ func (r *run) restore(ctx context.Context, output state.Output, wanted func(kube
 	if err != nil {
 		return err
 	}
-	r.result = product{exports: output.Exports, notes: output.Notes, steps: output.Steps, secrets: output.Secrets}
+	r.result = product{exports: output.Exports, notes: output.Notes, steps: output.Steps, secrets: output.Secrets, boundTo: output.Bound}
 	r.result.made.add(items...)
 	items = slices.DeleteFunc(items, func(it item) bool { return isJob(it.ID()) || !wanted(it.ID()) })
 	if items, err = r.withoutExisting(ctx, items, isData); err != nil {
@@ -229,8 +248,9 @@ func (r *run) call(ctx context.Context, rel *release, start protocol.Start, scop
 		return nil, err
 	}
 	start.Name, start.Namespace, start.Package, start.Version, start.Config = r.key.Name, r.namespace, rel.Package, rel.Version, rel.config
+	// A check and a binding follow the instance's own program, and see what that has just exported.
 	exports := r.result.exports
-	if start.Entry != protocol.EntryCheck && r.latest != nil {
+	if follows := start.Entry == protocol.EntryCheck || start.Binding != nil && !r.op.Removes(); !follows && r.latest != nil {
 		exports = r.latest.output.Exports
 	}
 	if len(exports) > 0 {
@@ -239,8 +259,8 @@ func (r *run) call(ctx context.Context, rel *release, start protocol.Start, scop
 		}
 	}
 	s := &session{
-		run: r, entry: start.Entry, scope: scope, permissions: pkg.Permissions,
-		givenSecrets: rel.givenSecrets(),
+		run: r, entry: start.Entry, scope: scope, permissions: pkg.Permissions, images: pkg.ImageMap,
+		rel: rel, givenSecrets: rel.givenSecrets(),
 	}
 	if err := r.in.learnSecrets(ctx, r.member, rel); err != nil {
 		return nil, err

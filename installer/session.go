@@ -26,6 +26,9 @@ type session struct {
 	scope        state.StepScope
 	permissions  pkgformat.Permissions
 	givenSecrets []string
+	rel          *release
+	// images maps default images to their mirrors.
+	images map[string]string
 
 	// step collects what the open step makes. It is nil outside a step.
 	step      *product
@@ -75,6 +78,8 @@ func (s *session) answer(ctx context.Context, request protocol.Request) (protoco
 		return s.beginStep(ctx, request.StepBegin.Name)
 	case request.StepEnd != nil:
 		return none, s.endStep(ctx, request.StepEnd.Result)
+	case request.Bind != nil:
+		return s.bind(ctx, request.Bind.Requirement)
 	case request.Export != nil:
 		return none, s.export(*request.Export)
 	case request.Note != nil:

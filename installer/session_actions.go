@@ -70,6 +70,9 @@ func (s *session) http(ctx context.Context, call protocol.HTTP) (protocol.Reply,
 
 func (s *session) secret(ctx context.Context, call protocol.Secret) (protocol.Reply, error) {
 	spec := state.SecretSpec{Name: call.Name, Length: cmp.Or(call.Length, defaultSecretLength)}
+	if dependent, ok := s.scope.Dependent(); ok {
+		spec.Name = bindingSecretPrefix(dependent) + spec.Name
+	}
 	reply := protocol.Reply{Secret: s.vault.reference(spec.Name)}
 	if call.Renew && s.entry != protocol.EntryAction {
 		return reply, fmt.Errorf("the program asked to renew the secret %s, which only an action may", spec.Name)
@@ -114,7 +117,7 @@ func (s *session) facts(ctx context.Context) (protocol.Reply, error) {
 			}
 			return err
 		},
-		func() (err error) { facts.APIs, err = s.servedAPIs(ctx); return err },
+		func() (err error) { facts.APIs, err = s.in.Cluster.APIs(ctx); return err },
 		func() (err error) {
 			facts.IngressClasses, err = s.classes(ctx, kube.IngressClasses, "ingressclass.kubernetes.io/is-default-class")
 			return err
@@ -125,12 +128,6 @@ func (s *session) facts(ctx context.Context) (protocol.Reply, error) {
 		},
 	}, func(_ int, find func() error) error { return find() })
 	return protocol.Reply{Facts: &facts}, err
-}
-
-func (s *session) servedAPIs(ctx context.Context) ([]string, error) {
-	apis, err := s.in.Cluster.APIs(ctx)
-	slices.Sort(apis)
-	return slices.Compact(apis), err
 }
 
 func (s *session) classes(ctx context.Context, resource kube.Resource, defaultMark string) (protocol.Classes, error) {

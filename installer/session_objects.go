@@ -31,6 +31,9 @@ func (s *session) admit(ctx context.Context, encoded []json.RawMessage) ([]item,
 	if len(s.made.order)+len(objects) > maxObjects {
 		return nil, fmt.Errorf("the program gave more than %d objects, the limit for one instance", maxObjects)
 	}
+	for _, object := range objects {
+		kube.ReplaceImages(object, s.images)
+	}
 	items, err := s.place(ctx, objects, false)
 	if err != nil {
 		return nil, err

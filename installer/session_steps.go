@@ -43,7 +43,11 @@ func (s *session) beginStep(ctx context.Context, name string) (protocol.Reply, e
 		if record.Step(s.scope, name) == nil {
 			record.Steps = append(record.Steps, state.Step{Name: name, Scope: s.scope})
 		}
-		*record.Step(s.scope, name) = state.Step{Name: name, Scope: s.scope, Revision: record.LastRevision + 1}
+		mark := state.Step{Name: name, Scope: s.scope, Revision: record.LastRevision + 1}
+		if _, binding := s.scope.Dependent(); binding {
+			mark.Revision = record.LastRevision
+		}
+		*record.Step(s.scope, name) = mark
 	})
 }
 

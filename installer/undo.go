@@ -31,11 +31,16 @@ func (r *run) unwind(ctx context.Context) error {
 			return err
 		}
 	}
-	r.result = product{}
+	r.result, r.bound, r.released = product{}, nil, nil
 	if r.current == nil {
 		return nil
 	}
 	touched := r.touched()
+	for _, binding := range r.record.Bindings {
+		if err := r.restore(ctx, binding.Output, func(id kube.ID) bool { return touched[id] }); err != nil {
+			return err
+		}
+	}
 	return r.restore(ctx, r.current.output, func(id kube.ID) bool { return touched[id] })
 }
 
@@ -72,6 +77,11 @@ func (r *run) rollBack(ctx context.Context) error {
 			return err
 		}
 	}
+	// The data that later bindings worked on may not be the data that comes back.
+	r.ledger.DropSteps(func(step state.Step) bool {
+		_, binding := step.Scope.Dependent()
+		return binding && step.Revision > r.restores
+	})
 	if r.replays {
 		return r.install(ctx)
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -141,6 +142,21 @@ func (v *vault) save(ctx context.Context, renewed map[string]string) error {
 		}
 	}
 	clear(v.unsaved)
+	return v.in.store.SaveGenerated(ctx, v.stored)
+}
+
+// delete deletes for good the secrets whose names start with prefix.
+func (v *vault) delete(ctx context.Context, prefix string) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if err := v.load(ctx); err != nil {
+		return err
+	}
+	maps.DeleteFunc(v.stored.Values, func(name, _ string) bool { return strings.HasPrefix(name, prefix) })
+	if len(v.stored.Values) == 0 {
+		v.stored = nil
+		return v.in.store.DeleteGenerated(ctx, v.key)
+	}
 	return v.in.store.SaveGenerated(ctx, v.stored)
 }
 

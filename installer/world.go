@@ -33,7 +33,8 @@ type world interface {
 	observe()
 	// saveSecrets stores the vault's new values, and the renewed ones.
 	saveSecrets(ctx context.Context, renewed map[string]string) error
-	deleteSecrets(ctx context.Context) error
+	// deleteSecrets deletes the generated secrets whose names start with prefix.
+	deleteSecrets(ctx context.Context, prefix string) error
 	// mustOwn makes refusal the run's fate unless the instance has the object, or applies it in this run.
 	mustOwn(ctx context.Context, id kube.ID, refusal error) error
 	// unforeseen is told that the program needs a result which only a real run has. It returns the error that ends the run.

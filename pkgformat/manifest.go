@@ -89,6 +89,17 @@ func ValidateName(name string) error {
 	return nil
 }
 
+// IsAPIGroup reports whether a name in a relation stands for an API group, such as cert-manager.io.
+func IsAPIGroup(name string) bool { return strings.Contains(name, ".") }
+
+// ValidateRelationName checks what can be required or provided: a package, a capability or an API group.
+func ValidateRelationName(name string) error {
+	if IsAPIGroup(name) && len(name) <= 253 && secretPattern.MatchString(name) {
+		return nil
+	}
+	return ValidateName(name)
+}
+
 // ValidateRange checks a range of versions, such as "^1.2" or ">=15 <18".
 func ValidateRange(text string) error {
 	if _, err := semver.NewConstraint(text); err != nil || strings.TrimSpace(text) == "" {
@@ -139,7 +150,7 @@ func (m Manifest) Validate() error {
 	}
 	relation := func(field string, entries map[string]string, validate func(string) error) {
 		for _, name := range slices.Sorted(maps.Keys(entries)) {
-			if err := ValidateName(name); err != nil {
+			if err := ValidateRelationName(name); err != nil {
 				check(field, err)
 			}
 			check(field+"."+name, validate(entries[name]))

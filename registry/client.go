@@ -30,8 +30,10 @@ var (
 type Options struct {
 	// CacheDir gets a "blobs" folder, which any number of processes may share.
 	CacheDir string
-	// PlainHTTP turns TLS off for every registry, and not only those on loopback.
+	// PlainHTTP lets every registry do without TLS, and not only those on loopback.
 	PlainHTTP bool
+	// CAFiles hold certificates to trust, besides the system's and those in Docker's certs.d.
+	CAFiles []string
 }
 
 // Client opens and publishes packages. It is safe for concurrent use.
@@ -48,7 +50,7 @@ func NewClient(options Options) *Client {
 		cache:     cache{options.CacheDir},
 		plainHTTP: options.PlainHTTP,
 		host:      pkgformat.Platform{OS: runtime.GOOS, Arch: runtime.GOARCH},
-		session:   sync.OnceValue(newSession),
+		session:   sync.OnceValue(func() *session { return newSession(options.CAFiles) }),
 	}
 }
 

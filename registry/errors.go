@@ -28,6 +28,10 @@ func mismatch(sum digest.Digest) error {
 	return fmt.Errorf("the content of %.19s doesn't match its digest", sum)
 }
 
+var errLacking = errors.New("the registry lacks its part")
+
+func lacking(sum digest.Digest) error { return fmt.Errorf("%w %.19s", errLacking, sum) }
+
 // describe words a failure to read an artifact.
 func describe(subject string, err error) error {
 	_, isWorded := errors.AsType[wordedError](err)
@@ -55,18 +59,24 @@ func (r *repository) explain(ctx context.Context, err error) error {
 	status := statusOf(err)
 	certificate, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	request, failedRequest := errors.AsType[*url.Error](err)
+	complete, isWorded := errors.AsType[wordedError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	switch {
 	case ctx.Err() != nil:
 		return wordedError{context.Cause(ctx)}
+	case isWorded:
+		return complete
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, errors.Is(err, auth.ErrBasicCredentialNotFound):
-		if cause, ok := r.session.credentialErrors.Load(host); ok {
-			return worded("%s needs a login, but Docker's credentials can't be read: %v", r.address, cause)
+		if cause, ok := r.session.credentialErrors.Load(r.remote.Reference.Host()); ok {
+			return worded("%s needs a login, but Docker's credentials can't be read: %v; install the credential helper, or repair Docker's config.json", r.address, cause)
 		}
-		return worded("%s refused access to %s: check the address, and log in with `docker login %[1]s`", host, r.address)
-	case errors.Is(err, http.ErrSchemeMismatch):
+		return worded("%s refused access to %s: check the address, and log in with `kpkg login %[1]s`", host, r.address)
+	case errors.Is(err, http.ErrSchemeMismatch), notTLS:
 		return worded("%w %s: it doesn't speak HTTPS; add --plain-http if you trust the network", ErrUnreachable, host)
 	case badCertificate:
-		return worded("%w %s: %v; add its CA to this machine's trusted certificates", ErrUnreachable, host, certificate)
+		return worded("%w %s: %v; name its CA with --registry-ca FILE, or save that as ~/.docker/certs.d/%[2]s/ca.crt", ErrUnreachable, host, certificate)
+	case failedRequest && isTLSAlert(err):
+		return worded("%w %s: %v; if it wants a client certificate, save that as client.cert and client.key in ~/.docker/certs.d/%[2]s", ErrUnreachable, host, request.Err)
 	case failedRequest, isInterrupted(err), errors.Is(err, errStalled):
 		if failedRequest {
 			err = request.Err
@@ -76,6 +86,11 @@ func (r *repository) explain(ctx context.Context, err error) error {
 		return worded("the registry %s answered %d %s: try again later", host, status, http.StatusText(status))
 	}
 	return worded("unexpected answer for %s: %.300s; check that %s is an OCI registry", r.address, strings.TrimSpace(err.Error()), host)
+}
+
+// brokeOff words a download that ended early.
+func (r *repository) brokeOff(ctx context.Context, err error) error {
+	return r.explain(ctx, &url.Error{Op: "Get", URL: r.address, Err: fmt.Errorf("a download broke off: %w", err)})
 }
 
 func isLoopback(hostport string) bool {

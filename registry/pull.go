@@ -36,7 +36,7 @@ func ValidateAddress(address string) error {
 func parseAddress(address string) (orasregistry.Reference, error) {
 	rest, ok := strings.CutPrefix(address, Scheme)
 	if host, _, _ := strings.Cut(rest, "/"); ok && strings.Contains(host, "@") {
-		return orasregistry.Reference{}, errors.New("an oci:// address can't hold a user name or password: use `docker login`")
+		return orasregistry.Reference{}, errors.New("an oci:// address can't hold a user name or password: use `kpkg login`")
 	}
 	ref, err := orasregistry.ParseReference(rest)
 	if !ok || err != nil {
@@ -60,12 +60,23 @@ func (c *Client) repository(address string) (*repository, error) {
 	if err != nil {
 		return nil, err
 	}
+	return c.repositoryAt(address, ref), nil
+}
+
+func (c *Client) repositoryAt(address string, ref orasregistry.Reference) *repository {
 	s := c.session()
+	mayBePlain := c.plainHTTP || isLoopback(ref.Registry)
+	if mayBePlain {
+		s.hosts.mayBePlain.Store(ref.Host(), true)
+	}
 	return &repository{address, &remote.Repository{
 		Reference: ref,
 		Client:    s.http,
-		PlainHTTP: c.plainHTTP || isLoopback(ref.Registry),
-	}, s}, nil
+		PlainHTTP: mayBePlain,
+		// Many registries refuse to delete, so the old list of a digest's signatures is left to them.
+		SkipReferrersGC:      true,
+		ReferrerListMaxPages: maxReferrers,
+	}, s}
 }
 
 // Versions lists the builds at an address, oldest first, with only Version and Release set.
@@ -157,21 +168,17 @@ func NoVersionError(wanted string, versions []pkgformat.Manifest) error {
 }
 
 func (r *repository) fetch(ctx context.Context, desc ocispec.Descriptor) ([]byte, error) {
-	data, err := r.download(ctx, desc.Size, func() (ocispec.Descriptor, io.ReadCloser, error) {
-		body, err := r.remote.Fetch(ctx, desc)
+	return r.download(ctx, desc.Size, func() (ocispec.Descriptor, io.ReadCloser, error) {
+		body, err := r.Fetch(ctx, desc)
 		return desc, body, err
 	})
-	if errors.Is(err, errdef.ErrNotFound) {
-		return nil, fmt.Errorf("the registry lacks its part %.19s", desc.Digest)
-	}
-	return data, err
 }
 
 // download reads and verifies content, and starts again if the connection breaks within it.
 func (r *repository) download(ctx context.Context, limit int64, start func() (ocispec.Descriptor, io.ReadCloser, error)) ([]byte, error) {
 	for attempt := 0; ; attempt++ {
 		desc, body, err := start()
-		if errors.Is(err, errdef.ErrNotFound) {
+		if errors.Is(err, errdef.ErrNotFound) || errors.Is(err, errLacking) {
 			return nil, err
 		}
 		if err != nil {
@@ -179,11 +186,14 @@ func (r *repository) download(ctx context.Context, limit int64, start func() (oc
 		}
 		data, err := io.ReadAll(io.LimitReader(body, limit+1))
 		_ = body.Close() // the digest decides whether the content is good
+		_, final := errors.AsType[wordedError](err)
 		switch {
-		case isInterrupted(err) && attempt < maxRetries:
+		case final:
+			return nil, err
+		case err != nil && attempt < maxRetries && !errors.Is(err, errStalled):
 			continue
 		case err != nil:
-			return nil, r.explain(ctx, err)
+			return nil, r.brokeOff(ctx, err)
 		case int64(len(data)) > limit:
 			return nil, fmt.Errorf("its part %.19s is larger than the limit of %d bytes", desc.Digest, limit)
 		case digest.FromBytes(data) != desc.Digest:

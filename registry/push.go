@@ -1,15 +1,12 @@
 package registry
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"oras.land/oras-go/v2"
+	"github.com/opencontainers/go-digest"
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry/remote/auth"
 
@@ -40,48 +37,43 @@ func (c *Client) Push(ctx context.Context, artifact *Artifact, namespace string)
 	// Some registries say "not found" of a new repository only to those who may push to it.
 	ctx = auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull, auth.ActionPush)
 	published := Published{Reference: r.address, Tag: artifact.Tag(), Digest: artifact.Digest}
-	taken := func(version pkgformat.Manifest) error {
-		return fmt.Errorf("%s@%s is already published with other content: raise version or release in %s",
-			r.address, version.FullVersion(), pkgformat.ManifestFile)
+	if published.Existed, err = r.holds(ctx, artifact.Manifest, artifact.layout.Root.Digest, "raise version or release in "+pkgformat.ManifestFile); err != nil {
+		return Published{}, err
 	}
-	switch existing, err := r.remote.Resolve(ctx, published.Tag); {
-	case err == nil && existing.Digest != artifact.layout.Root.Digest:
-		return Published{}, taken(artifact.Manifest)
+	if !published.Existed {
+		err = r.upload(ctx, checkedSource{artifact.String(), source(artifact.fetch)}, artifact.layout.Root, published.Tag)
+	}
+	return published, err
+}
+
+// holds reports whether the repository has a build. If it has other content as that version, the error ends with advice.
+func (r *repository) holds(ctx context.Context, build pkgformat.Manifest, sum digest.Digest, advice string) (bool, error) {
+	taken := func(version pkgformat.Manifest) error {
+		return fmt.Errorf("%s@%s is already published with other content: %s", r.address, version.FullVersion(), advice)
+	}
+	switch existing, err := r.remote.Resolve(ctx, build.Tag()); {
+	case err == nil && existing.Digest != sum:
+		return false, taken(build)
 	case err == nil:
-		published.Existed = true
-		return published, nil
+		return true, nil
 	case !errors.Is(err, errdef.ErrNotFound):
-		return Published{}, r.explain(ctx, err)
+		return false, r.explain(ctx, err)
 	}
 	// 1.10 and 1.10.0 are one version under two tags.
 	versions, err := r.versions(ctx)
 	if err != nil && !errors.Is(err, ErrNoPackage) && !errors.Is(err, pkgformat.ErrNotPackage) {
-		return Published{}, err
+		return false, err
 	}
 	for _, version := range versions {
-		if pkgformat.Compare(version, artifact.Manifest) == 0 {
-			return Published{}, taken(version)
+		// The build's own tag is here only if someone is pushing it right now.
+		if version.Tag() == build.Tag() {
+			if existing, err := r.remote.Resolve(ctx, build.Tag()); err == nil && existing.Digest == sum {
+				return true, nil
+			}
+		}
+		if pkgformat.Compare(version, build) == 0 {
+			return false, taken(version)
 		}
 	}
-	if _, err := oras.Copy(ctx, copySource{artifact}, published.Tag, r.remote, published.Tag, oras.DefaultCopyOptions); err != nil {
-		return Published{}, r.explain(ctx, err)
-	}
-	return published, nil
-}
-
-// copySource shows an artifact to oras.Copy.
-type copySource struct{ artifact *Artifact }
-
-func (s copySource) Resolve(context.Context, string) (ocispec.Descriptor, error) {
-	return s.artifact.layout.Root, nil
-}
-
-func (s copySource) Exists(_ context.Context, desc ocispec.Descriptor) (bool, error) {
-	_, ok := s.artifact.layout.Blobs[desc.Digest]
-	return ok, nil
-}
-
-func (s copySource) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
-	data, err := s.artifact.fetch(ctx, desc)
-	return io.NopCloser(bytes.NewReader(data)), err
+	return false, nil
 }

@@ -137,7 +137,7 @@ func TestPullRefuses(t *testing.T) {
 		{status("/", 404) + "/app", a.Tag(), "no such package"},
 		{status("/manifests/", 404) + "/app", "2.0.0_r1", "@2.0.0-1; choose from 1.0.0-1"},
 		{status("/blobs/", 404) + "/app", a.Tag(), "is broken: the registry lacks its part"},
-		{status("/", 403) + "/app", a.Tag(), "docker login"},
+		{status("/", 403) + "/app", a.Tag(), "kpkg login"},
 		{tampered + "/app", a.Tag(), "doesn't match its digest"},
 		{Scheme + closed.Listener.Addr().String() + "/app", a.Tag(), "can't reach the registry"},
 	} {
@@ -198,7 +198,7 @@ func TestDockerCredentials(t *testing.T) {
 		return err
 	}
 	check(t, pull(fmt.Sprintf(`{"auths":{%q:{"auth":%q}}}`, strings.TrimPrefix(host, Scheme), base64.StdEncoding.EncodeToString([]byte("me:pw")))))
-	wantError(t, pull(`{}`), "docker login")
+	wantError(t, pull(`{}`), "kpkg login")
 	wantError(t, pull(`{"credsStore":"kpkg-test-absent"}`), "Docker's credentials can't be read")
 }
 

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
+	"strconv"
 	"sync"
 	"time"
 
@@ -17,42 +19,58 @@ import (
 const (
 	connectTimeout = 6 * time.Second // outlasts one lost DNS query
 	silenceTimeout = 20 * time.Second
+	idleTimeout    = time.Minute
+	longestWait    = time.Minute
 	maxRetries     = 3
+	maxThrottled   = 5
 )
 
 var errStalled = errors.New("it stopped sending data")
 
 // session is the connections, tokens and credentials that a client's requests share.
 type session struct {
-	http *auth.Client
+	http  *auth.Client
+	hosts *hosts
 	// credentialErrors maps a host to why its credentials couldn't be read.
 	credentialErrors sync.Map
 }
 
-func newSession() *session {
-	transport := &http.Transport{
-		Proxy:                 http.ProxyFromEnvironment,
-		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		TLSHandshakeTimeout:   connectTimeout,
-		ResponseHeaderTimeout: silenceTimeout,
-		IdleConnTimeout:       time.Minute,
-		ForceAttemptHTTP2:     true,
+type proxyFunc func(*http.Request) (*url.URL, error)
+
+// retryPolicy is more patient with a registry that asks for patience.
+type retryPolicy struct{}
+
+func (retryPolicy) Retry(attempt int, response *http.Response, err error) (time.Duration, error) {
+	policy := retry.GenericPolicy{Retryable: retryable, Backoff: retry.DefaultBackoff, MinWait: 100 * time.Millisecond, MaxWait: longestWait, MaxRetry: maxRetries}
+	if err == nil && response.StatusCode == http.StatusTooManyRequests {
+		if wait, ok := retryAfter(response); ok && (wait > longestWait || attempt >= maxThrottled) {
+			return -1, nil
+		} else if ok {
+			return max(wait, policy.MinWait), nil
+		}
+		policy.MaxRetry = maxThrottled
 	}
-	policy := &retry.GenericPolicy{
-		Retryable: retryable,
-		Backoff:   retry.DefaultBackoff,
-		MinWait:   100 * time.Millisecond,
-		MaxWait:   5 * time.Second,
-		MaxRetry:  maxRetries,
+	return policy.Retry(attempt, response, err)
+}
+
+func retryAfter(response *http.Response) (time.Duration, bool) {
+	header := response.Header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second, true
 	}
+	date, err := http.ParseTime(header)
+	return time.Until(date), err == nil
+}
+
+func newSession(caFiles []string) *session {
 	store := sync.OnceValues(func() (*credentials.DynamicStore, error) {
 		return credentials.NewStoreFromDocker(credentials.StoreOptions{})
 	})
-	s := &session{}
+	s := &session{hosts: &hosts{caFiles: caFiles, certDirs: dockerCertDirs(), proxy: http.ProxyFromEnvironment}}
 	s.http = &auth.Client{
 		Client: &http.Client{Transport: &retry.Transport{
-			Base:   watchedTransport{transport, silenceTimeout},
-			Policy: func() retry.Policy { return policy },
+			Base:   watchedTransport{s.hosts, silenceTimeout},
+			Policy: func() retry.Policy { return retryPolicy{} },
 		}},
 		Header: http.Header{"User-Agent": {"kpkg"}},
 		Cache:  auth.NewCache(),

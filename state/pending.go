@@ -26,6 +26,8 @@ const (
 	OpRemove    Operation = "remove"
 	OpPurge     Operation = "purge"
 	OpRun       Operation = "run"
+	// OpBind changes only a provider's bindings.
+	OpBind Operation = "bind"
 	// OpAbandon unwinds a pending change. It is never itself pending.
 	OpAbandon Operation = "abandon"
 )
@@ -56,6 +58,8 @@ type Pending struct {
 	NoReturn string            `json:"noReturn,omitempty"`
 	// Failure is set when the change failed, as opposed to being cut short.
 	Failure string `json:"failure,omitempty"`
+	// Bindings, if not nil, is what the record's bindings become.
+	Bindings []Binding `json:"bindings,omitzero"`
 	// Pruning says that the program has run to its end, and deletion has begun.
 	Pruning bool `json:"pruning,omitempty"`
 	// Prepared says that all work is done, and only the commit is missing.
@@ -149,8 +153,12 @@ func (r *Record) Committed(transaction string) bool {
 func (r *Record) Commit() {
 	p := r.Pending
 	r.end(OutcomeDone)
+	if p.Bindings != nil {
+		r.Bindings = p.Bindings
+	}
 	switch {
 	case p.Operation == OpPurge:
+		r.Bindings = nil
 		r.Installed, r.Held, r.Revisions, r.Steps, r.Kept = false, false, nil, nil, nil
 	case p.Operation == OpRemove:
 		// Undoing the removal needs the last revision, and nothing needs the others.
@@ -170,7 +178,15 @@ func (r *Record) Supersede() {
 }
 
 // Abandon ends the pending change, which has been unwound.
-func (r *Record) Abandon() { r.end(OutcomeUndone) }
+func (r *Record) Abandon() {
+	r.end(OutcomeUndone)
+	// A binding's steps are not undone, so what they made is kept data.
+	for _, step := range r.Steps {
+		if dependent, ok := step.Scope.Dependent(); ok && r.Binding(dependent) == nil {
+			r.Bindings = append(r.Bindings, Binding{Dependent: dependent, Released: true})
+		}
+	}
+}
 
 func (r *Record) end(outcome Outcome) {
 	r.History = append(r.History, r.pendingEvent(outcome))

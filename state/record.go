@@ -68,6 +68,8 @@ type Record struct {
 	Pending      *Pending `json:"pending,omitempty"`
 	// Steps is in the order in which they began.
 	Steps []Step `json:"steps,omitempty"`
+	// Bindings holds what the instance has made for its dependents.
+	Bindings []Binding `json:"bindings,omitempty"`
 	// Kept lists data that the instance no longer uses and that only a purge deletes.
 	Kept    []ObjectID `json:"kept,omitempty"`
 	History []Event    `json:"history,omitempty"`
@@ -91,8 +93,9 @@ type Release struct {
 
 // Revision is one state of an instance, which a rollback can return to.
 type Revision struct {
-	Number  int     `json:"number"`
-	Release Release `json:"release"`
+	Number    int       `json:"number"`
+	Release   Release   `json:"release"`
+	Relations Relations `json:"relations,omitzero"`
 	// Input refers to an [Input], and Output to an [Output].
 	Input  BlobRef `json:"input"`
 	Output BlobRef `json:"output,omitzero"`
@@ -115,6 +118,8 @@ type Output struct {
 	Notes   []string                   `json:"notes,omitempty"`
 	// Steps names the steps that the program ran or skipped.
 	Steps []string `json:"steps,omitempty"`
+	// Bound names the instances that it has a binding with.
+	Bound []string `json:"bound,omitempty"`
 	// Secrets are the generated secrets that it asked for.
 	Secrets []SecretSpec `json:"secrets,omitempty"`
 }
@@ -136,7 +141,8 @@ type Step struct {
 	Name string `json:"name"`
 	// Scope is empty for the steps of installs and upgrades.
 	Scope StepScope `json:"scope,omitempty"`
-	// Revision is the number of the revision that ran it, or was to.
+	// Revision is the number of the revision that ran it, or was to. For a
+	// binding's step it is the one that was installed at the time.
 	Revision int  `json:"revision"`
 	Finished bool `json:"finished,omitempty"`
 	// Undoing is set once its undo has begun: its work can't be relied on any more.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -33,6 +34,7 @@ type Summary struct {
 	Namespace string    `json:"namespace"`
 	Cluster   bool      `json:"cluster,omitempty"`
 	Release   Release   `json:"release"`
+	Relations Relations `json:"relations,omitzero"`
 	Revision  int       `json:"revision,omitempty"`
 	Status    Status    `json:"status"`
 	Operation Operation `json:"operation,omitempty"`
@@ -54,7 +56,7 @@ func (s Summary) Key() Key {
 func (r *Record) Summary() Summary {
 	s := Summary{
 		Format: Format, Name: r.Key.Name, Namespace: r.Namespace, Cluster: r.Key.ClusterScoped(),
-		Release: r.release(), Status: StatusRemoved, Reason: r.Reason, Held: r.Held, Kept: len(r.Kept),
+		Release: r.release(), Relations: r.relations(), Status: StatusRemoved, Reason: r.Reason, Held: r.Held, Kept: len(r.Kept),
 	}
 	if current := r.Current(); current != nil {
 		s.Status, s.Revision = StatusInstalled, current.Number
@@ -120,6 +122,7 @@ func decodeSummary(meta metav1.ObjectMeta) (Summary, error) {
 	summary.Name, summary.Cluster = key.Name, key.ClusterScoped()
 	if !summary.Cluster {
 		summary.Namespace = key.Namespace
+		maps.DeleteFunc(summary.Relations.Uses, func(_ string, provider Key) bool { return !provider.Within(key.Namespace) })
 	}
 	return summary, nil
 }

@@ -170,7 +170,7 @@ func (c *Cluster) ResourceOf(ctx context.Context, id ID) (Resource, error) {
 	return Resource{}, fmt.Errorf("%w %s", ErrNotServed, KindOf(id))
 }
 
-// APIs lists the served group versions.
+// APIs lists the group versions that are served, or about to be.
 func (c *Cluster) APIs(ctx context.Context) ([]string, error) {
 	document, err := c.discover(ctx, "/apis", true)
 	if err != nil {
@@ -182,7 +182,42 @@ func (c *Cluster) APIs(ctx context.Context) ([]string, error) {
 			apis = append(apis, version.GroupVersion)
 		}
 	}
-	return apis, nil
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, resource := range c.taught {
+		apis = append(apis, resource.APIVersion())
+	}
+	slices.Sort(apis)
+	return slices.Compact(apis), nil
+}
+
+// ResourceNamed finds a resource as kubectl's users name it: by kind, plural or short name, with an optional ".group".
+func (c *Cluster) ResourceNamed(ctx context.Context, name string) (Resource, error) {
+	word, group, qualified := strings.Cut(strings.ToLower(name), ".")
+	apis, err := c.APIs(ctx)
+	if err != nil {
+		return Resource{}, err
+	}
+	// Kubernetes' own groups come first, the core group before all.
+	slices.SortStableFunc(apis, func(a, b string) int {
+		return strings.Count(a, ".") + strings.Count(a, "/") - strings.Count(b, ".") - strings.Count(b, "/")
+	})
+	for _, api := range apis {
+		version, err := schema.ParseGroupVersion(api)
+		if err != nil || qualified && version.Group != group {
+			continue
+		}
+		document, err := c.discover(withPatience(ctx, 0), apiPath(version.Group, version.Version), false)
+		if err != nil {
+			continue // a dead API must not hide the others
+		}
+		for _, served := range document.Resources {
+			if !strings.Contains(served.Name, "/") && slices.Contains(append([]string{served.Name, strings.ToLower(served.Kind)}, served.ShortNames...), word) {
+				return Resource{version.Group, version.Version, served.Kind, served.Name, served.Namespaced}, nil
+			}
+		}
+	}
+	return Resource{}, fmt.Errorf("%w %q; see `kubectl api-resources`", ErrNotServed, name)
 }
 
 // Teach makes the kinds of a CRD known before the server serves them, and returns them.

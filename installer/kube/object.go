@@ -122,3 +122,21 @@ func PodTemplate(object *Object) (*corev1.PodTemplateSpec, error) {
 	}
 	return template, nil
 }
+
+// ReplaceImages swaps, in place, the images of an object's pods for those that the map gives.
+func ReplaceImages(object *Object, images map[string]string) {
+	path, ok := PodTemplatePath(object)
+	if !ok || len(images) == 0 {
+		return
+	}
+	for _, list := range []string{"initContainers", "containers"} {
+		value, _, _ := unstructured.NestedFieldNoCopy(object.Object, append(path, "spec", list)...)
+		containers, _ := value.([]any)
+		for _, container := range containers {
+			fields, _ := container.(map[string]any)
+			if image, _ := fields["image"].(string); images[image] != "" {
+				fields["image"] = images[image]
+			}
+		}
+	}
+}

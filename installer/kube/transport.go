@@ -41,8 +41,11 @@ func WithNotice(ctx context.Context, notice func(text string)) context.Context {
 	return context.WithValue(ctx, noticeKey{}, notice)
 }
 
-// withPatience sets how long passing faults are retried.
+// withPatience limits how long passing faults are retried.
 func withPatience(ctx context.Context, patience time.Duration) context.Context {
+	if set, ok := ctx.Value(patienceKey{}).(time.Duration); ok {
+		patience = min(patience, set)
+	}
 	return context.WithValue(ctx, patienceKey{}, patience)
 }
 

@@ -1,0 +1,77 @@
+package installer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/state"
+)
+
+// cutOff reports whether an error leaves this run unable to write any more.
+func cutOff(ctx context.Context, err error) bool {
+	_, unreachable := errors.AsType[*kube.UnreachableError](err)
+	return ctx.Err() != nil || unreachable || errors.Is(err, state.ErrLockLost) || errors.Is(err, state.ErrChanged)
+}
+
+// fail unwinds the transaction, unless it may not or can't.
+func (tx *transaction) fail(ctx context.Context, cause error) error {
+	final := tx.KeepFailed
+	for _, r := range tx.runs {
+		final = final || r.unwinding || r.ledger.Pending.NoReturn != ""
+	}
+	if final || cutOff(ctx, cause) {
+		return tx.leave(ctx, cause)
+	}
+	first, _, _ := strings.Cut(cause.Error(), "\n")
+	tx.report(EventWarning, "", "undoing the transaction: "+shorten(tx.secrets.text(first), 100))
+	err := tx.markFailed(ctx, cause)
+	if err == nil {
+		err = dependentsFirst(ctx, tx.plan.changing, func(ctx context.Context, m *member) error {
+			tx.runs[m].unwinding = true
+			return tx.runs[m].perform(ctx)
+		})
+	}
+	if err == nil {
+		err = tx.finish(ctx)
+	}
+	if err != nil {
+		return tx.stopped(fmt.Errorf("%w\nUndoing the change failed too: %w", cause, err))
+	}
+	return fmt.Errorf("%w\nThe change was undone. To look into such a failure where it happened, add --keep-failed", cause)
+}
+
+// leave stops with the change pending, and notes the failure if it can.
+func (tx *transaction) leave(ctx context.Context, cause error) error {
+	if !cutOff(ctx, cause) {
+		// If this fails too, the record says "cut short", and the advice is the same.
+		_ = tx.markFailed(ctx, cause)
+	}
+	return tx.stopped(cause)
+}
+
+func (tx *transaction) markFailed(ctx context.Context, cause error) error {
+	first, _, _ := strings.Cut(tx.secrets.text(cause.Error()), "\n")
+	return kube.Each(ctx, tx.plan.changing, func(_ int, m *member) error {
+		if r := tx.runs[m]; r.ledger.Pending != nil {
+			return r.world.journal(ctx, func(record *state.Record) { record.Pending.Failure = shorten(first, 500) })
+		}
+		return nil
+	})
+}
+
+func (tx *transaction) stopped(cause error) error {
+	var advice string
+	for _, m := range tx.plan.changing {
+		if r := tx.runs[m]; r != nil && r.ledger.Pending != nil && (advice == "" || r.ledger.Pending.NoReturn != "") {
+			advice = PendingAdvice(m.key, r.ledger.Pending)
+		}
+	}
+	if errors.Is(cause, state.ErrLockLost) || errors.Is(cause, state.ErrChanged) {
+		advice = "Another run may have taken over: see `kpkg status`"
+	}
+	return fmt.Errorf("%w\nThe change is unfinished. %s", cause, cmp.Or(advice, "Run the same command again to finish it"))
+}

@@ -1,0 +1,164 @@
+package installer
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/resolver"
+	"kpkg.dev/kpkg/pkgformat"
+	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
+)
+
+// ingressCapability is met by any IngressClass.
+const ingressCapability = "ingress"
+
+// survey is what is installed, as far as the user may see.
+type survey struct {
+	summaries []state.Summary
+	// blind, if set, says where the user can't look for the dependents of cluster-scoped instances.
+	blind string
+}
+
+// survey lists a namespace and the cluster-scoped instances or, if wide is set, every namespace that it can.
+func (in *Installer) survey(ctx context.Context, namespace string, wide bool) (survey, error) {
+	if wide {
+		all, err := in.store.List(ctx, "")
+		if !apierrors.IsForbidden(err) {
+			return survey{summaries: all}, err
+		}
+	}
+	own, err := in.store.List(ctx, namespace)
+	found := survey{summaries: own, blind: "any other namespace"}
+	if err != nil || !wide {
+		return found, err
+	}
+	namespaces, err := in.Cluster.ListMetadata(ctx, kube.Query{Resource: kube.Namespaces})
+	if apierrors.IsForbidden(err) {
+		return found, nil
+	}
+	var closed []string
+	for _, other := range namespaces {
+		if other.Name == namespace || other.Name == state.SystemNamespace {
+			continue
+		}
+		summaries, err := in.store.List(ctx, other.Name)
+		if apierrors.IsForbidden(err) {
+			closed = append(closed, other.Name)
+		} else if err != nil {
+			return found, err
+		}
+		found.summaries = append(found.summaries, slices.DeleteFunc(summaries, func(s state.Summary) bool { return s.Cluster })...)
+	}
+	found.blind = shorten(strings.Join(closed, ", "), 200)
+	return found, err
+}
+
+func (s survey) find(key state.Key) *state.Summary {
+	if i := slices.IndexFunc(s.summaries, func(summary state.Summary) bool { return summary.Key() == key }); i >= 0 {
+		return &s.summaries[i]
+	}
+	return nil
+}
+
+// there reports whether an instance is installed, wholly or in part.
+func there(s state.Summary) bool { return s.Status != state.StatusRemoved && s.Release.Version != "" }
+
+func manifestOf(s state.Summary) pkgformat.Manifest {
+	scope := pkgformat.ScopeNamespace
+	if s.Cluster {
+		scope = pkgformat.ScopeCluster
+	}
+	return pkgformat.Manifest{
+		Name: s.Release.Package, Version: s.Release.Version, Release: s.Release.Release, Scope: scope,
+		Requires: s.Relations.Requires, Recommends: s.Relations.Recommends, Provides: s.Relations.Provides, Conflicts: s.Relations.Conflicts,
+	}
+}
+
+// mayChangeCluster reports whether the user can keep the records of cluster-scoped instances.
+func (in *Installer) mayChangeCluster(ctx context.Context) (bool, error) {
+	missing, err := in.Cluster.MissingRights(ctx, kube.Secrets.Rights(state.SystemNamespace, "get", "create", "update"))
+	return len(missing) == 0, err
+}
+
+// declared returns what the user says is there without kpkg: now, or earlier for an instance in the namespace.
+func (in *Installer) declared(found survey, namespace string) map[string]string {
+	declared := map[string]string{}
+	for _, summary := range found.summaries {
+		if there(summary) && summary.Key().Within(namespace) {
+			maps.Copy(declared, summary.Relations.Declared)
+		}
+	}
+	maps.Copy(declared, in.Provided)
+	return declared
+}
+
+// externals lists what is there without kpkg: declared, or recognised from what the cluster serves.
+func (in *Installer) externals(ctx context.Context, found survey, declared map[string]string) ([]resolver.External, error) {
+	var externals []resolver.External
+	add := func(name, version, why string) {
+		if !slices.ContainsFunc(externals, func(e resolver.External) bool { return e.Name == name }) {
+			externals = append(externals, resolver.External{Name: name, Version: version, Why: why})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(declared)) {
+		add(name, declared[name], "declared with --provided")
+	}
+	classes, err := in.Cluster.List(ctx, kube.Query{Resource: kube.IngressClasses})
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	for _, class := range classes {
+		if annotation(class, ownerAnnotation) == "" {
+			add(ingressCapability, "", "the IngressClass "+class.GetName())
+		}
+	}
+	groups, err := in.foreignGroups(ctx, found)
+	if err != nil {
+		return nil, err
+	}
+	for _, group := range groups {
+		add(group, "", "the cluster's API")
+		if !kube.IsCustom(group) {
+			continue
+		}
+		providers, err := in.Catalog.Providers(ctx, group)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range providers {
+			if builds, err := in.Catalog.Builds(ctx, name); err == nil && len(builds) > 0 && servesAll(groups, builds[0]) {
+				add(name, "", fmt.Sprintf("the API %s, which the cluster serves", group))
+			}
+		}
+	}
+	return externals, nil
+}
+
+func servesAll(groups []string, build repoindex.Build) bool {
+	return !slices.ContainsFunc(slices.Collect(maps.Keys(build.Provides)), func(name string) bool {
+		return pkgformat.IsAPIGroup(name) && !slices.Contains(groups, name)
+	})
+}
+
+// foreignGroups lists the served API groups, but for those of an instance: its kept CRDs are no sign that it runs.
+func (in *Installer) foreignGroups(ctx context.Context, found survey) ([]string, error) {
+	apis, err := in.Cluster.APIs(ctx)
+	var groups []string
+	for _, api := range apis {
+		group, _, _ := strings.Cut(api, "/")
+		ours := slices.ContainsFunc(found.summaries, func(s state.Summary) bool {
+			return s.Cluster && s.Relations.Provides[group] != "" && (there(s) || s.Kept > 0)
+		})
+		if pkgformat.IsAPIGroup(group) && !ours {
+			groups = append(groups, group)
+		}
+	}
+	return slices.Compact(groups), err
+}

@@ -1,0 +1,201 @@
+package registry
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"oras.land/oras-go/v2/content"
+	"oras.land/oras-go/v2/errdef"
+	"oras.land/oras-go/v2/registry/remote/auth"
+
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+// Shipment lists what a mirror is to get. The content stays where it is until
+// the shipment is pushed or written, and is then streamed and verified.
+type Shipment struct {
+	Packages []ShippedPackage
+	Images   []ShippedImage
+}
+
+// ShippedPackage is a package, for all of its platforms, with its signatures.
+type ShippedPackage struct {
+	pkgformat.Metadata
+	cargo
+	signatures []ocispec.Descriptor
+}
+
+// ShippedImage is a container image, for all of its platforms.
+type ShippedImage struct {
+	// Name is as packages spell it.
+	Name string
+	cargo
+	image image
+}
+
+type cargo struct {
+	root ocispec.Descriptor
+	from checkedSource
+}
+
+// Digest is the same at the source and at the mirror.
+func (c cargo) Digest() string { return c.root.Digest.String() }
+
+// Signatures counts the signatures that go with the package.
+func (p ShippedPackage) Signatures() int { return len(p.signatures) }
+
+// Path names the copy, relative to the mirror. It has the digest, so that a signed index vouches for the content.
+func (i ShippedImage) Path() string {
+	return i.image.mirrorPath() + i.image.tagSuffix() + "@" + i.Digest()
+}
+
+// Add adds the packages and images of another shipment that s lacks.
+func (s *Shipment) Add(other Shipment) error {
+	for _, p := range other.Packages {
+		at := slices.IndexFunc(s.Packages, func(q ShippedPackage) bool {
+			return q.Name == p.Name && pkgformat.Compare(q.Manifest, p.Manifest) == 0
+		})
+		if at < 0 {
+			s.Packages = append(s.Packages, p)
+		} else if s.Packages[at].Digest() != p.Digest() {
+			return fmt.Errorf("two different packages are both %s %s: a mirror can hold only one, so leave the other out", p.Name, p.FullVersion())
+		}
+	}
+	for _, i := range other.Images {
+		if !s.HasImage(i.Name) {
+			s.Images = append(s.Images, i)
+		}
+	}
+	return nil
+}
+
+// HasImage reports whether the shipment has the image that packages call name.
+func (s *Shipment) HasImage(name string) bool {
+	return slices.ContainsFunc(s.Images, func(i ShippedImage) bool { return i.Name == name })
+}
+
+// Fetch lets a source be copied from.
+func (from source) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
+	data, err := from(ctx, desc)
+	return io.NopCloser(bytes.NewReader(data)), err
+}
+
+// ShipPackage finds the parts and the signatures of a package.
+func (c *Client) ShipPackage(ctx context.Context, pkg *Package) (ShippedPackage, error) {
+	p := ShippedPackage{Metadata: pkg.Metadata}
+	p.from.subject = pkg.Name + " " + pkg.FullVersion()
+	data, ok := c.cache.get(digest.Digest(pkg.Digest), pkgformat.MaxManifestBytes)
+	if !ok {
+		return p, fmt.Errorf("%s is %w any more: try again", p.from.subject, ErrNotCached)
+	}
+	p.root = content.NewDescriptorFromBytes(rootMediaType(pkg.Metadata), data)
+	if !strings.HasPrefix(pkg.Origin.Reference, Scheme) {
+		p.from.from = source(func(ctx context.Context, desc ocispec.Descriptor) ([]byte, error) {
+			return c.fetch(ctx, pkg.source, desc)
+		})
+		return p, nil
+	}
+	r, err := c.repository(pkg.Origin.Reference)
+	if err != nil {
+		return p, err
+	}
+	p.from.from = r
+	signatures, _, err := r.signatures(ctx, p.root.Digest)
+	for _, s := range signatures {
+		p.signatures = append(p.signatures, bare(s.manifest))
+	}
+	if err == nil && len(signatures) == 0 && ValidateDigest(pkg.Signer) == nil {
+		err = fmt.Errorf("%s no longer has its signature at %s: ask its publisher to sign it again", p.from.subject, r.address)
+	}
+	return p, err
+}
+
+func rootMediaType(meta pkgformat.Metadata) string {
+	if meta.Runtime == pkgformat.RuntimeNative {
+		return ocispec.MediaTypeImageIndex
+	}
+	return ocispec.MediaTypeImageManifest
+}
+
+func bare(desc ocispec.Descriptor) ocispec.Descriptor {
+	return ocispec.Descriptor{MediaType: desc.MediaType, Digest: desc.Digest, Size: desc.Size}
+}
+
+// ShipImage finds the image that packages call name. It is read from location, which is
+// name or a copy of it. Standins maps a registry's host to a HOST[/PATH] to read from instead.
+func (c *Client) ShipImage(ctx context.Context, name, location string, standins map[string]string) (ShippedImage, error) {
+	named, err := parseImage(name)
+	if err != nil {
+		return ShippedImage{}, err
+	}
+	at, err := parseImage(location)
+	if err != nil {
+		return ShippedImage{}, err
+	}
+	r, err := c.repository(Scheme + cmp.Or(standins[at.host], at.host) + "/" + at.path)
+	if err != nil {
+		return ShippedImage{}, err
+	}
+	root, err := r.remote.Resolve(ctx, cmp.Or(named.digest, at.digest, at.tag))
+	if errors.Is(err, errdef.ErrNotFound) {
+		return ShippedImage{}, fmt.Errorf("%s doesn't have it", strings.TrimPrefix(r.address, Scheme))
+	}
+	if err != nil {
+		return ShippedImage{}, r.explain(ctx, err)
+	}
+	return ShippedImage{name, cargo{bare(root), checkedSource{"the image " + name, r}}, named}, nil
+}
+
+// PushShipment copies a shipment to below oci://host/path, and tells starting of each part. What is
+// there already isn't sent again. Before it writes, it refuses to replace a version with other bytes.
+func (c *Client) PushShipment(ctx context.Context, s Shipment, namespace string, starting func(what string)) error {
+	below := func(path string) (context.Context, *repository, error) {
+		r, err := c.repository(namespace + "/" + path)
+		if err != nil {
+			return nil, nil, err
+		}
+		return auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull, auth.ActionPush), r, nil
+	}
+	for _, p := range s.Packages {
+		ctx, r, err := below(p.Name)
+		if err == nil {
+			_, err = r.holds(ctx, p.Manifest, p.root.Digest, "mirror to another path")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, i := range s.Images {
+		starting(i.from.subject)
+		ctx, r, err := below(i.image.mirrorPath())
+		if err == nil {
+			// Registries collect what has no tag.
+			err = r.upload(ctx, i.from, i.root, cmp.Or(i.image.tag, "pinned-"+i.root.Digest.Encoded()[:32]))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, p := range s.Packages {
+		starting(p.Name + " " + p.FullVersion())
+		ctx, r, err := below(p.Name)
+		if err == nil {
+			err = r.upload(ctx, p.from, p.root, p.Tag())
+		}
+		for i := 0; err == nil && i < len(p.signatures); i++ {
+			err = r.upload(ctx, p.from, p.signatures[i], p.signatures[i].Digest.String())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,5 @@
+name: tenant
+version: 1.0.0
+requires:
+  postgresql: "*"
+  valkey: "*"
