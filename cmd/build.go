@@ -9,6 +9,7 @@ import (
 
 	"kpkg.dev/kpkg/internal/author"
 	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
 func newBuild(a *app) *cobra.Command {
@@ -39,19 +40,33 @@ give the same digest.`,
 }
 
 func newPublish(a *app) *cobra.Command {
-	return &cobra.Command{
+	var (
+		keyFile string
+		options repoindex.PublishOptions
+	)
+	command := &cobra.Command{
 		Use:   "publish DIR|FILE oci://REPOSITORY",
-		Short: "Push a package to a registry",
+		Short: "Push a package to a repository, and list it in the index",
 		Long: `Push a package to REPOSITORY/NAME, building it first if it is a source folder.
+With --key, sign it. Then add it to the repository's index.
+
 A version that is already there is never replaced with other bytes.`,
-		Example: "  kpkg publish ./mypkg oci://ghcr.io/team",
+		Example: "  kpkg publish ./mypkg oci://ghcr.io/team --key team.key",
 		Args:    takes(2, 2),
 		RunE: func(command *cobra.Command, args []string) error {
+			// An empty --key, as from an unset variable, must not publish unsigned.
+			if command.Flags().Changed("key") {
+				key, err := a.privateKey(keyFile)
+				if err != nil {
+					return err
+				}
+				options.Key = &key
+			}
 			artifact, err := a.artifact(command.Context(), args[0])
 			if err != nil {
 				return err
 			}
-			published, err := a.registry().Push(command.Context(), artifact, args[1])
+			published, err := a.packages().Publish(command.Context(), artifact, args[1], options)
 			if err != nil {
 				return err
 			}
@@ -63,6 +78,9 @@ A version that is already there is never replaced with other bytes.`,
 			return nil
 		},
 	}
+	command.Flags().StringVar(&keyFile, "key", "", "`file` with the private key to sign with")
+	command.Flags().BoolVar(&options.TakeOver, "take-over", false, "replace an index that the key didn't sign")
+	return command
 }
 
 // artifact builds a source folder, or reads a .kpkg file.

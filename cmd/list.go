@@ -88,21 +88,27 @@ func timeText(t time.Time) string { return t.Local().Format("2006-01-02 15:04") 
 
 func newList(a *app) *cobra.Command {
 	var (
-		scope  scopeFlags
-		kept   bool
-		output format
+		scope           scopeFlags
+		kept, available bool
+		output          format
 	)
 	command := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
-		Short:   "List what is installed",
+		Short:   "List what is installed, or available",
 		Long:    "List the instances in the namespace, and the cluster-scoped ones.",
 		Example: `  kpkg list -A
 
   # The data that removed or upgraded instances have left
-  kpkg list --kept`,
+  kpkg list --kept
+
+  # What the repositories offer; this needs no cluster
+  kpkg list --available`,
 		Args: takes(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
+			if available {
+				return a.search(command.Context(), "", output)
+			}
 			t, err := a.connect(command.Context(), installer.Options{})
 			if err != nil {
 				return err
@@ -131,7 +137,8 @@ func newList(a *app) *cobra.Command {
 	}
 	scope.addTo(command)
 	command.Flags().BoolVar(&kept, "kept", false, "list the data that only --purge deletes")
-	command.MarkFlagsMutuallyExclusive("kept", "offline")
+	command.Flags().BoolVar(&available, "available", false, "list the packages in the repositories")
+	command.MarkFlagsMutuallyExclusive("kept", "offline", "available")
 	output.addTo(command)
 	return command
 }

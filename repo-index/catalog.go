@@ -125,6 +125,17 @@ func (c *Catalog) Unknown(ctx context.Context, name string) error {
 		registry.ErrNoPackage, name, hint)
 }
 
+// Offline reports whether the copy of the index has stood in for the registry of an origin's repository.
+func (c *Catalog) Offline(origin registry.Origin) bool {
+	s, err := c.sourceOf(origin)
+	if err != nil || s == nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.offline
+}
+
 // sourceOf returns the repository that an origin is in, or nil if it is in none.
 // It goes by the address, as whoever wrote the origin may have other names and keys.
 func (c *Catalog) sourceOf(origin registry.Origin) (*source, error) {

@@ -22,14 +22,11 @@ func (c *Catalog) Find(ctx context.Context, spec Spec) (*registry.Package, error
 	origin := registry.Origin{Reference: spec.Location}
 	switch {
 	case spec.Kind == SpecName:
-		builds, err := c.Builds(ctx, spec.Location)
+		builds, err := c.Named(ctx, spec, false)
 		if err != nil {
 			return nil, err
 		}
-		if len(builds) == 0 {
-			return nil, c.Unknown(ctx, spec.Location)
-		}
-		return c.openNewest(ctx, spec.Location, builds, spec.Range)
+		return c.Open(ctx, builds[0])
 	case spec.Kind == SpecOCI && spec.isDigest():
 		return c.openDigest(ctx, origin, spec.Range)
 	case spec.Kind == SpecOCI:
@@ -38,6 +35,25 @@ func (c *Catalog) Find(ctx context.Context, spec Spec) (*registry.Package, error
 		return c.client.OpenFile(ctx, spec.Location)
 	}
 	return nil, fmt.Errorf("%s is a source folder: build it first, with `kpkg build`", spec.Location)
+}
+
+// Named returns, newest first, the builds that a [SpecName] admits: at least one. A name
+// with no range that no package has means the first package that provides it.
+func (c *Catalog) Named(ctx context.Context, spec Spec, prereleases bool) ([]Build, error) {
+	builds, err := c.Builds(ctx, spec.Location)
+	if err == nil && len(builds) == 0 && spec.Range == "" {
+		var providers []string
+		if providers, err = c.Providers(ctx, spec.Location); err == nil && len(providers) > 0 {
+			builds, err = c.Builds(ctx, providers[0])
+		}
+	}
+	if err == nil && len(builds) == 0 {
+		err = c.Unknown(ctx, spec.Location)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return Select(spec.Location, builds, spec.Range, prereleases)
 }
 
 // FindAt opens the newest version in a range at the origin that an instance came from.
@@ -104,7 +120,7 @@ func (c *Catalog) BuildsAt(ctx context.Context, origin registry.Origin, name, ve
 // Versions lists all that an origin has of a package, newest first. Only Version and Release are sure to be set.
 func (c *Catalog) Versions(ctx context.Context, origin registry.Origin, name string) ([]pkgformat.Manifest, error) {
 	builds, err := c.listAt(ctx, origin, name)
-	return manifestsOf(builds), err
+	return Manifests(builds), err
 }
 
 func isAddress(origin registry.Origin) bool {

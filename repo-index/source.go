@@ -35,6 +35,7 @@ type source struct {
 	file    *os.File  // under table, if it came from the cache
 	checked time.Time // when the registry last confirmed table
 	asked   bool      // by this process
+	offline bool      // it was asked in vain
 }
 
 // dir depends on the key, since the copy is trusted for having been verified with it.
@@ -87,7 +88,7 @@ func (s *source) index(ctx context.Context, maxAge time.Duration) (*table, error
 		err = s.accept(ctx, editions)
 	} else if s.table != nil && ctx.Err() == nil {
 		s.catalog.warn(fmt.Sprintf("using this machine's copy of the index of %s: %v", s.Name, err))
-		err = nil
+		s.offline, err = true, nil
 	}
 	if err != nil {
 		return nil, s.unusable(err)

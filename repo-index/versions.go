@@ -35,12 +35,13 @@ func Select(what string, builds []Build, versionRange string, prereleases bool) 
 		slices.SortStableFunc(chosen, func(a, b Build) int { return pkgformat.Compare(b.Manifest, a.Manifest) })
 		return chosen, nil
 	case versionRange == "*":
-		return nil, registry.NoVersionError(what+" has only prereleases, which must be asked for with @VERSION", manifestsOf(builds))
+		return nil, registry.NoVersionError(what+" has only prereleases, which must be asked for with @VERSION", Manifests(builds))
 	}
-	return nil, registry.NoVersionError(what+"@"+versionRange, manifestsOf(builds))
+	return nil, registry.NoVersionError(what+"@"+versionRange, Manifests(builds))
 }
 
-func manifestsOf(builds []Build) []pkgformat.Manifest {
+// Manifests returns the manifests of some builds, in their order.
+func Manifests(builds []Build) []pkgformat.Manifest {
 	manifests := make([]pkgformat.Manifest, len(builds))
 	for i, build := range builds {
 		manifests[i] = build.Manifest

@@ -1,0 +1,109 @@
+package cmd
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"kpkg.dev/kpkg/installer/resolver"
+	"kpkg.dev/kpkg/pkgformat"
+	repoindex "kpkg.dev/kpkg/repo-index"
+)
+
+// treeHome stands for the one namespace of the empty cluster.
+const treeHome = "default"
+
+// treeNode is a package as `info --tree -o` prints it.
+type treeNode struct {
+	Name         string          `json:"name"`
+	Version      string          `json:"version"`
+	Release      int             `json:"release"`
+	Scope        pkgformat.Scope `json:"scope"`
+	Dependencies []treeEdge      `json:"dependencies,omitempty"`
+}
+
+// treeEdge is a requirement or a recommendation, and the package that meets it.
+type treeEdge struct {
+	Name        string `json:"name"`
+	Range       string `json:"range"`
+	Recommended bool   `json:"recommended,omitempty"`
+	Package     string `json:"package"`
+}
+
+// catalogSource offers a catalog to the resolver, which passes no context.
+type catalogSource struct {
+	ctx     context.Context
+	catalog *repoindex.Catalog
+}
+
+func (s catalogSource) Releases(name string) ([]pkgformat.Manifest, error) {
+	builds, err := s.catalog.Builds(s.ctx, name)
+	return repoindex.Manifests(builds), err
+}
+
+func (s catalogSource) Providers(capability string) ([]string, error) {
+	return s.catalog.Providers(s.ctx, capability)
+}
+
+// showTree resolves a package against an empty cluster. As data, it lists each package once, dependencies first.
+func (a *app) showTree(ctx context.Context, arg string, allowNative []string, output format) error {
+	builds, _, err := a.candidates(ctx, arg, allowNative)
+	if err != nil {
+		return err
+	}
+	root := resolver.Request{Ref: resolver.Ref{Name: builds[0].Name}, Home: treeHome, Text: arg, Candidates: repoindex.Manifests(builds)}
+	if builds[0].Scope != pkgformat.ScopeCluster {
+		root.Namespace = treeHome
+	}
+	solution, err := resolver.Solve(ctx, resolver.Problem{Source: catalogSource{ctx, a.packages()}, Requests: []resolver.Request{root}})
+	if err != nil {
+		return err
+	}
+	for _, note := range solution.Skipped {
+		a.err.line(note)
+	}
+	var nodes []treeNode
+	byName := map[string]treeNode{}
+	for _, choice := range solution.Choices {
+		byName[choice.Name] = nodeOf(choice)
+		nodes = append(nodes, byName[choice.Name])
+	}
+	if output != "" {
+		return emit(a.out, output, nodes)
+	}
+	a.out.line(bold(root.Name), " ", byName[root.Name].Version)
+	showBranches(a.out, byName, root.Name, "  ", map[string]bool{})
+	return nil
+}
+
+func nodeOf(choice resolver.Choice) treeNode {
+	release := choice.Release
+	node := treeNode{Name: release.Name, Version: release.Version, Release: release.Release, Scope: release.Scope}
+	for _, name := range slices.Sorted(maps.Keys(choice.Uses)) {
+		versions, required := release.Requires[name]
+		if !required {
+			versions = release.Recommends[name]
+		}
+		node.Dependencies = append(node.Dependencies, treeEdge{name, versions, !required, choice.Uses[name].Name})
+	}
+	return node
+}
+
+// showBranches prints what a package depends on, and each package's own branches only once.
+func showBranches(out *screen, nodes map[string]treeNode, name, indent string, shown map[string]bool) {
+	shown[name] = true
+	for _, edge := range nodes[name].Dependencies {
+		node, why := nodes[edge.Package], "requires "
+		if edge.Recommended {
+			why = "recommends "
+		}
+		why += needText(edge.Name, edge.Range)
+		if shown[node.Name] {
+			why += "; see above"
+		}
+		out.line(indent, node.Name, " ", node.Version, dim(" ("+why+")"))
+		if !shown[node.Name] {
+			showBranches(out, nodes, node.Name, indent+"  ", shown)
+		}
+	}
+}
