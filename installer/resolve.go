@@ -120,8 +120,8 @@ func (r *resolution) members() ([]*member, error) {
 	if members, err = r.withProviders(members); err != nil {
 		return nil, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(r.settings)) {
-		return nil, fmt.Errorf("values are given for %s, which is neither named nor a dependency here\nWrite them as --set NAME:key=value, with a name from the plan", name)
+	if unused := slices.Sorted(maps.Keys(r.settings)); len(unused) > 0 {
+		return nil, fmt.Errorf("values are given for %s, which is neither named nor a dependency here\nWrite them as --set NAME:key=value, with a name from the plan", unused[0])
 	}
 	for _, m := range members {
 		if m.key.ClusterScoped() && m.current != nil && r.found.blind != "" {

@@ -17,8 +17,6 @@ type UndoStep struct {
 	Name string
 	// Finished is false if the step was cut short, and may have done only part of its work.
 	Finished bool
-	// Binding is set if the step ran for a dependent.
-	Binding *Binding
 
 	result json.RawMessage
 }

@@ -56,7 +56,7 @@ func (s Summary) Key() Key {
 func (r *Record) Summary() Summary {
 	s := Summary{
 		Format: Format, Name: r.Key.Name, Namespace: r.Namespace, Cluster: r.Key.ClusterScoped(),
-		Release: r.release(), Relations: r.relations(), Status: StatusRemoved, Reason: r.Reason, Held: r.Held, Kept: len(r.Kept),
+		Release: r.release(), Relations: r.relations(), Status: StatusRemoved, Reason: r.Reason, Held: r.Held, Kept: len(r.KeptData()),
 	}
 	if current := r.Current(); current != nil {
 		s.Status, s.Revision = StatusInstalled, current.Number

@@ -54,7 +54,7 @@ type Start struct {
 	Step *StepState `json:"step,omitempty"`
 	// Action is set for EntryAction.
 	Action *ActionCall `json:"action,omitempty"`
-	// Binding is set for EntryBind and EntryUnbind, and for EntryUndo of a binding's step.
+	// Binding is set for EntryBind and EntryUnbind.
 	Binding *Binding `json:"binding,omitempty"`
 }
 

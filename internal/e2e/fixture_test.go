@@ -1,15 +1,19 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry"
 )
 
 // fixtures builds the packages in testdata/packages, each variant once for all scripts.
@@ -36,12 +40,55 @@ func (f *fixtures) artifact(v variant) ([]byte, error) {
 	return build.(func() ([]byte, error))()
 }
 
+// shelf writes a fixture as NAME-VERSION.kpkg, once for each kpkg.yaml in a file that has one on each line.
+func (f *fixtures) shelf(ts *testscript.TestScript, args []string) {
+	for line := range strings.Lines(ts.ReadFile(args[1])) {
+		line = strings.ReplaceAll(line, "$NS", ts.Getenv("NS"))
+		manifest, err := pkgformat.ParseManifest(args[1], []byte(line))
+		ts.Check(err)
+		artifact, err := f.artifact(variant{args[0], line})
+		ts.Check(err)
+		ts.Check(os.WriteFile(ts.MkAbs(manifest.Name+"-"+manifest.Version+".kpkg"), artifact, 0o644))
+	}
+}
+
+// repack gives a fixture's program another manifest, which is much quicker than building it again.
+func (f *fixtures) repack(name string, manifest pkgformat.Manifest, out string) ([]byte, error) {
+	original, err := f.artifact(variant{name: name})
+	if err == nil {
+		err = os.WriteFile(out, original, 0o644)
+	}
+	if err != nil {
+		return nil, err
+	}
+	pkg, err := registry.NewClient(registry.Options{CacheDir: f.dir}).OpenFile(context.Background(), out)
+	if err != nil {
+		return nil, err
+	}
+	program, err := pkg.Program(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	pkg.Manifest = manifest
+	artifact, err := registry.NewArtifact(pkg.Metadata, []pkgformat.Program{{Platform: pkgformat.PlatformWASM, Data: program}})
+	if err == nil {
+		err = artifact.WriteFile(out)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return os.ReadFile(out)
+}
+
 func (f *fixtures) build(v variant) ([]byte, error) {
 	work, err := os.MkdirTemp(f.dir, v.name)
 	if err != nil {
 		return nil, err
 	}
 	dir, out := filepath.Join(work, v.name), filepath.Join(work, "out.kpkg")
+	if manifest, err := pkgformat.ParseManifest("kpkg.yaml", []byte(v.manifest)); err == nil && manifest.Runtime == pkgformat.RuntimeWASM {
+		return f.repack(v.name, manifest, out)
+	}
 	if err := f.copySource(v.name, dir); err != nil {
 		return nil, err
 	}

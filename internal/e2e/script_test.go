@@ -80,6 +80,7 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 			"json":       positive(3, "FILE PATH VALUE", jsonValue),
 			"lockfile":   positive(1, "FILE", lockFile),
 			"randfile":   positive(2, "FILE SIZE", randFile),
+			"shelf":      positive(2, "NAME MANIFESTS", s.fixtures.shelf),
 			"snapshot":   positive(0, "", s.snapshot),
 			"source":     positive(2, "NAME DIR", s.fixtures.source),
 			"unchanged":  s.unchanged,

@@ -21,13 +21,15 @@ type config struct {
 	Undo      []move `json:"undo"`
 	Check     []move `json:"check"`
 	Act       []move `json:"act"`
+	Bind      []move `json:"bind"`
+	Unbind    []move `json:"unbind"`
 	Token     string `json:"token" secret:"true"`
 	Given     string `json:"given" secretName:"true"`
 	Word      string `json:"word"`
 }
 
 // move is one effect. Its texts may hold $NAME, $VERSION, $WORD, $TOKEN, $RANDOM,
-// $PASSWORD (a generated secret), $STEP (the one being undone) and $LAST (the last output).
+// $DEPENDENT, $PURGE, $PASSWORD (a generated secret), $STEP (the one being undone) and $LAST (the last output).
 type move struct {
 	// Step makes the move a step. In Undo it names the step that the move is for.
 	Step string `json:"step"`
@@ -51,12 +53,16 @@ type move struct {
 	Note     string `json:"note"`
 	NoReturn string `json:"noReturn"`
 	Fail     string `json:"fail"`
+	// Export publishes a text, and Use makes that of a dependency the last output.
+	Export string `json:"export"`
+	Use    string `json:"use"`
 }
 
 type puppet struct {
 	*sdk.Context
 	config
 	undoing string
+	binding sdk.Binding
 	last    func() string
 }
 
@@ -64,12 +70,19 @@ func main() {
 	play := func(moves func(config) []move) func(*sdk.Context, config) error {
 		return func(c *sdk.Context, cfg config) error { return (&puppet{Context: c, config: cfg}).play(moves(cfg)) }
 	}
+	serve := func(moves func(config) []move) func(*sdk.Context, config, sdk.Binding) error {
+		return func(c *sdk.Context, cfg config, b sdk.Binding) error {
+			return (&puppet{Context: c, config: cfg, binding: b}).play(moves(cfg))
+		}
+	}
 	sdk.Main(sdk.Package[config]{
 		Images:    []string{image},
 		Install:   play(func(cfg config) []move { return cfg.Install }),
 		Uninstall: play(func(cfg config) []move { return cfg.Uninstall }),
 		Check:     play(func(cfg config) []move { return cfg.Check }),
 		Undo:      undo,
+		Bind:      serve(func(cfg config) []move { return cfg.Bind }),
+		Unbind:    serve(func(cfg config) []move { return cfg.Unbind }),
 		Actions: []sdk.Action[config]{{Name: "act", Summary: "Do what the act setting says", Run: func(c *sdk.Context, cfg config, args []string) error {
 			cfg.Word = cmp.Or(strings.Join(args, " "), cfg.Word)
 			return (&puppet{Context: c, config: cfg}).play(cfg.Act)
@@ -117,6 +130,7 @@ func (p *puppet) expand(text string) string {
 		text = strings.ReplaceAll(text, "$LAST", strings.TrimSpace(p.last()))
 	}
 	return strings.NewReplacer("$NAME", p.Name, "$VERSION", p.Version, "$WORD", p.Word, "$TOKEN", p.Token, "$STEP", p.undoing,
+		"$DEPENDENT", p.binding.Dependent, "$PURGE", strconv.FormatBool(p.binding.Purge),
 		"$RANDOM", strconv.FormatUint(rand.Uint64(), 36)).Replace(text)
 }
 
@@ -160,6 +174,13 @@ func (p *puppet) make(m move) error {
 	case m.Renew:
 		_, err := p.RenewSecret("password")
 		return err
+	case m.Export != "":
+		return p.Export("text", p.expand(m.Export))
+	case m.Use != "":
+		var text string
+		p.last = func() string { return text }
+		exports, err := p.Context.Bind(m.Use)
+		return cmp.Or(err, exports.Get("text", &text))
 	case m.Note != "":
 		p.Note(p.expand(m.Note))
 	case m.NoReturn != "":
