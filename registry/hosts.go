@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -8,12 +9,15 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/http/httptrace"
+	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // hosts is a transport that reaches each host with its own certificates.
@@ -23,12 +27,9 @@ type hosts struct {
 	proxy    proxyFunc
 
 	transports sync.Map // host -> func() (*http.Transport, error)
-	mayBePlain sync.Map // the registries that may do without TLS
-	speaksTLS  sync.Map // of those, host -> bool, once it is known
+	speaksTLS  sync.Map // host -> func() bool
 }
 
-// RoundTrip uses TLS where it is offered, even if plain HTTP is allowed: one
-// command can involve both kinds of registry, and both may be on loopback.
 func (h *hosts) RoundTrip(request *http.Request) (*http.Response, error) {
 	host := request.URL.Host
 	build, _ := h.transports.LoadOrStore(host, sync.OnceValues(func() (*http.Transport, error) { return h.newTransport(host) }))
@@ -39,32 +40,29 @@ func (h *hosts) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
-	if _, ok := h.mayBePlain.Load(host); ok && request.URL.Scheme == "http" && h.offersTLS(transport, request) {
-		request = request.Clone(request.Context())
-		request.URL.Scheme = "https"
-	}
 	return transport.RoundTrip(request)
 }
 
-func (h *hosts) offersTLS(transport *http.Transport, request *http.Request) bool {
-	host := request.URL.Host
-	if known, ok := h.speaksTLS.Load(host); ok {
-		return known.(bool)
-	}
-	probe, err := http.NewRequestWithContext(request.Context(), http.MethodHead, "https://"+host+"/v2/", nil)
-	if err != nil {
-		return false
-	}
-	response, err := transport.RoundTrip(probe)
-	if err == nil {
-		_ = response.Body.Close() // empty
-	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	offered := err == nil || untrusted || isTLSAlert(err)
-	if request.Context().Err() == nil {
-		h.speaksTLS.Store(host, offered)
-	}
-	return offered
+// offersTLS asks a host once. oras-go must know the scheme beforehand: it takes an answer
+// from another scheme for one from another server, and withholds the credentials.
+func (h *hosts) offersTLS(host string) bool {
+	offers, _ := h.speaksTLS.LoadOrStore(host, sync.OnceValue(func() bool {
+		ctx, cancel := context.WithTimeout(context.Background(), connectTimeout)
+		defer cancel()
+		var shookHands atomic.Bool
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { shookHands.Store(true) }})
+		probe, err := http.NewRequestWithContext(ctx, http.MethodHead, "https://"+host+"/v2/", nil)
+		if err != nil {
+			return false
+		}
+		response, err := h.RoundTrip(probe)
+		if err == nil {
+			_ = response.Body.Close() // empty
+		}
+		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+		return shookHands.Load() || untrusted || isTLSAlert(err)
+	}))
+	return offers.(func() bool)()
 }
 
 func isTLSAlert(err error) bool {
@@ -78,15 +76,24 @@ func (h *hosts) newTransport(host string) (*http.Transport, error) {
 		return nil, wordedError{err}
 	}
 	return &http.Transport{
-		Proxy:                 h.proxy,
-		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		TLSClientConfig:       config,
-		TLSHandshakeTimeout:   connectTimeout,
-		ResponseHeaderTimeout: silenceTimeout,
-		IdleConnTimeout:       idleTimeout,
-		MaxIdleConnsPerHost:   copyConcurrency,
-		ForceAttemptHTTP2:     true,
+		Proxy:                  h.proxy,
+		OnProxyConnectResponse: proxyRefusal,
+		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSClientConfig:        config,
+		TLSHandshakeTimeout:    connectTimeout,
+		ResponseHeaderTimeout:  silenceTimeout,
+		IdleConnTimeout:        idleTimeout,
+		MaxIdleConnsPerHost:    copyConcurrency,
+		ForceAttemptHTTP2:      true,
 	}, nil
+}
+
+// proxyRefusal names the proxy, where net/http gives only the text of its status.
+func proxyRefusal(_ context.Context, proxy *url.URL, _ *http.Request, response *http.Response) error {
+	if response.StatusCode == http.StatusOK {
+		return nil
+	}
+	return fmt.Errorf("the proxy %s, from HTTPS_PROXY, answered %d %s", proxy.Host, response.StatusCode, http.StatusText(response.StatusCode))
 }
 
 // tlsConfig reads a host's folders as Docker does: *.crt are CAs, and NAME.cert with NAME.key identifies the client.

@@ -65,14 +65,12 @@ func (c *Client) repository(address string) (*repository, error) {
 
 func (c *Client) repositoryAt(address string, ref orasregistry.Reference) *repository {
 	s := c.session()
-	mayBePlain := c.plainHTTP || isLoopback(ref.Registry)
-	if mayBePlain {
-		s.hosts.mayBePlain.Store(ref.Host(), true)
-	}
+	// TLS is used wherever it is offered: one command can involve both kinds of registry.
+	plain := (c.plainHTTP || isLoopback(ref.Registry)) && !s.hosts.offersTLS(ref.Host())
 	return &repository{address, &remote.Repository{
 		Reference: ref,
 		Client:    s.http,
-		PlainHTTP: mayBePlain,
+		PlainHTTP: plain,
 		// Many registries refuse to delete, so the old list of a digest's signatures is left to them.
 		SkipReferrersGC:      true,
 		ReferrerListMaxPages: maxReferrers,

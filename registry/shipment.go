@@ -57,29 +57,40 @@ func (i ShippedImage) Path() string {
 	return i.image.mirrorPath() + i.image.tagSuffix() + "@" + i.Digest()
 }
 
-// Add adds the packages and images of another shipment that s lacks.
-func (s *Shipment) Add(other Shipment) error {
-	for _, p := range other.Packages {
-		at := slices.IndexFunc(s.Packages, func(q ShippedPackage) bool {
-			return q.Name == p.Name && pkgformat.Compare(q.Manifest, p.Manifest) == 0
-		})
-		if at < 0 {
-			s.Packages = append(s.Packages, p)
-		} else if s.Packages[at].Digest() != p.Digest() {
-			return fmt.Errorf("two different packages are both %s %s: a mirror can hold only one, so leave the other out", p.Name, p.FullVersion())
-		}
-	}
-	for _, i := range other.Images {
-		if !s.HasImage(i.Name) {
-			s.Images = append(s.Images, i)
-		}
+func (s *Shipment) addPackage(p ShippedPackage) error {
+	at := slices.IndexFunc(s.Packages, func(q ShippedPackage) bool {
+		return q.Name == p.Name && pkgformat.Compare(q.Manifest, p.Manifest) == 0
+	})
+	if at < 0 {
+		s.Packages = append(s.Packages, p)
+	} else if s.Packages[at].Digest() != p.Digest() {
+		return fmt.Errorf("two different packages are both %s %s: a mirror can hold only one, so leave the other out", p.Name, p.FullVersion())
 	}
 	return nil
 }
 
-// HasImage reports whether the shipment has the image that packages call name.
-func (s *Shipment) HasImage(name string) bool {
+func (s *Shipment) hasImage(name string) bool {
 	return slices.ContainsFunc(s.Images, func(i ShippedImage) bool { return i.Name == name })
+}
+
+// Ship adds a package to a shipment, with its signatures and its default images. Those of a package from a
+// mirror are read from there. Standins maps a registry's host to a HOST[/PATH] to read images from instead.
+func (c *Client) Ship(ctx context.Context, s *Shipment, pkg *Package, standins map[string]string) error {
+	shipped, err := c.shipPackage(ctx, pkg)
+	if err != nil {
+		return err
+	}
+	for _, name := range pkg.Images {
+		if s.hasImage(name) {
+			continue
+		}
+		image, err := c.shipImage(ctx, name, cmp.Or(pkg.ImageMap[name], name), standins)
+		if err != nil {
+			return fmt.Errorf("can't get the image %.200s of %s: %w\nIf another registry has it, name that with --registry-mirror HOST=OTHER", name, pkg.Name, err)
+		}
+		s.Images = append(s.Images, image)
+	}
+	return s.addPackage(shipped)
 }
 
 // Fetch lets a source be copied from.
@@ -88,8 +99,8 @@ func (from source) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadC
 	return io.NopCloser(bytes.NewReader(data)), err
 }
 
-// ShipPackage finds the parts and the signatures of a package.
-func (c *Client) ShipPackage(ctx context.Context, pkg *Package) (ShippedPackage, error) {
+// shipPackage finds the parts and the signatures of a package.
+func (c *Client) shipPackage(ctx context.Context, pkg *Package) (ShippedPackage, error) {
 	p := ShippedPackage{Metadata: pkg.Metadata}
 	p.from.subject = pkg.Name + " " + pkg.FullVersion()
 	data, ok := c.cache.get(digest.Digest(pkg.Digest), pkgformat.MaxManifestBytes)
@@ -129,9 +140,8 @@ func bare(desc ocispec.Descriptor) ocispec.Descriptor {
 	return ocispec.Descriptor{MediaType: desc.MediaType, Digest: desc.Digest, Size: desc.Size}
 }
 
-// ShipImage finds the image that packages call name. It is read from location, which is
-// name or a copy of it. Standins maps a registry's host to a HOST[/PATH] to read from instead.
-func (c *Client) ShipImage(ctx context.Context, name, location string, standins map[string]string) (ShippedImage, error) {
+// shipImage finds the image that packages call name. It is read from location, which is name or a copy of it.
+func (c *Client) shipImage(ctx context.Context, name, location string, standins map[string]string) (ShippedImage, error) {
 	named, err := parseImage(name)
 	if err != nil {
 		return ShippedImage{}, err
@@ -154,18 +164,19 @@ func (c *Client) ShipImage(ctx context.Context, name, location string, standins 
 	return ShippedImage{name, cargo{bare(root), checkedSource{"the image " + name, r}}, named}, nil
 }
 
-// PushShipment copies a shipment to below oci://host/path, and tells starting of each part. What is
-// there already isn't sent again. Before it writes, it refuses to replace a version with other bytes.
-func (c *Client) PushShipment(ctx context.Context, s Shipment, namespace string, starting func(what string)) error {
-	below := func(path string) (context.Context, *repository, error) {
-		r, err := c.repository(namespace + "/" + path)
-		if err != nil {
-			return nil, nil, err
-		}
-		return auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull, auth.ActionPush), r, nil
+// forPush opens a repository below oci://host/path, with a context that asks for the right to push.
+func (c *Client) forPush(ctx context.Context, namespace, path string) (context.Context, *repository, error) {
+	r, err := c.repository(namespace + "/" + path)
+	if err != nil {
+		return nil, nil, err
 	}
+	return auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull, auth.ActionPush), r, nil
+}
+
+// CheckShipment refuses a shipment that would replace a version below oci://host/path with other bytes.
+func (c *Client) CheckShipment(ctx context.Context, s Shipment, namespace string) error {
 	for _, p := range s.Packages {
-		ctx, r, err := below(p.Name)
+		ctx, r, err := c.forPush(ctx, namespace, p.Name)
 		if err == nil {
 			_, err = r.holds(ctx, p.Manifest, p.root.Digest, "mirror to another path")
 		}
@@ -173,9 +184,15 @@ func (c *Client) PushShipment(ctx context.Context, s Shipment, namespace string,
 			return err
 		}
 	}
+	return nil
+}
+
+// PushShipment copies a shipment that has passed [Client.CheckShipment] to below oci://host/path, and
+// tells starting of each part. What is there already isn't sent again.
+func (c *Client) PushShipment(ctx context.Context, s Shipment, namespace string, starting func(what string)) error {
 	for _, i := range s.Images {
-		starting(i.from.subject)
-		ctx, r, err := below(i.image.mirrorPath())
+		starting("the image " + i.Name)
+		ctx, r, err := c.forPush(ctx, namespace, i.image.mirrorPath())
 		if err == nil {
 			// Registries collect what has no tag.
 			err = r.upload(ctx, i.from, i.root, cmp.Or(i.image.tag, "pinned-"+i.root.Digest.Encoded()[:32]))
@@ -186,7 +203,7 @@ func (c *Client) PushShipment(ctx context.Context, s Shipment, namespace string,
 	}
 	for _, p := range s.Packages {
 		starting(p.Name + " " + p.FullVersion())
-		ctx, r, err := below(p.Name)
+		ctx, r, err := c.forPush(ctx, namespace, p.Name)
 		if err == nil {
 			err = r.upload(ctx, p.from, p.root, p.Tag())
 		}

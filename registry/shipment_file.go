@@ -82,7 +82,7 @@ func (s Shipment) write(ctx context.Context, to io.Writer, starting func(string)
 		}
 	}
 	for _, i := range s.Images {
-		starting(i.from.subject)
+		starting("the image " + i.Name)
 		if err := add(i.from, i.root, map[string]string{ocispec.AnnotationRefName: i.Name, annotationImage: i.Name}); err != nil {
 			return err
 		}
@@ -158,13 +158,26 @@ func isForeign(desc ocispec.Descriptor) bool {
 	return strings.Contains(desc.MediaType, ".nondistributable.") || strings.Contains(desc.MediaType, ".rootfs.foreign.")
 }
 
-// ReadShipment reads the table of contents of a file that [Shipment.WriteFile] made, which must stay open while the shipment is used.
-func ReadShipment(ctx context.Context, f *os.File) (Shipment, error) {
-	s, err := readShipment(ctx, f)
-	if _, isWorded := errors.AsType[wordedError](err); err != nil && !isWorded {
-		err = fmt.Errorf("can't use %s: %w; copy it again, or make it with `kpkg mirror PACKAGE --to FILE.tar`", f.Name(), err)
+// AddFile adds what a file from [Shipment.WriteFile] holds. The file must stay open while the shipment is used.
+func (s *Shipment) AddFile(ctx context.Context, f *os.File) error {
+	other, err := readShipment(ctx, f)
+	if _, isWorded := errors.AsType[wordedError](err); isWorded {
+		return err
 	}
-	return s, err
+	if err != nil {
+		return fmt.Errorf("can't use %s: %w; copy it again, or make it with `kpkg mirror PACKAGE --to FILE.tar`", f.Name(), err)
+	}
+	for _, p := range other.Packages {
+		if err := s.addPackage(p); err != nil {
+			return err
+		}
+	}
+	for _, i := range other.Images {
+		if !s.hasImage(i.Name) {
+			s.Images = append(s.Images, i)
+		}
+	}
+	return nil
 }
 
 func readShipment(ctx context.Context, f *os.File) (s Shipment, err error) {

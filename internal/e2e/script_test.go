@@ -67,6 +67,7 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 	testscript.Run(t, testscript.Params{
 		Files:               scripts,
 		Setup:               s.setUp,
+		Condition:           condition,
 		RequireExplicitExec: true,
 		RequireUniqueNames:  true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
@@ -79,6 +80,9 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 			"fixture":    positive(2, "NAME OUT.kpkg [KPKG.YAML]", s.fixtures.fixture),
 			"json":       positive(3, "FILE PATH VALUE", jsonValue),
 			"lockfile":   positive(1, "FILE", lockFile),
+			"proxy":      positive(2, "VAR ADDRESS", startProxy),
+			"registry":   positive(2, "VAR basic|token|referrers", s.startRegistry),
+			"usecosign":  positive(0, "", useCosign),
 			"randfile":   positive(2, "FILE SIZE", randFile),
 			"shelf":      positive(2, "NAME MANIFESTS", s.fixtures.shelf),
 			"snapshot":   positive(0, "", s.snapshot),

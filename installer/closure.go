@@ -1,0 +1,111 @@
+package installer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"kpkg.dev/kpkg/installer/resolver"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
+)
+
+// Closure is all that it takes to install some packages on an empty cluster.
+type Closure struct {
+	Packages []*registry.Package
+	// Skipped has a sentence for each recommendation that is left out.
+	Skipped []string
+}
+
+// namedPackage is a package as the user named it, with its builds, best first.
+type namedPackage struct {
+	text   string
+	builds []repoindex.Build
+}
+
+// FindClosure opens packages with all that they depend on. It needs no cluster, and runs no program.
+// Packages that can't share a namespace, such as two versions of one, each get their own dependencies.
+func FindClosure(ctx context.Context, catalog *repoindex.Catalog, specs []repoindex.Spec, options Options) (Closure, error) {
+	r := &resolution{Installer: &Installer{Config: Config{Catalog: catalog, Options: options}}, ctx: ctx}
+	wanted := make([]namedPackage, len(specs))
+	for i, spec := range specs {
+		builds, err := r.buildsOf(spec)
+		if err != nil {
+			return Closure{}, err
+		}
+		wanted[i] = namedPackage{spec.String(), builds}
+	}
+	builds, skipped, err := r.solveEmpty(wanted)
+	if err != nil && len(wanted) > 1 {
+		for _, o := range wanted {
+			more, notes, err := r.solveEmpty([]namedPackage{o})
+			if err != nil {
+				return Closure{}, err
+			}
+			builds, skipped = append(builds, more...), append(skipped, notes...)
+		}
+	} else if err != nil {
+		return Closure{}, err
+	}
+	closure := Closure{Skipped: skipped}
+	for _, build := range builds {
+		if slices.ContainsFunc(closure.Packages, func(pkg *registry.Package) bool { return pkg.Digest == build.Digest }) {
+			continue
+		}
+		pkg, err := catalog.Open(ctx, build)
+		if err != nil {
+			return Closure{}, err
+		}
+		closure.Packages = append(closure.Packages, pkg)
+	}
+	return closure, nil
+}
+
+func (r *resolution) buildsOf(spec repoindex.Spec) ([]repoindex.Build, error) {
+	if spec.Kind == repoindex.SpecName {
+		return r.buildsNamed(r.ctx, spec)
+	}
+	pkg, err := r.Catalog.Find(r.ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	return []repoindex.Build{buildOf(pkg)}, nil
+}
+
+// solveEmpty chooses what installing the packages in one namespace of an empty cluster would, dependencies first.
+func (r *resolution) solveEmpty(wanted []namedPackage) (chosen []repoindex.Build, skipped []string, err error) {
+	const home = "default"
+	problem := resolver.Problem{Source: r, Prereleases: r.Prereleases, NoRecommends: r.NoRecommends}
+	named := map[string][]repoindex.Build{}
+	for _, o := range wanted {
+		best := o.builds[0]
+		if named[best.Name] != nil {
+			return nil, nil, fmt.Errorf("%s is named twice", best.Name)
+		}
+		named[best.Name] = o.builds
+		ref := resolver.Ref{Namespace: home, Name: best.Name}
+		if best.Scope == pkgformat.ScopeCluster {
+			ref.Namespace = ""
+		}
+		problem.Requests = append(problem.Requests, resolver.Request{Ref: ref, Home: home, Text: o.text, Candidates: manifestsOf(o.builds)})
+	}
+	solution, err := resolver.Solve(r.ctx, problem)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, choice := range solution.Choices {
+		builds := named[choice.Release.Name]
+		if builds == nil {
+			if builds, err = r.Catalog.Builds(r.ctx, choice.Release.Name); err != nil {
+				return nil, nil, err
+			}
+		}
+		i := slices.IndexFunc(builds, func(b repoindex.Build) bool { return b.Tag() == choice.Release.Tag() })
+		if i < 0 {
+			return nil, nil, fmt.Errorf("%s %s is needed too, in another version than you named: mirror them one at a time", choice.Release.Name, choice.Release.FullVersion())
+		}
+		chosen = append(chosen, builds[i])
+	}
+	return chosen, solution.Skipped, nil
+}

@@ -1,0 +1,47 @@
+package repoindex
+
+import (
+	"context"
+	"fmt"
+
+	"kpkg.dev/kpkg/registry"
+)
+
+// Mirror copies a shipment into a repository, oci://host/path, and lists it in the index. It tells starting
+// of each part. Key, if set, signs the packages and the index. Running it again finishes a run that was cut short.
+func (c *Catalog) Mirror(ctx context.Context, shipment registry.Shipment, repository string, key *registry.PrivateKey, starting func(what string)) error {
+	p, err := c.newPublisher(repository, PublishOptions{Key: key})
+	if err != nil {
+		return err
+	}
+	var entries []Entry
+	for _, pkg := range shipment.Packages {
+		entries = append(entries, Entry{pkg.Manifest, pkg.Digest()})
+	}
+	images := map[string]string{}
+	for _, image := range shipment.Images {
+		images[image.Name] = image.Path()
+	}
+	// Whatever the index would refuse is refused before anything is copied.
+	if err := p.catchUp(ctx); err != nil {
+		return err
+	}
+	if err := c.client.CheckShipment(ctx, shipment, p.address); err != nil {
+		return err
+	}
+	if err := p.checkFree(entries); err != nil {
+		return err
+	}
+	if err := c.client.PushShipment(ctx, shipment, p.address, starting); err != nil {
+		return err
+	}
+	for i := 0; key != nil && i < len(entries); i++ {
+		if err := c.client.Sign(ctx, p.address+"/"+entries[i].Name, entries[i].Digest, *key); err != nil {
+			return err
+		}
+	}
+	if err := p.add(ctx, entries, images); err != nil {
+		return fmt.Errorf("all was copied, but may not be in the index: %w", err)
+	}
+	return nil
+}
