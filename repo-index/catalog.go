@@ -79,15 +79,25 @@ func (c *Catalog) sources() ([]*source, error) {
 	return c.opened, nil
 }
 
-// Builds returns, newest first, the builds of a package in the first repository that has its name.
+// Builds returns, newest first, the builds of a package in the first repository that has its name,
+// or none if an earlier one provides that name.
 // A repository that can't be read is an error, since passing over it would let a later one supply its names.
 func (c *Catalog) Builds(ctx context.Context, name string) ([]Build, error) {
 	sources, err := c.sources()
 	if err != nil {
 		return nil, err
 	}
-	for _, s := range sources {
-		if builds, err := s.builds(ctx, name, current); err != nil || len(builds) > 0 {
+	for i, s := range sources {
+		builds, err := s.builds(ctx, name, current)
+		if err != nil {
+			return nil, err
+		}
+		if len(builds) > 0 {
+			err := eachRowIn(ctx, sources[:i], current, func(_ *source, r row) {
+				if slices.Contains(r.Provides, name) {
+					builds = nil
+				}
+			})
 			return builds, err
 		}
 	}
@@ -95,10 +105,15 @@ func (c *Catalog) Builds(ctx context.Context, name string) ([]Build, error) {
 }
 
 // Providers names the packages of which some build provides a capability, by priority and then by name.
+// If a package has that very name, later repositories don't count: they could shadow it by providing it.
 func (c *Catalog) Providers(ctx context.Context, capability string) ([]string, error) {
 	var names []string
-	err := c.eachRow(ctx, current, func(_ *source, r row) {
-		if slices.Contains(r.Provides, capability) {
+	var owner *source
+	err := c.eachRow(ctx, current, func(s *source, r row) {
+		if r.Name == capability {
+			owner = s
+		}
+		if (owner == nil || owner == s) && slices.Contains(r.Provides, capability) {
 			names = append(names, r.Name)
 		}
 	})

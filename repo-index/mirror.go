@@ -29,7 +29,7 @@ func (c *Catalog) Mirror(ctx context.Context, shipment registry.Shipment, reposi
 	if err := c.client.CheckShipment(ctx, shipment, p.address); err != nil {
 		return err
 	}
-	if err := p.checkFree(entries); err != nil {
+	if err := p.checkFree(p.all, entries); err != nil {
 		return err
 	}
 	if err := c.client.PushShipment(ctx, shipment, p.address, starting); err != nil {

@@ -1,6 +1,7 @@
 package repoindex
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,12 +37,16 @@ func (c *Catalog) Publish(ctx context.Context, artifact *registry.Artifact, repo
 	if err := p.catchUp(ctx); err != nil {
 		return registry.Published{}, err
 	}
-	if err := p.checkFree(entries); err != nil {
+	if err := p.checkFree(p.all, entries); err != nil {
 		return registry.Published{}, err
 	}
 	published, err := c.client.Push(ctx, artifact, p.address)
 	if err == nil && options.Key != nil {
 		err = c.client.Sign(ctx, published.Reference, published.Digest, *options.Key)
+	}
+	if err == nil {
+		// Of two who push one version at once, the one whose tag was overwritten stops here.
+		_, err = c.client.Push(ctx, artifact, p.address)
 	}
 	if err != nil {
 		return registry.Published{}, err
@@ -81,6 +86,10 @@ type publisher struct {
 	// all is the union of the editions in merged, sorted.
 	all    Index
 	merged map[registry.Edition]bool
+	// written holds the entries that this run has put in an edition. clash is set if
+	// an edition that turned up afterwards has other content for one of them.
+	written []Entry
+	clash   error
 }
 
 func (c *Catalog) newPublisher(repository string, options PublishOptions) (*publisher, error) {
@@ -105,7 +114,7 @@ func (p *publisher) add(ctx context.Context, entries []Entry, images map[string]
 		if err := p.catchUp(ctx); err != nil {
 			return err
 		}
-		if err := p.checkFree(entries); err != nil {
+		if err := p.checkFree(p.all, entries); err != nil {
 			return err
 		}
 		p.all.Packages = union(p.all.Packages, entries)
@@ -113,7 +122,7 @@ func (p *publisher) add(ctx context.Context, entries []Entry, images map[string]
 			maps.Copy(p.all.Images, images)
 		}
 		if p.top.Serial > 0 && len(p.top.Packages) == len(p.all.Packages) && maps.Equal(p.top.Images, p.all.Images) {
-			return nil
+			return p.clash
 		}
 		next := p.all
 		next.Serial, next.Signer, next.Replaces = p.newest.Serial()+1, p.signer, slices.Sorted(maps.Keys(p.merged))
@@ -125,7 +134,7 @@ func (p *publisher) add(ctx context.Context, entries []Entry, images map[string]
 		if err != nil {
 			return err
 		}
-		p.newest, p.top, p.merged[written] = written, next, true
+		p.newest, p.top, p.merged[written], p.written = written, next, true, entries
 		p.top.Images = maps.Clone(next.Images)
 		// Those who collided wait for different times, so that one can merge for all.
 		select {
@@ -160,6 +169,7 @@ func (p *publisher) catchUp(ctx context.Context) error {
 		case foreign:
 			index = Index{}
 		}
+		p.clash = cmp.Or(p.clash, p.checkFree(index, p.written))
 		if edition > p.newest {
 			// Where two claim one version, the highest edition decides.
 			p.newest, p.top = edition, index
@@ -181,11 +191,11 @@ func (p *publisher) catchUp(ctx context.Context) error {
 	return nil
 }
 
-func (p *publisher) checkFree(entries []Entry) error {
+func (p *publisher) checkFree(index Index, entries []Entry) error {
 	for _, entry := range entries {
-		if i, ok := slices.BinarySearchFunc(p.all.Packages, entry, compareEntries); ok && p.all.Packages[i].Digest != entry.Digest {
+		if i, ok := slices.BinarySearchFunc(index.Packages, entry, compareEntries); ok && index.Packages[i].Digest != entry.Digest {
 			return fmt.Errorf("%s/%s@%s is already published with other content: raise version or release in %s",
-				p.address, entry.Name, p.all.Packages[i].FullVersion(), pkgformat.ManifestFile)
+				p.address, entry.Name, index.Packages[i].FullVersion(), pkgformat.ManifestFile)
 		}
 	}
 	return nil

@@ -18,23 +18,32 @@ type Listing struct {
 	Provides   []string `json:"provides,omitempty"`
 }
 
-// eachRow visits each name once, in the first repository that has it.
+// eachRow visits the packages that can be had by name.
 func (c *Catalog) eachRow(ctx context.Context, maxAge time.Duration, visit func(*source, row)) error {
 	sources, err := c.sources()
 	if err != nil {
 		return err
 	}
+	return eachRowIn(ctx, sources, maxAge, visit)
+}
+
+// eachRowIn passes over a package if an earlier repository has or provides its name.
+func eachRowIn(ctx context.Context, sources []*source, maxAge time.Duration, visit func(*source, row)) error {
 	taken := map[string]bool{}
 	for _, s := range sources {
 		t, err := s.index(ctx, maxAge)
 		if err != nil {
 			return err
 		}
+		var provided []string
 		for _, r := range t.Rows {
 			if !taken[r.Name] {
-				taken[r.Name] = true
+				taken[r.Name], provided = true, append(provided, r.Provides...)
 				visit(s, r)
 			}
+		}
+		for _, name := range provided {
+			taken[name] = true
 		}
 	}
 	return nil
