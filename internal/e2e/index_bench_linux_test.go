@@ -1,0 +1,108 @@
+package e2e
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"kpkg.dev/kpkg/internal/testcluster"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
+)
+
+const indexPackages, indexVersions, familySize = 2000, 50, 50
+
+// largeIndex has families of packages, in which each requires up to three later
+// ones. One of those ranges rules out the newest versions.
+func largeIndex() (entries []repoindex.Entry) {
+	name := func(i int) string { return fmt.Sprintf("app-%04d", i) }
+	for i := range indexPackages {
+		for v := range indexVersions {
+			m := pkgformat.Manifest{
+				Name: name(i), Version: fmt.Sprintf("1.%d.0", v), Release: 1, Scope: pkgformat.ScopeNamespace, Runtime: pkgformat.RuntimeWASM,
+				Summary: fmt.Sprintf("A service of family%02d, with a summary of the usual length", i/familySize),
+				License: "Apache-2.0", Homepage: "https://example.com/" + name(i), Requires: map[string]string{},
+			}
+			for step, versions := range map[int]string{1: fmt.Sprintf(">=1.%d", v/2), 2: "^1", 7: fmt.Sprintf("<=1.%d", max(v-3, 0))} {
+				if i%familySize+step < familySize {
+					m.Requires[name(i+step)] = versions
+				}
+			}
+			entries = append(entries, repoindex.Entry{Manifest: m, Digest: digest.FromString(m.Name + m.Version).String()})
+		}
+	}
+	return entries
+}
+
+// BenchmarkIndex times whole processes on a signed index of 100,000 builds in the real registry.
+func BenchmarkIndex(b *testing.B) {
+	check := func(err error) {
+		b.Helper()
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+	address := registry.Scheme + testcluster.Find(b).Registry + "/bench-" + strings.ToLower(rand.Text()[:8])
+	dir := b.TempDir()
+	measure, publicKey := filepath.Join(dir, "measure"), filepath.Join(dir, "key.pub")
+	check(exec.Command("go", "build", "-o", measure, "./measure").Run())
+	key, err := registry.GenerateKey()
+	check(err)
+	check(os.WriteFile(publicKey, key.Public().PEM(), 0o644))
+	catalog := repoindex.NewCatalog(registry.NewClient(registry.Options{CacheDir: dir}), repoindex.Options{ConfigDir: dir, CacheDir: dir})
+	check(catalog.AddToIndex(b.Context(), address, largeIndex(), nil, &key))
+
+	home := filepath.Join(dir, "home")
+	// run wants the command's output to have a text so many times.
+	run := func(b *testing.B, command, text string, times int) (wall, cpu time.Duration, peakKiB int) {
+		var said strings.Builder
+		cmd := exec.Command(measure, append([]string{cmp.Or(os.Getenv("KPKG_TEST_BIN"), "../../bin/kpkg")}, strings.Fields(command)...)...)
+		cmd.Env, cmd.Stderr = []string{"KPKG_HOME=" + home, "HOME=" + home}, &said
+		figures, err := cmd.Output()
+		if err == nil {
+			_, err = fmt.Sscan(string(figures), &wall, &cpu, &peakKiB)
+		}
+		if got := strings.Count(said.String(), text); err != nil || got != times {
+			b.Fatalf("kpkg %s said %q %d times, want %d: %v\n%s", command, text, got, times, err, &said)
+		}
+		return wall, cpu, peakKiB
+	}
+	add := "repo add large " + address + " --key " + publicKey
+	run(b, add, "2000 packages", 1)
+	for _, c := range []struct {
+		name, command, text string
+		times               int
+		cold                bool
+	}{
+		{"search", "search family07", "app-", familySize, false},
+		{"resolve", "info app-0350 --tree -o json", `"version"`, familySize, false},
+		{"fetch", add, "2000 packages", 1, true},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			var wall, cpu time.Duration
+			var peakKiB int
+			for b.Loop() {
+				if c.cold {
+					if err := os.RemoveAll(home); err != nil {
+						b.Fatal(err)
+					}
+				}
+				w, u, peak := run(b, c.command, c.text, c.times)
+				wall, cpu, peakKiB = wall+w, cpu+u, max(peakKiB, peak)
+			}
+			b.ReportMetric(0, "ns/op") // it would include measure's own start
+			b.ReportMetric(wall.Seconds()/float64(b.N), "wall-s")
+			b.ReportMetric(cpu.Seconds()/float64(b.N), "cpu-s")
+			b.ReportMetric(float64(peakKiB)*1024/1e6, "peak-MB")
+		})
+	}
+}
