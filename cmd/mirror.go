@@ -46,9 +46,9 @@ there. Running the command again sends only what the repository lacks.`,
 		RunE: func(command *cobra.Command, args []string) error { return a.mirror(command.Context(), args, flags) },
 	}
 	set := command.Flags()
-	set.StringVar(&flags.to, "to", "", "the `place` to copy to: oci://HOST/PATH or FILE.tar")
-	set.StringVar(&flags.keyFile, "key", "", "private key `file` to sign the repository with")
-	set.StringArrayVar(&flags.registryMirrors, "registry-mirror", nil, "read images from elsewhere: `HOST=OTHER[/PATH]`")
+	set.StringVar(&flags.to, "to", "", "the `place`: oci://HOST/PATH or FILE.tar")
+	set.StringVar(&flags.keyFile, "key", "", "sign the repository with this key `file`")
+	set.StringArrayVar(&flags.registryMirrors, "registry-mirror", nil, "read images elsewhere: `HOST=OTHER`[/PATH]")
 	set.BoolVar(&flags.resolving.NoRecommends, "no-recommends", false, "leave out what is only recommended")
 	set.BoolVar(&flags.resolving.Prereleases, "pre", false, "consider prereleases")
 	return command
