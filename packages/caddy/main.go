@@ -106,6 +106,8 @@ func check(c *sdk.Context, cfg config) error {
 		return fmt.Errorf("the site answers / with status %d: see kubectl logs -n %s deployment/%s", status, c.Namespace, c.Name)
 	case status == 403:
 		c.Warn("Caddy may not read the claim " + cfg.SiteClaim + ": make its files readable by user 65532.")
+	case status == 404:
+		c.Warn("the site has no index.html at its top, so / answers with status 404: add one, or name the folder that has it.")
 	}
 	return nil
 }
