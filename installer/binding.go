@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/kube"
@@ -24,8 +25,8 @@ func (m *member) binds() bool {
 	return !m.key.ClusterScoped() && !m.op.Removes() && m.op != state.OpAbandon && m.serving() != nil && m.serving().handles(protocol.EntryBind)
 }
 
-// bindKnown brings up to date the bindings that there are, if the provider's
-// program has run, and makes those that the plan showed.
+// bindKnown brings up to date the bindings that there are, if the provider has
+// a new revision, and makes those that the plan showed.
 func (r *run) bindKnown(ctx context.Context) error {
 	if !r.binds() {
 		return nil
@@ -33,9 +34,15 @@ func (r *run) bindKnown(ctx context.Context) error {
 	var dependents []string
 	for _, binding := range r.record.Bindings {
 		leaving := slices.ContainsFunc(r.dependents, func(d *member) bool { return d.key.Name == binding.Dependent && d.op.Removes() })
-		if !binding.Released && !leaving && r.target != nil && !r.backward() {
+		if !binding.Released && !leaving && r.target != nil {
 			dependents = append(dependents, binding.Dependent)
 		}
+	}
+	// A rollback may bring back data from before a binding, but must work with no program too.
+	if len(dependents) > 0 && r.backward() && !r.canRun(ctx, r.target) {
+		r.world.tell(newsWarning, fmt.Sprintf("the bindings of %s are not renewed, as the program of %s doesn't run: reinstall any that stops working",
+			strings.Join(dependents, ", "), r.target.Version))
+		dependents = nil
 	}
 	if r.planned.run != r {
 		dependents = append(dependents, slices.Sorted(maps.Keys(r.planned.bound))...)
@@ -48,6 +55,14 @@ func (r *run) bindKnown(ctx context.Context) error {
 	return nil
 }
 
+func (r *run) canRun(ctx context.Context, rel *release) bool {
+	if r.in.NoHooks {
+		return false
+	}
+	_, err := r.in.findPackage(ctx, rel)
+	return err == nil
+}
+
 // bind runs the provider's code for a dependent, once in a pass.
 func (r *run) bind(ctx context.Context, dependent string) (*product, error) {
 	r.bindMu.Lock()
@@ -58,6 +73,15 @@ func (r *run) bind(ctx context.Context, dependent string) (*product, error) {
 	stored := r.record.Binding(dependent)
 	if stored == nil || stored.Released {
 		r.world.tell(newsWork, "bind "+dependent)
+	}
+	// What the code makes is kept even if the change is undone, so a purge must be able to find it.
+	if r.ledger.Binding(dependent) == nil {
+		err := r.world.journal(ctx, func(record *state.Record) {
+			record.Bindings = append(record.Bindings, state.Binding{Dependent: dependent, Released: true})
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
 	start := protocol.Start{Entry: protocol.EntryBind, Binding: &protocol.Binding{Dependent: dependent}}
 	s, err := r.call(ctx, r.serving(), start, state.BindingScope(dependent))
