@@ -52,9 +52,12 @@ func install(c *sdk.Context, cfg config) error {
 	server.Object.Spec.PodManagementPolicy = "Parallel"
 	clients := server.Port("valkey", port)
 	answering := kube.ExecProbe("sh", scriptPath, "ping")
-	answering.TimeoutSeconds = 5
+	answering.TimeoutSeconds, answering.PeriodSeconds = 5, 10
 	// The server listens while it loads its data, which a restart would only set back.
 	server.Ready(answering).Live(clients.TCPProbe())
+	// A probe that runs a command is costly, so it is frequent only until the data is loaded.
+	answering.PeriodSeconds, answering.FailureThreshold = 1, 24*60*60
+	server.Container().StartupProbe = &answering
 
 	c.Note(fmt.Sprintf("Valkey is at %s:%d. The Secret %s holds the default user's password and a url.\nFor a prompt, run\n  kubectl exec -it -n %s %[3]s-0 -- valkey-cli",
 		host(c), port, c.Name, c.Namespace))

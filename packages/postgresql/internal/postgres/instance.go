@@ -124,11 +124,12 @@ func (in *instance) server() *kube.StatefulSet {
 	server.Object.Spec.PodManagementPolicy = "Parallel"
 	server.Port(portName, port)
 
+	// A probe that runs a command is costly, so only the startup probe is frequent.
 	accepting := kube.ExecProbe("pg_isready", "-q")
-	accepting.TimeoutSeconds, accepting.PeriodSeconds = 5, 5
+	accepting.TimeoutSeconds, accepting.PeriodSeconds = 5, 10
 	// Status 1 is a server that is recovering or shutting down, which a restart would only set back.
 	alive := kube.ExecProbe("sh", "-c", "pg_isready -q || test $? = 1")
-	alive.TimeoutSeconds = 5
+	alive.TimeoutSeconds, alive.PeriodSeconds, alive.FailureThreshold = 5, 30, 3
 	server.Ready(accepting).Live(alive)
 	// Recovery after a crash may take hours.
 	accepting.PeriodSeconds, accepting.FailureThreshold = 1, 24*60*60

@@ -66,6 +66,17 @@ func (in *instance) migrate(old store) error {
 	return c.NoReturn(fmt.Sprintf("PostgreSQL %d takes writes that %d's data doesn't get", major, old.Major))
 }
 
+// open lets clients at migrated data. Every revision on such data names the step, so a rollback that crosses a
+// migration notices it. One that ends in the same major version runs it again, with nothing migrated.
+func (in *instance) open(migrated bool) error {
+	return in.c.Step(stepName("open", in.data.Major), func() error {
+		if !migrated && in.c.From != nil {
+			in.c.Warn(fmt.Sprintf("this rollback stays within PostgreSQL %d, so the database keeps all its rows, in the claim %s", in.data.Major, in.data.Claim))
+		}
+		return in.exec("", "open")
+	})
+}
+
 // freeClaim returns a name for the new data: one that is not taken, or that a failed migration left.
 // A claim that has served clients, as before a rollback, is passed over.
 func (in *instance) freeClaim() (string, error) {
@@ -89,7 +100,8 @@ func undo(c *sdk.Context, cfg config, step sdk.UndoStep) error {
 	case "open":
 		data, err := currentStore(c)
 		if err == nil && data.Origin != "" {
-			c.Warn(fmt.Sprintf("the database returns to the rows from before the upgrade to PostgreSQL %d, in the claim %s; what was written since is only in the claim %s, which is kept",
+			// Undo isn't told where the rollback ends, which may be a revision of an earlier migration: see open.
+			c.Warn(fmt.Sprintf("going back to a version below %d returns to the rows from before the upgrade, in the claim %s; what was written since is then only in the claim %s, which is kept",
 				data.Major, data.Origin, data.Claim))
 		}
 		return err

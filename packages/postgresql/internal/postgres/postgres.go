@@ -66,9 +66,8 @@ func (p program) install(c *sdk.Context, cfg config) error {
 	if err := c.Apply(server, server.Port(portName, port).Service()); err != nil {
 		return err
 	}
-	// Every revision on migrated data names this step, so a rollback that crosses the migration either way notices it.
 	if in.data.Origin != "" {
-		if err := c.Step(stepName("open", p.major), func() error { return in.exec("", "open") }); err != nil {
+		if err := in.open(data.Major < p.major); err != nil {
 			return err
 		}
 	}

@@ -23,7 +23,8 @@ task_serve() {
   # The shell stays, to turn SIGTERM, which would wait for every client to leave, into a fast shutdown.
   postgres $options -c listen_addresses='*' &
   server=$!
-  trap 'kill -INT $server' TERM INT
+  # It is sent again and again, as a server that has only just been started ignores it.
+  trap 'while kill -INT $server 2>/dev/null; do sleep 1; done &' TERM INT
   while kill -0 $server 2>/dev/null; do wait $server && status=0 || status=$?; done
   exit "${status:-1}"
 }
