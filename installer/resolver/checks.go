@@ -22,7 +22,7 @@ func (w *world) checkRequest(request *Request) error {
 	}
 	pkg := request.Candidates[0].Name
 	if other, ok := w.clusterInstance(pkg); ok {
-		return fmt.Errorf("a cluster has only one instance of %s, and that is %s\nUse that one, or remove it first: %s",
+		return fmt.Errorf("a cluster can have only one instance of %s, and it has one named %s\nUse that one, or remove it first: %s",
 			pkg, other.Name, w.command("remove", other, ""))
 	}
 	return nil
@@ -64,16 +64,15 @@ func (w *world) checkRemovals() error {
 		}
 		for _, name := range sortedKeys(instance.Release.Requires) {
 			n := need{name, instance.Release.Requires[name]}
-			serving := w.serving(instance.Home, n)
-			if len(serving) == 0 || w.external(n) != nil || w.mayBeRequested(instance.Home, n) ||
-				slices.ContainsFunc(serving, func(p *Instance) bool { return !w.removing[p.Ref] }) {
+			missed := w.missed(&instance, n)
+			if len(missed) == 0 {
 				continue
 			}
 			if lines == nil {
 				first = instance.Ref
 			}
 			lines = append(lines, fmt.Sprintf("%s %s requires %s", w.label(instance.Ref), instance.Release.Version, n))
-			for _, provider := range serving {
+			for _, provider := range missed {
 				needed = append(needed, provider.Name)
 			}
 		}
@@ -84,6 +83,19 @@ func (w *world) checkRemovals() error {
 	slices.Sort(needed)
 	return fmt.Errorf("can't remove %s:\n  %s\nRemove what needs it first, or in the same command: %s",
 		strings.Join(slices.Compact(needed), ", "), strings.Join(shorten(lines), "\n  "), w.command("remove", first, ""))
+}
+
+// missed lists the providers being removed that a dependent can't do without. No
+// other stands in for the one that it uses in its namespace, which may hold its data.
+func (w *world) missed(dependent *Instance, n need) []*Instance {
+	serving := w.serving(dependent.Home, n)
+	if used := w.installed[dependent.Uses[n.name]]; slices.Contains(serving, used) && used.Namespace != "" && w.removing[used.Ref] {
+		return []*Instance{used}
+	}
+	if w.external(n) != nil || w.mayBeRequested(dependent.Home, n) || slices.ContainsFunc(serving, func(p *Instance) bool { return !w.removing[p.Ref] }) {
+		return nil
+	}
+	return serving
 }
 
 func (w *world) mayBeRequested(home string, n need) bool {

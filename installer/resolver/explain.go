@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"kpkg.dev/kpkg/pkgformat"
 )
 
 const maxReasons = 12
@@ -14,11 +16,11 @@ const maxReasons = 12
 func (r *round) failure(proof *clause) error {
 	rules := chain(rulesOf(proof), r.variables[:len(r.Requests)])
 	var asked, lines []string
-	verb := "change"
+	var verb string
 	for _, v := range r.variables[:len(r.Requests)] {
 		if slices.ContainsFunc(rules, func(rule *rule) bool { return rule.mentions(v) }) {
 			asked = append(asked, v.request.text())
-			if v.instance == nil {
+			if verb = cmp.Or(verb, v.verb()); verb != v.verb() {
 				verb = "install"
 			}
 		}
@@ -33,13 +35,64 @@ func (r *round) failure(proof *clause) error {
 			best = h
 		}
 	}
-	return fmt.Errorf("can't %s %s:\n  %s\n%s", verb, cmp.Or(strings.Join(asked, " and "), "what is installed"),
+	if line, h := r.disagreement(rules); line != "" {
+		if lines = append(lines, line); h.worth > best.worth || best.worth == toLook {
+			best = h
+		}
+	}
+	return fmt.Errorf("can't %s %s:\n  %s\n%s", cmp.Or(verb, "change"), cmp.Or(strings.Join(asked, " and "), "what is installed"),
 		strings.Join(shorten(lines), "\n  "), best.text)
 }
 
+// verb says what a request would do at best.
+func (v *variable) verb() string {
+	if v.instance == nil {
+		return "install"
+	}
+	return [...]string{"downgrade", "keep", "upgrade"}[1+pkgformat.Compare(*v.values[0].release, v.instance.Release)]
+}
+
+// disagreement concludes a proof in which dependents want different releases
+// of one instance, which none of its rules says alone.
+func (r *round) disagreement(rules []*rule) (string, hint) {
+	for _, v := range r.variables {
+		wanted := map[*variable]literal{}
+		for _, rule := range rules {
+			options := slices.DeleteFunc(slices.Clone(rule.options), func(l literal) bool { return l.values.empty() })
+			if rule.kind == requires && len(options) == 1 && options[0].v == v {
+				if earlier, ok := wanted[rule.subject.v]; ok {
+					options[0].values = options[0].values.or(earlier.values)
+				}
+				wanted[rule.subject.v] = options[0]
+			}
+		}
+		common := v.all
+		for _, l := range wanted {
+			common = common.and(l.values)
+		}
+		if !common.empty() {
+			continue
+		}
+		for _, value := range v.values {
+			misfit := func(rule *rule) bool {
+				return rule.kind == requires && wanted[rule.subject.v].v != nil && rule.subject.v != v && rule.mentions(v) && !r.meets(value.release, rule.need)
+			}
+			if value.gated && !slices.ContainsFunc(rules, misfit) {
+				return fmt.Sprintf("%s %s would fit, but is a prerelease", r.label(v.Ref), value.release.Version), usePrerelease(value.release)
+			}
+		}
+		all := "all of them"
+		if len(wanted) == 2 {
+			all = "both"
+		}
+		return fmt.Sprintf("no version of %s fits %s", r.label(v.Ref), all), hint{toLook, "See which versions there are: kpkg info " + v.pkg}
+	}
+	return "", hint{}
+}
+
 func (r *round) whySkipped(want *rule) string {
-	proof, decided := r.grounds(want.taken.is(on))
 	v := want.subject.v
+	proof, decided := r.grounds(want.taken.is(on), v)
 	rules := chain(rulesOf(proof), []*variable{v})
 	var reasons []string
 	if gap, _ := r.gap(want); gap != "" {
@@ -56,9 +109,14 @@ func (r *round) whySkipped(want *rule) string {
 		}
 	}
 	for _, other := range decided {
-		if m := other.best().release; other != v && m != nil && other.settled() {
-			reasons = append(reasons, fmt.Sprintf("%s stays at %s", r.label(other.Ref), m.Version))
-		} else if slices.Contains(r.twins, other) {
+		inConflict := slices.ContainsFunc(rules, func(rule *rule) bool { return rule.kind == conflicts && rule.mentions(other) })
+		switch chosen := other.best(); {
+		case chosen.current && inConflict: // the conflict's line says that it is installed
+		case chosen.current && other.request == nil:
+			reasons = append(reasons, fmt.Sprintf("%s is at %s, and is not changed for a recommendation", r.label(other.Ref), chosen.release.Version))
+		case chosen.release != nil && other.settled():
+			reasons = append(reasons, fmt.Sprintf("%s is to be %s", r.label(other.Ref), chosen.release.Version))
+		case slices.Contains(r.twins, other):
 			reasons = append(reasons, "it would take a second instance of "+other.pkg)
 		}
 	}

@@ -125,7 +125,6 @@ func solve(ctx context.Context, problem Problem, budget int) (Solution, error) {
 		switch {
 		case err != nil:
 			return Solution{}, err
-		case r.stale:
 		case proof != nil:
 			return Solution{}, r.failure(proof)
 		case !r.openWildcards():

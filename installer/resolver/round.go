@@ -17,14 +17,14 @@ type round struct {
 	wants     []*rule                // requirements and recommendations that may bring something in
 	twins     []*variable            // new instances of a package that their namespace has already
 	unasked   map[string]*variable   // wildcards for what the Source has under a name
+	answers   map[question]literal
 
 	reconsider bool // a twin has come up, which earlier decisions did not try to avoid
-	stale      bool // a variable lacks values that turned out to count
 }
 
 func newRound(w *world, budget int) *round {
 	return &round{
-		world: w, search: search{budget: budget}, byRef: map[Ref]*variable{},
+		world: w, search: search{budget: budget}, byRef: map[Ref]*variable{}, answers: map[question]literal{},
 		offers: map[string][]*variable{}, conflicts: map[string][]*rule{}, unasked: map[string]*variable{},
 	}
 }
@@ -41,7 +41,7 @@ func (r *round) run(ctx context.Context) (proof *clause, err error) {
 			}
 		}
 	}
-	for !r.stale {
+	for {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
@@ -67,11 +67,10 @@ func (r *round) run(ctx context.Context) (proof *clause, err error) {
 		}
 		l, ok := r.next()
 		if !ok {
-			break
+			return nil, nil
 		}
 		r.decide(l)
 	}
-	return nil, nil
 }
 
 func (r *round) expandSettled() error {

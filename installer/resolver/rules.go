@@ -23,6 +23,8 @@ const (
 	otherMajor
 	upgradeFrom
 	kubernetes
+	// prerelease rules out a value unless a request invites it.
+	prerelease
 )
 
 // rule is a fact about some releases of an instance. Its clause says that the
@@ -77,6 +79,9 @@ func (r *round) expand(v *variable, i int) error {
 	for _, k := range []kind{conflicts, requires, recommends} {
 		relations := relationsOf(chosen.release, k)
 		for _, name := range sortedKeys(relations) {
+			if _, required := chosen.release.Requires[name]; required && k == recommends {
+				continue
+			}
 			rule := &rule{kind: k, need: need{name, relations[name]}, subject: v.is(i)}
 			if !chosen.current {
 				if v.stated[relation{k, rule.need}] {
@@ -91,7 +96,8 @@ func (r *round) expand(v *variable, i int) error {
 						return false
 					}
 					versions, ok := relationsOf(other.release, k)[name]
-					return ok && versions == rule.need.versions
+					_, required := other.release.Requires[name]
+					return ok && versions == rule.need.versions && (k != recommends || !required)
 				})
 			}
 			if err := r.relate(rule, chosen.current); err != nil {
@@ -153,11 +159,23 @@ func (r *round) preserve(rule *rule) error {
 	return nil
 }
 
+// question is what meeting is asked. Answers are kept, as checking ranges is
+// most of the work and dependents often ask alike.
+type question struct {
+	v           *variable
+	need        need
+	prereleases bool
+}
+
 func (r *round) meeting(v *variable, n need, prereleases bool) literal {
-	r.budget -= 10 * len(v.values)
-	return v.where(func(value value) bool {
-		return value.wildcard || value.release != nil && (prereleases || !value.gated) && r.meets(value.release, n)
-	})
+	q := question{v, n, prereleases}
+	if _, known := r.answers[q]; !known {
+		r.budget -= 10 * len(v.values)
+		r.answers[q] = v.where(func(value value) bool {
+			return value.wildcard || value.release != nil && (prereleases || !value.gated) && r.meets(value.release, n)
+		})
+	}
+	return r.answers[q]
 }
 
 // existingFor lists the installed and requested instances that v can use and
@@ -203,7 +221,13 @@ func (r *round) provide(rule *rule) (err error) {
 	}
 	providers := r.existingFor(v, n.name, packages)
 	for _, pkg := range packages {
-		for _, namespace := range []string{v.home, ""} {
+		namespaces := []string{v.home, ""}
+		if releases, err := r.releasesOf(pkg); err != nil {
+			return err
+		} else if len(releases) > 0 && releases[0].Scope == pkgformat.ScopeCluster {
+			slices.Reverse(namespaces)
+		}
+		for _, namespace := range namespaces {
 			provider, err := r.fresh(Ref{namespace, pkg})
 			if err != nil {
 				return err
@@ -215,11 +239,7 @@ func (r *round) provide(rule *rule) (err error) {
 	}
 	prereleases := namesPrerelease(n.versions)
 	for _, provider := range providers {
-		rule.options = append(rule.options, r.meeting(provider, n, prereleases))
-		if prereleases && provider.instance != nil && !r.prereleaseOK[provider.Ref] {
-			r.prereleaseOK[provider.Ref] = true
-			r.stale = r.stale || r.opened[provider.Ref]
-		}
+		rule.options = append(rule.options, r.meeting(provider, n, prereleases || provider == v))
 	}
 	if !lookUp {
 		if r.unasked[n.name] == nil {
@@ -249,8 +269,10 @@ func (r *round) separate(c *rule, other *variable) {
 	if v == other || v.Namespace != "" && other.Namespace != "" && v.home != other.home {
 		return
 	}
+	// No other release gets round a conflict with the whole package, so none need be looked up.
+	whole := c.need == need{other.pkg, "*"}
 	clashing := other.where(func(value value) bool {
-		return value.release != nil && (!c.standing || !value.current) && r.meets(value.release, c.need)
+		return value.wildcard && whole || value.release != nil && (!c.standing || !value.current) && r.meets(value.release, c.need)
 	})
 	if !clashing.values.empty() {
 		r.state(&rule{kind: conflicts, subject: c.subject, need: c.need, options: []literal{clashing.not()}})

@@ -158,8 +158,9 @@ func (s *search) backjump(level int) {
 }
 
 // grounds returns a clause whose causes are all that ruled out a literal, and
-// the variables whose decisions had a part in it.
-func (s *search) grounds(l literal) (proof *clause, decided []*variable) {
+// the variables whose decisions had a part in it. It doesn't ask how the given
+// variable came by its value.
+func (s *search) grounds(l literal, given *variable) (proof *clause, decided []*variable) {
 	proof = &clause{}
 	seen := map[int]bool{}
 	var visit func(literal)
@@ -176,7 +177,7 @@ func (s *search) grounds(l literal) (proof *clause, decided []*variable) {
 			}
 			proof.causes = append(proof.causes, step.reason)
 			for _, other := range step.reason.literals {
-				if other.v != step.v {
+				if other.v != step.v && other.v != given {
 					visit(other)
 				}
 			}

@@ -85,7 +85,8 @@ func (r *round) choice(v *variable) *Choice {
 		n := need{name, needs[name]}
 		var providers []*variable
 		for _, other := range r.offers[name] {
-			if m := other.best().release; m != nil && other.serves(v.home) && r.meets(m, n) {
+			offer := other.best()
+			if offer.release != nil && other.serves(v.home) && r.meets(offer.release, n) && (!offer.gated || other == v || namesPrerelease(n.versions)) {
 				providers = append(providers, other)
 			}
 		}

@@ -15,7 +15,7 @@ type value struct {
 	current bool
 	// wildcard stands for releases that have not been looked up.
 	wildcard bool
-	// gated marks a prerelease that only a range naming one may choose.
+	// gated marks a new instance's prerelease, which only a range naming one may choose.
 	gated bool
 }
 
@@ -98,19 +98,40 @@ func (r *round) addInstalled(instance *Instance) error {
 		return nil
 	}
 	releases, err := r.alternativesOf(instance)
-	var gated []value
+	var prereleases []value
 	for i := range releases {
 		switch m := &releases[i]; {
 		case m.Name != v.pkg || m.Version == instance.Release.Version && m.Release == instance.Release.Release:
 		case r.Prereleases || !r.isPrerelease(m):
 			v.values = append(v.values, value{release: m})
-		case r.prereleaseOK[v.Ref]:
-			gated = append(gated, value{release: m, gated: true})
+		default:
+			prereleases = append(prereleases, value{release: m})
 		}
 	}
-	v.values = append(v.values, gated...)
+	stable := len(v.values)
+	v.values = append(v.values, prereleases...)
 	r.register(v)
+	for i := stable; i < len(v.values); i++ {
+		r.state(&rule{kind: prerelease, subject: v.is(i), options: r.invitations(v, v.values[i].release)})
+	}
 	return err
+}
+
+// invitations lists the requested releases that require a prerelease of an
+// installed instance by a range that names one.
+func (r *round) invitations(v *variable, m *pkgformat.Manifest) (found []literal) {
+	for _, asker := range r.variables[:len(r.Requests)] {
+		inviting := asker.where(func(value value) bool {
+			return slices.ContainsFunc(names(m), func(name string) bool {
+				versions := value.release.Requires[name]
+				return namesPrerelease(versions) && r.meets(m, need{name, versions})
+			})
+		})
+		if v.serves(asker.home) && !inviting.values.empty() {
+			found = append(found, inviting)
+		}
+	}
+	return found
 }
 
 // fresh returns the variable for a new instance named after its package, or

@@ -57,12 +57,14 @@ func (r *round) describe(group, proof []*rule) (string, hint) {
 	default:
 		other := first.options[0].not()
 		if other.v.Name != n.name || other.v.pkg != n.name {
-			line += fmt.Sprintf(", which %s %s provides", r.label(other.v.Ref), r.span(other))
+			line += fmt.Sprintf(", which %s provides", strings.TrimSpace(r.label(other.v.Ref)+" "+r.span(other)))
 		} else if other.v.request == nil && other.v.instance != nil && other.values.has(0) {
 			line += fmt.Sprintf(", and %s %s is installed", r.label(other.v.Ref), other.v.instance.Release.Version)
 		}
 		if other.v.request == nil && other.v.instance != nil {
 			h = r.removal(other.v)
+		} else if v.request != nil && other.v.request != nil {
+			h = hint{toRemove, fmt.Sprintf("Ask for only one of %s and %s, or for other versions", v.Name, other.v.Name)}
 		}
 	}
 	return line, h
@@ -70,6 +72,10 @@ func (r *round) describe(group, proof []*rule) (string, hint) {
 
 func (r *round) removal(v *variable) hint {
 	return hint{toRemove, fmt.Sprintf("If you can do without %s, remove it first: %s", v.Name, r.command("remove", v.Ref, ""))}
+}
+
+func usePrerelease(m *pkgformat.Manifest) hint {
+	return hint{toFix, fmt.Sprintf("To use it, ask for it by its version: kpkg install %s@%s", m.Name, m.Version)}
 }
 
 // gap says why nothing at all could meet a rule, or not the package that it names.
@@ -96,8 +102,7 @@ func (r *round) gap(rule *rule) (string, hint) {
 					return fmt.Sprintf("the name %s is taken by an instance of %s", pkg, holder.pkg),
 						hint{toFix, fmt.Sprintf("Install it under another name first: kpkg install %s --name NAME", pkg)}
 				case hopeless && r.isPrerelease(m) && !r.Prereleases && !namesPrerelease(n.versions):
-					return fmt.Sprintf("%s %s is a prerelease", pkg, m.Version),
-						hint{toFix, fmt.Sprintf("To use it, ask for it by its version: kpkg install %s@%s", pkg, m.Version)}
+					return fmt.Sprintf("%s %s is a prerelease", pkg, m.Version), usePrerelease(m)
 				}
 			}
 		}
@@ -114,15 +119,23 @@ func (r *round) gap(rule *rule) (string, hint) {
 			text = fmt.Sprintf("you asked for %s %s", r.label(v.Ref), r.span(literal{v, v.all}))
 		case v.pkg != n.name:
 			text = fmt.Sprintf("no version of %s provides that", r.label(v.Ref))
+		case v.instance != nil && v.instance.Alternatives == nil:
+			text = fmt.Sprintf("%s is at %s and did not come from a repository", r.label(v.Ref), v.instance.Release.Version)
 		case v.instance != nil:
 			text = fmt.Sprintf("%s is at %s and its origin has nothing that fits", r.label(v.Ref), v.instance.Release.Version)
 		}
 		if known = append(known, text); len(known) == 1 {
 			look.text = "See which versions there are: kpkg info " + v.pkg
+			if v.request == nil && v.instance != nil && v.instance.Alternatives == nil {
+				look = hint{toGuess, fmt.Sprintf("Install a build of %s that fits first", v.pkg)}
+			}
 		}
 	}
 	for _, e := range r.External {
 		if e.Name == n.name {
+			if known == nil {
+				look = hint{toGuess, fmt.Sprintf("Replace that %s with a version that fits, or add a repository that has one", e.Name)}
+			}
 			known = append(known, fmt.Sprintf("the %s that is already there is %s", e.Name, e.Version))
 		}
 	}
@@ -148,7 +161,7 @@ func (r *round) describeExclusion(first *rule, subject literal, ranges string, p
 	}
 	if !wanted.values.empty() {
 		subject = wanted
-	} else if first.kind == older {
+	} else if first.kind == older || first.kind == prerelease {
 		return "", hint{}
 	}
 	releases, best := name+" "+r.span(subject), v.values[subject.values.first()].release
@@ -176,11 +189,13 @@ func (r *round) describeExclusion(first *rule, subject literal, ranges string, p
 	case older:
 		return fmt.Sprintf("%s is at %s, and is not downgraded unless you ask", name, at),
 			hint{toGuess, "To downgrade it: " + r.command("downgrade", v.Ref, best.Version)}
+	case prerelease:
+		return releases + " is a prerelease", hint{toFix, "To upgrade to it: " + r.upgradeWith(v, best)}
 	case otherMajor:
 		return fmt.Sprintf("%s is at %s, and keeps its major version unless you ask", name, at),
 			hint{toFix, "To upgrade it: " + r.upgradeWith(v, best)}
 	}
-	return fmt.Sprintf("%s can only be upgraded to from %s, and %s is installed", releases, ranges, at), r.stepTowards(v, best)
+	return fmt.Sprintf("%s upgrades only from %s, and %s is installed", releases, ranges, at), r.stepTowards(v, best)
 }
 
 // upgradeWith adds the installed requests to the command, since an upgrade

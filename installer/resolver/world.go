@@ -17,15 +17,15 @@ import (
 // It lasts for all rounds.
 type world struct {
 	Problem
-	installed map[Ref]*Instance
-	requested map[Ref]*Request
-	removing  map[Ref]bool
-	homes     map[string]bool        // of the requests
-	offering  map[string][]*Instance // by the names that their installed releases answer to
+	installed  map[Ref]*Instance
+	requested  map[Ref]*Request
+	removing   map[Ref]bool
+	homes      map[string]bool        // of the requests
+	namespaces map[string]bool        // of the requests that are not cluster-scoped
+	offering   map[string][]*Instance // by the names that their installed releases answer to
 
-	opened       map[Ref]bool    // instances whose alternatives count
-	openedNames  map[string]bool // requirements for which the Source counts
-	prereleaseOK map[Ref]bool    // instances that a range naming a prerelease may move
+	opened      map[Ref]bool    // instances whose alternatives count
+	openedNames map[string]bool // requirements for which the Source counts
 
 	alternatives map[Ref][]pkgformat.Manifest
 	releases     map[string][]pkgformat.Manifest
@@ -42,8 +42,8 @@ func newWorld(p Problem) (*world, error) {
 	})
 	w := &world{
 		Problem: p, installed: map[Ref]*Instance{}, requested: map[Ref]*Request{}, removing: map[Ref]bool{},
-		homes: map[string]bool{}, offering: map[string][]*Instance{},
-		opened: map[Ref]bool{}, openedNames: map[string]bool{}, prereleaseOK: map[Ref]bool{},
+		homes: map[string]bool{}, namespaces: map[string]bool{}, offering: map[string][]*Instance{},
+		opened: map[Ref]bool{}, openedNames: map[string]bool{},
 		alternatives: map[Ref][]pkgformat.Manifest{}, releases: map[string][]pkgformat.Manifest{},
 		providers: map[string][]string{}, versions: map[string]*semver.Version{}, ranges: map[string]*semver.Constraints{},
 	}
@@ -63,6 +63,9 @@ func newWorld(p Problem) (*world, error) {
 			return nil, err
 		}
 		w.requested[request.Ref], w.homes[request.Home] = request, true
+		if request.Namespace != "" {
+			w.namespaces[request.Namespace] = true
+		}
 	}
 	return w, w.checkRemovals()
 }
@@ -188,19 +191,20 @@ func once[K comparable, V any](known map[K]V, key K, find func() (V, error)) (V,
 
 // label names an instance, with its namespace unless that goes without saying.
 func (w *world) label(ref Ref) string {
-	if ref.Namespace == "" || len(w.homes) == 1 && w.homes[ref.Namespace] {
+	if ref.Namespace == "" || len(w.namespaces) == 1 && w.namespaces[ref.Namespace] {
 		return ref.Name
 	}
 	return ref.Namespace + "/" + ref.Name
 }
 
-// command words a kpkg command about an instance.
+// command words a kpkg command about an instance. A removal always names the
+// namespace, as it must not be pasted into another.
 func (w *world) command(verb string, ref Ref, version string) string {
 	text := "kpkg " + verb + " " + ref.Name
 	if version != "" {
 		text += "@" + version
 	}
-	if w.label(ref) != ref.Name {
+	if w.label(ref) != ref.Name || verb == "remove" && ref.Namespace != "" {
 		text += " -n " + ref.Namespace
 	}
 	return text
