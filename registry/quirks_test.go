@@ -124,14 +124,14 @@ func TestUploadOutlastsFaults(t *testing.T) {
 }
 
 func TestThrottling(t *testing.T) {
-	throttled := func(retryAfter string) *http.Response {
-		return &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {retryAfter}}}
+	waitFor := func(retryAfter string) time.Duration {
+		return must(retryPolicy{}.Retry(0, &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {retryAfter}}}, nil))
 	}
-	if wait := must(retryPolicy{}.Retry(0, throttled("7"), nil)); wait != 7*time.Second {
+	if wait := waitFor("7"); wait != 7*time.Second {
 		t.Errorf("waits %v for Retry-After: 7", wait)
 	}
 	date := time.Now().Add(50 * time.Second).UTC().Format(http.TimeFormat)
-	if wait := must(retryPolicy{}.Retry(0, throttled(date), nil)); wait < 20*time.Second || wait > 50*time.Second {
+	if wait := waitFor(date); wait < 20*time.Second || wait > 50*time.Second {
 		t.Errorf("waits %v for a date in 50 s", wait)
 	}
 	// A wait that is too long is not begun.

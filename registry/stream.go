@@ -58,7 +58,7 @@ func (d *resumer) Read(p []byte) (int, error) {
 		if d.offset += int64(n); n > 0 {
 			d.fruitless = 0
 		}
-		if err == nil || err == io.EOF {
+		if err == nil || errors.Is(err, io.EOF) {
 			return n, err
 		}
 		if d.fruitless++; d.fruitless > maxRetries || errors.Is(err, errStalled) {
