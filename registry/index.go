@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
@@ -98,9 +100,7 @@ func (c *Client) PullIndex(ctx context.Context, repository string, edition Editi
 	if err != nil {
 		return nil, err
 	}
-	root, err := r.download(ctx, pkgformat.MaxManifestBytes, func() (ocispec.Descriptor, io.ReadCloser, error) {
-		return r.remote.FetchReference(ctx, string(edition))
-	})
+	root, err := r.edition(ctx, edition)
 	if err != nil {
 		return nil, err
 	}
@@ -139,6 +139,26 @@ func (c *Client) PullIndex(ctx context.Context, repository string, edition Editi
 	return data, nil
 }
 
+// edition fetches the manifest of a listed edition. Distribution lists a tag a moment before it can serve it.
+func (r *repository) edition(ctx context.Context, edition Edition) ([]byte, error) {
+	for attempt := 0; ; attempt++ {
+		root, err := r.download(ctx, pkgformat.MaxManifestBytes, func() (ocispec.Descriptor, io.ReadCloser, error) {
+			return r.remote.FetchReference(ctx, string(edition))
+		})
+		if !errors.Is(err, errdef.ErrNotFound) {
+			return root, err
+		}
+		if attempt == maxRetries {
+			return nil, fmt.Errorf("%w: the registry lists %s, but doesn't have it", ErrBadIndex, edition)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(100 * time.Millisecond << (2 * attempt)):
+		}
+	}
+}
+
 // PushIndex adds an edition. It is tagged last, so that nobody sees it without its signature.
 func (c *Client) PushIndex(ctx context.Context, repository string, serial int64, data []byte, key *PrivateKey) (Edition, error) {
 	r, err := c.repository(repository + "/" + IndexName)
@@ -147,6 +167,8 @@ func (c *Client) PushIndex(ctx context.Context, repository string, serial int64,
 	}
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
+	// Publishers who merge at once have the same data, and Distribution loses a blob for a moment while it is uploaded again.
+	writer.Comment = rand.Text()
 	_, err = writer.Write(data)
 	if err := errors.Join(err, writer.Close()); err != nil {
 		return "", fmt.Errorf("can't compress the index: %w", err)

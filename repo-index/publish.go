@@ -17,6 +17,10 @@ import (
 // maxRounds bounds the editions that one publisher writes while others keep overtaking it.
 const maxRounds = 30
 
+// maxRefusals bounds the editions that it writes again. A registry may refuse one
+// while another publisher uploads the empty config, which all of them share.
+const maxRefusals = 3
+
 // PublishOptions says how to publish.
 type PublishOptions struct {
 	// Key signs the package and the index. Without one, both are unsigned.
@@ -110,6 +114,7 @@ func (p *publisher) add(ctx context.Context, entries []Entry, images map[string]
 			return fmt.Errorf("can't list %.60q: %w", entry.Name, err)
 		}
 	}
+	refusals := 0
 	for round := range maxRounds {
 		if err := p.catchUp(ctx); err != nil {
 			return err
@@ -131,11 +136,12 @@ func (p *publisher) add(ctx context.Context, entries []Entry, images map[string]
 			return err
 		}
 		written, err := p.catalog.client.PushIndex(ctx, p.address, next.Serial, data, p.Key)
-		if err != nil {
+		if err == nil {
+			p.newest, p.top, p.merged[written], p.written = written, next, true, entries
+			p.top.Images = maps.Clone(next.Images)
+		} else if refusals++; refusals > maxRefusals {
 			return err
 		}
-		p.newest, p.top, p.merged[written], p.written = written, next, true, entries
-		p.top.Images = maps.Clone(next.Images)
 		// Those who collided wait for different times, so that one can merge for all.
 		select {
 		case <-time.After(rand.N(time.Duration(round)*50*time.Millisecond + 1)):

@@ -35,6 +35,7 @@ func TestRepositories(t *testing.T) {
 		"cached index":       (*shop).cachedIndex,
 		"many publishers":    (*shop).manyPublishers,
 		"one version, twice": (*shop).oneVersionTwice,
+		"busy registry":      (*shop).busyRegistry,
 		"priority":           (*shop).priority,
 		"take over":          (*shop).takeOver,
 		"tree":               (*shop).tree,
@@ -132,6 +133,33 @@ func (s *shop) manyPublishers() {
 	if got := s.available(); !slices.Equal(got, want) {
 		s.t.Errorf("the index has %q, want %q", got, want)
 	}
+}
+
+func (s *shop) busyRegistry() {
+	var refusals atomic.Int32
+	s.setIntercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if isEditionPut(r) && refusals.Add(-1) >= 0 {
+			http.Error(w, `{"errors": [{"code": "MANIFEST_BLOB_UNKNOWN"}]}`, http.StatusBadRequest)
+			return
+		}
+		server.ServeHTTP(w, r)
+	})
+	s.pack("name: app, version: 1.0.0")
+	refusals.Store(100)
+	s.says(1, "publish app-1.0.0.kpkg $REPO", "was pushed, but may not be in the index")
+	refusals.Store(1)
+	s.says(0, "publish app-1.0.0.kpkg $REPO")
+
+	// An edition may be listed just before it can be read.
+	var asked atomic.Bool
+	s.setIntercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if strings.Contains(r.URL.Path, "/kpkg.index/manifests/v") && !asked.Swap(true) {
+			http.NotFound(w, r)
+			return
+		}
+		server.ServeHTTP(w, r)
+	})
+	s.says(0, "repo add team $REPO --allow-unsigned", "1 package")
 }
 
 func (s *shop) oneVersionTwice() {
