@@ -52,8 +52,7 @@ func generate(random *rand.Rand) string {
 	}
 	clusterScoped := map[string]bool{}
 	for _, pkg := range g.packages {
-		clusterScoped[pkg] = g.chance(20)
-		g.releases(pkg, clusterScoped[pkg])
+		clusterScoped[pkg] = g.releases(pkg, g.chance(20))
 	}
 	asked := 1 + g.IntN(2)
 	for _, pkg := range shuffled(random, g.packages) {
@@ -81,7 +80,8 @@ func generate(random *rand.Rand) string {
 	return strings.Join(slices.DeleteFunc(g.lines, func(line string) bool { return line == "" }), "\n") + "\n"
 }
 
-func (g *generator) releases(pkg string, clusterScoped bool) {
+// releases writes a package, whose scope now and then changes between versions.
+func (g *generator) releases(pkg string, clusterScoped bool) (everClusterScoped bool) {
 	g.versions[pkg] = shuffled(g.Rand, someVersions)[:1+g.IntN(4)]
 	var fields string
 	for i, version := range g.versions[pkg] {
@@ -93,8 +93,9 @@ func (g *generator) releases(pkg string, clusterScoped bool) {
 		}
 		scope := ""
 		if clusterScoped != g.chance(2) {
-			scope = ", cluster"
+			scope, everClusterScoped = ", cluster", true
 		}
 		g.lines = append(g.lines, fmt.Sprintf("%s %s%s%s", pkg, version, scope, fields))
 	}
+	return everClusterScoped
 }

@@ -226,7 +226,7 @@ func (s *scenario) stillServed(c cluster, p placed, name, versions string) bool 
 		return satisfies(c[i].m, name, versions)
 	}
 	return s.outside(name, versions) || !slices.ContainsFunc(s.Installed, before) || slices.ContainsFunc(c, func(q placed) bool {
-		return (q.asked || q.old != nil && before(*q.old)) && reaches(q.Ref, p.home) && satisfies(q.m, name, versions)
+		return (q.asked || q.old != nil && satisfies(&q.old.Release, name, "*")) && reaches(q.Ref, p.home) && satisfies(q.m, name, versions)
 	})
 }
 

@@ -176,6 +176,9 @@ func (s *scenario) checkNewest(c cluster, solution Solution) error {
 			rival := slices.Clone(c)
 			rival[i].m = &m
 			lost := slices.ContainsFunc(usersOf(solution, p.Ref), func(n need) bool { return !s.offers(rival[i], p.home, n.name, n.versions) })
+			for name, versions := range m.Recommends { // one that it meets itself outranks its version
+				lost = lost || satisfies(p.m, name, versions) && !satisfies(&m, name, versions)
+			}
 			if _, unmet := s.unmet(rival); !lost && unmet == "" && s.fault(rival) == "" {
 				return fmt.Errorf("%s could be %s", p.Name, m.Version)
 			}

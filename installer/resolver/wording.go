@@ -132,7 +132,7 @@ func (r *round) gap(rule *rule) (string, hint) {
 		}
 	}
 	for _, e := range r.External {
-		if e.Name == n.name {
+		if e.Name == n.name && r.external(n) == nil {
 			if known == nil {
 				look = hint{toGuess, fmt.Sprintf("Replace that %s with a version that fits, or add a repository that has one", e.Name)}
 			}
