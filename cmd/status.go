@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
 )
@@ -113,6 +114,7 @@ func showStatus(out *screen, status *installer.Status, d described) {
 		showUnfinished(out, status.Record, d.Unfinished)
 	}
 	section(out, "Values", status.Settings, func(s pkgformat.Setting) []string { return []string{s.Key, s.Value} })
+	section(out, "Patches", status.Patches, func(p state.Patch) []string { return []string{p.File, patch.Describe(p)} })
 	section(out, "Objects", d.Objects, func(o installer.ObjectStatus) []string {
 		if o.Ready {
 			return []string{objectText(o.ObjectID, d.Namespace), "ready"}

@@ -1,93 +1,111 @@
 package cmd
 
 import (
-	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
 // addressee matches the NAME: before a value that is for another instance than the one named.
 var addressee = regexp.MustCompile(`^([a-z][-a-z0-9]*):(.+)$`)
 
-// valueFlags collects settings. As with Helm, files come first; the other flags apply in the order given.
+// valueFlags collects values and patches. As with Helm, files of values come first; the other flags apply in the order given.
 type valueFlags struct {
-	files []string
-	edits []valueFlag
+	files, others []valueFlag
+	stdin         io.Reader
 }
 
 type valueFlag struct {
-	arg   string
-	parse func(string) (pkgformat.Edit, error)
+	arg string
+	// isPath says that arg is a file's name, which may hold a colon of its own.
+	isPath bool
+	add    func(arg string, to *installer.Overrides) error
+}
+
+func editWith(parse func(string) (pkgformat.Edit, error)) func(string, *installer.Overrides) error {
+	return func(arg string, to *installer.Overrides) error {
+		edit, err := parse(arg)
+		to.Values = append(to.Values, edit)
+		return err
+	}
 }
 
 func (f *valueFlags) addTo(command *cobra.Command) {
-	flags := command.Flags()
-	edit := func(name, usage string, parse func(string) (pkgformat.Edit, error)) {
-		flags.Func(name, usage, func(arg string) error {
-			f.edits = append(f.edits, valueFlag{arg, parse})
+	define := func(list *[]valueFlag, name, short, usage string, flag valueFlag) {
+		command.Flags().FuncP(name, short, usage, func(arg string) error {
+			flag.arg = arg
+			*list = append(*list, flag)
 			return nil
 		})
 	}
-	edit("set", "set a value: `[NAME:]key=value`", pkgformat.Set)
-	edit("set-file", "set a value from a file or folder: `key=path`", pkgformat.SetFile)
-	edit("unset", "return a `key` to its default", func(key string) (pkgformat.Edit, error) { return pkgformat.Unset(key), nil })
-	flags.StringArrayVarP(&f.files, "values", "f", nil, "read values from a YAML or JSON `file`, or -")
+	unset := func(key string) (pkgformat.Edit, error) { return pkgformat.Unset(key), nil }
+	define(&f.files, "values", "f", "read values from a YAML or JSON `file`, or -", valueFlag{isPath: true, add: editWith(f.readValues)})
+	define(&f.others, "set", "", "set a value: `[NAME:]key=value`", valueFlag{add: editWith(pkgformat.Set)})
+	define(&f.others, "set-file", "", "set a value from a file or folder: `key=path`", valueFlag{add: editWith(pkgformat.SetFile)})
+	define(&f.others, "unset", "", "return a `key` to its default", valueFlag{add: editWith(unset)})
+	define(&f.others, "patch", "", "change objects by the patches in a `file`", valueFlag{isPath: true, add: f.addPatches})
+	define(&f.others, "unpatch", "", "drop the stored patches of a `file`", valueFlag{isPath: true, add: func(path string, to *installer.Overrides) error {
+		to.Unpatch = append(to.Unpatch, filepath.Base(path))
+		return nil
+	}})
+}
+
+func (f *valueFlags) readValues(path string) (pkgformat.Edit, error) {
+	name, data, err := readInput(path, f.stdin)
+	if err != nil {
+		return pkgformat.Edit{}, err
+	}
+	return pkgformat.ValuesFile(name, data)
+}
+
+func (f *valueFlags) addPatches(path string, to *installer.Overrides) error {
+	name, data, err := readInput(path, f.stdin)
+	if err != nil {
+		return err
+	}
+	patches, err := patch.Read(name, data)
+	to.Patches = append(to.Patches, patches...)
+	return err
 }
 
 // read parses the flags, for a command that names that many packages or instances.
 func (f *valueFlags) read(stdin io.Reader, named int) (installer.Settings, error) {
-	parseFile := func(path string) (pkgformat.Edit, error) {
-		name, data, err := readInput(path, stdin)
-		if err != nil {
-			return pkgformat.Edit{}, err
-		}
-		return pkgformat.ValuesFile(name, data)
-	}
+	f.stdin = stdin
 	settings := installer.Settings{}
-	add := func(flag valueFlag, addressed bool) error {
+	for _, flag := range slices.Concat(f.files, f.others) {
 		name := ""
-		if head, _, _ := strings.Cut(flag.arg, "="); addressed && addressee.MatchString(head) {
-			name, flag.arg, _ = strings.Cut(flag.arg, ":")
+		if head, _, _ := strings.Cut(flag.arg, "="); addressee.MatchString(head) {
+			if _, missing := os.Stat(flag.arg); !flag.isPath || missing != nil {
+				name, flag.arg, _ = strings.Cut(flag.arg, ":")
+			}
 		}
 		if name == "" && named != 1 {
-			return usagef("say whom each value is for, as in --set NAME:key=value, or name just one")
+			return nil, usagef("say whom each value is for, as in --set NAME:key=value, or name just one")
 		}
-		edit, err := flag.parse(flag.arg)
-		settings[name] = append(settings[name], edit)
-		return err
-	}
-	for _, path := range f.files {
-		_, missing := os.Stat(path)
-		if err := add(valueFlag{path, parseFile}, missing != nil); err != nil {
+		overrides := settings[name]
+		if err := flag.add(flag.arg, &overrides); err != nil {
 			return nil, err
 		}
-	}
-	for _, flag := range f.edits {
-		if err := add(flag, true); err != nil {
-			return nil, err
-		}
+		settings[name] = overrides
 	}
 	return settings, nil
 }
 
 // readInput reads a user's file, or stdin for "-". It reads one byte past the limit, for the parser to refuse.
 func readInput(path string, stdin io.Reader) (name string, data []byte, err error) {
-	name, reader := "standard input", stdin
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return "", nil, fmt.Errorf("can't read the file: %w", err)
-		}
-		defer func() { _ = file.Close() }()
-		name, reader = path, file
+	if path == "-" {
+		data, err = io.ReadAll(io.LimitReader(stdin, pkgformat.MaxDocumentBytes+1))
+		return "stdin", data, err
 	}
-	data, err = io.ReadAll(io.LimitReader(reader, pkgformat.MaxDocumentBytes+1))
-	return name, data, err
+	data, err = pkgformat.ReadFile(path)
+	return path, data, err
 }

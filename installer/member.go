@@ -123,14 +123,21 @@ func (in *Installer) storedRelease(ctx context.Context, record *state.Record, re
 	return rel, in.configure(rel, nil)
 }
 
-// newRelease gives a package the stored overrides, changed by edits.
-func (in *Installer) newRelease(pkg *registry.Package, stored json.RawMessage, edits []pkgformat.Edit) (*release, error) {
+// newRelease gives a package the stored values and patches, under the overrides.
+func (in *Installer) newRelease(pkg *registry.Package, stored state.Input, overrides Overrides) (*release, error) {
+	if overrides.Whole {
+		stored = state.Input{}
+	}
+	patches, err := overrides.patchesOver(stored.Patches)
+	if err != nil {
+		return nil, err
+	}
 	rel := &release{
 		Release: state.Release{Package: pkg.Name, Version: pkg.Version, Release: pkg.Release, Digest: pkg.Digest, Origin: pkg.Origin},
-		input:   state.Input{Metadata: pkg.Metadata, Values: stored},
+		input:   state.Input{Metadata: pkg.Metadata, Values: stored.Values, Patches: patches},
 		pkg:     pkg,
 	}
-	return rel, in.configure(rel, edits)
+	return rel, in.configure(rel, overrides.Values)
 }
 
 func (in *Installer) configure(rel *release, edits []pkgformat.Edit) error {
@@ -151,7 +158,7 @@ func (in *Installer) configure(rel *release, edits []pkgformat.Edit) error {
 }
 
 func (rel *release) sameAs(other *release) bool {
-	return rel != nil && other != nil && rel.Digest == other.Digest && sameJSON(rel.input.Values, other.input.Values)
+	return rel != nil && other != nil && rel.Digest == other.Digest && sameJSON(rel.input.Values, other.input.Values) && samePatches(rel, other)
 }
 
 // sameJSON compares canonical JSON, which being stored may have escaped differently.

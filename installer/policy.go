@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -50,12 +51,12 @@ func isKpkgState(id kube.ID) bool {
 	return state.Reserved(id.Name) && slices.Contains([]string{kube.KindSecret, kube.KindConfigMap, "Lease.coordination.k8s.io"}, kube.KindOf(id))
 }
 
-func (s *session) declares(list []string, id kube.ID) bool {
+func declares(list []string, id kube.ID) bool {
 	return slices.Contains(list, kube.KindOf(id))
 }
 
-func (s *session) mayWrite(id kube.ID) error {
-	if s.declares(ordinaryKinds, id) || s.declares(s.permissions.Write, id) {
+func mayWrite(permissions pkgformat.Permissions, id kube.ID) error {
+	if declares(ordinaryKinds, id) || declares(permissions.Write, id) {
 		return nil
 	}
 	return undeclared("write "+id.String(), "write: ["+kube.KindOf(id)+"]")
@@ -64,7 +65,7 @@ func (s *session) mayWrite(id kube.ID) error {
 // mayRead lets a namespaced package read a cluster-wide kind if it has declared that.
 func (s *session) mayRead(target kube.Target) error {
 	id := target.ID()
-	if !s.declares(slices.Concat(ordinaryKinds, readableKinds, s.permissions.Read, s.permissions.Write), id) {
+	if !declares(slices.Concat(ordinaryKinds, readableKinds, s.permissions.Read, s.permissions.Write), id) {
 		return undeclared("read "+kube.KindOf(id), "read: ["+kube.KindOf(id)+"]")
 	}
 	if !target.Resource.Namespaced {
@@ -80,7 +81,7 @@ func undeclared(wish, permission string) error {
 // secretGiven reports whether the user or the package's permissions hand it a Secret that it doesn't own.
 func (s *session) secretGiven(id kube.ID) bool {
 	return !isKpkgState(id) && (slices.Contains(s.givenSecrets, id.Name) && id.Namespace == s.namespace ||
-		s.key.ClusterScoped() && s.declares(s.permissions.Read, id))
+		s.key.ClusterScoped() && declares(s.permissions.Read, id))
 }
 
 // mayReveal reports whether the program may see an object that was read for it.
@@ -102,8 +103,8 @@ func secretRefusal(user, name string) error {
 	return fmt.Errorf("%s the Secret %s, which the package neither owns nor was given\nA package gets a Secret through a setting that is marked as a Secret's name, or by permissions: {secrets: [%s]}", user, name, name)
 }
 
-// vet checks what an object would do once written. Before is its former state, if it is being patched.
-func (s *session) vet(ctx context.Context, before, object *kube.Object) error {
+// keepsData refuses what would have the cluster delete data. Before is the former state, if the object is being patched.
+func keepsData(before, object *kube.Object) error {
 	id := kube.IDOf(object)
 	if isData(id) && len(object.GetOwnerReferences()) > 0 && (before == nil || len(before.GetOwnerReferences()) == 0) {
 		return fmt.Errorf("%s is refused: with an owner reference it would be deleted with its owner, and only --purge may delete data", id)
@@ -113,8 +114,14 @@ func (s *session) vet(ctx context.Context, before, object *kube.Object) error {
 			return fmt.Errorf("%s is refused: persistentVolumeClaimRetentionPolicy.%s would delete claims, and only --purge may delete data", id, when)
 		}
 	}
-	if s.key.ClusterScoped() {
-		return nil
+	return nil
+}
+
+// vet checks what an object would do once written. Before is as for keepsData.
+func (s *session) vet(ctx context.Context, before, object *kube.Object) error {
+	id := kube.IDOf(object)
+	if err := keepsData(before, object); err != nil || s.key.ClusterScoped() {
+		return err
 	}
 	uses, err := borrowedBy(object)
 	if err != nil {

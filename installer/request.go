@@ -3,7 +3,6 @@ package installer
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -19,10 +18,6 @@ type Place struct {
 	// Explicit says that the user named it with -n.
 	Explicit bool
 }
-
-// Settings holds the user's edits to values, by the name of an instance or a
-// package. Those under "" are for the one instance that the command names.
-type Settings map[string][]pkgformat.Edit
 
 // InstallRequest asks for an instance of a package.
 type InstallRequest struct {
@@ -55,10 +50,8 @@ func (in *Installer) installation(ctx context.Context, place Place, request Inst
 		return nil, err
 	}
 	best := w.builds[0]
-	key := state.Key{Namespace: place.Namespace, Name: cmp.Or(request.Name, best.Name)}
-	if best.Scope == pkgformat.ScopeCluster {
-		key.Namespace = state.SystemNamespace
-	} else if key.ClusterScoped() {
+	key := keyFor(best.Manifest, place.Namespace, cmp.Or(request.Name, best.Name))
+	if key.ClusterScoped() && best.Scope != pkgformat.ScopeCluster {
 		return nil, fmt.Errorf("namespace %s is kept for cluster-scoped packages; choose another with -n", key.Namespace)
 	}
 	if w.member, err = in.load(ctx, key); err != nil {
@@ -81,6 +74,14 @@ func (in *Installer) installation(ctx context.Context, place Place, request Inst
 		return w, in.preferInstalled(ctx, w, request.Spec.Range)
 	}
 	return w, nil
+}
+
+// keyFor returns the key of a package's instance that is to be in a namespace.
+func keyFor(manifest pkgformat.Manifest, namespace, name string) state.Key {
+	if manifest.Scope == pkgformat.ScopeCluster {
+		namespace = state.SystemNamespace
+	}
+	return state.Key{Namespace: namespace, Name: name}
 }
 
 // buildsNamed finds the builds of a package or, failing that, of the first one that provides the name.
@@ -162,8 +163,8 @@ func (in *Installer) placeClusterScoped(ctx context.Context, m *member, place Pl
 	return nil
 }
 
-// aim makes a build, with edits over the instance's stored values, the wish's target.
-func (in *Installer) aim(ctx context.Context, w *wish, build repoindex.Build, edits []pkgformat.Edit) error {
+// aim makes a build, with overrides over what the instance has stored, the wish's target.
+func (in *Installer) aim(ctx context.Context, w *wish, build repoindex.Build, overrides Overrides) error {
 	pkg, err := in.open(ctx, w, build)
 	if err != nil {
 		return err
@@ -171,12 +172,12 @@ func (in *Installer) aim(ctx context.Context, w *wish, build repoindex.Build, ed
 	if (pkg.Scope == pkgformat.ScopeCluster) != w.key.ClusterScoped() {
 		return fmt.Errorf("%s %s has the scope %q, and the installed %s doesn't\nRemove it, then install the new version", pkg.Name, pkg.Version, pkg.Scope, w.key.Name)
 	}
-	var stored json.RawMessage
+	var stored state.Input
 	// An install that never finished has left no values, unless the user now amends it.
 	if active := w.active(); active != nil && (w.current != nil || !w.awaited) {
-		stored = active.input.Values
+		stored = active.input
 	}
-	if w.target, err = in.newRelease(pkg, stored, edits); err != nil {
+	if w.target, err = in.newRelease(pkg, stored, overrides); err != nil {
 		return err
 	}
 	switch {

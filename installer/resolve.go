@@ -25,8 +25,9 @@ type wish struct {
 	builds []repoindex.Build
 	opened *registry.Package
 	// widen, if set, gives more candidates, which are costly to list.
-	widen  func() ([]repoindex.Build, error)
-	notice string
+	widen     func() ([]repoindex.Build, error)
+	overrides Overrides
+	notice    string
 }
 
 // installs reports whether the wish leads to a new revision.

@@ -26,7 +26,7 @@ func (r *resolution) accept(choice resolver.Choice) (*member, error) {
 			r.notices = append(r.notices, fmt.Sprintf("%s %s doesn't fit, so %s is taken. To see why: kpkg install %s@%s --name %s --dry-run",
 				best.Name, best.Version, choice.Release.Version, best.Name, best.Version, w.key.Name))
 		}
-		if err := r.aim(r.ctx, w, w.builds[i], r.takeEdits(w, choice.Release.Name)); err != nil {
+		if err := r.aim(r.ctx, w, w.builds[i], r.takeOverrides(w, choice.Release.Name)); err != nil {
 			return nil, err
 		}
 	}
@@ -71,8 +71,8 @@ func (r *resolution) wishFor(choice resolver.Choice) (*wish, error) {
 	return w, nil
 }
 
-// takeEdits returns the values that were given for an instance, and marks them used.
-func (r *resolution) takeEdits(w *wish, pkg string) []pkgformat.Edit {
+// takeOverrides returns what was given for an instance, and marks them used.
+func (r *resolution) takeOverrides(w *wish, pkg string) Overrides {
 	names := []string{w.key.Name}
 	if r.wish(w.key) != nil {
 		names = []string{"", w.key.Name}
@@ -80,12 +80,12 @@ func (r *resolution) takeEdits(w *wish, pkg string) []pkgformat.Edit {
 	if r.found.find(state.Key{Namespace: w.key.Namespace, Name: pkg}) == nil {
 		names = append(names, pkg)
 	}
-	var edits []pkgformat.Edit
+	overrides := w.overrides
 	for _, name := range names {
-		edits = append(edits, r.settings[name]...)
+		overrides = overrides.then(r.settings[name])
 		delete(r.settings, name)
 	}
-	return edits
+	return overrides
 }
 
 // withProviders adds the providers that take part though the resolver doesn't
@@ -137,7 +137,7 @@ func (r *resolution) providersOf(m *member) ([]state.Key, error) {
 // provider returns a dependent's provider as a member, or nil if it has no part to play.
 func (r *resolution) provider(dependent *member, summary state.Summary) (*member, error) {
 	needed := slices.Contains(dependent.relations.Providers(), summary.Key())
-	edited := needed && len(r.settings[summary.Name])+len(r.settings[summary.Release.Package]) > 0
+	edited := needed && !r.settings[summary.Name].then(r.settings[summary.Release.Package]).empty()
 	unfinished := needed && summary.Operation != "" && summary.Operation != state.OpBind
 	if summary.Cluster && !edited && (!unfinished || r.problem.NoClusterScope != "") {
 		return nil, nil
@@ -151,13 +151,13 @@ func (r *resolution) provider(dependent *member, summary state.Summary) (*member
 	case needed && pending != nil && m.unfinished != nil && pending.Transaction == dependent.pendingTransaction():
 		// It was cut short together with its dependent.
 		m.target, m.relations, m.op, m.restores = m.unfinished, m.unfinished.relations, pending.Operation, pending.Restores
-		if edits := r.takeEdits(w, m.target.Package); len(edits) > 0 {
-			return m, r.aim(r.ctx, w, m.target.build(), edits)
+		if overrides := r.takeOverrides(w, m.target.Package); !overrides.empty() {
+			return m, r.aim(r.ctx, w, m.target.build(), overrides)
 		}
 		return m, nil
 	case needed && m.current == nil && m.unfinished != nil:
 		m.relations = m.unfinished.relations
-		return m, r.aim(r.ctx, w, m.unfinished.build(), r.takeEdits(w, m.unfinished.Package))
+		return m, r.aim(r.ctx, w, m.unfinished.build(), r.takeOverrides(w, m.unfinished.Package))
 	case m.current == nil:
 		if dependent.op == state.OpPurge && m.record.Binding(dependent.key.Name) != nil {
 			r.notices = append(r.notices, fmt.Sprintf("%s keeps data of %s, and isn't installed to delete it. `kpkg remove --purge %s` deletes all that it keeps",
@@ -166,7 +166,7 @@ func (r *resolution) provider(dependent *member, summary state.Summary) (*member
 		return nil, nil
 	case edited:
 		m.relations = m.current.relations
-		return m, r.aim(r.ctx, w, m.current.build(), r.takeEdits(w, m.current.Package))
+		return m, r.aim(r.ctx, w, m.current.build(), r.takeOverrides(w, m.current.Package))
 	case summary.Cluster, !m.current.handles(protocol.EntryBind) && (!needed || pending != nil):
 		return nil, nil
 	}

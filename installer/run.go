@@ -11,6 +11,7 @@ import (
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -90,7 +91,10 @@ func (r *run) install(ctx context.Context) error {
 	if s != nil {
 		r.result = s.product
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return s.checkPatches()
 }
 
 func (rel *release) previous() *protocol.Previous {
@@ -261,6 +265,9 @@ func (r *run) call(ctx context.Context, rel *release, start protocol.Start, scop
 	s := &session{
 		run: r, entry: start.Entry, scope: scope, permissions: pkg.Permissions, images: pkg.ImageMap,
 		rel: rel, givenSecrets: rel.givenSecrets(),
+	}
+	if s.patches, err = patch.NewSet(rel.input.Patches, r.namespace); err != nil {
+		return nil, err
 	}
 	if err := r.in.learnSecrets(ctx, r.member, rel); err != nil {
 		return nil, err

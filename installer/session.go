@@ -8,6 +8,7 @@ import (
 	"maps"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
 )
@@ -28,7 +29,8 @@ type session struct {
 	givenSecrets []string
 	rel          *release
 	// images maps default images to their mirrors.
-	images map[string]string
+	images  map[string]string
+	patches *patch.Set
 
 	// step collects what the open step makes. It is nil outside a step.
 	step      *product

@@ -22,42 +22,6 @@ func (s *session) apply(ctx context.Context, call protocol.Apply) error {
 	return s.world.apply(ctx, items)
 }
 
-// admit checks the objects that a program gives, and makes them part of its product.
-func (s *session) admit(ctx context.Context, encoded []json.RawMessage) ([]item, error) {
-	objects, err := decodeObjects(encoded)
-	if err != nil {
-		return nil, fmt.Errorf("the program gave a bad object: %w", err)
-	}
-	if len(s.made.order)+len(objects) > maxObjects {
-		return nil, fmt.Errorf("the program gave more than %d objects, the limit for one instance", maxObjects)
-	}
-	for _, object := range objects {
-		kube.ReplaceImages(object, s.images)
-	}
-	items, err := s.place(ctx, objects, false)
-	if err != nil {
-		return nil, err
-	}
-	var batch inventory
-	for _, it := range items {
-		if twin, ok := batch.byID[it.ID()]; ok && !sameJSON(twin.encoded, it.encoded) {
-			return nil, fmt.Errorf("the program gave two different objects named %s", it.ID())
-		}
-		batch.add(it)
-	}
-	items = batch.items()
-	s.record(func(p *product) { p.made.add(items...) })
-	for _, it := range items {
-		if err := errors.Join(s.mayWrite(it.ID()), s.vet(ctx, nil, it.manifest)); err != nil {
-			return nil, err
-		}
-		if s.vault.mentions(string(it.encoded)) {
-			return nil, fmt.Errorf("%s holds a generated secret, which only a Secret's data may: put it in a Secret and refer to that", it.ID())
-		}
-	}
-	return items, nil
-}
-
 // locate resolves a program's reference to something that it may read.
 func (s *session) locate(ctx context.Context, ref protocol.Ref) (kube.Target, error) {
 	resource, err := s.in.Cluster.Resource(ctx, ref.APIVersion, ref.Kind)
@@ -150,7 +114,7 @@ func (s *session) readToChange(ctx context.Context, verb string, ref protocol.Re
 		return live, err
 	}
 	id := live.ID()
-	if err := errors.Join(s.confine(live.Target), s.mayWrite(id)); err != nil {
+	if err := errors.Join(s.confine(live.Target), mayWrite(s.permissions, id)); err != nil {
 		return live, err
 	}
 	own, err := s.ownsThroughControllers(ctx, live.object)
@@ -159,7 +123,7 @@ func (s *session) readToChange(ctx context.Context, verb string, ref protocol.Re
 		return live, err
 	case annotation(live.object, ownerAnnotation) != "":
 		return live, fmt.Errorf("the program may not %s %s, which belongs to the instance %s", verb, id, annotation(live.object, ownerAnnotation))
-	case !s.declares(s.permissions.Write, id):
+	case !declares(s.permissions.Write, id):
 		return live, undeclared(verb+" "+id.String()+", which isn't its own", "write: ["+kube.KindOf(id)+"]")
 	}
 	s.world.tell(newsWarning, fmt.Sprintf("will %s %s, which isn't its own; kpkg can't undo that", verb, id))

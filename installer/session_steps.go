@@ -51,9 +51,12 @@ func (s *session) beginStep(ctx context.Context, name string) (protocol.Reply, e
 	})
 }
 
-// skipStep takes over what a finished step made, and restores any of its objects that are gone.
+// skipStep takes over what a finished step made, and restores any of its objects that are gone, or are patched anew.
 func (s *session) skipStep(ctx context.Context, mark state.Step) error {
 	items, err := s.revive(ctx, mark.Objects, mark.Secrets)
+	if err == nil {
+		items, err = s.patched(ctx, items)
+	}
 	if err != nil {
 		return err
 	}
@@ -65,7 +68,8 @@ func (s *session) skipStep(ctx context.Context, mark state.Step) error {
 		s.vault.stage(name, value)
 	}
 	items = slices.DeleteFunc(items, func(it item) bool { return isJob(it.ID()) })
-	if items, err = s.withoutExisting(ctx, items, func(kube.ID) bool { return true }); err != nil {
+	repatched := s.current != nil && !samePatches(s.current, s.rel)
+	if items, err = s.withoutExisting(ctx, items, func(kube.ID) bool { return !repatched }); err != nil {
 		return err
 	}
 	return s.world.apply(ctx, items)

@@ -19,6 +19,7 @@ type Status struct {
 	// Holder describes the run that is changing the instance now, if one is.
 	Holder   string
 	Settings []pkgformat.Setting
+	Patches  []state.Patch
 	Objects  []ObjectStatus
 	Actions  []pkgformat.Action
 	Notes    []string
@@ -56,6 +57,7 @@ func (in *Installer) Status(ctx context.Context, place Place, name string) (*Sta
 		return status, nil
 	}
 	status.Settings, status.Actions, status.Notes = rel.schema.Display(rel.input.Values), rel.input.Metadata.Actions, rel.output.Notes
+	status.Patches = rel.input.Patches
 	status.Objects, err = in.health(ctx, m)
 	return status, in.secrets.error(err)
 }

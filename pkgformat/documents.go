@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"unicode/utf8"
@@ -24,6 +26,62 @@ type Document struct {
 	Node *yaml.Node
 }
 
+// Member returns the value of a key, if the document is a mapping that has it.
+func (d Document) Member(key string) (Document, bool) {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(d.JSON, &members) != nil || member(d.Node, key) == nil {
+		return Document{}, false
+	}
+	return d.part(member(d.Node, key), members[key]), true
+}
+
+// Keys lists the keys of a mapping, in the order of the file.
+func (d Document) Keys() []string {
+	var keys []string
+	for key := range pairs(d.Node) {
+		keys = append(keys, key.Value)
+	}
+	return keys
+}
+
+// Items returns the items of a list, and none for anything else.
+func (d Document) Items() []Document {
+	var encoded []json.RawMessage
+	_ = json.Unmarshal(d.JSON, &encoded) // anything else has none
+	items := make([]Document, len(encoded))
+	for i := range encoded {
+		items[i] = d.part(d.Node.Content[i], encoded[i])
+	}
+	return items
+}
+
+func (d Document) part(n *yaml.Node, data json.RawMessage) Document {
+	return Document{JSON: data, File: d.File, Line: n.Line, Node: n}
+}
+
+// Errorf returns an error that names the document's file and line.
+func (d Document) Errorf(format string, args ...any) error {
+	return errorAt(d.File, d.Line, format, args...)
+}
+
+// Beside resolves a path that the document holds, from the folder of its file.
+func (d Document) Beside(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(d.File), filepath.FromSlash(path))
+}
+
+// ReadFile reads a user's file, up to one byte past the limit: enough for the parser to refuse it.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("can't read the file: %w", err)
+	}
+	defer func() { _ = file.Close() }() // only read
+	return io.ReadAll(io.LimitReader(file, MaxDocumentBytes+1))
+}
+
 // ReadDocuments reads a user's YAML or JSON, and skips empty documents. File is for messages.
 func ReadDocuments(file string, data []byte) ([]Document, error) {
 	roots, err := readNodes(file, data)
@@ -33,8 +91,16 @@ func ReadDocuments(file string, data []byte) ([]Document, error) {
 	return converter{file: file}.documents(roots)
 }
 
-// ReadObjects is [ReadDocuments] for Kubernetes manifests. It flattens Lists,
-// and reads scalars as kubectl does, to which an unquoted yes or off is a boolean.
+// ReadManifests is [ReadDocuments], but reads scalars as kubectl does, to which an unquoted yes or off is a boolean.
+func ReadManifests(file string, data []byte) ([]Document, error) {
+	roots, err := readNodes(file, data)
+	if err != nil {
+		return nil, err
+	}
+	return converter{file: file, kubectl: true}.documents(roots)
+}
+
+// ReadObjects is [ReadManifests] for whole objects. It flattens Lists.
 func ReadObjects(file string, data []byte) ([]Document, error) {
 	roots, err := readNodes(file, data)
 	if err != nil {

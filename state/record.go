@@ -108,6 +108,28 @@ type Input struct {
 	Metadata pkgformat.Metadata `json:"metadata"`
 	// Values holds the user's overrides, without the defaults.
 	Values json.RawMessage `json:"values"`
+	// Patches are the user's changes to the program's objects, in order.
+	Patches []Patch `json:"patches,omitempty"`
+}
+
+// Patch changes the objects that its target selects.
+type Patch struct {
+	// File is the base name of the file that gave it.
+	File   string      `json:"file"`
+	Target PatchTarget `json:"target"`
+	// Body is an object for a strategic merge, and an array for a JSON patch.
+	Body json.RawMessage `json:"body"`
+}
+
+// PatchTarget selects objects as in Kustomize. What is empty selects all. But for the selectors, each field is a regular expression.
+type PatchTarget struct {
+	Group              string `json:"group,omitempty"`
+	Version            string `json:"version,omitempty"`
+	Kind               string `json:"kind,omitempty"`
+	Name               string `json:"name,omitempty"`
+	Namespace          string `json:"namespace,omitempty"`
+	LabelSelector      string `json:"labelSelector,omitempty"`
+	AnnotationSelector string `json:"annotationSelector,omitempty"`
 }
 
 // Output is what a revision's program made.

@@ -1,0 +1,155 @@
+// Package patch reads and applies the user's patches, in the forms that
+// Kustomize takes. It is not for import.
+package patch
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/state"
+)
+
+const entryExample = "write it as in a kustomization: `- {target: {kind: Deployment, name: web}, patch: [...]}`"
+
+// entry is an item of a kustomization's patches.
+type entry struct {
+	Target *state.PatchTarget `json:"target"`
+	Patch  json.RawMessage    `json:"patch"`
+	Path   string             `json:"path"`
+}
+
+// Read reads a file of strategic merge patches, or of a kustomization's patches. It loads the files that those name.
+func Read(file string, data []byte) ([]state.Patch, error) {
+	documents, err := pkgformat.ReadManifests(file, data)
+	if err != nil {
+		return nil, err
+	}
+	var patches []state.Patch
+	for _, document := range documents {
+		found, err := FromDocument(document)
+		if err != nil {
+			return nil, err
+		}
+		patches = append(patches, found...)
+	}
+	if len(patches) == 0 {
+		return nil, fmt.Errorf("%s holds no patch\nTo drop the patches that it gave earlier, use --unpatch %s", file, filepath.Base(file))
+	}
+	return patches, nil
+}
+
+// FromDocument reads a strategic merge patch, an entry of a kustomization's patches, a list of either, or a kustomization.
+func FromDocument(document pkgformat.Document) ([]state.Patch, error) {
+	items, listed := document.Member("patches")
+	switch {
+	case listed:
+		for _, key := range document.Keys() {
+			if key != "patches" && key != "apiVersion" && key != "kind" {
+				return nil, document.Errorf("kpkg takes only the patches of a kustomization, and would ignore %q: leave it out", key)
+			}
+		}
+		return FromDocument(items)
+	case document.Node.Kind == yaml.MappingNode:
+		return fromItem(document)
+	case document.Node.Kind != yaml.SequenceNode:
+		return nil, document.Errorf("expected a patch: part of an object, with its kind and metadata.name")
+	}
+	var patches []state.Patch
+	for _, item := range document.Items() {
+		found, err := fromItem(item)
+		if err != nil {
+			return nil, err
+		}
+		patches = append(patches, found...)
+	}
+	return patches, nil
+}
+
+func fromItem(item pkgformat.Document) ([]state.Patch, error) {
+	has := func(key string) bool { _, ok := item.Member(key); return ok }
+	if has("op") {
+		return nil, item.Errorf("a JSON patch needs a target; %s", entryExample)
+	}
+	bodies := []pkgformat.Document{item}
+	var e entry
+	if has("target") || has("patch") || has("path") {
+		decoder := json.NewDecoder(bytes.NewReader(item.JSON))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&e); err != nil {
+			return nil, item.Errorf("%s; %s", strings.TrimPrefix(err.Error(), "json: "), entryExample)
+		}
+		var err error
+		if bodies, err = e.bodies(item); err != nil {
+			return nil, item.Errorf("%w", err)
+		}
+	}
+	patches := make([]state.Patch, len(bodies))
+	for i, body := range bodies {
+		var err error
+		if patches[i], err = newPatch(e.Target, body.JSON); err != nil {
+			return nil, item.Errorf("%w", err)
+		}
+		patches[i].File = filepath.Base(item.File)
+	}
+	return patches, nil
+}
+
+func (e entry) bodies(item pkgformat.Document) ([]pkgformat.Document, error) {
+	inline, isInline := item.Member("patch")
+	switch {
+	case isInline == (e.Path != ""):
+		return nil, errors.New("give either a patch or a path")
+	case isInline && inline.Node.Kind != yaml.ScalarNode:
+		return []pkgformat.Document{inline}, nil
+	}
+	name, data := "its patch", []byte(nil)
+	var err error
+	if isInline {
+		data = []byte(inline.Node.Value)
+	} else {
+		name = item.Beside(e.Path)
+		if data, err = pkgformat.ReadFile(name); err != nil {
+			return nil, err
+		}
+	}
+	bodies, err := pkgformat.ReadManifests(name, data)
+	if err == nil && len(bodies) == 0 {
+		err = fmt.Errorf("%s is empty", name)
+	}
+	return bodies, err
+}
+
+func newPatch(target *state.PatchTarget, body json.RawMessage) (state.Patch, error) {
+	p := state.Patch{Body: body}
+	var head metav1.PartialObjectMetadata
+	switch {
+	case isJSONPatch(p) && target == nil:
+		return p, errors.New("a JSON patch needs a target; " + entryExample)
+	case isJSONPatch(p):
+		if _, err := jsonpatch.DecodePatch(body); err != nil {
+			return p, errors.New("a JSON patch is a list of operations, each with op and path")
+		}
+	case json.Unmarshal(body, &head) != nil:
+		return p, errors.New("expected part of an object, whose labels and annotations are text: quote numbers and booleans there")
+	case target == nil && (head.Kind == "" || head.Name == ""):
+		return p, errors.New("the patch needs a kind and a metadata.name, or else a target")
+	case target == nil:
+		target = &state.PatchTarget{
+			Group: regexp.QuoteMeta(head.GroupVersionKind().Group), Kind: regexp.QuoteMeta(head.Kind),
+			Name: regexp.QuoteMeta(head.Name), Namespace: regexp.QuoteMeta(head.Namespace),
+		}
+	}
+	p.Target = *target
+	_, err := compile(p.Target)
+	return p, err
+}

@@ -1,0 +1,268 @@
+package installer
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/patch"
+	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
+)
+
+// RenderRequest asks for the objects of a first install, with no cluster.
+type RenderRequest struct {
+	Package         *registry.Package
+	Name, Namespace string
+	Overrides       Overrides
+	// Facts is what the program is told of the cluster.
+	Facts protocol.Facts
+	// Sketch goes on past what plain YAML can't carry, as on an empty cluster. The result is only to be looked at.
+	Sketch bool
+	// dependents names the packages whose sketches led to this one.
+	dependents []string
+}
+
+// Rendering is what a package's program makes.
+type Rendering struct {
+	// Waves holds the objects. Those of one wave must be ready before the next is applied.
+	Waves [][]*kube.Object
+	// Bound holds, in a sketch, what its providers would make for it.
+	Bound    []*kube.Object
+	Warnings []string
+	// Unforeseen, if set, is what the rest of a sketch depends on.
+	Unforeseen string
+}
+
+// Render runs a package's install code with no cluster. Of the config it needs no Cluster.
+func Render(ctx context.Context, config Config, request RenderRequest) (*Rendering, error) {
+	in := &Installer{Config: config}
+	r, err := in.render(ctx, request, protocol.Start{Entry: protocol.EntryInstall})
+	if err == nil && r.result.Unforeseen == "" {
+		err = r.patches.Unmatched()
+	}
+	if err != nil {
+		return nil, in.secrets.error(err)
+	}
+	for _, wave := range slices.SortedFunc(maps.Keys(r.waves), func(a, b wave) int { return slices.Compare(a[:], b[:]) }) {
+		if objects := r.waves[wave]; len(objects) > 0 {
+			r.result.Waves = append(r.result.Waves, objects)
+		}
+	}
+	return &r.result, nil
+}
+
+// wave is the number of waits before an object, and its tier.
+type wave [2]int
+
+// renderer answers a program's effects with no cluster.
+type renderer struct {
+	RenderRequest
+	in      *Installer
+	patches *patch.Set
+	scopes  kube.Scopes
+	step    string
+	waits   int
+	waves   map[wave][]*kube.Object
+	placed  map[kube.ID]wave
+	exports map[string]json.RawMessage
+	result  Rendering
+}
+
+func (in *Installer) render(ctx context.Context, request RenderRequest, start protocol.Start) (*renderer, error) {
+	r := &renderer{RenderRequest: request, in: in, waves: map[wave][]*kube.Object{}, placed: map[kube.ID]wave{}, exports: map[string]json.RawMessage{}}
+	rel, err := in.newRelease(request.Package, state.Input{}, request.Overrides)
+	if err != nil {
+		return nil, err
+	}
+	if r.patches, err = patch.NewSet(rel.input.Patches, r.Namespace); err != nil {
+		return nil, err
+	}
+	program, err := in.program(request.Package)
+	if err != nil {
+		return nil, err
+	}
+	start.Name, start.Namespace, start.Package, start.Version, start.Config = r.Name, r.Namespace, rel.Package, rel.Version, rel.config
+	done, err := in.Runner.Run(ctx, program, start, r, func(line string) { in.report(EventLog, r.Name, line) })
+	switch {
+	case errors.Is(err, errUnforeseen):
+		return r, nil
+	case err == nil && done.Error != "":
+		err = &programError{done.Error}
+	}
+	return r, err
+}
+
+// Answer implements hooks.Host.
+func (r *renderer) Answer(ctx context.Context, request protocol.Request) (protocol.Reply, error) {
+	var none protocol.Reply
+	missing := protocol.Reply{Error: &protocol.Error{Code: protocol.CodeNotFound, Message: "it doesn't exist on an empty cluster"}}
+	unknown := protocol.Reply{Unknown: true}
+	switch {
+	case request.Apply != nil:
+		return none, r.add(request.Apply.Objects...)
+	case request.Job != nil:
+		err := r.add(request.Job.Object)
+		r.waits++
+		return unknown, err
+	case request.Wait != nil:
+		r.waits++
+	case request.Facts != nil:
+		return protocol.Reply{Facts: &r.Facts}, nil
+	case request.StepBegin != nil:
+		r.step = request.StepBegin.Name
+		return protocol.Reply{Step: &protocol.StepState{Name: r.step}}, nil
+	case request.StepEnd != nil:
+		r.step = ""
+	case request.Export != nil:
+		r.exports[request.Export.Name] = request.Export.Value
+	case request.Warning != nil:
+		r.result.Warnings = append(r.result.Warnings, r.in.secrets.text(clip(request.Warning.Text)))
+	case request.Progress != nil, request.Note != nil, request.NoReturn != nil:
+	case request.Get != nil:
+		return missing, r.needs("read " + request.Get.Kind + "/" + request.Get.Name + " from the cluster")
+	case request.List != nil:
+		return none, r.needs("list " + request.List.Kind + " objects in the cluster")
+	case request.Patch != nil:
+		return none, r.needs("patch " + request.Patch.Target.Kind + "/" + request.Patch.Target.Name)
+	case request.Delete != nil:
+		return none, r.needs("delete " + request.Delete.Kind + "/" + request.Delete.Name)
+	case request.Exec != nil:
+		return unknown, r.needs("run `" + r.in.commandLine(request.Exec.Command) + "` in a pod")
+	case request.HTTP != nil:
+		return unknown, r.needs("send a request to Service/" + request.HTTP.Service)
+	case request.Secret != nil:
+		return protocol.Reply{Secret: referencePrefix + request.Secret.Name}, r.needs("generate the secret " + request.Secret.Name + " and keep it")
+	case request.Bind != nil:
+		return r.bind(ctx, request.Bind.Requirement, missing)
+	case request.Unforeseen != nil:
+		r.result.Unforeseen = cmp.Or(clip(request.Unforeseen.Text), "a result that only a real run has")
+		return none, cmp.Or(r.needs("act on "+r.result.Unforeseen), errUnforeseen)
+	default:
+		return protocol.Reply{Error: &protocol.Error{Code: protocol.CodeUnsupported, Message: "this kpkg doesn't know that effect; upgrade kpkg"}}, nil
+	}
+	return none, nil
+}
+
+// needs refuses what plain YAML can't carry, unless this is a sketch.
+func (r *renderer) needs(what string) error {
+	if r.Sketch {
+		return nil
+	}
+	where := "its install code"
+	if r.step != "" {
+		where = "its step " + r.step
+	}
+	return fmt.Errorf("%s can't be rendered: %s needs to %s, which plain YAML can't carry\nUse `kpkg install` or `kpkg sync` for it, or see in `kpkg info` whether a setting avoids that",
+		r.Package.Name, where, what)
+}
+
+func (r *renderer) add(encoded ...json.RawMessage) error {
+	objects, err := decodeObjects(encoded)
+	if err != nil {
+		return fmt.Errorf("the program gave a bad object: %w", err)
+	}
+	if len(r.placed)+len(objects) > maxObjects {
+		return fmt.Errorf("the program gave more than %d objects, the limit for one instance", maxObjects)
+	}
+	for _, object := range objects {
+		r.scopes.Learn(object)
+	}
+	for _, object := range objects {
+		kube.ReplaceImages(object, r.Package.ImageMap)
+		if object, err = r.settle(object); err != nil {
+			return err
+		}
+		if object != nil {
+			r.place(object)
+		}
+	}
+	return nil
+}
+
+// settle gives an object its namespace and its patches, under the rules of an install. It is nil if a patch deletes it.
+func (r *renderer) settle(object *kube.Object) (*kube.Object, error) {
+	id := kube.IDOf(object)
+	target := kube.Target{Resource: kube.Resource{Group: id.Group, Kind: id.Kind, Namespaced: !r.scopes.ClusterWide(id)}, Namespace: cmp.Or(id.Namespace, r.Namespace), Name: id.Name}
+	owner := member{key: keyFor(r.Package.Manifest, r.Namespace, r.Name), namespace: r.Namespace}
+	if err := cmp.Or(owner.confine(target), mayWrite(r.Package.Permissions, id), normalise(object, target.ID().Namespace)); err != nil {
+		return nil, err
+	}
+	object, err := r.patches.Apply(object)
+	if object == nil {
+		return nil, err
+	}
+	return object, normalise(object, target.ID().Namespace)
+}
+
+// place puts an object in the present wave. One that was given earlier keeps its place.
+func (r *renderer) place(object *kube.Object) {
+	id := kube.IDOf(object)
+	if at, ok := r.placed[id]; ok {
+		r.waves[at][slices.IndexFunc(r.waves[at], func(o *kube.Object) bool { return kube.IDOf(o) == id })] = object
+		return
+	}
+	// A claim may bind only once its pod is there, so the two share a wave.
+	tier := applyTier(id)
+	if tier == tierInputs {
+		tier = tierWorkloads
+	}
+	at := wave{r.waits, tier}
+	r.placed[id], r.waves[at] = at, append(r.waves[at], object)
+}
+
+// bind sketches the newest provider too, for its exports. What is only recommended counts as absent.
+func (r *renderer) bind(ctx context.Context, requirement string, missing protocol.Reply) (protocol.Reply, error) {
+	wanted := r.Package.Requires[requirement]
+	if wanted == "" {
+		return missing, nil
+	}
+	if err := r.needs("bind to " + requirement); err != nil {
+		return missing, err
+	}
+	exports, err := r.sketchProvider(ctx, requirement, wanted)
+	if err != nil {
+		r.result.Unforeseen = fmt.Sprintf("what %s exports (%v)", requirement, err)
+		return missing, errUnforeseen
+	}
+	return protocol.Reply{Exports: exports}, nil
+}
+
+func (r *renderer) sketchProvider(ctx context.Context, name, wanted string) (json.RawMessage, error) {
+	if slices.Contains(r.dependents, name) {
+		return nil, errors.New("a cycle can't contain a binding")
+	}
+	pkg, err := r.in.Catalog.Find(ctx, repoindex.Spec{Kind: repoindex.SpecName, Location: name, Range: wanted})
+	if err != nil {
+		return nil, err
+	}
+	request := RenderRequest{Package: pkg, Name: name, Namespace: r.Namespace, Facts: r.Facts, Sketch: true, dependents: append(slices.Clone(r.dependents), r.Package.Name)}
+	exports := map[string]json.RawMessage{}
+	for _, start := range []protocol.Start{{Entry: protocol.EntryInstall}, {Entry: protocol.EntryBind, Binding: &protocol.Binding{Dependent: r.Name}}} {
+		if !pkg.Handles(string(start.Entry)) {
+			continue
+		}
+		if start.Exports, err = json.Marshal(exports); err != nil {
+			return nil, err
+		}
+		provider, err := r.in.render(ctx, request, start)
+		if err != nil {
+			return nil, err
+		}
+		if provider.result.Unforeseen != "" {
+			return nil, errors.New("that depends on " + provider.result.Unforeseen)
+		}
+		maps.Copy(exports, provider.exports)
+		for _, objects := range provider.waves {
+			r.result.Bound = append(r.result.Bound, objects...)
+		}
+	}
+	return json.Marshal(exports)
+}

@@ -1,0 +1,91 @@
+package installer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"kpkg.dev/kpkg/installer/kube"
+)
+
+// admit checks the objects that a program gives, and makes them, patched, part of its product.
+func (s *session) admit(ctx context.Context, encoded []json.RawMessage) ([]item, error) {
+	objects, err := decodeObjects(encoded)
+	if err != nil {
+		return nil, fmt.Errorf("the program gave a bad object: %w", err)
+	}
+	if len(s.made.order)+len(objects) > maxObjects {
+		return nil, fmt.Errorf("the program gave more than %d objects, the limit for one instance", maxObjects)
+	}
+	for _, object := range objects {
+		kube.ReplaceImages(object, s.images)
+	}
+	items, err := s.place(ctx, objects, false)
+	if err != nil {
+		return nil, err
+	}
+	var batch inventory
+	for _, it := range items {
+		if twin, ok := batch.byID[it.ID()]; ok && !sameJSON(twin.encoded, it.encoded) {
+			return nil, fmt.Errorf("the program gave two different objects named %s", it.ID())
+		}
+		batch.add(it)
+	}
+	// A step keeps its objects as they were given, for later patches to work on.
+	if s.step != nil {
+		s.step.made.add(batch.items()...)
+	}
+	if items, err = s.patched(ctx, batch.items()); err != nil {
+		return nil, err
+	}
+	s.made.add(items...)
+	// The policy is for the program: a Secret that only a patch names is the user's choice.
+	for _, it := range batch.items() {
+		if err := errors.Join(mayWrite(s.permissions, it.ID()), s.vet(ctx, nil, it.manifest)); err != nil {
+			return nil, err
+		}
+		if s.vault.mentions(string(it.encoded)) {
+			return nil, fmt.Errorf("%s holds a generated secret, which only a Secret's data may: put it in a Secret and refer to that", it.ID())
+		}
+	}
+	return items, nil
+}
+
+// patched applies the user's patches, which may delete items.
+func (s *session) patched(ctx context.Context, items []item) ([]item, error) {
+	result := make([]item, 0, len(items))
+	for _, it := range items {
+		object, err := s.patches.Apply(it.manifest)
+		switch {
+		case err != nil:
+			return nil, err
+		case object == it.manifest:
+			result = append(result, it)
+		case object != nil:
+			placed, err := s.place(ctx, []*kube.Object{object}, false)
+			if err == nil {
+				err = keepsData(it.manifest, object)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("as patched, %w", err)
+			}
+			result = append(result, placed...)
+		}
+	}
+	return result, nil
+}
+
+// checkPatches refuses patches that match nothing of the finished run, nor of the instance's bindings.
+func (s *session) checkPatches() error {
+	if s.patches.Unmatched() == nil {
+		return nil
+	}
+	for _, binding := range s.run.record.Bindings {
+		objects, _ := decodeObjects(binding.Output.Objects) // a bad one shows when it is pruned
+		for _, object := range objects {
+			s.patches.Offer(object)
+		}
+	}
+	return s.patches.Unmatched()
+}
