@@ -140,7 +140,8 @@ func newHistoryUndo(a *app) *cobra.Command {
 it installed is removed, what it upgraded is rolled back, and what it removed is
 installed again.
 
-With no ID, take the namespace's unfinished transaction, or else its newest.`,
+With no ID, take the namespace's unfinished transaction, or else its newest. If
+the unfinished one is itself an undo, finish it.`,
 		Example: "  kpkg history undo\n  kpkg history undo 3f9a01bc",
 		Args:    takes(0, 1),
 		RunE: func(command *cobra.Command, args []string) error {

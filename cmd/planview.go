@@ -65,6 +65,9 @@ func versionText(from, to string) string {
 }
 
 func showChange(out *screen, change *installer.Change, diffs bool) {
+	if len(change.Objects)+len(change.Work)+len(change.Warnings)+len(change.NeededBy) == 0 && change.Unforeseen == "" {
+		return
+	}
 	heading := []any{"\n", bold(change.Name + ":")}
 	if len(change.NeededBy) > 0 && !change.Operation.Removes() {
 		heading = append(heading, dim(" (for "+strings.Join(change.NeededBy, ", ")+")"))

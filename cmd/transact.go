@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/Masterminds/semver/v3"
@@ -80,6 +83,8 @@ func (a *app) transact(ctx context.Context, flags *changeFlags, plan planner) er
 	if flags.Timeout <= 0 {
 		return usagef("--timeout must be more than zero, as in --timeout 10m")
 	}
+	// A reader that has gone, such as head, must not end the change half way.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if flags.from != "" {
 		var err error
 		if flags.From, err = a.openPackage(ctx, flags.from, flags.AllowNative); err != nil {

@@ -112,7 +112,7 @@ func (r *run) unbindLeavers(ctx context.Context) error {
 			r.world.tell(newsWork, "unbind "+name+", and keep its data")
 		}
 		if err := r.unbind(ctx, name, purge); err != nil {
-			return withHint(fmt.Errorf("unbinding %s: %w", name, err), "--no-hooks", "To go on without the provider's code, add --no-hooks")
+			return withHint(ctx, fmt.Errorf("unbinding %s: %w", name, err), "--no-hooks", "To go on without the provider's code, add --no-hooks")
 		}
 	}
 	return nil

@@ -93,7 +93,7 @@ func (r *run) send(ctx context.Context, it item, desired, live *kube.Object, pee
 		return nil, &conflict{it.ID(), others}
 	}
 	for _, conflict := range others {
-		r.world.tell(newsWarning, fmt.Sprintf("overwrites %s of %s, which %s has set", conflict.Field, it.ID(), conflict.Manager))
+		r.world.tell(newsWarning, fmt.Sprintf("overwrites %s of %s, which %s has set; no undo brings that value back", conflict.Field, it.ID(), conflict.Manager))
 	}
 	options.Force = true
 	applied, err = r.in.Cluster.Apply(ctx, it.Resource, desired, options)

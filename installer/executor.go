@@ -57,10 +57,14 @@ func (e *executor) journal(ctx context.Context, change func(*state.Record)) erro
 
 func (e *executor) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
 	e.acted = true
+	return bounded(ctx, e.timeout())
+}
+
+func (e *executor) timeout() time.Duration {
 	if e.unwinding {
-		return bounded(ctx, max(e.in.Timeout, minUnwindTimeout))
+		return max(e.in.Timeout, minUnwindTimeout)
 	}
-	return bounded(ctx, e.in.Timeout)
+	return e.in.Timeout
 }
 
 func (e *executor) get(ctx context.Context, target kube.Target) (*kube.Object, error) {
@@ -184,7 +188,7 @@ func (e *executor) clear(ctx context.Context, live liveObject) error {
 	if err := e.in.Cluster.Delete(ctx, live.Resource, live.object); err != nil {
 		return fmt.Errorf("deleting %s: %w", live.ID(), err)
 	}
-	ctx, cancel := bounded(ctx, max(e.in.Timeout, minUnwindTimeout))
+	ctx, cancel := bounded(ctx, e.timeout())
 	defer cancel()
 	return e.in.Cluster.Await(ctx, []kube.Goal{{Target: live.Target, Gone: true}}, "", e.reportProblem)
 }

@@ -84,7 +84,7 @@ func (in *Installer) aimBack(ctx context.Context, m *member, number int) error {
 }
 
 // Undo plans to abandon an unfinished transaction, or to reverse a finished one.
-// With no ID it takes the newest that is unfinished, or else the newest that changed something.
+// With no ID it takes the newest that is unfinished, or else the newest. If that is itself an undo that was cut short, it is finished.
 func (in *Installer) Undo(ctx context.Context, place Place, id string) (*Plan, error) {
 	records, err := in.Records(ctx, place.Namespace)
 	if err != nil {
@@ -96,6 +96,11 @@ func (in *Installer) Undo(ctx context.Context, place Place, id string) (*Plan, e
 		tx, err = state.FindTransaction(transactions, id)
 	} else {
 		tx, err = lastUndoable(transactions, place.Namespace)
+		for _, record := range records {
+			if pending := record.Pending; err == nil && pending != nil && pending.Transaction == tx.ID && pending.Undoes != "" {
+				tx, err = state.FindTransaction(transactions, pending.Undoes)
+			}
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -110,21 +115,22 @@ func (in *Installer) Undo(ctx context.Context, place Place, id string) (*Plan, e
 		if takesPart, err := in.aimAgainst(ctx, m, tx.ID); err != nil {
 			return nil, err
 		} else if takesPart {
-			wishes = append(wishes, &wish{member: m})
+			m.undoes, wishes = tx.ID, append(wishes, &wish{member: m})
 		}
 	}
 	if len(wishes) == 0 {
 		return in.plan(ctx, nil, "transaction "+tx.ID+" has left nothing to undo")
 	}
+	wishes[0].notice = fmt.Sprintf("This undoes transaction %s: %s of %s, by %s.", tx.ID, tx.Parts[0].Operation, tx.Parts[0].Name, tx.User)
 	return in.resolve(ctx, place, wishes, Settings{})
 }
 
 // lastUndoable passes over what only touched cluster-scoped instances: that is undone by its ID.
 func lastUndoable(transactions []state.Transaction, namespace string) (state.Transaction, error) {
-	for _, outcomes := range [][]state.Outcome{{state.OutcomeUnfinished, state.OutcomeFailed}, {state.OutcomeDone}} {
+	for _, outcomes := range [][]state.Outcome{{state.OutcomeUnfinished, state.OutcomeFailed}, {state.OutcomeDone, state.OutcomeUndone}} {
 		for _, tx := range slices.Backward(transactions) {
 			if slices.ContainsFunc(tx.Parts, func(part state.Part) bool {
-				return part.Namespace == namespace && slices.Contains(outcomes, part.Outcome) && (part.Operation != state.OpRun || part.Outcome != state.OutcomeDone)
+				return part.Namespace == namespace && slices.Contains(outcomes, part.Outcome)
 			}) {
 				return tx, nil
 			}

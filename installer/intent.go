@@ -3,6 +3,7 @@ package installer
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"kpkg.dev/kpkg/state"
 )
@@ -18,7 +19,7 @@ func (in *Installer) newRun(m *member, intent state.Pending) (*run, error) {
 	if r.unwinding {
 		return r, nil
 	}
-	intent.Operation, intent.Restores = m.op, m.restores
+	intent.Operation, intent.Restores, intent.Undoes = m.op, m.restores, m.undoes
 	if m.action != nil {
 		intent.Action = m.action.Name
 		intent.Args = m.action.Args
@@ -68,7 +69,10 @@ func (m *member) checkPending() error {
 		return nil
 	}
 	// Past the point of no return the only way is forward, perhaps to a release that mends the fault.
-	replaceable := pending.Operation.Removes() || len(m.record.StepsAfter(m.record.LastRevision)) == 0 || pending.NoReturn != "" && m.op != state.OpRollback
+	replaceable := pending.Operation.Removes() && pending.Pruning || len(m.record.StepsAfter(m.record.LastRevision)) == 0 || pending.NoReturn != "" && m.op != state.OpRollback
+	if pending.Operation == state.OpRollback && pending.NoReturn != "" {
+		replaceable = false // it has undone steps that the installed revision relies on
+	}
 	if replaceable && m.op != state.OpRun && m.op != state.OpBind && (len(pending.Renewed) == 0 || pending.NoReturn == "") {
 		return nil
 	}
@@ -80,7 +84,7 @@ func DescribePending(pending *state.Pending) string {
 	what := string(pending.Operation)
 	switch {
 	case pending.Operation == state.OpRun:
-		what = "the action " + pending.Action
+		what = "the action " + strings.Join(append([]string{pending.Action}, pending.Args...), " ")
 	case pending.Operation == state.OpBind:
 		what = "a change of its bindings, for its dependents"
 	case pending.Operation == state.OpInstall:
@@ -88,7 +92,18 @@ func DescribePending(pending *state.Pending) string {
 	case pending.Target != nil && !pending.Operation.Removes():
 		what += " to " + pending.Target.Release.Version
 	}
-	return fmt.Sprintf("%s (transaction %s, by %s)", what, pending.Transaction, pending.User)
+	what += fmt.Sprintf(" (transaction %s, by %s", pending.Transaction, pending.User)
+	if pending.Undoes != "" {
+		what += ", for `kpkg history undo " + pending.Undoes + "`"
+	}
+	if len(pending.Members) > 1 {
+		names := make([]string, len(pending.Members))
+		for i, key := range pending.Members {
+			names[i] = key.Name
+		}
+		what += ", of " + shorten(strings.Join(names, ", "), 200)
+	}
+	return what + ")"
 }
 
 // PendingAdvice says what the user can do about a pending change.

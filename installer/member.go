@@ -32,6 +32,8 @@ type member struct {
 	// replays says that a rollback's revision needs steps that are not done, so that its program must run.
 	replays bool
 	action  *protocol.ActionCall
+	// undoes is the transaction that this one reverses, if it does.
+	undoes string
 	// relations is what the target's will be.
 	relations state.Relations
 	// providers lists the members that this one depends on, and uses those of them that are not in a cycle with it.
@@ -101,6 +103,14 @@ func (in *Installer) read(ctx context.Context, key state.Key) (*member, error) {
 	}
 	if m.record.Installed {
 		m.current = m.latest
+	}
+	// A live object may still hold an earlier revision's secret, which reading it keeps out of the diff.
+	if in.Preview && m.latest != nil && bytes.Contains(m.latest.input.Metadata.Schema, []byte(`"x-kpkg-secret"`)) {
+		for _, revision := range m.record.Revisions[:len(m.record.Revisions)-1] {
+			if _, err := in.storedRelease(ctx, m.record, &revision); err != nil {
+				return nil, err
+			}
+		}
 	}
 	if m.record.Pending != nil {
 		m.unfinished, err = in.storedRelease(ctx, m.record, m.record.Pending.Target)

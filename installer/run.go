@@ -1,6 +1,7 @@
 package installer
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -116,10 +117,11 @@ func (r *run) check(ctx context.Context) error {
 	r.world.tell(newsProgress, "checking")
 	r.checking = true
 	defer func() { r.checking = false }()
-	if _, err := r.call(ctx, r.target, protocol.Start{Entry: protocol.EntryCheck}, state.ScopeRun); err != nil {
-		return fmt.Errorf("the check failed: %w", err)
+	_, err := r.call(ctx, r.target, protocol.Start{Entry: protocol.EntryCheck}, state.ScopeRun)
+	if err != nil && !cutOff(ctx, err) {
+		err = fmt.Errorf("the check failed: %w", err)
 	}
-	return nil
+	return err
 }
 
 func (rel *release) handles(entry protocol.Entry) bool {
@@ -140,7 +142,7 @@ func (r *run) uninstall(ctx context.Context) error {
 		return nil
 	}
 	if _, err := r.call(ctx, r.current, protocol.Start{Entry: protocol.EntryUninstall}, state.ScopeRun); err != nil {
-		return withHint(err, "--no-hooks", "To remove it without running its code, add --no-hooks")
+		return withHint(ctx, err, "--no-hooks", "To remove it without running its code, add --no-hooks")
 	}
 	return nil
 }
@@ -275,6 +277,8 @@ func (r *run) call(ctx context.Context, rel *release, start protocol.Start, scop
 	done, err := r.in.Runner.Run(ctx, program, start, s, func(line string) { r.world.tell(newsLog, line) })
 	s.unhandled = done.Unhandled
 	switch {
+	case errors.Is(err, context.Canceled):
+		return s, cmp.Or(context.Cause(ctx), err)
 	case err != nil:
 		return s, err
 	case done.Error != "":
@@ -290,9 +294,9 @@ type programError struct{ message string }
 
 func (e *programError) Error() string { return e.message }
 
-// withHint adds a line to an error, unless it already mentions the topic or is only a plan's early end.
-func withHint(err error, topic, hint string) error {
-	if errors.Is(err, errUnforeseen) || strings.Contains(err.Error(), topic) {
+// withHint adds a line to an error, unless it already mentions the topic or is no fault of the program.
+func withHint(ctx context.Context, err error, topic, hint string) error {
+	if errors.Is(err, errUnforeseen) || cutOff(ctx, err) || strings.Contains(err.Error(), topic) {
 		return err
 	}
 	return fmt.Errorf("%w\n%s", err, hint)

@@ -47,6 +47,9 @@ func (in *Installer) Status(ctx context.Context, place Place, name string) (*Sta
 		return nil, in.secrets.error(err)
 	}
 	status.Summary, status.Record = m.record.Summary(), m.record
+	for i, step := range m.record.Steps {
+		m.record.Steps[i].Name = in.secrets.text(step.Name)
+	}
 	if m.record.Pending != nil {
 		if status.Holder, err = in.locker.Holder(ctx, m.key); err != nil {
 			return nil, err

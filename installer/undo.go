@@ -106,7 +106,7 @@ func (r *run) undo(ctx context.Context, steps []state.Step, rel, from *release) 
 		err := r.undoStep(ctx, step, rel, from)
 		// What follows an undo comes from the record, so a plan can go on past one whose end it can't see.
 		if err != nil && !errors.Is(err, errUnforeseen) {
-			return withHint(fmt.Errorf("undoing the step %s: %w", step.Name, err), "--no-hooks", "To go on without the package's undo code, add --no-hooks")
+			return withHint(ctx, fmt.Errorf("undoing the step %s: %w", step.Name, err), "--no-hooks", "To go on without the package's undo code, add --no-hooks")
 		}
 		err = r.world.journal(ctx, func(record *state.Record) {
 			record.DropSteps(func(s state.Step) bool { return s.Scope == step.Scope && s.Name == step.Name })

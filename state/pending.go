@@ -48,6 +48,8 @@ type Pending struct {
 	Target *Revision `json:"target,omitempty"`
 	// Restores is the number of the revision that a rollback returns to.
 	Restores int `json:"restores,omitempty"`
+	// Undoes is the transaction that `history undo` is reversing.
+	Undoes string `json:"undoes,omitempty"`
 	// Action is the name of the action that is run.
 	Action string   `json:"action,omitempty"`
 	Args   []string `json:"args,omitempty"`
@@ -165,7 +167,9 @@ func (r *Record) Commit() {
 		r.Installed, r.Held, r.Revisions = false, false, r.Revisions[max(0, len(r.Revisions)-1):]
 	case p.Target != nil:
 		r.Installed, r.LastRevision = true, p.Target.Number
-		p.Target.NoReturn = p.NoReturn
+		if p.Operation != OpRollback {
+			p.Target.NoReturn = p.NoReturn
+		}
 		r.Revisions = boundRevisions(append(r.Revisions, *p.Target))
 	}
 	r.DropSteps(func(s Step) bool { return s.Scope == ScopeRun || s.Revision > r.LastRevision })

@@ -143,6 +143,9 @@ func (w *waiter) observe(ctx context.Context, object *Object) error {
 	switch {
 	case w.Gone:
 		w.met, w.detail = object == nil, "still being deleted"
+		if object != nil && len(holds(object.GetFinalizers())) > 0 {
+			w.detail = heldBy("it", holds(object.GetFinalizers()))
+		}
 	case object == nil:
 		w.met, w.detail = false, "doesn't exist"
 	case w.Condition != "":

@@ -168,10 +168,16 @@ func (c *Cluster) bindsLate(ctx context.Context, claim *Object) bool {
 	return last != nil && last.key == "WaitForFirstConsumer"
 }
 
+// holds returns the finalizers that wait for someone other than the garbage collector.
+func holds(finalizers []string) []string {
+	return slices.DeleteFunc(finalizers, func(name string) bool { return name == metav1.FinalizerDeleteDependents })
+}
+
+func heldBy(holder string, finalizers []string) string {
+	return fmt.Sprintf("%s is held by the finalizer %s, which only its controller should remove", holder, strings.Join(finalizers, ", "))
+}
+
 func (c *Cluster) diagnoseDeletion(ctx context.Context, object *Object) *Problem {
-	holds := func(finalizers []string) []string {
-		return slices.DeleteFunc(finalizers, func(name string) bool { return name == metav1.FinalizerDeleteDependents })
-	}
 	holder, finalizers := "it", holds(object.GetFinalizers())
 	if len(finalizers) == 0 {
 		pods, _ := c.PodsOf(ctx, object)
@@ -187,8 +193,7 @@ func (c *Cluster) diagnoseDeletion(ctx context.Context, object *Object) *Problem
 	if len(finalizers) == 0 {
 		return nil
 	}
-	return &Problem{Object: IDOf(object), key: "finalizer", Reason: fmt.Sprintf(
-		"%s is held by the finalizer %s, which only its controller should remove", holder, strings.Join(finalizers, ", "))}
+	return &Problem{Object: IDOf(object), key: "finalizer", Reason: heldBy(holder, finalizers)}
 }
 
 func (c *Cluster) lastEvent(ctx context.Context, namespace, fields string) *Problem {
