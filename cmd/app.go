@@ -45,7 +45,7 @@ func (a *app) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.overrides.AuthInfo.Impersonate, "as", "", "`user` to impersonate")
 	flags.StringArrayVar(&a.overrides.AuthInfo.ImpersonateGroups, "as-group", nil, "`group` to impersonate; may be repeated")
 	flags.BoolVar(&a.plainHTTP, "plain-http", false, "allow registries that have no TLS")
-	flags.StringArrayVar(&a.caFiles, "registry-ca", nil, "`file` with a CA to trust for registries; may be repeated")
+	flags.StringArrayVar(&a.caFiles, "registry-ca", nil, "trust the CA in this `file` for registries")
 }
 
 func (a *app) close() {

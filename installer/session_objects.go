@@ -64,7 +64,10 @@ func readFault(err error) error {
 }
 
 func (s *session) get(ctx context.Context, ref protocol.Ref) (protocol.Reply, error) {
-	s.world.observe()
+	// A binding's Secrets are written by the binding alone, so no wait or Job before it changes them.
+	if s.entry != protocol.EntryBind || ref.Kind != kube.KindSecret {
+		s.world.observe()
+	}
 	live, err := s.read(ctx, ref)
 	if err != nil {
 		return protocol.Reply{}, err

@@ -172,7 +172,10 @@ func (in *Installer) Upgrades(ctx context.Context, namespace string) ([]Upgrade,
 		own := manifestOf(s)
 		upgrades[i] = Upgrade{Name: s.Name, Namespace: s.Namespace, Package: own.Name, Version: own.FullVersion(), Held: s.Held, Summary: s}
 		within, beyond, err := in.newerBuilds(ctx, s.Release)
-		if err != nil {
+		if err != nil && s.Cluster && ctx.Err() == nil {
+			// Every namespace sees it, and most users have no reason to know its repository.
+			in.report(EventWarning, s.Name, "can't look for upgrades: "+err.Error())
+		} else if err != nil {
 			return fmt.Errorf("%s: %w", s.Name, err)
 		}
 		if len(within) > 0 && pkgformat.Compare(within[0].Manifest, own) > 0 {

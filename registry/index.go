@@ -220,11 +220,15 @@ func (c *Client) PullDigest(ctx context.Context, address, sum string) (*Package,
 	if !ok {
 		return c.Pull(ctx, address, sum)
 	}
-	r, err := c.repository(address)
-	if err != nil {
-		return nil, err
+	// Opening a repository may probe it for TLS, which a cached package has no need of.
+	fetch := func(ctx context.Context, desc ocispec.Descriptor) ([]byte, error) {
+		r, err := c.repository(address)
+		if err != nil {
+			return nil, err
+		}
+		return r.fetch(ctx, desc)
 	}
-	pkg, err := c.open(ctx, address+"@"+sum, root, r.fetch, Origin{Reference: address})
+	pkg, err := c.open(ctx, address+"@"+sum, root, fetch, Origin{Reference: address})
 	if err != nil {
 		return nil, err
 	}

@@ -15,8 +15,9 @@ import (
 
 const (
 	logTailLines = 10
-	// startGrace is how long a pod may be unscheduled or fail its probe before that is worth a word.
+	// startGrace is how long a pod may be unscheduled, and probeGrace how long a container may fail its probe, before that is worth a word.
 	startGrace = 3 * time.Second
+	probeGrace = 8 * time.Second
 )
 
 // Problem is a reason that an object is not ready.
@@ -112,6 +113,12 @@ func (c *Cluster) diagnosePod(ctx context.Context, pod *corev1.Pod) *Problem {
 	}
 	problem := c.lastEvent(ctx, pod.Namespace, "involvedObject.uid="+string(pod.UID)+",type=Warning,reason!=FailedScheduling")
 	if problem != nil && problem.key == "Unhealthy" {
+		if slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+			return c.State.Running != nil && time.Since(c.State.Running.StartedAt.Time) < probeGrace
+		}) {
+			return nil
+		}
+
 		problem.Log = c.logTail(ctx, pod, pod.Spec.Containers[0].Name, false)
 	}
 	return problem

@@ -60,7 +60,11 @@ func (s *suite) scripts(t *testing.T, pattern string) []string {
 	if err != nil || len(scripts) == 0 {
 		t.Fatalf("no scripts match %s: %v", pattern, err)
 	}
-	return scripts
+	// The longest start first, so that the run doesn't end with them alone.
+	long := func(script string) bool {
+		return strings.Contains(script, "postgresql_") || strings.Contains(script, "provider_")
+	}
+	return append(slices.DeleteFunc(slices.Clone(scripts), func(s string) bool { return !long(s) }), slices.DeleteFunc(scripts, long)...)
 }
 
 func (s *suite) run(t *testing.T, scripts ...string) {
