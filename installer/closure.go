@@ -64,7 +64,7 @@ func FindClosure(ctx context.Context, catalog *repoindex.Catalog, specs []repoin
 
 func (r *resolution) buildsOf(spec repoindex.Spec) ([]repoindex.Build, error) {
 	if spec.Kind == repoindex.SpecName {
-		return r.buildsNamed(r.ctx, spec)
+		return r.Catalog.Named(r.ctx, spec, r.Prereleases)
 	}
 	pkg, err := r.Catalog.Find(r.ctx, spec)
 	if err != nil {
@@ -88,7 +88,7 @@ func (r *resolution) solveEmpty(wanted []namedPackage) (chosen []repoindex.Build
 		if best.Scope == pkgformat.ScopeCluster {
 			ref.Namespace = ""
 		}
-		problem.Requests = append(problem.Requests, resolver.Request{Ref: ref, Home: home, Text: o.text, Candidates: manifestsOf(o.builds)})
+		problem.Requests = append(problem.Requests, resolver.Request{Ref: ref, Home: home, Text: o.text, Candidates: repoindex.Manifests(o.builds)})
 	}
 	solution, err := resolver.Solve(r.ctx, problem)
 	if err != nil {

@@ -3,6 +3,7 @@ package installer
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -198,4 +199,40 @@ func (in *Installer) markedAncestor(ctx context.Context, object *kube.Object) (*
 		object = parent
 	}
 	return object, nil
+}
+
+// outdated has a notice for each dependent that took exports which the plan changes, and is not run again.
+func (s survey) outdated(p *Plan) []string {
+	var notices []string
+	for _, m := range p.changing {
+		if m.current == nil || m.target == nil || m.planned.cutShort {
+			continue
+		}
+		same := func(a, b map[string]json.RawMessage) bool { return maps.EqualFunc(a, b, sameJSON) }
+		for _, other := range s.summaries {
+			if !there(other) || !slices.Contains(other.Relations.Providers(), m.key) || slices.Contains(keysOf(p.members), other.Key()) {
+				continue
+			}
+			before, after := m.record.Binding(other.Name), m.planned.bound[other.Name]
+			if !same(m.current.output.Exports, m.planned.result.exports) || before != nil && after != nil && !same(before.Output.Exports, after.exports) {
+				notices = append(notices, fmt.Sprintf("What %s exports changes. For %s to take that up, run `kpkg reinstall %[2]s -n %s` afterwards.", m.key.Name, other.Name, other.Namespace))
+			}
+		}
+	}
+	return notices
+}
+
+// sparingShared drops from the wishes the removal of dependencies that others have come to use.
+func (s survey) sparingShared(wishes []*wish) []*wish {
+	for {
+		i := slices.IndexFunc(wishes, func(w *wish) bool {
+			return w.op == state.OpRemove && w.reason == state.ReasonDependency && slices.ContainsFunc(s.summaries, func(other state.Summary) bool {
+				return there(other) && slices.Contains(other.Relations.Providers(), w.key) && !slices.ContainsFunc(wishes, func(w *wish) bool { return w.key == other.Key() })
+			})
+		})
+		if i < 0 {
+			return wishes
+		}
+		wishes = slices.Delete(wishes, i, i+1)
+	}
 }

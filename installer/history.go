@@ -118,10 +118,20 @@ func (in *Installer) Undo(ctx context.Context, place Place, id string) (*Plan, e
 			m.undoes, wishes = tx.ID, append(wishes, &wish{member: m})
 		}
 	}
-	if len(wishes) == 0 {
+	found, err := in.survey(ctx, place.Namespace, true)
+	if err != nil {
+		return nil, err
+	}
+	if wishes = found.sparingShared(wishes); len(wishes) == 0 {
 		return in.plan(ctx, nil, "transaction "+tx.ID+" has left nothing to undo")
 	}
-	wishes[0].notice = fmt.Sprintf("This undoes transaction %s: %s of %s, by %s.", tx.ID, tx.Parts[0].Operation, tx.Parts[0].Name, tx.User)
+	var parts []string
+	for _, part := range tx.Parts {
+		if part.Operation != state.OpBind || len(tx.Parts) == 1 {
+			parts = append(parts, string(part.Operation)+" of "+part.Name)
+		}
+	}
+	wishes[0].notice = fmt.Sprintf("This undoes transaction %s: %s, by %s.", tx.ID, shorten(strings.Join(parts, ", "), 200), tx.User)
 	return in.resolve(ctx, place, wishes, Settings{})
 }
 

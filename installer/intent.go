@@ -1,6 +1,7 @@
 package installer
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -77,6 +78,26 @@ func (m *member) checkPending() error {
 		return nil
 	}
 	return fmt.Errorf("%s has an unfinished change: %s\n%s", m.key.Name, DescribePending(pending), PendingAdvice(m.key, pending))
+}
+
+// checkWhole refuses to take over one part of an unfinished transaction, as its other parts could then be neither finished nor undone.
+func (in *Installer) checkWhole(ctx context.Context, members []*member) error {
+	for _, m := range members {
+		pending := m.record.Pending
+		if pending == nil || m.op.Removes() || m.op == state.OpAbandon {
+			continue
+		}
+		for _, key := range pending.Members {
+			if slices.Contains(keysOf(members), key) {
+				continue
+			}
+			// A record that can't be read is no obstacle: its user may never come back.
+			if other, err := in.store.Load(ctx, key); err == nil && other.Pending != nil && other.Pending.Transaction == pending.Transaction && !other.Pending.Prepared {
+				return fmt.Errorf("%s is part of an unfinished change of %s: %s\n%s", m.key.Name, key.Name, DescribePending(other.Pending), PendingAdvice(key, other.Pending))
+			}
+		}
+	}
+	return nil
 }
 
 // DescribePending says in a few words what a pending change was doing.

@@ -92,7 +92,7 @@ func (in *Installer) record(ctx context.Context, members []*member) (*Plan, erro
 	p := &Plan{Changes: []*Change{}, members: members, transaction: transactionID(members)}
 	shared := newOverlay()
 	missing, err := in.missingNamespaces(ctx, members)
-	if err != nil {
+	if err = cmp.Or(err, in.checkWhole(ctx, members)); err != nil {
 		return nil, err
 	}
 	maps.Copy(shared.newNamespaces, setOf(missing))

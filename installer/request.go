@@ -46,8 +46,16 @@ func (in *Installer) installation(ctx context.Context, place Place, request Inst
 	var err error
 	if w.opened != nil {
 		w.builds = []repoindex.Build{buildOf(w.opened)}
-	} else if w.builds, err = in.buildsNamed(ctx, request.Spec); err != nil {
+	} else if w.builds, err = in.Catalog.Named(ctx, repoindex.Spec{Kind: repoindex.SpecName, Location: request.Spec.Location}, true); err != nil {
 		return nil, err
+	}
+	// The range may yet fit the repository that the instance came from.
+	var outOfRange error
+	if w.opened == nil {
+		var inRange []repoindex.Build
+		if inRange, outOfRange = in.Catalog.Named(ctx, request.Spec, in.Prereleases); outOfRange == nil {
+			w.builds = inRange
+		}
 	}
 	best := w.builds[0]
 	key := keyFor(best.Manifest, place.Namespace, cmp.Or(request.Name, best.Name))
@@ -70,8 +78,14 @@ func (in *Installer) installation(ctx context.Context, place Place, request Inst
 	if request.Spec.Kind == repoindex.SpecOCI && pkgformat.ValidateRange(cmp.Or(request.Spec.Range, "*")) == nil {
 		w.widen = func() ([]repoindex.Build, error) { return in.buildsAt(ctx, best.Origin, best.Name, request.Spec.Range) }
 	}
+	if w.opened == nil && active != nil && active.Origin.Repository != "" && active.Origin != best.Origin {
+		w.builds, outOfRange = in.buildsAt(ctx, active.Origin, active.Package, request.Spec.Range)
+	}
+	if outOfRange != nil {
+		return nil, outOfRange
+	}
 	if w.opened == nil && active != nil {
-		return w, in.preferInstalled(ctx, w, request.Spec.Range)
+		w.preferInstalled(request.Spec.Range)
 	}
 	return w, nil
 }
@@ -84,24 +98,6 @@ func keyFor(manifest pkgformat.Manifest, namespace, name string) state.Key {
 	return state.Key{Namespace: namespace, Name: name}
 }
 
-// buildsNamed finds the builds of a package or, failing that, of the first one that provides the name.
-func (in *Installer) buildsNamed(ctx context.Context, spec repoindex.Spec) ([]repoindex.Build, error) {
-	builds, err := in.Catalog.Builds(ctx, spec.Location)
-	if err == nil && len(builds) == 0 && spec.Range == "" {
-		var providers []string
-		if providers, err = in.Catalog.Providers(ctx, spec.Location); len(providers) > 0 {
-			builds, err = in.Catalog.Builds(ctx, providers[0])
-		}
-	}
-	if err == nil && len(builds) == 0 {
-		err = in.Catalog.Unknown(ctx, spec.Location)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return repoindex.Select(spec.Location, builds, spec.Range, in.Prereleases)
-}
-
 func (in *Installer) buildsAt(ctx context.Context, origin registry.Origin, name, versionRange string) ([]repoindex.Build, error) {
 	builds, err := in.Catalog.BuildsAt(ctx, origin, name, versionRange)
 	if err != nil {
@@ -110,16 +106,9 @@ func (in *Installer) buildsAt(ctx context.Context, origin registry.Origin, name,
 	return repoindex.Select(name, builds, versionRange, in.Prereleases)
 }
 
-// preferInstalled keeps an instance with its repository, and with its version if the range allows.
-func (in *Installer) preferInstalled(ctx context.Context, w *wish, versionRange string) error {
-	active := w.active()
-	if active.Origin.Repository != "" && active.Origin != w.builds[0].Origin {
-		var err error
-		if w.builds, err = in.buildsAt(ctx, active.Origin, active.Package, versionRange); err != nil {
-			return err
-		}
-	}
-	for _, rel := range []*release{active, w.unfinished} {
+// preferInstalled keeps an instance with its version if the range allows.
+func (w *wish) preferInstalled(versionRange string) {
+	for _, rel := range []*release{w.active(), w.unfinished} {
 		i := slices.IndexFunc(w.builds, func(b repoindex.Build) bool { return rel != nil && pkgformat.Compare(b.Manifest, rel.manifest()) == 0 })
 		if i >= 0 {
 			w.builds = slices.Concat(w.builds[i:i+1], w.builds[:i], w.builds[i+1:])
@@ -127,7 +116,6 @@ func (in *Installer) preferInstalled(ctx context.Context, w *wish, versionRange 
 			w.builds = slices.Insert(w.builds, 0, rel.build())
 		}
 	}
-	return nil
 }
 
 func buildOf(pkg *registry.Package) repoindex.Build {
@@ -176,6 +164,8 @@ func (in *Installer) aim(ctx context.Context, w *wish, build repoindex.Build, ov
 	// An install that never finished has left no values, unless the user now amends it.
 	if active := w.active(); active != nil && (w.current != nil || !w.awaited) {
 		stored = active.input
+	} else if w.returning {
+		stored = w.latest.input
 	}
 	if w.target, err = in.newRelease(pkg, stored, overrides); err != nil {
 		return err

@@ -27,6 +27,8 @@ type wish struct {
 	// widen, if set, gives more candidates, which are costly to list.
 	widen     func() ([]repoindex.Build, error)
 	overrides Overrides
+	// returning marks a removed dependency, which takes back its values with its data.
+	returning bool
 	notice    string
 }
 
@@ -37,15 +39,7 @@ func (w *wish) candidates() []pkgformat.Manifest {
 	if w.target != nil {
 		return []pkgformat.Manifest{w.target.manifest()}
 	}
-	return manifestsOf(w.builds)
-}
-
-func manifestsOf(builds []repoindex.Build) []pkgformat.Manifest {
-	manifests := make([]pkgformat.Manifest, len(builds))
-	for i, build := range builds {
-		manifests[i] = build.Manifest
-	}
-	return manifests
+	return repoindex.Manifests(w.builds)
 }
 
 // resolution turns a command's wishes into a transaction's members.
@@ -83,7 +77,11 @@ func (in *Installer) resolve(ctx context.Context, place Place, wishes []*wish, s
 			r.notices = append(r.notices, w.notice)
 		}
 	}
-	return in.plan(ctx, members, r.notices...)
+	p, err := in.plan(ctx, members, r.notices...)
+	if err == nil {
+		p.Notices = append(p.Notices, r.found.outdated(p)...)
+	}
+	return p, err
 }
 
 func (r *resolution) wish(key state.Key) *wish {
@@ -193,13 +191,15 @@ func (r *resolution) addInstalled(summary state.Summary, mayChangeCluster bool) 
 	case w != nil && w.installs():
 	case summary.Held:
 		instance.Fixed = "it is held"
+	case slices.ContainsFunc(r.wishes, func(w *wish) bool { return w.op == state.OpRollback || w.undoes != "" }):
+		instance.Fixed = "going back upgrades nothing else"
 	case summary.Cluster && !mayChangeCluster:
 		instance.Fixed = "you may not change it"
 	case !local(summary.Release):
 		instance.Alternatives = func() ([]pkgformat.Manifest, error) {
 			builds, _, err := r.newerBuilds(r.ctx, summary.Release)
 			r.offered[key] = builds
-			return manifestsOf(builds), err
+			return repoindex.Manifests(builds), err
 		}
 	}
 	r.problem.Installed = append(r.problem.Installed, instance)
@@ -222,7 +222,7 @@ func keyOf(ref resolver.Ref) state.Key {
 // Releases implements resolver.Source.
 func (r *resolution) Releases(name string) ([]pkgformat.Manifest, error) {
 	builds, err := r.Catalog.Builds(r.ctx, name)
-	return manifestsOf(builds), err
+	return repoindex.Manifests(builds), err
 }
 
 // Providers implements resolver.Source.

@@ -64,6 +64,9 @@ func (r *resolution) wishFor(choice resolver.Choice) (*wish, error) {
 		if w.builds, err = r.Catalog.Builds(r.ctx, choice.Release.Name); err != nil {
 			return nil, err
 		}
+		if w.returning = m.current == nil && m.latest != nil && m.latest.Package == choice.Release.Name; w.returning {
+			r.notices = append(r.notices, key.Name+" comes back with the data and the values that it had")
+		}
 		if m.reason = state.ReasonDependency; key.ClusterScoped() && !m.record.Stored() {
 			m.namespace = choice.Home
 		}

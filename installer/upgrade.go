@@ -107,6 +107,9 @@ func (in *Installer) listMoves(ctx context.Context, w *wish, versionRange string
 		wanted = "<" + rel.Version
 	}
 	builds, err := in.buildsAt(ctx, rel.Origin, rel.Package, wanted)
+	if versionRange == "" && errors.Is(err, registry.ErrNoVersion) {
+		return fmt.Errorf("%s is at %s, and %s has no older version of it", w.key.Name, rel.Version, rel.Origin)
+	}
 	if err != nil {
 		return err
 	}
