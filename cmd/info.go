@@ -154,7 +154,7 @@ func showInfo(out *screen, info packageInfo) {
 		{"Name:", info.Name}, {"Version:", info.FullVersion()}, {"Summary:", info.Summary}, {"License:", info.License},
 		{"Homepage:", info.Homepage}, {"Source:", info.Source}, {"Digest:", info.Digest}, {"Signer:", signer},
 		{"Scope:", string(info.Scope)}, {"Runtime:", string(info.Runtime)}, {"Kubernetes:", info.Kubernetes},
-		{"Requires:", relationText(info.Requires)}, {"Recommends:", relationText(info.Recommends)},
+		{"Requires:", relationText(info.Requires)}, {"Recommends:", relationText(info.Recommends)}, {"Optional:", relationText(info.Optional)},
 		{"Provides:", relationText(info.Provides)}, {"Conflicts:", relationText(info.Conflicts)},
 		{"Upgrades from:", info.UpgradeFrom}, {"Permissions:", permissionText(info.Manifest)},
 		{"Versions:", strings.Join(versions, ", ")},

@@ -55,7 +55,8 @@ type member struct {
 // release is a package with the values that an instance gives it.
 type release struct {
 	state.Release
-	// relations is set for a stored release.
+	// stored says that it is from a record. Only then is relations set.
+	stored    bool
 	relations state.Relations
 	input     state.Input
 	output    state.Output
@@ -122,7 +123,7 @@ func (in *Installer) storedRelease(ctx context.Context, record *state.Record, re
 	if revision == nil {
 		return nil, nil
 	}
-	rel := &release{Release: revision.Release, relations: revision.Relations}
+	rel := &release{Release: revision.Release, stored: true, relations: revision.Relations}
 	var err error
 	if rel.input, err = in.store.Input(ctx, record, revision); err != nil {
 		return nil, err

@@ -220,7 +220,7 @@ func (r *renderer) place(object *kube.Object) {
 
 // bind sketches the newest provider too, for its exports. What is only recommended counts as absent.
 func (r *renderer) bind(ctx context.Context, requirement string, missing protocol.Reply) (protocol.Reply, error) {
-	wanted := r.Package.Requires[requirement]
+	wanted := cmp.Or(r.Package.Requires[requirement], r.Package.Optional[requirement])
 	if wanted == "" {
 		return missing, nil
 	}

@@ -35,13 +35,6 @@ type wish struct {
 // installs reports whether the wish leads to a new revision.
 func (w *wish) installs() bool { return w.target != nil || len(w.builds) > 0 }
 
-func (w *wish) candidates() []pkgformat.Manifest {
-	if w.target != nil {
-		return []pkgformat.Manifest{w.target.manifest()}
-	}
-	return repoindex.Manifests(w.builds)
-}
-
 // resolution turns a command's wishes into a transaction's members.
 type resolution struct {
 	*Installer
@@ -50,6 +43,7 @@ type resolution struct {
 	place    Place
 	wishes   []*wish
 	settings Settings
+	options  options
 	found    survey
 	declared map[string]string
 	problem  resolver.Problem
@@ -60,8 +54,19 @@ type resolution struct {
 
 // resolve completes the wishes with all that they depend on, and plans them.
 func (in *Installer) resolve(ctx context.Context, place Place, wishes []*wish, settings Settings) (*Plan, error) {
-	r := &resolution{Installer: in, ctx: ctx, place: place, settings: maps.Clone(settings), offered: map[state.Key][]repoindex.Build{}}
+	for known := (options{}); ; {
+		r := &resolution{Installer: in, ctx: ctx, place: place, settings: maps.Clone(settings), options: known, offered: map[state.Key][]repoindex.Build{}}
+		if p, err := r.attempt(wishes); !known.learn(p, err) {
+			return p, err
+		}
+	}
+}
+
+// attempt plans with the optional dependencies that are known so far. It works on copies of the wishes.
+func (r *resolution) attempt(wishes []*wish) (*Plan, error) {
 	for _, w := range wishes {
+		w = new(*w)
+		w.member, w.builds = new(*w.member), slices.Clone(w.builds)
 		if twin := r.wish(w.key); twin != nil && twin.text != w.text {
 			return nil, fmt.Errorf("%s is named twice, as %s and as %s", w.key.Name, twin.text, w.text)
 		} else if twin == nil {
@@ -70,18 +75,23 @@ func (in *Installer) resolve(ctx context.Context, place Place, wishes []*wish, s
 	}
 	members, err := r.members()
 	if err != nil {
-		return nil, in.secrets.error(err)
+		return nil, r.secrets.error(err)
 	}
 	for _, w := range r.wishes {
 		if w.notice != "" {
 			r.notices = append(r.notices, w.notice)
 		}
 	}
-	p, err := in.plan(ctx, members, r.notices...)
-	if err == nil {
-		p.Notices = append(p.Notices, r.found.outdated(p)...)
+	p, err := r.plan(r.ctx, members, r.notices...)
+	if err != nil {
+		return nil, err
 	}
-	return p, err
+	// Only now is it known that no optional dependency will take them.
+	if unused := slices.Sorted(maps.Keys(r.settings)); len(unused) > 0 {
+		return nil, fmt.Errorf("values are given for %s, which is neither named nor a dependency here\nWrite them as --set NAME:key=value, with a name from the plan", unused[0])
+	}
+	p.Notices = append(p.Notices, r.found.outdated(p)...)
+	return p, nil
 }
 
 func (r *resolution) wish(key state.Key) *wish {
@@ -89,6 +99,18 @@ func (r *resolution) wish(key state.Key) *wish {
 		return r.wishes[i]
 	}
 	return nil
+}
+
+// candidates lists the releases that a wish would take, best first.
+func (r *resolution) candidates(w *wish) []pkgformat.Manifest {
+	manifests := repoindex.Manifests(w.builds)
+	if w.target != nil {
+		manifests = []pkgformat.Manifest{w.target.manifest()}
+	}
+	for i, manifest := range manifests {
+		manifests[i] = r.options.require(w.key, manifest, w.had())
+	}
+	return manifests
 }
 
 func (r *resolution) members() ([]*member, error) {
@@ -119,9 +141,6 @@ func (r *resolution) members() ([]*member, error) {
 	if members, err = r.withProviders(members); err != nil {
 		return nil, err
 	}
-	if unused := slices.Sorted(maps.Keys(r.settings)); len(unused) > 0 {
-		return nil, fmt.Errorf("values are given for %s, which is neither named nor a dependency here\nWrite them as --set NAME:key=value, with a name from the plan", unused[0])
-	}
 	for _, m := range members {
 		if m.key.ClusterScoped() && m.current != nil && r.found.blind != "" {
 			r.notices = append(r.notices, fmt.Sprintf("warning: you can't list what depends on %s in: %s", m.key.Name, r.found.blind))
@@ -144,8 +163,8 @@ func (r *resolution) pose() error {
 				return err
 			}
 		}
-		relations = relations || slices.ContainsFunc(w.candidates(), related)
-		versioned = versioned || slices.ContainsFunc(w.candidates(), func(m pkgformat.Manifest) bool { return m.Kubernetes != "" })
+		relations = relations || slices.ContainsFunc(r.candidates(w), related)
+		versioned = versioned || slices.ContainsFunc(r.candidates(w), func(m pkgformat.Manifest) bool { return m.Kubernetes != "" })
 		shared = shared || w.key.ClusterScoped() || w.key.Namespace != r.place.Namespace
 	}
 	var err error
@@ -199,7 +218,11 @@ func (r *resolution) addInstalled(summary state.Summary, mayChangeCluster bool) 
 		instance.Alternatives = func() ([]pkgformat.Manifest, error) {
 			builds, _, err := r.newerBuilds(r.ctx, summary.Release)
 			r.offered[key] = builds
-			return repoindex.Manifests(builds), err
+			manifests := repoindex.Manifests(builds)
+			for i, manifest := range manifests {
+				manifests[i] = r.options.require(key, manifest, summary.Relations)
+			}
+			return manifests, err
 		}
 	}
 	r.problem.Installed = append(r.problem.Installed, instance)
@@ -222,7 +245,13 @@ func keyOf(ref resolver.Ref) state.Key {
 // Releases implements resolver.Source.
 func (r *resolution) Releases(name string) ([]pkgformat.Manifest, error) {
 	builds, err := r.Catalog.Builds(r.ctx, name)
-	return repoindex.Manifests(builds), err
+	manifests := repoindex.Manifests(builds)
+	for asked := range r.options {
+		for i := 0; i < len(manifests) && asked.key.Name == name && r.wish(asked.key) == nil; i++ {
+			manifests[i] = r.options.require(asked.key, manifests[i], state.Relations{})
+		}
+	}
+	return manifests, err
 }
 
 // Providers implements resolver.Source.
@@ -237,7 +266,7 @@ func (r *resolution) solve() (resolver.Solution, error) {
 		for _, w := range r.wishes {
 			if w.installs() {
 				r.problem.Requests = append(r.problem.Requests, resolver.Request{
-					Ref: refOf(w.key), Home: w.namespace, Text: cmp.Or(w.text, w.key.Name), Candidates: w.candidates(),
+					Ref: refOf(w.key), Home: w.namespace, Text: cmp.Or(w.text, w.key.Name), Candidates: r.candidates(w),
 				})
 			}
 		}

@@ -30,7 +30,7 @@ func (r *resolution) accept(choice resolver.Choice) (*member, error) {
 			return nil, err
 		}
 	}
-	manifest := w.target.manifest()
+	manifest := choice.Release
 	w.relations = state.Relations{
 		Requires: manifest.Requires, Recommends: manifest.Recommends, Provides: manifest.Provides, Conflicts: manifest.Conflicts,
 		Uses: map[string]state.Key{},

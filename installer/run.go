@@ -47,6 +47,8 @@ type product struct {
 	secrets []state.SecretSpec
 	// boundTo names the providers that have made a binding for it.
 	boundTo []string
+	// asked names the dependencies that the program has asked for.
+	asked []string
 }
 
 func (p *product) output() state.Output {

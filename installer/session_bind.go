@@ -24,8 +24,12 @@ type offer struct {
 func (s *session) bind(ctx context.Context, requirement string) (protocol.Reply, error) {
 	var reply protocol.Reply
 	manifest := s.rel.input.Metadata.Manifest
-	if manifest.Requires[requirement] == "" && manifest.Recommends[requirement] == "" {
-		return reply, fmt.Errorf("the program asks for %s, which kpkg.yaml neither requires nor recommends", requirement)
+	if manifest.Requires[requirement]+manifest.Recommends[requirement]+manifest.Optional[requirement] == "" {
+		return reply, fmt.Errorf("the program asks for %s, which kpkg.yaml doesn't list under requires, recommends or optional", requirement)
+	}
+	s.asked = append(s.asked, requirement)
+	if installing := s.entry == protocol.EntryInstall || s.entry == protocol.EntryUpgrade; installing && manifest.Optional[requirement] != "" && s.relations.Requires[requirement] == "" {
+		return reply, option{s.key, requirement}
 	}
 	if s.step != nil {
 		return reply, errors.New("the program binds inside a step; it must do so on every run, or the binding is let go")

@@ -54,6 +54,8 @@ type Manifest struct {
 	Kubernetes  string            `json:"kubernetes,omitempty"`
 	Requires    map[string]string `json:"requires,omitempty"`
 	Recommends  map[string]string `json:"recommends,omitempty"`
+	// Optional holds what is required only if the program asks for it.
+	Optional    map[string]string `json:"optional,omitempty"`
 	Provides    map[string]string `json:"provides,omitempty"`
 	Conflicts   map[string]string `json:"conflicts,omitempty"`
 	UpgradeFrom string            `json:"upgradeFrom,omitempty"`
@@ -158,6 +160,12 @@ func (m Manifest) Validate() error {
 	}
 	relation("requires", m.Requires, ValidateRange)
 	relation("recommends", m.Recommends, ValidateRange)
+	relation("optional", m.Optional, ValidateRange)
+	for _, name := range slices.Sorted(maps.Keys(m.Optional)) {
+		if m.Requires[name]+m.Recommends[name] != "" {
+			check("optional."+name, errors.New("is also required or recommended: keep one of the two"))
+		}
+	}
 	relation("conflicts", m.Conflicts, ValidateRange)
 	relation("provides", m.Provides, validateVersion)
 	list := func(field string, entries []string, pattern *regexp.Regexp, want string) {

@@ -52,7 +52,7 @@ func (m *Manifest) fields() fields {
 		"summary": &m.Summary, "description": &m.Description, "license": &m.License, "homepage": &m.Homepage,
 		"scope": (*string)(&m.Scope), "runtime": (*string)(&m.Runtime),
 		"kubernetes": &m.Kubernetes, "upgradeFrom": &m.UpgradeFrom,
-		"requires": &m.Requires, "recommends": &m.Recommends, "provides": &m.Provides, "conflicts": &m.Conflicts,
+		"requires": &m.Requires, "recommends": &m.Recommends, "optional": &m.Optional, "provides": &m.Provides, "conflicts": &m.Conflicts,
 		"permissions": fields{"read": &p.Read, "write": &p.Write, "exec": &p.Exec, "secrets": &p.Secrets},
 	}
 }
