@@ -79,6 +79,15 @@ func Main[C any](p Package[C]) {
 	os.Exit(0)
 }
 
+func init() {
+	type server interface {
+		serve(wire.Host, protocol.Start) error
+	}
+	wire.Serve = func(program any, host wire.Host, start protocol.Start) error {
+		return program.(server).serve(host, start)
+	}
+}
+
 // serve runs one entry point and tells the host how it went.
 func (p Package[C]) serve(host wire.Host, start protocol.Start) (err error) {
 	defer func() {

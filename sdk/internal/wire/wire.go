@@ -55,3 +55,6 @@ func (s *Stream) read(into any) error {
 	}
 	return nil
 }
+
+// Serve runs one entry point of an sdk.Package. The package sdk sets it, for sdktest to call.
+var Serve func(program any, host Host, start protocol.Start) error

@@ -1,0 +1,261 @@
+// Package sdktest runs a package's lifecycle code under go test, with no cluster.
+//
+//	in := sdktest.New(t, sdk.Package[Config]{Install: install})
+//	if err := in.Install(sdktest.Values{"replicas": 2}); err != nil {
+//		t.Fatal(err)
+//	}
+//	app := sdktest.Get[k8s.Deployment](in, in.Name)
+//
+// It stands in for kpkg, not for Kubernetes: objects are ready at once, nothing validates or
+// patches them, and kpkg.yaml is not read. `kpkg test --cluster` covers those.
+package sdktest
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"slices"
+	"testing"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/sdk"
+	"kpkg.dev/kpkg/sdk/internal/codec"
+	"kpkg.dev/kpkg/sdk/internal/wire"
+	"kpkg.dev/kpkg/sdk/k8s"
+)
+
+// Values are settings as a user's file of values has them, or a dependency's exports.
+type Values map[string]any
+
+// Output is what a Job, a command or an HTTP request gives. Code is the exit code or the status.
+type Output = protocol.Output
+
+// Instance is one installation of a package. Set its fields before or between runs.
+// A run that fails is left as it is, as with --keep-failed, so the next one resumes it.
+type Instance struct {
+	// Name and Package start as "app", Namespace as "test", and Version as "1.0.0".
+	Name, Namespace, Package, Version string
+	// Facts starts as a cluster with the common APIs and no classes.
+	Facts sdk.Facts
+	// Dependencies holds exports by the name that the program binds. Any other is not installed.
+	Dependencies map[string]Values
+	// Job and Exec give results; a Code other than 0 is a failure. If nil, all succeed.
+	Job  func(k8s.Job) Output
+	Exec func(sdk.Ref, sdk.Command) Output
+	// HTTP gives responses; Code 0 is no response. If nil, all have status 200.
+	HTTP func(sdk.Request) Output
+
+	// Last is what the latest run did.
+	Last Run
+
+	t           testing.TB
+	program     any
+	description protocol.Description
+	installed   *protocol.Previous
+	// config and from are those of the latest install or upgrade, even if it failed.
+	config  json.RawMessage
+	from    *protocol.Previous
+	objects map[objectID]object
+	steps   map[stepID]*step
+	exports map[string]json.RawMessage
+}
+
+// Run is what one run of the program did.
+type Run struct {
+	// Steps names the steps that began, in order. One that was skipped is not among them.
+	Steps           []string
+	Warnings, Notes []string
+	// YAML holds the text that was applied. Only kpkg parses it, so [Get] doesn't see its objects.
+	YAML []string
+	// Effects holds every request, in order.
+	Effects []protocol.Request
+}
+
+// New returns an instance that is not yet installed.
+func New[C any](t testing.TB, p sdk.Package[C]) *Instance {
+	t.Helper()
+	in := &Instance{
+		Name: "app", Namespace: "test", Package: "app", Version: "1.0.0",
+		Facts: sdk.Facts{
+			Version:        "1.34.0",
+			APIs:           []string{"v1", "apps/v1", "autoscaling/v2", "batch/v1", "networking.k8s.io/v1", "policy/v1", "rbac.authorization.k8s.io/v1"},
+			IngressClasses: protocol.Classes{Known: true}, StorageClasses: protocol.Classes{Known: true},
+		},
+		Dependencies: map[string]Values{},
+		t:            t, program: p,
+		objects: map[objectID]object{}, steps: map[stepID]*step{},
+	}
+	h, err := in.run(protocol.Start{Entry: protocol.EntryDescribe}, ownScope)
+	in.must(err)
+	in.description = *h.done.Description
+	return in
+}
+
+// Install installs, or upgrades what is installed, and then prunes. The values lie over the
+// defaults, and replace earlier ones. An unknown, mistyped or missing setting is an error;
+// the tags enum, pattern, min and max are left to kpkg.
+func (in *Instance) Install(values Values) error {
+	in.t.Helper()
+	return in.converge(in.installed, values)
+}
+
+// Upgrade is like Install, but leaves the version from, whether or not that was installed.
+func (in *Instance) Upgrade(from string, values Values) error {
+	in.t.Helper()
+	previous := protocol.Previous{Version: from}
+	if in.installed != nil {
+		previous.Config = in.installed.Config
+	}
+	return in.converge(&previous, values)
+}
+
+func (in *Instance) converge(from *protocol.Previous, values Values) error {
+	config, err := resolve(in.description.Schema, values)
+	if err != nil {
+		return err
+	}
+	start := protocol.Start{Entry: protocol.EntryInstall, From: from}
+	if from != nil {
+		start.Entry = protocol.EntryUpgrade
+		if from.Config == nil {
+			from.Config = config
+		}
+	}
+	in.config, in.from = config, from
+	h, err := in.run(start, ownScope)
+	if err == nil {
+		in.prune(ownScope, h.made.objects, false)
+		in.installed, in.exports = &protocol.Previous{Version: in.Version, Config: config}, h.made.exports
+	}
+	return err
+}
+
+// Uninstall runs the uninstall code, and deletes the objects. Claims, CRDs, namespaces, exports
+// and finished steps stay, as they do without --purge.
+func (in *Instance) Uninstall() error {
+	in.t.Helper()
+	if in.handles(protocol.EntryUninstall) {
+		if _, err := in.run(protocol.Start{Entry: protocol.EntryUninstall}, ownScope); err != nil {
+			return err
+		}
+	}
+	in.prune(ownScope, nil, false)
+	in.prune(actionScope, nil, false)
+	in.installed = nil
+	return nil
+}
+
+// Check runs the check.
+func (in *Instance) Check() error {
+	in.t.Helper()
+	_, err := in.run(protocol.Start{Entry: protocol.EntryCheck}, ownScope)
+	return err
+}
+
+// Action runs an action. Its steps are forgotten once it succeeds.
+func (in *Instance) Action(name string, args ...string) error {
+	in.t.Helper()
+	_, err := in.run(protocol.Start{Entry: protocol.EntryAction, Action: &protocol.ActionCall{Name: name, Args: args}}, actionScope)
+	if err == nil {
+		in.forgetSteps(actionScope)
+	}
+	return err
+}
+
+// Undo takes back a step of an install, an upgrade or a failed action, so that it would run again.
+// The error is [sdk.ErrUnhandled] if the program has no code for it.
+func (in *Instance) Undo(stepName string) error {
+	in.t.Helper()
+	id, from := stepID{ownScope, stepName}, in.from
+	if in.steps[id] == nil {
+		id, from = stepID{actionScope, stepName}, nil
+	}
+	mark := in.steps[id]
+	if mark == nil {
+		in.t.Fatalf("sdktest: no step named %s has begun", stepName)
+	}
+	h, err := in.run(protocol.Start{Entry: protocol.EntryUndo, From: from, Step: &mark.StepState}, id.scope)
+	if err != nil {
+		return err
+	}
+	delete(in.steps, id)
+	if h.done.Unhandled {
+		return sdk.ErrUnhandled
+	}
+	return nil
+}
+
+// Bind serves a dependent, and reads what that would be given into exports, unless it is nil.
+func (in *Instance) Bind(dependent string, exports any) error {
+	in.t.Helper()
+	scope := bindingScope(dependent)
+	h, err := in.run(protocol.Start{Entry: protocol.EntryBind, Binding: &sdk.Binding{Dependent: dependent}}, scope)
+	if err != nil {
+		return err
+	}
+	in.prune(scope, h.made.objects, false)
+	if exports != nil {
+		given := product{}
+		given.add(product{exports: in.exports})
+		given.add(h.made)
+		in.must(codec.Unmarshal(in.encode(given.exports), exports))
+	}
+	return nil
+}
+
+// Unbind lets a dependent go, and deletes the binding's objects.
+func (in *Instance) Unbind(binding sdk.Binding) error {
+	in.t.Helper()
+	scope := bindingScope(binding.Dependent)
+	if in.handles(protocol.EntryUnbind) {
+		if _, err := in.run(protocol.Start{Entry: protocol.EntryUnbind, Binding: &binding}, scope); err != nil {
+			return err
+		}
+	}
+	in.prune(scope, nil, binding.Purge)
+	if binding.Purge {
+		in.forgetSteps(scope)
+	}
+	return nil
+}
+
+// Exported reads the instance's exports into a struct, with a field for each name.
+func (in *Instance) Exported(into any) {
+	in.t.Helper()
+	in.must(codec.Unmarshal(in.encode(in.exports), into))
+}
+
+func (in *Instance) handles(entry protocol.Entry) bool {
+	return slices.Contains(in.description.Entries, entry)
+}
+
+func (in *Instance) run(start protocol.Start, scope scope) (*host, error) {
+	in.t.Helper()
+	if in.config == nil && start.Entry != protocol.EntryDescribe {
+		in.t.Fatalf("sdktest: call Install before running %s", start.Entry)
+	}
+	start.Protocol, start.Config, start.Exports = protocol.Version, in.config, in.encode(in.exports)
+	start.Name, start.Namespace, start.Package, start.Version = in.Name, in.Namespace, in.Package, in.Version
+	h := &host{in: in, entry: start.Entry, scope: scope}
+	in.Last = Run{}
+	err := cmp.Or(wire.Serve(in.program, h, start), h.fault)
+	if err == nil && h.done.Error != "" {
+		err = errors.New(h.done.Error)
+	}
+	return h, err
+}
+
+func (in *Instance) encode(value any) json.RawMessage {
+	in.t.Helper()
+	data, err := codec.Marshal(value)
+	in.must(err)
+	return data
+}
+
+// must ends the test at a mistake in the test itself.
+func (in *Instance) must(err error) {
+	in.t.Helper()
+	if err != nil {
+		in.t.Fatalf("sdktest: %v", err)
+	}
+}
