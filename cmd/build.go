@@ -19,7 +19,10 @@ func newBuild(a *app) *cobra.Command {
 		Short: "Build a package's source folder into a .kpkg file",
 		Long: `Compile the program in a folder that has a kpkg.yaml, have it describe its
 settings, and pack both into a file. This needs Go. The same source, Go and SDK
-give the same digest.`,
+give the same digest.
+
+A program in another language is built by its own tools. Name its WASI module in
+kpkg.yaml, as in "program: app.wasm", and no Go is needed.`,
 		Example: "  kpkg build ./mypkg -o mypkg.kpkg",
 		Args:    takes(1, 1),
 		RunE: func(command *cobra.Command, args []string) error {

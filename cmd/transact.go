@@ -49,8 +49,12 @@ func (f *changeFlags) addResolverFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.BoolVar(&f.Prereleases, "pre", false, "consider prereleases")
 	flags.BoolVar(&f.NoRecommends, "no-recommends", false, "leave out what is only recommended")
+	f.addProvidedFlag(command)
+}
+
+func (f *changeFlags) addProvidedFlag(command *cobra.Command) {
 	f.Provided = map[string]string{}
-	flags.Func("provided", "a dependency is already there: `NAME[=VERSION]`", func(arg string) error {
+	command.Flags().Func("provided", "a dependency is already there: `NAME[=VERSION]`", func(arg string) error {
 		name, version, versioned := strings.Cut(arg, "=")
 		if _, err := semver.NewVersion(version); versioned && err != nil {
 			return fmt.Errorf("%q is not a version: write one like 1.2.3", version)

@@ -11,6 +11,15 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
+// CheckError is a package's own finding that its application doesn't work.
+type CheckError struct {
+	Instance state.Key
+	cause    error
+}
+
+func (e *CheckError) Error() string { return "the check failed: " + e.cause.Error() }
+func (e *CheckError) Unwrap() error { return e.cause }
+
 // cutOff reports whether an error leaves this run unable to write any more.
 func cutOff(ctx context.Context, err error) bool {
 	_, unreachable := errors.AsType[*kube.UnreachableError](err)
@@ -19,7 +28,7 @@ func cutOff(ctx context.Context, err error) bool {
 
 // fail unwinds the transaction, unless it may not or can't.
 func (tx *transaction) fail(ctx context.Context, cause error) error {
-	final := tx.KeepFailed
+	final := tx.KeepFailed || tx.Disposable
 	for _, r := range tx.runs {
 		final = final || r.unwinding || r.ledger.Pending.NoReturn != ""
 	}
@@ -64,6 +73,9 @@ func (tx *transaction) markFailed(ctx context.Context, cause error) error {
 }
 
 func (tx *transaction) stopped(cause error) error {
+	if tx.Disposable {
+		return cause
+	}
 	var advice string
 	for _, m := range tx.plan.changing {
 		if r := tx.runs[m]; r != nil && r.ledger.Pending != nil && (advice == "" || r.ledger.Pending.NoReturn != "") {

@@ -37,6 +37,8 @@ type Options struct {
 	// Preview says that the plan will only be shown: it validates every object, and waits for no lock.
 	Preview    bool
 	KeepFailed bool
+	// Disposable says that the caller purges whatever fails, so a failure is not undone and comes with no advice.
+	Disposable bool
 	// ForceConflicts overwrites fields that someone else has set.
 	ForceConflicts bool
 	// Recreate deletes and makes anew an object whose immutable field changes.

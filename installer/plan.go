@@ -36,6 +36,7 @@ type Plan struct {
 
 // Change is one instance's part in a plan.
 type Change struct {
+	Key       state.Key       `json:"-"`
 	Name      string          `json:"name"`
 	Namespace string          `json:"namespace"`
 	Operation state.Operation `json:"operation"`
@@ -192,7 +193,7 @@ func (rec *recorder) change() *Change {
 		return list
 	}
 	c := &Change{
-		Name: rec.key.Name, Namespace: rec.namespace, Operation: rec.op, Package: rec.ledger.Summary().Release.Package,
+		Key: rec.key, Name: rec.key.Name, Namespace: rec.namespace, Operation: rec.op, Package: rec.ledger.Summary().Release.Package,
 		Reason: rec.reason, Resumes: rec.resumes(), Objects: append([]*ObjectChange{}, rec.objects...),
 		Work: texts(rec.work), Warnings: texts(slices.Clone(rec.warnings)), Unvalidated: rec.unvalidated,
 		Unforeseen: rec.in.secrets.text(rec.unforeseenFrom),

@@ -24,6 +24,21 @@ func (in *Installer) Remove(ctx context.Context, place Place, names []string, pu
 	return in.resolve(ctx, place, wishes, Settings{})
 }
 
+// RemoveKeys is [Installer.Remove] for instances in any namespace, where a name could mean another.
+func (in *Installer) RemoveKeys(ctx context.Context, place Place, keys []state.Key, purge bool) (*Plan, error) {
+	var wishes []*wish
+	for _, key := range keys {
+		m, err := in.load(ctx, key)
+		if err != nil {
+			return nil, in.secrets.error(err)
+		}
+		if m.record.Stored() {
+			wishes = append(wishes, removal(m, purge))
+		}
+	}
+	return in.resolve(ctx, place, wishes, Settings{})
+}
+
 func removal(m *member, purge bool) *wish {
 	m.op = state.OpRemove
 	if purge {

@@ -191,7 +191,7 @@ func (r *renderer) add(encoded ...json.RawMessage) error {
 func (r *renderer) settle(object *kube.Object) (*kube.Object, error) {
 	id := kube.IDOf(object)
 	target := kube.Target{Resource: kube.Resource{Group: id.Group, Kind: id.Kind, Namespaced: !r.scopes.ClusterWide(id)}, Namespace: cmp.Or(id.Namespace, r.Namespace), Name: id.Name}
-	owner := member{key: keyFor(r.Package.Manifest, r.Namespace, r.Name), namespace: r.Namespace}
+	owner := member{key: KeyFor(r.Package.Manifest, r.Namespace, r.Name), namespace: r.Namespace}
 	if err := cmp.Or(owner.confine(target), mayWrite(r.Package.Permissions, id), normalise(object, target.ID().Namespace)); err != nil {
 		return nil, err
 	}

@@ -58,7 +58,7 @@ func (in *Installer) installation(ctx context.Context, place Place, request Inst
 		}
 	}
 	best := w.builds[0]
-	key := keyFor(best.Manifest, place.Namespace, cmp.Or(request.Name, best.Name))
+	key := KeyFor(best.Manifest, place.Namespace, cmp.Or(request.Name, best.Name))
 	if key.ClusterScoped() && best.Scope != pkgformat.ScopeCluster {
 		return nil, fmt.Errorf("namespace %s is kept for cluster-scoped packages; choose another with -n", key.Namespace)
 	}
@@ -90,8 +90,8 @@ func (in *Installer) installation(ctx context.Context, place Place, request Inst
 	return w, nil
 }
 
-// keyFor returns the key of a package's instance that is to be in a namespace.
-func keyFor(manifest pkgformat.Manifest, namespace, name string) state.Key {
+// KeyFor returns the key of a package's instance that is to be in a namespace.
+func KeyFor(manifest pkgformat.Manifest, namespace, name string) state.Key {
 	if manifest.Scope == pkgformat.ScopeCluster {
 		namespace = state.SystemNamespace
 	}

@@ -121,7 +121,7 @@ func (r *run) check(ctx context.Context) error {
 	defer func() { r.checking = false }()
 	_, err := r.call(ctx, r.target, protocol.Start{Entry: protocol.EntryCheck}, state.ScopeRun)
 	if err != nil && !cutOff(ctx, err) {
-		err = fmt.Errorf("the check failed: %w", err)
+		err = &CheckError{r.key, err}
 	}
 	return err
 }

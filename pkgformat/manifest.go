@@ -60,6 +60,8 @@ type Manifest struct {
 	Conflicts   map[string]string `json:"conflicts,omitempty"`
 	UpgradeFrom string            `json:"upgradeFrom,omitempty"`
 	Permissions Permissions       `json:"permissions,omitzero"`
+	// Program is the path, from the source folder, of a ready-made WASI module. It is no part of the artifact.
+	Program string `json:"-"`
 }
 
 // Permissions is what a package asks for beyond the ordinary namespaced kinds.

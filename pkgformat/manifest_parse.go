@@ -35,6 +35,9 @@ func ParseManifest(file string, data []byte) (Manifest, error) {
 			return Manifest{}, errorAt(file, roots[0].Line, "%s is missing: a package needs a name and a version", field)
 		}
 	}
+	if m.Program != "" && m.Runtime == RuntimeNative {
+		return Manifest{}, errorAt(file, r.lines["program"], "program names a WASI module, so the runtime can't be native: remove one of the two")
+	}
 	m.Version = strings.TrimPrefix(m.Version, "v")
 	if bad, ok := errors.AsType[*fieldError](m.Validate()); ok {
 		return Manifest{}, errorAt(file, r.lines[bad.field], "%v", bad)
@@ -50,7 +53,7 @@ func (m *Manifest) fields() fields {
 	return fields{
 		"name": &m.Name, "version": &m.Version, "release": &m.Release,
 		"summary": &m.Summary, "description": &m.Description, "license": &m.License, "homepage": &m.Homepage,
-		"scope": (*string)(&m.Scope), "runtime": (*string)(&m.Runtime),
+		"scope": (*string)(&m.Scope), "runtime": (*string)(&m.Runtime), "program": &m.Program,
 		"kubernetes": &m.Kubernetes, "upgradeFrom": &m.UpgradeFrom,
 		"requires": &m.Requires, "recommends": &m.Recommends, "optional": &m.Optional, "provides": &m.Provides, "conflicts": &m.Conflicts,
 		"permissions": fields{"read": &p.Read, "write": &p.Write, "exec": &p.Exec, "secrets": &p.Secrets},

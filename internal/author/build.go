@@ -71,7 +71,12 @@ func build(ctx context.Context, dir string, runner *hooks.Runner, others []pkgfo
 	if manifest.Runtime == pkgformat.RuntimeWASM {
 		first, others = pkgformat.PlatformWASM, nil
 	}
-	program, err := compile(ctx, dir, first)
+	var program pkgformat.Program
+	if manifest.Program != "" {
+		program, err = readModule(dir, manifest.Program)
+	} else if err = requireGoSource(dir); err == nil {
+		program, err = compile(ctx, dir, first)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -101,6 +106,9 @@ func describe(ctx context.Context, runner *hooks.Runner, manifest pkgformat.Mani
 	})
 	if err != nil {
 		return pkgformat.Metadata{}, err
+	}
+	if len(description.Entries) == 0 {
+		description.Entries = []protocol.Entry{protocol.EntryInstall, protocol.EntryUpgrade}
 	}
 	if !slices.Contains(description.Entries, protocol.EntryInstall) {
 		return pkgformat.Metadata{}, fmt.Errorf("the program of %s has no install entry point: every package needs one", manifest.Name)

@@ -1,0 +1,68 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// derivedKinds follow from other objects, and come and go of their own accord.
+var derivedKinds = []string{"Event", "Event.events.k8s.io", "Endpoints"}
+
+// Contents lists a namespace's objects, of every kind that the user may list and delete, but for events and endpoints.
+func (c *Cluster) Contents(ctx context.Context, namespace string) (map[ID]metav1.ObjectMeta, error) {
+	resources, err := c.deletable(ctx)
+	if err != nil {
+		return nil, err
+	}
+	lists := make([][]metav1.PartialObjectMetadata, len(resources))
+	err = Each(ctx, resources, func(i int, resource Resource) (err error) {
+		if lists[i], err = c.ListMetadata(ctx, Query{Resource: resource, Namespace: namespace}); apierrors.IsForbidden(err) {
+			return nil
+		}
+		return err
+	})
+	contents := map[ID]metav1.ObjectMeta{}
+	for i, list := range lists {
+		for _, item := range list {
+			contents[resources[i].ID(namespace, item.Name)] = item.ObjectMeta
+		}
+	}
+	return contents, err
+}
+
+// deletable returns the namespaced resources that hold objects, each at the version that the server prefers.
+func (c *Cluster) deletable(ctx context.Context) ([]Resource, error) {
+	all, err := c.discover(ctx, "/apis", true)
+	if err != nil {
+		return nil, err
+	}
+	versions := []schema.GroupVersion{{Version: "v1"}}
+	for _, group := range all.Groups {
+		for _, version := range group.Versions {
+			versions = append(versions, schema.GroupVersion{Group: group.Name, Version: version.Version})
+		}
+	}
+	var resources []Resource
+	seen := sets.New(derivedKinds...)
+	for _, version := range versions {
+		document, err := c.discover(withPatience(ctx, 0), apiPath(version.Group, version.Version), true)
+		if err != nil {
+			continue // a dead API must not hide the others
+		}
+		for _, served := range document.Resources {
+			resource := Resource{version.Group, version.Version, served.Kind, served.Name, served.Namespaced}
+			kind := KindOf(resource.ID("", ""))
+			if served.Namespaced && !seen.Has(kind) && !strings.Contains(served.Name, "/") && slices.Contains(served.Verbs, "list") && slices.Contains(served.Verbs, "delete") {
+				seen.Insert(kind)
+				resources = append(resources, resource)
+			}
+		}
+	}
+	return resources, context.Cause(ctx)
+}

@@ -1,0 +1,195 @@
+// Package trial takes a package through its life on a cluster, in a namespace that it then deletes.
+package trial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
+)
+
+// Outcome says how a stage ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Passed Outcome = "passed"
+	Failed Outcome = "failed"
+	// Skipped is for a stage that had nothing to test.
+	Skipped Outcome = "skipped"
+)
+
+// Stage is one thing that was tested.
+type Stage struct {
+	Name    string  `json:"name"`
+	Outcome Outcome `json:"outcome"`
+	Detail  string  `json:"detail,omitempty"`
+}
+
+// Release is a package with the values to install it with.
+type Release struct {
+	*registry.Package
+	Settings installer.Settings
+}
+
+// Trial is one test of one package.
+type Trial struct {
+	// Installer should be disposable: see [installer.Options].
+	Installer *installer.Installer
+	// Namespace must not exist.
+	Namespace string
+	Subject   Release
+	// Previous has no package if there is nothing to upgrade from. NoPrevious then says why.
+	Previous   Release
+	NoPrevious string
+	// Report is told of each stage as it ends.
+	Report func(Stage)
+
+	footprint
+}
+
+// Run goes through the stages until one fails. It then cleans up, even if ctx has ended.
+func (t *Trial) Run(ctx context.Context) error {
+	if err := t.checkRoom(ctx); err != nil {
+		return err
+	}
+	err := t.stages(ctx)
+	if failure := t.cleanUp(context.WithoutCancel(ctx)); failure != nil {
+		return errors.Join(err, t.end("clean-up", "", failure))
+	}
+	return err
+}
+
+func (t *Trial) stages(ctx context.Context) error {
+	err := t.install(ctx, t.Subject)
+	if check, ok := errors.AsType[*installer.CheckError](err); ok && check.Instance == t.key() {
+		return t.end("check", "", err)
+	}
+	if err := t.end("install", t.Subject.FullVersion(), err); err != nil {
+		return err
+	}
+	// The check is the last part of every install.
+	if t.Subject.Handles("check") {
+		t.Report(Stage{"check", Passed, "the package finds that it works"})
+	} else {
+		t.Report(Stage{"check", Skipped, "the package has no check"})
+	}
+	if err := t.end("install again", "no writes", t.installAgain(ctx)); err != nil {
+		return err
+	}
+	if t.Previous.Package == nil {
+		t.Report(Stage{"upgrade", Skipped, t.NoPrevious})
+	} else {
+		if err := t.remove(ctx); err != nil {
+			return t.end("remove", "", err)
+		}
+		if err := t.end("upgrade", "from "+t.Previous.FullVersion(), t.upgrade(ctx)); err != nil {
+			return err
+		}
+	}
+	return t.end("remove", "nothing left", t.remove(ctx))
+}
+
+// end reports a stage, and returns its error.
+func (t *Trial) end(name, success string, err error) error {
+	if err != nil {
+		t.Report(Stage{name, Failed, err.Error()})
+	} else {
+		t.Report(Stage{name, Passed, success})
+	}
+	return err
+}
+
+func (t *Trial) place() installer.Place {
+	return installer.Place{Namespace: t.Namespace, Explicit: true}
+}
+
+func (t *Trial) key() state.Key {
+	return installer.KeyFor(t.Subject.Manifest, t.Namespace, t.Subject.Name)
+}
+
+func (t *Trial) planInstall(ctx context.Context, release Release) (*installer.Plan, error) {
+	request := installer.InstallRequest{Spec: repoindex.Spec{Kind: repoindex.SpecName, Location: release.Name}, Package: release.Package}
+	return t.Installer.Install(ctx, t.place(), []installer.InstallRequest{request}, release.Settings)
+}
+
+func (t *Trial) install(ctx context.Context, release Release) error {
+	plan, err := t.planInstall(ctx, release)
+	if err != nil {
+		return err
+	}
+	return t.execute(ctx, plan)
+}
+
+// installAgain fails if the same input would change anything.
+func (t *Trial) installAgain(ctx context.Context) error {
+	plan, err := t.planInstall(ctx, t.Subject)
+	if err != nil {
+		return err
+	}
+	if len(plan.Changes) == 0 {
+		return t.execute(ctx, plan)
+	}
+	lines := plan.Problems
+	for _, change := range plan.Changes {
+		for _, object := range change.Objects {
+			if object.Action != installer.ActionUnchanged {
+				lines = append(lines, strings.TrimSpace(fmt.Sprintf("%s: %s %s\n%s", change.Name, object.Action, object.ObjectID, object.Diff())))
+			}
+		}
+		for _, work := range change.Work {
+			lines = append(lines, change.Name+": "+work)
+		}
+	}
+	return fmt.Errorf("installing it again with the same values would write:\n%s\n"+
+		"A program must give the same objects and step names each time: look for times, random values and the order of a map", listing(lines))
+}
+
+func (t *Trial) upgrade(ctx context.Context) error {
+	if err := t.install(ctx, t.Previous); err != nil {
+		return fmt.Errorf("the previous release, %s, doesn't install: %w\nGive it values of its own with --previous-values, name another with --previous, or add --no-upgrade", t.Previous.FullVersion(), err)
+	}
+	err := t.install(ctx, t.Subject)
+	if err == nil {
+		err = t.installAgain(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("upgrading from %s: %w", t.Previous.FullVersion(), err)
+	}
+	return nil
+}
+
+// remove does as a user would: it removes the instance, then purges its data, and then its dependencies.
+func (t *Trial) remove(ctx context.Context) error {
+	own := []state.Key{t.key()}
+	for _, purge := range []bool{false, true} {
+		if err := t.removeKeys(ctx, own, purge); err != nil {
+			return err
+		}
+	}
+	if err := t.removeKeys(ctx, t.instances, true); err != nil {
+		return err
+	}
+	return t.awaitVacant(ctx)
+}
+
+func (t *Trial) removeKeys(ctx context.Context, keys []state.Key, purge bool) error {
+	plan, err := t.Installer.RemoveKeys(ctx, t.place(), keys, purge)
+	if err != nil {
+		return err
+	}
+	return t.execute(ctx, plan)
+}
+
+func listing(lines []string) string {
+	const most = 20
+	if len(lines) > most {
+		lines = append(lines[:most:most], fmt.Sprintf("and %d more", len(lines)-most))
+	}
+	return "  " + strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n  ")
+}
