@@ -3,7 +3,6 @@ package sdktest
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -72,7 +71,9 @@ func (h *host) Call(request protocol.Request) (reply protocol.Reply, _ error) {
 		h.done = *request.Done
 	case h.fault == nil:
 		h.in.Last.Effects = append(h.in.Last.Effects, request)
-		reply, h.fault = h.answer(request)
+		if h.fault = h.vet(request); h.fault == nil {
+			reply, h.fault = h.answer(request)
+		}
 	}
 	return reply, h.fault
 }
@@ -93,9 +94,9 @@ func (h *host) answer(request protocol.Request) (reply protocol.Reply, err error
 	case request.List != nil:
 		reply.Objects, err = in.list(*request.List)
 	case request.Delete != nil:
-		if id := in.idOf(*request.Delete); !id.isData() {
-			delete(in.objects, id)
-		}
+		h.delete(in.idOf(*request.Delete))
+	case request.Patch != nil:
+		reply.Error = in.missing(request.Patch.Target)
 	case request.Job != nil:
 		return h.job(request.Job.Object)
 	case request.Exec != nil:
@@ -105,9 +106,6 @@ func (h *host) answer(request protocol.Request) (reply protocol.Reply, err error
 	case request.Facts != nil:
 		reply.Facts = &in.Facts
 	case request.Secret != nil:
-		if request.Secret.Renew && h.entry != protocol.EntryAction {
-			err = fmt.Errorf("the program asked to renew the secret %s, which only an action may", request.Secret.Name)
-		}
 		reply.Secret = Secret(request.Secret.Name)
 	case request.StepBegin != nil:
 		reply.Step, err = h.beginStep(request.StepBegin.Name)
@@ -127,7 +125,17 @@ func (h *host) answer(request protocol.Request) (reply protocol.Reply, err error
 }
 
 // Secret returns the text that stands for a generated secret in a test's objects and commands.
-func Secret(name string) string { return "<secret " + name + ">" }
+func Secret(name string) string { return secretPrefix + name + ">" }
+
+func (h *host) delete(id objectID) {
+	delete(h.made.objects, id)
+	if h.open != nil {
+		delete(h.open.made.objects, id)
+	}
+	if !id.isData() {
+		delete(h.in.objects, id)
+	}
+}
 
 func (h *host) record(made product) {
 	h.made.add(made)
@@ -140,12 +148,15 @@ func (h *host) apply(objects ...json.RawMessage) error {
 	for _, data := range objects {
 		var text string
 		if json.Unmarshal(data, &text) == nil {
-			h.in.Last.YAML = append(h.in.Last.YAML, text)
+			h.in.Last.YAML, h.in.hasYAML = append(h.in.Last.YAML, text), true
 			continue
 		}
 		id, made, err := h.in.parse(data)
 		if err != nil {
 			return err
+		}
+		if id.kind != "Secret" && holdsSecret(string(data)) {
+			return fmt.Errorf("%s/%s holds a generated secret, which kpkg fills in only in a Secret's data", id.kind, id.name)
 		}
 		// An action that applies one of the instance's objects doesn't take it over.
 		made.scope = cmp.Or(h.in.objects[id].scope, h.scope)
@@ -156,10 +167,7 @@ func (h *host) apply(objects ...json.RawMessage) error {
 }
 
 func (h *host) beginStep(name string) (*protocol.StepState, error) {
-	switch {
-	case h.entry == protocol.EntryUndo:
-		return nil, errors.New("undo code can't run steps of its own: make it safe to repeat instead")
-	case slices.Contains(h.named, name):
+	if slices.Contains(h.named, name) {
 		return nil, fmt.Errorf("the program has two steps named %s", name)
 	}
 	h.named = append(h.named, name)
@@ -179,9 +187,6 @@ func (h *host) beginStep(name string) (*protocol.StepState, error) {
 }
 
 func (h *host) bind(requirement string) (reply protocol.Reply, err error) {
-	if h.open != nil {
-		return reply, errors.New("the program binds inside a step; it must do so on every run, or the binding is let go")
-	}
 	exports, installed := h.in.Dependencies[requirement]
 	if !installed {
 		reply.Error = refusal(protocol.CodeNotFound, "%s is not installed: give its exports in the Instance's Dependencies", requirement)
@@ -219,6 +224,9 @@ func exited(subject string, output Output) protocol.Reply {
 }
 
 func (h *host) http(call protocol.HTTP) protocol.Reply {
+	if absent := h.in.missing(protocol.Ref{APIVersion: "v1", Kind: "Service", Name: call.Service}); absent != nil {
+		return protocol.Reply{Error: absent}
+	}
 	output := Output{Code: 200}
 	if h.in.HTTP != nil {
 		output = h.in.HTTP(call)

@@ -79,6 +79,14 @@ func (in *Instance) idOf(ref protocol.Ref) objectID {
 	return objectID{group, ref.Kind, cmp.Or(ref.Namespace, in.Namespace), ref.Name}
 }
 
+// missing returns kpkg's error for an object that surely isn't there, or else nil.
+func (in *Instance) missing(ref protocol.Ref) *protocol.Error {
+	if _, exists := in.objects[in.idOf(ref)]; exists || in.hasYAML {
+		return nil
+	}
+	return refusal(protocol.CodeNotFound, "%s %s doesn't exist", ref.Kind, ref.Name)
+}
+
 func (in *Instance) parse(data json.RawMessage) (objectID, object, error) {
 	var head struct {
 		APIVersion string         `json:"apiVersion"`

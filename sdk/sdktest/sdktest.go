@@ -32,6 +32,7 @@ type Output = protocol.Output
 
 // Instance is one installation of a package. Set its fields before or between runs.
 // A run that fails is left as it is, as with --keep-failed, so the next one resumes it.
+// As in kpkg, only the text of the program's error comes back.
 type Instance struct {
 	// Name and Package start as "app", Namespace as "test", and Version as "1.0.0".
 	Name, Namespace, Package, Version string
@@ -58,6 +59,8 @@ type Instance struct {
 	objects map[objectID]object
 	steps   map[stepID]*step
 	exports map[string]json.RawMessage
+	// hasYAML says that there may be more objects than are known.
+	hasYAML bool
 }
 
 // Run is what one run of the program did.
@@ -148,16 +151,18 @@ func (in *Instance) Uninstall() error {
 // Check runs the check.
 func (in *Instance) Check() error {
 	in.t.Helper()
-	_, err := in.run(protocol.Start{Entry: protocol.EntryCheck}, ownScope)
+	_, err := in.run(protocol.Start{Entry: protocol.EntryCheck}, actionScope)
+	in.prune(actionScope, nil, false)
 	return err
 }
 
-// Action runs an action. Its steps are forgotten once it succeeds.
+// Action runs an action. Once it succeeds, its steps are forgotten and its objects deleted, but for data.
 func (in *Instance) Action(name string, args ...string) error {
 	in.t.Helper()
 	_, err := in.run(protocol.Start{Entry: protocol.EntryAction, Action: &protocol.ActionCall{Name: name, Args: args}}, actionScope)
 	if err == nil {
 		in.forgetSteps(actionScope)
+		in.prune(actionScope, nil, false)
 	}
 	return err
 }
