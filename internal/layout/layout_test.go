@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"hooks", "state", "repo-index"},
 	{"registry"},
 	{"pkgformat"},
-	{"sdk", "internal"}, // the rest of internal is plumbing that any layer may use
+	{".", "sdk", "internal"}, // the rest of internal is plumbing that any layer may use
 	{"hooks/protocol"},
 }
 

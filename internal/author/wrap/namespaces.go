@@ -1,0 +1,119 @@
+package wrap
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+// placeholder stands for the instance's namespace where it can't just be left out.
+const placeholder = "${KPKG_NAMESPACE}"
+
+// place settles each object's namespace, and from those the scope.
+func (p *Package) place(objects []*object, relocate string) ([]*object, error) {
+	var scopes kube.Scopes
+	for _, o := range objects {
+		scopes.Learn(o.Object)
+	}
+	if relocate != "" {
+		if !slices.ContainsFunc(objects, func(o *object) bool { return o.GetNamespace() == relocate }) {
+			return nil, fmt.Errorf("no object is in the namespace %q: check --relocate, or leave it out", relocate)
+		}
+		var own []*object
+		own, objects = split(objects, func(o *object) bool { return o.kind() == kube.KindNamespace && o.GetName() == relocate })
+		p.noteAbout(own, "left out %s, with its labels: the instance's namespace takes its place")
+	}
+	wide, namespaced := split(objects, func(o *object) bool { return scopes.ClusterWide(o.id()) })
+	for _, o := range wide {
+		o.SetNamespace("")
+	}
+	named := sets.New[string]()
+	for _, o := range namespaced {
+		if o.GetNamespace() == relocate {
+			o.SetNamespace("")
+		}
+		named.Insert(o.GetNamespace())
+	}
+	free := named.Has("")
+	namespaces := sets.List(named.Delete(""))
+	if len(namespaces) == 1 && relocate == "" && (!free && len(wide) == 0 || isReleaseNamespace(namespaces[0], namespaced)) {
+		p.Home = namespaces[0]
+		p.note("the objects name the namespace %s, so the package installs only there; --relocate %[1]s makes one that fits any", p.Home)
+	}
+	p.Scope = pkgformat.ScopeCluster
+	switch {
+	case len(wide) > 0:
+		p.noteAbout(wide, "its scope is cluster, for what is cluster-wide: %s")
+	case len(namespaces) > 0 && p.Home == "":
+		p.note("its scope is cluster, for the objects that stay in: %s", strings.Join(namespaces, ", "))
+	default:
+		p.Scope = pkgformat.ScopeNamespace
+	}
+	return objects, nil
+}
+
+// isReleaseNamespace reports whether Helm wrote its release's namespace on some objects.
+// Those that it left without one belong there too, and must not be parted from them.
+func isReleaseNamespace(namespace string, objects []*object) bool {
+	return slices.ContainsFunc(objects, func(o *object) bool {
+		_, runsPods := kube.PodTemplatePath(o.Object)
+		return o.helm && o.GetNamespace() == namespace && (runsPods || namespace == metav1.NamespaceDefault)
+	})
+}
+
+// followInstance puts the placeholder in references to what goes to the instance's namespace.
+func (p *Package) followInstance(objects []*object, relocated string) {
+	if p.Home != "" {
+		return
+	}
+	present := sets.New[kube.ID]()
+	for _, o := range objects {
+		present.Insert(o.id())
+	}
+	// A chart names its release's namespace in a binding or a webhook even if it doesn't on the object meant.
+	moves := func(kind string, reference map[string]any) bool {
+		name, _ := reference["name"].(string)
+		namespace, _ := reference["namespace"].(string)
+		return namespace != "" && present.Has(kube.ID{Kind: kind, Name: name}) && !present.Has(kube.ID{Kind: kind, Namespace: namespace, Name: name})
+	}
+	var changed []*object
+	for _, o := range objects {
+		edits := 0
+		var visit func(key string, value any) any
+		visit = func(key string, value any) any {
+			switch value := value.(type) {
+			case []any:
+				for i, item := range value {
+					value[i] = visit(key, item)
+				}
+			case map[string]any:
+				account := key == "subjects" && value["kind"] == "ServiceAccount"
+				unplaced := account && value["namespace"] == nil && o.GetKind() == "ClusterRoleBinding"
+				if unplaced || account && moves("ServiceAccount", value) || key == "service" && moves(kube.KindService, value) ||
+					relocated != "" && value["namespace"] == relocated {
+					value["namespace"] = placeholder
+					edits++
+				}
+				for key, member := range value {
+					value[key] = visit(key, member)
+				}
+			case string:
+				if host := "." + relocated + ".svc"; relocated != "" && strings.Contains(value, host) {
+					edits++
+					return strings.ReplaceAll(value, host, "."+placeholder+".svc")
+				}
+			}
+			return value
+		}
+		if visit("", o.Object.Object); edits > 0 {
+			changed, p.Placeholder = append(changed, o), placeholder
+		}
+	}
+	p.noteAbout(changed, "references now follow the instance's namespace, as "+placeholder+", in %s")
+}

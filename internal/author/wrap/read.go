@@ -1,0 +1,130 @@
+package wrap
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+// File is YAML or JSON. Its name is for messages.
+type File struct {
+	Name string
+	Data []byte
+}
+
+// builders names the command that makes manifests of a folder with one of these files.
+var builders = map[string]string{
+	"Chart.yaml": "helm template", "kustomization.yaml": "kustomize build", "kustomization.yml": "kustomize build", "Kustomization": "kustomize build",
+}
+
+var helmSource = regexp.MustCompile(`(?m)^# Source: \S+/(templates|crds)/`)
+
+// Read reads a file, or the YAML and JSON files at any depth of a folder, hidden ones aside.
+func Read(path string) ([]File, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		data, err := pkgformat.ReadFile(path)
+		return []File{{path, data}}, err
+	}
+	var names []string
+	err := fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
+		file := filepath.Join(path, name)
+		switch {
+		case err != nil:
+			return fmt.Errorf("can't read %s: %w", path, err)
+		case name != "." && strings.HasPrefix(entry.Name(), "."):
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+		case entry.IsDir():
+		case builders[entry.Name()] != "":
+			return fmt.Errorf("%s is not plain manifests, as it has a %s\nPipe `%s %[1]s` to --from-manifests -", filepath.Dir(file), entry.Name(), builders[entry.Name()])
+		case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+			names = append(names, file)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("%s has no .yaml, .yml or .json file", path)
+	}
+	files, size := make([]File, len(names)), 0
+	for i, name := range names {
+		data, err := pkgformat.ReadFile(name)
+		if err != nil {
+			return nil, err
+		}
+		if size += len(data); size > pkgformat.MaxDocumentBytes {
+			return nil, fmt.Errorf("the manifests in %s are larger than the limit of %d MiB", path, pkgformat.MaxDocumentBytes>>20)
+		}
+		files[i] = File{name, data}
+	}
+	return files, nil
+}
+
+func parse(files []File) ([]*object, error) {
+	var objects []*object
+	for _, file := range files {
+		documents, err := pkgformat.ReadObjects(file.Name, file.Data)
+		if err != nil {
+			return nil, err
+		}
+		text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), file.Data) // it has just been decoded
+		helm := helmSource.Match(text)
+		for _, document := range documents {
+			// Helm prints these before a chart that it has pulled from a registry.
+			if helm && slices.Equal(document.Keys(), []string{"Pulled", "Digest"}) {
+				continue
+			}
+			decoded, err := decode(document)
+			if err != nil {
+				return nil, document.Errorf("%w", err)
+			}
+			objects = append(objects, &object{Object: decoded, source: document, helm: helm, live: decoded.GetUID() != ""})
+		}
+	}
+	if len(objects) == 0 {
+		return nil, errors.New("the manifests hold no objects: if they come from a command, see whether that failed")
+	}
+	return objects, nil
+}
+
+// decode leaves the name unchecked, as a hook that will be left out may have none.
+func decode(document pkgformat.Document) (*kube.Object, error) {
+	decoded := &kube.Object{}
+	if err := utiljson.Unmarshal(document.JSON, &decoded.Object); err != nil {
+		return nil, err
+	}
+	switch kind := decoded.GroupVersionKind(); {
+	case kind.Version == "" || kind.Kind == "":
+		return nil, errors.New("expected a Kubernetes object, with an apiVersion and a kind")
+	case kind.Group == "kustomize.config.k8s.io":
+		return nil, errors.New("this is Kustomize's input, not a manifest\nPipe `kustomize build` to --from-manifests -")
+	}
+	for _, field := range []string{"name", "namespace"} {
+		value, _, _ := unstructured.NestedFieldNoCopy(decoded.Object, "metadata", field)
+		if _, text := value.(string); value != nil && !text {
+			return nil, fmt.Errorf("metadata.%s must be text: quote it", field)
+		}
+	}
+	for _, field := range []string{"labels", "annotations"} {
+		if _, _, err := unstructured.NestedNullCoercingStringMap(decoded.Object, "metadata", field); err != nil {
+			return nil, fmt.Errorf("metadata.%s must map strings to strings: quote numbers and booleans", field)
+		}
+	}
+	return decoded, kube.CheckPathSegments(decoded.GetName(), decoded.GetNamespace())
+}
