@@ -1,6 +1,7 @@
 package wrap
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,8 +23,8 @@ func (p *Package) place(objects []*object, relocate string) ([]*object, error) {
 		scopes.Learn(o.Object)
 	}
 	if relocate != "" {
-		if !slices.ContainsFunc(objects, func(o *object) bool { return o.GetNamespace() == relocate }) {
-			return nil, fmt.Errorf("no object is in the namespace %q: check --relocate, or leave it out", relocate)
+		if !slices.ContainsFunc(objects, func(o *object) bool { return o.names(relocate) }) {
+			return nil, fmt.Errorf("no object names the namespace %q: check --relocate, or leave it out", relocate)
 		}
 		var own []*object
 		own, objects = split(objects, func(o *object) bool { return o.kind() == kube.KindNamespace && o.GetName() == relocate })
@@ -58,12 +59,19 @@ func (p *Package) place(objects []*object, relocate string) ([]*object, error) {
 	return objects, nil
 }
 
+// names reports whether an object is in a namespace, or refers to it.
+func (o *object) names(namespace string) bool {
+	return bytes.Contains(o.source.JSON, []byte(`"namespace":"`+namespace+`"`)) || bytes.Contains(o.source.JSON, []byte("."+namespace+".svc"))
+}
+
 // isReleaseNamespace reports whether Helm wrote its release's namespace on some objects.
 // Those that it left without one belong there too, and must not be parted from them.
 func isReleaseNamespace(namespace string, objects []*object) bool {
-	return slices.ContainsFunc(objects, func(o *object) bool {
+	// Charts put monitors, dashboards and grants in others' namespaces, and anything in kube-system, but seldom these.
+	nearPods := []string{kube.KindService, kube.KindSecret, kube.KindClaim, "ServiceAccount"}
+	return namespace != metav1.NamespaceSystem && slices.ContainsFunc(objects, func(o *object) bool {
 		_, runsPods := kube.PodTemplatePath(o.Object)
-		return o.helm && o.GetNamespace() == namespace && (runsPods || namespace == metav1.NamespaceDefault)
+		return o.helm && o.GetNamespace() == namespace && (runsPods || slices.Contains(nearPods, o.kind()) || namespace == metav1.NamespaceDefault)
 	})
 }
 

@@ -2,6 +2,7 @@
 package wrap
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -106,7 +107,7 @@ func Manifests(files []File, options Options) (*Package, error) {
 	if objects, err = p.place(objects, options.Relocate); err != nil {
 		return nil, err
 	}
-	if objects, err = distinct(objects); err != nil {
+	if objects, err = distinct(objects, p.Home); err != nil {
 		return nil, err
 	}
 	p.Objects = len(objects)
@@ -133,15 +134,17 @@ func Manifests(files []File, options Options) (*Package, error) {
 }
 
 // distinct drops exact repeats, and refuses two different objects of one name.
-func distinct(objects []*object) ([]*object, error) {
+func distinct(objects []*object, home string) ([]*object, error) {
 	var result []*object
 	seen := map[kube.ID]*object{}
 	for _, o := range objects {
-		switch first := seen[o.id()]; {
+		id := o.id()
+		id.Namespace = cmp.Or(id.Namespace, home)
+		switch first := seen[id]; {
 		case o.GetName() == "":
 			return nil, o.source.Errorf("the %s has no metadata.name: give it one, as kpkg tracks objects by name", o.GetKind())
 		case first == nil:
-			seen[o.id()], result = o, append(result, o)
+			seen[id], result = o, append(result, o)
 		case !reflect.DeepEqual(first.Object, o.Object):
 			return nil, o.source.Errorf("%s is also at %s:%d, with other content: keep one of the two", o, first.source.File, first.source.Line)
 		}
