@@ -133,7 +133,7 @@ and then for real, and records the result in the cluster.`,
 		newRollback(app), newRun(app), newMark(app), newHold(app), newUnhold(app), newForget(app))
 	group("Look", newList(app), newStatus(app), newHistory(app), newCheckUpgrade(app), newWhy(app), newOwns(app))
 	group("Find packages", newSearch(app), newInfo(app), newRepo(app))
-	group("Make packages", newNew(app), newBuild(app), newTest(app), newPublish(app), newKeygen(app))
+	group("Make packages", newNew(app), newBuild(app), newLint(app), newTest(app), newPublish(app), newKeygen(app))
 	group("Registries", newLogin(app), newLogout(app), newMirror(app))
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print kpkg's version", Example: "  kpkg version", Args: cobra.NoArgs,

@@ -41,6 +41,7 @@ func (f *changeFlags) addTo(command *cobra.Command) {
 	flags.BoolVar(&f.KeepFailed, "keep-failed", false, "leave a failed change as it is, to look into")
 	flags.BoolVar(&f.ForceConflicts, "force-conflicts", false, "overwrite fields that someone else has set")
 	flags.BoolVar(&f.Recreate, "recreate", false, "replace objects whose immutable fields change")
+	flags.BoolVar(&f.AllowBrokenLinks, "allow-broken-links", false, "go on though a name or selector leads nowhere")
 	flags.StringSliceVar(&f.AllowNative, "allow-native", nil, "let this `package`'s native program run")
 	f.output.addTo(command)
 }

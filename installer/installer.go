@@ -44,6 +44,8 @@ type Options struct {
 	// Recreate deletes and makes anew an object whose immutable field changes.
 	Recreate bool
 	NoHooks  bool
+	// AllowBrokenLinks makes warnings of the links that would stop a plan.
+	AllowBrokenLinks bool
 	// Prereleases lets the resolver choose them, and NoRecommends leaves recommendations out.
 	Prereleases, NoRecommends bool
 	// Provided maps what is there without kpkg to its version, which may be empty.

@@ -104,6 +104,9 @@ func (in *Installer) record(ctx context.Context, members []*member) (*Plan, erro
 	if err := dependentsFirst(ctx, members, func(ctx context.Context, m *member) error { return m.planned.conclude(ctx) }); err != nil {
 		return nil, err
 	}
+	if err := checkLinks(ctx, members); err != nil {
+		return nil, err
+	}
 	for _, m := range members {
 		if m.planned.changes() {
 			p.changing, p.Changes = append(p.changing, m), append(p.Changes, m.planned.change())

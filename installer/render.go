@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"kpkg.dev/kpkg/hooks/protocol"
@@ -175,14 +176,21 @@ func (r *renderer) add(encoded ...json.RawMessage) error {
 	for _, object := range objects {
 		r.scopes.Learn(object)
 	}
+	batch := map[kube.ID]*kube.Object{}
 	for _, object := range objects {
 		kube.ReplaceImages(object, r.Package.ImageMap)
 		if object, err = r.settle(object); err != nil {
 			return err
 		}
-		if object != nil {
-			r.place(object)
+		if object == nil {
+			continue
 		}
+		id := kube.IDOf(object)
+		if twin := batch[id]; twin != nil && !reflect.DeepEqual(twin, object) {
+			return fmt.Errorf("the program gave two different objects named %s", id)
+		}
+		batch[id] = object
+		r.place(object)
 	}
 	return nil
 }

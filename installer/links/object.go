@@ -1,0 +1,128 @@
+package links
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+// Object is an object to check, with its YAML if it has any.
+type Object struct {
+	*kube.Object
+	// Context marks one that links may lead to, but whose own are not checked.
+	Context bool
+	// Partial says that more objects may follow it, so that no absence is certain for its links.
+	Partial bool
+
+	file string
+	yaml *yaml.Node
+}
+
+// FromDocuments decodes objects, and puts those that need a namespace and name none in the one given.
+func FromDocuments(documents []pkgformat.Document, namespace string) ([]Object, error) {
+	var scopes kube.Scopes
+	objects := make([]Object, 0, len(documents))
+	for _, document := range documents {
+		object := &kube.Object{}
+		if utiljson.Unmarshal(document.JSON, &object.Object) != nil || object.GetAPIVersion() == "" || object.GetKind() == "" {
+			return nil, document.Errorf("expected a Kubernetes object, with an apiVersion and a kind")
+		}
+		if kube.IDOf(object).Group == "kustomize.config.k8s.io" {
+			continue // it configures a tool, and never reaches a cluster
+		}
+		if object.GetName() == "" && object.GetGenerateName() == "" {
+			return nil, document.Errorf("this %s needs a metadata.name that is text", object.GetKind())
+		}
+		scopes.Learn(object)
+		objects = append(objects, Object{Object: object, file: document.File, yaml: document.Node})
+	}
+	for _, object := range objects {
+		if scopes.ClusterWide(kube.IDOf(object.Object)) {
+			object.SetNamespace("")
+		} else {
+			object.SetNamespace(cmp.Or(object.GetNamespace(), namespace))
+		}
+	}
+	return objects, nil
+}
+
+// node is an object with the parts that many links need, decoded once.
+type node struct {
+	*kube.Object
+	source      Object
+	id          kube.ID
+	annotations map[string]string
+	// pod is set if the object is a pod or makes some.
+	pod *pod
+	// service and keys are filled on first use.
+	service *corev1.ServiceSpec
+	keys    map[string]bool
+}
+
+type pod struct {
+	// prefix is the path of the template, with a last dot. It is empty for a Pod.
+	prefix string
+	corev1.PodTemplateSpec
+	// malformed, if set, is why only the metadata is known.
+	malformed error
+}
+
+func newNode(object Object) *node {
+	n := &node{Object: object.Object, source: object, id: kube.IDOf(object.Object), annotations: object.GetAnnotations()}
+	n.id.Name = cmp.Or(n.id.Name, object.GetGenerateName())
+	path, ok := kube.PodTemplatePath(n.Object)
+	if !ok {
+		return n
+	}
+	n.pod = &pod{prefix: strings.Join(append(slices.Clone(path), ""), ".")}
+	if template, err := kube.PodTemplate(n.Object); err == nil {
+		n.pod.PodTemplateSpec = *template
+	} else {
+		n.pod.malformed, n.pod.ObjectMeta = err, kube.Field[metav1.ObjectMeta](n.Object, append(path, "metadata")...)
+	}
+	return n
+}
+
+// fieldStep matches one step of a field such as spec.ports[0].name or labels[example.com/tier].
+var fieldStep = regexp.MustCompile(`\[[^\]]*\]|[^.\[]+`)
+
+// end locates a field. One that the YAML leaves out gets the line of what would hold it.
+func (n *node) end(field string) End {
+	end := End{ID: n.id, Field: field, File: n.source.file}
+	at := n.source.yaml
+	if at == nil {
+		return end
+	}
+	end.Line = at.Line
+	for _, step := range fieldStep.FindAllString(field, -1) {
+		key, value := child(at, strings.Trim(step, "[]"))
+		if value == nil {
+			break
+		}
+		at, end.Line = value, key.Line
+	}
+	return end
+}
+
+// child returns a mapping's key and value, or a list's item twice.
+func child(parent *yaml.Node, step string) (key, value *yaml.Node) {
+	if i, err := strconv.Atoi(step); err == nil && parent.Kind == yaml.SequenceNode && i >= 0 && i < len(parent.Content) {
+		return parent.Content[i], parent.Content[i]
+	}
+	for i := 0; parent.Kind == yaml.MappingNode && i < len(parent.Content); i += 2 {
+		if parent.Content[i].Value == step {
+			return parent.Content[i], parent.Content[i+1]
+		}
+	}
+	return nil, nil
+}

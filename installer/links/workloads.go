@@ -1,0 +1,180 @@
+package links
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"kpkg.dev/kpkg/installer/kube"
+)
+
+func (c *checker) checkWorkload(n *node) {
+	spec, at := &n.pod.Spec, n.pod.prefix+"spec."
+	// An operator gives the template of a custom resource its own meaning, and adds to it.
+	custom := kube.IsCustom(n.id.Group)
+	if n.pod.malformed != nil {
+		if !custom {
+			c.reportMalformed(n)
+		}
+		return
+	}
+	c.checkOwnSelector(n)
+	if name := kube.Field[string](n.Object, "spec", "serviceName"); kube.KindOf(n.id) == kube.KindStatefulSet {
+		c.follow(n, "spec.serviceName", kube.Services.ID(n.id.Namespace, name), Warning)
+	}
+	c.follow(n, at+"priorityClassName", kube.ID{Group: "scheduling.k8s.io", Kind: "PriorityClass", Name: spec.PriorityClassName}, errorIf(!custom))
+	missing := map[kube.ID]bool{}
+	for _, ref := range kube.PodReferences(spec) {
+		id := kube.ID{Kind: ref.Kind, Namespace: n.id.Namespace, Name: ref.Name}
+		if ref.Optional && !ref.Pull || missing[id] {
+			continue
+		}
+		// The kubelet tries a pull without a secret that is missing.
+		target := c.follow(n, at+ref.Field, id, errorIf(!ref.Pull && !custom))
+		if missing[id] = target == nil; target == nil {
+			continue
+		}
+		for _, key := range ref.Keys {
+			c.checkKey(n, at+key.Field, key.Key, target)
+		}
+	}
+	if !custom {
+		c.checkContainers(n, at)
+	}
+}
+
+// reportMalformed says why a pod's links can't be followed. The JSON decoder, though slower, names the field.
+func (c *checker) reportMalformed(n *node) {
+	path, _ := kube.PodTemplatePath(n.Object)
+	template, _, _ := unstructured.NestedFieldNoCopy(n.Object.Object, path...)
+	encoded, _ := json.Marshal(template) // it was decoded from JSON
+	field, why := "spec", errors.Unwrap(n.pod.malformed).Error()
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](json.Unmarshal(encoded, &corev1.PodTemplateSpec{})); ok {
+		field, why = wrong.Field, fmt.Sprintf("%s can't be a JSON %s", wrong.Field, wrong.Value)
+		if wrong.Type.Kind() == reflect.String && (wrong.Value == "number" || wrong.Value == "bool") {
+			why = wrong.Field + " must be text, so put it in quotes"
+		}
+	}
+	c.report(Error, n.end(n.pod.prefix+field), End{}, "", "has a malformed pod template: %s", why)
+}
+
+// checkContainers checks the links within one pod.
+func (c *checker) checkContainers(n *node, at string) {
+	volumes, containers := map[string]string{}, map[string]string{}
+	for i, volume := range n.pod.Spec.Volumes {
+		c.unique(n, volumes, "volumes", volume.Name, fmt.Sprintf("%svolumes[%d].name", at, i))
+	}
+	for _, claim := range claimTemplates(n) {
+		volumes[claim] = "spec.volumeClaimTemplates"
+	}
+	for field, container := range kube.Containers(&n.pod.Spec) {
+		c.unique(n, containers, "containers", container.Name, at+field+".name")
+		for i, mount := range container.VolumeMounts {
+			if volumes[mount.Name] != "" {
+				continue
+			}
+			names := slices.Sorted(maps.Keys(volumes))
+			c.report(errorIf(!n.pod.injected()), n.end(fmt.Sprintf("%s%s.volumeMounts[%d].name", at, field, i)), n.end(at+"volumes"), c.nearest(mount.Name, names),
+				"mounts the volume %s in the container %s, but its pod has %s", mount.Name, container.Name, having(names))
+		}
+		c.checkProbe(n, at+field, "startupProbe", container, container.StartupProbe)
+		c.checkProbe(n, at+field, "livenessProbe", container, container.LivenessProbe)
+		c.checkProbe(n, at+field, "readinessProbe", container, container.ReadinessProbe)
+	}
+}
+
+func (c *checker) checkProbe(n *node, at, name string, container *corev1.Container, probe *corev1.Probe) {
+	field, port := probePort(probe)
+	if port.Type != intstr.String {
+		return
+	}
+	var names []string
+	for _, declared := range container.Ports {
+		if declared.Name != "" {
+			names = append(names, declared.Name)
+		}
+	}
+	if !slices.Contains(names, port.StrVal) {
+		c.report(Error, n.end(at+"."+name+"."+field), n.end(at+".ports"), c.nearest(port.StrVal, names),
+			"has a %s on the port %s, but of named ports the container %s has %s", name, port.StrVal, container.Name, having(names))
+	}
+}
+
+func probePort(probe *corev1.Probe) (field string, port intstr.IntOrString) {
+	switch {
+	case probe == nil:
+	case probe.HTTPGet != nil:
+		return "httpGet.port", probe.HTTPGet.Port
+	case probe.TCPSocket != nil:
+		return "tcpSocket.port", probe.TCPSocket.Port
+	}
+	return "", port
+}
+
+func (c *checker) checkAutoscaler(n *node) {
+	const field = "spec.scaleTargetRef.name"
+	ref := kube.Field[autoscalingv2.CrossVersionObjectReference](n.Object, "spec", "scaleTargetRef")
+	id := kube.ID{Group: schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group, Kind: ref.Kind, Namespace: n.id.Namespace, Name: ref.Name}
+	if other := c.scaled[id]; other != nil {
+		to := other.end(field)
+		c.report(Error, n.end(field), to, "", "scales %s, as does %s, so neither will", id, to)
+		return
+	}
+	c.scaled[id] = n
+	if ref.APIVersion == "" && ref.Kind != "ReplicationController" {
+		id.Group = "apps"
+	}
+	c.followKind(n, field, id, kube.ID{Group: "apps", Kind: "Deployment"}, kube.ID{Group: "apps", Kind: "StatefulSet"})
+}
+
+// followKind is follow for a link that also names a kind. If the name is there under a sibling kind, it suggests that.
+func (c *checker) followKind(n *node, field string, id kube.ID, siblings ...kube.ID) {
+	before := len(c.findings)
+	c.follow(n, field, id, Error)
+	for _, sibling := range siblings {
+		if sibling.Name = id.Name; sibling.Kind != "ClusterRole" {
+			sibling.Namespace = n.id.Namespace
+		}
+		if len(c.findings) == before || c.findings[before].Suggestion != "" || c.byID[sibling] == nil {
+			continue
+		}
+		found := &c.findings[before]
+		found.Suggestion = sibling.String()
+		if sibling.Kind == id.Kind {
+			found.Suggestion += " of the API group " + sibling.Group
+		}
+		found.Message += "; did you mean " + found.Suggestion + "?"
+	}
+}
+
+func roleOf(binding *node) kube.ID {
+	ref := kube.Field[rbacv1.RoleRef](binding.Object, "roleRef")
+	id := kube.ID{Group: rbacGroup, Kind: ref.Kind, Name: ref.Name}
+	if ref.Kind == "Role" {
+		id.Namespace = binding.id.Namespace
+	}
+	return id
+}
+
+func (c *checker) checkBinding(n *node) {
+	c.followKind(n, "roleRef.name", roleOf(n), kube.ID{Group: rbacGroup, Kind: "Role"}, kube.ID{Group: rbacGroup, Kind: "ClusterRole"})
+	for i, subject := range kube.Field[[]rbacv1.Subject](n.Object, "subjects") {
+		if subject.Namespace == "" {
+			subject.Namespace = n.id.Namespace
+		}
+		// A grant may be made ahead of its account.
+		if subject.Kind == rbacv1.ServiceAccountKind && subject.Namespace != "" {
+			c.follow(n, fmt.Sprintf("subjects[%d].name", i), kube.ID{Kind: subject.Kind, Namespace: subject.Namespace, Name: subject.Name}, Warning)
+		}
+	}
+}

@@ -1,0 +1,127 @@
+package installer
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/links"
+)
+
+// podSources are where a namespace's pods, present and future, are found.
+var podSources = []kube.Resource{
+	kube.Pods, kube.Deployments, kube.StatefulSets,
+	{Group: "apps", Version: "v1", Kind: "DaemonSet", Plural: "daemonsets", Namespaced: true},
+	{Group: "batch", Version: "v1", Kind: "CronJob", Plural: "cronjobs", Namespaced: true},
+}
+
+// linkSurvey gathers, for one plan, what links lead to. What the user may not read stays unknown.
+type linkSurvey struct {
+	links.Outside
+	asked links.Questions
+	// rec is any recorder of the plan: they share the overlay.
+	rec *recorder
+}
+
+func newLinkSurvey(rec *recorder) *linkSurvey {
+	return &linkSurvey{
+		Outside: links.Outside{Objects: map[kube.ID]*kube.Object{}, Names: map[kube.ID][]string{}, Pods: map[string][]*kube.Object{}},
+		asked:   links.Questions{Objects: map[kube.ID]bool{}, Names: map[kube.ID]bool{}, Pods: map[string]bool{}},
+		rec:     rec,
+	}
+}
+
+// check reads from the cluster only what the objects leave open.
+func (s *linkSurvey) check(ctx context.Context, objects []links.Object) ([]links.Finding, error) {
+	for {
+		findings, questions := links.Check(objects, s.Outside)
+		if again, err := s.answer(ctx, questions); err != nil || !again {
+			return findings, err
+		}
+	}
+}
+
+// unasked returns the questions that are new, and notes them.
+func unasked[K comparable](asked, questions map[K]bool) []K {
+	maps.DeleteFunc(questions, func(key K, _ bool) bool { return asked[key] })
+	maps.Copy(asked, questions)
+	return slices.Collect(maps.Keys(questions))
+}
+
+// answer reads what hasn't been asked for before, and reports whether there was any.
+func (s *linkSurvey) answer(ctx context.Context, questions links.Questions) (bool, error) {
+	ids, kinds, namespaces := unasked(s.asked.Objects, questions.Objects), unasked(s.asked.Names, questions.Names), unasked(s.asked.Pods, questions.Pods)
+	if err := s.readObjects(ctx, ids); err != nil {
+		return false, err
+	}
+	for _, kind := range kinds {
+		// These serve only for suggestions, so a failure loses nothing else.
+		if resource, err := s.rec.in.Cluster.ResourceOf(ctx, kind); err == nil && kube.CheckPathSegments(kind.Namespace) == nil {
+			listed, _ := s.rec.in.Cluster.ListMetadata(ctx, kube.Query{Resource: resource, Namespace: kind.Namespace})
+			for _, object := range listed {
+				s.Names[kind] = append(s.Names[kind], object.Name)
+			}
+		}
+	}
+	for _, namespace := range namespaces {
+		if err := s.readPods(ctx, namespace); err != nil && !apierrors.IsForbidden(err) {
+			return false, err
+		}
+	}
+	return len(ids)+len(kinds)+len(namespaces) > 0, nil
+}
+
+func (s *linkSurvey) readObjects(ctx context.Context, ids []kube.ID) error {
+	var targets []kube.Target
+	for _, id := range ids {
+		if object, written := s.rec.overlay.get(id); written || kube.CheckPathSegments(id.Namespace, id.Name) != nil {
+			s.Objects[id] = object
+			continue
+		}
+		switch resource, err := s.rec.in.Cluster.ResourceOf(ctx, id); {
+		case errors.Is(err, kube.ErrNotServed):
+			s.Objects[id] = nil
+		case err == nil && resource.Namespaced == (id.Namespace != ""):
+			targets = append(targets, kube.Target{Resource: resource, Namespace: id.Namespace, Name: id.Name})
+		}
+	}
+	found, err := s.rec.in.Cluster.Lookup(ctx, targets, s.rec.selector())
+	for _, target := range targets {
+		if result := found[target.ID()]; !result.Forbidden {
+			s.Objects[target.ID()] = result.Object
+		}
+	}
+	return err
+}
+
+func (s *linkSurvey) readPods(ctx context.Context, namespace string) error {
+	lists := make([][]*kube.Object, len(podSources))
+	err := kube.Each(ctx, podSources, func(i int, resource kube.Resource) (err error) {
+		lists[i], err = s.rec.list(ctx, kube.Query{Resource: resource, Namespace: namespace})
+		return err
+	})
+	if err == nil {
+		s.Pods[namespace] = slices.DeleteFunc(slices.Concat(lists...), s.rec.replacesPod)
+	}
+	return err
+}
+
+// replacesPod reports whether the transaction changes or deletes the workload that a pod comes from.
+func (rec *recorder) replacesPod(pod *kube.Object) bool {
+	owner := metav1.GetControllerOf(pod)
+	if owner == nil {
+		return false
+	}
+	id := kube.ID{Group: "apps", Kind: owner.Kind, Namespace: pod.GetNamespace(), Name: owner.Name}
+	if name, ok := strings.CutSuffix(owner.Name, "-"+pod.GetLabels()["pod-template-hash"]); ok && owner.Kind == "ReplicaSet" {
+		id.Kind, id.Name = "Deployment", name
+	}
+	_, written := rec.overlay.get(id)
+	return written
+}
