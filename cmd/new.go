@@ -46,7 +46,7 @@ else from the cluster.`,
 			case dir == "":
 				return usagef("the folder's name is empty")
 			case !wraps && options != wrap.Options{}:
-				return usagef("--keep-secrets, --omit-secrets and --relocate go with --from-manifests")
+				return usagef("--keep-secrets, --omit-secrets, --relocate and --keep-namespaces go with --from-manifests")
 			case updateSDK:
 				return a.updateSDK(dir)
 			}
@@ -76,9 +76,11 @@ else from the cluster.`,
 	flags.BoolVar(&options.KeepSecrets, "keep-secrets", false, "keep all Secrets' values in the source")
 	flags.BoolVar(&options.OmitSecrets, "omit-secrets", false, "leave all Secrets' values out of the source")
 	flags.StringVar(&options.Relocate, "relocate", "", "move the objects of this `namespace` to the instance's")
+	flags.BoolVar(&options.KeepNamespaces, "keep-namespaces", false, "keep objects in a Helm release's namespace")
 	flags.BoolVar(&updateSDK, "update-sdk", false, "only refresh the package's copy of the SDK")
 	command.MarkFlagsMutuallyExclusive("keep-secrets", "omit-secrets")
 	command.MarkFlagsMutuallyExclusive("update-sdk", "from-manifests")
+	command.MarkFlagsMutuallyExclusive("relocate", "keep-namespaces")
 	command.MarkFlagsMutuallyExclusive("update-sdk", "name")
 	return command
 }
@@ -130,6 +132,6 @@ func (a *app) showScaffold(scaffold author.Scaffold, dir string) {
 	if !shellSafe.MatchString(path) {
 		path = "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 	}
-	a.out.line(fmt.Sprintf("Made the package %s in %s%s. Next:\n  kpkg test %[2]s\n  kpkg install %[2]s%[4]s\n  kpkg publish %[2]s oci://REGISTRY/PATH",
+	a.out.line(fmt.Sprintf("Made the package %s in %s%s. Next:\n  kpkg test %[2]s%[4]s\n  kpkg install %[2]s%[4]s\n  kpkg publish %[2]s oci://REGISTRY/PATH",
 		scaffold.Name, path, contents, target))
 }

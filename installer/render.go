@@ -74,7 +74,9 @@ type renderer struct {
 	waves   map[wave][]*kube.Object
 	placed  map[kube.ID]wave
 	exports map[string]json.RawMessage
-	result  Rendering
+	// unread is a Secret of others that the program asked for. It may well fail without it.
+	unread string
+	result Rendering
 }
 
 func (in *Installer) render(ctx context.Context, request RenderRequest, start protocol.Start) (*renderer, error) {
@@ -95,6 +97,8 @@ func (in *Installer) render(ctx context.Context, request RenderRequest, start pr
 	switch {
 	case errors.Is(err, errUnforeseen):
 		return r, nil
+	case err == nil && done.Error != "" && r.Sketch && r.unread != "":
+		r.result.Unforeseen = r.unread + " in the cluster"
 	case err == nil && done.Error != "":
 		err = &programError{done.Error}
 	}
@@ -128,6 +132,9 @@ func (r *renderer) Answer(ctx context.Context, request protocol.Request) (protoc
 		r.result.Warnings = append(r.result.Warnings, r.in.secrets.text(clip(request.Warning.Text)))
 	case request.Progress != nil, request.Note != nil, request.NoReturn != nil:
 	case request.Get != nil:
+		if request.Get.Kind == kube.KindSecret && r.givenSecret(request.Get.Name) {
+			r.unread = "Secret/" + request.Get.Name
+		}
 		return missing, r.needs("read " + request.Get.Kind + "/" + request.Get.Name + " from the cluster")
 	case request.List != nil:
 		return none, r.needs("list " + request.List.Kind + " objects in the cluster")
@@ -150,6 +157,11 @@ func (r *renderer) Answer(ctx context.Context, request protocol.Request) (protoc
 		return protocol.Reply{Error: &protocol.Error{Code: protocol.CodeUnsupported, Message: "this kpkg doesn't know that effect; upgrade kpkg"}}, nil
 	}
 	return none, nil
+}
+
+func (r *renderer) givenSecret(name string) bool {
+	permissions := r.Package.Permissions
+	return slices.Contains(permissions.Secrets, name) || slices.Contains(permissions.Read, kube.KindSecret)
 }
 
 // needs refuses what plain YAML can't carry, unless this is a sketch.

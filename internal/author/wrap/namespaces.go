@@ -43,7 +43,7 @@ func (p *Package) place(objects []*object, relocate string) ([]*object, error) {
 	}
 	free := named.Has("")
 	namespaces := sets.List(named.Delete(""))
-	if len(namespaces) == 1 && relocate == "" && (!free && len(wide) == 0 || isReleaseNamespace(namespaces[0], namespaced)) {
+	if len(namespaces) == 1 && !free && len(wide) == 0 {
 		p.Home = namespaces[0]
 		p.note("the objects name the namespace %s, so the package installs only there; --relocate %[1]s makes one that fits any", p.Home)
 	}
@@ -64,15 +64,26 @@ func (o *object) names(namespace string) bool {
 	return bytes.Contains(o.source.JSON, []byte(`"namespace":"`+namespace+`"`)) || bytes.Contains(o.source.JSON, []byte("."+namespace+".svc"))
 }
 
-// isReleaseNamespace reports whether Helm wrote its release's namespace on some objects.
-// Those that it left without one belong there too, and must not be parted from them.
-func isReleaseNamespace(namespace string, objects []*object) bool {
+// releaseNamespace returns the namespace of Helm's release, if the objects show it. A chart may write
+// it on some objects and not on others, which must stay together wherever the package is installed.
+func releaseNamespace(objects []*object) string {
 	// Charts put monitors, dashboards and grants in others' namespaces, and anything in kube-system, but seldom these.
 	nearPods := []string{kube.KindService, kube.KindSecret, kube.KindClaim, "ServiceAccount"}
-	return namespace != metav1.NamespaceSystem && slices.ContainsFunc(objects, func(o *object) bool {
+	candidates, made := sets.New[string](), sets.New[string]()
+	for _, o := range objects {
 		_, runsPods := kube.PodTemplatePath(o.Object)
-		return o.helm && o.GetNamespace() == namespace && (runsPods || slices.Contains(nearPods, o.kind()) || namespace == metav1.NamespaceDefault)
-	})
+		if o.helm && (runsPods || slices.Contains(nearPods, o.kind()) || o.GetNamespace() == metav1.NamespaceDefault) {
+			candidates.Insert(o.GetNamespace())
+		}
+		if o.kind() == kube.KindNamespace {
+			made.Insert(o.GetName())
+		}
+	}
+	// A chart that makes a namespace has chosen its name.
+	if found := sets.List(candidates.Delete("", metav1.NamespaceSystem).Difference(made)); len(found) == 1 {
+		return found[0]
+	}
+	return ""
 }
 
 // followInstance puts the placeholder in references to what goes to the instance's namespace.

@@ -30,7 +30,10 @@ var builders = map[string]string{
 	"Chart.yaml": "helm template", "kustomization.yaml": "kustomize build", "kustomization.yml": "kustomize build", "Kustomization": "kustomize build",
 }
 
-var helmSource = regexp.MustCompile(`(?m)^# Source: \S+/(templates|crds)/`)
+var (
+	helmSource = regexp.MustCompile(`(^|[\r\n])# Source: \S`)
+	kindName   = regexp.MustCompile(`^[A-Z][A-Za-z0-9]*$`)
+)
 
 // Read reads a file, or the YAML and JSON files at any depth of a folder, hidden ones aside.
 func Read(path string) ([]File, error) {
@@ -112,6 +115,11 @@ func decode(document pkgformat.Document) (*kube.Object, error) {
 	switch kind := decoded.GroupVersionKind(); {
 	case kind.Version == "" || kind.Kind == "":
 		return nil, errors.New("expected a Kubernetes object, with an apiVersion and a kind")
+	case !kindName.MatchString(kind.Kind):
+		return nil, fmt.Errorf("%.60q is not a kind: write one like Deployment", kind.Kind)
+	case kind.Group == "" && kind.Kind != kube.KindSecret && strings.EqualFold(kind.Kind, kube.KindSecret):
+		// Taken for another kind, it would keep its values.
+		return nil, fmt.Errorf("%q is not a kind: write Secret", kind.Kind)
 	case kind.Group == "kustomize.config.k8s.io":
 		return nil, errors.New("this is Kustomize's input, not a manifest\nPipe `kustomize build` to --from-manifests -")
 	}

@@ -2,7 +2,6 @@
 package wrap
 
 import (
-	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -19,8 +18,9 @@ import (
 type Options struct {
 	// KeepSecrets and OmitSecrets decide for all Secrets. By default, the values of Helm's and of live ones are left out.
 	KeepSecrets, OmitSecrets bool
-	// Relocate is a namespace that the instance's takes the place of.
-	Relocate string
+	// Relocate is a namespace that the instance's takes the place of. By default it is that of Helm's release, unless KeepNamespaces is set.
+	Relocate       string
+	KeepNamespaces bool
 }
 
 // Package is what a scaffold needs to know of the manifests.
@@ -104,10 +104,14 @@ func Manifests(files []File, options Options) (*Package, error) {
 	if len(objects) == 0 {
 		return nil, fmt.Errorf("no object is left to wrap: %s", strings.Join(p.Notes, "; "))
 	}
+	if release := releaseNamespace(objects); release != "" && options.Relocate == "" && !options.KeepNamespaces {
+		options.Relocate = release
+		p.note("took %s for the release's namespace, so its objects go to the instance's; --keep-namespaces keeps them there", release)
+	}
 	if objects, err = p.place(objects, options.Relocate); err != nil {
 		return nil, err
 	}
-	if objects, err = distinct(objects, p.Home); err != nil {
+	if objects, err = distinct(objects); err != nil {
 		return nil, err
 	}
 	p.Objects = len(objects)
@@ -134,17 +138,15 @@ func Manifests(files []File, options Options) (*Package, error) {
 }
 
 // distinct drops exact repeats, and refuses two different objects of one name.
-func distinct(objects []*object, home string) ([]*object, error) {
+func distinct(objects []*object) ([]*object, error) {
 	var result []*object
 	seen := map[kube.ID]*object{}
 	for _, o := range objects {
-		id := o.id()
-		id.Namespace = cmp.Or(id.Namespace, home)
-		switch first := seen[id]; {
+		switch first := seen[o.id()]; {
 		case o.GetName() == "":
 			return nil, o.source.Errorf("the %s has no metadata.name: give it one, as kpkg tracks objects by name", o.GetKind())
 		case first == nil:
-			seen[id], result = o, append(result, o)
+			seen[o.id()], result = o, append(result, o)
 		case !reflect.DeepEqual(first.Object, o.Object):
 			return nil, o.source.Errorf("%s is also at %s:%d, with other content: keep one of the two", o, first.source.File, first.source.Line)
 		}

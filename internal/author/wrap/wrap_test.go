@@ -101,9 +101,15 @@ func TestPackages(t *testing.T) {
 		"one namespace":     {text: inProd, want: "namespace home=prod objects.yaml=prod/b"},
 		"a stray namespace": {text: fromHelm + free + inProd, want: "cluster objects.yaml=a,prod/b"},
 		"the release's namespace": {
-			text: fromHelm + free + manifest("Deployment d", "namespace: prod", pods), want: "namespace home=prod secrets=env images=img:1 objects.yaml=a,prod/d",
+			text: fromHelm + free + manifest("Deployment d", "namespace: prod", pods), want: "namespace secrets=env images=img:1 objects.yaml=a,d",
 		},
-		"the release's Secret": {text: fromHelm + free + manifest("Secret s", "namespace: prod", "data: {c: eA==}"), want: "namespace home=prod secrets=s withheld=s[c] [] objects.yaml=a"},
+		"the same, kept": {
+			text: fromHelm + free + manifest("Service s", "namespace: prod", ""), options: Options{KeepNamespaces: true}, want: "cluster objects.yaml=a,prod/s",
+		},
+		"a chart's own namespace": {
+			text: fromHelm + manifest("Service s", "namespace: prod", "") + manifest("Namespace prod", "", ""), want: "cluster write=Namespace objects.yaml=prod,prod/s",
+		},
+		"the release's Secret": {text: fromHelm + free + manifest("Secret s", "namespace: prod", "data: {c: eA==}"), want: "namespace secrets=s withheld=s[c] [] objects.yaml=a"},
 		"relocated":            {text: manifest("Namespace prod", "", "") + inProd, options: Options{Relocate: "prod"}, want: "namespace objects.yaml=b"},
 		"another's kind":       {text: manifest("Widget w", "", ""), want: "namespace write=Widget.example.com requires=example.com objects.yaml=w"},
 		"a plain Secret":       {text: secret, want: "namespace objects.yaml=s"},
@@ -183,6 +189,8 @@ func TestEdits(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
+		manifest("SECRET s", "", ""):               "in.yaml:2: \"SECRET\" is not a kind",
+		manifest("job j", "", ""):                  "in.yaml:2: \"job\" is not a kind",
 		"# nothing\n":                              "hold no objects",
 		"replicas: 2\n":                            "in.yaml:1: expected a Kubernetes object",
 		manifest("Job", "generateName: j-", ""):    "in.yaml:2: the Job has no metadata.name",
