@@ -75,7 +75,7 @@ elsewhere is a warning.`,
 				return err
 			}
 			for _, arg := range packages {
-				if _, err := os.Stat(arg); err == nil && !strings.ContainsAny(arg, "./") {
+				if _, err := os.Stat(arg); err == nil && filepath.Base(arg) == arg {
 					arg = "./" + arg
 				}
 				pkg, err := a.openPackage(ctx, arg, allowNative)

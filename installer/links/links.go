@@ -126,6 +126,9 @@ func kindIn(id kube.ID) kube.ID   { id.Name = ""; return id }
 func anywhere(id kube.ID) kube.ID { id.Namespace = ""; return id }
 
 func (c *checker) check(n *node) {
+	if n.source.yaml != nil {
+		c.checkKind(n)
+	}
 	if n.pod != nil {
 		c.checkWorkload(n)
 	}

@@ -95,6 +95,7 @@ func TestSoundLinksAskNothing(t *testing.T) {
 func TestBrokenAnywhere(t *testing.T) {
 	for _, c := range [][]string{
 		{"error Ingress/shop:50 Service/front:38 80", "{number: 80}", "{number: 8080}"},
+		{"warning ingress/shop:41 /:0 Ingress", "kind: Ingress", "kind: ingress"},
 		{"error Ingress/shop:50 Service/front:38 www", "{number: 80}", "{name: wwww}"},
 		{"error HTTPRoute/shop:57 Service/front:38 80", "front, port: 80", "front, port: 81"},
 		{"error HTTPRoute/shop:56 Gateway/edge:73 https", "sectionName: https", "sectionName: http"},

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/pkgformat"
@@ -59,6 +60,16 @@ func (c *checker) follow(from *node, field string, id kube.ID, worst Severity) *
 	}
 	c.report(severity, from.end(field), End{ID: id}, near, "names %s, which %s", name, verdict)
 	return nil
+}
+
+// checkKind warns of a slip that would hide all of an object's links. The kind may also be newer than kpkg.
+func (c *checker) checkKind(n *node) {
+	kind := n.GroupVersionKind()
+	if !scheme.Scheme.IsVersionRegistered(kind.GroupVersion()) || scheme.Scheme.Recognizes(kind) {
+		return
+	}
+	near := c.suggest(kind.Kind, slices.Collect(maps.Keys(scheme.Scheme.KnownTypes(kind.GroupVersion()))))
+	c.report(Warning, n.end("kind"), End{}, near, "is of a kind that %s doesn't have, so not all of its links are checked", n.GetAPIVersion())
 }
 
 // absent weighs the known absence of what an object links to, which the maker, if there is one, may yet supply.
