@@ -7,13 +7,6 @@ import (
 	"testing"
 )
 
-// TestBase takes each base package through `kpkg test --cluster`. It runs apart from
-// the other scripts, as the whole cluster sees some of the packages.
-func TestBase(t *testing.T) {
-	s := newSuite(t)
-	s.run(t, s.scripts(t, "base/*.txtar")...)
-}
-
 func TestNoBasePackageIsLeftOut(t *testing.T) {
 	const packages = "../../packages/"
 	single, _ := filepath.Glob(packages + "*/kpkg.yaml") // the patterns are valid
@@ -23,10 +16,14 @@ func TestNoBasePackageIsLeftOut(t *testing.T) {
 	}
 	for _, manifest := range append(single, majors...) {
 		folder := strings.TrimPrefix(filepath.ToSlash(filepath.Dir(manifest)), packages)
-		script := "testdata/script/base/" + strings.ReplaceAll(folder, "/", "-") + ".txtar"
+		script := "base_" + strings.ReplaceAll(folder, "/", "_") + ".txtar"
 		command := "exec kpkg test " + strings.ReplaceAll(folder, "/", "@") + " --cluster"
-		if text, err := os.ReadFile("../../" + script); err != nil || !strings.Contains(string(text), "\n"+command) {
-			t.Errorf("%s must run `%s`", script, command)
+		text, err := os.ReadFile("../../testdata/script/" + script)
+		if err != nil {
+			text, err = os.ReadFile("../../testdata/script/alone/" + script)
+		}
+		if err != nil || !strings.Contains(string(text), "\n"+command) {
+			t.Errorf("a script named %s must run `%s`", script, command)
 		}
 	}
 }

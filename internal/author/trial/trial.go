@@ -154,11 +154,7 @@ func (t *Trial) upgrade(ctx context.Context) error {
 	if err := t.install(ctx, t.Previous); err != nil {
 		return fmt.Errorf("the previous release, %s, doesn't install: %w\nGive it values of its own with --previous-values, name another with --previous, or add --no-upgrade", t.Previous.FullVersion(), err)
 	}
-	err := t.install(ctx, t.Subject)
-	if err == nil {
-		err = t.installAgain(ctx)
-	}
-	if err != nil {
+	if err := t.install(ctx, t.Subject); err != nil {
 		return fmt.Errorf("upgrading from %s: %w", t.Previous.FullVersion(), err)
 	}
 	return nil
