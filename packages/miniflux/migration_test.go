@@ -1,0 +1,30 @@
+package main
+
+import (
+	"slices"
+	"testing"
+
+	"kpkg.dev/kpkg/sdk"
+	"kpkg.dev/kpkg/sdk/k8s"
+	"kpkg.dev/kpkg/sdk/sdktest"
+)
+
+func TestEachVersionMigratesOnceBeforeItsRollout(t *testing.T) {
+	in := sdktest.New(t, sdk.Package[config]{Install: install})
+	in.Dependencies["postgresql"] = sdktest.Values{"url": sdk.SecretKey{Secret: "login", Key: "url"}}
+	in.Job = func(k8s.Job) sdktest.Output { return sdktest.Output{Code: 1} }
+	if err := in.Install(nil); err == nil || slices.Contains(in.Objects(), "Deployment/app") {
+		t.Fatalf("a failed migration gave %v, and left %v", err, in.Objects())
+	}
+	in.Job = nil
+	var steps []string
+	for _, in.Version = range []string{"1.0.0", "1.0.0", "1.1.0"} {
+		if err := in.Install(nil); err != nil {
+			t.Fatal(err)
+		}
+		steps = append(steps, in.Last.Steps...)
+	}
+	if want := []string{"migrate-1.0.0", "migrate-1.1.0"}; !slices.Equal(steps, want) {
+		t.Errorf("ran %v, want %v", steps, want)
+	}
+}
