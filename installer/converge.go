@@ -67,6 +67,13 @@ func content(object *kube.Object) *kube.Object {
 // send applies an object, settling the conflicts that are not the user's to decide.
 // Peers are the other objects that the instance is applying.
 func (r *run) send(ctx context.Context, it item, desired, live *kube.Object, peers []item, dryRun bool) (*kube.Object, error) {
+	if stopsRolling(desired, live) {
+		return r.sendAsRecreate(ctx, it, desired, live, peers, dryRun)
+	}
+	return r.sendOnce(ctx, it, desired, live, peers, dryRun)
+}
+
+func (r *run) sendOnce(ctx context.Context, it item, desired, live *kube.Object, peers []item, dryRun bool) (*kube.Object, error) {
 	options := kube.WriteOptions{Manager: r.manager(), DryRun: dryRun}
 	// Dropping replicas before an autoscaler has set them would reset them to 1.
 	held := kube.Field[*int64](desired, "spec", "replicas") == nil && r.managesReplicas(live)
