@@ -107,15 +107,6 @@ func takeOverrides(settings installer.Settings, name string) installer.Overrides
 	return installer.Overrides{Values: slices.Concat(bare.Values, named.Values), Patches: slices.Concat(bare.Patches, named.Patches)}
 }
 
-// lintPackage prints the broken links of a package, and fails if any is certain.
-func (a *app) lintPackage(ctx context.Context, pkg *registry.Package, overrides installer.Overrides, allowNative []string) error {
-	report := &lintReport{}
-	if err := a.sketchAndLint(ctx, pkg, overrides, allowNative, report); err != nil {
-		return err
-	}
-	return a.showLint(report, "", false)
-}
-
 // namesPackage tells a package from YAML. A word that is neither a file nor a folder is a package's name.
 func namesPackage(arg string) bool {
 	info, err := os.Stat(arg)

@@ -5,9 +5,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -15,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/links"
 	"kpkg.dev/kpkg/internal/author"
 	"kpkg.dev/kpkg/internal/author/trial"
 	"kpkg.dev/kpkg/pkgformat"
@@ -102,8 +105,8 @@ func (t *tester) run(ctx context.Context, arg string) error {
 	if err != nil {
 		return err
 	}
-	if !t.cluster {
-		return nil
+	if err := t.lint(ctx, pkg, maps.Clone(settings)); err != nil || !t.cluster {
+		return err
 	}
 	return t.onCluster(ctx, trial.Release{Package: pkg, Settings: settings})
 }
@@ -122,6 +125,30 @@ func (t *tester) testSource(ctx context.Context, dir string, pkg *registry.Packa
 	default:
 		t.add(trial.Stage{Name: "go test", Outcome: trial.Passed})
 	}
+	return nil
+}
+
+func (t *tester) lint(ctx context.Context, pkg *registry.Package, settings installer.Settings) error {
+	report := &lintReport{}
+	err := t.sketchAndLint(ctx, pkg, takeOverrides(settings, pkg.Name), t.flags.AllowNative, report)
+	if err != nil {
+		return t.fail("lint", err)
+	}
+	if others := slices.Sorted(maps.Keys(settings)); len(others) > 0 && !t.cluster {
+		return usagef("there are values for %s, and only --cluster installs dependencies", others[0])
+	}
+	var broken []string
+	for _, finding := range report.Findings {
+		if finding.Severity == links.Error {
+			broken = append(broken, finding.Message)
+		} else {
+			t.err.line(yellow("warning:"), " ", finding.Message)
+		}
+	}
+	if len(broken) > 0 {
+		return t.fail("lint", errors.New("links are broken:\n- "+strings.Join(broken, "\n- ")))
+	}
+	t.add(trial.Stage{Name: "lint", Outcome: trial.Passed, Detail: count(report.Objects, "object") + ", " + count(report.Warnings, "warning")})
 	return nil
 }
 
