@@ -177,7 +177,7 @@ func (in *Instance) Undo(stepName string) error {
 	}
 	mark := in.steps[id]
 	if mark == nil {
-		in.t.Fatalf("sdktest: no step named %s has begun", stepName)
+		return errors.New("sdktest: no step named " + stepName + " has begun")
 	}
 	h, err := in.run(protocol.Start{Entry: protocol.EntryUndo, From: from, Step: &mark.StepState}, id.scope)
 	if err != nil {

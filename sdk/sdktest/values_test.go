@@ -47,7 +47,7 @@ func TestValuesResolveAsInKpkg(t *testing.T) {
 		{"name": "a", "site": sdk.Files{"a.txt": []byte("a")}},
 		{"name": "a", "login": Values{"port": 1}},
 		{"name": "a", "logins": []Values{{}}},
-		{"name": "a", "nmae": "a"},
+		{"name": "a", "title": "a"},
 		{"name": "a", "workers": Values{"b": Values{"disk": "1"}}},
 		{"name": "a", "big": "text"},
 		{"name": 7},

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"kpkg.dev/kpkg/installer"
@@ -127,12 +128,17 @@ func (t *Trial) awaitVacant(ctx context.Context) error {
 	lastLeaving := time.Now()
 	err := t.poll(ctx, func(contents map[kube.ID]metav1.ObjectMeta) bool {
 		left = nil
+		present := map[types.UID]bool{}
+		for _, meta := range contents {
+			present[meta.UID] = true
+		}
 		for id, meta := range contents {
 			_, given := t.furniture[id]
 			if given || state.Reserved(id.Name) || id.String() == "ConfigMap/kube-root-ca.crt" || id.String() == "ServiceAccount/default" {
 				continue
 			}
-			if left = append(left, id.String()); meta.DeletionTimestamp != nil {
+			orphaned := len(meta.OwnerReferences) > 0 && !present[meta.OwnerReferences[0].UID]
+			if left = append(left, id.String()); orphaned || meta.DeletionTimestamp != nil {
 				lastLeaving = time.Now()
 			}
 		}
