@@ -179,7 +179,7 @@ func (r *resolution) pose() error {
 	}
 	mayChange := shared
 	if relations {
-		if r.problem.External, err = r.externals(r.ctx, r.found, r.declared); err != nil {
+		if r.problem.External, err = r.externals(r.ctx, r.found, r.place.Namespace, r.declared); err != nil {
 			return err
 		}
 		if mayChange, err = r.mayChangeCluster(r.ctx); err != nil {

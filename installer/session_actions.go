@@ -10,7 +10,6 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/kube"
@@ -105,42 +104,4 @@ func (p *product) addSecrets(specs ...state.SecretSpec) {
 			p.secrets = append(p.secrets, spec)
 		}
 	}
-}
-
-func (s *session) facts(ctx context.Context) (protocol.Reply, error) {
-	var facts protocol.Facts
-	err := kube.Each(ctx, []func() error{
-		func() error {
-			version, err := s.in.Cluster.Version(ctx)
-			if err == nil {
-				facts.Version = version.String()
-			}
-			return err
-		},
-		func() (err error) { facts.APIs, err = s.in.Cluster.APIs(ctx); return err },
-		func() (err error) {
-			facts.IngressClasses, err = s.classes(ctx, kube.IngressClasses, "ingressclass.kubernetes.io/is-default-class")
-			return err
-		},
-		func() (err error) {
-			facts.StorageClasses, err = s.classes(ctx, kube.StorageClasses, "storageclass.kubernetes.io/is-default-class")
-			return err
-		},
-	}, func(_ int, find func() error) error { return find() })
-	return protocol.Reply{Facts: &facts}, err
-}
-
-func (s *session) classes(ctx context.Context, resource kube.Resource, defaultMark string) (protocol.Classes, error) {
-	objects, err := s.world.list(ctx, kube.Query{Resource: resource})
-	if apierrors.IsForbidden(err) {
-		return protocol.Classes{}, nil
-	}
-	classes := protocol.Classes{Known: true}
-	for _, object := range objects {
-		classes.Names = append(classes.Names, object.GetName())
-		if annotation(object, defaultMark) == "true" {
-			classes.Default = object.GetName()
-		}
-	}
-	return classes, err
 }

@@ -16,7 +16,7 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
-// ingressCapability is met by any IngressClass.
+// ingressCapability is met by any IngressClass, and by a Gateway that takes the namespace's routes.
 const ingressCapability = "ingress"
 
 // survey is what is installed, as far as the user may see.
@@ -100,7 +100,7 @@ func (in *Installer) declared(found survey, namespace string) map[string]string 
 }
 
 // externals lists what is there without kpkg: declared, or recognised from what the cluster serves.
-func (in *Installer) externals(ctx context.Context, found survey, declared map[string]string) ([]resolver.External, error) {
+func (in *Installer) externals(ctx context.Context, found survey, namespace string, declared map[string]string) ([]resolver.External, error) {
 	var externals []resolver.External
 	add := func(name, version, why string) {
 		if !slices.ContainsFunc(externals, func(e resolver.External) bool { return e.Name == name }) {
@@ -110,14 +110,19 @@ func (in *Installer) externals(ctx context.Context, found survey, declared map[s
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
 		add(name, declared[name], "declared with --provided")
 	}
-	classes, err := in.Cluster.List(ctx, kube.Query{Resource: kube.IngressClasses})
+	classes, err := in.listUnowned(ctx, kube.Query{Resource: kube.IngressClasses})
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
 	for _, class := range classes {
-		if annotation(class, ownerAnnotation) == "" {
-			add(ingressCapability, "", "the IngressClass "+class.GetName())
-		}
+		add(ingressCapability, "", "the IngressClass "+class.GetName())
+	}
+	gateways, err := in.gateways(ctx, in.listUnowned, namespace)
+	if err != nil {
+		return nil, err
+	}
+	for _, gateway := range gateways.Items {
+		add(ingressCapability, "", "the Gateway "+gateway.Namespace+"/"+gateway.Name)
 	}
 	groups, err := in.foreignGroups(ctx, found)
 	if err != nil {
@@ -139,6 +144,12 @@ func (in *Installer) externals(ctx context.Context, found survey, declared map[s
 		}
 	}
 	return externals, nil
+}
+
+// listUnowned leaves out what kpkg made, which counts through its instance.
+func (in *Installer) listUnowned(ctx context.Context, query kube.Query) ([]*kube.Object, error) {
+	objects, err := in.Cluster.List(ctx, query)
+	return slices.DeleteFunc(objects, func(object *kube.Object) bool { return annotation(object, ownerAnnotation) != "" }), err
 }
 
 func servesAll(groups []string, build repoindex.Build) bool {

@@ -107,7 +107,7 @@ func (c *Context) NoReturn(reason string) error {
 // Facts describes the cluster.
 type Facts = protocol.Facts
 
-// Facts returns the cluster's version, APIs, and ingress and storage classes.
+// Facts returns the cluster's version, APIs, Gateways, and ingress and storage classes.
 func (c *Context) Facts() (Facts, error) {
 	reply, err := c.call(protocol.Request{Facts: &protocol.Empty{}})
 	if err != nil {

@@ -55,6 +55,32 @@ type Facts struct {
 	APIs           []string `json:"apis"`
 	IngressClasses Classes  `json:"ingressClasses"`
 	StorageClasses Classes  `json:"storageClasses"`
+	Gateways       Gateways `json:"gateways,omitzero"`
+}
+
+// Gateways lists the Gateway API's Gateways that take HTTPRoutes from the instance's namespace.
+type Gateways struct {
+	// Known is false when there may be more, which the user may not see.
+	Known bool      `json:"known"`
+	Items []Gateway `json:"items,omitempty"`
+}
+
+// Gateway is a way into the cluster.
+type Gateway struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Listeners are those that take HTTPRoutes from the instance's namespace.
+	Listeners []Listener `json:"listeners"`
+}
+
+// Listener is where a [Gateway] takes requests.
+type Listener struct {
+	Name string `json:"name"`
+	// Protocol is "HTTP" or "HTTPS".
+	Protocol string `json:"protocol"`
+	Port     int32  `json:"port"`
+	// Hostname may start with "*.". Empty stands for every host.
+	Hostname string `json:"hostname,omitempty"`
 }
 
 // Classes lists a cluster's ingress or storage classes.

@@ -53,6 +53,9 @@ var (
 	}
 )
 
+// Gateways is served only where the Gateway API is installed.
+var Gateways = Resource{"gateway.networking.k8s.io", "v1", "Gateway", "gateways", true}
+
 // APIVersion returns the resource's group and version as objects write them.
 func (r Resource) APIVersion() string { return r.gvk().GroupVersion().String() }
 

@@ -1,4 +1,4 @@
-// Command gentypes writes the plain structs of sdk/k8s from the types of k8s.io/api.
+// Command gentypes writes the plain structs of sdk/k8s from the types of k8s.io/api and the Gateway API.
 // It is run by `go generate ./sdk/...`, and is not for import.
 package main
 
@@ -20,6 +20,8 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 )
 
 // A group is one version of an API group. Its prefix goes before a type's name
@@ -44,6 +46,13 @@ var groups = []group{
 	{"Scheduling", schedulingv1.AddToScheme},
 	{"Node", nodev1.AddToScheme},
 	{"Admission", admissionv1.AddToScheme},
+	{"Gateway", addRoutes},
+}
+
+// addRoutes registers the Gateway API's kinds that an application makes.
+func addRoutes(scheme *runtime.Scheme) error {
+	scheme.AddKnownTypes(schema.GroupVersion(gatewayv1.GroupVersion), &gatewayv1.GRPCRoute{}, &gatewayv1.HTTPRoute{})
+	return nil
 }
 
 func main() {

@@ -59,8 +59,6 @@ func TestBadSettingsAreExplained(t *testing.T) {
 		"proxy and site ":           {Site: page, Proxy: "a:1"},
 		"proxy and siteClaim":       {SiteClaim: "c", Proxy: "a:1"},
 		"proxy and caddyfile":       {Caddyfile: ":8080", Proxy: "a:1"},
-		"tlsSecret is set":          {TLSSecret: "t"},
-		"ingressClass is set":       {IngressClass: "c"},
 		"doesn't mention port 8080": {Caddyfile: ":80", Port: 8080},
 		"site has no files":         {Site: sdk.Files{}},
 		"the limit is 10 MiB":       {Site: sdk.Files{"a": make([]byte, maxSiteBytes+1)}},

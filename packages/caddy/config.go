@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -13,17 +12,15 @@ import (
 const maxCaddyfileBytes = 512 << 10
 
 type config struct {
-	Site         sdk.Files      `json:"site" doc:"Folder to serve, up to 10 MiB and 5,000 files: --set-file site=./public"`
-	SiteClaim    string         `json:"siteClaim" doc:"Existing PersistentVolumeClaim to serve, read-only" max:"253" pattern:"^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$"`
-	Proxy        string         `json:"proxy" doc:"Upstream that gets every request, such as app:3000 or https://app.example.com"`
-	Caddyfile    string         `json:"caddyfile" doc:"Your own Caddyfile, which must serve HTTP on port; the site is in /srv"`
-	Port         int32          `json:"port" doc:"Port that Caddy listens on in the pod; the Service's is always 80" default:"8080" min:"1" max:"65535"`
-	Replicas     int32          `json:"replicas" doc:"Number of pods" default:"1" min:"0"`
-	Resources    kube.Resources `json:"resources" doc:"CPU and memory; by default each pod requests 10m and 32Mi"`
-	Host         string         `json:"host" doc:"Public host name in lower case, such as www.example.com; adds an Ingress" max:"253" pattern:"^((\\*\\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$"`
-	IngressClass string         `json:"ingressClass" doc:"Class of the Ingress; by default the cluster's"`
-	TLSSecret    string         `json:"tlsSecret" doc:"Secret with the certificate for host" secretName:"true"`
-	Image        string         `json:"image" doc:"Container image, with caddy, sh, cat, tar, find and touch" default:"docker.io/library/caddy:2.11.2" min:"1"`
+	Site      sdk.Files      `json:"site" doc:"Folder to serve, up to 10 MiB and 5,000 files: --set-file site=./public"`
+	SiteClaim string         `json:"siteClaim" doc:"Existing PersistentVolumeClaim to serve, read-only" max:"253" pattern:"^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$"`
+	Proxy     string         `json:"proxy" doc:"Upstream that gets every request, such as app:3000 or https://app.example.com"`
+	Caddyfile string         `json:"caddyfile" doc:"Your own Caddyfile, which must serve HTTP on port; the site is in /srv"`
+	Port      int32          `json:"port" doc:"Port that Caddy listens on in the pod; the Service's is always 80" default:"8080" min:"1" max:"65535"`
+	Replicas  int32          `json:"replicas" doc:"Number of pods" default:"1" min:"0"`
+	Resources kube.Resources `json:"resources" doc:"CPU and memory; by default each pod requests 10m and 32Mi"`
+	kube.Exposure
+	Image string `json:"image" doc:"Container image, with caddy, sh, cat, tar, find and touch" default:"docker.io/library/caddy:2.11.2" min:"1"`
 }
 
 func (cfg config) validate() error {
@@ -37,10 +34,6 @@ func (cfg config) validate() error {
 		return contradiction("proxy", "site", "the proxy takes every request; to mix them, write a caddyfile")
 	case cfg.Proxy != "" && cfg.SiteClaim != "":
 		return contradiction("proxy", "siteClaim", "the proxy takes every request; to mix them, write a caddyfile")
-	case cfg.Host == "" && cfg.IngressClass != "":
-		return errors.New("ingressClass is set, but without host there is no Ingress: set host too")
-	case cfg.Host == "" && cfg.TLSSecret != "":
-		return errors.New("tlsSecret is set, but without host there is no Ingress: set host too")
 	case cfg.Proxy != "" && !isUpstream(cfg.Proxy):
 		return fmt.Errorf("proxy %q is not an upstream's address: write HOST:PORT or http(s)://HOST[:PORT] with no path, or use a caddyfile", cfg.Proxy)
 	case len(cfg.Caddyfile) > maxCaddyfileBytes:

@@ -39,11 +39,12 @@ func install(c *sdk.Context, cfg config) error {
 	}
 
 	service := web.ServiceOn(80)
-	if err := c.Apply(server, service, service.Ingress(cfg.Host).Class(cfg.IngressClass).TLS(cfg.TLSSecret)); err != nil {
+	route, err := service.Expose(c, cfg.Exposure)
+	if err != nil {
 		return err
 	}
-	c.Note(directions(c.Namespace, service.Ref().Name, cfg))
-	return nil
+	c.Note(directions(c.Namespace, service.Ref().Name, route.URL))
+	return c.Apply(server, route)
 }
 
 func newServer(name string, cfg config) *kube.Deployment {
@@ -74,17 +75,12 @@ func mountClaim(server *kube.Deployment, claim string) {
 	}
 }
 
-func directions(namespace, service string, cfg config) string {
+func directions(namespace, service, url string) string {
 	forward := "kubectl port-forward -n " + namespace + " service/" + service + " 8080:80\nand open http://localhost:8080/"
-	if cfg.Host == "" {
+	if url == "" {
 		return "To reach the site, run\n  " + forward
 	}
-	scheme := "http"
-	if cfg.TLSSecret != "" {
-		scheme = "https"
-	}
-	return "The site is at " + scheme + "://" + strings.Replace(cfg.Host, "*", "www", 1) +
-		"/ once that name points to the cluster's ingress controller.\nWithout it, run\n  " + forward
+	return "The site is at " + strings.Replace(url, "*", "www", 1) + " once that name points to the cluster.\nWithout it, run\n  " + forward
 }
 
 func check(c *sdk.Context, cfg config) error {

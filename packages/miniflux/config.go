@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,9 +12,7 @@ import (
 )
 
 type config struct {
-	Host          string            `json:"host" doc:"Public host name in lower case, such as feeds.example.com; adds an Ingress" max:"253" pattern:"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$"`
-	IngressClass  string            `json:"ingressClass" doc:"Class of the Ingress; by default the cluster's"`
-	TLSSecret     string            `json:"tlsSecret" doc:"Secret with the certificate for host" secretName:"true"`
+	kube.Exposure
 	Admin         string            `json:"admin" doc:"Name of the administrator, in lower case" default:"admin" max:"64" pattern:"^[a-z0-9][-_.@a-z0-9]*$"`
 	Options       map[string]string `json:"options" doc:"Miniflux's own options, such as POLLING_FREQUENCY"`
 	OptionsSecret string            `json:"optionsSecret" doc:"Secret with more options, such as OAUTH2_CLIENT_SECRET" secretName:"true"`
@@ -25,11 +24,8 @@ type config struct {
 var reservedOptions = []string{"DATABASE_URL", "LISTEN_ADDR", "PORT", "ADMIN_USERNAME", "ADMIN_PASSWORD"}
 
 func (cfg config) validate() error {
-	switch {
-	case cfg.Host == "" && cfg.IngressClass != "":
-		return errors.New("ingressClass is set, but without host there is no Ingress: set host too")
-	case cfg.Host == "" && cfg.TLSSecret != "":
-		return errors.New("tlsSecret is set, but without host there is no Ingress: set host too")
+	if strings.HasPrefix(cfg.Host, "*") {
+		return errors.New("host can't be a wildcard, as Miniflux makes its links from it: give one name, such as feeds.example.com")
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Options)) {
 		switch {
@@ -43,14 +39,6 @@ func (cfg config) validate() error {
 }
 
 // url is where users reach the application: at its host, or else through a port-forward.
-func (cfg config) url() string {
-	switch {
-	case cfg.Options["BASE_URL"] != "":
-		return cfg.Options["BASE_URL"]
-	case cfg.Host == "":
-		return "http://localhost:8080/"
-	case cfg.TLSSecret != "":
-		return "https://" + cfg.Host + "/"
-	}
-	return "http://" + cfg.Host + "/"
+func (cfg config) url(route *kube.Route) string {
+	return cmp.Or(cfg.Options["BASE_URL"], route.URL, "http://localhost:8080/")
 }

@@ -4,7 +4,8 @@ release: 1
 summary: Minimalist feed reader
 description: |
   Reads RSS, Atom and JSON feeds, and keeps them in PostgreSQL. The first user
-  is an administrator with a generated password. Setting host adds an Ingress.
+  is an administrator with a generated password. Setting host adds an Ingress
+  or an HTTPRoute.
 license: Apache-2.0
 homepage: https://miniflux.app
 requires:

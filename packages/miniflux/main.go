@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/sdk"
-	"kpkg.dev/kpkg/sdk/k8s"
 	"kpkg.dev/kpkg/sdk/kube"
 )
 
@@ -39,31 +38,30 @@ func install(c *sdk.Context, cfg config) error {
 	migration := app.Job(program, "-migrate")
 	// The Service may lag a moment behind a database that has just started.
 	migration.Object.Spec.BackoffLimit = new(int32(2))
-	if err := c.Step(migrateStep+c.Version, migration); err != nil {
-		return err
-	}
 
-	if err := configure(c, cfg, app); err != nil {
-		return err
-	}
 	web := app.Port("http", 8080)
 	// Only readiness asks the database, whose outage a restart wouldn't mend.
 	ready := web.HTTPProbe("/readiness")
 	ready.TimeoutSeconds = 5
 	app.Ready(ready).Live(web.HTTPProbe("/liveness"))
-	class, err := ingressClass(c, cfg)
+	route, err := expose(c, cfg.Exposure, web.ServiceOn(80))
 	if err != nil {
 		return err
 	}
-	service := web.ServiceOn(80)
-	c.Note(directions(c, cfg))
-	return c.Apply(app, service, service.Ingress(cfg.Host).Class(class).TLS(cfg.TLSSecret))
+	if err := c.Step(migrateStep+c.Version, migration); err != nil {
+		return err
+	}
+	if err := configure(c, cfg, app.Env("BASE_URL", cfg.url(route))); err != nil {
+		return err
+	}
+	c.Note(directions(c, cfg, route))
+	return c.Apply(app, route)
 }
 
 func configure(c *sdk.Context, cfg config, app *kube.Deployment) error {
 	password, err := c.Secret("admin")
 	admin := kube.NewSecret(c.Name).Set("username", cfg.Admin).Set("password", password)
-	app.Env("LISTEN_ADDR", ":8080").Env("BASE_URL", cfg.url()).
+	app.Env("LISTEN_ADDR", ":8080").
 		Env("CREATE_ADMIN", "1").EnvFrom("ADMIN_USERNAME", admin.Key("username")).EnvFrom("ADMIN_PASSWORD", admin.Key("password")).
 		// The step ran once, and the database may since have been restored from an older backup, or purged.
 		Env("RUN_MIGRATIONS", "1")
@@ -71,42 +69,27 @@ func configure(c *sdk.Context, cfg config, app *kube.Deployment) error {
 		app.Env(name, cfg.Options[name])
 	}
 	if cfg.OptionsSecret != "" {
-		app.Container().EnvFrom = []k8s.EnvFromSource{{SecretRef: &k8s.SecretEnvSource{Name: cfg.OptionsSecret}}}
+		app.EnvAll(kube.ExistingSecret(cfg.OptionsSecret))
 	}
 	return err
 }
 
-// ingressClass is the one that is set, else the cluster's default, else that of the controller that kpkg
-// installed, else the only one. Empty leaves the choice to the cluster.
-func ingressClass(c *sdk.Context, cfg config) (string, error) {
-	if cfg.Host == "" || cfg.IngressClass != "" {
-		return cfg.IngressClass, nil
+// expose falls back on the class of the controller that kpkg installed, which even a user who may not list classes can learn.
+func expose(c *sdk.Context, exposure kube.Exposure, service *kube.Service) (*kube.Route, error) {
+	if exposure.Host != "" {
+		controller, err := c.Bind("ingress")
+		if err == nil {
+			err = controller.Get("class", &exposure.FallbackClass)
+		}
+		if err != nil && !errors.Is(err, sdk.ErrNotFound) {
+			return nil, err
+		}
 	}
-	facts, err := c.Facts()
-	classes := facts.IngressClasses
-	if err != nil || classes.Default != "" {
-		return classes.Default, err
-	}
-	var class string
-	controller, err := c.Bind("ingress")
-	if err == nil {
-		err = controller.Get("class", &class)
-	}
-	switch {
-	case !errors.Is(err, sdk.ErrNotFound):
-		return class, err
-	case len(classes.Names) == 1:
-		return classes.Names[0], nil
-	case len(classes.Names) > 1:
-		c.Warn("no IngressClass is the default, so " + cfg.Host + " may not be served: set ingressClass to one of " + strings.Join(classes.Names, ", "))
-	case classes.Known:
-		c.Warn("the cluster has no IngressClass, so " + cfg.Host + " may not be served: install an ingress controller, such as traefik")
-	}
-	return "", nil
+	return service.Expose(c, exposure)
 }
 
-func directions(c *sdk.Context, cfg config) string {
-	way := "Miniflux is at " + cfg.url() + " once that name points to the cluster's ingress controller."
+func directions(c *sdk.Context, cfg config, route *kube.Route) string {
+	way := "Miniflux is at " + cfg.url(route) + " once that name points to the cluster."
 	if cfg.Host == "" {
 		way = fmt.Sprintf("Miniflux is at http://localhost:8080/ while you run\n  kubectl port-forward -n %s service/%s 8080:80", c.Namespace, kube.Name(c.Name))
 	}

@@ -1,4 +1,4 @@
-// Package k8s holds Kubernetes objects as plain structs, generated from k8s.io/api
+// Package k8s holds Kubernetes objects as plain structs, generated from k8s.io/api and the Gateway API
 // without the code that makes a program large and slow to start.
 //
 // A field at its zero value is left out of the object. Where zero means something

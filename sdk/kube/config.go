@@ -6,6 +6,49 @@ import (
 	"kpkg.dev/kpkg/sdk/k8s"
 )
 
+// Data is a ConfigMap or a Secret: a container can mount it, or take one key or all as variables.
+type Data interface {
+	Volume
+	// Key refers to one value, for EnvFrom.
+	Key(name string) EnvSource
+
+	envFromSource() k8s.EnvFromSource
+}
+
+// ExistingConfigMap is a ConfigMap that the workload doesn't bring along. A change to it doesn't roll the pods.
+func ExistingConfigMap(name string) Data { return configMapName(name) }
+
+// ExistingSecret is the same for a Secret.
+func ExistingSecret(name string) Data { return secretName(name) }
+
+type configMapName string
+
+func (n configMapName) Volume() k8s.Volume {
+	return k8s.Volume{Name: Name("config", string(n)), ConfigMap: &k8s.ConfigMapVolumeSource{Name: string(n)}}
+}
+
+func (n configMapName) Key(name string) EnvSource {
+	return key{source: k8s.EnvVarSource{ConfigMapKeyRef: &k8s.ConfigMapKeySelector{Name: string(n), Key: name}}}
+}
+
+func (n configMapName) envFromSource() k8s.EnvFromSource {
+	return k8s.EnvFromSource{ConfigMapRef: &k8s.ConfigMapEnvSource{Name: string(n)}}
+}
+
+type secretName string
+
+func (n secretName) Volume() k8s.Volume {
+	return k8s.Volume{Name: Name("secret", string(n)), Secret: &k8s.SecretVolumeSource{SecretName: string(n)}}
+}
+
+func (n secretName) Key(name string) EnvSource {
+	return key{source: k8s.EnvVarSource{SecretKeyRef: &k8s.SecretKeySelector{Name: string(n), Key: name}}}
+}
+
+func (n secretName) envFromSource() k8s.EnvFromSource {
+	return k8s.EnvFromSource{SecretRef: &k8s.SecretEnvSource{Name: string(n)}}
+}
+
 // ConfigMap is data for pods, as files or variables. A change rolls the pods that use it.
 type ConfigMap struct {
 	Object *k8s.ConfigMap
@@ -40,15 +83,14 @@ func (m *ConfigMap) SetBytes(key string, value []byte) *ConfigMap {
 }
 
 // Key refers to one value, for EnvFrom.
-func (m *ConfigMap) Key(name string) EnvSource {
-	return key{m, k8s.EnvVarSource{ConfigMapKeyRef: &k8s.ConfigMapKeySelector{Name: m.Object.Metadata.Name, Key: name}}}
-}
+func (m *ConfigMap) Key(name string) EnvSource { return key{m, m.name().Key(name).EnvVarSource()} }
 
 // Volume has a file for each key.
-func (m *ConfigMap) Volume() k8s.Volume {
-	name := m.Object.Metadata.Name
-	return k8s.Volume{Name: Name("config", name), ConfigMap: &k8s.ConfigMapVolumeSource{Name: name}}
-}
+func (m *ConfigMap) Volume() k8s.Volume { return m.name().Volume() }
+
+func (m *ConfigMap) envFromSource() k8s.EnvFromSource { return m.name().envFromSource() }
+
+func (m *ConfigMap) name() configMapName { return configMapName(m.Object.Metadata.Name) }
 
 // Ref names the ConfigMap.
 func (m *ConfigMap) Ref() k8s.Ref { return m.Object.Ref() }
@@ -77,12 +119,14 @@ func (s *Secret) Set(key, value string) *Secret {
 }
 
 // Key refers to one value, for EnvFrom.
-func (s *Secret) Key(name string) EnvSource {
-	return key{s, k8s.EnvVarSource{SecretKeyRef: &k8s.SecretKeySelector{Name: s.Object.Metadata.Name, Key: name}}}
-}
+func (s *Secret) Key(name string) EnvSource { return key{s, s.name().Key(name).EnvVarSource()} }
 
 // Volume has a file for each key.
-func (s *Secret) Volume() k8s.Volume { return ExistingSecret(s.Object.Metadata.Name).Volume() }
+func (s *Secret) Volume() k8s.Volume { return s.name().Volume() }
+
+func (s *Secret) envFromSource() k8s.EnvFromSource { return s.name().envFromSource() }
+
+func (s *Secret) name() secretName { return secretName(s.Object.Metadata.Name) }
 
 // Ref names the Secret.
 func (s *Secret) Ref() k8s.Ref { return s.Object.Ref() }

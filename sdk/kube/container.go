@@ -30,6 +30,12 @@ func (c *Container) Command(command ...string) *Container {
 	return c
 }
 
+// Args replaces the arguments that the image gives its entrypoint. They too arrive as they are.
+func (c *Container) Args(args ...string) *Container {
+	c.Object().Args = literals(args)
+	return c
+}
+
 // Env sets an environment variable to just that text.
 func (c *Container) Env(name, value string) *Container {
 	return c.setEnv(k8s.EnvVar{Name: name, Value: literal(value)})
@@ -44,6 +50,14 @@ type EnvSource interface {
 func (c *Container) EnvFrom(name string, source EnvSource) *Container {
 	c.pods.use(source)
 	return c.setEnv(k8s.EnvVar{Name: name, ValueFrom: new(source.EnvVarSource())})
+}
+
+// EnvAll sets an environment variable for each key of a ConfigMap or Secret. Env and EnvFrom override those.
+func (c *Container) EnvAll(data Data) *Container {
+	c.pods.use(data)
+	o := c.Object()
+	o.EnvFrom = append(o.EnvFrom, data.envFromSource())
+	return c
 }
 
 func (c *Container) setEnv(v k8s.EnvVar) *Container {
@@ -115,6 +129,18 @@ func (a Amounts) addTo(list *map[string]k8s.Quantity) {
 		}
 		(*list)[name] = amount
 	}
+}
+
+// Ready sets the readiness probe, which decides when the pod gets traffic.
+func (c *Container) Ready(probe k8s.Probe) *Container {
+	c.Object().ReadinessProbe = withPace(probe, 2, 3)
+	return c
+}
+
+// Live sets the liveness probe. By default, a minute of failures restarts the container.
+func (c *Container) Live(probe k8s.Probe) *Container {
+	c.Object().LivenessProbe = withPace(probe, 10, 6)
+	return c
 }
 
 // ExecProbe passes when a command in the container exits with 0.

@@ -2,7 +2,8 @@
 // from a workload's port and an Ingress from a Service, so no name or label is typed twice.
 //
 // Each helper holds the whole object in its Object field, to be changed at will until it
-// is applied. Applying a workload also applies the ConfigMaps, Secrets and claims that it uses.
+// is applied. Applying a workload also applies the ConfigMaps, Secrets, claims and service account
+// that it uses, and its autoscaler, disruption budget and network policy.
 package kube
 
 import (
@@ -14,7 +15,11 @@ import (
 // Name joins parts with hyphens into a name that any kind accepts. If that is too long, or has
 // other characters than a-z, 0-9 and hyphens, it is cut or cleaned and given a hash to stay unique.
 func Name(parts ...string) string {
-	const longest, hashLength = 63, 8
+	return nameWithin(63, parts...)
+}
+
+func nameWithin(longest int, parts ...string) string {
+	const hashLength = 8
 	name := strings.Join(parts, "-")
 	clean := strings.Trim(strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' {

@@ -1,10 +1,15 @@
 package kube
 
 import (
+	"errors"
+	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
+
+	"kpkg.dev/kpkg/sdk/k8s"
 )
 
 func TestNamesAreValidAndDistinct(t *testing.T) {
@@ -78,5 +83,97 @@ func TestOrRequestsKeepsWhatIsSet(t *testing.T) {
 	}
 	if got := want.OrRequests("1", "1Gi"); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestAutoscalerOwnsTheReplicas(t *testing.T) {
+	small := Resources{}.OrRequests("1m", "1Mi")
+	app := NewDeployment("app", "image").Resources(small)
+	app.Init("once", "image")
+	autoscaler := app.Autoscale(2, 5, 70)
+	objects, err := app.Replicas(3).Objects()
+	if err != nil || app.Object.Spec.Replicas != nil || !slices.Equal(objects, []any{autoscaler, app.Object}) {
+		t.Errorf("replicas %v, objects %v, %v", app.Object.Spec.Replicas, objects, err)
+	}
+	if objects, _ := app.Worker("w", "work").Objects(); len(objects) != 1 {
+		t.Errorf("the worker brings %v", objects)
+	}
+}
+
+func TestMisuseFailsTheApply(t *testing.T) {
+	for want, misuse := range map[string]func(*Deployment, *DaemonSet){
+		"the container side has none": func(d *Deployment, _ *DaemonSet) { d.Autoscale(1, 2, 70); d.Sidecar("side", "image") },
+		"above its most":              func(d *Deployment, _ *DaemonSet) { d.Autoscale(3, 2, 70) },
+		"has replicas":                func(_ *Deployment, s *DaemonSet) { s.DisruptionBudget("1") },
+		"belongs to agent":            func(d *Deployment, s *DaemonSet) { d.NetworkPolicy().AllowAnyone(s.Port("p", 1)) },
+	} {
+		app, agent := NewDeployment("app", "image").Resources(Resources{}.OrRequests("1m", "1Mi")), NewDaemonSet("agent", "image")
+		misuse(app, agent)
+		_, appErr := app.Objects()
+		_, agentErr := agent.Objects()
+		if err := errors.Join(appErr, agentErr); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestNoPeersOpenNothing(t *testing.T) {
+	app := NewDeployment("app", "image")
+	if rules := app.NetworkPolicy().Allow(app.Port("http", 80)).Object.Spec.Ingress; len(rules) != 0 {
+		t.Errorf("rules %+v", rules)
+	}
+}
+
+func TestSelectorsAreDistinctAndHoldNoVersion(t *testing.T) {
+	selectors := func(image string) (all []string) {
+		app := NewDeployment("a", image)
+		for _, peer := range []Peer{
+			app, app.Worker("w", "x"), app.CronJob("w", "@daily", "x"), NewDeployment("b", image),
+			NewStatefulSet("a", image), NewDaemonSet("a", image), NewJob("a", image), NewCronJob("a", "@daily", image),
+		} {
+			all = append(all, fmt.Sprint(peer.Selector()))
+		}
+		slices.Sort(all)
+		return slices.Compact(all)
+	}
+	if first := selectors("app:1"); len(first) != 8 || !slices.Equal(first, selectors("app:2")) {
+		t.Errorf("selectors %v", first)
+	}
+}
+
+func TestGrantOnNamesTheResource(t *testing.T) {
+	for kind, want := range map[string]string{"Ingress": "ingresses", "NetworkPolicy": "networkpolicies", "Gateway": "gateways", "Endpoints": "endpoints"} {
+		rule := NewServiceAccount("a").GrantOn(k8s.Ref{APIVersion: "x.test/v1", Kind: kind, Name: "n"}, "get").Role.Rules[0]
+		if got := fmt.Sprint(rule.APIGroups, rule.Resources, rule.ResourceNames); got != "[x.test] ["+want+"] [n]" {
+			t.Errorf("%s: %s", kind, got)
+		}
+	}
+}
+
+// The script sdk_helpers compiles that fixture, and applies it to a cluster.
+func TestDocumentedCodeIsTheFixtures(t *testing.T) {
+	read := func(paths ...string) (text string) {
+		for _, path := range paths {
+			data, err := os.ReadFile("../../" + path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			text += strings.ReplaceAll(string(data), "\t", "")
+		}
+		return text
+	}
+	source := read("testdata/packages/helpers/main.go", "testdata/packages/helpers/examples.go")
+	blocks := strings.Split(read("docs/sdk.md"), "```go\n")[1:]
+	for i, block := range blocks {
+		code, _, _ := strings.Cut(block, "```")
+		if !strings.Contains(source, code) {
+			t.Errorf("the fixture lacks:\n%s", code)
+		}
+		if lines := strings.Count(code, "\n"); i == 0 && lines > 12 {
+			t.Errorf("a Deployment, a Service and an Ingress take %d lines", lines)
+		}
+	}
+	if len(blocks) < 2 {
+		t.Error("the examples are gone")
 	}
 }

@@ -2,23 +2,29 @@ package kube
 
 import (
 	"slices"
+	"strconv"
 
 	"kpkg.dev/kpkg/sdk/k8s"
 )
 
-// Port is a named TCP port of a container.
+// Port is a named port of a container.
 type Port struct {
-	pods   *pods
-	name   string
-	number int32
+	pods           *pods
+	name, protocol string
+	number         int32
 }
 
 // Port declares a TCP port.
-func (c *Container) Port(name string, number int32) *Port {
+func (c *Container) Port(name string, number int32) *Port { return c.port(name, "TCP", number) }
+
+// UDPPort declares a UDP port.
+func (c *Container) UDPPort(name string, number int32) *Port { return c.port(name, "UDP", number) }
+
+func (c *Container) port(name, protocol string, number int32) *Port {
 	o := c.Object()
-	o.Ports = put(o.Ports, k8s.ContainerPort{Name: name, ContainerPort: number, Protocol: "TCP"},
+	o.Ports = put(o.Ports, k8s.ContainerPort{Name: name, ContainerPort: number, Protocol: protocol},
 		func(old *k8s.ContainerPort) bool { return old.Name == name })
-	return &Port{pods: c.pods, name: name, number: number}
+	return &Port{pods: c.pods, name: name, protocol: protocol, number: number}
 }
 
 // TCPProbe passes when the port accepts a connection.
@@ -55,9 +61,23 @@ func (p *Port) ServiceOn(number int32) *Service {
 		}
 	}
 	o := p.pods.service
-	o.Spec.Ports = put(o.Spec.Ports, k8s.ServicePort{Name: p.name, Port: number, TargetPort: k8s.IntOrString(p.name), Protocol: "TCP"},
+	o.Spec.Ports = put(o.Spec.Ports, k8s.ServicePort{Name: p.name, Port: number, TargetPort: k8s.IntOrString(p.name), Protocol: p.protocol},
 		func(old *k8s.ServicePort) bool { return old.Name == p.name })
 	return &Service{Object: o, port: p}
+}
+
+// Address is where pods of the same namespace reach the port, as NAME:NUMBER.
+func (s *Service) Address() string {
+	return s.Object.Metadata.Name + ":" + strconv.Itoa(int(s.number()))
+}
+
+func (s *Service) number() int32 {
+	for _, port := range s.Object.Spec.Ports {
+		if port.Name == s.port.name {
+			return port.Port
+		}
+	}
+	return s.port.number
 }
 
 // Ref names the Service.
@@ -76,6 +96,7 @@ type Ingress struct {
 
 // Ingress routes all paths of host to this port. An empty host is not routed, and
 // an Ingress with no rule is not applied, so an optional setting can be passed as it is.
+// To fit clusters that run the Gateway API too, use [Service.Expose].
 func (s *Service) Ingress(host string) *Ingress {
 	p, name := s.port.pods, s.Object.Metadata.Name
 	if p.ingress == nil {

@@ -30,6 +30,9 @@ type pods struct {
 	headless   *k8s.Service
 	service    *k8s.Service
 	ingress    *Ingress
+	autoscaler *k8s.HorizontalPodAutoscaler
+	budget     *k8s.PodDisruptionBudget
+	policy     *NetworkPolicy
 	err        error
 }
 
@@ -51,6 +54,10 @@ func newPods(kind, name, image string, template *k8s.PodTemplateSpec) *pods {
 
 func (p *pods) selector() map[string]string {
 	return map[string]string{nameLabel: Name(p.name), kindLabel: p.kind}
+}
+
+func (p *pods) labelSelector() *k8s.LabelSelector {
+	return &k8s.LabelSelector{MatchLabels: p.selector()}
 }
 
 func (p *pods) fail(reason string) { p.err = errors.Join(p.err, errors.New(reason)) }
@@ -103,8 +110,8 @@ func (p *pods) holdsClaim() bool {
 	})
 }
 
-// finish returns the objects that the pods use, and stamps the template with a
-// hash of their data, so that a change rolls the pods.
+// finish returns the objects that come with the pods, and stamps the template with a
+// hash of the data that they use, so that a change rolls the pods.
 func (p *pods) finish() ([]any, error) {
 	if p.err != nil {
 		return nil, p.err
@@ -126,6 +133,15 @@ func (p *pods) finish() ([]any, error) {
 	}
 	if p.headless != nil {
 		objects = append(objects, p.headless)
+	}
+	if p.autoscaler != nil {
+		objects = append(objects, p.autoscaler)
+	}
+	if p.budget != nil {
+		objects = append(objects, p.budget)
+	}
+	if p.policy != nil {
+		objects = append(objects, p.policy.Object)
 	}
 	if len(data) == 0 {
 		return objects, nil

@@ -24,11 +24,6 @@ func ExistingClaim(name string) Volume {
 	return plainVolume{Name: Name("claim", name), PersistentVolumeClaim: &k8s.PersistentVolumeClaimVolumeSource{ClaimName: name}}
 }
 
-// ExistingSecret is a Secret that the workload doesn't bring along.
-func ExistingSecret(name string) Volume {
-	return plainVolume{Name: Name("secret", name), Secret: &k8s.SecretVolumeSource{SecretName: name}}
-}
-
 // Merge is one folder with the files of several ConfigMaps.
 func Merge(name string, members ...*ConfigMap) Volume { return merged{name, members} }
 

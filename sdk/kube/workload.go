@@ -1,12 +1,8 @@
 package kube
 
 import (
-	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
-	"kpkg.dev/kpkg/sdk/internal/codec"
 	"kpkg.dev/kpkg/sdk/k8s"
 )
 
@@ -23,14 +19,16 @@ type Workload[T any] struct {
 type (
 	Deployment  = Workload[k8s.Deployment]
 	StatefulSet = Workload[k8s.StatefulSet]
+	DaemonSet   = Workload[k8s.DaemonSet]
 	Job         = Workload[k8s.Job]
+	CronJob     = Workload[k8s.CronJob]
 )
 
 // NewDeployment returns a Deployment. Take name from the instance's, as the pods' selector is made of it.
 func NewDeployment(name, image string) *Deployment {
 	o := &k8s.Deployment{Metadata: k8s.ObjectMeta{Name: name}}
 	p := newPods("deployment", name, image, &o.Spec.Template)
-	o.Spec.Selector = &k8s.LabelSelector{MatchLabels: p.selector()}
+	o.Spec.Selector = p.labelSelector()
 	return &Deployment{Object: o, pods: p}
 }
 
@@ -38,7 +36,7 @@ func NewDeployment(name, image string) *Deployment {
 func NewStatefulSet(name, image string) *StatefulSet {
 	o := &k8s.StatefulSet{Metadata: k8s.ObjectMeta{Name: name}}
 	p := newPods("statefulset", name, image, &o.Spec.Template)
-	o.Spec.Selector = &k8s.LabelSelector{MatchLabels: p.selector()}
+	o.Spec.Selector = p.labelSelector()
 	o.Spec.ServiceName = Name(name, "pods")
 	p.headless = &k8s.Service{
 		Metadata: k8s.ObjectMeta{Name: o.Spec.ServiceName},
@@ -47,58 +45,32 @@ func NewStatefulSet(name, image string) *StatefulSet {
 	return &StatefulSet{Object: o, pods: p}
 }
 
+// NewDaemonSet returns a DaemonSet, which runs a pod on each node.
+func NewDaemonSet(name, image string) *DaemonSet {
+	o := &k8s.DaemonSet{Metadata: k8s.ObjectMeta{Name: name}}
+	p := newPods("daemonset", name, image, &o.Spec.Template)
+	o.Spec.Selector = p.labelSelector()
+	return &DaemonSet{Object: o, pods: p}
+}
+
 // NewJob returns a Job that makes one attempt.
 func NewJob(name, image string) *Job {
-	o := &k8s.Job{Metadata: k8s.ObjectMeta{Name: name}, Spec: k8s.JobSpec{BackoffLimit: new(int32(0))}}
-	p := newPods("job", name, image, &o.Spec.Template)
-	o.Spec.Template.Spec.RestartPolicy = "Never"
-	return &Job{Object: o, pods: p}
+	o := &k8s.Job{Metadata: k8s.ObjectMeta{Name: name}}
+	return &Job{Object: o, pods: newJobPods("job", name, image, &o.Spec)}
 }
 
-// Job returns a Job that runs a command in a copy of the workload's pod as it is now, without
-// its ports, probes, sidecars and per-pod claims. No Service of the workload selects it.
-func (w *Workload[T]) Job(command ...string) *Job {
-	image := w.Container().Image
-	job := NewJob(Name(w.pods.name, digest([]byte(image+"\x00"+strings.Join(command, "\x00")))), image)
-	job.pods.uses = slices.Clone(w.pods.uses)
-
-	var spec k8s.PodSpec
-	data, err := codec.Marshal(w.Pod())
-	if err == nil {
-		err = codec.Unmarshal(data, &spec)
-	}
-	if job.pods.err = errors.Join(w.pods.err, err); err != nil {
-		return job
-	}
-	spec.RestartPolicy, spec.Containers = "Never", spec.Containers[:1]
-	main := &spec.Containers[0]
-	main.Args, main.Ports, main.Lifecycle = nil, nil, nil
-	main.ReadinessProbe, main.LivenessProbe, main.StartupProbe = nil, nil, nil
-	dropMissingMounts(&spec, spec.Containers)
-	dropMissingMounts(&spec, spec.InitContainers)
-	*job.Pod() = spec
-	return job.Command(command...)
+// NewCronJob returns a CronJob whose runs make one attempt and don't overlap. The schedule is
+// in cron's form, such as "0 3 * * *". A name is cut, as by [Name], to the 52 characters that a CronJob may have.
+func NewCronJob(name, schedule, image string) *CronJob {
+	name = nameWithin(52, name)
+	o := &k8s.CronJob{Metadata: k8s.ObjectMeta{Name: name}, Spec: k8s.CronJobSpec{Schedule: schedule, ConcurrencyPolicy: "Forbid"}}
+	return &CronJob{Object: o, pods: newJobPods("cronjob", name, image, &o.Spec.JobTemplate.Spec)}
 }
 
-func dropMissingMounts(spec *k8s.PodSpec, containers []k8s.Container) {
-	for i := range containers {
-		containers[i].VolumeMounts = slices.DeleteFunc(containers[i].VolumeMounts, func(m k8s.VolumeMount) bool {
-			return !slices.ContainsFunc(spec.Volumes, func(v k8s.Volume) bool { return v.Name == m.Name })
-		})
-	}
-}
-
-// Replicas sets the number of pods. Left unset, it is free for an autoscaler to manage.
-func (w *Workload[T]) Replicas(n int32) *Workload[T] {
-	switch o := any(w.Object).(type) {
-	case *k8s.Deployment:
-		o.Spec.Replicas = &n
-	case *k8s.StatefulSet:
-		o.Spec.Replicas = &n
-	default:
-		w.pods.fail("only a Deployment or a StatefulSet has replicas")
-	}
-	return w
+func newJobPods(kind, name, image string, job *k8s.JobSpec) *pods {
+	p := newPods(kind, name, image, &job.Template)
+	job.BackoffLimit, job.Template.Spec.RestartPolicy = new(int32(0)), "Never"
+	return p
 }
 
 // MountPerPod gives each pod of a StatefulSet a claim of its own, modelled on claim.
@@ -127,6 +99,12 @@ func (w *Workload[T]) Command(command ...string) *Workload[T] {
 	return w
 }
 
+// Args replaces the arguments that the image gives its entrypoint.
+func (w *Workload[T]) Args(args ...string) *Workload[T] {
+	w.pods.main().Args(args...)
+	return w
+}
+
 // Env sets an environment variable to just that text.
 func (w *Workload[T]) Env(name, value string) *Workload[T] {
 	w.pods.main().Env(name, value)
@@ -136,6 +114,12 @@ func (w *Workload[T]) Env(name, value string) *Workload[T] {
 // EnvFrom sets an environment variable from a key of a ConfigMap or Secret.
 func (w *Workload[T]) EnvFrom(name string, source EnvSource) *Workload[T] {
 	w.pods.main().EnvFrom(name, source)
+	return w
+}
+
+// EnvAll sets an environment variable for each key of a ConfigMap or Secret.
+func (w *Workload[T]) EnvAll(data Data) *Workload[T] {
+	w.pods.main().EnvAll(data)
 	return w
 }
 
@@ -159,21 +143,33 @@ func (w *Workload[T]) Resources(r Resources) *Workload[T] {
 
 // Ready sets the readiness probe, which decides when a pod gets traffic.
 func (w *Workload[T]) Ready(probe k8s.Probe) *Workload[T] {
-	w.Container().ReadinessProbe = withPace(probe, 2, 3)
+	w.pods.main().Ready(probe)
 	return w
 }
 
 // Live sets the liveness probe. By default, a minute of failures restarts the container.
 func (w *Workload[T]) Live(probe k8s.Probe) *Workload[T] {
-	w.Container().LivenessProbe = withPace(probe, 10, 6)
+	w.pods.main().Live(probe)
 	return w
 }
 
 // Port declares a TCP port.
 func (w *Workload[T]) Port(name string, number int32) *Port { return w.pods.main().Port(name, number) }
 
+// UDPPort declares a UDP port.
+func (w *Workload[T]) UDPPort(name string, number int32) *Port {
+	return w.pods.main().UDPPort(name, number)
+}
+
 // Init adds an init container, with the same defaults as the main one.
 func (w *Workload[T]) Init(name, image string) *Container { return w.pods.add(name, image, true) }
+
+// Sidecar adds a container that starts before the main one and runs beside it. It doesn't keep a Job from ending.
+func (w *Workload[T]) Sidecar(name, image string) *Container {
+	c := w.Init(name, image)
+	c.Object().RestartPolicy = new("Always")
+	return c
+}
 
 // Container returns the main container. The pointer is good until another container is added.
 func (w *Workload[T]) Container() *k8s.Container { return w.pods.main().Object() }
@@ -187,9 +183,12 @@ func (w *Workload[T]) Selector() map[string]string { return w.pods.selector() }
 // Ref names the workload.
 func (w *Workload[T]) Ref() k8s.Ref { return any(w.Object).(interface{ Ref() k8s.Ref }).Ref() }
 
-// Objects returns what the workload uses, and then the workload.
+// Objects returns what comes with the workload, and then the workload.
 func (w *Workload[T]) Objects() ([]any, error) {
 	objects, err := w.pods.finish()
+	if err == nil && w.pods.autoscaler != nil {
+		*w.replicas(), err = nil, w.pods.checkRequests()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s %s: %w", w.pods.kind, w.pods.name, err)
 	}

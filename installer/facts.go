@@ -1,0 +1,128 @@
+package installer
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/kube"
+)
+
+func (s *session) facts(ctx context.Context) (protocol.Reply, error) {
+	var facts protocol.Facts
+	err := kube.Each(ctx, []func() error{
+		func() error {
+			version, err := s.in.Cluster.Version(ctx)
+			if err == nil {
+				facts.Version = version.String()
+			}
+			return err
+		},
+		func() (err error) { facts.APIs, err = s.in.Cluster.APIs(ctx); return err },
+		func() (err error) {
+			facts.IngressClasses, err = s.classes(ctx, kube.IngressClasses, "ingressclass.kubernetes.io/is-default-class")
+			return err
+		},
+		func() (err error) {
+			facts.StorageClasses, err = s.classes(ctx, kube.StorageClasses, "storageclass.kubernetes.io/is-default-class")
+			return err
+		},
+		func() (err error) { facts.Gateways, err = s.in.gateways(ctx, s.world.list, s.namespace); return err },
+	}, func(_ int, find func() error) error { return find() })
+	return protocol.Reply{Facts: &facts}, err
+}
+
+func (s *session) classes(ctx context.Context, resource kube.Resource, defaultMark string) (protocol.Classes, error) {
+	objects, err := s.world.list(ctx, kube.Query{Resource: resource})
+	if apierrors.IsForbidden(err) {
+		return protocol.Classes{}, nil
+	}
+	classes := protocol.Classes{Known: true}
+	for _, object := range objects {
+		classes.Names = append(classes.Names, object.GetName())
+		if annotation(object, defaultMark) == "true" {
+			classes.Default = object.GetName()
+		}
+	}
+	return classes, err
+}
+
+// gateways finds the Gateways that take HTTPRoutes from a namespace. For a user who
+// may not list them all, it finds those in that namespace.
+func (in *Installer) gateways(ctx context.Context, list func(context.Context, kube.Query) ([]*kube.Object, error), namespace string) (protocol.Gateways, error) {
+	found := protocol.Gateways{Known: true}
+	// The server refuses a user before it looks for the kind, so only discovery shows that there are none.
+	if apis, err := in.Cluster.APIs(ctx); err != nil || !slices.Contains(apis, kube.Gateways.APIVersion()) {
+		return found, err
+	}
+	objects, err := list(ctx, kube.Query{Resource: kube.Gateways})
+	if apierrors.IsForbidden(err) {
+		found.Known = false
+		objects, err = list(ctx, kube.Query{Resource: kube.Gateways, Namespace: namespace})
+	}
+	if err != nil && !apierrors.IsForbidden(err) {
+		return found, err
+	}
+	// A namespace that is yet to be made will have this label and no other.
+	marks := labels.Set{corev1.LabelMetadataName: namespace}
+	switch live, err := in.Cluster.Get(ctx, kube.Namespaces, "", namespace); {
+	case apierrors.IsForbidden(err):
+		found.Known = false
+	case err != nil:
+		return found, err
+	case live != nil:
+		marks = live.GetLabels()
+	}
+	for _, object := range objects {
+		if listeners := openListeners(object, marks); len(listeners) > 0 {
+			found.Items = append(found.Items, protocol.Gateway{Namespace: object.GetNamespace(), Name: object.GetName(), Listeners: listeners})
+		}
+	}
+	return found, nil
+}
+
+// openListeners returns a Gateway's listeners that take HTTPRoutes from the namespace with those labels.
+func openListeners(gateway *kube.Object, namespace labels.Set) []protocol.Listener {
+	refused := slices.ContainsFunc(kube.Field[[]kube.Condition](gateway, "status", "conditions"), func(c kube.Condition) bool {
+		return c.Type == string(gatewayv1.GatewayConditionAccepted) && c.Status == "False"
+	})
+	if refused || gateway.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	var open []protocol.Listener
+	for _, listener := range kube.Field[[]gatewayv1.Listener](gateway, "spec", "listeners") {
+		allowed := ptr.Deref(listener.AllowedRoutes, gatewayv1.AllowedRoutes{})
+		web := listener.Protocol == gatewayv1.HTTPProtocolType || listener.Protocol == gatewayv1.HTTPSProtocolType
+		if web && takesHTTPRoutes(allowed.Kinds) && admits(allowed.Namespaces, gateway.GetNamespace(), namespace) {
+			open = append(open, protocol.Listener{
+				Name: string(listener.Name), Protocol: string(listener.Protocol), Port: listener.Port, Hostname: string(ptr.Deref(listener.Hostname, "")),
+			})
+		}
+	}
+	return open
+}
+
+func takesHTTPRoutes(kinds []gatewayv1.RouteGroupKind) bool {
+	return len(kinds) == 0 || slices.ContainsFunc(kinds, func(k gatewayv1.RouteGroupKind) bool {
+		return k.Kind == "HTTPRoute" && ptr.Deref(k.Group, gatewayv1.GroupName) == gatewayv1.GroupName
+	})
+}
+
+func admits(rule *gatewayv1.RouteNamespaces, home string, namespace labels.Set) bool {
+	from := gatewayv1.NamespacesFromSame
+	if rule != nil && rule.From != nil {
+		from = *rule.From
+	}
+	if from == gatewayv1.NamespacesFromSelector {
+		selector, err := metav1.LabelSelectorAsSelector(rule.Selector)
+		return err == nil && selector.Matches(namespace)
+	}
+	return from == gatewayv1.NamespacesFromAll || from == gatewayv1.NamespacesFromSame && namespace[corev1.LabelMetadataName] == home
+}

@@ -1,0 +1,119 @@
+package kube
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"kpkg.dev/kpkg/sdk"
+	"kpkg.dev/kpkg/sdk/k8s"
+)
+
+// chosenAnnotation marks a route whose class or Gateway the user didn't name, so that upgrades keep to it.
+const chosenAnnotation = "workload.kpkg.dev/chosen"
+
+// Exposure says how the world reaches a Service. Embed it in a config to give users these settings.
+type Exposure struct {
+	Host         string `json:"host" doc:"Public host name in lower case, such as app.example.com; adds an Ingress or an HTTPRoute" max:"253" pattern:"^((\\*\\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$"`
+	IngressClass string `json:"ingressClass" doc:"Serve host by an Ingress of this class; by default the cluster decides"`
+	Gateway      string `json:"gateway" doc:"Serve host by an HTTPRoute on this Gateway, as NAME or NAMESPACE/NAME; by default the cluster decides" pattern:"^(([a-z0-9][-a-z0-9]*/)?[a-z0-9][-.a-z0-9]*)?$"`
+	TLSSecret    string `json:"tlsSecret" doc:"Secret with the certificate for host, for an Ingress" secretName:"true"`
+	// FallbackClass is no setting. It is an IngressClass that the program knows of, for a cluster with no default one.
+	FallbackClass string `json:"-"`
+}
+
+func (e Exposure) validate() error {
+	const needsHost = " is set, but without host there is no route: set host too"
+	switch {
+	case e.IngressClass != "" && e.Gateway != "":
+		return errors.New("ingressClass and gateway can't both be set, as one route serves the host: leave one out, or drop an earlier one with --unset")
+	case e.Host != "":
+		return nil
+	case e.IngressClass != "":
+		return errors.New("ingressClass" + needsHost)
+	case e.Gateway != "":
+		return errors.New("gateway" + needsHost)
+	case e.TLSSecret != "":
+		return errors.New("tlsSecret" + needsHost)
+	}
+	return nil
+}
+
+// Route leads a host to a Service. With a host, just one of its objects is set; with none, all its fields are empty.
+type Route struct {
+	Ingress   *k8s.Ingress
+	HTTPRoute *k8s.HTTPRoute
+	// URL is where the host is served, such as "https://app.example.com/".
+	URL string
+
+	applied group
+}
+
+// Expose routes all paths of a host to this port: by an Ingress of the cluster's class, or by an HTTPRoute
+// where the cluster runs the Gateway API instead. An upgrade keeps that choice while the class or Gateway lasts.
+// It reads the cluster, so call it before running a Job: a plan can't foresee a read that comes after one.
+func (s *Service) Expose(c *sdk.Context, e Exposure) (*Route, error) {
+	if err := e.validate(); err != nil || e.Host == "" {
+		return &Route{applied: s}, err
+	}
+	way, err := findWay(c, e, s.Object.Metadata.Name)
+	if err != nil {
+		return nil, err
+	}
+	var marks map[string]string
+	if e.IngressClass == "" && e.Gateway == "" && (way.class != "" || way.gateway.Name != "") {
+		marks = map[string]string{chosenAnnotation: "true"}
+	}
+	if way.gateway.Name == "" {
+		ingress := s.Ingress(e.Host).Class(way.class).TLS(e.TLSSecret)
+		ingress.Object.Metadata.Annotations = marks
+		return &Route{Ingress: ingress.Object, URL: url(e.TLSSecret != "", e.Host, 0), applied: ingress}, nil
+	}
+
+	listener, seen := listenerFor(way.gateway, e.Host)
+	secure := listener.Protocol == "HTTPS" || !seen && e.TLSSecret != ""
+	if gateway := gatewayName(way.gateway); e.TLSSecret != "" && !secure {
+		return nil, errors.New("tlsSecret is set, but the Gateway " + gateway + " serves " + e.Host +
+			" without TLS, and an HTTPRoute can't bring a certificate: give the Gateway an HTTPS listener, or leave tlsSecret out")
+	} else if e.TLSSecret != "" {
+		c.Warn("tlsSecret is not used: the Gateway " + gateway + " holds the certificate for " + e.Host)
+	}
+	name := s.Object.Metadata.Name
+	return &Route{URL: url(secure, e.Host, listener.Port), applied: s, HTTPRoute: &k8s.HTTPRoute{
+		Metadata: k8s.ObjectMeta{Name: name, Annotations: marks},
+		Spec: k8s.HTTPRouteSpec{
+			ParentRefs: []k8s.GatewayParentReference{{Namespace: &way.gateway.Namespace, Name: way.gateway.Name}},
+			Hostnames:  []string{e.Host},
+			Rules:      []k8s.HTTPRouteRule{{BackendRefs: []k8s.HTTPBackendRef{{Name: name, Port: new(s.number())}}}},
+		},
+	}}, nil
+}
+
+// Objects returns the Service and what routes to it.
+func (r *Route) Objects() ([]any, error) {
+	objects, err := r.applied.Objects()
+	if r.HTTPRoute != nil {
+		objects = append(objects, r.HTTPRoute)
+	}
+	return objects, err
+}
+
+func url(secure bool, host string, port int32) string {
+	scheme, usual := "http", int32(80)
+	if secure {
+		scheme, usual = "https", 443
+	}
+	if cmp.Or(port, usual) != usual {
+		host += ":" + string(k8s.Int(port))
+	}
+	return scheme + "://" + host + "/"
+}
+
+// hostsMeet reports whether a listener's hostname and a route's have a host in common.
+func hostsMeet(listener, route string) bool {
+	covers := func(pattern, host string) bool {
+		suffix, wild := strings.CutPrefix(pattern, "*")
+		return wild && strings.HasSuffix(host, suffix)
+	}
+	return listener == "" || listener == route || covers(listener, route) || covers(route, listener)
+}

@@ -1,0 +1,161 @@
+package kube
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/sdk"
+	"kpkg.dev/kpkg/sdk/k8s"
+)
+
+const gatewayAPI = "gateway.networking.k8s.io/v1"
+
+// way is how a host gets into the cluster: through a Gateway if that has a name, and else by an Ingress.
+type way struct {
+	class   string
+	gateway protocol.Gateway
+}
+
+// findWay takes what the user names, else what the route called name already uses, else what the cluster offers.
+func findWay(c *sdk.Context, e Exposure, name string) (way, error) {
+	if e.IngressClass != "" {
+		return way{class: e.IngressClass}, nil
+	}
+	facts, err := c.Facts()
+	if err != nil {
+		return way{}, err
+	}
+	if e.Gateway != "" {
+		return namedGateway(c, facts, e)
+	}
+	if c.From != nil {
+		if earlier, ok, err := earlierWay(c, facts, e.Host, name); ok || err != nil {
+			return earlier, err
+		}
+	}
+	return offeredWay(c, facts, e)
+}
+
+func namedGateway(c *sdk.Context, facts sdk.Facts, e Exposure) (way, error) {
+	if len(facts.APIs) > 0 && !slices.Contains(facts.APIs, gatewayAPI) {
+		return way{}, errors.New("gateway is set, but the cluster doesn't serve " + gatewayAPI + ": install the Gateway API, or leave gateway out to get an Ingress")
+	}
+	namespace, name, ok := strings.Cut(e.Gateway, "/")
+	if !ok {
+		namespace, name = c.Namespace, e.Gateway
+	}
+	gateway, possible := lookUpGateway(facts, namespace, name, e.Host)
+	if !possible {
+		warning := "there is no Gateway " + gatewayName(gateway) + " that takes routes for " + e.Host + " from this namespace, so it may not be served"
+		if others := gatewaysFor(facts, e.Host); len(others) > 0 {
+			warning += ": set gateway to " + gatewayNames(others)
+		}
+		c.Warn(warning)
+	}
+	return way{gateway: gateway}, nil
+}
+
+// lookUpGateway also reports whether the Gateway may serve host. One that the user can't see may.
+func lookUpGateway(facts sdk.Facts, namespace, name, host string) (protocol.Gateway, bool) {
+	for _, gateway := range facts.Gateways.Items {
+		if gateway.Namespace == namespace && gateway.Name == name {
+			_, serves := listenerFor(gateway, host)
+			return gateway, serves
+		}
+	}
+	return protocol.Gateway{Namespace: namespace, Name: name}, !facts.Gateways.Known
+}
+
+// earlierWay keeps a host where its DNS points, though the cluster gains a controller or the next user sees less of it.
+func earlierWay(c *sdk.Context, facts sdk.Facts, host, name string) (way, bool, error) {
+	if slices.Contains(facts.APIs, gatewayAPI) {
+		route, err := sdk.Get[k8s.HTTPRoute](c, name)
+		if err == nil && route.Metadata.Annotations[chosenAnnotation] != "" && len(route.Spec.ParentRefs) > 0 {
+			parent := route.Spec.ParentRefs[0]
+			gateway, possible := lookUpGateway(facts, *cmp.Or(parent.Namespace, &c.Namespace), parent.Name, host)
+			return way{gateway: gateway}, possible, nil
+		}
+		if err := unlessUnseen(err); err != nil {
+			return way{}, false, err
+		}
+	}
+	ingress, err := sdk.Get[k8s.Ingress](c, name)
+	if err != nil {
+		return way{}, false, unlessUnseen(err)
+	}
+	class, classes := ingress.Spec.IngressClassName, facts.IngressClasses
+	if class == nil {
+		// Some controllers have no IngressClass. An address shows that one of them serves the Ingress.
+		return way{}, len(ingress.Status.LoadBalancer.Ingress) > 0, nil
+	}
+	lasts := !classes.Known || slices.Contains(classes.Names, *class)
+	return way{class: *class}, lasts && ingress.Metadata.Annotations[chosenAnnotation] != "", nil
+}
+
+func unlessUnseen(err error) error {
+	if errors.Is(err, sdk.ErrNotFound) || errors.Is(err, sdk.ErrForbidden) {
+		return nil
+	}
+	return err
+}
+
+func offeredWay(c *sdk.Context, facts sdk.Facts, e Exposure) (way, error) {
+	classes, gateways := facts.IngressClasses, gatewaysFor(facts, e.Host)
+	if class := cmp.Or(classes.Default, e.FallbackClass); class != "" {
+		return way{class: class}, nil
+	}
+	if own := slices.DeleteFunc(slices.Clone(gateways), func(g protocol.Gateway) bool { return g.Namespace != c.Namespace }); len(own) > 0 {
+		gateways = own
+	}
+	unserved := ", so " + e.Host + " may not be served: "
+	switch {
+	case len(classes.Names) == 1:
+		return way{class: classes.Names[0]}, nil
+	case len(gateways) == 1:
+		return way{gateway: gateways[0]}, nil
+	case len(gateways) > 1:
+		// A guess could put a private application on a public address.
+		return way{}, errors.New("several Gateways could serve " + e.Host + ": set gateway to " + gatewayNames(gateways))
+	case len(classes.Names) > 1:
+		c.Warn("no IngressClass is the default" + unserved + "set ingressClass to one of " + strings.Join(classes.Names, ", "))
+	case !facts.Gateways.Known && slices.Contains(facts.APIs, gatewayAPI):
+		c.Warn("you may not list the cluster's Gateways, so " + e.Host + " gets an Ingress: to use a Gateway, set gateway to NAMESPACE/NAME")
+	case classes.Known && slices.Contains(facts.APIs, gatewayAPI):
+		c.Warn("the cluster has no IngressClass, and no Gateway takes this namespace's routes for that host" + unserved + "add a listener that does, or install traefik")
+	case classes.Known:
+		c.Warn("the cluster has no IngressClass" + unserved + "install an ingress controller, such as traefik")
+	}
+	return way{}, nil
+}
+
+func gatewaysFor(facts sdk.Facts, host string) (found []protocol.Gateway) {
+	for _, gateway := range facts.Gateways.Items {
+		if _, serves := listenerFor(gateway, host); serves {
+			found = append(found, gateway)
+		}
+	}
+	return found
+}
+
+// listenerFor prefers HTTPS.
+func listenerFor(gateway protocol.Gateway, host string) (best protocol.Listener, found bool) {
+	for _, listener := range gateway.Listeners {
+		if hostsMeet(listener.Hostname, host) && (!found || listener.Protocol == "HTTPS" && best.Protocol != "HTTPS") {
+			best, found = listener, true
+		}
+	}
+	return best, found
+}
+
+func gatewayName(gateway protocol.Gateway) string { return gateway.Namespace + "/" + gateway.Name }
+
+func gatewayNames(gateways []protocol.Gateway) string {
+	var names []string
+	for _, gateway := range gateways {
+		names = append(names, gatewayName(gateway))
+	}
+	return strings.Join(names, " or ")
+}
