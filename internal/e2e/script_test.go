@@ -62,7 +62,7 @@ func (s *suite) scripts(t *testing.T, pattern string) []string {
 	}
 	// The longest start first, so that the run doesn't end with them alone.
 	long := func(script string) bool {
-		return strings.Contains(script, "postgresql_") || strings.Contains(script, "provider_")
+		return strings.Contains(script, "postgresql_") || strings.Contains(script, "provider_") || strings.Contains(script, "webapp")
 	}
 	return append(slices.DeleteFunc(slices.Clone(scripts), func(s string) bool { return !long(s) }), slices.DeleteFunc(scripts, long)...)
 }

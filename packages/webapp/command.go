@@ -1,0 +1,27 @@
+package main
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+// command is a command line, or a JSON list of its words as in a Dockerfile.
+type command string
+
+// shellWords mean something only to a shell.
+var shellWords = []string{".", ":", "cd", "eval", "exec", "exit", "export", "set", "source", "ulimit", "umask"}
+
+// words gives a line to a shell only if it needs one. So an image without a shell works, and the process gets its own signals.
+func (c command) words() []string {
+	line := strings.TrimSpace(string(c))
+	var words []string
+	if json.Unmarshal([]byte(line), &words) == nil && len(words) > 0 {
+		return words
+	}
+	words = strings.Fields(line)
+	if len(words) > 0 && (strings.ContainsAny(line, "\n\"'`\\$&|;<>(){}[]*?~#!") || strings.Contains(words[0], "=") || slices.Contains(shellWords, words[0])) {
+		return []string{"/bin/sh", "-c", line}
+	}
+	return words
+}

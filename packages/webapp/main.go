@@ -1,0 +1,201 @@
+// The webapp package runs any image as a web application, with its migrations, workers and scheduled jobs.
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"hash/fnv"
+	"strconv"
+	"strings"
+
+	"kpkg.dev/kpkg/sdk"
+	"kpkg.dev/kpkg/sdk/k8s"
+	"kpkg.dev/kpkg/sdk/kube"
+)
+
+const (
+	databaseVariable = "DATABASE_URL"
+	cacheVariable    = "REDIS_URL"
+	migrateStep      = "migrate-"
+	generatedLength  = 64
+)
+
+var webapp = sdk.Package[config]{Install: install, Undo: undo, Check: check}
+
+func main() { sdk.Main(webapp) }
+
+func install(c *sdk.Context, cfg config) error {
+	if err := cfg.validate(); err != nil {
+		return err
+	}
+	app := newApp(c.Name, cfg)
+	if err := setVariables(c, cfg, app); err != nil {
+		return err
+	}
+	web := app.Port("http", cfg.Port)
+	if cfg.HealthPath == "" {
+		app.Ready(web.TCPProbe())
+	} else {
+		app.Ready(web.HTTPProbe(cfg.HealthPath))
+	}
+	scale(cfg, app)
+	service := web.ServiceOn(80)
+	route, err := service.Expose(c, cfg.Exposure)
+	if err != nil {
+		return err
+	}
+	if err := migrate(c, cfg, app); err != nil {
+		return err
+	}
+	if route.URL == "" {
+		c.Note("The application is at http://localhost:8080/ while you run\n  kubectl port-forward -n " + c.Namespace + " service/" + service.Ref().Name + " 8080:80")
+	} else {
+		c.Note("The application is at " + route.URL + " once that name points to the cluster.")
+	}
+	return c.Apply(app, route, background(cfg, app))
+}
+
+func newApp(name string, cfg config) *kube.Deployment {
+	app := kube.NewDeployment(name, cfg.Image).Command(cfg.Command.words()...).
+		RunAs(cfg.User, cfg.User).Resources(requesting(cfg.Resources))
+	security := app.Container().SecurityContext
+	security.ReadOnlyRootFilesystem = &cfg.ReadOnly
+	if cfg.User == 0 {
+		// An image that starts as root goes on to change owners and users.
+		security.Capabilities = nil
+	} else {
+		// A binary with this file capability can't be started without it.
+		security.Capabilities.Add = []string{"NET_BIND_SERVICE"}
+	}
+	if cfg.User != 0 && cfg.Port < 1024 {
+		app.Pod().SecurityContext.Sysctls = []k8s.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: strconv.Itoa(int(cfg.Port))}}
+	}
+	if cfg.PullSecret != "" {
+		app.Pod().ImagePullSecrets = []k8s.LocalObjectReference{{Name: cfg.PullSecret}}
+	}
+	return app
+}
+
+func requesting(r kube.Resources) kube.Resources { return r.OrRequests("100m", "128Mi") }
+
+func setVariables(c *sdk.Context, cfg config, app *kube.Deployment) error {
+	for _, binding := range []struct {
+		wanted             bool
+		provider, variable string
+	}{{cfg.Database, "postgresql", databaseVariable}, {cfg.Cache, "valkey", cacheVariable}} {
+		if !binding.wanted {
+			continue
+		}
+		exports, err := c.Bind(binding.provider)
+		if err != nil {
+			return fmt.Errorf("%w\nTo use a server that kpkg didn't install, set secrets.%s instead", err, binding.variable)
+		}
+		app.EnvFrom(binding.variable, exports.Secret("url"))
+	}
+	app.Env("PORT", strconv.Itoa(int(cfg.Port)))
+	for _, name := range sorted(cfg.Env) {
+		app.Env(name, cfg.Env[name])
+	}
+	private := kube.NewSecret(kube.Name(c.Name, "env"))
+	for name, value := range cfg.Secrets {
+		private.Set(name, value)
+	}
+	for _, name := range cfg.Generate {
+		value, err := c.Secret("env."+name, sdk.Length(generatedLength))
+		if err != nil {
+			return err
+		}
+		private.Set(name, value)
+	}
+	for _, name := range cfg.FromSecrets {
+		app.EnvAll(kube.ExistingSecret(name))
+	}
+	if len(private.Object.Data) > 0 {
+		app.EnvAll(private)
+	}
+	return nil
+}
+
+func scale(cfg config, app *kube.Deployment) {
+	most := cfg.Autoscale.Max
+	if most > 0 {
+		app.Autoscale(cfg.Autoscale.Min, most, cfg.Autoscale.CPU)
+	} else {
+		most = *cmp.Or(cfg.Replicas, new(int32(1)))
+		app.Replicas(most)
+	}
+	if most > 1 {
+		app.DisruptionBudget("1")
+	}
+}
+
+func migrate(c *sdk.Context, cfg config, app *kube.Deployment) error {
+	words := cfg.Migrate.words()
+	if len(words) == 0 {
+		return nil
+	}
+	migration := app.Job(words...)
+	if cfg.Database || cfg.Cache {
+		// The Service may lag a moment behind a server that has just started.
+		migration.Object.Spec.BackoffLimit = new(int32(1))
+	}
+	// Another command, or a database that is new to the application, is another migration.
+	variant := fnv.New32a()
+	fmt.Fprintf(variant, "%q %t", words, cfg.Database)
+	return c.Step(fmt.Sprintf("%s%s-%08x", migrateStep, cfg.Image, variant.Sum32()), migration)
+}
+
+func background(cfg config, app *kube.Deployment) (processes []sdk.Group) {
+	for _, name := range sorted(cfg.Workers) {
+		settings := cfg.Workers[name]
+		worker := app.Worker("worker-"+name, settings.Command.words()...).Replicas(settings.Replicas)
+		processes = append(processes, resize(worker, settings.Resources))
+	}
+	for _, name := range sorted(cfg.Jobs) {
+		settings := cfg.Jobs[name]
+		job := app.CronJob("job-"+name, settings.Schedule, settings.Command.words()...)
+		if settings.TimeZone != "" {
+			job.Object.Spec.TimeZone = &settings.TimeZone
+		}
+		processes = append(processes, resize(job, settings.Resources))
+	}
+	return processes
+}
+
+// resize replaces the web pods' resources as a whole: mixed, a request could exceed a limit.
+func resize[T any](process *kube.Workload[T], own kube.Resources) *kube.Workload[T] {
+	if own == (kube.Resources{}) {
+		return process
+	}
+	process.Container().Resources = k8s.ResourceRequirements{}
+	return process.Resources(requesting(own))
+}
+
+// undo can't take a migration back. It runs again when its image next comes.
+func undo(c *sdk.Context, _ config, step sdk.UndoStep) error {
+	if !strings.HasPrefix(step.Name, migrateStep) {
+		return sdk.ErrUnhandled
+	}
+	if c.From != nil {
+		c.Warn("what the migration changed stays changed: if the earlier image can't work with that, restore a backup")
+	}
+	return nil
+}
+
+func check(c *sdk.Context, cfg config) error {
+	if cfg.Replicas != nil && *cfg.Replicas == 0 {
+		return nil
+	}
+	path := cmp.Or(cfg.HealthPath, "/")
+	response, err := c.HTTP(sdk.Request{Service: kube.Name(c.Name), Path: path})
+	if err != nil || !response.Known() || response.Code() < 500 {
+		return err
+	}
+	// With no healthPath, nothing says that / should work for a request that doesn't name the host.
+	problem := fmt.Errorf("the application answers %s with status %d: see kubectl logs -n %s deployment/%s", path, response.Code(), c.Namespace, c.Name)
+	if cfg.HealthPath == "" {
+		c.Warn(problem.Error())
+		return nil
+	}
+	return problem
+}
