@@ -45,7 +45,7 @@ func all(c *sdk.Context, cfg Config) error {
 		MountPerPod("/data", kube.NewClaim("data", "1Mi")).Mount("/etc/all", kube.Merge("all", settings))
 	sql := db.Port("sql", 5432)
 	db.Ready(sql.TCPProbe()).Pod().TerminationGracePeriodSeconds = new(int64(0))
-	agent := kube.NewDaemonSet(c.Name, image).Command("sleep", "1d").Mount("/data", kube.NewClaim(c.Name, "1Mi")).
+	agent := kube.NewDaemonSet(kube.Name(c.Name, "agent"), image).Command("sleep", "1d").Mount("/data", kube.NewClaim(c.Name, "1Mi")).
 		EnvFrom("CA", kube.ExistingConfigMap("kube-root-ca.crt").Key("ca.crt"))
 	agent.Ready(kube.ExecProbe("true")).Pod().TerminationGracePeriodSeconds = new(int64(0))
 	statistics := agent.UDPPort("statsd", 8125)
