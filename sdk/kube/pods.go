@@ -30,6 +30,7 @@ type pods struct {
 	headless   *k8s.Service
 	service    *k8s.Service
 	ingress    *Ingress
+	exposed    bool
 	autoscaler *k8s.HorizontalPodAutoscaler
 	budget     *k8s.PodDisruptionBudget
 	policy     *NetworkPolicy

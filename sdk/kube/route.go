@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"strings"
 
 	"kpkg.dev/kpkg/sdk"
@@ -56,16 +57,22 @@ func (s *Service) Expose(c *sdk.Context, e Exposure) (*Route, error) {
 	if err := e.validate(); err != nil || e.Host == "" {
 		return &Route{applied: s}, err
 	}
+	// An Ingress could take a second host for another port, but an HTTPRoute couldn't: refuse on every cluster.
+	if s.port.pods.exposed {
+		return nil, errors.New(s.port.pods.name + " is exposed twice: add further hosts to the Ingress or HTTPRoute of its one route")
+	}
+	s.port.pods.exposed = true
 	way, err := findWay(c, e, s.Object.Metadata.Name)
 	if err != nil {
 		return nil, err
 	}
-	var marks map[string]string
+	marks := map[string]string{}
 	if e.IngressClass == "" && e.Gateway == "" && (way.class != "" || way.gateway.Name != "") {
-		marks = map[string]string{chosenAnnotation: "true"}
+		marks[chosenAnnotation] = "true"
 	}
 	if way.gateway.Name == "" {
 		ingress := s.Ingress(e.Host).Class(way.class).TLS(e.TLSSecret)
+		maps.Copy(marks, ingress.Object.Metadata.Annotations)
 		ingress.Object.Metadata.Annotations = marks
 		return &Route{Ingress: ingress.Object, URL: url(e.TLSSecret != "", e.Host, 0), applied: ingress}, nil
 	}

@@ -127,3 +127,17 @@ func TestFirstInstallNeedsOnlyFacts(t *testing.T) {
 		}
 	}
 }
+
+func TestAWorkloadHasOneRoute(t *testing.T) {
+	in := sdktest.New(t, sdk.Package[struct{}]{Install: func(c *sdk.Context, _ struct{}) error {
+		app := NewDeployment(c.Name, "image")
+		if _, err := app.Port("web", 80).Service().Expose(c, Exposure{Host: "a.test"}); err != nil {
+			t.Error(err)
+		}
+		_, err := app.Port("admin", 81).Service().Expose(c, Exposure{Host: "b.test"})
+		return err
+	}})
+	if err := in.Install(nil); err == nil || !strings.Contains(err.Error(), "exposed twice") {
+		t.Errorf("got %v", err)
+	}
+}
