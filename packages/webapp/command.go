@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 )
@@ -24,4 +25,12 @@ func (c command) words() []string {
 		return []string{"/bin/sh", "-c", line}
 	}
 	return words
+}
+
+// check refuses a line pasted from a web page, which looks right but which a shell wouldn't split into words.
+func (c command) check(setting string) error {
+	if line := string(c); strings.Contains(line, "\u00a0") && !json.Valid([]byte(line)) {
+		return errors.New(setting + " has a no-break space (U+00A0): type an ordinary space there or, if it is meant, write the command as a JSON list")
+	}
+	return nil
 }

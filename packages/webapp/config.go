@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -63,19 +64,19 @@ func (cfg config) validate() error {
 		return fmt.Errorf("autoscale.min is %d: set autoscale.max to that or more", scale.Min)
 	}
 	for _, name := range sorted(cfg.Workers) {
-		if err := checkProcessName("workers", name); err != nil {
+		if err := cmp.Or(checkProcessName("workers", name), cfg.Workers[name].Command.check("workers."+name+".command")); err != nil {
 			return err
 		}
 	}
 	for _, name := range sorted(cfg.Jobs) {
-		if err := checkProcessName("jobs", name); err != nil {
+		if err := cmp.Or(checkProcessName("jobs", name), cfg.Jobs[name].Command.check("jobs."+name+".command")); err != nil {
 			return err
 		}
 		if schedule := cfg.Jobs[name].Schedule; !strings.HasPrefix(schedule, "@") && len(strings.Fields(schedule)) != 5 {
 			return fmt.Errorf("jobs.%s.schedule is %q: give minute, hour, day, month and weekday, as in '0 3 * * *', or a word such as @daily", name, schedule)
 		}
 	}
-	return cfg.checkVariables()
+	return cmp.Or(cfg.Command.check("command"), cfg.Migrate.check("migrate"), cfg.checkVariables())
 }
 
 func checkProcessName(setting, name string) error {

@@ -71,6 +71,7 @@ func TestBadSettingsAreExplained(t *testing.T) {
 		"env and generate both set":      {"env": values{"A": "x"}, "generate": []string{"A"}},
 		`"A B" is not a variable's name`: {"env": values{"A B": "x"}},
 		`"Mail_Out" can't be part`:       {"workers": values{"Mail_Out": values{"command": "w"}}},
+		"migrate has a no-break space":   {"migrate": "a\u00a0&& b"},
 		"give minute, hour":              {"jobs": values{"j": values{"command": "w", "schedule": "daily"}}},
 		"set secrets.REDIS_URL instead":  {"cache": true},
 	} {
