@@ -147,7 +147,7 @@ func (t *Trial) installAgain(ctx context.Context) error {
 		}
 	}
 	return fmt.Errorf("installing it again with the same values would write:\n%s\n"+
-		"A program must give the same objects and step names each time: look for times, random values and the order of a map", listing(lines))
+		"A program must give the same objects and step names each time: look for times, random values, the order of a map, and reads of what has changed meanwhile", listing(lines))
 }
 
 func (t *Trial) upgrade(ctx context.Context) error {
