@@ -3,6 +3,8 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # For example: make test TESTS=./internal/e2e TESTFLAGS='-v -run TestScript/caddy'
 TESTS ?= ./...
 TESTFLAGS ?=
+# For example: make bench BENCHFLAGS='-rows warm -tools kpkg -trace'
+BENCHFLAGS ?=
 
 # Every go command below gets the same settings, so that they share one build cache.
 export CGO_ENABLED := 0
@@ -16,7 +18,7 @@ endif
 CLUSTER := internal/testcluster/cluster
 BINDIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 
-.PHONY: build install test lint cross generate demo cluster cluster-down clean
+.PHONY: build install test bench lint cross generate demo cluster cluster-down clean
 
 build:
 	go run ./internal/mkbase
@@ -31,6 +33,11 @@ install: build
 # -count=1: go can't know that the cluster has changed.
 test: build
 	CI=true $(CLUSTER) run go test -count=1 -timeout 20m $(TESTFLAGS) $(TESTS)
+
+# The figures are always those of the test cluster.
+bench: build
+	go build -o bin/bench ./internal/bench
+	@KPKG_TEST_KUBECONFIG= $(CLUSTER) run bin/bench $(BENCHFLAGS)
 
 lint: build
 	go vet -tags base ./...

@@ -33,7 +33,7 @@ func Find(t testing.TB) Cluster {
 	if kubeconfig := os.Getenv("KPKG_TEST_KUBECONFIG"); kubeconfig != "" {
 		return usersOwn(t, kubeconfig)
 	}
-	c, err := started()
+	c, err := Started()
 	if err != nil {
 		giveUp := t.Skipf
 		if os.Getenv("CI") != "" {
@@ -44,7 +44,8 @@ func Find(t testing.TB) Cluster {
 	return c
 }
 
-func started() (Cluster, error) {
+// Started returns the cluster that `make cluster` started.
+func Started() (Cluster, error) {
 	run := filepath.Join(cmp.Or(os.Getenv("KPKG_CLUSTER_DIR"), "/var/tmp/kpkg-cluster"), "run")
 	address, err := os.ReadFile(filepath.Join(run, "registry-address"))
 	if err != nil {

@@ -1,0 +1,180 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// install is the work of installing apps in a fresh namespace. kpkg takes them all
+// in one command, and Helm and kubectl take one after the other.
+type install struct {
+	apps []app
+	// wait is for the Deployments to be ready.
+	wait bool
+	// again times a second, identical run.
+	again bool
+}
+
+func (w install) stage(ctx context.Context, b *bench) (staged, error) {
+	var objects []object
+	for _, a := range w.apps {
+		more, err := b.publish(ctx, a)
+		if err != nil {
+			return staged{}, err
+		}
+		objects = append(objects, more...)
+	}
+	return staged{tools: tools, prepare: func(ctx context.Context, t *trial) (task, error) {
+		namespace, err := b.newNamespace(ctx)
+		if err == nil && w.again {
+			err = install{apps: w.apps}.run(ctx, t, namespace, objects)
+		}
+		return task{
+			timed: func() error { return w.run(ctx, t, namespace, objects) },
+			finish: func() error {
+				if err := w.check(ctx, b.api, namespace, objects); err != nil {
+					return err
+				}
+				return b.clear(ctx, namespace, objects)
+			},
+		}, err
+	}}, nil
+}
+
+func (w install) run(ctx context.Context, t *trial, namespace string, objects []object) error {
+	if t.tool == floor {
+		return t.bare(func(a *api) error { return w.bare(ctx, a, namespace, objects) })
+	}
+	for _, args := range w.commands(t) {
+		if _, err := t.command(ctx, append(args, "--namespace", namespace)...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w install) commands(t *trial) (commands [][]string) {
+	if t.tool == kpkg {
+		args := []string{"install", "-y", fmt.Sprint("--no-wait=", !w.wait)}
+		for _, a := range w.apps {
+			args = append(args, t.packages()+"/"+a.name+"@"+appVersion)
+			if a.maps > 0 {
+				args = append(args, "--set", fmt.Sprint("maps=", a.maps))
+			}
+		}
+		return [][]string{args}
+	}
+	for _, a := range w.apps {
+		if t.tool == kubectl {
+			commands = append(commands, []string{"apply", "--server-side", "-f", t.manifest(a)})
+			if w.wait {
+				commands = append(commands, []string{"rollout", "status", "deployment/" + a.name})
+			}
+			continue
+		}
+		args := []string{"install", a.name, t.charts() + "/" + a.name, "--version", appVersion, "--plain-http"}
+		if w.again {
+			args[0] = "upgrade"
+		}
+		if w.wait {
+			args = append(args, "--wait")
+		}
+		commands = append(commands, args)
+	}
+	return commands
+}
+
+func collections(namespace string, objects []object) []string {
+	var all []string
+	for _, o := range objects {
+		all = append(all, o.collection(namespace))
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+func deployments(objects []object) []object {
+	return slices.DeleteFunc(slices.Clone(objects), func(o object) bool { return o.GetKind() != "Deployment" })
+}
+
+// bare applies each object or, where nothing has changed, lists each kind.
+func (w install) bare(ctx context.Context, a *api, namespace string, objects []object) error {
+	if w.again {
+		return each(collections(namespace, objects), func(path string) error { return a.do(ctx, http.MethodGet, path, nil, nil, nil) })
+	}
+	if err := each(objects, func(o object) error { return a.apply(ctx, o.path(namespace), o.json) }); err != nil || !w.wait {
+		return err
+	}
+	return each(deployments(objects), func(o object) error {
+		watch := o.collection(namespace) + "?watch=true&fieldSelector=metadata.name=" + o.GetName()
+		return a.do(ctx, http.MethodGet, watch, nil, nil, func(events *json.Decoder) error {
+			var event struct{ Object appsv1.Deployment }
+			for event.Object.Status.ReadyReplicas == 0 {
+				if err := events.Decode(&event); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}
+
+// check wants every object to be in the cluster with every field that was asked for.
+func (w install) check(ctx context.Context, a *api, namespace string, objects []object) error {
+	var live []unstructured.Unstructured
+	for _, path := range collections(namespace, objects) {
+		var list unstructured.UnstructuredList
+		if err := a.get(ctx, path, &list); err != nil {
+			return err
+		}
+		live = append(live, list.Items...)
+	}
+	return w.compare(objects, live)
+}
+
+func (w install) compare(objects []object, live []unstructured.Unstructured) error {
+	found := map[string]unstructured.Unstructured{}
+	for _, o := range live {
+		found[o.GetKind()+"/"+o.GetName()] = o
+	}
+	for _, o := range objects {
+		id := o.GetKind() + "/" + o.GetName()
+		got, there := found[id]
+		ready, _, _ := unstructured.NestedInt64(got.Object, "status", "readyReplicas")
+		switch {
+		case !there:
+			return errors.New("it didn't make " + id)
+		case !equality.Semantic.DeepDerivative(o.Object, got.Object):
+			return fmt.Errorf("its %s is not the one that the others make:\n got %v\nwant %v", id, got.Object, o.Object)
+		case w.wait && o.GetKind() == "Deployment" && ready == 0:
+			return fmt.Errorf("it ended before %s was ready", id)
+		}
+	}
+	return nil
+}
+
+// clear deletes a run's objects and records. The namespace stays until the end,
+// as its controller would delete it in the midst of the next run.
+func (b *bench) clear(ctx context.Context, namespace string, objects []object) error {
+	// The Deployments go first: a pod that has lost its ConfigMap is slow to end.
+	for _, batch := range [][]object{deployments(objects), objects} {
+		var paths []string
+		for _, o := range batch {
+			paths = append(paths, o.path(namespace))
+		}
+		if err := b.api.deleteAll(ctx, paths); err != nil {
+			return err
+		}
+	}
+	return b.api.do(ctx, http.MethodDelete, secrets(namespace), nil, nil, nil)
+}
+
+func secrets(namespace string) string { return "/api/v1/namespaces/" + namespace + "/secrets" }

@@ -1,0 +1,2 @@
+name: bench
+version: 1.0.0
