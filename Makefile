@@ -18,7 +18,11 @@ endif
 CLUSTER := internal/testcluster/cluster
 BINDIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 
+<<<<<<< HEAD
 .PHONY: build install test bench lint cross generate demo cluster cluster-down clean
+=======
+.PHONY: build install image test lint cross generate demo cluster cluster-down clean
+>>>>>>> 866f6c2 (wip)
 
 build:
 	go run ./internal/mkbase
@@ -29,6 +33,12 @@ install: build
 	install -m 755 bin/kpkg "$(BINDIR)/kpkg"
 	ln -sf kpkg "$(BINDIR)/kubectl-kpkg"
 	ln -sf kpkg "$(BINDIR)/kubectl-install"
+
+# Writes dist/kpkg-image.tar and, if IMAGE is set, pushes it there. GOARCH chooses the architecture.
+image:
+	GOARCH= go run ./internal/mkbase
+	GOOS=linux go build -tags base -ldflags '-s -w -X kpkg.dev/kpkg/cmd.version=$(VERSION)' -o dist/image/kpkg ./cmd/kpkg
+	GOARCH= go run ./internal/mkimage -binary dist/image/kpkg -o dist/kpkg-image.tar -push '$(IMAGE)'
 
 # -count=1: go can't know that the cluster has changed.
 test: build

@@ -123,8 +123,8 @@ func (a *app) connect(ctx context.Context, options installer.Options) (*target, 
 	if t.place.Namespace, t.place.Explicit, err = loader.Namespace(); err != nil {
 		return nil, err
 	}
-	if faults := validation.IsDNS1123Label(t.place.Namespace); len(faults) > 0 {
-		return nil, usagef("%q is not a namespace's name: use up to 63 lower-case letters, digits and hyphens", t.place.Namespace)
+	if err := checkNamespace(t.place.Namespace); err != nil {
+		return nil, err
 	}
 	raw, err := loader.RawConfig()
 	if err != nil {
@@ -143,6 +143,13 @@ func (a *app) connect(ctx context.Context, options installer.Options) (*target, 
 		Cluster: cluster, Catalog: a.packages(), Runner: a.programs(), CacheDir: cacheDir(), Report: a.report, Options: options,
 	})
 	return t, nil
+}
+
+func checkNamespace(name string) error {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return usagef("%q is not a namespace's name: use up to 63 lower-case letters, digits and hyphens", name)
+	}
+	return nil
 }
 
 // remember updates the local mirror. The cluster is the truth, so a failure here fails nothing.

@@ -31,7 +31,10 @@ type listed struct {
 	Operation state.Operation `json:"operation,omitempty"`
 	Reason    state.Reason    `json:"reason"`
 	Held      bool            `json:"held,omitempty"`
+	Paused    bool            `json:"paused,omitempty"`
 	Updated   time.Time       `json:"updated"`
+	// Cluster is filled by `list --all-clusters`.
+	Cluster *state.Cluster `json:"cluster,omitempty"`
 	// Kept is filled by `list --kept` and by status.
 	Kept []state.ObjectID `json:"kept,omitempty"`
 }
@@ -44,7 +47,7 @@ func listedOf(s state.Summary) listed {
 	return listed{
 		Name: s.Name, Namespace: s.Namespace, Scope: scope, Package: s.Release.Package, Version: s.Release.Version,
 		Release: s.Release.Release, Digest: s.Release.Digest, Source: s.Release.Origin.String(),
-		Revision: s.Revision, Status: s.Status, Operation: s.Operation, Reason: s.Reason, Held: s.Held, Updated: s.Updated,
+		Revision: s.Revision, Status: s.Status, Operation: s.Operation, Reason: s.Reason, Held: s.Held, Paused: s.Paused, Updated: s.Updated,
 	}
 }
 
@@ -52,6 +55,9 @@ func (l listed) statusText() string {
 	text := strings.TrimSpace(string(l.Status) + " " + string(l.Operation))
 	if l.Held {
 		text += ", held"
+	}
+	if l.Paused {
+		text += ", paused"
 	}
 	return text
 }
@@ -88,9 +94,9 @@ func timeText(t time.Time) string { return t.Local().Format("2006-01-02 15:04") 
 
 func newList(a *app) *cobra.Command {
 	var (
-		scope           scopeFlags
-		kept, available bool
-		output          format
+		scope                     scopeFlags
+		kept, available, clusters bool
+		output                    format
 	)
 	command := &cobra.Command{
 		Use:     "list",
@@ -108,6 +114,9 @@ func newList(a *app) *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			if available {
 				return a.search(command.Context(), "", output)
+			}
+			if clusters {
+				return a.listClusters(output)
 			}
 			t, err := a.connect(command.Context(), installer.Options{})
 			if err != nil {
@@ -138,7 +147,9 @@ func newList(a *app) *cobra.Command {
 	scope.addTo(command)
 	command.Flags().BoolVar(&kept, "kept", false, "list the data that only --purge deletes")
 	command.Flags().BoolVar(&available, "available", false, "list the packages in the repositories")
+	command.Flags().BoolVar(&clusters, "all-clusters", false, "list what this machine last saw of every cluster")
 	command.MarkFlagsMutuallyExclusive("kept", "offline", "available")
+	command.MarkFlagsMutuallyExclusive("kept", "all-clusters", "available")
 	output.addTo(command)
 	return command
 }
@@ -205,4 +216,35 @@ func (a *app) showKept(instances []listed) {
 		return
 	}
 	a.out.table("", []string{"NAME", "NAMESPACE", "STATUS", "KEPT"}, rows)
+}
+
+// listClusters answers from the mirror alone, for every namespace unless -n names one.
+func (a *app) listClusters(output format) error {
+	clusters, err := mirror().Read("")
+	if err != nil {
+		return err
+	}
+	slices.SortStableFunc(clusters, func(a, b state.MirroredCluster) int { return strings.Compare(a.Context, b.Context) })
+	instances := []listed{}
+	var rows [][]string
+	for _, cluster := range clusters {
+		for _, m := range cluster.Instances {
+			if m.Summary.Status == state.StatusRemoved || !m.Summary.Key().Within(a.overrides.Context.Namespace) {
+				continue
+			}
+			l := listedOf(m.Summary)
+			l.Cluster = &cluster.Cluster
+			instances = append(instances, l)
+			rows = append(rows, []string{fmt.Sprintf("%s (%.8s)", cluster.Context, cluster.ID), l.Name, l.Namespace, l.Package, l.Version, l.statusText(), timeText(cluster.Seen)})
+		}
+	}
+	switch {
+	case output != "":
+		return emit(a.out, output, instances)
+	case len(rows) == 0:
+		a.err.line("This machine has seen nothing installed. Run `kpkg list -A` against each cluster.")
+	default:
+		a.out.table("", []string{"CLUSTER", "NAME", "NAMESPACE", "PACKAGE", "VERSION", "STATUS", "SEEN"}, rows)
+	}
+	return nil
 }

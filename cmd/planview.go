@@ -19,6 +19,8 @@ var actionMarks = map[installer.Action]styled{
 	installer.ActionRecreate:  red("! recreate"),
 	installer.ActionDelete:    red("- delete  "),
 	installer.ActionConflict:  red("! conflict"),
+	installer.ActionAdopt:     yellow("~ adopt   "),
+	installer.ActionGiveBack:  yellow("~ return  "),
 	installer.ActionKeep:      {text: "= keep    "},
 	installer.ActionTemporary: {text: "+ and -   "},
 }
@@ -90,7 +92,7 @@ func showChange(out *screen, change *installer.Change, diffs bool) {
 			}
 		}
 	}
-	for _, action := range []installer.Action{installer.ActionCreate, installer.ActionUpdate, installer.ActionDelete, installer.ActionKeep, installer.ActionTemporary} {
+	for _, action := range []installer.Action{installer.ActionCreate, installer.ActionAdopt, installer.ActionUpdate, installer.ActionGiveBack, installer.ActionDelete, installer.ActionKeep, installer.ActionTemporary} {
 		if unlisted[action] > 0 {
 			out.line("  ", actionMarks[action], " ", unlisted[action], " more (--dry-run lists them)")
 		}

@@ -70,6 +70,13 @@ func (s *screen) print(parts ...any) {
 	_, _ = io.WriteString(s.writer, text.String()) // with the stream closed, there is nobody to tell
 }
 
+// data writes YAML or JSON, which has escaped its control characters, and must arrive as it is.
+func (s *screen) data(text []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, _ = s.writer.Write(text) // as in print
+}
+
 func (s *screen) line(parts ...any) { s.print(append(parts, "\n")...) }
 
 // table prints rows in aligned columns, under a header if there is one.

@@ -48,6 +48,7 @@ func (f *changeFlags) addTo(command *cobra.Command) {
 
 func (f *changeFlags) addResolverFlags(command *cobra.Command) {
 	flags := command.Flags()
+	flags.BoolVar(&f.Adopt, "adopt", false, "take over objects that kubectl or Helm made")
 	flags.BoolVar(&f.Prereleases, "pre", false, "consider prereleases")
 	flags.BoolVar(&f.NoRecommends, "no-recommends", false, "leave out what is only recommended")
 	f.addProvidedFlag(command)

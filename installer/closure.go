@@ -3,7 +3,6 @@ package installer
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"kpkg.dev/kpkg/installer/resolver"
@@ -89,7 +88,7 @@ func (r *resolution) solveEmpty(wanted []namedPackage) (chosen []repoindex.Build
 		if best.Scope == pkgformat.ScopeCluster {
 			ref.Namespace = ""
 		}
-		problem.Requests = append(problem.Requests, resolver.Request{Ref: ref, Home: home, Text: o.text, Candidates: withOptions(repoindex.Manifests(o.builds))})
+		problem.Requests = append(problem.Requests, resolver.Request{Ref: ref, Home: home, Text: o.text, Candidates: pkgformat.WithOptions(repoindex.Manifests(o.builds))})
 	}
 	solution, err := resolver.Solve(r.ctx, problem)
 	if err != nil {
@@ -109,14 +108,4 @@ func (r *resolution) solveEmpty(wanted []namedPackage) (chosen []repoindex.Build
 		chosen = append(chosen, builds[i])
 	}
 	return chosen, solution.Skipped, nil
-}
-
-// withOptions makes recommendations of the optional dependencies, since any of them may come to be asked for.
-func withOptions(manifests []pkgformat.Manifest) []pkgformat.Manifest {
-	for i := range manifests {
-		for name, wanted := range manifests[i].Optional {
-			manifests[i].Recommends = with(maps.Clone(manifests[i].Recommends), name, wanted)
-		}
-	}
-	return manifests
 }

@@ -23,31 +23,35 @@ const (
 
 // upToDate reports, without asking the server, that applying would surely change nothing.
 func (r *run) upToDate(desired, live *kube.Object) bool {
-	return live != nil && live.GetDeletionTimestamp() == nil && covers(live.Object, desired.Object) &&
-		!slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-			return entry.Subresource != "status" && entry.Manager != r.manager() && entry.Manager != controllerManager
-		})
+	return sameManifest(desired, live) && len(kube.Differences(desired, live, r.manager())) == 0
 }
 
-// covers reports whether live has all that desired sets. The server drops empty values.
-func covers(live, desired any) bool {
-	switch desired := desired.(type) {
-	case map[string]any:
-		fields, _ := live.(map[string]any)
-		for key, value := range desired {
-			if !covers(fields[key], value) {
+// conforms is upToDate, but allows for autoscalers.
+func (r *run) conforms(ctx context.Context, it item, desired, live *kube.Object, peers []item) bool {
+	return sameManifest(desired, live) && len(r.edits(ctx, it, desired, live, peers)) == 0
+}
+
+// sameManifest reports whether desired is what was last applied. A generated secret changes with no change of the manifest.
+func sameManifest(desired, live *kube.Object) bool {
+	if live == nil || live.GetDeletionTimestamp() != nil || annotation(live, digestAnnotation) != annotation(desired, digestAnnotation) {
+		return false
+	}
+	if kube.Is(live, kube.KindSecret) {
+		data := kube.Field[map[string]string](live, "data")
+		for key, value := range kube.Field[map[string]string](desired, "data") {
+			if data[key] != value {
 				return false
 			}
 		}
-		return true
-	case []any:
-		items, _ := live.([]any)
-		return slices.EqualFunc(items, desired, covers)
-	case nil:
-		return true
-	default:
-		return live == desired || live == nil && reflect.ValueOf(desired).IsZero()
 	}
+	return true
+}
+
+// edits lists what others have changed of an object, but for an autoscaler's replicas.
+func (r *run) edits(ctx context.Context, it item, desired, live *kube.Object, peers []item) []kube.Difference {
+	return slices.DeleteFunc(kube.Differences(desired, live, r.manager()), func(d kube.Difference) bool {
+		return d.Path == replicasField && r.autoscaled(ctx, it, peers)
+	})
 }
 
 // sameContent compares two states of an object, but for what the server keeps about it.
@@ -94,6 +98,9 @@ func (r *run) sendOnce(ctx context.Context, it item, desired, live *kube.Object,
 		default:
 			others = append(others, conflict)
 		}
+	}
+	if r.outside || live != nil && !r.owns(live) {
+		others = nil // to overwrite them is the point of a repair or an adoption
 	}
 	// Unwinding puts back only what the change itself touched.
 	if len(others) > 0 && (live == nil || !r.in.ForceConflicts && !r.unwinding) {

@@ -18,7 +18,7 @@ import (
 // Autoremove plans to remove the dependencies that nothing needs any more: in
 // the namespace, or in all if everywhere is set, and the cluster-scoped ones.
 func (in *Installer) Autoremove(ctx context.Context, place Place, everywhere, purge bool) (*Plan, error) {
-	found, err := in.survey(ctx, place.Namespace, true)
+	found, err := in.survey(ctx, place, true)
 	if err != nil {
 		return nil, err
 	}
@@ -74,9 +74,12 @@ func (in *Installer) Amend(ctx context.Context, place Place, name string, change
 	if err != nil {
 		return nil, err
 	}
-	reason, held := m.record.Reason, m.record.Held
-	if change(m.record); reason == m.record.Reason && held == m.record.Held {
+	reason, held, paused := m.record.Reason, m.record.Held, m.record.Paused
+	if change(m.record); reason == m.record.Reason && held == m.record.Held && paused == m.record.Paused {
 		return m.record, nil
+	}
+	if reason == state.ReasonDependency && m.record.Reason == state.ReasonUser {
+		m.record.Sync = state.Syncer{} // a sync would remove it, as its file doesn't list it
 	}
 	return m.record, in.underLock(ctx, []*member{m}, func(ctx context.Context) error { return in.store.Save(ctx, m.record) })
 }
@@ -103,7 +106,7 @@ func (in *Installer) Why(ctx context.Context, place Place, name string) (Why, er
 	if !there(summary) {
 		return Why{}, notInstalledError(summary.Key())
 	}
-	found, err := in.survey(ctx, place.Namespace, summary.Cluster)
+	found, err := in.survey(ctx, place, summary.Cluster)
 	if err != nil {
 		return Why{}, err
 	}
@@ -168,7 +171,7 @@ func (in *Installer) Owner(ctx context.Context, place Place, kind, name string) 
 	if instance == "" || kube.CheckPathSegments(namespace) != nil {
 		return ownership, fmt.Errorf("%s is not owned by any instance", ownership.Object)
 	}
-	found, err := in.survey(ctx, cmp.Or(ownership.Object.Namespace, place.Namespace), false)
+	found, err := in.survey(ctx, Place{Namespace: cmp.Or(ownership.Object.Namespace, place.Namespace)}, false)
 	if err != nil {
 		return ownership, err
 	}

@@ -30,6 +30,9 @@ const (
 	ActionUnchanged Action = "unchanged"
 	// ActionConflict is for an object that belongs to someone else.
 	ActionConflict Action = "conflict"
+	// ActionAdopt is for an object that is taken over, and ActionGiveBack for one whose adoption is undone.
+	ActionAdopt    Action = "adopt"
+	ActionGiveBack Action = "giveBack"
 	// ActionKeep is for data that the instance stops using.
 	ActionKeep Action = "keep"
 	// ActionRun is for a Job that is run to its end.

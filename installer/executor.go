@@ -43,6 +43,10 @@ func newExecutor(r *run) *executor {
 
 // journal leaves the ledger as it was if the save fails, so that it never claims more than the cluster has.
 func (e *executor) journal(ctx context.Context, change func(*state.Record)) error {
+	if e.outside {
+		change(e.ledger)
+		return nil
+	}
 	next, err := e.ledger.Clone()
 	if err != nil {
 		return err
@@ -115,12 +119,16 @@ func (e *executor) apply(ctx context.Context, items []item) error {
 		return err
 	}
 	var writes []item
+	var adopted []*kube.Object
 	var ids []kube.ID
 	desired := make(map[kube.ID]*kube.Object, len(items))
 	for _, it := range items {
 		live := found[it.ID()].Object
 		if live != nil && !e.owns(live) {
-			return foreignError(live)
+			if planned := e.planned.byID[it.ID()]; !e.adopts(live) || planned != nil && planned.Action != ActionAdopt {
+				return foreignError(live)
+			}
+			adopted = append(adopted, live)
 		}
 		if desired[it.ID()] = e.desired(it); !e.upToDate(desired[it.ID()], live) {
 			writes, ids = append(writes, it), append(ids, it.ID())
@@ -132,10 +140,23 @@ func (e *executor) apply(ctx context.Context, items []item) error {
 	if err := e.announce(ctx, ids...); err != nil {
 		return err
 	}
+	if err := e.noteAdoptions(ctx, adopted); err != nil {
+		return err
+	}
 	e.tell(newsProgress, "applying "+describeIDs(ids))
-	for _, tier := range inTiers(writes, applyTier) {
-		err := kube.Each(ctx, tier, func(_ int, it item) error { return e.write(ctx, it, desired[it.ID()], found[it.ID()].Object, items) })
-		if err != nil {
+	return e.inTiers(ctx, writes, func(it item) error {
+		live := found[it.ID()].Object
+		if live != nil && !e.owns(live) {
+			return e.adopt(ctx, it, desired[it.ID()], live, items)
+		}
+		return e.write(ctx, it, desired[it.ID()], live, items)
+	})
+}
+
+// inTiers writes items tier by tier, and waits until CRDs are served.
+func (e *executor) inTiers(ctx context.Context, items []item, write func(item) error) error {
+	for _, tier := range inTiers(items, applyTier) {
+		if err := kube.Each(ctx, tier, func(_ int, it item) error { return write(it) }); err != nil {
 			return err
 		}
 		if crds := slices.DeleteFunc(tier, func(it item) bool { return !kube.Is(it.manifest, kube.KindCRD) }); len(crds) > 0 {
@@ -285,7 +306,7 @@ func (e *executor) deleteSecrets(ctx context.Context, prefix string) error {
 }
 
 func (e *executor) mustOwn(ctx context.Context, id kube.ID, refusal error) error {
-	if change := e.planned.byID[id]; change != nil && change.Action == ActionCreate {
+	if change := e.planned.byID[id]; change != nil && (change.Action == ActionCreate || change.Action == ActionAdopt) {
 		return nil
 	}
 	if own, err := e.ownsLive(ctx, id); own || err != nil {

@@ -118,7 +118,7 @@ func (in *Installer) Undo(ctx context.Context, place Place, id string) (*Plan, e
 			m.undoes, wishes = tx.ID, append(wishes, &wish{member: m})
 		}
 	}
-	found, err := in.survey(ctx, place.Namespace, true)
+	found, err := in.survey(ctx, place, true)
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +177,11 @@ func (in *Installer) aimAgainst(ctx context.Context, m *member, id string) (bool
 		return false, fmt.Errorf("the action %s has finished, and kpkg can't undo what it did", event.Action)
 	case state.OpPurge:
 		return false, errors.New("a purge can't be undone: the data and the revisions of " + m.key.Name + " are gone")
-	case state.OpInstall:
+	}
+	if event.Adopted > 0 {
+		return false, fmt.Errorf("%s adopted objects that were there before, and undoing that would delete them\nTo let go of the instance and delete nothing, use `kpkg forget %[1]s`", m.key.Name)
+	}
+	if event.Operation == state.OpInstall {
 		m.op = state.OpRemove
 		return true, nil
 	}

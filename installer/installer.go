@@ -43,7 +43,11 @@ type Options struct {
 	ForceConflicts bool
 	// Recreate deletes and makes anew an object whose immutable field changes.
 	Recreate bool
-	NoHooks  bool
+	// Adopt takes over objects that kpkg didn't make.
+	Adopt bool
+	// Looking says that a preview is only to find differences, so that the rights to make them don't matter.
+	Looking bool
+	NoHooks bool
 	// AllowBrokenLinks makes warnings of the links that would stop a plan.
 	AllowBrokenLinks bool
 	// Prereleases lets the resolver choose them, and NoRecommends leaves recommendations out.

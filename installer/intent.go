@@ -27,7 +27,7 @@ func (in *Installer) newRun(m *member, intent state.Pending) (*run, error) {
 	}
 	if earlier := ledger.Pending; earlier != nil {
 		// What the earlier run wrote is this one's to finish or clear away.
-		intent.Touched = earlier.Touched
+		intent.Touched, intent.Adopted = earlier.Touched, earlier.Adopted
 		if !m.op.Removes() || m.resumes() || earlier.Target != nil {
 			intent.NoReturn = earlier.NoReturn
 		}
@@ -40,7 +40,7 @@ func (in *Installer) newRun(m *member, intent state.Pending) (*run, error) {
 			ledger.Supersede()
 		}
 	}
-	ledger.Namespace, ledger.Reason, ledger.Pending = m.namespace, m.reason, &intent
+	ledger.Namespace, ledger.Reason, ledger.Sync, ledger.Pending = m.namespace, m.reason, m.syncer, &intent
 	if m.target != nil {
 		intent.Target = &state.Revision{Number: ledger.LastRevision + 1, Release: m.target.Release, Relations: m.relations}
 	}

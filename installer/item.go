@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"kpkg.dev/kpkg/installer/kube"
@@ -175,6 +176,12 @@ func with(values map[string]string, key, value string) map[string]string {
 	}
 	values[key] = value
 	return values
+}
+
+// OwnerOf returns the instance whose mark an object bears. It is zero if there is none.
+func OwnerOf(object metav1.Object) state.Key {
+	namespace, name, _ := strings.Cut(object.GetAnnotations()[ownerAnnotation], "/")
+	return state.Key{Namespace: namespace, Name: name}
 }
 
 func annotation(object *kube.Object, key string) string {

@@ -12,6 +12,7 @@ import (
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -23,6 +24,7 @@ type member struct {
 	// namespace is where objects go that name none.
 	namespace string
 	reason    state.Reason
+	syncer    state.Syncer
 
 	// current is installed, latest is or was last installed, unfinished is the
 	// aim of a pending change, and target is this one's. Each may be nil.
@@ -99,6 +101,9 @@ func (in *Installer) read(ctx context.Context, key state.Key) (*member, error) {
 		}
 	}
 	m.namespace, m.reason, m.vault = m.record.Namespace, m.record.Reason, in.newVault(key)
+	if m.present() {
+		m.syncer = m.record.Sync
+	}
 	if m.latest, err = in.storedRelease(ctx, m.record, m.record.Latest()); err != nil {
 		return nil, err
 	}
@@ -169,7 +174,15 @@ func (in *Installer) configure(rel *release, edits []pkgformat.Edit) error {
 }
 
 func (rel *release) sameAs(other *release) bool {
-	return rel != nil && other != nil && rel.Digest == other.Digest && sameJSON(rel.input.Values, other.input.Values) && samePatches(rel, other)
+	return rel != nil && other != nil && sameBuild(rel.Release, other.Release) && sameJSON(rel.input.Values, other.input.Values) && samePatches(rel, other)
+}
+
+// sameBuild goes by version and release for a base package, whose digest changes with the binary.
+func sameBuild(a, b state.Release) bool {
+	if a.Origin.Repository == repoindex.Base {
+		a.Digest = b.Digest
+	}
+	return a.Digest == b.Digest && a.Version == b.Version && a.Release == b.Release
 }
 
 // sameJSON compares canonical JSON, which being stored may have escaped differently.

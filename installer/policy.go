@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -170,16 +169,4 @@ func borrowedBy(object *kube.Object) ([]kube.ID, error) {
 func (r *run) ownsThroughControllers(ctx context.Context, object *kube.Object) (bool, error) {
 	ancestor, err := r.in.markedAncestor(ctx, object)
 	return r.owns(ancestor), err
-}
-
-// foreignError says whose an object is.
-func foreignError(live *kube.Object) error {
-	id, whose := kube.IDOf(live), "wasn't made by kpkg"
-	if owner := annotation(live, ownerAnnotation); owner != "" {
-		namespace, name, _ := strings.Cut(owner, "/")
-		whose = fmt.Sprintf("belongs to the instance %s in namespace %s", name, namespace)
-	} else if release := annotation(live, "meta.helm.sh/release-name"); release != "" {
-		whose = "belongs to the Helm release " + release
-	}
-	return fmt.Errorf("%s already exists and %s\nChoose another --name or namespace, or delete it first", id, whose)
 }

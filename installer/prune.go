@@ -33,8 +33,12 @@ func (r *run) prune(ctx context.Context) error {
 		return err
 	}
 	formerly = append(formerly, wereBound...)
+	givenBack, err := r.settleAdoptions(ctx, func(id kube.ID) bool { return r.result.made.has(id) || stayBound[id] })
+	if err != nil {
+		return err
+	}
 	candidates := slices.Concat(formerly, r.ledger.Pending.Touched, r.ledger.Kept)
-	leavings, err := r.leavings(ctx, slices.DeleteFunc(candidates, func(id kube.ID) bool { return stayBound[id] }))
+	leavings, err := r.leavings(ctx, slices.DeleteFunc(candidates, func(id kube.ID) bool { return stayBound[id] || givenBack[id] }))
 	if err != nil {
 		return err
 	}
@@ -123,7 +127,7 @@ func (r *run) leavings(ctx context.Context, ids []kube.ID) ([]liveObject, error)
 	var leavings []liveObject
 	for _, target := range targets {
 		object := found[target.ID()].Object
-		if found[target.ID()].Forbidden {
+		if found[target.ID()].Forbidden && !r.in.Looking {
 			return nil, fmt.Errorf("you may not read %s, so kpkg can't remove it\nAsk for the rights to get and delete %s", target.ID(), target.Resource.Plural)
 		}
 		// A claim from a template bears no mark of ours.
@@ -159,7 +163,7 @@ func (in *Installer) locateStored(ctx context.Context, m *member, ids []kube.ID)
 		}
 		target := m.targetOf(resource, id.Namespace, id.Name)
 		if err := m.confine(target); err != nil || id.Name == "" {
-			return nil, fmt.Errorf("its record has been tampered with: %w", cmp.Or(err, errors.New("an object has no name")))
+			return nil, fmt.Errorf("%w: %w", ErrBadRecord, cmp.Or(err, errors.New("an object has no name")))
 		}
 		targets = append(targets, target)
 	}

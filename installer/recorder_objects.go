@@ -66,6 +66,10 @@ func (rec *recorder) applyOne(ctx context.Context, it item, found kube.Found, pe
 	id, desired, live := it.ID(), rec.desired(it), found.Object
 	pending, written := rec.overlay.get(id)
 	switch {
+	case found.Forbidden && rec.in.Looking && rec.current != nil && slices.ContainsFunc(rec.current.output.Objects, func(stored json.RawMessage) bool { return sameJSON(stored, it.encoded) }):
+		rec.in.report(EventWarning, rec.key.Name, "you may not read "+id.String()+", so it is compared with the record alone")
+		rec.overlay.put(id, desired)
+		return nil
 	case found.Forbidden:
 		rec.need(it.Resource.Rights(it.Namespace, "get", "create", "patch", "delete")...)
 		rec.show(id, ActionCreate, nil, desired)
@@ -81,6 +85,8 @@ func (rec *recorder) applyOne(ctx context.Context, it item, found kube.Found, pe
 		rec.show(id, ActionCreate, nil, desired)
 		rec.overlay.put(id, desired)
 		return nil
+	case live != nil && rec.adopts(live):
+		return rec.adopt(ctx, it, desired, live, peers)
 	case live != nil && !rec.owns(live):
 		rec.refuse(foreignError(live))
 		rec.show(id, ActionConflict, nil, nil)
@@ -103,7 +109,7 @@ func (rec *recorder) applyOne(ctx context.Context, it item, found kube.Found, pe
 	case outcome.recreates || live.GetDeletionTimestamp() != nil:
 		action = ActionRecreate
 		rec.need(it.Resource.Rights(it.Namespace, "create", "delete", "list", "watch")...)
-	case !written && (sameContent(outcome.object, live) || outcome.unchecked && covers(live.Object, desired.Object)):
+	case !written && (sameContent(outcome.object, live) || outcome.unchecked && rec.conforms(ctx, it, desired, live, peers)):
 		return nil
 	case kube.Is(live, kube.KindCRD):
 		if err := rec.checkCRD(ctx, live, desired); err != nil {
@@ -169,7 +175,7 @@ func (rec *recorder) validate(ctx context.Context, it item, desired, live *kube.
 		return cant(it.ID().String() + " refers to an object that doesn't exist yet")
 	case apierrors.IsForbidden(err):
 		// A user who may only read gets this for every dry run, even of what is unchanged.
-		if live == nil || !covers(live.Object, desired.Object) {
+		if live == nil || !rec.conforms(ctx, it, desired, live, peers) {
 			verb := "patch"
 			if live == nil {
 				verb = "create"

@@ -43,6 +43,9 @@ func (rec *recorder) conclude(ctx context.Context) error {
 	}
 	var err error
 	switch {
+	case rec.cutShort && rec.in.Looking && rec.target.sameAs(rec.current):
+		// With the same input, the record stands in for the rest of the program.
+		err = rec.restore(ctx, rec.current.output, func(id kube.ID) bool { return rec.byID[id] == nil })
 	case rec.cutShort && rec.target != nil:
 		// What the program would still have applied can't be told from what it would have dropped.
 		err = rec.showVanished(ctx)

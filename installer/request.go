@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -17,6 +18,8 @@ type Place struct {
 	Namespace string
 	// Explicit says that the user named it with -n.
 	Explicit bool
+	// Others lists more namespaces that the command works in.
+	Others []string
 }
 
 // InstallRequest asks for an instance of a package.
@@ -32,11 +35,12 @@ type InstallRequest struct {
 // depend on. One that is already there converges.
 func (in *Installer) Install(ctx context.Context, place Place, requests []InstallRequest, settings Settings) (*Plan, error) {
 	wishes := make([]*wish, len(requests))
-	for i, request := range requests {
-		var err error
-		if wishes[i], err = in.installation(ctx, place, request); err != nil {
-			return nil, in.secrets.error(err)
-		}
+	err := kube.Each(ctx, requests, func(i int, request InstallRequest) (err error) {
+		wishes[i], err = in.installation(ctx, place, request)
+		return err
+	})
+	if err != nil {
+		return nil, in.secrets.error(err)
 	}
 	return in.resolve(ctx, place, wishes, settings)
 }

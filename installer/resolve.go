@@ -44,6 +44,8 @@ type resolution struct {
 	wishes   []*wish
 	settings Settings
 	options  options
+	// pins, if not nil, holds the only builds that dependencies may come from, and leaves all else as it is.
+	pins     []repoindex.Build
 	found    survey
 	declared map[string]string
 	problem  resolver.Problem
@@ -54,9 +56,15 @@ type resolution struct {
 
 // resolve completes the wishes with all that they depend on, and plans them.
 func (in *Installer) resolve(ctx context.Context, place Place, wishes []*wish, settings Settings) (*Plan, error) {
-	for known := (options{}); ; {
-		r := &resolution{Installer: in, ctx: ctx, place: place, settings: maps.Clone(settings), options: known, offered: map[state.Key][]repoindex.Build{}}
-		if p, err := r.attempt(wishes); !known.learn(p, err) {
+	return resolution{Installer: in, ctx: ctx, place: place, settings: settings, options: options{}}.settle(wishes)
+}
+
+// settle plans until the optional dependencies are known. It adds to the options.
+func (blank resolution) settle(wishes []*wish) (*Plan, error) {
+	for {
+		r := blank
+		r.settings, r.offered = maps.Clone(blank.settings), map[state.Key][]repoindex.Build{}
+		if p, err := r.attempt(wishes); !r.options.learn(p, err) {
 			return p, err
 		}
 	}
@@ -168,10 +176,10 @@ func (r *resolution) pose() error {
 		shared = shared || w.key.ClusterScoped() || w.key.Namespace != r.place.Namespace
 	}
 	var err error
-	if r.found, err = r.survey(r.ctx, r.place.Namespace, relations || shared); err != nil {
+	if r.found, err = r.survey(r.ctx, r.place, relations || shared); err != nil {
 		return err
 	}
-	r.declared = r.Installer.declared(r.found, r.place.Namespace)
+	r.declared = r.Installer.declared(r.found, r.place)
 	if relations || versioned {
 		if r.problem.Kubernetes, err = r.Cluster.Version(r.ctx); err != nil {
 			return err
@@ -212,6 +220,8 @@ func (r *resolution) addInstalled(summary state.Summary, mayChangeCluster bool) 
 		instance.Fixed = "it is held"
 	case slices.ContainsFunc(r.wishes, func(w *wish) bool { return w.op == state.OpRollback || w.undoes != "" }):
 		instance.Fixed = "going back upgrades nothing else"
+	case r.pins != nil:
+		instance.Fixed = "the file doesn't list it"
 	case summary.Cluster && !mayChangeCluster:
 		instance.Fixed = "you may not change it"
 	case !local(summary.Release):
@@ -242,9 +252,17 @@ func keyOf(ref resolver.Ref) state.Key {
 	return state.Key{Namespace: cmp.Or(ref.Namespace, state.SystemNamespace), Name: ref.Name}
 }
 
+// builds lists what a new dependency can be made from.
+func (r *resolution) builds(name string) ([]repoindex.Build, error) {
+	if r.pins == nil {
+		return r.Catalog.Builds(r.ctx, name)
+	}
+	return slices.DeleteFunc(slices.Clone(r.pins), func(b repoindex.Build) bool { return b.Name != name }), nil
+}
+
 // Releases implements resolver.Source.
 func (r *resolution) Releases(name string) ([]pkgformat.Manifest, error) {
-	builds, err := r.Catalog.Builds(r.ctx, name)
+	builds, err := r.builds(name)
 	manifests := repoindex.Manifests(builds)
 	for asked := range r.options {
 		for i := 0; i < len(manifests) && asked.key.Name == name && r.wish(asked.key) == nil; i++ {

@@ -61,7 +61,7 @@ func (r *resolution) wishFor(choice resolver.Choice) (*wish, error) {
 	}
 	w := &wish{member: m, builds: r.offered[key]}
 	if choice.New {
-		if w.builds, err = r.Catalog.Builds(r.ctx, choice.Release.Name); err != nil {
+		if w.builds, err = r.builds(choice.Release.Name); err != nil {
 			return nil, err
 		}
 		if w.returning = m.current == nil && m.latest != nil && m.latest.Package == choice.Release.Name; w.returning {

@@ -36,7 +36,7 @@ func (in *Installer) findProblems(ctx context.Context, p *Plan) error {
 	if err != nil {
 		return err
 	}
-	if len(missing) > 0 {
+	if len(missing) > 0 && !in.Looking {
 		p.Problems = append(p.Problems, describeMissing(in.user(), missing))
 	}
 	for _, m := range p.changing {

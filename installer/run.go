@@ -27,6 +27,8 @@ type run struct {
 	unwinding bool
 	// checking says that the program's check is running.
 	checking bool
+	// outside says that the pass is no transaction's, and leaves the record alone: it checks or repairs.
+	outside bool
 	// result is what the instance consists of when the pass is done.
 	result product
 

@@ -47,7 +47,7 @@ func (s *session) read(ctx context.Context, ref protocol.Ref) (liveObject, error
 	object, err := s.world.get(ctx, target)
 	switch {
 	case err != nil:
-		err = readFault(err)
+		err = s.readFault(err)
 	case object == nil:
 		err = &protocol.Error{Code: protocol.CodeNotFound, Message: target.ID().String() + " doesn't exist"}
 	case !s.mayReveal(object):
@@ -56,11 +56,15 @@ func (s *session) read(ctx context.Context, ref protocol.Ref) (liveObject, error
 	return liveObject{target, object}, err
 }
 
-func readFault(err error) error {
-	if apierrors.IsForbidden(err) {
-		return &protocol.Error{Code: protocol.CodeForbidden, Message: err.Error()}
+func (s *session) readFault(err error) error {
+	switch {
+	case !apierrors.IsForbidden(err):
+		return err
+	case s.in.Looking:
+		// Whoever makes the change may well be able to read it.
+		return s.world.unforeseen("what you may not read")
 	}
-	return err
+	return &protocol.Error{Code: protocol.CodeForbidden, Message: err.Error()}
 }
 
 func (s *session) get(ctx context.Context, ref protocol.Ref) (protocol.Reply, error) {
@@ -95,7 +99,7 @@ func (s *session) list(ctx context.Context, call protocol.List) (protocol.Reply,
 	}
 	objects, err := s.world.list(ctx, kube.Query{Resource: target.Resource, Namespace: target.Namespace, Labels: call.Selector})
 	if err != nil {
-		return reply, readFault(err)
+		return reply, s.readFault(err)
 	}
 	for _, object := range objects {
 		if s.mayReveal(object) {

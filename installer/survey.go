@@ -1,6 +1,7 @@
 package installer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -26,16 +27,24 @@ type survey struct {
 	blind string
 }
 
-// survey lists a namespace and the cluster-scoped instances or, if wide is set, every namespace that it can.
-func (in *Installer) survey(ctx context.Context, namespace string, wide bool) (survey, error) {
+// survey lists a command's namespaces and the cluster-scoped instances or, if wide is set, every namespace that it can.
+func (in *Installer) survey(ctx context.Context, place Place, wide bool) (survey, error) {
 	if wide {
 		all, err := in.store.List(ctx, "")
 		if !apierrors.IsForbidden(err) {
 			return survey{summaries: all}, err
 		}
 	}
-	own, err := in.store.List(ctx, namespace)
+	own, err := in.store.List(ctx, place.Namespace)
 	found := survey{summaries: own, blind: "any other namespace"}
+	add := func(namespace string) error {
+		summaries, err := in.store.List(ctx, namespace)
+		found.summaries = append(found.summaries, slices.DeleteFunc(summaries, func(s state.Summary) bool { return s.Cluster })...)
+		return err
+	}
+	for _, other := range place.Others {
+		err = cmp.Or(err, add(other))
+	}
 	if err != nil || !wide {
 		return found, err
 	}
@@ -45,16 +54,14 @@ func (in *Installer) survey(ctx context.Context, namespace string, wide bool) (s
 	}
 	var closed []string
 	for _, other := range namespaces {
-		if other.Name == namespace || other.Name == state.SystemNamespace {
+		if other.Name == place.Namespace || other.Name == state.SystemNamespace || slices.Contains(place.Others, other.Name) {
 			continue
 		}
-		summaries, err := in.store.List(ctx, other.Name)
-		if apierrors.IsForbidden(err) {
+		if err := add(other.Name); apierrors.IsForbidden(err) {
 			closed = append(closed, other.Name)
 		} else if err != nil {
 			return found, err
 		}
-		found.summaries = append(found.summaries, slices.DeleteFunc(summaries, func(s state.Summary) bool { return s.Cluster })...)
 	}
 	found.blind = shorten(strings.Join(closed, ", "), 200)
 	return found, err
@@ -83,15 +90,18 @@ func manifestOf(s state.Summary) pkgformat.Manifest {
 
 // mayChangeCluster reports whether the user can keep the records of cluster-scoped instances.
 func (in *Installer) mayChangeCluster(ctx context.Context) (bool, error) {
+	if in.Looking {
+		return true, nil
+	}
 	missing, err := in.Cluster.MissingRights(ctx, kube.Secrets.Rights(state.SystemNamespace, "get", "create", "update"))
 	return len(missing) == 0, err
 }
 
-// declared returns what the user says is there without kpkg: now, or earlier for an instance in the namespace.
-func (in *Installer) declared(found survey, namespace string) map[string]string {
+// declared returns what the user says is there without kpkg: now, or earlier for an instance in its namespaces.
+func (in *Installer) declared(found survey, place Place) map[string]string {
 	declared := map[string]string{}
 	for _, summary := range found.summaries {
-		if there(summary) && summary.Key().Within(namespace) {
+		if there(summary) && (summary.Key().Within(place.Namespace) || slices.Contains(place.Others, summary.Namespace)) {
 			maps.Copy(declared, summary.Relations.Declared)
 		}
 	}
@@ -113,6 +123,10 @@ func (in *Installer) externals(ctx context.Context, found survey, namespace stri
 	classes, err := in.listUnowned(ctx, kube.Query{Resource: kube.IngressClasses})
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
+	}
+	provided := slices.ContainsFunc(found.summaries, func(s state.Summary) bool { return there(s) && s.Relations.Provides[ingressCapability] != "" })
+	if err != nil && in.Looking && !provided {
+		add(ingressCapability, "", "perhaps, as you may not list IngressClasses")
 	}
 	for _, class := range classes {
 		add(ingressCapability, "", "the IngressClass "+class.GetName())

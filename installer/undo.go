@@ -145,7 +145,12 @@ func (r *run) undoStep(ctx context.Context, step state.Step, rel, from *release)
 
 // stopJobs deletes the Jobs of the change that are still running, so that none works on while it is undone.
 func (r *run) stopJobs(ctx context.Context) error {
-	targets, err := r.in.locateStored(ctx, r.member, slices.DeleteFunc(slices.Clone(r.ledger.Pending.Touched), func(id kube.ID) bool { return !isJob(id) }))
+	adopted, err := idsOf(r.ledger.Pending.Adopted)
+	if err != nil {
+		return err
+	}
+	jobs := slices.DeleteFunc(slices.Clone(r.ledger.Pending.Touched), func(id kube.ID) bool { return !isJob(id) || slices.Contains(adopted, id) })
+	targets, err := r.in.locateStored(ctx, r.member, jobs)
 	if err != nil {
 		return err
 	}

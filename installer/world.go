@@ -23,6 +23,10 @@ type world interface {
 	patch(ctx context.Context, live liveObject, patch protocol.Patch, vet func(after *kube.Object) error) error
 	// delete removes objects and, if wait is set, waits until they are gone.
 	delete(ctx context.Context, objects []liveObject, wait bool) error
+	// giveBack returns an adopted object to an earlier state.
+	giveBack(ctx context.Context, live liveObject, earlier *kube.Object) error
+	// retire backs up and deletes the records of a Helm release, which come oldest first.
+	retire(ctx context.Context, records []*kube.Object) error
 	await(ctx context.Context, goals []kube.Goal) error
 
 	runJob(ctx context.Context, job item) (protocol.Reply, error)

@@ -49,9 +49,16 @@ func ValuesFile(name string, data []byte) (Edit, error) {
 	if err != nil {
 		return Edit{}, err
 	}
+	return valuesOf(name, "a values file", roots...)
+}
+
+// Values reads a part of a file as [ValuesFile] does a whole one.
+func (d Document) Values() (Edit, error) { return valuesOf(d.File, "values", d.Node) }
+
+func valuesOf(name, what string, roots ...*yaml.Node) (Edit, error) {
 	for _, n := range roots {
 		if n.Kind != yaml.MappingNode {
-			return Edit{}, errorAt(name, n.Line, "a values file must hold lines of key: value")
+			return Edit{}, errorAt(name, n.Line, "%s must hold lines of key: value", what)
 		}
 	}
 	return Edit{func(root shape, values map[string]any) error {

@@ -183,3 +183,14 @@ func (m Manifest) Validate() error {
 	list("permissions.secrets", m.Permissions.Secrets, secretPattern, "the name of a Secret")
 	return first
 }
+
+// WithOptions makes recommendations of the manifests' optional dependencies, since any of them may come to be asked for.
+func WithOptions(manifests []Manifest) []Manifest {
+	for i, manifest := range manifests {
+		if len(manifest.Optional) > 0 {
+			manifests[i].Recommends = maps.Clone(manifest.Optional)
+			maps.Copy(manifests[i].Recommends, manifest.Recommends)
+		}
+	}
+	return manifests
+}

@@ -29,7 +29,8 @@ type Catalog struct {
 	base    func() (fs.FS, error)
 
 	mu     sync.Mutex
-	opened []*source // by priority; nil until the configuration is read
+	extra  []Repository // for this process alone
+	opened []*source    // by priority; nil until the configuration is read
 }
 
 // Build is a version of a package that can be opened.
@@ -72,8 +73,12 @@ func (c *Catalog) sources() ([]*source, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, repository := range byPriority(repositories) {
-			c.opened = append(c.opened, &source{Repository: repository, catalog: c})
+		for _, repository := range byPriority(withExtra(repositories, c.extra)) {
+			s := &source{Repository: repository, catalog: c}
+			if s.Seen == "" && s.Name != Base {
+				s.Seen = s.newestCopy()
+			}
+			c.opened = append(c.opened, s)
 		}
 	}
 	return c.opened, nil

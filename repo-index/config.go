@@ -43,6 +43,9 @@ type Repository struct {
 	// Seen is the newest edition of the index that this machine has accepted.
 	// It is kept here so that deleting the cache doesn't let an older one in.
 	Seen registry.Edition `json:"seen,omitempty"`
+
+	// borrowed marks one that is not in the configuration.
+	borrowed bool
 }
 
 // Signer returns the fingerprint of the repository's key, [BuiltIn], or "" if it is unsigned.

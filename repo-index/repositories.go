@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"kpkg.dev/kpkg/registry"
 )
 
 // Status describes a repository and this machine's copy of its index.
@@ -89,6 +91,47 @@ func (c *Catalog) Add(ctx context.Context, repository Repository) (Status, error
 	}
 	repository = s.Repository
 	return s.status(), editConfig(ctx, c.options.ConfigDir, join)
+}
+
+// Use adds a repository for this process alone, in the place of any configured one of its name or address.
+func (c *Catalog) Use(repository Repository) error {
+	c.Close()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	repository, err := repository.clean(nil)
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(c.extra, func(other Repository) bool { return other.Address == repository.Address }); i >= 0 {
+		return fmt.Errorf("%s is also the address of the repository %s", repository.Address, c.extra[i].Name)
+	}
+	repository.borrowed = true
+	c.extra = append(c.extra, repository)
+	return nil
+}
+
+// withExtra never drops a key that the machine has for an address, nor forgets what it has seen there.
+func withExtra(configured, extra []Repository) []Repository {
+	for _, repository := range extra {
+		for _, own := range configured {
+			if own.Address == repository.Address && (repository.AllowUnsigned || own.Signer() == repository.Signer()) {
+				own.Name, own.Priority = repository.Name, repository.Priority
+				repository = own
+			}
+		}
+		configured = slices.DeleteFunc(configured, func(own Repository) bool { return own.Name == repository.Name || own.Address == repository.Address })
+		configured = append(configured, repository)
+	}
+	return configured
+}
+
+// RepositoryOf returns the repository that an origin is in. It is zero if it is in none.
+func (c *Catalog) RepositoryOf(origin registry.Origin) (Repository, error) {
+	s, err := c.sourceOf(origin)
+	if s == nil {
+		return Repository{}, err
+	}
+	return s.Repository, nil
 }
 
 // Remove forgets a repository, its key, its index and which edition was last seen.

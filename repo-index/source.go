@@ -173,6 +173,9 @@ func (s *source) accept(ctx context.Context, editions []registry.Edition) error 
 }
 
 func (s *source) remember(ctx context.Context, edition registry.Edition) error {
+	if s.borrowed {
+		return nil
+	}
 	return editConfig(ctx, s.catalog.options.ConfigDir, func(all []Repository) ([]Repository, error) {
 		if i := slices.IndexFunc(all, func(r Repository) bool { return r.Address == s.Address && r.Key == s.Key }); i >= 0 {
 			all[i].Seen = max(all[i].Seen, edition)
@@ -229,4 +232,16 @@ func (c *Catalog) pullIndex(ctx context.Context, address string, edition registr
 		err = fmt.Errorf("%w: it is the older edition %d, tagged as %s", registry.ErrBadIndex, index.Serial, edition)
 	}
 	return index, err
+}
+
+// newestCopy returns the edition that the cache holds, for a repository that the configuration doesn't track.
+func (s *source) newestCopy() registry.Edition {
+	copies, _ := os.ReadDir(s.dir()) // there may be none
+	var newest registry.Edition
+	for _, file := range copies {
+		if edition := registry.Edition(file.Name()); edition.Valid() {
+			newest = max(newest, edition)
+		}
+	}
+	return newest
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 )
@@ -55,6 +56,8 @@ type Pending struct {
 	Args   []string `json:"args,omitempty"`
 	// Touched lists the objects that may have been written, each before its write.
 	Touched []ObjectID `json:"touched,omitempty"`
+	// Adopted holds the objects that the change has taken over, as they were before.
+	Adopted []json.RawMessage `json:"adopted,omitempty"`
 	// Renewed holds an action's new values for generated secrets.
 	Renewed  map[string]string `json:"renewed,omitempty"`
 	NoReturn string            `json:"noReturn,omitempty"`
@@ -99,6 +102,8 @@ type Event struct {
 	ToRevision   int     `json:"toRevision,omitempty"`
 	Outcome      Outcome `json:"outcome"`
 	Failure      string  `json:"failure,omitempty"`
+	// Adopted counts the objects that it took over.
+	Adopted int `json:"adopted,omitempty"`
 }
 
 // Events returns the record's history, oldest first, with the pending change last.
@@ -117,7 +122,7 @@ func (r *Record) pendingEvent(outcome Outcome) Event {
 	p := r.Pending
 	event := Event{
 		Transaction: p.Transaction, Members: p.Members, Operation: p.Operation, Action: p.Action,
-		User: p.User, Time: p.Started, Package: r.release().Package, Outcome: outcome, Failure: p.Failure,
+		User: p.User, Time: p.Started, Package: r.release().Package, Outcome: outcome, Failure: p.Failure, Adopted: len(p.Adopted),
 	}
 	if current := r.Current(); current != nil {
 		event.FromVersion, event.FromRevision = current.Release.Version, current.Number
@@ -161,10 +166,10 @@ func (r *Record) Commit() {
 	switch {
 	case p.Operation == OpPurge:
 		r.Bindings = nil
-		r.Installed, r.Held, r.Revisions, r.Steps, r.Kept = false, false, nil, nil, nil
+		r.Installed, r.Held, r.Paused, r.Revisions, r.Steps, r.Kept = false, false, false, nil, nil, nil
 	case p.Operation == OpRemove:
 		// Undoing the removal needs the last revision, and nothing needs the others.
-		r.Installed, r.Held, r.Revisions = false, false, r.Revisions[max(0, len(r.Revisions)-1):]
+		r.Installed, r.Held, r.Paused, r.Revisions = false, false, false, r.Revisions[max(0, len(r.Revisions)-1):]
 	case p.Target != nil:
 		r.Installed, r.LastRevision = true, p.Target.Number
 		if p.Operation != OpRollback {

@@ -60,6 +60,9 @@ type Record struct {
 	Namespace string `json:"namespace"`
 	Reason    Reason `json:"reason,omitempty"`
 	Held      bool   `json:"held,omitempty"`
+	// Paused keeps the instance from being repaired, unless it is named.
+	Paused bool   `json:"paused,omitempty"`
+	Sync   Syncer `json:"sync,omitzero"`
 	// Installed says that the last of Revisions is in the cluster.
 	Installed bool       `json:"installed,omitempty"`
 	Revisions []Revision `json:"revisions,omitempty"`
@@ -80,6 +83,15 @@ type Record struct {
 	blobs map[string][]byte
 	// unsaved lists the added blobs whose parts are yet to be written.
 	unsaved []BlobRef
+}
+
+// Syncer identifies the file that keeps an instance. It is zero for one that was installed by hand.
+type Syncer struct {
+	ID string `json:"id"`
+	// File is the file's base name, unless the file gives itself a name.
+	File string `json:"file,omitempty"`
+	// Namespace is the command's, if the instance is there because the file names none.
+	Namespace string `json:"namespace,omitempty"`
 }
 
 // Release identifies a package's build and where it came from.

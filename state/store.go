@@ -47,6 +47,12 @@ var (
 // Reserved reports whether a name is kept for kpkg's own Secrets, ConfigMaps and Leases.
 func Reserved(name string) bool { return strings.HasPrefix(name, namePrefix) }
 
+// RecordKey returns the instance whose record an object is the head of, or whose generated secrets it holds.
+func RecordKey(object metav1.Object) (key Key, isHead, ok bool) {
+	part := object.GetLabels()[recordLabel]
+	return Key{object.GetNamespace(), object.GetLabels()[InstanceLabel]}, part == headRecord, part == headRecord || part == generatedRecord
+}
+
 func headName(instance string) string { return namePrefix + instance }
 
 func recordMeta(key Key, name, part string) metav1.ObjectMeta {

@@ -40,6 +40,8 @@ type Summary struct {
 	Operation Operation `json:"operation,omitempty"`
 	Reason    Reason    `json:"reason,omitempty"`
 	Held      bool      `json:"held,omitempty"`
+	Paused    bool      `json:"paused,omitempty"`
+	Sync      Syncer    `json:"sync,omitzero"`
 	Kept      int       `json:"kept,omitempty"`
 	Updated   time.Time `json:"updated"`
 }
@@ -56,7 +58,8 @@ func (s Summary) Key() Key {
 func (r *Record) Summary() Summary {
 	s := Summary{
 		Format: Format, Name: r.Key.Name, Namespace: r.Namespace, Cluster: r.Key.ClusterScoped(),
-		Release: r.release(), Relations: r.relations(), Status: StatusRemoved, Reason: r.Reason, Held: r.Held, Kept: len(r.KeptData()),
+		Release: r.release(), Relations: r.relations(), Status: StatusRemoved, Reason: r.Reason, Held: r.Held,
+		Paused: r.Paused, Sync: r.Sync, Kept: len(r.KeptData()),
 	}
 	if current := r.Current(); current != nil {
 		s.Status, s.Revision = StatusInstalled, current.Number

@@ -60,7 +60,7 @@ func (c *Cluster) MissingRights(ctx context.Context, rights []Right) ([]Right, e
 	}
 	unsettled := slices.DeleteFunc(slices.Clone(rights), func(right Right) bool {
 		i := slices.Index(namespaces, right.Namespace)
-		return i >= 0 && slices.ContainsFunc(rules[i], right.grantedBy)
+		return i >= 0 && slices.ContainsFunc(rules[i], right.GrantedBy)
 	})
 	allowed := make([]bool, len(unsettled))
 	err = Each(ctx, unsettled, func(i int, right Right) error {
@@ -81,7 +81,8 @@ func (c *Cluster) MissingRights(ctx context.Context, rights []Right) ([]Right, e
 	return missing, err
 }
 
-func (r Right) grantedBy(rule authorizationv1.ResourceRule) bool {
+// GrantedBy reports whether a rule gives the right over every object of its kind.
+func (r Right) GrantedBy(rule authorizationv1.ResourceRule) bool {
 	covers := func(list []string, value string) bool {
 		return slices.Contains(list, "*") || slices.Contains(list, value)
 	}

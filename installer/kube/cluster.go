@@ -60,6 +60,9 @@ func Connect(config *rest.Config) (*Cluster, error) {
 // REST returns the underlying JSON client.
 func (c *Cluster) REST() rest.Interface { return c.client }
 
+// Config returns the connection's settings, for a client of another kind.
+func (c *Cluster) Config() *rest.Config { return rest.CopyConfig(c.config) }
+
 // Server returns the API server's URL.
 func (c *Cluster) Server() string { return c.config.Host }
 

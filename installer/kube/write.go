@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -91,6 +92,12 @@ func (c *Cluster) CreateNamespace(ctx context.Context, name string) error {
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
+	return err
+}
+
+// Emit creates an Event.
+func (c *Cluster) Emit(ctx context.Context, event corev1.Event) error {
+	_, err := post(ctx, c, Events.path(event.Namespace, ""), event)
 	return err
 }
 

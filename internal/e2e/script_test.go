@@ -88,6 +88,7 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 			"proxy":      positive(2, "VAR ADDRESS", startProxy),
 			"registry":   positive(2, "VAR basic|token|referrers", s.startRegistry),
 			"usecosign":  positive(0, "", useCosign),
+			"usehelm":    positive(0, "", useHelm),
 			"randfile":   positive(2, "FILE SIZE", randFile),
 			"shelf":      positive(2, "NAME MANIFESTS", s.fixtures.shelf),
 			"snapshot":   positive(0, "", s.snapshot),
@@ -149,6 +150,7 @@ func (s *suite) setUp(env *testscript.Env) error {
 		"REGISTRY":   s.cluster.Registry,
 		"REPO":       s.cluster.Registry + "/" + namespace,
 		"ROOT":       s.root,
+		"KPKG":       s.kpkg,
 	} {
 		env.Setenv(name, value)
 	}

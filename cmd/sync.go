@@ -1,0 +1,193 @@
+package cmd
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/internal/sync"
+	"kpkg.dev/kpkg/registry"
+)
+
+// fileFlags name a file of desired state, and those laid over it.
+type fileFlags struct{ paths []string }
+
+func (f *fileFlags) addTo(command *cobra.Command) {
+	command.Flags().StringArrayVarP(&f.paths, "file", "f", []string{"packages.yaml"}, "the `file`; repeat to lay others over it")
+}
+
+func (a *app) openFiles(flags fileFlags, allowNative []string) (*sync.Job, error) {
+	if slices.Contains(flags.paths, "-") {
+		return nil, usagef("-f must name a file, not standard input: its lock, and the paths that it holds, are found beside it")
+	}
+	return sync.Open(flags.paths, a.packages(), func(ctx context.Context, dir string) (*registry.Package, error) {
+		return a.openPackage(ctx, dir, allowNative)
+	})
+}
+
+func newSync(a *app) *cobra.Command {
+	var (
+		flags  changeFlags
+		files  fileFlags
+		frozen bool
+	)
+	command := &cobra.Command{
+		Use:   "sync",
+		Short: "Bring the cluster to what a file says",
+		Long: `Install, change and remove instances, in one transaction, until they are as the
+file says. What it installed and no longer lists is removed, with its data kept.
+What was installed by hand is left alone. Hand edits of objects are overwritten.
+
+Versions come from the lock beside the file, which gains any that it lacks.`,
+		Example: `  kpkg sync -f packages.yaml
+
+  # In CI: show the differences, and exit with 3 if there are any
+  kpkg sync --frozen --check
+
+  # With one cluster's overrides
+  kpkg sync -f packages.yaml -f prod.yaml --frozen -y`,
+		Args: takes(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			job, err := a.openFiles(files, flags.AllowNative)
+			if err != nil {
+				return err
+			}
+			job.Frozen, flags.Preview, flags.ForceConflicts = frozen, flags.Preview || flags.Looking, true
+			job.Configure(&flags.Options)
+			differs := false
+			err = a.transact(command.Context(), &flags, func(ctx context.Context, t *target) (*installer.Plan, error) {
+				p, err := job.Plan(ctx, t.Installer, t.place.Namespace)
+				if err != nil {
+					return nil, err
+				}
+				if differs = len(p.Changes) > 0; frozen || flags.Preview || p.Err() != nil {
+					return p, nil
+				}
+				wrote, err := job.Lock.Write()
+				if wrote {
+					a.err.line("Wrote ", job.Lock.Path, "; commit it.")
+				}
+				return p, err
+			})
+			if err == nil && differs && flags.Looking {
+				return errDifferences
+			}
+			return err
+		},
+	}
+	files.addTo(command)
+	flags.addTo(command)
+	flags.addProgramFlags(command, true)
+	command.Flags().BoolVar(&flags.Looking, "check", false, "show a diff, and exit with 3 if there is one")
+	command.Flags().BoolVar(&frozen, "frozen", false, "fail if the lock lacks a version")
+	command.Flags().BoolVar(&flags.Adopt, "adopt", false, "take over objects that kubectl or Helm made")
+	command.Flags().Lookup("force-conflicts").Hidden = true
+	return command
+}
+
+func newLock(a *app) *cobra.Command {
+	var (
+		files           fileFlags
+		upgrade, frozen bool
+		allowNative     []string
+		output          format
+	)
+	command := &cobra.Command{
+		Use:   "lock [--upgrade [PACKAGE...]]",
+		Short: "Pin the versions that a file needs",
+		Long: `Pin the version and digest of each package in a file, and of all that they depend
+on, in a lock beside it. A pin stays until --upgrade, or until the file rules it
+out. It needs no cluster.`,
+		Example: `  kpkg lock
+  kpkg lock --upgrade caddy
+
+  # Add what one cluster's overrides need
+  kpkg lock -f packages.yaml -f prod.yaml`,
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) > 0 && !upgrade {
+				return usagef("unexpected argument %q: name a file with -f, or packages after --upgrade", args[0])
+			}
+			job, err := a.openFiles(files, allowNative)
+			if err != nil {
+				return err
+			}
+			job.Frozen, job.Upgrade, job.Only = frozen, upgrade, args
+			wrote := false
+			if err = job.Relock(command.Context()); err == nil && !frozen {
+				wrote, err = job.Lock.Write()
+			}
+			switch {
+			case err != nil:
+				return err
+			case output != "":
+				return emit(a.out, output, append([]sync.Pin{}, job.Lock.Pins...))
+			case !wrote:
+				a.out.line(job.Lock.Path, " is up to date.")
+				return nil
+			}
+			for _, pin := range job.Dropped {
+				a.out.line(red("- " + pin.String()))
+			}
+			for _, pin := range job.Added {
+				a.out.line(green("+ " + pin.String()))
+			}
+			a.out.line("Wrote ", job.Lock.Path)
+			return nil
+		},
+	}
+	files.addTo(command)
+	command.Flags().BoolVar(&upgrade, "upgrade", false, "move to the newest versions that the file allows")
+	command.Flags().BoolVar(&frozen, "frozen", false, "write nothing, and fail if the lock lacks a version")
+	command.Flags().StringSliceVar(&allowNative, "allow-native", nil, "let this `package`'s native source be built")
+	command.MarkFlagsMutuallyExclusive("upgrade", "frozen")
+	output.addTo(command)
+	return command
+}
+
+func newExport(a *app) *cobra.Command {
+	var (
+		all, pin bool
+		output   format
+	)
+	command := &cobra.Command{
+		Use:   "export [NAME...]",
+		Short: "Print a packages.yaml for what is installed",
+		Long: `Print a file for sync that describes the instances in the namespace and the
+cluster-scoped ones, or those named. Secret values become references.`,
+		Example: "  kpkg export -A --pin > packages.yaml",
+		RunE: func(command *cobra.Command, names []string) error {
+			ctx := command.Context()
+			t, err := a.connect(ctx, installer.Options{})
+			if err != nil {
+				return err
+			}
+			instances, err := t.Present(ctx, t.place, all, names)
+			if err != nil {
+				return err
+			}
+			file, err := sync.Export(ctx, t.Installer, t.place, instances)
+			if err != nil {
+				return err
+			}
+			if pin {
+				file.Cluster = []string{cmp.Or(t.identity().ID, t.identity().Endpoint)}
+			}
+			for _, warning := range file.Warnings {
+				a.err.line(yellow("warning:"), " ", warning)
+			}
+			if output == "json" {
+				return emit(a.out, output, file)
+			}
+			text, err := file.YAML()
+			a.out.data(text)
+			return err
+		},
+	}
+	command.Flags().BoolVarP(&all, "all-namespaces", "A", false, "look in every namespace")
+	command.Flags().BoolVar(&pin, "pin", false, "make the file refuse any other cluster")
+	output.addTo(command)
+	return command
+}

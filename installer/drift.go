@@ -1,0 +1,230 @@
+package installer
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/state"
+)
+
+// maxShownValue is the length past which a field's value is cut.
+const maxShownValue = 200
+
+// ErrBadRecord says that a record holds what its instance may not have.
+var ErrBadRecord = errors.New("its record has been tampered with")
+
+// Inspection is how an instance's objects differ from its record.
+type Inspection struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+	Paused    bool   `json:"paused,omitempty"`
+	// Unfinished describes a change that is running or was cut short. Nothing is compared then.
+	Unfinished string  `json:"unfinished,omitempty"`
+	Drift      []Drift `json:"drift"`
+	// Unreadable lists the objects that the user may not read.
+	Unreadable []state.ObjectID `json:"unreadable,omitempty"`
+
+	// pass is nil if the instance is not installed.
+	pass *executor
+}
+
+// DriftKind says what has happened to an object.
+type DriftKind string
+
+// The kinds of drift.
+const (
+	DriftEdited  DriftKind = "edited"
+	DriftDeleted DriftKind = "deleted"
+)
+
+// Drift is an object that is not as its instance's record says.
+type Drift struct {
+	state.ObjectID `json:",inline"`
+	Change         DriftKind    `json:"change"`
+	Fields         []FieldDrift `json:"fields,omitempty"`
+	// Obstacle, if set, says why no repair can restore it.
+	Obstacle string `json:"obstacle,omitempty"`
+
+	item        item
+	live        *kube.Object
+	differences []kube.Difference
+}
+
+// FieldDrift is one field of an edited object. Its values are JSON, with no secret in them.
+type FieldDrift struct {
+	Path     string `json:"path"`
+	Recorded string `json:"recorded"`
+	// Live is empty if the field was removed.
+	Live string `json:"live,omitempty"`
+	// By names the field managers that changed it, if Kubernetes has noted any.
+	By []string `json:"by,omitempty"`
+}
+
+// Target returns the object's place. It lacks a plural if the object's kind is not known to be served.
+func (d Drift) Target() kube.Target {
+	return cmp.Or(d.item.Target, kube.Target{Resource: kube.Resource{Group: d.Group, Kind: d.Kind, Namespaced: d.Namespace != ""}, Namespace: d.Namespace, Name: d.Name})
+}
+
+// Passing reports whether its obstacle will go by itself.
+func (d Drift) Passing() bool { return d.live != nil && d.live.GetDeletionTimestamp() != nil }
+
+// LosesData reports whether the object held data, which restoring it doesn't bring back.
+func (d Drift) LosesData() bool { return d.Change == DriftDeleted && isData(d.ObjectID) }
+
+// Inspect compares an instance's objects with its record. It needs no program and no lock, and writes nothing.
+// Each object is first shown to include, if that is set, and is left out unless it returns true.
+func (in *Installer) Inspect(ctx context.Context, key state.Key, include func(kube.Target) bool) (*Inspection, error) {
+	// A process that runs for long must not gather the secrets of every instance.
+	in = &Installer{Config: in.Config, store: in.store, locker: in.locker, user: in.user}
+	m, err := in.read(ctx, key)
+	if err != nil {
+		return nil, in.secrets.error(err)
+	}
+	inspection := &Inspection{Name: key.Name, Namespace: m.namespace, Paused: m.record.Paused, Drift: []Drift{}}
+	if m.record.Pending != nil {
+		inspection.Unfinished = DescribePending(m.record.Pending)
+	}
+	if m.record.Pending != nil || m.current == nil {
+		return inspection, nil
+	}
+	m.target, m.relations = m.current, m.current.relations
+	r, err := in.newRun(m, state.Pending{Transaction: transactionID(nil)})
+	if err != nil {
+		return nil, err
+	}
+	r.outside, r.result.exports, m.planned = true, m.current.output.Exports, newRecorder(r, newOverlay())
+	inspection.pass = newExecutor(r)
+	return inspection, in.secrets.error(inspection.compare(ctx, include))
+}
+
+func (i *Inspection) compare(ctx context.Context, include func(kube.Target) bool) error {
+	e := i.pass
+	items, err := i.recorded(ctx)
+	if err != nil {
+		return err
+	}
+	e.result.made.add(items...)
+	looked := slices.DeleteFunc(slices.Clone(items), func(it item) bool { return isJob(it.ID()) || include != nil && !include(it.Target) })
+	found, err := e.lookup(ctx, targetsOf(looked))
+	if err != nil {
+		return err
+	}
+	for _, it := range looked {
+		d := Drift{ObjectID: it.ID(), Change: DriftDeleted, item: it, live: found[it.ID()].Object}
+		switch {
+		case found[it.ID()].Forbidden:
+			i.Unreadable = append(i.Unreadable, it.ID())
+			continue
+		case d.live == nil:
+		case d.live.GetDeletionTimestamp() != nil:
+			d.Obstacle = "it is still being deleted"
+		default:
+			if e.findEdits(ctx, &d, items); len(d.Fields) == 0 {
+				continue
+			}
+		}
+		i.Drift = append(i.Drift, d)
+	}
+	return nil
+}
+
+// recorded returns the objects of the instance and its bindings. Those that can't be made any more count as drift instead.
+func (i *Inspection) recorded(ctx context.Context) ([]item, error) {
+	e := i.pass
+	outputs := []state.Output{e.current.output}
+	for _, binding := range e.record.Bindings {
+		outputs = append(outputs, binding.Output)
+	}
+	var objects []*kube.Object
+	lost := false
+	for _, output := range outputs {
+		for _, spec := range output.Secrets {
+			fresh, err := e.vault.use(ctx, spec)
+			if err != nil {
+				return nil, err
+			}
+			lost = lost || fresh
+		}
+		decoded, err := decodeObjects(output.Objects)
+		if err != nil {
+			return nil, fmt.Errorf("its record holds a bad object: %w", err)
+		}
+		objects = append(objects, decoded...)
+	}
+	if lost {
+		// Made-up values must not replace the only copies that are left.
+		objects = slices.DeleteFunc(objects, func(object *kube.Object) bool { return kube.Is(object, kube.KindSecret) })
+		i.Drift = append(i.Drift, Drift{ObjectID: state.GeneratedID(e.key), Change: DriftDeleted,
+			Obstacle: "it held the generated secrets, so the instance's Secrets are left as they are; restore it from a backup"})
+	}
+	var items []item
+	// CRDs come first, to make their kinds known.
+	for _, object := range inApplyOrder(objects) {
+		placed, err := e.place(ctx, []*kube.Object{object}, true)
+		if errors.Is(err, kube.ErrNotServed) {
+			i.Drift = append(i.Drift, Drift{ObjectID: kube.IDOf(object), Change: DriftDeleted, Obstacle: "the cluster no longer serves its kind"})
+		} else if err = cmp.Or(err, keepsData(nil, object)); err != nil {
+			if _, refused := errors.AsType[*apierrors.StatusError](err); !refused && !cutOff(ctx, err) {
+				err = fmt.Errorf("%w: %w", ErrBadRecord, err)
+			}
+			return nil, err
+		}
+		items = append(items, placed...)
+	}
+	return items, nil
+}
+
+func (r *run) findEdits(ctx context.Context, d *Drift, peers []item) {
+	desired := r.desired(d.item)
+	d.Change = DriftEdited
+	d.differences = slices.DeleteFunc(r.edits(ctx, d.item, desired, d.live, peers), func(edit kube.Difference) bool {
+		return slices.Contains(edit.By, r.patchManager())
+	})
+	for _, edit := range d.differences {
+		field := FieldDrift{Path: r.in.secrets.text(edit.Path), By: edit.By}
+		var secret bool
+		if field.Recorded, secret = r.in.shown(edit.Want); kube.Is(desired, kube.KindSecret) && strings.HasPrefix(edit.Path, ".data") {
+			field.Recorded, secret = mask, true
+		}
+		// What has replaced a secret is likely to be one.
+		if edit.Have != nil {
+			if field.Live, _ = r.in.shown(edit.Have); secret {
+				field.Live = mask
+			}
+		}
+		d.Fields = append(d.Fields, field)
+	}
+	digest := annotation(d.live, digestAnnotation)
+	switch owner := annotation(d.live, ownerAnnotation); {
+	case owner != "" && owner != r.owner():
+		d.Obstacle = "it now belongs to the instance " + owner
+	case kube.Is(desired, kube.KindCRD) && digest != "" && digest != annotation(desired, digestAnnotation):
+		d.Obstacle = "it is from a later revision, and kpkg never downgrades a CRD"
+	case kube.Is(desired, kube.KindClaim) && slices.ContainsFunc(d.Fields, func(f FieldDrift) bool { return strings.HasPrefix(f.Path, ".spec") }):
+		d.Obstacle = "a claim can't be changed back; make the instance's settings agree with it"
+	}
+}
+
+// shown returns a JSON value as short text, and whether it held a secret.
+func (in *Installer) shown(value any) (text string, secret bool) {
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err.Error(), false
+	}
+	plain := strings.TrimSpace(out.String())
+	if whole, ok := value.(string); ok && whole != "" && in.secrets.text(whole) == mask {
+		return mask, true
+	}
+	text = in.secrets.text(plain)
+	return shorten(text, maxShownValue), text != plain
+}

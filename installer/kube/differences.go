@@ -1,0 +1,196 @@
+package kube
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
+)
+
+// Difference is a field that a manager has applied, and that someone else has since changed or removed.
+type Difference struct {
+	Path string
+	// Want and Have are JSON values. Have is nil if the field was removed.
+	Want, Have any
+	// By names the managers that have set it. Kubernetes doesn't note who removes a field.
+	By []string
+
+	path fieldpath.Path
+}
+
+// Differences compares an object with what a manager last applied, in the fields that this sets.
+// A value that is still the manager's own is as the server made it of what was applied, and so is no difference.
+func Differences(desired, live *Object, manager string) []Difference {
+	if contains("", live.Object, desired.Object) {
+		return nil
+	}
+	c := comparison{own: holder{fields: fieldpath.NewSet()}}
+	for _, h := range holdersOf(live) {
+		if h.applies(manager) {
+			c.own = h
+		} else {
+			c.others = append(c.others, h)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(desired.Object)) {
+		c.compare(fieldOf(nil, name), desired.Object[name], live.Object[name])
+	}
+	return c.found
+}
+
+// Around claims what others have put beside the differences, such as a port that has replaced another of its name.
+func Around(differences []Difference) Claim {
+	return func(entry metav1.ManagedFieldsEntry, path fieldpath.Path) bool {
+		return entry.Subresource == "" && slices.ContainsFunc(differences, func(d Difference) bool {
+			parent := d.path[:len(d.path)-1]
+			return len(parent) > 0 && len(path) > len(parent) && path[:len(parent)].Equals(parent)
+		})
+	}
+}
+
+// contains reports whether have holds all that want sets. Name is that of their field.
+func contains(name string, have, want any) bool {
+	switch want := want.(type) {
+	case map[string]any:
+		fields, isMap := have.(map[string]any)
+		// The server drops most empty maps, and adds defaults to most others.
+		if name == "emptyDir" && !isMap || (name == "selector" || name == "nodeSelector") && len(fields) > len(want) {
+			return false
+		}
+		for key, value := range want {
+			if !contains(key, fields[key], value) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		items, _ := have.([]any)
+		return slices.EqualFunc(items, want, func(have, want any) bool { return contains("", have, want) })
+	case nil:
+		return true
+	}
+	return have == want
+}
+
+type comparison struct {
+	own    holder
+	others []holder
+	found  []Difference
+}
+
+func (c *comparison) compare(path fieldpath.Path, want, have any) {
+	name := ""
+	if last := path[len(path)-1]; last.FieldName != nil {
+		name = *last.FieldName
+	}
+	if contains(name, have, want) || sameQuantity(path, want, have) {
+		return
+	}
+	parts := fieldpath.NewSet()
+	for _, h := range append(slices.Clip(c.others), c.own) {
+		parts = parts.Union(h.below(path))
+	}
+	wantFields, _ := want.(map[string]any)
+	haveFields, isMap := have.(map[string]any)
+	wantItems, isList := want.([]any)
+	haveItems, _ := have.([]any)
+	switch atomic := parts.Empty(); {
+	case (atomic || have == nil) && c.own.holds(path):
+	case len(wantFields) > 0 && (isMap && (!atomic || len(c.managersOf(path)) == 0) || name == "data" || name == "labels" || name == "annotations"):
+		for _, name := range slices.Sorted(maps.Keys(wantFields)) {
+			c.compare(fieldOf(path, name), wantFields[name], haveFields[name])
+		}
+	case isList && !atomic:
+		c.compareItems(path, elementsOf(parts), wantItems, haveItems)
+	case have == nil && len(wantFields) == 0 && c.own.fields.Empty() && reflect.ValueOf(want).IsZero():
+		// With no fields of its own left, a zero that the server has dropped can't be told from one that was removed.
+	default:
+		c.found = append(c.found, Difference{Path: path.String(), Want: want, Have: have, By: c.managersOf(path), path: path})
+	}
+}
+
+// compareItems compares a list whose items are known by their keys or their values.
+func (c *comparison) compareItems(path fieldpath.Path, elements []fieldpath.PathElement, want, have []any) {
+	var intruders []string
+	for _, element := range elements {
+		if !slices.ContainsFunc(want, func(item any) bool { return names(element, item) }) {
+			intruders = append(intruders, c.managersOf(append(slices.Clip(path), element))...)
+		}
+	}
+	for _, item := range want {
+		element := elementFor(item, elements)
+		itemPath := append(slices.Clip(path), element)
+		if i := slices.IndexFunc(have, func(item any) bool { return names(element, item) }); i >= 0 {
+			c.compare(itemPath, item, have[i])
+		} else if !c.own.holds(itemPath) {
+			slices.Sort(intruders)
+			intruders = slices.Compact(intruders)
+			c.found = append(c.found, Difference{Path: itemPath.String(), Want: item, By: intruders, path: itemPath})
+		}
+	}
+}
+
+func (c *comparison) managersOf(path fieldpath.Path) []string {
+	var managers []string
+	for _, h := range c.others {
+		if h.holds(path) && !slices.Contains(managers, h.Manager) {
+			managers = append(managers, h.Manager)
+		}
+	}
+	return managers
+}
+
+func sameQuantity(path fieldpath.Path, want, have any) bool {
+	if !slices.ContainsFunc(path, func(e fieldpath.PathElement) bool { return e.FieldName != nil && *e.FieldName == "resources" }) {
+		return false
+	}
+	a, errA := resource.ParseQuantity(fmt.Sprint(want))
+	b, errB := resource.ParseQuantity(fmt.Sprint(have))
+	return errA == nil && errB == nil && a.Equal(b)
+}
+
+func fieldOf(path fieldpath.Path, name string) fieldpath.Path {
+	return append(slices.Clip(path), fieldpath.PathElement{FieldName: &name})
+}
+
+func elementsOf(fields *fieldpath.Set) []fieldpath.PathElement {
+	return slices.AppendSeq(slices.Collect(fields.Members.All()), fields.Children.All())
+}
+
+// names reports whether a path element stands for an item of a list.
+func names(element fieldpath.PathElement, item any) bool {
+	if element.Key == nil {
+		return element.Value != nil && value.Equals(*element.Value, value.NewValueInterface(item))
+	}
+	fields, _ := item.(map[string]any)
+	return !slices.ContainsFunc(*element.Key, func(key value.Field) bool {
+		have, set := fields[key.Name]
+		if !set && key.Name == "protocol" {
+			have, set = "TCP", true
+		}
+		return set && !value.Equals(key.Value, value.NewValueInterface(have))
+	})
+}
+
+// elementFor finds an item's path element, or makes one after the pattern of the others.
+func elementFor(item any, elements []fieldpath.PathElement) fieldpath.PathElement {
+	if i := slices.IndexFunc(elements, func(e fieldpath.PathElement) bool { return names(e, item) }); i >= 0 {
+		return elements[i]
+	}
+	fields, isMap := item.(map[string]any)
+	if !isMap || elements[0].Key == nil {
+		return fieldpath.ValueElement(value.NewValueInterface(item))
+	}
+	var keys value.FieldList
+	for _, key := range *elements[0].Key {
+		if field, set := fields[key.Name]; set {
+			keys = append(keys, value.Field{Name: key.Name, Value: value.NewValueInterface(field)})
+		}
+	}
+	return fieldpath.PathElement{Key: &keys}
+}

@@ -1,0 +1,219 @@
+package kube
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+)
+
+// makers are the field managers of the tools that write whole objects, as opposed to editing them.
+var makers = []string{
+	"helm", "kubectl", "kubectl-client-side-apply", "kubectl-last-applied", "kubectl-create", "kubectl-replace",
+	"kubectl-expose", "kubectl-run", "kubectl-autoscale", "before-first-apply",
+	"helm-controller", "kustomize-controller", "argocd-controller",
+}
+
+// Claim selects fields, by their manager and their path.
+type Claim func(entry metav1.ManagedFieldsEntry, path fieldpath.Path) bool
+
+// Made claims the fields of the tool that made an object. That may be an instance which kpkg has forgotten.
+func Made(entry metav1.ManagedFieldsEntry, _ fieldpath.Path) bool {
+	return entry.Subresource == "" && (slices.Contains(makers, entry.Manager) || strings.HasPrefix(entry.Manager, "kpkg/"))
+}
+
+// holder is a manager and its fields.
+type holder struct {
+	metav1.ManagedFieldsEntry
+	fields *fieldpath.Set
+}
+
+func holdersOf(object *Object) []holder {
+	var holders []holder
+	for _, entry := range object.GetManagedFields() {
+		h := holder{entry, fieldpath.NewSet()}
+		if entry.FieldsV1 != nil {
+			_ = h.fields.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) // the server has checked it
+		}
+		holders = append(holders, h)
+	}
+	return holders
+}
+
+func (h holder) applies(manager string) bool {
+	return h.Manager == manager && h.Operation == metav1.ManagedFieldsOperationApply && h.Subresource == ""
+}
+
+func (h holder) below(path fieldpath.Path) *fieldpath.Set {
+	fields := h.fields
+	for _, element := range path {
+		fields = fields.WithPrefix(element)
+	}
+	return fields
+}
+
+// holds reports whether it manages a path, or anything below it.
+func (h holder) holds(path fieldpath.Path) bool { return h.fields.Has(path) || !h.below(path).Empty() }
+
+func (h holder) claimed(claim Claim) *fieldpath.Set {
+	claimed := fieldpath.NewSet()
+	for path := range h.fields.All() {
+		if claim(h.ManagedFieldsEntry, path) {
+			claimed.Insert(path.Copy())
+		}
+	}
+	return claimed
+}
+
+// TakeOver makes fields the manager's own, as if it had applied them, so that its
+// next apply removes those that it doesn't set. It reports whether there were any.
+func (c *Cluster) TakeOver(ctx context.Context, target Target, live *Object, manager string, claim Claim) (*Object, bool, error) {
+	for attempt := 0; ; attempt++ {
+		entries, err := inherit(live, manager, claim)
+		if entries == nil {
+			return live, false, err
+		}
+		taken, err := c.setManagers(ctx, target, live.GetResourceVersion(), entries)
+		if !apierrors.IsConflict(err) || attempt == 10 {
+			return taken, true, err
+		}
+		if live, err = c.Get(ctx, target.Resource, target.Namespace, target.Name); live == nil {
+			return nil, false, err
+		}
+	}
+}
+
+// inherit returns nil if the claim selects nothing.
+func inherit(live *Object, manager string, claim Claim) ([]metav1.ManagedFieldsEntry, error) {
+	heir := holder{metav1.ManagedFieldsEntry{
+		Manager: manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1", Time: new(metav1.Now()),
+	}, fieldpath.NewSet()}
+	var holders []holder
+	inherits := false
+	for _, h := range holdersOf(live) {
+		taken := h.fields
+		if !h.applies(manager) {
+			taken = h.claimed(claim)
+			inherits = inherits || !taken.Empty()
+		}
+		heir.fields, h.fields = heir.fields.Union(taken), h.fields.Difference(taken)
+		if !h.fields.Empty() {
+			holders = append(holders, h)
+		}
+	}
+	if !inherits {
+		return nil, nil
+	}
+	var entries []metav1.ManagedFieldsEntry
+	for _, h := range append(holders, heir) {
+		encoded, err := h.fields.ToJSON()
+		if err != nil {
+			return nil, err
+		}
+		h.FieldsV1 = metav1.NewFieldsV1(string(encoded))
+		entries = append(entries, h.ManagedFieldsEntry)
+	}
+	return entries, nil
+}
+
+func (c *Cluster) setManagers(ctx context.Context, target Target, resourceVersion string, entries []metav1.ManagedFieldsEntry) (*Object, error) {
+	if len(entries) == 0 {
+		// The server ignores an empty list, and takes this to mean none.
+		entries = []metav1.ManagedFieldsEntry{{}}
+	}
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: resourceVersion, ManagedFields: entries}})
+	if err != nil {
+		return nil, err
+	}
+	return c.Patch(ctx, target, types.MergePatchType, patch, WriteOptions{Manager: "kpkg"})
+}
+
+// Revise sends the difference between two states of an object.
+func (c *Cluster) Revise(ctx context.Context, target Target, before, after *Object, options WriteOptions) (*Object, error) {
+	from, err := json.Marshal(before.Object)
+	if err != nil {
+		return nil, err
+	}
+	to, err := json.Marshal(after.Object)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := jsonpatch.CreateMergePatch(from, to)
+	if err != nil {
+		return nil, err
+	}
+	return c.Patch(ctx, target, types.MergePatchType, patch, options)
+}
+
+// RestoreManagers gives an object the field managers of an earlier state.
+func (c *Cluster) RestoreManagers(ctx context.Context, target Target, earlier *Object) error {
+	_, err := c.setManagers(ctx, target, "", earlier.GetManagedFields())
+	return err
+}
+
+// Remade predicts, but for the server's defaults, what taking over the maker's fields and applying would leave.
+func Remade(live, desired *Object) (*Object, error) {
+	made, edited := holder{fields: fieldpath.NewSet()}, holder{fields: fieldpath.NewSet()}
+	for _, h := range holdersOf(live) {
+		claimed := h.claimed(Made)
+		made.fields, edited.fields = made.fields.Union(claimed), edited.fields.Union(h.fields.Difference(claimed))
+	}
+	var shed func(path fieldpath.Path, value any) (rest any, left bool)
+	shed = func(path fieldpath.Path, value any) (any, bool) {
+		isItem := len(path) > 0 && path[len(path)-1].FieldName == nil
+		switch {
+		case len(path) > 0 && !made.holds(path):
+			return value, true
+		case len(path) > 0 && !edited.holds(path) && (isItem || made.below(path).Empty()):
+			return nil, false
+		}
+		switch value := value.(type) {
+		case map[string]any:
+			rest := map[string]any{}
+			for name, field := range value {
+				if field, left := shed(fieldOf(path, name), field); left {
+					rest[name] = field
+				}
+			}
+			if isItem && path[len(path)-1].Key != nil {
+				for _, key := range *path[len(path)-1].Key {
+					rest[key.Name] = key.Value.Unstructured()
+				}
+			}
+			return rest, len(rest) > 0
+		case []any:
+			var rest []any
+			elements := elementsOf(made.below(path))
+			for _, item := range value {
+				left := true
+				if i := slices.IndexFunc(elements, func(e fieldpath.PathElement) bool { return names(e, item) }); i >= 0 {
+					item, left = shed(append(slices.Clip(path), elements[i]), item)
+				}
+				if left {
+					rest = append(rest, item)
+				}
+			}
+			return rest, len(rest) > 0
+		}
+		return value, true
+	}
+	rest, _ := shed(nil, live.Object)
+	base, baseErr := json.Marshal(rest)
+	patch, err := json.Marshal(desired.Object)
+	if err = cmp.Or(baseErr, err); err != nil {
+		return nil, err
+	}
+	merged, err := StrategicMerge(desired.GroupVersionKind(), base, patch)
+	if err != nil {
+		return nil, err
+	}
+	return Decode(merged)
+}

@@ -1,0 +1,130 @@
+package installer
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/state"
+)
+
+// Present returns the instances that the names mean. With none it returns those that the user may manage, in the namespace or everywhere.
+func (in *Installer) Present(ctx context.Context, place Place, everywhere bool, names []string) ([]state.Summary, error) {
+	namespace := place.Namespace
+	if everywhere {
+		namespace = ""
+	}
+	summaries, err := in.store.List(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	summaries = slices.DeleteFunc(summaries, func(s state.Summary) bool { return s.Status == state.StatusRemoved })
+	if len(names) == 0 {
+		return slices.DeleteFunc(summaries, func(s state.Summary) bool { return !everywhere && !in.mayManage(ctx, s.Key()) }), nil
+	}
+	var named []state.Summary
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		matches := slices.DeleteFunc(slices.Clone(summaries), func(s state.Summary) bool { return s.Name != name })
+		if !everywhere || len(matches) == 0 {
+			summary, err := in.Locate(ctx, place, name)
+			if err == nil && summary.Status == state.StatusRemoved {
+				err = notInstalledError(summary.Key())
+			}
+			if err != nil {
+				return nil, err
+			}
+			matches = []state.Summary{summary}
+		}
+		named = append(named, matches...)
+	}
+	return named, nil
+}
+
+// Repairable returns the drift that a repair can undo.
+func (i *Inspection) Repairable() []Drift {
+	return slices.DeleteFunc(slices.Clone(i.Drift), func(d Drift) bool { return d.Obstacle != "" })
+}
+
+// Repair restores objects from the record, and waits until they are ready. One that can't be restored
+// is among the failures, and stops no other. The error is [ErrStale] if the record has changed since the inspection.
+func (i *Inspection) Repair(ctx context.Context, drift []Drift) (failures map[kube.ID]error, err error) {
+	if failures = map[kube.ID]error{}; len(drift) == 0 {
+		return failures, nil
+	}
+	e := i.pass
+	byID := map[kube.ID]Drift{}
+	var items []item
+	for _, d := range drift {
+		byID[d.ObjectID], items = d, append(items, d.item)
+	}
+	err = e.in.underLock(ctx, []*member{e.member}, func(ctx context.Context) error {
+		return e.inTiers(ctx, items, func(it item) error {
+			err := e.mend(ctx, byID[it.ID()])
+			if err != nil && !cutOff(ctx, err) {
+				e.mu.Lock()
+				defer e.mu.Unlock()
+				failures[it.ID()] = e.in.secrets.error(err)
+				return nil
+			}
+			return err
+		})
+	})
+	if err == nil && !e.in.NoWait {
+		err = e.await(ctx, readiness(slices.DeleteFunc(items, func(it item) bool { return !e.changed[it.ID()] })))
+	}
+	return failures, e.in.secrets.error(err)
+}
+
+func (e *executor) mend(ctx context.Context, d Drift) error {
+	desired, peers := e.desired(d.item), e.result.made.items()
+	err := e.write(ctx, d.item, desired, d.live, peers)
+	if !apierrors.IsInvalid(err) || d.live == nil {
+		return err
+	}
+	// What was put in the place of a field can clash with it, and an apply removes only its manager's own.
+	live, found, takeErr := e.in.Cluster.TakeOver(ctx, d.item.Target, d.live, e.manager(), kube.Around(d.differences))
+	if !found || takeErr != nil {
+		return cmp.Or(e.writeError(desired, takeErr), err)
+	}
+	return e.write(ctx, d.item, desired, live, peers)
+}
+
+// HasCheck reports whether the instance's package can say if the app works.
+func (i *Inspection) HasCheck() bool {
+	return i.pass != nil && i.pass.current.handles(protocol.EntryCheck)
+}
+
+// Check runs the package's check, and deletes the Jobs that it ran. The verdict is empty if it passes.
+func (i *Inspection) Check(ctx context.Context) (verdict string, err error) {
+	e := i.pass
+	pkg, err := e.in.findPackage(ctx, e.current)
+	if err == nil {
+		_, err = e.in.program(pkg)
+	}
+	if err != nil {
+		return "", e.in.secrets.error(err)
+	}
+	e.checking = true
+	_, failure := e.call(ctx, e.current, protocol.Start{Entry: protocol.EntryCheck}, state.ScopeRun)
+	ranJobs := slices.DeleteFunc(slices.Collect(maps.Keys(e.ranJobs)), e.result.made.has)
+	cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	jobs, err := e.leavings(cleanup, ranJobs)
+	if err == nil && len(jobs) > 0 {
+		err = e.delete(cleanup, jobs, false)
+	}
+	switch {
+	case failure == nil:
+	case cutOff(ctx, failure) || apierrors.IsForbidden(failure):
+		err = failure
+	default:
+		verdict = e.in.secrets.text(failure.Error())
+	}
+	return verdict, e.in.secrets.error(err)
+}

@@ -1,0 +1,177 @@
+package sync
+
+import (
+	"cmp"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"kpkg.dev/kpkg/installer/patch"
+	"kpkg.dev/kpkg/pkgformat"
+	repoindex "kpkg.dev/kpkg/repo-index"
+)
+
+// layEntry adds an item of `packages`, or lays it over the earlier file's entry of its name.
+func (f *File) layEntry(item pkgformat.Document, earlier []*entry, seen map[*entry]bool) error {
+	var name, namespace, source, versions string
+	var absent, dependency bool
+	var values, files, secrets, patches pkgformat.Document
+	err := item.Fill(pkgformat.Fields{
+		"name": &name, "namespace": &namespace, "package": &source, "version": &versions, "dependency": &dependency, "absent": &absent,
+		"values": &values, "files": &files, "secrets": &secrets, "patches": &patches,
+	})
+	if err = cmp.Or(err, checkNamespace(item, namespace)); err != nil {
+		return err
+	}
+	if name == "" && source == "" {
+		return item.Errorf("an entry needs a name or a package")
+	}
+	if name == "" {
+		location, _, _ := strings.Cut(path.Base(filepath.ToSlash(source)), "@")
+		if name = location; strings.HasSuffix(name, ".kpkg") || strings.HasPrefix(name, ".") {
+			return item.Errorf("an entry for %s needs a name", source)
+		}
+	}
+	if err := pkgformat.ValidateName(name); err != nil {
+		return item.Errorf("%w", err)
+	}
+	e, err := f.overridden(item, earlier, name, namespace)
+	switch {
+	case err != nil:
+		return err
+	case seen[e]:
+		return item.Errorf("%s is listed twice", name)
+	case absent && e == nil && len(earlier) > 0:
+		return item.Errorf("%s can't be absent: no earlier file lists it", name)
+	case absent:
+		f.entries = slices.DeleteFunc(f.entries, func(other *entry) bool { return other == e })
+		return nil
+	case e == nil:
+		e = &entry{at: item, name: name, namespace: namespace}
+		f.entries, source = append(f.entries, e), cmp.Or(source, name)
+	}
+	seen[e] = true
+	if _, given := item.Member("dependency"); given {
+		e.dependency = dependency
+	}
+	return cmp.Or(e.laySource(item, source, versions), e.layValues(values), e.layFiles(files), e.laySecrets(secrets), e.layPatches(patches))
+}
+
+// overridden finds the earlier entry that an item is for, if there is one. The namespace is needed only where the name isn't enough.
+func (f *File) overridden(item pkgformat.Document, earlier []*entry, name, namespace string) (*entry, error) {
+	matches := slices.DeleteFunc(slices.Clone(earlier), func(e *entry) bool {
+		return e.name != name || namespace != "" && cmp.Or(e.namespace, f.namespace) != namespace
+	})
+	switch len(matches) {
+	case 0:
+		return nil, nil
+	case 1:
+		return matches[0], nil
+	}
+	return nil, item.Errorf("%s lists %s in several namespaces: say which is meant", matches[0].at.File, name)
+}
+
+// laySource takes a path from the folder of the file that holds it.
+func (e *entry) laySource(item pkgformat.Document, source, versions string) error {
+	if source != "" {
+		location := source
+		if !strings.Contains(source, "://") && (source == "." || source == ".." || strings.HasSuffix(source, ".kpkg") || strings.Contains(source, "/")) {
+			var err error
+			if location, err = filepath.Abs(item.Beside(source)); err != nil {
+				return err
+			}
+		}
+		spec, err := repoindex.ParseSpec(location)
+		switch {
+		case err != nil:
+			return item.Errorf("%w", err)
+		case spec.Range != "" && versions != "":
+			return item.Errorf("the version is given twice: keep it in `version`, or after the @")
+		case spec.Range != "":
+			source, versions = source[:strings.LastIndex(source, "@")], spec.Range
+		}
+		e.at, e.source, e.spec, e.versions = item, source, spec, ""
+	}
+	if versions == "" {
+		return nil
+	}
+	if e.local() {
+		return item.Errorf("%s has only the one version that is there: leave out `version`", e.source)
+	}
+	spec, err := repoindex.ParseSpec(e.spec.Location + "@" + versions)
+	if err != nil {
+		return item.Errorf("%w", err)
+	}
+	e.at, e.spec, e.versions = item, spec, versions
+	return nil
+}
+
+func (e *entry) local() bool {
+	return e.spec.Kind == repoindex.SpecFile || e.spec.Kind == repoindex.SpecSource
+}
+
+// request is what the lock knows the entry by.
+func (e *entry) request() string { return strings.TrimSuffix(e.source+"@"+e.versions, "@") }
+
+func (e *entry) layValues(values pkgformat.Document) error {
+	if values.Node == nil {
+		return nil
+	}
+	edit, err := values.Values()
+	e.values = append(e.values, edit)
+	return err
+}
+
+// eachMember visits the settings in a mapping, in the order of the file.
+func eachMember(members pkgformat.Document, example string, visit func(key string, value pkgformat.Document) error) error {
+	if members.Node == nil {
+		return nil
+	}
+	if members.Node.Kind != yaml.MappingNode {
+		return members.Errorf("expected lines such as `%s`", example)
+	}
+	for _, key := range members.Keys() {
+		value, _ := members.Member(key)
+		if err := visit(key, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *entry) layFiles(files pkgformat.Document) error {
+	return eachMember(files, "site: ./public", func(key string, value pkgformat.Document) error {
+		if value.Node.Kind != yaml.ScalarNode || value.Node.Value == "" {
+			return value.Errorf("files.%s must be the path of a file or a folder", key)
+		}
+		edit, err := pkgformat.SetFile(key + "=" + value.Beside(value.Node.Value))
+		if err != nil {
+			return value.Errorf("files.%s", strings.TrimPrefix(err.Error(), "--set-file "))
+		}
+		e.values = append(e.values, edit)
+		return nil
+	})
+}
+
+// layPatches takes, besides the entries of a kustomization's patches, the bare names of files.
+func (e *entry) layPatches(patches pkgformat.Document) error {
+	return eachItem(patches, "patches", func(item pkgformat.Document) error {
+		found, err := patch.FromDocument(item)
+		if item.Node.Kind == yaml.ScalarNode {
+			data, readErr := pkgformat.ReadFile(item.Beside(item.Node.Value))
+			if readErr != nil {
+				return item.Errorf("%w", readErr)
+			}
+			found, err = patch.Read(item.Beside(item.Node.Value), data)
+		}
+		for _, p := range found {
+			// Stored patches are grouped by their file, which must not reorder these.
+			p.File = filepath.Base(item.File)
+			e.patches = append(e.patches, p)
+		}
+		return err
+	})
+}

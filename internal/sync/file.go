@@ -1,0 +1,193 @@
+// Package sync reads a file of desired state and its lock, and turns them into a plan. It is not for import.
+package sync
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"kpkg.dev/kpkg/pkgformat"
+	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
+)
+
+const (
+	fileFormat = 1
+	// maxEntries bounds the instances of one file, which are one transaction.
+	maxEntries = 200
+)
+
+// File is a packages.yaml, with any others laid over it.
+type File struct {
+	// paths lists the files, the base first.
+	paths []string
+	// name and namespace may be empty.
+	name, namespace string
+	// clusters, if not empty, holds the IDs of the only clusters that it is for.
+	clusters     []string
+	pinnedAt     pkgformat.Document
+	noRecommends bool
+	provided     map[string]string
+	repositories []repository
+	entries      []*entry
+}
+
+type repository struct {
+	repoindex.Repository
+	at pkgformat.Document
+}
+
+// entry is one instance of the file.
+type entry struct {
+	at              pkgformat.Document
+	name, namespace string
+	// source is the package as it was written, and spec what that means.
+	source, versions string
+	spec             repoindex.Spec
+	dependency       bool
+	values           []pkgformat.Edit
+	secrets          []secretRef
+	patches          []state.Patch
+}
+
+// Read reads a file, and lays the others over it.
+func Read(paths []string) (*File, error) {
+	f := &File{paths: paths, provided: map[string]string{}}
+	for i, path := range paths {
+		data, err := pkgformat.ReadFile(path)
+		if err != nil {
+			return nil, fmt.Errorf("%w\nName it with -f, or write one from the cluster with `kpkg export`", err)
+		}
+		documents, err := pkgformat.ReadManifests(path, data)
+		switch {
+		case err != nil:
+			return nil, err
+		case len(documents) > 1:
+			return nil, documents[1].Errorf("a second document starts here: keep one list of packages, and give overrides with another -f")
+		case len(documents) == 1:
+			err = f.lay(documents[0], i > 0)
+		case i == 0:
+			err = fmt.Errorf("%s is empty, which may be a slip: to remove all that it installed, write `packages: []`", path)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return f, nil
+}
+
+func (f *File) lay(d pkgformat.Document, overlay bool) error {
+	if format, ok := d.Member("format"); ok && format.Node.Value != strconv.Itoa(fileFormat) {
+		return format.Errorf("this kpkg reads format %d, not %.20q: %w", fileFormat, format.Node.Value, pkgformat.ErrNewerFormat)
+	}
+	var cluster, repositories, packages pkgformat.Document
+	recommends := !f.noRecommends
+	err := d.Fill(pkgformat.Fields{
+		"format": new(int), "name": &f.name, "namespace": &f.namespace, "cluster": &cluster, "recommends": &recommends,
+		"provided": &f.provided, "repositories": &repositories, "packages": &packages,
+	})
+	if err = cmp.Or(err, checkNamespace(d, f.namespace), f.checkProvided(d)); err != nil {
+		return err
+	}
+	f.noRecommends = !recommends
+	if _, pins := d.Member("cluster"); pins {
+		if err := f.pin(d, cluster); err != nil {
+			return err
+		}
+	}
+	if packages.Node == nil && !overlay {
+		return d.Errorf("there is no list of packages, which may be a slip: to remove all that the file installed, write `packages: []`")
+	}
+	if err := eachItem(repositories, "repositories", f.layRepository); err != nil {
+		return err
+	}
+	// What this file lists twice is a slip; what an earlier one lists is overridden.
+	earlier, seen := slices.Clone(f.entries), map[*entry]bool{}
+	return eachItem(packages, "packages", func(item pkgformat.Document) error { return f.layEntry(item, earlier, seen) })
+}
+
+func eachItem(list pkgformat.Document, what string, visit func(pkgformat.Document) error) error {
+	switch {
+	case list.Node == nil:
+		return nil
+	case list.Node.Kind != yaml.SequenceNode:
+		return list.Errorf("%s must be a list, with a line that starts with `- name:` for each", what)
+	case len(list.Node.Content) > maxEntries:
+		return list.Errorf("there are more %s than the limit of %d: split the file", what, maxEntries)
+	}
+	for _, item := range list.Items() {
+		if err := visit(item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkNamespace(at pkgformat.Document, namespace string) error {
+	if namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0 {
+		return at.Errorf("%.70q is not a namespace's name: use up to 63 lower-case letters, digits and hyphens", namespace)
+	}
+	return nil
+}
+
+func (f *File) checkProvided(at pkgformat.Document) error {
+	for name, version := range f.provided {
+		if _, err := semver.NewVersion(version); version != "" && err != nil {
+			return at.Errorf("provided: %.60q is not a version: write one like 1.2.3, or none", version)
+		}
+		if err := pkgformat.ValidateRelationName(name); err != nil {
+			return at.Errorf("provided: %w", err)
+		}
+	}
+	return nil
+}
+
+// pin refuses an empty pin, as from an unset variable, which would otherwise fit every cluster.
+func (f *File) pin(file, cluster pkgformat.Document) error {
+	f.clusters, f.pinnedAt = nil, cluster
+	if cluster.Node != nil {
+		for _, id := range append(cluster.Items(), cluster) {
+			if id.Node.Kind == yaml.ScalarNode && id.Node.Value != "" {
+				f.clusters = append(f.clusters, id.Node.Value)
+			}
+		}
+	}
+	if len(f.clusters) == 0 {
+		return file.Errorf("cluster must be a cluster's ID, or a list of them: see `kpkg export --pin`")
+	}
+	return nil
+}
+
+func (f *File) layRepository(item pkgformat.Document) error {
+	r := repository{repoindex.Repository{Priority: repoindex.DefaultPriority}, item}
+	err := item.Fill(pkgformat.Fields{"name": &r.Name, "address": &r.Address, "priority": &r.Priority, "key": &r.Key, "allowUnsigned": &r.AllowUnsigned})
+	if err != nil {
+		return err
+	}
+	if (r.Key == "") != r.AllowUnsigned {
+		return item.Errorf("a repository needs either `key:`, with the publisher's public key or its file, or `allowUnsigned: true`")
+	}
+	if r.Key != "" && !strings.Contains(r.Key, "-----BEGIN") {
+		key, err := pkgformat.ReadFile(item.Beside(r.Key))
+		if err != nil {
+			return item.Errorf("%w", err)
+		}
+		r.Key = string(key)
+	}
+	i := slices.IndexFunc(f.repositories, func(other repository) bool { return other.Name == r.Name })
+	switch {
+	case i < 0:
+		f.repositories = append(f.repositories, r)
+	case f.repositories[i].at.File == item.File:
+		return item.Errorf("the repository %s is listed twice; it is also on line %d", r.Name, f.repositories[i].at.Line)
+	default:
+		f.repositories[i] = r
+	}
+	return nil
+}

@@ -1,0 +1,196 @@
+package sync
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"kpkg.dev/kpkg/pkgformat"
+	repoindex "kpkg.dev/kpkg/repo-index"
+)
+
+const (
+	lockFormat = 1
+	lockHeader = "# Written by kpkg. Commit it, and change it with `kpkg lock`.\n"
+)
+
+// Lock is a packages.lock.
+type Lock struct {
+	Format int `yaml:"format"`
+	// ID tells the file from others of its name, wherever it is checked out.
+	ID   string `yaml:"id"`
+	Pins []Pin  `yaml:"packages"`
+
+	// Path is where it is kept.
+	Path string `yaml:"-"`
+	// saved is what the file holds, in the form that it would be written in. It is nil if there is none.
+	saved []byte
+}
+
+// Pin is one build that the file needs.
+type Pin struct {
+	Name    string `yaml:"name" json:"name"`
+	Version string `yaml:"version" json:"version"`
+	Release int    `yaml:"release" json:"release"`
+	// Request is the entry's package and range. It is empty for a dependency.
+	Request string `yaml:"request,omitempty" json:"request,omitempty"`
+	Source  string `yaml:"source" json:"source"`
+	// Digest is empty for a base package and a source folder, whose digests depend on what built them.
+	Digest string `yaml:"digest,omitempty" json:"digest,omitempty"`
+	// Overlays, if not empty, names the only overriding files that need it.
+	Overlays []string `yaml:"overlays,omitempty,flow" json:"overlays,omitempty"`
+}
+
+func (p Pin) String() string { return p.Name + " " + p.manifest().FullVersion() }
+
+func (p Pin) manifest() pkgformat.Manifest {
+	return pkgformat.Manifest{Name: p.Name, Version: p.Version, Release: p.Release}
+}
+
+// same allows a digest to be at another source, such as a mirror.
+func (p Pin) same(other Pin) bool {
+	return p.String() == other.String() && p.Request == other.Request && p.Digest == other.Digest && (p.Digest != "" || p.Source == other.Source)
+}
+
+func (p Pin) isVersionOf(build repoindex.Build) bool {
+	return p.Name == build.Name && p.Version == build.Version && p.Release == build.Release
+}
+
+// ReadLock reads the lock that is beside the base file. It is empty if there is none.
+func (f *File) ReadLock() (*Lock, error) {
+	lock := &Lock{Format: lockFormat, Path: strings.TrimSuffix(f.paths[0], filepath.Ext(f.paths[0])) + ".lock"}
+	data, err := pkgformat.ReadFile(lock.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return lock, nil
+	}
+	if err == nil {
+		err = lock.decode(data)
+	}
+	if err != nil && !errors.Is(err, pkgformat.ErrNewerFormat) {
+		err = fmt.Errorf("%w\nRestore the lock from Git, or delete it and run `kpkg lock`", err)
+	}
+	return lock, err
+}
+
+var conflictMark = regexp.MustCompile(`(?m)^<{7} `)
+
+func (l *Lock) decode(data []byte) error {
+	if conflictMark.Match(data) {
+		return fmt.Errorf("%s has an unresolved merge conflict", l.Path)
+	}
+	documents, err := pkgformat.ReadDocuments(l.Path, data)
+	if err != nil {
+		return err
+	}
+	if len(documents) != 1 {
+		return fmt.Errorf("%s must hold one document, and has %d", l.Path, len(documents))
+	}
+	d := documents[0]
+	if format, _ := d.Member("format"); format.Node != nil && format.Node.Value != strconv.Itoa(lockFormat) {
+		return format.Errorf("this kpkg reads locks of format %d, not %.20q: %w", lockFormat, format.Node.Value, pkgformat.ErrNewerFormat)
+	}
+	var pins pkgformat.Document
+	if err := d.Fill(pkgformat.Fields{"format": &l.Format, "id": &l.ID, "packages": &pins}); err != nil {
+		return err
+	}
+	if l.ID == "" {
+		return d.Errorf("the lock has no id")
+	}
+	for _, item := range pins.Items() {
+		var p Pin
+		err := item.Fill(pkgformat.Fields{
+			"name": &p.Name, "version": &p.Version, "release": &p.Release, "request": &p.Request, "source": &p.Source, "digest": &p.Digest, "overlays": &p.Overlays,
+		})
+		if err != nil {
+			return err
+		}
+		if p.Name == "" || p.Version == "" || p.Source == "" {
+			return item.Errorf("a pin needs a name, a version and a source")
+		}
+		l.Pins = append(l.Pins, p)
+	}
+	l.saved, err = l.encode()
+	return err
+}
+
+func (l *Lock) encode() ([]byte, error) {
+	slices.SortStableFunc(l.Pins, func(a, b Pin) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Request, b.Request), pkgformat.Compare(b.manifest(), a.manifest()), cmp.Compare(a.Digest, b.Digest))
+	})
+	text := bytes.NewBufferString(lockHeader)
+	encoder := yaml.NewEncoder(text)
+	encoder.SetIndent(2)
+	err := encoder.Encode(l)
+	return text.Bytes(), err
+}
+
+// Write saves the lock, whole or not at all, unless the file says the same already. It reports whether it wrote.
+func (l *Lock) Write() (bool, error) {
+	data, err := l.encode()
+	if err != nil || bytes.Equal(data, l.saved) {
+		return false, err
+	}
+	partial := l.Path + "." + rand.Text()
+	if err = os.WriteFile(partial, data, 0o666); err == nil {
+		err = os.Rename(partial, l.Path)
+	}
+	if err != nil {
+		_ = os.Remove(partial) // it may not be there
+		return false, fmt.Errorf("can't write %s: %w\nRun `kpkg lock` where it can be written, and use --frozen here", l.Path, err)
+	}
+	l.saved = data
+	return true, nil
+}
+
+// update makes the lock hold the pins that a file needs, under the named overlay or none. It returns those that came and went.
+func (l *Lock) update(needed []Pin, overlay string) (added, dropped []Pin) {
+	var pins []Pin
+	for _, pin := range needed {
+		if slices.ContainsFunc(pins, pin.same) {
+			continue
+		}
+		pin.Overlays = []string{overlay}
+		if i := slices.IndexFunc(l.Pins, pin.same); i >= 0 {
+			pin = l.Pins[i]
+		} else if added = append(added, pin); slices.ContainsFunc(l.Pins, pin.replaces) {
+			pin.Overlays = l.Pins[slices.IndexFunc(l.Pins, pin.replaces)].Overlays
+		}
+		if overlay == "" {
+			pin.Overlays = nil
+		} else if len(pin.Overlays) > 0 {
+			pin.Overlays = slices.Compact(slices.Sorted(slices.Values(append(slices.Clone(pin.Overlays), overlay))))
+		}
+		pins = append(pins, pin)
+	}
+	for _, old := range l.Pins {
+		if slices.ContainsFunc(pins, old.same) {
+			continue
+		}
+		others := slices.DeleteFunc(slices.Clone(old.Overlays), func(name string) bool { return name == overlay })
+		stays := len(others) > 0 || overlay != "" && len(old.Overlays) == 0
+		if old.Overlays = others; stays && !slices.ContainsFunc(added, func(pin Pin) bool { return pin.replaces(old) }) {
+			pins = append(pins, old)
+		} else {
+			dropped = append(dropped, old)
+		}
+	}
+	l.Pins = pins
+	return added, dropped
+}
+
+// replaces reports whether a new pin takes an old one's place for every cluster that shares the lock.
+func (p Pin) replaces(old Pin) bool {
+	major := func(version string) string { first, _, _ := strings.Cut(version, "."); return first }
+	return p.Request == old.Request && p.Name == old.Name && p.Source == old.Source && (p.Request != "" || major(p.Version) == major(old.Version))
+}

@@ -1,0 +1,108 @@
+package sync
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+const secretForms = "{env: VARIABLE}, {file: PATH} or {secret: NAME, key: KEY}"
+
+// secretRef says where the value of a setting is.
+type secretRef struct {
+	at      pkgformat.Document
+	setting string
+	// One of Env, File and Secret is set. Secret is in the instance's namespace.
+	Env    string `json:"env,omitempty"`
+	File   string `json:"file,omitempty"`
+	Secret string `json:"secret,omitempty"`
+	Key    string `json:"key,omitempty"`
+	// Keep leaves the setting as the cluster has stored it, if the value isn't there.
+	Keep bool `json:"keep,omitempty"`
+}
+
+func (e *entry) laySecrets(secrets pkgformat.Document) error {
+	return eachMember(secrets, "password: {env: VARIABLE}", func(setting string, value pkgformat.Document) error {
+		e.secrets = slices.DeleteFunc(e.secrets, func(ref secretRef) bool { return ref.setting == setting })
+		if string(value.JSON) == "null" {
+			return nil
+		}
+		ref := secretRef{at: value, setting: setting}
+		if value.Node.Kind == yaml.MappingNode {
+			if err := value.Fill(pkgformat.Fields{"env": &ref.Env, "file": &ref.File, "secret": &ref.Secret, "key": &ref.Key, "keep": &ref.Keep}); err != nil {
+				return err
+			}
+		}
+		places := slices.DeleteFunc([]string{ref.Env, ref.File, ref.Secret}, func(place string) bool { return place == "" })
+		if len(places) != 1 || (ref.Secret == "") != (ref.Key == "") || kube.CheckPathSegments(ref.Secret) != nil {
+			return value.Errorf("secrets.%s must say where its value is: %s", setting, secretForms)
+		}
+		e.secrets = append(e.secrets, ref)
+		return nil
+	})
+}
+
+// read returns the value or, if it isn't there, why.
+func (ref secretRef) read(ctx context.Context, cluster *kube.Cluster, namespace string) (value []byte, missing string, err error) {
+	switch {
+	case ref.Env != "":
+		// CI systems set a secret that they lack to nothing.
+		if value = []byte(os.Getenv(ref.Env)); len(value) == 0 {
+			missing = "the variable " + ref.Env + " is not set, or is empty"
+		}
+	case ref.File != "":
+		if value, err = pkgformat.ReadFile(ref.at.Beside(ref.File)); errors.Is(err, fs.ErrNotExist) {
+			return nil, "there is no file " + ref.at.Beside(ref.File), nil
+		}
+		if text, _, textErr := transform.Bytes(unicode.BOMOverride(transform.Nop), value); textErr == nil && utf8.Valid(text) {
+			// The line end that an editor adds is no part of a password.
+			if value = text; !bytes.Contains(bytes.TrimRight(text, "\r\n"), []byte("\n")) {
+				value = bytes.TrimRight(text, "\r\n")
+			}
+		}
+	default:
+		secret, err := cluster.Get(ctx, kube.Secrets, namespace, ref.Secret)
+		if secret == nil {
+			return nil, fmt.Sprintf("namespace %s has no Secret %s", namespace, ref.Secret), err
+		}
+		var found bool
+		if value, found = kube.Field[map[string][]byte](secret, "data")[ref.Key]; !found {
+			missing = fmt.Sprintf("the Secret %s has no key %s", ref.Secret, ref.Key)
+		}
+	}
+	return value, missing, err
+}
+
+// giveSecrets reads an entry's secrets into its instance.
+func (e *entry) giveSecrets(ctx context.Context, cluster *kube.Cluster, namespace string, instance *installer.DesiredInstance) error {
+	instance.Keep = map[string]error{}
+	for _, ref := range e.secrets {
+		value, missing, err := ref.read(ctx, cluster, namespace)
+		edit, keyErr := pkgformat.SetSecret(ref.setting, value)
+		switch err = cmp.Or(err, keyErr); {
+		case err != nil:
+			return ref.at.Errorf("secrets.%s: %w", ref.setting, err)
+		case missing != "" && ref.Keep:
+			instance.Keep[ref.setting] = ref.at.Errorf("secrets.%s: %s, and %s has no stored value to keep\nProvide it, and run the command again", ref.setting, missing, e.name)
+		case missing != "":
+			return ref.at.Errorf("secrets.%s: %s\nProvide it; or, to keep the stored value when it is missing, add `keep: true`", ref.setting, missing)
+		default:
+			instance.Secrets, instance.Hidden = append(instance.Secrets, edit), append(instance.Hidden, string(value))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package sync
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestFormat1Lock(t *testing.T) {
+	lock, err := (&File{paths: []string{"../../testdata/formats/v1/packages.yaml"}}).ReadLock()
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []Pin{
+		{"app", "1.10.0", 2, "app@^1", "oci://registry.example/team/app", "sha256:" + strings.Repeat("1", 64), []string{"prod.yaml"}},
+		{Name: "postgresql", Version: "17.10.0", Release: 1, Source: "base"},
+	}
+	if lock.ID != "5f0c6d1e9a3b7c24" || !reflect.DeepEqual(lock.Pins, want) {
+		t.Errorf("the lock is %+v", lock)
+	}
+}
+
+func TestLockIsSharedByOverlays(t *testing.T) {
+	pin := func(request, version string) Pin {
+		return Pin{Name: "app", Version: version, Release: 1, Request: request, Source: "base"}
+	}
+	var lock Lock
+	for _, step := range []struct {
+		why, overlay string
+		needed       []Pin
+		want         string
+	}{
+		{"the base file pins", "", []Pin{pin("app", "1.0.0")}, "1.0.0[]"},
+		{"an overlay shares that", "a", []Pin{pin("app", "1.0.0")}, "1.0.0[]"},
+		{"and adds its own", "a", []Pin{pin("app@2", "2.0.0")}, "1.0.0[] 2.0.0[a]"},
+		{"which another shares", "b", []Pin{pin("app@2", "2.0.0")}, "1.0.0[] 2.0.0[a b]"},
+		{"the base leaves theirs", "", []Pin{pin("app", "1.1.0")}, "1.1.0[] 2.0.0[a b]"},
+		{"an upgrade is for all", "b", []Pin{pin("app@2", "2.1.0")}, "1.1.0[] 2.1.0[a b]"},
+		{"one lets go", "a", nil, "1.1.0[] 2.1.0[b]"},
+		{"and the last", "b", nil, "1.1.0[]"},
+	} {
+		lock.update(step.needed, step.overlay)
+		var pins []string
+		for _, p := range lock.Pins {
+			pins = append(pins, p.Version+fmt.Sprint(p.Overlays))
+		}
+		if slices.Sort(pins); strings.Join(pins, " ") != step.want {
+			t.Fatalf("%s: the pins are %v, want %s", step.why, pins, step.want)
+		}
+	}
+}
+
+func readTexts(t *testing.T, texts ...string) (*File, error) {
+	var paths []string
+	for i, text := range texts {
+		paths = append(paths, filepath.Join(t.TempDir(), fmt.Sprintf("%d.yaml", i)))
+		if err := os.WriteFile(paths[i], []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return Read(paths)
+}
+
+func TestFileAsPeopleWriteIt(t *testing.T) {
+	f, err := readTexts(t,
+		"\ufeff---\r\n# ours\r\npackages:\r\n- &docs {name: docs, package: caddy, version: 2.10}\r\n- {<<: *docs, name: blog}\r\n- package: oci://host/team/app@^1\r\n---\r\n",
+		"", `{"packages": [{"name": "blog", "version": "3"}, {"name": "docs", "absent": true}, {"name": "valkey"}]}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, e := range f.entries {
+		got = append(got, e.name+"="+e.request())
+	}
+	if want := []string{"blog=caddy@3", "app=oci://host/team/app@^1", "valkey=valkey"}; !slices.Equal(got, want) {
+		t.Errorf("the entries are %q, want %q", got, want)
+	}
+}
+
+var badFiles = map[string]string{
+	"":                                                 "write `packages: []`",
+	"packages:\n":                                      "0.yaml:1: there is no list of packages",
+	"packages: {docs: caddy}":                          "packages must be a list",
+	"packages:\n- caddy":                               "0.yaml:2: expected lines of key: value",
+	"packages:\n- name: a\n  valeus: {}":               `0.yaml:3: unknown key "valeus": did you mean "values"?`,
+	"packages:\n- name: a\n  name: b":                  "0.yaml:3",
+	"packages: []\n---\npackages: []":                  "0.yaml:3: a second document",
+	"format: 2\nfuture: x":                             "upgrade kpkg",
+	"cluster:\npackages: []":                           "cluster must be a cluster's ID",
+	"packages: [{name: a, namespace: A}]":              "not a namespace's name",
+	"packages: [{package: a@1, version: 2}]":           "the version is given twice",
+	"packages: [{name: a, secrets: {token: hunter2}}]": "secrets.token must say where its value is",
+	"packages: [{name: a, files: {site: nowhere}}]":    "files.site: there is no file or folder",
+	"packages: []\nrepositories: [{name: a, address: oci://h/p}]": "either `key:`",
+}
+
+func TestBadFileIsRefused(t *testing.T) {
+	for text, want := range badFiles {
+		if _, err := readTexts(t, text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q gives %v, want %q", text, err, want)
+		}
+	}
+}

@@ -1,0 +1,78 @@
+// The kpkg-agent package runs `kpkg repair --watch` in the cluster.
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/sdk"
+	"kpkg.dev/kpkg/sdk/k8s"
+	"kpkg.dev/kpkg/sdk/kube"
+)
+
+const rbac = "rbac.authorization.k8s.io"
+
+type config struct {
+	Image      string         `json:"image" doc:"Image of kpkg, from make image" required:"true" min:"1"`
+	Namespaces []string       `json:"namespaces" doc:"The only namespaces to look after, which must exist; by default, all" pattern:"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"`
+	Kinds      []string       `json:"kinds" doc:"What it may watch and repair, as kubectl api-resources -o name writes it" pattern:"^[a-z0-9]+(\\.[-a-z0-9]+)*$" default:"[\"configmaps\",\"secrets\",\"services\",\"serviceaccounts\",\"persistentvolumeclaims\",\"deployments.apps\",\"statefulsets.apps\",\"daemonsets.apps\",\"cronjobs.batch\",\"horizontalpodautoscalers.autoscaling\",\"poddisruptionbudgets.policy\",\"ingresses.networking.k8s.io\",\"networkpolicies.networking.k8s.io\"]"`
+	ExtraKinds []string       `json:"extraKinds" doc:"More of the same, such as httproutes.gateway.networking.k8s.io" pattern:"^[a-z0-9]+(\\.[-a-z0-9]+)*$"`
+	Resources  kube.Resources `json:"resources" doc:"CPU and memory; by default the pod requests 10m and 64Mi"`
+}
+
+func main() { sdk.Main(sdk.Package[config]{Install: install, Check: check}) }
+
+func install(c *sdk.Context, cfg config) error {
+	namespaces := slices.Compact(slices.Sorted(slices.Values(cfg.Namespaces)))
+	scope := "--all-namespaces"
+	if len(namespaces) > 0 {
+		scope = "--namespaces=" + strings.Join(namespaces, ",")
+	}
+	// The rights are among the variables, so that changing them restarts the agent, which remembers a denial.
+	agent := kube.NewDeployment(c.Name, cfg.Image).Resources(cfg.Resources.OrRequests("10m", "64Mi")).
+		Command("/kpkg", "repair", "--watch", scope, "--health-address=:8080").
+		Env("KPKG_HOME", "/tmp/kpkg").Env("KINDS", strings.Join(slices.Concat(cfg.Kinds, cfg.ExtraKinds), ",")).
+		ServiceAccount(kube.NewServiceAccount(c.Name))
+	health := agent.Port("health", 8080)
+	agent.Ready(health.HTTPProbe("/readyz")).Live(health.HTTPProbe("/healthz"))
+
+	named := k8s.ObjectMeta{Name: c.Name}
+	role := k8s.RoleRef{APIGroup: rbac, Kind: "ClusterRole", Name: c.Name}
+	account := []k8s.Subject{{Kind: "ServiceAccount", Name: kube.Name(c.Name), Namespace: c.Namespace}}
+	access := []any{&k8s.ClusterRole{Metadata: named, Rules: rules(cfg)}}
+	if len(namespaces) == 0 {
+		access = append(access, &k8s.ClusterRoleBinding{Metadata: named, RoleRef: role, Subjects: account})
+	}
+	for _, namespace := range namespaces {
+		access = append(access, &k8s.RoleBinding{Metadata: k8s.ObjectMeta{Name: c.Name, Namespace: namespace}, RoleRef: role, Subjects: account})
+	}
+	c.Note(fmt.Sprintf("See what it does with\n  kubectl logs -n %s deployment/%s\nTo edit an instance by hand, first run: kpkg repair --pause NAME", c.Namespace, kube.Name(c.Name)))
+	return c.Apply(access, agent, health.Service())
+}
+
+// rules lets it restore what it watches, read records, take locks and emit Events. It can delete only Leases.
+func rules(cfg config) []k8s.PolicyRule {
+	rule := func(kind string, verbs ...string) k8s.PolicyRule {
+		resource, group, _ := strings.Cut(kind, ".")
+		return k8s.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
+	}
+	edit := rule("clusterroles."+rbac, "get")
+	edit.ResourceNames = []string{"edit"}
+	rules := []k8s.PolicyRule{
+		rule("secrets", "get", "list", "watch"), rule("leases.coordination.k8s.io", "get", "create", "update", "delete"),
+		rule("events", "create"), rule("horizontalpodautoscalers.autoscaling", "list"), edit,
+	}
+	for _, kind := range slices.Concat(cfg.Kinds, cfg.ExtraKinds) {
+		rules = append(rules, rule(kind, "get", "list", "watch", "create", "patch"))
+	}
+	return rules
+}
+
+func check(c *sdk.Context, _ config) error {
+	answer, err := c.HTTP(sdk.Request{Service: kube.Name(c.Name), Path: "/readyz"})
+	if err == nil && answer.Code() != 200 {
+		err = fmt.Errorf("the agent isn't watching: %s", answer.Text())
+	}
+	return err
+}

@@ -1,0 +1,76 @@
+package pkgformat
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+)
+
+func parseWholeKey(key string) (keyPath, error) {
+	path, rest, err := parseKey(key)
+	if err == nil && rest != "" {
+		err = errors.New(`it holds an "="`)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%.60q is not a setting's key: %w", key, err)
+	}
+	return path, nil
+}
+
+// SetSecret gives a key a value that no error may quote.
+func SetSecret(key string, value []byte) (Edit, error) {
+	path, err := parseWholeKey(key)
+	return assign(path, func(s shape, at keyPath) (any, error) {
+		s.secret = true
+		switch {
+		case s.base64():
+			return base64.StdEncoding.EncodeToString(value), nil
+		case !utf8.Valid(value):
+			return nil, fmt.Errorf("%s takes text, and the secret for it is not UTF-8", at)
+		}
+		return s.fromText(at, string(value))
+	}), err
+}
+
+// Keep gives a key the value that it has among stored values. It reports whether it has one.
+func Keep(key string, stored json.RawMessage) (Edit, bool) {
+	path, keyErr := parseWholeKey(key)
+	values, err := decodeObject(stored)
+	var value any = values
+	for _, segment := range path {
+		switch container := value.(type) {
+		case map[string]any:
+			value = container[segment.name]
+		case []any:
+			value = nil
+			if i, err := strconv.Atoi(segment.name); err == nil && i >= 0 && i < len(container) {
+				value = container[i]
+			}
+		default:
+			value = nil
+		}
+	}
+	return assign(path, func(shape, keyPath) (any, error) { return clone(value), nil }), keyErr == nil && err == nil && value != nil
+}
+
+// WithoutSecrets returns values less their secret ones, and the keys of those.
+func (s *Schema) WithoutSecrets(values json.RawMessage) (json.RawMessage, []string, error) {
+	var keys []string
+	var edits []Edit
+	s.walk(values, func(here shape, at keyPath, value any) bool {
+		_, isMap := value.(map[string]any)
+		_, isList := value.([]any)
+		secret := here.secret && (!isMap || here.marked(keywordFiles)) || isList && here.item().secret
+		if secret && len(at) > 0 {
+			keys, edits = append(keys, at.String()), append(edits, assign(at, nil))
+		}
+		return !secret && !here.marked(keywordFiles)
+	})
+	slices.Reverse(edits) // so that no index moves before it is used
+	public, err := s.Edit(values, edits)
+	return public, keys, err
+}
