@@ -18,11 +18,7 @@ endif
 CLUSTER := internal/testcluster/cluster
 BINDIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 
-<<<<<<< HEAD
-.PHONY: build install test bench lint cross generate demo cluster cluster-down clean
-=======
-.PHONY: build install image test lint cross generate demo cluster cluster-down clean
->>>>>>> 866f6c2 (wip)
+.PHONY: build install image test bench lint cross generate demo cluster cluster-down clean
 
 build:
 	go run ./internal/mkbase
