@@ -5,6 +5,10 @@ TESTS ?= ./...
 TESTFLAGS ?=
 # For example: make bench BENCHFLAGS='-rows warm -tools kpkg -trace'
 BENCHFLAGS ?=
+# What `make dist` builds for; "host" is this machine.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+# Where the krew manifest says that the archives are. kpkg has no public host, so set this to yours.
+DIST_URL ?= https://example.invalid/kpkg/$(VERSION)
 
 # Every go command below gets the same settings, so that they share one build cache.
 export CGO_ENABLED := 0
@@ -15,25 +19,32 @@ override KPKG_TEST_KUBECONFIG := $(if $(filter /%,$(firstword $(KPKG_TEST_KUBECO
 export KPKG_TEST_KUBECONFIG
 endif
 
+LINK_FLAGS := -s -w -X kpkg.dev/kpkg/cmd.version=$(VERSION)
+# The names by which kubectl finds the plugins and their completion.
+PLUGINS := kubectl-kpkg kubectl-install kubectl_complete-kpkg kubectl_complete-install
 CLUSTER := internal/testcluster/cluster
 BINDIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 
-.PHONY: build install image test bench lint cross generate demo cluster cluster-down clean
+.PHONY: build base install dist image test bench lint cross generate demo cluster cluster-down clean
 
-build:
+build: base
+	go build -tags base -ldflags '$(LINK_FLAGS)' -o bin/kpkg ./cmd/kpkg
+
+base:
 	go run ./internal/mkbase
-	go build -tags base -ldflags '-s -w -X kpkg.dev/kpkg/cmd.version=$(VERSION)' -o bin/kpkg ./cmd/kpkg
 
 install: build
 	install -d "$(BINDIR)"
 	install -m 755 bin/kpkg "$(BINDIR)/kpkg"
-	ln -sf kpkg "$(BINDIR)/kubectl-kpkg"
-	ln -sf kpkg "$(BINDIR)/kubectl-install"
+	for name in $(PLUGINS); do ln -sf kpkg "$(BINDIR)/$$name" || exit; done
+
+dist: base
+	go run ./internal/dist -version '$(VERSION)' -ldflags '$(LINK_FLAGS)' -plugins '$(PLUGINS)' -platforms '$(PLATFORMS)' -url '$(DIST_URL)'
 
 # Writes dist/kpkg-image.tar and, if IMAGE is set, pushes it there. GOARCH chooses the architecture.
 image:
 	GOARCH= go run ./internal/mkbase
-	GOOS=linux go build -tags base -ldflags '-s -w -X kpkg.dev/kpkg/cmd.version=$(VERSION)' -o dist/image/kpkg ./cmd/kpkg
+	GOOS=linux go build -tags base -ldflags '$(LINK_FLAGS)' -o dist/image/kpkg ./cmd/kpkg
 	GOARCH= go run ./internal/mkimage -binary dist/image/kpkg -o dist/kpkg-image.tar -push '$(IMAGE)'
 
 # -count=1: go can't know that the cluster has changed.

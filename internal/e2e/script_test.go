@@ -77,6 +77,7 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"deadend":    positive(1, "VAR", deadEnd),
 			"defer":      positive(1, "PROGRAM [ARG...]", deferCommand),
+			"developer":  positive(1, "PROGRAM [ARG...]", developer),
 			"doc":        positive(2, "PAGE DIR", s.docFiles),
 			"relay":      s.relay,
 			"eventually": positive(1, "[-stdout REGEXP] [!] PROGRAM [ARG...]", eventually),
