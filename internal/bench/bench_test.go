@@ -24,9 +24,9 @@ func resultOf(t *testing.T, name string, samples map[tool][]sample, requests ...
 }
 
 func TestGoals(t *testing.T) {
-	runs := func(peakKiB int64, milliseconds ...time.Duration) (samples []sample) {
+	runs := func(peakKiB int64, milliseconds ...int) (samples []sample) {
 		for _, ms := range milliseconds {
-			samples = append(samples, sample{wall: ms * time.Millisecond, peakKiB: peakKiB})
+			samples = append(samples, sample{wall: time.Duration(ms) * time.Millisecond, peakKiB: peakKiB})
 		}
 		return samples
 	}
