@@ -25,6 +25,7 @@ import (
 // app holds the streams, the global flags, and what commands share. Anything
 // costly is made on first use, so that a command needs only what it uses.
 type app struct {
+	// stdin is nil during completion, when the keyboard is the shell's.
 	stdin    io.Reader
 	out, err *screen
 
@@ -76,7 +77,7 @@ func mirror() state.Mirror { return state.Mirror{Path: filepath.Join(cacheDir(),
 
 func (a *app) registry() *registry.Client {
 	if a.client == nil {
-		a.client = registry.NewClient(registry.Options{CacheDir: cacheDir(), PlainHTTP: a.plainHTTP, CAFiles: a.caFiles})
+		a.client = registry.NewClient(registry.Options{CacheDir: cacheDir(), PlainHTTP: a.plainHTTP, CAFiles: a.caFiles, Progress: a.reportDownload})
 	}
 	return a.client
 }
@@ -132,6 +133,9 @@ func (a *app) connect(ctx context.Context, options installer.Options) (*target, 
 	}
 	t.context = cmp.Or(a.overrides.CurrentContext, raw.CurrentContext, "in-cluster")
 	config.UserAgent, config.WarningHandler = "kpkg/"+version, &serverWarnings{screen: a.err}
+	if a.stdin == nil && config.ExecProvider != nil {
+		config.ExecProvider.StdinUnavailable = true
+	}
 	cluster, err := kube.Connect(config)
 	if err != nil {
 		return nil, fmt.Errorf("can't use the context %s: %w", t.context, err)
@@ -156,21 +160,6 @@ func checkNamespace(name string) error {
 func (t *target) remember(records []*state.Record) {
 	if len(records) > 0 {
 		_ = mirror().PutRecords(t.identity(), records)
-	}
-}
-
-func (a *app) report(event installer.Event) {
-	prefix := ""
-	if event.Instance != "" {
-		prefix = event.Instance + ": "
-	}
-	switch event.Kind {
-	case installer.EventLog:
-		a.err.line(dim(event.Instance+" | "), event.Text)
-	case installer.EventWarning:
-		a.err.line(bold(prefix), yellow(event.Text))
-	case installer.EventProgress:
-		a.err.line(bold(prefix), event.Text)
 	}
 }
 

@@ -117,7 +117,7 @@ func newWhy(a *app) *cobra.Command {
 				return emit(a.out, output, why)
 			}
 			a.out.line(bold(why.Name), ": ", reasonText(why.Reason))
-			showDependents(a.out, why, "")
+			showBranches(a.out, dependentBranches(why), "")
 			if len(why.NeededBy) == 0 && why.Reason == state.ReasonDependency && why.Unseen == "" {
 				a.out.line("Nothing needs it any more: `kpkg autoremove` removes it.")
 			}
@@ -138,19 +138,16 @@ func reasonText(reason state.Reason) string {
 	return "installed by the user"
 }
 
-func showDependents(out *screen, why installer.Why, indent string) {
-	for i, dependent := range why.NeededBy {
-		branch, below := "├─ ", "│  "
-		if i == len(why.NeededBy)-1 {
-			branch, below = "└─ ", "   "
-		}
+func dependentBranches(why installer.Why) []branch {
+	var branches []branch
+	for _, dependent := range why.NeededBy {
 		name := dependent.Name
 		if dependent.Namespace != why.Namespace {
 			name = dependent.Namespace + "/" + name
 		}
-		out.line(indent, branch, bold(name), " ", dependent.Relation, dim(" ("+reasonText(dependent.Reason)+")"))
-		showDependents(out, dependent, indent+below)
+		branches = append(branches, branch{name, dependent.Relation, reasonText(dependent.Reason), dependentBranches(dependent)})
 	}
+	return branches
 }
 
 func newOwns(a *app) *cobra.Command {

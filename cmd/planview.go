@@ -13,6 +13,9 @@ import (
 // maxListedObjects is how many objects of one change a plan lists, unless it is a dry run.
 const maxListedObjects = 15
 
+// maxTableWidth keeps the columns of the transaction table together on a wide terminal.
+const maxTableWidth = 120
+
 var actionMarks = map[installer.Action]styled{
 	installer.ActionCreate:    green("+ create  "),
 	installer.ActionUpdate:    yellow("~ update  "),
@@ -33,22 +36,33 @@ func showPlan(out *screen, t *target, p *installer.Plan, diffs bool) {
 		return
 	}
 	out.line("Cluster: ", bold(t.context), " (", t.Cluster.Server(), ")\n")
-	var rows [][]string
-	for _, change := range p.Changes {
-		source := change.Origin
-		if change.Unsigned {
-			source += " (unsigned)"
+	width, _ := out.size()
+	if width = min(width, maxTableWidth); out.terminal {
+		showTransactionTable(out, p.Changes, width)
+	} else {
+		var rows [][]string
+		for _, change := range p.Changes {
+			rows = append(rows, []string{operationText(change), change.Name, change.Namespace, change.Package, versionText(change.From, change.To), sourceText(change)})
 		}
-		rows = append(rows, []string{operationText(change), change.Name, change.Namespace, change.Package, versionText(change.From, change.To), source})
+		out.table("", []string{"OPERATION", "NAME", "NAMESPACE", "PACKAGE", "VERSION", "SOURCE"}, rows)
 	}
-	out.table("", []string{"OPERATION", "NAME", "NAMESPACE", "PACKAGE", "VERSION", "SOURCE"}, rows)
 	for _, name := range p.Namespaces {
 		out.line("\nNamespace ", name, " will be created.")
 	}
 	for _, change := range p.Changes {
 		showChange(out, change, diffs)
 	}
+	if out.terminal {
+		showTransactionSummary(out, p.Changes, width)
+	}
 	out.line()
+}
+
+func sourceText(change *installer.Change) string {
+	if change.Unsigned {
+		return change.Origin + " (unsigned)"
+	}
+	return change.Origin
 }
 
 func operationText(change *installer.Change) string {
@@ -150,10 +164,18 @@ func showResult(out *screen, p *installer.Plan, result *installer.Result) {
 		}
 	}
 	for _, note := range result.Notes {
-		if len(p.Changes) > 1 {
-			note.Text = indented(note.Instance+": ", note.Text)
+		switch {
+		case out.terminal:
+			width, _ := out.size()
+			out.line("\n", bold(note.Instance+":"), "\n", indented("  ", wrappedProse(note.Text, width-2)))
+		case len(p.Changes) > 1:
+			out.line(indented(note.Instance+": ", note.Text))
+		default:
+			out.line(strings.TrimRight(note.Text, "\n"))
 		}
-		out.line(strings.TrimRight(note.Text, "\n"))
+	}
+	if out.terminal && len(result.Notes) > 0 {
+		out.line()
 	}
 	out.line(green("Complete!"))
 }

@@ -49,20 +49,22 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	defer stop()
 	app := &app{stdin: stdin, out: newScreen(stdout), err: newScreen(stderr)}
 	defer app.close()
+	defer app.showProgressLive(ctx)()
 
 	root := newRoot(app)
-	name, args := strings.TrimSuffix(filepath.Base(args[0]), ".exe"), args[1:]
-	switch name {
-	case "kubectl-install":
-		args = append([]string{"install"}, args...)
-		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl"}
-	case "kubectl-kpkg":
-		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl kpkg"}
+	args = invokedAs(root, strings.TrimSuffix(filepath.Base(args[0]), ".exe"), args[1:])
+	if len(args) > 0 && (args[0] == cobra.ShellCompRequestCmd || args[0] == cobra.ShellCompNoDescRequestCmd) {
+		// Cobra reports on stderr how each completion went.
+		stderr = io.Discard
+		app.addCompletions(root)
 	}
 	root.SetArgs(args)
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetFlag().Value.Type() == "duration" {
 			return fmt.Errorf("--%s %s is not a duration: write it as in 30s, 10m or 1h", invalid.GetFlag().Name, invalid.GetValue())
+		}
+		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedName() == "version" && strings.Contains(command.Use, "@RANGE") {
+			return fmt.Errorf("%w: ask for a version after the name, as in caddy@2", err)
 		}
 		return err
 	})
@@ -88,6 +90,25 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return exitUsage
 	}
 	return exitFailed
+}
+
+// invokedAs fits the commands to the name of the link that was run, and returns the arguments that it means.
+func invokedAs(root *cobra.Command, name string, args []string) []string {
+	switch name {
+	case "kubectl-install":
+		if len(args) == 1 && args[0] == "--version" {
+			return args
+		}
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl"}
+		return append([]string{"install"}, args...)
+	case "kubectl-kpkg":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl kpkg"}
+	case "kubectl_complete-install":
+		return append([]string{cobra.ShellCompRequestCmd, "install"}, args...)
+	case "kubectl_complete-kpkg":
+		return append([]string{cobra.ShellCompRequestCmd}, args...)
+	}
+	return args
 }
 
 // interruptible returns a context that the first Ctrl-C cancels. The second kills the process.
@@ -121,6 +142,7 @@ and then for real, and records the result in the cluster.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetVersionTemplate("kpkg {{.Version}}\n")
 	app.addFlags(root.PersistentFlags())
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
@@ -139,7 +161,8 @@ and then for real, and records the result in the cluster.`,
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print kpkg's version", Example: "  kpkg version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) { app.out.line("kpkg ", version) },
-	})
+	}, newCompletion(app))
+	addHelp(app, root)
 	return root
 }
 

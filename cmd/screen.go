@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"unicode"
-	"unicode/utf8"
 
 	"golang.org/x/term"
 )
@@ -16,15 +15,28 @@ import (
 // screen is stdout or stderr. All text passes through it, and loses any control
 // characters on the way: packages, pods and registries write much of it.
 type screen struct {
-	mu       sync.Mutex
-	writer   io.Writer
+	mu     sync.Mutex
+	writer io.Writer
+	// terminal says that a person reads it, on something that takes escape sequences.
 	terminal bool
 	colour   bool
+	// footer is set if progress is drawn on the same terminal.
+	footer *footer
 }
 
 func newScreen(writer io.Writer) *screen {
-	terminal := isTerminal(writer)
-	return &screen{writer: writer, terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	terminal := isTerminal(writer) && os.Getenv("TERM") != "dumb" && takesEscapes(writer.(*os.File))
+	return &screen{writer: writer, terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == ""}
+}
+
+// size is asked for each time, as it can change. A terminal that doesn't know its own is taken for the classic one.
+func (s *screen) size() (width, height int) {
+	if file, ok := s.writer.(*os.File); ok {
+		if width, height, err := term.GetSize(int(file.Fd())); err == nil && width > 0 && height > 0 {
+			return width, height
+		}
+	}
+	return 80, 24
 }
 
 func isTerminal[Stream any](stream Stream) bool {
@@ -55,52 +67,64 @@ func harmless(text string) string {
 	}, colourCodes.ReplaceAllString(text, ""))
 }
 
+// render makes one part safe, and colours it.
+func (s *screen) render(part any) string {
+	plain := harmless(fmt.Sprint(part))
+	if style, ok := part.(styled); ok && s.colour && style.code != "" && plain != "" {
+		return "\x1b[" + style.code + "m" + plain + "\x1b[0m"
+	}
+	return plain
+}
+
 // print writes its parts, which are styled text or anything that fmt can print, with nothing between them.
 func (s *screen) print(parts ...any) {
 	var text strings.Builder
 	for _, part := range parts {
-		plain := harmless(fmt.Sprint(part))
-		if style, ok := part.(styled); ok && s.colour && style.code != "" && plain != "" {
-			plain = "\x1b[" + style.code + "m" + plain + "\x1b[0m"
-		}
-		text.WriteString(plain)
+		text.WriteString(s.render(part))
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, _ = io.WriteString(s.writer, text.String()) // with the stream closed, there is nobody to tell
+	s.write(text.String())
 }
 
 // data writes YAML or JSON, which has escaped its control characters, and must arrive as it is.
-func (s *screen) data(text []byte) {
+func (s *screen) data(text []byte) { s.write(string(text)) }
+
+func (s *screen) write(text string) {
+	if s.footer != nil && text != "" {
+		s.footer.above(s.writer, text)
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, _ = s.writer.Write(text) // as in print
+	_, _ = io.WriteString(s.writer, text) // with the stream closed, there is nobody to tell
 }
 
 func (s *screen) line(parts ...any) { s.print(append(parts, "\n")...) }
 
-// table prints rows in aligned columns, under a header if there is one.
+// minWrappedColumn is the least room in which a column of prose is still readable.
+const minWrappedColumn = 24
+
+// table prints rows in aligned columns, under a header if there is one. On a terminal the last column wraps.
 func (s *screen) table(indent string, header []string, rows [][]string) {
 	all := rows
 	if header != nil {
 		all = append([][]string{header}, rows...)
 	}
-	var widths []int
 	for _, row := range all {
 		for i := range row {
-			if row[i] = strings.Join(strings.Fields(harmless(row[i])), " "); i == len(widths) {
-				widths = append(widths, 0)
-			}
-			widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
+			row[i] = oneLine(row[i])
 		}
 	}
+	widths := columnWidths(all)
+	width, _ := s.size()
 	var parts []any
 	for n, row := range all {
-		var text strings.Builder
-		for i, cell := range row {
-			text.WriteString(cell + strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell)+2))
+		line := styled{text: indent + aligned(row, widths)}
+		if last := row[len(row)-1]; s.terminal && columns(line.text) > width && strings.Contains(last, " ") {
+			lead := strings.TrimSuffix(line.text, last)
+			if room := width - columns(lead); room >= minWrappedColumn {
+				line.text = indented(lead, strings.Join(wrapped(last, room), "\n"))
+			}
 		}
-		line := styled{text: indent + strings.TrimRight(text.String(), " ")}
 		if n == 0 && header != nil {
 			line = bold(line.text)
 		}
@@ -109,8 +133,29 @@ func (s *screen) table(indent string, header []string, rows [][]string) {
 	s.print(parts...)
 }
 
+func columnWidths(rows [][]string) []int {
+	var widths []int
+	for _, row := range rows {
+		for i, cell := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], columns(cell))
+		}
+	}
+	return widths
+}
+
+func aligned(cells []string, widths []int) string {
+	var text strings.Builder
+	for i, cell := range cells {
+		text.WriteString(padded(cell, widths[i]+2))
+	}
+	return strings.TrimRight(text.String(), " ")
+}
+
 func indented(prefix, text string) string {
-	return prefix + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n"+strings.Repeat(" ", utf8.RuneCountInString(prefix)))
+	return prefix + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n"+strings.Repeat(" ", columns(prefix)))
 }
 
 func count(n int, noun string) string {

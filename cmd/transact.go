@@ -143,7 +143,7 @@ func (a *app) carryOut(ctx context.Context, t *target, flags *changeFlags, p *in
 	}
 	var identifying sync.WaitGroup
 	identifying.Go(func() { t.identity() })
-	result, err := t.Execute(ctx, p)
+	result, err := a.execute(ctx, t, p)
 	identifying.Wait()
 	t.remember(result.Records)
 	switch {
@@ -178,6 +178,9 @@ func (a *app) confirm(ctx context.Context, meanwhile func(context.Context)) erro
 	}()
 	select {
 	case answer := <-answers:
+		if a.err.footer != nil {
+			a.err.footer.answered()
+		}
 		if answer == "y" || answer == "yes" {
 			return nil
 		}

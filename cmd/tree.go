@@ -72,7 +72,7 @@ func (a *app) showTree(ctx context.Context, arg string, allowNative []string, ou
 		return emit(a.out, output, nodes)
 	}
 	a.out.line(bold(root.Name), " ", byName[root.Name].Version)
-	showBranches(a.out, byName, root.Name, "  ", map[string]bool{})
+	showBranches(a.out, dependencyBranches(byName, root.Name, map[string]bool{}), "")
 	return nil
 }
 
@@ -89,21 +89,22 @@ func nodeOf(choice resolver.Choice) treeNode {
 	return node
 }
 
-// showBranches prints what a package depends on, and each package's own branches only once.
-func showBranches(out *screen, nodes map[string]treeNode, name, indent string, shown map[string]bool) {
+// dependencyBranches gives what a package depends on, and each package's own branches only once.
+func dependencyBranches(nodes map[string]treeNode, name string, shown map[string]bool) []branch {
 	shown[name] = true
+	var branches []branch
 	for _, edge := range nodes[name].Dependencies {
 		node, why := nodes[edge.Package], "requires "
 		if edge.Recommended {
 			why = "recommends "
 		}
-		why += needText(edge.Name, edge.Range)
+		b := branch{name: node.Name, detail: node.Version, remark: why + needText(edge.Name, edge.Range)}
 		if shown[node.Name] {
-			why += "; see above"
+			b.remark += "; see above"
+		} else {
+			b.branches = dependencyBranches(nodes, node.Name, shown)
 		}
-		out.line(indent, node.Name, " ", node.Version, dim(" ("+why+")"))
-		if !shown[node.Name] {
-			showBranches(out, nodes, node.Name, indent+"  ", shown)
-		}
+		branches = append(branches, b)
 	}
+	return branches
 }

@@ -146,10 +146,18 @@ func (tx *transaction) change(ctx context.Context) error {
 	err = inOrder(ctx, members, func(ctx context.Context, m *member) error {
 		r := tx.runs[m]
 		ctx = kube.WithNotice(ctx, func(text string) { r.world.tell(newsWarning, text) })
-		if err := r.perform(ctx); err != nil {
-			return err
+		tx.reportProgress(EventStarted, m.key, "")
+		err := r.perform(ctx)
+		if err == nil {
+			err = r.check(ctx)
 		}
-		return r.check(ctx)
+		switch {
+		case err != nil && ctx.Err() == nil:
+			tx.reportProgress(EventFailed, m.key, "")
+		case err == nil && !m.op.Removes(): // a removal's work is its pruning
+			tx.reportProgress(EventDone, m.key, "")
+		}
+		return err
 	})
 	if err != nil {
 		return tx.fail(ctx, err)
@@ -214,7 +222,12 @@ func (tx *transaction) declare(ctx context.Context, idle func(*member)) error {
 // write decides: the others are prepared before it, and follow it.
 func (tx *transaction) finish(ctx context.Context) error {
 	members := tx.plan.changing
-	err := dependentsFirst(ctx, members, func(ctx context.Context, m *member) error {
+	err := dependentsFirst(ctx, members, func(ctx context.Context, m *member) (err error) {
+		defer func() {
+			if err == nil {
+				tx.reportProgress(EventDone, m.key, "")
+			}
+		}()
 		r := tx.runs[m]
 		if err := r.prune(ctx); err != nil {
 			return err

@@ -326,7 +326,7 @@ func (e *executor) tell(kind news, text string) {
 	case kind == newsLog:
 		e.in.report(EventLog, e.key.Name, text)
 	case kind != newsWarning:
-		e.in.report(EventProgress, e.key.Name, text)
+		e.in.reportProgress(EventProgress, e.key, text)
 	case !slices.Contains(e.planned.warnings, text):
 		e.in.report(EventWarning, e.key.Name, text)
 	}

@@ -41,6 +41,7 @@ func (tx *transaction) fail(ctx context.Context, cause error) error {
 	if err == nil {
 		err = dependentsFirst(ctx, tx.plan.changing, func(ctx context.Context, m *member) error {
 			tx.runs[m].unwinding = true
+			tx.reportProgress(EventUndoing, m.key, "")
 			return tx.runs[m].perform(ctx)
 		})
 	}

@@ -69,6 +69,11 @@ const (
 	// EventLog is a line from a package's program or Job.
 	EventLog
 	EventWarning
+	// The others have no text. They say that an instance's work, or the undoing of it, has started or ended.
+	EventStarted
+	EventUndoing
+	EventDone
+	EventFailed
 )
 
 // Event is news from a running command. Its text holds no secret.
@@ -76,6 +81,8 @@ type Event struct {
 	Kind     EventKind
 	Instance string
 	Text     string
+	// Key tells apart the members of a transaction. Logs and warnings lack it.
+	Key state.Key
 }
 
 // Installer serves one command against one cluster.
@@ -102,7 +109,11 @@ func New(ctx context.Context, config Config) *Installer {
 func (in *Installer) Store() *state.Store { return in.store }
 
 func (in *Installer) report(kind EventKind, instance, text string) {
-	in.Report(Event{kind, instance, in.secrets.text(text)})
+	in.Report(Event{Kind: kind, Instance: instance, Text: in.secrets.text(text)})
+}
+
+func (in *Installer) reportProgress(kind EventKind, key state.Key, text string) {
+	in.Report(Event{Kind: kind, Instance: key.Name, Text: in.secrets.text(text), Key: key})
 }
 
 // bounded returns a context for one wait.

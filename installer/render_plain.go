@@ -60,7 +60,7 @@ func RenderPlain(ctx context.Context, config Config, request RenderRequest) ([]*
 		}
 	}
 	for _, text := range warnings {
-		config.Report(Event{EventWarning, request.Name, text})
+		config.Report(Event{Kind: EventWarning, Instance: request.Name, Text: text})
 	}
 	objects := []*kube.Object{}
 	for wave, members := range rendering.Waves {

@@ -34,6 +34,8 @@ type Options struct {
 	PlainHTTP bool
 	// CAFiles hold certificates to trust, besides the system's and those in Docker's certs.d.
 	CAFiles []string
+	// Progress, if set, is told how downloads are going, from any goroutine.
+	Progress func(Download)
 }
 
 // Client opens and publishes packages. It is safe for concurrent use.
@@ -42,6 +44,7 @@ type Client struct {
 	plainHTTP bool
 	host      pkgformat.Platform
 	session   func() *session
+	progress  func(Download)
 }
 
 // NewClient returns a client. It does no I/O.
@@ -49,6 +52,7 @@ func NewClient(options Options) *Client {
 	return &Client{
 		cache:     cache{options.CacheDir},
 		plainHTTP: options.PlainHTTP,
+		progress:  options.Progress,
 		host:      pkgformat.Platform{OS: runtime.GOOS, Arch: runtime.GOARCH},
 		session:   sync.OnceValue(func() *session { return newSession(options.CAFiles) }),
 	}

@@ -50,9 +50,10 @@ func parseAddress(address string) (orasregistry.Reference, error) {
 
 // repository is where a registry keeps the versions of one package.
 type repository struct {
-	address string
-	remote  *remote.Repository
-	session *session
+	address  string
+	remote   *remote.Repository
+	session  *session
+	progress func(Download)
 }
 
 func (c *Client) repository(address string) (*repository, error) {
@@ -74,7 +75,7 @@ func (c *Client) repositoryAt(address string, ref orasregistry.Reference) *repos
 		// Many registries refuse to delete, so the old list of a digest's signatures is left to them.
 		SkipReferrersGC:      true,
 		ReferrerListMaxPages: maxReferrers,
-	}, s}
+	}, s, c.progress}
 }
 
 // Versions lists the builds at an address, oldest first, with only Version and Release set.

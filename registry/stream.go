@@ -40,7 +40,7 @@ func (r *repository) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.Rea
 	if d.body, err = d.open(0); err != nil {
 		return nil, err
 	}
-	return d, nil
+	return r.reported(d, desc), nil
 }
 
 // resumer gives up only after several breaks in a row that brought nothing new.

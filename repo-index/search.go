@@ -53,9 +53,16 @@ func eachRowIn(ctx context.Context, sources []*source, maxAge time.Duration, vis
 // capabilities, whatever the case. The package of that very name comes first, and then
 // those whose name has the text. An empty text finds all.
 func (c *Catalog) Search(ctx context.Context, text string) ([]Listing, error) {
+	return c.search(ctx, text, recent)
+}
+
+// Known lists all packages as this machine last saw them. It asks a registry only for an index that it has no copy of.
+func (c *Catalog) Known(ctx context.Context) ([]Listing, error) { return c.search(ctx, "", anyAge) }
+
+func (c *Catalog) search(ctx context.Context, text string, maxAge time.Duration) ([]Listing, error) {
 	words := strings.Fields(strings.ToLower(text))
 	found := []Listing{}
-	err := c.eachRow(ctx, recent, func(s *source, r row) {
+	err := c.eachRow(ctx, maxAge, func(s *source, r row) {
 		about := strings.ToLower(r.Name + " " + r.Summary + " " + strings.Join(r.Provides, " "))
 		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(about, word) }) {
 			found = append(found, Listing{r.Name, r.Version, r.Release, s.Name, r.Summary, r.Provides})

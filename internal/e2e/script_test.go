@@ -94,6 +94,7 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 			"shelf":      positive(2, "NAME MANIFESTS", s.fixtures.shelf),
 			"snapshot":   positive(0, "", s.snapshot),
 			"source":     positive(2, "NAME DIR", s.fixtures.source),
+			"terminal":   useTerminal,
 			"unchanged":  s.unchanged,
 			"usego":      positive(0, "", s.fixtures.useGo),
 			"user":       positive(2, "CLUSTERROLE KUBECONFIG", s.user),
@@ -126,6 +127,7 @@ func newSuite(t *testing.T) *suite {
 		t.Fatalf("%v; run `make build`, or set KPKG_TEST_BIN", err)
 	}
 	links := map[string]string{"kpkg": kpkg, "kubectl-kpkg": kpkg, "kubectl-install": kpkg, "kubectl": s.cluster.Kubectl}
+	links["kubectl_complete-kpkg"], links["kubectl_complete-install"] = kpkg, kpkg
 	for _, tool := range shellTools {
 		links[tool] = must(exec.LookPath(tool))
 	}
@@ -161,6 +163,7 @@ func (s *suite) setUp(env *testscript.Env) error {
 		}
 	}
 	env.Values[snapshotKey{}] = new(snapshot)
+	env.Values[terminalKey{}] = new(terminal)
 	env.Defer(func() {
 		if err := s.deleteNamespaces(namespace); err != nil {
 			env.T().Log("clean-up failed:", err)

@@ -1,0 +1,146 @@
+package cmd
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/kube"
+	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
+)
+
+func (t typing) flagIsSet(name string) bool {
+	set, err := t.command.Flags().GetBool(name)
+	return set && err == nil
+}
+
+func commandNames(t typing) (o offer) {
+	if command, rest, err := t.command.Root().Find(t.args); err == nil && len(rest) == 0 {
+		for _, sub := range command.Commands() {
+			if !sub.Hidden {
+				o.choices = append(o.choices, choice{sub.Name(), sub.Short})
+			}
+		}
+	}
+	return o
+}
+
+func packageNames(t typing) (o offer) {
+	listings, _ := t.packages().Known(t.ctx)
+	for _, listing := range listings {
+		o.choices = append(o.choices, choice{listing.Name, listing.Summary})
+	}
+	return o
+}
+
+func packagesOrPaths(t typing) (o offer) {
+	name, _, versioned := strings.Cut(t.word, "@")
+	if !versioned {
+		return offer{packageNames(t).choices, anyPath}
+	}
+	builds, _ := t.packages().Builds(t.ctx, name)
+	for _, build := range builds {
+		o.choices = append(o.choices, choice{text: name + "@" + build.Version})
+	}
+	o.choices = slices.Compact(o.choices)
+	return o
+}
+
+func repositoryNames(t typing) (o offer) {
+	repositories, _ := t.packages().Repositories(t.ctx)
+	for _, repository := range repositories {
+		if repository.Name != repoindex.Base {
+			o.choices = append(o.choices, choice{repository.Name, repository.Address})
+		}
+	}
+	return o
+}
+
+func contextNames(t typing) offer {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = t.kubeconfig, nil
+	config, err := rules.Load()
+	if err != nil {
+		return offer{}
+	}
+	return words(slices.Sorted(maps.Keys(config.Contexts))...)(t)
+}
+
+func namespaceNames(t typing) (o offer) {
+	// The namespace that is half typed need not be a valid one.
+	t.overrides.Context.Namespace = ""
+	cluster, err := t.connect(t.ctx, installer.Options{})
+	if err != nil {
+		return o
+	}
+	namespaces, _ := cluster.Cluster.ListMetadata(t.ctx, kube.Query{Resource: kube.Namespaces})
+	for _, namespace := range namespaces {
+		o.choices = append(o.choices, choice{text: namespace.Name})
+	}
+	return o
+}
+
+func instanceNames(t typing) (o offer) {
+	cluster, err := t.connect(t.ctx, installer.Options{})
+	if err != nil {
+		return o
+	}
+	scope := scopeFlags{all: t.flagIsSet("all-namespaces")}
+	// What was removed still has a history, and data to purge.
+	removedToo := t.flagIsSet("purge") || slices.Contains([]string{"history", "forget"}, pathOf(t.command))
+	summaries, _ := cluster.Store().List(t.ctx, scope.namespace(cluster))
+	for _, s := range summaries {
+		if s.Status != state.StatusRemoved || removedToo {
+			o.choices = append(o.choices, choice{s.Name, s.Release.Package + " " + s.Release.Version})
+		}
+	}
+	return o
+}
+
+// stored reads the record of an instance, and what its newest revision was given.
+func (t typing) stored(name string) (*state.Record, state.Input, bool) {
+	cluster, err := t.connect(t.ctx, installer.Options{})
+	if err != nil {
+		return nil, state.Input{}, false
+	}
+	summary, err := cluster.Locate(t.ctx, cluster.place, name)
+	if err != nil {
+		return nil, state.Input{}, false
+	}
+	record, err := cluster.Store().Load(t.ctx, summary.Key())
+	if err != nil || record.Latest() == nil {
+		return nil, state.Input{}, false
+	}
+	input, err := cluster.Store().Input(t.ctx, record, record.Latest())
+	return record, input, err == nil
+}
+
+func actionNames(t typing) (o offer) {
+	_, input, _ := t.stored(t.args[0])
+	for _, action := range input.Metadata.Actions {
+		o.choices = append(o.choices, choice{action.Name, action.Summary})
+	}
+	return o
+}
+
+func revisionNumbers(t typing) (o offer) {
+	if record, _, ok := t.stored(t.args[0]); ok {
+		for _, revision := range record.Revisions[:len(record.Revisions)-1] {
+			o.choices = append(o.choices, choice{strconv.Itoa(revision.Number), revision.Release.Version})
+		}
+	}
+	return o
+}
+
+func transactionIDs(t typing) (o offer) {
+	transactions, _ := t.transactions(t.ctx, historyQuery{scope: scopeFlags{all: t.flagIsSet("all-namespaces"), offline: t.flagIsSet("offline")}})
+	for _, tx := range transactions {
+		o.choices = append(o.choices, choice{tx.ID, timeText(tx.Time) + " " + string(tx.Parts[0].Operation) + " " + tx.Parts[0].Name})
+	}
+	return o
+}

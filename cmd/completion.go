@@ -1,0 +1,210 @@
+package cmd
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// completionLimit bounds how long Tab may hold up a shell.
+const completionLimit = 2 * time.Second
+
+func newCompletion(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "completion bash|zsh|fish|powershell",
+		Short: "Print a shell's completion script",
+		Long: `Print a script that completes commands, flags, and the names of packages,
+instances and settings. The one for bash needs the bash-completion package.
+
+The kubectl plugins are completed by kubectl's own script, which looks on the
+PATH for kubectl_complete-kpkg and kubectl_complete-install: links to kpkg.`,
+		Example: `  # In ~/.bashrc or, with zsh, in ~/.zshrc
+  source <(kpkg completion bash)
+
+  kpkg completion fish > ~/.config/fish/completions/kpkg.fish`,
+		Args: takes(1, 1),
+		RunE: func(command *cobra.Command, args []string) error {
+			switch root, out := command.Root(), a.out.writer; args[0] {
+			case "bash":
+				return root.GenBashCompletionV2(out, true)
+			case "zsh":
+				return root.GenZshCompletion(out)
+			case "fish":
+				return root.GenFishCompletion(out, true)
+			case "powershell":
+				return root.GenPowerShellCompletionWithDesc(out)
+			}
+			return usagef("there is no completion for %q: use bash, zsh, fish or powershell", args[0])
+		},
+	}
+}
+
+// typing is a command line on which Tab was pressed.
+type typing struct {
+	*app
+	ctx     context.Context
+	command *cobra.Command
+	// args holds the finished arguments, and word the one that is being typed.
+	args []string
+	word string
+}
+
+// offer is what a word may become. With no choices it is nothing, unless paths is set.
+type offer struct {
+	choices []choice
+	paths   pathKind
+}
+
+type choice struct{ text, about string }
+
+// pathKind says what the shell is to complete by itself if no choice matches.
+type pathKind int
+
+const (
+	noPaths pathKind = iota
+	anyPath
+	folderPath
+)
+
+// completer ignores errors: a command line that is half typed is no place for them.
+type completer func(typing) offer
+
+// argumentCompleters holds a completer for each position. The last one serves all that follow.
+var argumentCompleters = map[string][]completer{
+	"install": {packagesOrPaths}, "lint": {packagesOrPaths}, "mirror": {packagesOrPaths},
+	"info": {packagesOrPaths, nothing}, "render": {packagesOrPaths, nothing}, "test": {packagesOrPaths, nothing},
+	"search": {packageNames}, "lock": {packageNames},
+
+	"upgrade": {instanceNames}, "downgrade": {instanceNames}, "reinstall": {instanceNames}, "remove": {instanceNames},
+	"hold": {instanceNames}, "unhold": {instanceNames}, "check-upgrade": {instanceNames},
+	"verify": {instanceNames}, "repair": {instanceNames}, "export": {instanceNames},
+	"status": {instanceNames, nothing}, "why": {instanceNames, nothing}, "forget": {instanceNames, nothing},
+	"history":  {instanceNames, nothing},
+	"rollback": {instanceNames, revisionNumbers, nothing},
+	"run":      {instanceNames, actionNames, nothing},
+	"mark":     {words("user", "dependency"), instanceNames},
+
+	"history info": {transactionIDs, nothing}, "history undo": {transactionIDs, nothing},
+	"repo update": {repositoryNames}, "repo remove": {repositoryNames, nothing},
+	"new": {folders, nothing}, "build": {folders, nothing}, "publish": {files, nothing},
+	"completion": {words("bash", "zsh", "fish", "powershell"), nothing},
+	"help":       {commandNames},
+}
+
+var flagCompleters = map[string]completer{
+	"set": settingsToSet, "set-file": settingsToRead, "unset": settingsToUnset,
+	"namespace": namespaceNames, "namespaces": commaSeparated(namespaceNames), "context": contextNames,
+	"allow-native": commaSeparated(packageNames), "provided": packageNames, "previous": packagesOrPaths,
+	"to": files,
+}
+
+func nothing(typing) offer { return offer{} }
+func files(typing) offer   { return offer{paths: anyPath} }
+func folders(typing) offer { return offer{paths: folderPath} }
+
+func words(texts ...string) completer {
+	return func(typing) (o offer) {
+		for _, text := range texts {
+			o.choices = append(o.choices, choice{text: text})
+		}
+		return o
+	}
+}
+
+func commaSeparated(complete completer) completer {
+	return func(t typing) offer { return complete(t).after(t.word[:strings.LastIndex(t.word, ",")+1]) }
+}
+
+func (o offer) after(prefix string) offer {
+	for i := range o.choices {
+		o.choices[i].text = prefix + o.choices[i].text
+	}
+	return o
+}
+
+func flagCompleter(flag *pflag.Flag) completer {
+	placeholder, _ := pflag.UnquoteUsage(flag)
+	switch {
+	case flagCompleters[flag.Name] != nil:
+		return flagCompleters[flag.Name]
+	case placeholder == "format":
+		return words("json", "yaml")
+	case placeholder == "file" || placeholder == "path":
+		return files
+	}
+	return nothing
+}
+
+// repeatable has the type by which cobra knows to offer a flag that has been given already.
+type repeatable struct{ pflag.Value }
+
+func (repeatable) Type() string { return "stringArray" }
+
+func (a *app) addCompletions(root *cobra.Command) {
+	eachCommand(root, func(command *cobra.Command) {
+		command.ValidArgsFunction = a.completing(func(t typing) offer {
+			completers := argumentCompleters[pathOf(command)]
+			if len(completers) == 0 {
+				return offer{}
+			}
+			o := completers[min(len(t.args), len(completers)-1)](t)
+			o.choices = slices.DeleteFunc(o.choices, func(c choice) bool { return slices.Contains(t.args, c.text) })
+			return o
+		})
+		command.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			_ = command.RegisterFlagCompletionFunc(flag.Name, a.completing(flagCompleter(flag))) // it exists, and is visited once
+			if flag.Value.Type() == "func" {
+				flag.Value = repeatable{flag.Value}
+			}
+		})
+	})
+}
+
+// completing runs a completer in silence, and gives up on it at the limit. It doesn't wait for
+// one that can't be cancelled, as a credential plugin can't: the process is about to end.
+func (a *app) completing(complete completer) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, word string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(command.Root().Context(), completionLimit)
+		defer cancel()
+		quiet := *a
+		quiet.stdin, quiet.out, quiet.err = nil, newScreen(io.Discard), newScreen(io.Discard)
+		offers := make(chan offer, 1)
+		go func() {
+			defer quiet.close()
+			offers <- complete(typing{&quiet, ctx, command, args, word})
+		}()
+		select {
+		case o := <-offers:
+			return o.matching(word)
+		case <-ctx.Done():
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+	}
+}
+
+func (o offer) matching(word string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	var completions []cobra.Completion
+	directive := cobra.ShellCompDirectiveNoFileComp
+	for _, c := range o.choices {
+		// Packages and records write these, and a line break or a leading colon would be read as part of the protocol.
+		if !strings.HasPrefix(c.text, word) || c.text != oneLine(c.text) || strings.HasPrefix(c.text, ":") {
+			continue
+		}
+		completions = append(completions, strings.TrimSuffix(cobra.CompletionWithDesc(c.text, oneLine(c.about)), "\t"))
+		if strings.HasSuffix(c.text, "=") || strings.HasSuffix(c.text, ":") || strings.HasSuffix(c.text, "/") {
+			directive |= cobra.ShellCompDirectiveNoSpace
+		}
+	}
+	switch {
+	case len(completions) == 0 && o.paths == anyPath:
+		directive = cobra.ShellCompDirectiveDefault
+	case len(completions) == 0 && o.paths == folderPath:
+		directive = cobra.ShellCompDirectiveFilterDirs
+	}
+	return completions, directive
+}

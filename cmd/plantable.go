@@ -1,0 +1,162 @@
+package cmd
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/state"
+)
+
+// wording names an operation in the table, in its summary, and once it has been done.
+type wording struct {
+	operation         state.Operation
+	doing, verb, done string
+	style             func(string) styled
+}
+
+// wordings is in the table's order.
+var wordings = []wording{
+	{state.OpInstall, "Installing", "Install", "installed", green},
+	{state.OpUpgrade, "Upgrading", "Upgrade", "upgraded", green},
+	{state.OpReinstall, "Reinstalling", "Reinstall", "reinstalled", green},
+	{state.OpDowngrade, "Downgrading", "Downgrade", "downgraded", yellow},
+	{state.OpRollback, "Rolling back", "Roll back", "rolled back", yellow},
+	{state.OpAbandon, "Abandoning", "Abandon", "abandoned", yellow},
+	{state.OpRun, "Running", "Run", "done", bold},
+	{state.OpBind, "Updating bindings", "Rebind", "bindings updated", bold},
+	{state.OpRemove, "Removing", "Remove", "removed", red},
+	{state.OpPurge, "Removing with all data", "Purge", "purged", red},
+}
+
+func wordingOf(operation state.Operation) wording {
+	if at := slices.IndexFunc(wordings, func(w wording) bool { return w.operation == operation }); at >= 0 {
+		return wordings[at]
+	}
+	return wording{operation, string(operation), string(operation), "done", bold}
+}
+
+func headingOf(change *installer.Change) string {
+	if change.Operation == state.OpInstall && change.Reason == state.ReasonDependency {
+		return "Installing dependencies"
+	}
+	return wordingOf(change.Operation).doing
+}
+
+// inTableOrder sorts by operation, then by heading, and keeps the plan's order within one.
+func inTableOrder(changes []*installer.Change) []*installer.Change {
+	rank := func(c *installer.Change) int {
+		return slices.IndexFunc(wordings, func(w wording) bool { return w.operation == c.Operation })
+	}
+	return slices.SortedStableFunc(slices.Values(changes), func(a, b *installer.Change) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(headingOf(a), headingOf(b)))
+	})
+}
+
+func tableCells(change *installer.Change) []string {
+	name := change.Name
+	if change.Package != "" && change.Package != name {
+		name += " (" + change.Package + ")"
+	}
+	if change.Action != "" {
+		name += ": " + change.Action
+	}
+	if change.Resumes {
+		name += ", resumed"
+	}
+	return []string{oneLine(name), oneLine(versionText(change.From, change.To)), change.Namespace, oneLine(sourceText(change))}
+}
+
+// showTransactionTable draws dnf's table. The user is about to agree to it, so nothing is cut to
+// fit: a source that is too long goes below its row, and any other cell goes on in the next line.
+func showTransactionTable(out *screen, changes []*installer.Change, width int) {
+	changes = inTableOrder(changes)
+	rows := [][]string{{"Name", "Version", "Namespace", "Source"}}
+	for _, change := range changes {
+		rows = append(rows, tableCells(change))
+	}
+	widths := fitted(columnWidths(rows), width)
+	rule := strings.Repeat("=", width)
+	out.line(rule)
+	showCells(out, rows[0], widths, bold)
+	out.line(rule)
+	for i, change := range changes {
+		if i == 0 || headingOf(change) != headingOf(changes[i-1]) {
+			out.line(bold(headingOf(change) + ":"))
+		}
+		cells, below := rows[i+1], ""
+		if columns(cells[3]) > widths[3] {
+			cells[3], below = "", "from "+cells[3]
+		}
+		showCells(out, cells, widths, wordingOf(change.Operation).style)
+		for _, piece := range pieces(below, width-3) {
+			out.line("   ", piece)
+		}
+	}
+}
+
+// fitted narrows the widest columns until there is room for the last one's title, and gives that one the rest.
+func fitted(widths []int, width int) []int {
+	lead, last := widths[:len(widths)-1], &widths[len(widths)-1]
+	room := func() int {
+		left := width - 1
+		for _, w := range lead {
+			left -= w + 2
+		}
+		return left
+	}
+	for room() < len("Source") && slices.Max(lead) > 1 {
+		lead[slices.Index(lead, slices.Max(lead))]--
+	}
+	// Room that nothing needs spreads the columns.
+	for spare, i := max(0, room()-*last)/len(widths), 0; i < len(lead); i++ {
+		lead[i] += spare
+	}
+	*last = max(1, room())
+	return widths
+}
+
+// pieces breaks text into lines of at most width, within a word if it must.
+func pieces(text string, width int) []string {
+	var lines []string
+	for _, line := range wrapped(text, width) {
+		for piece := range slices.Chunk([]rune(line), max(1, width)) {
+			lines = append(lines, string(piece))
+		}
+	}
+	return lines
+}
+
+// showCells prints a row, with its first cell styled.
+func showCells(out *screen, cells []string, widths []int, style func(string) styled) {
+	var lines [][]string
+	for column, cell := range cells {
+		for i, piece := range pieces(cell, widths[column]) {
+			if i == len(lines) {
+				lines = append(lines, make([]string, len(cells)))
+			}
+			lines[i][column] = piece
+		}
+	}
+	for _, line := range lines {
+		out.line(" ", style(line[0]), strings.TrimPrefix(aligned(line, widths), line[0]))
+	}
+}
+
+func showTransactionSummary(out *screen, changes []*installer.Change, width int) {
+	var verbs []string
+	counts := map[string]int{}
+	for _, change := range inTableOrder(changes) {
+		verb := wordingOf(change.Operation).verb
+		if counts[verb]++; counts[verb] == 1 {
+			verbs = append(verbs, verb)
+		}
+	}
+	var rows [][]string
+	for _, verb := range verbs {
+		rows = append(rows, []string{verb, count(counts[verb], "package")})
+	}
+	out.line("\n", bold("Transaction Summary"), "\n", strings.Repeat("=", width))
+	out.table("", nil, rows)
+}
