@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -85,7 +84,7 @@ func (a *api) create(ctx context.Context, collection string, object any) error {
 
 // until waits for the object at path to be there, or to be gone.
 func (a *api) until(ctx context.Context, path string, there bool) error {
-	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
 		err := a.do(ctx, http.MethodGet, path, nil, nil, nil)
 		if errors.Is(err, errNotFound) {
 			return !there, nil
@@ -107,22 +106,29 @@ func (a *api) createNamespace(ctx context.Context, name string) error {
 	return errors.Join(a.until(ctx, path+"/serviceaccounts/default", true), a.until(ctx, path+"/configmaps/kube-root-ca.crt", true))
 }
 
-// deleteAll returns once the objects are gone, and a Deployment's pods with it.
 func (a *api) deleteAll(ctx context.Context, paths []string) error {
-	err := each(paths, func(path string) error {
-		// For other kinds this would only make work for the garbage collector.
-		if strings.Contains(path, "/deployments/") {
-			path += "?propagationPolicy=Foreground"
-		}
+	return each(paths, func(path string) error {
 		if err := a.do(ctx, http.MethodDelete, path, nil, nil, nil); !errors.Is(err, errNotFound) {
 			return err
 		}
 		return nil
 	})
+}
+
+// endPods ends the pods of deleted Deployments. The garbage collector can take many seconds to.
+func (a *api) endPods(ctx context.Context, namespace string) error {
+	pods := "/api/v1/namespaces/" + namespace + "/pods"
+	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+		var left struct{ Items []json.RawMessage }
+		err := errors.Join(
+			a.deleteAll(ctx, []string{"/apis/apps/v1/namespaces/" + namespace + "/replicasets"}),
+			a.deleteAll(ctx, []string{pods}), a.get(ctx, pods, &left))
+		return len(left.Items) == 0, err
+	})
 	if err != nil {
-		return err
+		return fmt.Errorf("ending the pods in %s: %w", namespace, err)
 	}
-	return each(paths, func(path string) error { return a.until(ctx, path, false) })
+	return nil
 }
 
 func each[T any](items []T, do func(T) error) error {

@@ -86,7 +86,10 @@ func (b *bench) close(ctx context.Context) error {
 	for _, name := range b.namespaces {
 		namespaces = append(namespaces, "/api/v1/namespaces/"+name)
 	}
-	return errors.Join(os.RemoveAll(b.dir), b.api.deleteAll(ctx, namespaces))
+	if err := errors.Join(os.RemoveAll(b.dir), b.api.deleteAll(ctx, namespaces)); err != nil {
+		return err
+	}
+	return each(namespaces, func(path string) error { return b.api.until(ctx, path, false) })
 }
 
 func (b *bench) newNamespace(ctx context.Context) (string, error) {

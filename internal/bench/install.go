@@ -164,17 +164,20 @@ func (w install) compare(objects []object, live []unstructured.Unstructured) err
 // clear deletes a run's objects and records. The namespace stays until the end,
 // as its controller would delete it in the midst of the next run.
 func (b *bench) clear(ctx context.Context, namespace string, objects []object) error {
-	// The Deployments go first: a pod that has lost its ConfigMap is slow to end.
-	for _, batch := range [][]object{deployments(objects), objects} {
-		var paths []string
-		for _, o := range batch {
+	paths := func(objects []object) (paths []string) {
+		for _, o := range objects {
 			paths = append(paths, o.path(namespace))
 		}
-		if err := b.api.deleteAll(ctx, paths); err != nil {
-			return err
-		}
+		return paths
 	}
-	return b.api.do(ctx, http.MethodDelete, secrets(namespace), nil, nil, nil)
+	// The pods go first: one that has lost its ConfigMap is slow to end.
+	if err := b.api.deleteAll(ctx, paths(deployments(objects))); err != nil {
+		return err
+	}
+	if err := b.api.endPods(ctx, namespace); err != nil {
+		return err
+	}
+	return b.api.deleteAll(ctx, append(paths(objects), secrets(namespace)))
 }
 
 func secrets(namespace string) string { return "/api/v1/namespaces/" + namespace + "/secrets" }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"kpkg.dev/kpkg/internal/bench/objects"
 )
 
 // A row is one piece of work that each tool does, and kpkg's goals for it.
@@ -50,7 +52,7 @@ var (
 		},
 		{
 			name: "latency", title: "10 packages of 3 objects, 50 ms added to each API request",
-			work: install{apps: webServers(10)}, latency: 50 * time.Millisecond,
+			work: install{apps: idleServers(10)}, latency: 50 * time.Millisecond,
 			goals: []goal{timeWithin(0.2, helm)},
 		},
 		{
@@ -73,10 +75,10 @@ var (
 	}
 )
 
-func webServers(n int) []app {
+func idleServers(n int) []app {
 	apps := make([]app, n)
 	for i := range apps {
-		apps[i].name = fmt.Sprintf("web-%d", i)
+		apps[i].name = fmt.Sprint(objects.Idle, i)
 	}
 	return apps
 }

@@ -9,6 +9,10 @@ import (
 	"kpkg.dev/kpkg/sdk/kube"
 )
 
+// Idle starts the name of a web server with no pods. The test cluster's pods share the tools' cores,
+// so those of an earlier install would slow the next.
+const Idle = "idle-"
+
 // Of returns SDK helpers for that many ConfigMaps of 1 KiB or, if maps is 0, for a
 // web server: a Deployment, its ConfigMap and its Service.
 func Of(name string, maps int) []any {
@@ -32,5 +36,8 @@ func webServer(name string) []any {
 	probe := web.TCPProbe()
 	probe.PeriodSeconds = 1
 	app.Ready(probe).Pod().TerminationGracePeriodSeconds = new(int64(1))
+	if strings.HasPrefix(name, Idle) {
+		app.Replicas(0)
+	}
 	return []any{site, app, web.Service()}
 }
