@@ -95,6 +95,7 @@ func TestSoundLinksAskNothing(t *testing.T) {
 func TestBrokenAnywhere(t *testing.T) {
 	for _, c := range [][]string{
 		{"error Ingress/shop:50 Service/front:38 80", "{number: 80}", "{number: 8080}"},
+		{"error Ingress/shop:50 /:0", "{number: 80}", "{number: '80'}"},
 		{"warning ingress/shop:41 /:0 Ingress", "kind: Ingress", "kind: ingress"},
 		{"error Ingress/shop:50 Service/front:38 www", "{number: 80}", "{name: wwww}"},
 		{"error HTTPRoute/shop:57 Service/front:38 80", "front, port: 80", "front, port: 81"},
@@ -128,6 +129,7 @@ func TestAbsenceIsCertainOnlyInACluster(t *testing.T) {
 		{"Service/front:37 Deployment/web:9 tier=front", "selector: {tier: front}", "selector: {layer: front}"},
 		{"Service/front:37 Pod/:0", "selector: {tier: front}", "selector: {app: database, tier: storage}"},
 		{"Deployment/web:17 ConfigMap/setting:0 settings", "Ref: {name: settings}", "Ref: {name: setting}"},
+		{"Deployment/web:20 ConfigMap/login:0 Secret/login", "secretKeyRef", "configMapKeyRef"},
 		{"Deployment/web:20 Secret/logon:0 login", "name: login, key", "name: logon, key"},
 		{"Deployment/web:20 Secret/login:0 the one in namespace other", "{name: login}", "{name: login, namespace: other}"},
 		{"Deployment/web:23 PersistentVolumeClaim/upload:0 uploads", "claimName: uploads", "claimName: upload"},
@@ -175,11 +177,26 @@ func TestWhatMayMendALink(t *testing.T) {
 	}
 }
 
-func TestMalformedPodNamesItsField(t *testing.T) {
-	findings, _ := Check(shop(t, "valueFrom: {secretKeyRef: {name: login, key: token}}", "value: 5432"), Outside{})
-	const want = "Deployment/web has a malformed pod template: spec.containers.env.value must be text, so put it in quotes"
-	if len(findings) != 1 || findings[0].Message != want {
-		t.Errorf("got %v, want %s", findings, want)
+func TestWhatHidesALinkIsAnError(t *testing.T) {
+	for _, c := range [][]string{
+		{"Deployment/web has a malformed pod template: spec.containers.env.value must be text, so put it in quotes", "valueFrom: {secretKeyRef: {name: login, key: token}}", "value: 5432"},
+		{"Service/front has a malformed spec: selector must hold the labels themselves, with no matchLabels", "selector: {tier: front}", "selector: {matchLabels: {tier: front}}"},
+		{"Service/front has a malformed spec: selector must be text, so put it in quotes", "selector: {tier: front}", "selector: {tier: 1}"},
+		{`Service/front targets the port "8080" of Deployment/web (shop.yaml:15), but in quotes that is a name; did you mean 8080?`, "targetPort: http", "targetPort: '8080'"},
+		{"Ingress/shop has a malformed spec: rules.http.paths.backend.service.port.number must be a number, with no quotes", "{number: 80}", "{number: '80'}"},
+		{"Ingress/shop has a malformed spec: rules.http.paths.backend.service.port can't be a JSON number", "{number: 80}", "80"},
+		{"Ingress/shop has a backend that names no Service", "service:\n                name: front\n                port: {number: 80}", "{serviceName: front, servicePort: 80}"},
+		{"HTTPRoute/shop has a malformed rule: backendRefs.port must be a number", "front, port: 80", "front, port: www"},
+		{"HTTPRoute/shop names no port of Service/front (shop.yaml:38), which has only 80 (www); did you mean 80?", "front, port: 80", "front"},
+		{"Deployment/worker has no spec.selector.matchLabels", "{matchLabels: {app: worker}}", "{app: worker}"},
+		{"Deployment/worker has no spec.selector.matchLabels", "  selector: {matchLabels: {app: worker}}\n", ""},
+		{"Deployment/worker has a malformed selector: matchLabels must be text", "{matchLabels: {app: worker}}", "{matchLabels: {app: 1}}"},
+		{"Deployment/worker has a malformed selector: ", "{matchLabels: {app: worker}}", "{matchExpressions: [{key: app, operator: Is}]}"},
+	} {
+		findings, _ := Check(shop(t, c[1:]...), Outside{})
+		if len(findings) != 1 || findings[0].Severity != Error || !strings.HasPrefix(findings[0].Message, c[0]) {
+			t.Errorf("%q:\n got %v\nwant %s", c[1:], findings, c[0])
+		}
 	}
 }
 

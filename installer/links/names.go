@@ -16,6 +16,9 @@ import (
 // maxSearches bounds the searches for a near miss, each of which reads every candidate.
 const maxSearches = 200
 
+// confusedWith pairs the kinds that pods refer to in nearly the same words.
+var confusedWith = map[string]string{"ConfigMap": kube.KindSecret, kube.KindSecret: "ConfigMap"}
+
 func (c *checker) maySearch() bool {
 	c.searches++
 	return c.searches <= maxSearches
@@ -57,6 +60,8 @@ func (c *checker) follow(from *node, field string, id kube.ID, worst Severity) *
 		near = fmt.Sprintf("the one in namespace %s", home)
 	} else if near == id.Name {
 		near, verdict = "", "this change deletes"
+	} else if other := (kube.ID{Kind: confusedWith[id.Kind], Namespace: id.Namespace, Name: id.Name}); near == "" && c.byID[other] != nil {
+		near = other.String()
 	}
 	c.report(severity, from.end(field), End{ID: id}, near, "names %s, which %s", name, verdict)
 	return nil

@@ -114,10 +114,13 @@ func (n *node) end(field string) End {
 	return end
 }
 
-// child returns a mapping's key and value, or a list's item twice.
+// child returns a mapping's key and value, or a list's item twice. A list of one needs no index.
 func child(parent *yaml.Node, step string) (key, value *yaml.Node) {
 	if i, err := strconv.Atoi(step); err == nil && parent.Kind == yaml.SequenceNode && i >= 0 && i < len(parent.Content) {
 		return parent.Content[i], parent.Content[i]
+	}
+	if parent.Kind == yaml.SequenceNode && len(parent.Content) == 1 {
+		parent = parent.Content[0]
 	}
 	for i := 0; parent.Kind == yaml.MappingNode && i < len(parent.Content); i += 2 {
 		if parent.Content[i].Value == step {

@@ -14,8 +14,14 @@ import (
 const gatewayGroup = "gateway.networking.k8s.io"
 
 func (c *checker) checkIngress(n *node) {
-	spec := kube.Field[networkingv1.IngressSpec](n.Object, "spec")
+	spec, ok := wellFormed[networkingv1.IngressSpec](c, n, "spec", "spec")
+	if !ok {
+		return
+	}
 	check := func(at string, backend *networkingv1.IngressBackend) {
+		if backend != nil && *backend == (networkingv1.IngressBackend{}) && n.GroupVersionKind().Version == "v1" {
+			c.report(Error, n.end(at), End{}, "", "has a backend that names no Service: write service.name and service.port, which replaced serviceName and servicePort")
+		}
 		// AWS's controller takes that port to mean an action in an annotation.
 		if backend == nil || backend.Service == nil || backend.Service.Port.Name == "use-annotation" {
 			return
@@ -76,7 +82,11 @@ func (c *checker) checkRoute(n *node) {
 	for i, parent := range kube.Field[[]gatewayRef](n.Object, "spec", "parentRefs") {
 		c.checkParent(n, fmt.Sprintf("spec.parentRefs[%d]", i), parent)
 	}
-	for i, rule := range kube.Field[[]gatewayRule](n.Object, "spec", "rules") {
+	rules, ok := wellFormed[[]gatewayRule](c, n, "rule", "spec", "rules")
+	if !ok {
+		return
+	}
+	for i, rule := range rules {
 		for j, backend := range rule.BackendRefs {
 			c.checkRouteBackend(n, fmt.Sprintf("spec.rules[%d].backendRefs[%d]", i, j), backend)
 		}

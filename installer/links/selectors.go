@@ -221,6 +221,10 @@ func plainSelector(n *node) (selector, bool) {
 func (c *checker) checkOwnSelector(n *node) {
 	s, ok := ownSelector(n)
 	if !ok {
+		// These kinds must have one, and the usual slip is to write it as a Service's.
+		if n.GetAPIVersion() == "apps/v1" {
+			c.reportUnusableSelector(n)
+		}
 		return
 	}
 	if has := labels.Set(n.pod.Labels); !s.Matches(has) {
@@ -241,6 +245,19 @@ func (c *checker) checkOwnSelector(n *node) {
 			"selects %s, which overlaps with the pods of %s; give each a label of its own", s, to)
 		return
 	}
+}
+
+func (c *checker) reportUnusableSelector(n *node) {
+	written, ok := wellFormed[metav1.LabelSelector](c, n, "selector", "spec", "selector")
+	if !ok {
+		return
+	}
+	from, to := n.end("spec.selector"), n.labelEnd(miss{})
+	if _, err := metav1.LabelSelectorAsSelector(&written); err != nil {
+		c.report(Error, from, to, "", "has a malformed selector: %v", err)
+		return
+	}
+	c.report(Error, from, to, "", "has no spec.selector.matchLabels, which must select the pod template of %s, with the labels {%s}", to, labels.Set(n.pod.Labels))
 }
 
 // selectLoosely follows a selector that does no harm if it matches nothing.

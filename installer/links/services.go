@@ -22,7 +22,12 @@ func (n *node) serviceSpec() *corev1.ServiceSpec {
 }
 
 func (c *checker) checkService(n *node) {
-	spec, names := n.serviceSpec(), map[string]string{}
+	spec, ok := wellFormed[corev1.ServiceSpec](c, n, "spec", "spec")
+	if !ok {
+		return
+	}
+	n.service = &spec
+	names := map[string]string{}
 	for i, port := range spec.Ports {
 		c.unique(n, names, "ports", port.Name, fmt.Sprintf("spec.ports[%d].name", i))
 	}
@@ -68,6 +73,10 @@ func (c *checker) checkTargetPort(n *node, field string, target intstr.IntOrStri
 	to, wanted := workload.end(workload.pod.prefix+"spec."+cmp.Or(toField, "containers")), target.String()
 	if protocol != corev1.ProtocolTCP {
 		wanted += "/" + string(protocol)
+	}
+	if slices.Contains(ports.numbers, target.StrVal) {
+		c.report(Error, n.end(field), to, target.StrVal, "targets the port %q of %s, but in quotes that is a name", target.StrVal, to)
+		return
 	}
 	c.report(errorIf(certain), n.end(field), to, c.nearestPort(target, ports), "targets the port %s of %s, which declares %s", wanted, to, having(ports.texts))
 }
@@ -129,10 +138,10 @@ func (c *checker) nearestPort(wanted intstr.IntOrString, ports portList) string 
 	return "" // the protocol or the quotes are wrong, not the port
 }
 
-// checkBackend follows a link to a Service and, unless the port is zero, to that port.
+// checkBackend follows a link to a Service and its port.
 func (c *checker) checkBackend(n *node, nameField, portField string, id kube.ID, port intstr.IntOrString) {
 	service := c.follow(n, nameField, id, Error)
-	if service == nil || port.IntVal == 0 && port.StrVal == "" {
+	if service == nil {
 		return
 	}
 	spec := service.serviceSpec()
@@ -141,16 +150,19 @@ func (c *checker) checkBackend(n *node, nameField, portField string, id kube.ID,
 		return
 	}
 	var ports portList
-	near := ""
+	near, unset := "", port.IntVal == 0 && port.StrVal == ""
 	for _, has := range spec.Ports {
 		if port.Type == intstr.String && has.Name == port.StrVal || port.Type == intstr.Int && has.Port == port.IntVal {
 			return
 		}
 		ports.add(has.Name, has.Port, has.Protocol)
-		if has.TargetPort == port {
+		if has.TargetPort == port && !unset {
 			near = strconv.Itoa(int(has.Port))
 		}
 	}
-	to := service.end("spec.ports")
-	c.report(Error, n.end(portField), to, cmp.Or(near, c.nearestPort(port, ports)), "names the port %s of %s, which has %s", port.String(), to, having(ports.texts))
+	to, named := service.end("spec.ports"), "the port "+port.String()
+	if unset {
+		named = "no port"
+	}
+	c.report(Error, n.end(portField), to, cmp.Or(near, c.nearestPort(port, ports)), "names %s of %s, which has %s", named, to, having(ports.texts))
 }

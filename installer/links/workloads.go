@@ -1,17 +1,13 @@
 package links
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -24,7 +20,8 @@ func (c *checker) checkWorkload(n *node) {
 	custom := kube.IsCustom(n.id.Group)
 	if n.pod.malformed != nil {
 		if !custom {
-			c.reportMalformed(n)
+			path, _ := kube.PodTemplatePath(n.Object)
+			wellFormed[corev1.PodTemplateSpec](c, n, "pod template", path...)
 		}
 		return
 	}
@@ -51,21 +48,6 @@ func (c *checker) checkWorkload(n *node) {
 	if !custom {
 		c.checkContainers(n, at)
 	}
-}
-
-// reportMalformed says why a pod's links can't be followed. The JSON decoder, though slower, names the field.
-func (c *checker) reportMalformed(n *node) {
-	path, _ := kube.PodTemplatePath(n.Object)
-	template, _, _ := unstructured.NestedFieldNoCopy(n.Object.Object, path...)
-	encoded, _ := json.Marshal(template) // it was decoded from JSON
-	field, why := "spec", errors.Unwrap(n.pod.malformed).Error()
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](json.Unmarshal(encoded, &corev1.PodTemplateSpec{})); ok {
-		field, why = wrong.Field, fmt.Sprintf("%s can't be a JSON %s", wrong.Field, wrong.Value)
-		if wrong.Type.Kind() == reflect.String && (wrong.Value == "number" || wrong.Value == "bool") {
-			why = wrong.Field + " must be text, so put it in quotes"
-		}
-	}
-	c.report(Error, n.end(n.pod.prefix+field), End{}, "", "has a malformed pod template: %s", why)
 }
 
 // checkContainers checks the links within one pod.
