@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -66,11 +65,13 @@ type Set struct {
 	namespace string
 	// offered names the objects that it was shown.
 	offered []string
+	// dataEdits holds, for each ConfigMap and Secret whose data was patched, the patches that did it.
+	dataEdits map[kube.ID][]byte
 }
 
 // NewSet readies patches for objects that by default go to a namespace.
 func NewSet(patches []state.Patch, namespace string) (*Set, error) {
-	s := &Set{patches: patches, matched: make([]bool, len(patches)), namespace: namespace}
+	s := &Set{patches: patches, matched: make([]bool, len(patches)), namespace: namespace, dataEdits: map[kube.ID][]byte{}}
 	for _, p := range patches {
 		match, err := compile(p.Target)
 		if err != nil {
@@ -81,10 +82,11 @@ func NewSet(patches []state.Patch, namespace string) (*Set, error) {
 	return s, nil
 }
 
-// Apply returns the patched object: the same one if no patch matches, and nil if one deletes it.
+// Apply returns the patched object: the same one if no patch bears on it, and nil if one deletes it.
 func (s *Set) Apply(object *kube.Object) (*kube.Object, error) {
 	if len(s.patches) > 0 {
 		s.offered = append(s.offered, kube.IDOf(object).String())
+		delete(s.dataEdits, s.idOf(object)) // several workloads may each bring it
 	}
 	for i, p := range s.patches {
 		if object == nil || !s.matchers[i](object, cmp.Or(object.GetNamespace(), s.namespace)) {
@@ -94,9 +96,10 @@ func (s *Set) Apply(object *kube.Object) (*kube.Object, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the patch from %s doesn't fit %s: %w\nMend it and give it again, or drop it with --unpatch %[1]s", p.File, kube.IDOf(object), err)
 		}
+		s.noteDataEdit(p, object, patched)
 		object, s.matched[i] = patched, true
 	}
-	return object, nil
+	return s.restamp(object), nil
 }
 
 // Offer counts as matched the patches that select an object, which is patched elsewhere.
@@ -112,10 +115,7 @@ func apply(p state.Patch, object *kube.Object) (*kube.Object, error) {
 		return nil, err
 	}
 	if isJSONPatch(p) {
-		var operations jsonpatch.Patch
-		if operations, err = jsonpatch.DecodePatch(p.Body); err == nil {
-			data, err = operations.Apply(data)
-		}
+		data, err = operate(p.Body, data)
 	} else {
 		data, err = merge(p, object, data)
 	}
@@ -125,6 +125,9 @@ func apply(p state.Patch, object *kube.Object) (*kube.Object, error) {
 	patched, err := kube.Decode(data)
 	if err == nil && kube.IDOf(patched) != kube.IDOf(object) {
 		err = errors.New("it changes the object's kind, name or namespace, by which the package knows it")
+	}
+	if err == nil {
+		err = strayContainer(object, patched)
 	}
 	return patched, err
 }

@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"strings"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -26,6 +25,8 @@ type entry struct {
 	Target *state.PatchTarget `json:"target"`
 	Patch  json.RawMessage    `json:"patch"`
 	Path   string             `json:"path"`
+	// Options only allow what kpkg refuses when it happens: a change of name or kind.
+	Options map[string]bool `json:"options"`
 }
 
 // Read reads a file of strategic merge patches, or of a kustomization's patches. It loads the files that those name.
@@ -50,6 +51,11 @@ func Read(file string, data []byte) ([]state.Patch, error) {
 
 // FromDocument reads a strategic merge patch, an entry of a kustomization's patches, a list of either, or a kustomization.
 func FromDocument(document pkgformat.Document) ([]state.Patch, error) {
+	for _, key := range []string{"patchesStrategicMerge", "patchesJson6902"} {
+		if _, old := document.Member(key); old {
+			return nil, document.Errorf("Kustomize has deprecated %s: list those under patches, a file as `- path: FILE`", key)
+		}
+	}
 	items, listed := document.Member("patches")
 	switch {
 	case listed:
@@ -136,8 +142,8 @@ func newPatch(target *state.PatchTarget, body json.RawMessage) (state.Patch, err
 	case isJSONPatch(p) && target == nil:
 		return p, errors.New("a JSON patch needs a target; " + entryExample)
 	case isJSONPatch(p):
-		if _, err := jsonpatch.DecodePatch(body); err != nil {
-			return p, errors.New("a JSON patch is a list of operations, each with op and path")
+		if _, err := decodeOperations(body); err != nil {
+			return p, err
 		}
 	case json.Unmarshal(body, &head) != nil:
 		return p, errors.New("expected part of an object, whose labels and annotations are text: quote numbers and booleans there")
