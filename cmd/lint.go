@@ -214,7 +214,7 @@ func (a *app) readManifests(path string, found bool) ([]pkgformat.Document, erro
 			return nil, err
 		}
 	}
-	return pkgformat.ReadObjects(name, data)
+	return pkgformat.ReadKubectlObjects(name, data)
 }
 
 func (r *lintReport) add(pkg string, objects int, findings []links.Finding) {

@@ -22,6 +22,9 @@ var addressee = regexp.MustCompile(`^([a-z][-a-z0-9]*):(.+)$`)
 type valueFlags struct {
 	files, others []valueFlag
 	stdin         io.Reader
+	// fromFile has the --set-file argument for each setting, and whom is the instance that the flag in hand is for.
+	fromFile map[[2]string]string
+	whom     string
 }
 
 type valueFlag struct {
@@ -50,7 +53,7 @@ func (f *valueFlags) addTo(command *cobra.Command) {
 	unset := func(key string) (pkgformat.Edit, error) { return pkgformat.Unset(key), nil }
 	define(&f.files, "values", "f", "read values from a YAML or JSON `file`, or -", valueFlag{isPath: true, add: editWith(f.readValues)})
 	define(&f.others, "set", "", "set a value: `[NAME:]key=value`", valueFlag{add: editWith(pkgformat.Set)})
-	define(&f.others, "set-file", "", "set a value from a file or folder: `key=path`", valueFlag{add: editWith(pkgformat.SetFile)})
+	define(&f.others, "set-file", "", "set a value from a file or folder: `key=path`", valueFlag{add: f.addFile})
 	define(&f.others, "unset", "", "return a `key` to its default", valueFlag{add: editWith(unset)})
 	define(&f.others, "patch", "", "change objects by the patches in a `file`", valueFlag{isPath: true, add: f.addPatches})
 	define(&f.others, "unpatch", "", "drop the stored patches of a `file`", valueFlag{isPath: true, add: func(path string, to *installer.Overrides) error {
@@ -67,6 +70,20 @@ func (f *valueFlags) readValues(path string) (pkgformat.Edit, error) {
 	return pkgformat.ValuesFile(name, data)
 }
 
+// addFile refuses a second file for one setting, which looks as if it would add to the first.
+func (f *valueFlags) addFile(arg string, to *installer.Overrides) error {
+	edit, err := pkgformat.SetFile(arg)
+	if err != nil {
+		return err
+	}
+	setting := [2]string{f.whom, edit.Key()}
+	if earlier, given := f.fromFile[setting]; given {
+		return usagef("--set-file %s would replace --set-file %s: keep one, or put the files in one folder", arg, earlier)
+	}
+	f.fromFile[setting], to.Values = arg, append(to.Values, edit)
+	return nil
+}
+
 func (f *valueFlags) addPatches(path string, to *installer.Overrides) error {
 	name, data, err := readInput(path, f.stdin)
 	if err != nil {
@@ -79,7 +96,7 @@ func (f *valueFlags) addPatches(path string, to *installer.Overrides) error {
 
 // read parses the flags, for a command that names that many packages or instances.
 func (f *valueFlags) read(stdin io.Reader, named int) (installer.Settings, error) {
-	f.stdin = stdin
+	f.stdin, f.fromFile = stdin, map[[2]string]string{}
 	settings := installer.Settings{}
 	for _, flag := range slices.Concat(f.files, f.others) {
 		name := ""
@@ -92,6 +109,7 @@ func (f *valueFlags) read(stdin io.Reader, named int) (installer.Settings, error
 			return nil, usagef("say whom each value is for, as in --set NAME:key=value, or name just one")
 		}
 		overrides := settings[name]
+		f.whom = name
 		if err := flag.add(flag.arg, &overrides); err != nil {
 			return nil, err
 		}

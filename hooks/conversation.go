@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/pkgformat"
 )
 
 // A guest runs a program until it exits or ctx is done. It returns nil or an
@@ -64,7 +65,7 @@ func (c *conversation) run(ctx context.Context, program guest, start []byte) (pr
 		cancel()
 		select {
 		case <-exited:
-		case <-time.After(2 * exitGrace): // wazero stops a module only at a loop, and a recursion may have none
+		case <-time.After(2 * exitGrace): // a single instruction, such as a large fill, can't be interrupted
 		}
 	}()
 
@@ -128,8 +129,7 @@ func (c *conversation) readStdout(data []byte) error {
 	for len(data) > 0 && c.done == nil {
 		text, rest, complete := bytes.Cut(data, []byte{'\n'})
 		if len(c.partial)+len(text) > c.limits.messageBytes {
-			return c.fault("sent a message of more than "+mebibytes(c.limits.messageBytes),
-				"Give it less data, or have it apply its objects in several batches.")
+			return c.fault("sent a message of more than "+mebibytes(c.limits.messageBytes), sendLess)
 		}
 		c.partial, data = append(c.partial, text...), rest
 		if !complete {
@@ -145,6 +145,9 @@ func (c *conversation) readStdout(data []byte) error {
 }
 
 func (c *conversation) handle(line []byte) error {
+	if err := pkgformat.CheckJSON(line); err != nil {
+		return c.fault("sent too large a message: "+err.Error(), sendLess)
+	}
 	var req *protocol.Request
 	if err := json.Unmarshal(line, &req); err != nil || req == nil {
 		var wrongType *json.UnmarshalTypeError

@@ -12,6 +12,7 @@ import (
 
 const (
 	reportIt = "This is a fault in the package: try another version, or tell its author."
+	sendLess = "Give it less data, or have it apply its objects in several batches."
 
 	maxLogLineBytes = 8 << 10
 	tailLines       = 6

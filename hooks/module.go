@@ -1,7 +1,6 @@
 package hooks
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -63,6 +62,11 @@ func (r *Runner) module(ctx context.Context, p Program) (*module, error) {
 func (m *module) load(ctx context.Context, p Program) ([]byte, error) {
 	binary, err := m.binary.get(ctx, func() (*[]byte, error) {
 		binary, err := p.Load(ctx)
+		if err == nil && !p.Native {
+			if binary, err = confine(binary); err != nil {
+				err = notWASI(p.Name, err)
+			}
+		}
 		return &binary, err
 	})
 	if err != nil {
@@ -123,9 +127,6 @@ func (m *module) compile(ctx context.Context, p Program) (*code, error) {
 }
 
 func (m *module) decode(ctx context.Context, config wazero.RuntimeConfig, binary []byte) (c *code, err error) {
-	if !bytes.HasPrefix(binary, []byte("\x00asm")) {
-		return nil, errors.New("it is not WebAssembly")
-	}
 	defer func() {
 		if reason := recover(); reason != nil {
 			c, err = nil, fmt.Errorf("it can't be decoded: %v", reason)

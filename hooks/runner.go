@@ -38,7 +38,7 @@ type Host interface {
 	Answer(ctx context.Context, req protocol.Request) (protocol.Reply, error)
 }
 
-// limits bounds one run. docs/protocol.md states them.
+// limits bounds one run. docs/limits.md states them.
 type limits struct {
 	// time is the program's own: waiting for the host is not counted.
 	time time.Duration

@@ -236,10 +236,7 @@ func patchLocally(object *kube.Object, call protocol.Patch) (*kube.Object, error
 	}
 	switch call.Type {
 	case protocol.PatchJSON:
-		var operations jsonpatch.Patch
-		if operations, err = jsonpatch.DecodePatch(call.Patch); err == nil {
-			encoded, err = operations.Apply(encoded)
-		}
+		encoded, err = kube.JSONPatch(encoded, call.Patch)
 	case protocol.PatchStrategic:
 		encoded, err = kube.StrategicMerge(object.GroupVersionKind(), encoded, call.Patch)
 	default:

@@ -1,10 +1,12 @@
 package pkgformat
 
 import (
+	"bytes"
 	_ "crypto/sha256" // go-digest uses only the hashes that are linked in
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -142,12 +144,21 @@ func platformOf(desc ocispec.Descriptor) Platform {
 
 // Decompress returns the program in a layer.
 func Decompress(layer []byte) ([]byte, error) {
-	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxProgramBytes))
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxProgramBytes), zstd.WithDecodeAllCapLimit(true))
 	if err != nil {
 		return nil, err
 	}
 	defer decoder.Close()
-	program, err := decoder.DecodeAll(layer, nil)
+	var header zstd.Header
+	_ = header.Decode(layer) // decoding reports a bad one
+	const slack = 64         // lets the decoder use its fastest code
+	program, err := decoder.DecodeAll(layer, make([]byte, 0, min(header.FrameContentSize, MaxProgramBytes)+slack))
+	// A layer needn't state its size. Measuring it first keeps one that is past the limit out of memory.
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) && decoder.Reset(bytes.NewReader(layer)) == nil {
+		if size, _ := io.Copy(io.Discard, io.LimitReader(decoder, MaxProgramBytes+1)); size <= MaxProgramBytes && decoder.Reset(nil) == nil {
+			program, err = decoder.DecodeAll(layer, make([]byte, 0, size+slack))
+		}
+	}
 	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) {
 		return nil, fmt.Errorf("its program unpacks to more than the limit of %s", formatSize(MaxProgramBytes))
 	}

@@ -52,4 +52,10 @@ func TestDecompressionIsBounded(t *testing.T) {
 	}
 	_, err := Decompress(bomb)
 	wantError(t, err, "more than the limit of 256 MiB")
+
+	three := bomb[:6+3*4]
+	three[len(three)-4] |= 1 // the last block
+	if program, err := Decompress(three); err != nil || len(program) != 3<<17 {
+		t.Errorf("three blocks gave %d bytes, %v", len(program), err)
+	}
 }

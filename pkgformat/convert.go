@@ -5,22 +5,25 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"reflect"
 	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// converter turns expanded YAML nodes into JSON values, with no schema to guide it.
+// converter turns expanded YAML nodes into JSON values, with no package's schema to guide it.
 type converter struct {
 	file    string
 	kubectl bool
+	// typed lets an object's kind decide what its scalars are.
+	typed bool
 }
 
 func (c converter) documents(roots []*yaml.Node) ([]Document, error) {
 	documents := make([]Document, len(roots))
 	for i, root := range roots {
-		value, err := c.value(root)
+		value, err := c.value(root, kubeType{})
 		if err != nil {
 			return nil, err
 		}
@@ -33,35 +36,44 @@ func (c converter) documents(roots []*yaml.Node) ([]Document, error) {
 	return documents, nil
 }
 
-func (c converter) value(n *yaml.Node) (any, error) {
+func (c converter) value(n *yaml.Node, place kubeType) (any, error) {
 	var err error
 	switch n.Kind {
 	case yaml.SequenceNode:
 		list := make([]any, len(n.Content))
 		for i, item := range n.Content {
-			if list[i], err = c.value(item); err != nil {
+			if list[i], err = c.value(item, place.element()); err != nil {
 				return nil, err
 			}
 		}
 		return list, nil
 	case yaml.MappingNode:
+		if c.typed && place.t == nil {
+			place = objectType(n)
+		}
 		object := make(map[string]any, len(n.Content)/2)
 		for key, value := range pairs(n) {
-			name := c.key(key)
+			name := c.key(key, place)
 			if _, seen := object[name]; seen {
 				return nil, errorAt(c.file, key.Line, "two keys are both read as %q: quote them", name)
 			}
-			if object[name], err = c.value(value); err != nil {
+			if object[name], err = c.value(value, place.member(name)); err != nil {
 				return nil, err
 			}
 		}
 		return object, nil
 	}
+	switch {
+	case place.is(reflect.String) && n.Style == 0 && !isNull(n):
+		return n.Value, nil
+	case (place.is(reflect.Int32) || place.is(reflect.Int64)) && jsonInteger.MatchString(n.Value):
+		return json.Number(n.Value), nil
+	}
 	return c.scalar(n)
 }
 
-func (c converter) key(n *yaml.Node) string {
-	if c.kubectl {
+func (c converter) key(n *yaml.Node, of kubeType) string {
+	if c.kubectl && !of.is(reflect.Map) {
 		if value, err := c.scalar(n); err == nil && value != nil {
 			return fmt.Sprint(value)
 		}

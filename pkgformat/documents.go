@@ -92,25 +92,35 @@ func ReadDocuments(file string, data []byte) ([]Document, error) {
 }
 
 // ReadManifests is [ReadDocuments], but reads scalars as kubectl does, to which an unquoted yes or off is a boolean.
+// Where an object can only hold text, such as in a label, a scalar is the text that was typed.
 func ReadManifests(file string, data []byte) ([]Document, error) {
 	roots, err := readNodes(file, data)
 	if err != nil {
 		return nil, err
 	}
-	return converter{file: file, kubectl: true}.documents(roots)
+	return converter{file: file, kubectl: true, typed: true}.documents(roots)
 }
 
 // ReadObjects is [ReadManifests] for whole objects. It flattens Lists.
 func ReadObjects(file string, data []byte) ([]Document, error) {
-	roots, err := readNodes(file, data)
+	return converter{file: file, kubectl: true, typed: true}.objects(data)
+}
+
+// ReadKubectlObjects is [ReadObjects] for a file that kubectl will apply: a scalar of the wrong type stays wrong.
+func ReadKubectlObjects(file string, data []byte) ([]Document, error) {
+	return converter{file: file, kubectl: true}.objects(data)
+}
+
+func (c converter) objects(data []byte) ([]Document, error) {
+	roots, err := readNodes(c.file, data)
 	if err != nil {
 		return nil, err
 	}
-	objects, err := flattenLists(file, roots)
+	objects, err := flattenLists(c.file, roots)
 	if err != nil {
 		return nil, err
 	}
-	return converter{file: file, kubectl: true}.documents(objects)
+	return c.documents(objects)
 }
 
 func flattenLists(file string, nodes []*yaml.Node) ([]*yaml.Node, error) {
@@ -156,13 +166,8 @@ func readNodes(file string, data []byte) ([]*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The parser has no limit of its own, and a node takes far more memory than its text.
-	separators := 0
-	for _, separator := range []string{",", "\n", "- "} {
-		separators += bytes.Count(text, []byte(separator))
-	}
-	if separators > MaxNodes {
-		return nil, fmt.Errorf("%s has more than the limit of %d lines and items", file, MaxNodes)
+	if countMarks(text) > MaxNodes {
+		return nil, fmt.Errorf("%s has more than the limit of %d lines and items: split it", file, MaxNodes)
 	}
 	parsed, ok := parseJSON(text)
 	if !ok {
@@ -182,6 +187,15 @@ func readNodes(file string, data []byte) ([]*yaml.Node, error) {
 		}
 	}
 	return roots, nil
+}
+
+// countMarks counts what can start a node. The parser has no limit of its own, and a node takes far more memory than its text.
+func countMarks(text []byte) int {
+	marks := -bytes.Count(text, []byte("\r\n"))
+	for _, mark := range []string{"\n", "\r", "\u0085", "\u2028", "\u2029", ",", "[", "{", "- ", "? ", ": ", ":\t", `":`} {
+		marks += bytes.Count(text, []byte(mark))
+	}
+	return marks
 }
 
 var yamlLine = regexp.MustCompile(`^line (\d+): (.*)`)
@@ -225,6 +239,8 @@ func syntaxError(file string, text []byte, err error) error {
 	case strings.HasPrefix(problem, "unknown anchor"):
 		// The parser quotes the name, which may be a password that starts with "*".
 		problem = `an alias has no anchor (quote text that starts with "*")`
+	case strings.HasPrefix(problem, "exceeded max depth"):
+		return fmt.Errorf("%s: nested deeper than the limit of %d levels", file, MaxDepth)
 	case strings.Contains(problem, "cannot start any token"):
 		problem += ` (indent with spaces, not tabs, and quote text that starts with "@" or "%")`
 	case strings.Contains(problem, "expected comment or line break"), strings.Contains(problem, "expected alphabetic or numeric"):

@@ -3,9 +3,11 @@ package pkgformat
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	kubeyaml "sigs.k8s.io/yaml"
 )
@@ -37,19 +39,47 @@ func TestBadDocuments(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9))
 	}
 	for text, want := range map[string]string{
-		"a: 1\nb: 2\na: 3":       `f:3: the key "a" is already set on line 1`,
-		"{\"a\": 1,\n\"a\": 2}":  `f:2: the key "a" is already set on line 1`,
-		"a:\n\tb: 1":             "f:2: not valid YAML",
-		"a: caf\xe9":             "f is not UTF-8",
-		"a: &a [*a]":             "nested deeper than the limit",
-		"a: .inf":                "not a number that JSON can hold",
-		"a: {{ .Values.x }}":     "f:1: a key must be text",
-		bomb:                     "with its aliases expanded",
-		strings.Repeat("[", 1e5): "nested deeper than the limit",
-		strings.Repeat(",", 3e6): "more than the limit",
+		"a: 1\nb: 2\na: 3":               `f:3: the key "a" is already set on line 1`,
+		"{\"a\": 1,\n\"a\": 2}":          `f:2: the key "a" is already set on line 1`,
+		"a:\n\tb: 1":                     "f:2: not valid YAML",
+		"a: caf\xe9":                     "f is not UTF-8",
+		"a: &a [*a]":                     "nested deeper than the limit",
+		"a: " + strings.Repeat("[", 1e5): "nested deeper than the limit of 100",
+		"a: .inf":                        "not a number that JSON can hold",
+		"a: {{ .Values.x }}":             "f:1: a key must be text",
+		bomb:                             "with its aliases expanded",
+		strings.Repeat("[", 1e5):         "nested deeper than the limit",
 	} {
 		_, err := ReadDocuments("f", []byte(text))
 		wantError(t, err, want)
+	}
+	for _, item := range []string{",", "{}", "[]", "-\r", "-\u2028", "? "} {
+		_, err := ReadDocuments("f", []byte(strings.Repeat(item, MaxNodes+1)))
+		wantError(t, err, "lines and items")
+	}
+}
+
+func TestCheckJSON(t *testing.T) {
+	list := func(item string, n int) string { return "[" + strings.Repeat(item+",", n-1) + item + "]" }
+	for _, text := range []string{list("0", MaxJSONLength), list(`"\",\\"`, MaxJSONLength), `"` + list("0", 2*MaxJSONLength), strings.Repeat("]", 1e6)} {
+		if err := CheckJSON([]byte(text)); err != nil {
+			t.Errorf("%.20s: %v", text, err)
+		}
+	}
+	wantError(t, CheckJSON([]byte(list(`"\\"`, MaxJSONLength+1))), "longer than the limit of 500000")
+	wantError(t, CheckJSON([]byte(list(list("0", 1000), MaxJSONItems/1000))), "more than the limit of 8000000")
+}
+
+func TestTheKindDecidesWhatAScalarIs(t *testing.T) {
+	for text, want := range map[string]string{
+		"{kind: ConfigMap, metadata: {name: 7}, data: {on: yes, 1.10: 010, a: ~}}":                                                `{"data":{"1.10":"010","a":null,"on":"yes"},"kind":"ConfigMap","metadata":{"name":"7"}}`,
+		`{kind: Service, metadata: {}, spec: {ports: [{port: "80", targetPort: 80}]}}`:                                            `{"kind":"Service","metadata":{},"spec":{"ports":[{"port":80,"targetPort":80}]}}`,
+		"{kind: Pod, metadata: {}, spec: {hostPID: yes, containers: [{args: [1.10], livenessProbe: {exec: {command: [true]}}}]}}": `{"kind":"Pod","metadata":{},"spec":{"containers":[{"args":["1.10"],"livenessProbe":{"exec":{"command":["true"]}}}],"hostPID":true}}`,
+		"{apiVersion: a.test/v1, kind: ConfigMap, metadata: {labels: {a: 1.10}}, data: {a: 1.10}}":                                `{"apiVersion":"a.test/v1","data":{"a":1.1},"kind":"ConfigMap","metadata":{"labels":{"a":"1.10"}}}`,
+	} {
+		if got := must(ReadObjects("f", []byte(text)))[0].JSON; string(got) != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
 	}
 }
 
@@ -77,12 +107,21 @@ func FuzzReadDocuments(f *testing.F) {
 	for _, text := range sameDocument {
 		f.Add(text)
 	}
+	f.Add("kind: List\nitems:\n- {kind: Pod, metadata: {labels: {on: 1.10}}, spec: {priority: '1', containers: [{args: [no]}]}}")
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, read := range []func(string, []byte) ([]Document, error){ReadDocuments, ReadObjects} {
 			documents, _ := read("f", []byte(text))
 			for _, d := range documents {
+				var before, after any
 				if !json.Valid(d.JSON) {
-					t.Errorf("not JSON: %s", d.JSON)
+					t.Fatalf("not JSON: %s", d.JSON)
+				}
+				if json.Unmarshal(d.JSON, &before) != nil || d.Node.Kind == yaml.ScalarNode {
+					continue // a number past float64, or a file that no command takes
+				}
+				again, err := ReadDocuments("f", d.JSON)
+				if err != nil || len(again) != 1 || json.Unmarshal(again[0].JSON, &after) != nil || !reflect.DeepEqual(before, after) {
+					t.Errorf("%s reads back as %v, %v", d.JSON, after, err)
 				}
 			}
 		}

@@ -16,7 +16,11 @@ import (
 // Edit is one change to an instance's values. It gets its meaning from a schema, in [Schema.Edit].
 type Edit struct {
 	apply func(root shape, values map[string]any) error
+	key   string
 }
+
+// Key names the one setting that the edit is for, however it was spelt. It is empty for a values file.
+func (e Edit) Key() string { return e.key }
 
 // Set reads the argument of --set, KEY=VALUE.
 func Set(arg string) (Edit, error) {
@@ -37,7 +41,7 @@ func Unset(key string) Edit {
 		err = errors.New("it was given a value too")
 	}
 	if err != nil {
-		return Edit{func(shape, map[string]any) error { return fmt.Errorf("--unset takes a KEY, but %w", err) }}
+		return Edit{apply: func(shape, map[string]any) error { return fmt.Errorf("--unset takes a KEY, but %w", err) }}
 	}
 	return assign(path, nil)
 }
@@ -61,7 +65,7 @@ func valuesOf(name, what string, roots ...*yaml.Node) (Edit, error) {
 			return Edit{}, errorAt(name, n.Line, "%s must hold lines of key: value", what)
 		}
 	}
-	return Edit{func(root shape, values map[string]any) error {
+	return Edit{apply: func(root shape, values map[string]any) error {
 		for _, n := range roots {
 			if err := (nodeReader{name}).merge(root, nil, values, n); err != nil {
 				return err
@@ -114,7 +118,7 @@ func (s *Schema) checkStoredKeys(values map[string]any) error {
 type producer func(s shape, at keyPath) (any, error)
 
 func assign(path keyPath, produce producer) Edit {
-	return Edit{func(root shape, values map[string]any) error {
+	return Edit{key: path.String(), apply: func(root shape, values map[string]any) error {
 		return produce.inObject(root, nil, values, path)
 	}}
 }

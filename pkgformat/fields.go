@@ -33,7 +33,7 @@ func (r fieldReader) read(field string, n *yaml.Node, target any) error {
 	case Fields:
 		return r.readFields(field, n, target)
 	case *Document:
-		documents, err := converter{file: r.file, kubectl: true}.documents([]*yaml.Node{n})
+		documents, err := converter{file: r.file, kubectl: true, typed: true}.documents([]*yaml.Node{n})
 		if err != nil {
 			return err
 		}

@@ -1,8 +1,11 @@
 package pkgformat
 
-import "fmt"
+import (
+	"bytes"
+	"fmt"
+)
 
-// Limits on what kpkg reads. docs/packages.md and docs/values.md state them.
+// Limits on what kpkg reads. docs/limits.md states them.
 const (
 	MaxDocumentBytes = 48 << 20 // one YAML or JSON file
 	MaxDepth         = 100      // nesting within it
@@ -19,8 +22,53 @@ const (
 	MaxPlatforms       = 16        // manifests in a native package's index
 	MaxArchiveBytes    = 512 << 20 // a .kpkg file
 
+	MaxJSONItems  = 8_000_000 // in all the lists and objects of an index, a record or a protocol message
+	MaxJSONLength = 500_000   // in one of them
+
 	maxManifestFileBytes = 1 << 20
 )
+
+// CheckJSON refuses JSON that would take far more memory to decode than its size suggests. It leaves syntax to the decoder.
+func CheckJSON(data []byte) error {
+	if len(data) < MaxJSONLength {
+		return nil
+	}
+	const decoderDepth = 10_000 // past which encoding/json refuses
+	lengths, total := []int{0}, 0
+	for i := 0; i < len(data) && len(lengths) <= decoderDepth+1; i++ {
+		switch last := len(lengths) - 1; data[i] {
+		case '"':
+			i = closingQuote(data, i)
+		case '[', '{':
+			lengths, total = append(lengths, 1), total+1
+		case ']', '}':
+			lengths = lengths[:max(last, 1)]
+		case ',':
+			total++
+			if lengths[last]++; lengths[last] > MaxJSONLength {
+				return fmt.Errorf("a list or map in it is longer than the limit of %d items", MaxJSONLength)
+			}
+		}
+	}
+	if total > MaxJSONItems {
+		return fmt.Errorf("it has more than the limit of %d items", MaxJSONItems)
+	}
+	return nil
+}
+
+// closingQuote returns where the string that opens at start ends, or else the end of data.
+func closingQuote(data []byte, start int) int {
+	for end := start; ; {
+		next := bytes.IndexByte(data[end+1:], '"')
+		if next < 0 {
+			return len(data)
+		}
+		end += 1 + next
+		if backslashes := end - len(bytes.TrimRight(data[:end], `\`)); backslashes%2 == 0 {
+			return end
+		}
+	}
+}
 
 func formatSize(bytes int) string {
 	switch {

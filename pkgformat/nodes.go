@@ -117,6 +117,9 @@ func parseJSON(text []byte) ([]*yaml.Node, bool) {
 		if err != nil {
 			return stream.Content, errors.Is(err, io.EOF) && len(open) == 1
 		}
+		if _, isDelim := token.(json.Delim); !isDelim && len(open) == 1 {
+			return nil, false
+		}
 		line += bytes.Count(text[counted:decoder.InputOffset()], []byte("\n"))
 		counted = decoder.InputOffset()
 		parent := open[len(open)-1]

@@ -111,14 +111,16 @@ func (s shape) underlay(object, defaults map[string]any) {
 	}
 }
 
-// checkEncodings checks what JSON Schema only annotates: base64, and the paths of files.
+// checkEncodings checks what JSON Schema only annotates: base64, and the paths and size of files.
 func (s *Schema) checkEncodings(config map[string]any) []string {
 	var problems []string
-	checkBase64 := func(at keyPath, value any) {
+	checkBase64 := func(at keyPath, value any) (size int) {
 		text, _ := value.(string)
-		if _, err := base64.StdEncoding.DecodeString(text); err != nil {
+		data, err := base64.StdEncoding.DecodeString(text)
+		if err != nil {
 			problems = append(problems, fmt.Sprintf("%s must be base64: --set-file encodes a file for you", at))
 		}
+		return len(data)
 	}
 	s.root.walk(nil, config, func(here shape, at keyPath, value any) bool {
 		if here.base64() {
@@ -128,11 +130,20 @@ func (s *Schema) checkEncodings(config map[string]any) []string {
 			return true
 		}
 		files, _ := value.(map[string]any)
+		size := 0
 		for name := range maps.Keys(files) {
 			if !fs.ValidPath(name) || name == "." {
 				problems = append(problems, fmt.Sprintf(`%s: %.100q must be a relative path with no "." or ".." in it`, at, name))
 			}
-			checkBase64(at.member(name), files[name])
+			size += checkBase64(at.member(name), files[name])
+		}
+		limit, _ := here.keyword(keywordMaxBytes).(json.Number)
+		if most, err := strconv.Atoi(limit.String()); err == nil && size > most {
+			problem := fmt.Sprintf("%s has %d bytes, and the limit is %s (%d)", at, size, formatSize(most), most)
+			if doc, _ := here.keyword("description").(string); doc != "" {
+				problem += ". It takes: " + doc
+			}
+			problems = append(problems, problem)
 		}
 		return false
 	})

@@ -20,6 +20,7 @@ const (
 	keywordSecret     = "x-kpkg-secret"
 	keywordSecretName = "x-kpkg-secret-name"
 	keywordFiles      = "x-kpkg-files"
+	keywordMaxBytes   = "x-kpkg-max-bytes"
 )
 
 // Schema describes a package's settings. It is safe for concurrent use.

@@ -26,7 +26,7 @@ var testSchema = must(ParseSchema([]byte(`{
     "password": {"type": "string", "pattern": "^[a-z]+$", "x-kpkg-secret": true},
     "pin": {"type": "integer", "maximum": 9999, "x-kpkg-secret": true},
     "logo": {"type": "string", "contentEncoding": "base64"},
-    "site": {"type": "object", "additionalProperties": {"type": "string"}, "x-kpkg-files": true},
+    "site": {"type": "object", "additionalProperties": {"type": "string"}, "x-kpkg-files": true, "x-kpkg-max-bytes": 1024},
     "tree": {"$ref": "#/$defs/tree"}
   }}`)))
 
@@ -105,6 +105,7 @@ func TestBadValues(t *testing.T) {
 		{"", "set args[999999999]=x", "the next would be args[1]"},
 		{"", "set site=./public", "--set-file site=PATH"},
 		{"", "set site[../x]=", "must be a relative path"},
+		{"", "yaml site: {a: YWJj, b: " + strings.Repeat("YWJj", 341) + "}", "site has 1026 bytes, and the limit is 1 KiB"},
 		{"", "set logo=%", "logo must be base64"},
 		{"", "set tls.min=1.3", "tls.secret is required: add --set tls.secret=VALUE"},
 		{`{"gone":1}`, "set text=a", "add --unset gone"},
@@ -212,6 +213,22 @@ func FuzzEdit(f *testing.F) {
 		}
 		if config, err := testSchema.Resolve(overrides); err == nil && len(testSchema.Display(config)) == 0 {
 			t.Errorf("%s shows as nothing", config)
+		}
+	})
+}
+
+func FuzzKey(f *testing.F) {
+	for _, arg := range []string{"a.b[0].c=1", `labels["a]b"]=`, `a\.b=[c]`, "a['b']=", "[=]", "a[\xff]"} {
+		f.Add(arg)
+	}
+	f.Fuzz(func(t *testing.T, arg string) {
+		path, rest, err := parseKey(arg)
+		if err != nil {
+			return
+		}
+		again, left, err := parseKey(path.String() + rest)
+		if err != nil || left != rest || !slices.EqualFunc(path, again, func(a, b segment) bool { return a.name == b.name }) {
+			t.Errorf("%#v is written %s, which reads as %#v and %q, %v", path, path, again, left, err)
 		}
 	})
 }

@@ -66,6 +66,9 @@ func (x Index) encode() ([]byte, error) {
 	if len(data) > registry.MaxIndexBytes {
 		return nil, errIndexTooLarge
 	}
+	if err := pkgformat.CheckJSON(data); err != nil {
+		return nil, fmt.Errorf("the index is too large: %w", err)
+	}
 	return data, err
 }
 
@@ -73,6 +76,9 @@ func (x Index) encode() ([]byte, error) {
 func ParseIndex(data []byte) (Index, error) {
 	if len(data) > registry.MaxIndexBytes {
 		return Index{}, errIndexTooLarge
+	}
+	if err := pkgformat.CheckJSON(data); err != nil {
+		return Index{}, fmt.Errorf("%w: %w", registry.ErrBadIndex, err)
 	}
 	var index Index
 	err := json.Unmarshal(data, &index)

@@ -87,7 +87,7 @@ func openTable(r io.ReaderAt, size int64) (*table, error) {
 	t.body = io.NewSectionReader(r, int64(len(head)), size-int64(len(head)))
 	var end int64
 	for _, row := range t.Rows {
-		if row.Offset != end || row.Size < 0 {
+		if row.Offset != end || row.Size < 0 || row.Size > size-end {
 			return nil, errDamagedTable
 		}
 		end += row.Size

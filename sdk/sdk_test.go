@@ -149,7 +149,7 @@ func TestDescribe(t *testing.T) {
 	type config struct {
 		ID    *int64   `json:"id" default:"9007199254740993" min:"1" max:"9007199254740995"`
 		Modes []string `json:"modes" enum:"a,b" min:"1" required:"true"`
-		Site  Files    `json:"site" doc:"Files"`
+		Site  Files    `json:"site" doc:"Files" maxBytes:"9"`
 		Token string   `json:"token" default:"007" secret:"true"`
 	}
 	converse(t, Package[config]{Install: func(*Context, config) error { return nil }}, `
@@ -157,7 +157,7 @@ func TestDescribe(t *testing.T) {
 		> {"done":{"description":{"protocol":1,"schema":{"$schema":"https://json-schema.org/draft/2020-12/schema","type":"object","properties":{`+
 		`"id":{"type":"integer","default":9007199254740993,"minimum":1,"maximum":9007199254740995},`+
 		`"modes":{"type":"array","minItems":1,"items":{"type":"string","enum":["a","b"]}},`+
-		`"site":{"type":"object","description":"Files","additionalProperties":{"type":"string","contentEncoding":"base64"},"x-kpkg-files":true},`+
+		`"site":{"type":"object","description":"Files","additionalProperties":{"type":"string","contentEncoding":"base64"},"x-kpkg-files":true,"x-kpkg-max-bytes":9},`+
 		`"token":{"type":"string","default":"007","x-kpkg-secret":true}},"required":["modes"],"additionalProperties":false},"entries":["install","upgrade"]}}}`)
 
 	type wrong struct {

@@ -15,6 +15,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kpkg.dev/kpkg/pkgformat"
 )
 
 const (
@@ -58,6 +60,9 @@ func addBlob[T any](r *Record, value T, maxInline int) (BlobRef, error) {
 	if len(plain) > MaxBlobBytes {
 		return BlobRef{}, fmt.Errorf("%s is too large to record: %d MiB, and the limit is %d MiB; keep bulk data in a volume or an image",
 			r.Key.Name, len(plain)>>20, MaxBlobBytes>>20)
+	}
+	if err := pkgformat.CheckJSON(plain); err != nil {
+		return BlobRef{}, fmt.Errorf("%s is too large to record: %w", r.Key.Name, err)
 	}
 	ref := BlobRef{Digest: digestOf(plain)}
 	known := r.blobRefs()
@@ -135,6 +140,9 @@ func readBlob[T any](ctx context.Context, s *Store, r *Record, ref BlobRef, into
 	}
 	if digestOf(plain) != ref.Digest {
 		return damagedError(r.Key, fmt.Errorf("blob %s doesn't match its digest", ref.Digest))
+	}
+	if err := pkgformat.CheckJSON(plain); err != nil {
+		return damagedError(r.Key, err)
 	}
 	if err := json.Unmarshal(plain, into); err != nil {
 		return damagedError(r.Key, err)

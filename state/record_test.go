@@ -1,12 +1,19 @@
 package state
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kpkg.dev/kpkg/pkgformat"
 )
 
 var testKey = Key{"shop", "web"}
@@ -119,4 +126,59 @@ func TestDecodeRefusesWhatItCannotTrust(t *testing.T) {
 	if _, err := new(Store).decode(t.Context(), testKey, head); err == nil || errors.Is(err, ErrDamaged) {
 		t.Errorf("a newer format gives %v, which must not advise forgetting the record", err)
 	}
+}
+
+// headOf returns a head whose digest fits any root, as that of an edited record can.
+func headOf(t testing.TB, root []byte) *corev1.Secret {
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	if _, err := writer.Write(root); err != nil || writer.Close() != nil {
+		t.Fatal(err)
+	}
+	ref := fmt.Appendf(nil, `{"digest":%q}`, digestOf(root))
+	return &corev1.Secret{Data: map[string][]byte{rootKey: ref, digestOf(root): packed.Bytes()}}
+}
+
+func TestOverlongRecordIsNotDecoded(t *testing.T) {
+	root := `{"revisions":[` + strings.Repeat("{},", pkgformat.MaxJSONLength) + "{}]}"
+	if _, err := new(Store).decode(t.Context(), testKey, headOf(t, []byte(root))); !errors.Is(err, ErrDamaged) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func FuzzRecord(f *testing.F) {
+	r := NewRecord(testKey)
+	for _, op := range []Operation{OpInstall, OpUpgrade, OpRemove} {
+		begin(r, op)
+		r.Steps = []Step{{Name: "seed", Revision: 1}}
+		root, err := json.Marshal(r)
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(root)
+		r.Commit()
+	}
+	f.Add([]byte(`{"pending":{"operation":"install","members":[{}]}}`))
+	f.Fuzz(func(t *testing.T, root []byte) {
+		r, err := new(Store).decode(t.Context(), testKey, headOf(t, root))
+		if err != nil {
+			if !errors.Is(err, ErrDamaged) {
+				t.Errorf("got %v, want a damaged record", err)
+			}
+			return
+		}
+		if key := r.Summary().Key(); key != testKey {
+			t.Errorf("the record of %s speaks for %s", testKey, key)
+		}
+		if r.Pending != nil {
+			r.Commit()
+		}
+		head, _, err := encodeHead(r)
+		if err == nil {
+			_, err = new(Store).decode(t.Context(), testKey, head)
+		}
+		if err != nil {
+			t.Errorf("once committed, it can't be read back: %v", err)
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"fmt"
 	"sync"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -22,10 +23,30 @@ var mergeKeyed = sync.OnceValue(func() *runtime.Scheme {
 
 // StrategicMerge applies a strategic merge patch locally. For a kind whose merge
 // keys it doesn't know, lists are replaced whole, as Kustomize does.
-func StrategicMerge(gvk groupVersionKind, object, patch []byte) ([]byte, error) {
+func StrategicMerge(gvk groupVersionKind, object, patch []byte) (merged []byte, err error) {
 	typed, err := mergeKeyed().New(gvk)
 	if err != nil {
 		return jsonpatch.MergePatch(object, patch)
 	}
+	// The library compares keys with ==, which panics for a map or a list.
+	defer func() {
+		if reason := recover(); reason != nil {
+			merged, err = nil, fmt.Errorf("it can't be merged; check that each item's name or other key is a single value (%v)", reason)
+		}
+	}()
 	return strategicpatch.StrategicMergePatch(object, patch, typed)
+}
+
+// MaxCopiedBytes bounds what a JSON patch copies, as the API server does: each copy can double the object.
+const MaxCopiedBytes = 3 << 20
+
+// JSONPatch applies a JSON patch locally.
+func JSONPatch(object, patch []byte) ([]byte, error) {
+	operations, err := jsonpatch.DecodePatch(patch)
+	if err != nil {
+		return nil, err
+	}
+	options := jsonpatch.NewApplyOptions()
+	options.AccumulatedCopySizeLimit = MaxCopiedBytes
+	return operations.ApplyWithOptions(object, options)
 }

@@ -32,7 +32,7 @@ func shop(t testing.TB, edits ...string) []Object {
 }
 
 func parse(t testing.TB, text string) []Object {
-	documents, err := pkgformat.ReadObjects("shop.yaml", []byte(text))
+	documents, err := pkgformat.ReadKubectlObjects("shop.yaml", []byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -49,7 +49,7 @@ func Read(file string, data []byte) ([]state.Patch, error) {
 	return patches, nil
 }
 
-// FromDocument reads a strategic merge patch, an entry of a kustomization's patches, a list of either, or a kustomization.
+// FromDocument reads a strategic merge patch, an entry of a kustomization's patches, a list or List of either, or a kustomization.
 func FromDocument(document pkgformat.Document) ([]state.Patch, error) {
 	for _, key := range []string{"patchesStrategicMerge", "patchesJson6902"} {
 		if _, old := document.Member(key); old {
@@ -57,7 +57,11 @@ func FromDocument(document pkgformat.Document) ([]state.Patch, error) {
 		}
 	}
 	items, listed := document.Member("patches")
+	kind, _ := document.Member("kind")
+	objects, hasItems := document.Member("items")
 	switch {
+	case hasItems && kind.Node != nil && kind.Node.Value == "List":
+		return FromDocument(objects)
 	case listed:
 		for _, key := range document.Keys() {
 			if key != "patches" && key != "apiVersion" && key != "kind" {

@@ -39,7 +39,7 @@ func ReadManifest(dir string) (pkgformat.Manifest, error) {
 		return pkgformat.Manifest{}, fmt.Errorf("%s is a file: name the folder that holds %s", dir, pkgformat.ManifestFile)
 	}
 	file := filepath.Join(dir, pkgformat.ManifestFile)
-	data, err := os.ReadFile(file)
+	data, err := pkgformat.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return pkgformat.Manifest{}, fmt.Errorf("%s has no %s, so it is not a package: add one, with a name and a version", dir, pkgformat.ManifestFile)
 	}

@@ -12,7 +12,7 @@ import (
 const maxCaddyfileBytes = 512 << 10
 
 type config struct {
-	Site      sdk.Files      `json:"site" doc:"Folder to serve, up to 10 MiB and 5,000 files: --set-file site=./public"`
+	Site      sdk.Files      `json:"site" doc:"Folder to serve, up to 10 MiB and 5,000 files: --set-file site=./public; for more, use siteClaim" maxBytes:"10485760"`
 	SiteClaim string         `json:"siteClaim" doc:"Existing PersistentVolumeClaim to serve, read-only" max:"253" pattern:"^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$"`
 	Proxy     string         `json:"proxy" doc:"Upstream that gets every request, such as app:3000 or https://app.example.com"`
 	Caddyfile string         `json:"caddyfile" doc:"Your own Caddyfile, which must serve HTTP on port; the site is in /srv"`

@@ -131,7 +131,7 @@ func decode(document pkgformat.Document) (*kube.Object, error) {
 	}
 	for _, field := range []string{"labels", "annotations"} {
 		if _, _, err := unstructured.NestedNullCoercingStringMap(decoded.Object, "metadata", field); err != nil {
-			return nil, fmt.Errorf("metadata.%s must map strings to strings: quote numbers and booleans", field)
+			return nil, fmt.Errorf("metadata.%s must map strings to strings: quote a value that starts with [ or {", field)
 		}
 	}
 	return decoded, kube.CheckPathSegments(decoded.GetName(), decoded.GetNamespace())

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"pgregory.net/rapid"
 )
@@ -96,3 +97,25 @@ func TestErrors(t *testing.T) {
 		t.Error("a value that contains itself was encoded")
 	}
 }
+
+func FuzzCodec(f *testing.F) {
+	f.Add(`{"inlined":"a\"\\\u00e9","text":"b","big":-1,"flag":null,"bytes":"YQ==","list":[{}],"map":{"a":null},"quoted":{"n":"1"},"numbers":{"1":""},"x":[{"]":1e9}]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		var got, want, back sample
+		err := Unmarshal([]byte(text), &got)
+		// The host writes only valid JSON in UTF-8. Anything else must just not panic.
+		if !utf8.ValidString(text) || json.Unmarshal([]byte(text), &want) != nil {
+			return
+		}
+		if err != nil || !reflect.DeepEqual(got, want) && !repeatsKey(text) {
+			t.Fatalf("got %+v, %v; want %+v", got, err, want)
+		}
+		data, err := Marshal(got)
+		if err != nil || json.Unmarshal(data, &back) != nil || !reflect.DeepEqual(back, got) {
+			t.Errorf("%+v is written %s, %v", got, data, err)
+		}
+	})
+}
+
+// repeatsKey reports a list that is given twice, whose items encoding/json merges.
+func repeatsKey(text string) bool { return strings.Count(strings.ToLower(text), `"list"`) > 1 }

@@ -37,6 +37,7 @@ type node struct {
 	Secret          bool              `json:"x-kpkg-secret,omitempty"`
 	SecretName      bool              `json:"x-kpkg-secret-name,omitempty"`
 	Files           bool              `json:"x-kpkg-files,omitempty"`
+	MaxBytes        json.RawMessage   `json:"x-kpkg-max-bytes,omitempty"`
 }
 
 // Of returns the schema of config, a struct. Fields of the type files are marked as folders.

@@ -49,7 +49,7 @@ func (n *node) constrain(tag reflect.StructTag, t reflect.Type) (err error) {
 	return nil
 }
 
-// bound reads min and max: the value of a number, and the length of anything else.
+// bound reads min and max: the value of a number, and the length of anything else. It reads maxBytes too.
 func (n *node) bound(f reflect.StructField) (err error) {
 	var targets [2]*json.RawMessage
 	limitType := reflect.TypeFor[uint]()
@@ -62,6 +62,14 @@ func (n *node) bound(f reflect.StructField) (err error) {
 		targets = [2]*json.RawMessage{&n.MinItems, &n.MaxItems}
 	case "object":
 		targets = [2]*json.RawMessage{&n.MinProperties, &n.MaxProperties}
+	}
+	if text, ok := f.Tag.Lookup("maxBytes"); ok {
+		if !n.Files {
+			return errors.New("the tag maxBytes is for sdk.Files")
+		}
+		if n.MaxBytes, err = checked("maxBytes", []byte(text), limitType); err != nil {
+			return err
+		}
 	}
 	for i, key := range [2]string{"min", "max"} {
 		text, ok := f.Tag.Lookup(key)
