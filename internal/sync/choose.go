@@ -39,7 +39,9 @@ func (c *chooser) choose() (choices, error) {
 	entries := c.File.entries
 	candidates := make([][]repoindex.Build, len(entries))
 	err := kube.Each(c.ctx, entries, func(i int, e *entry) (err error) {
-		if candidates[i], err = c.candidates(e); err != nil {
+		if candidates[i], err = c.candidates(e); err != nil && e.stray {
+			err = e.at.Errorf("no earlier file lists %s in namespace %s, so it is taken for a new entry: %w", e.name, c.home(e), err)
+		} else if err != nil {
 			err = e.at.Errorf("%w", err)
 		}
 		return err
@@ -47,9 +49,9 @@ func (c *chooser) choose() (choices, error) {
 	if err != nil {
 		return choices{}, err
 	}
-	problem, index := resolver.Problem{Source: c, NoRecommends: c.File.noRecommends}, map[resolver.Ref]int{}
+	problem, index := resolver.Problem{Source: c}, map[resolver.Ref]int{}
 	for i, e := range entries {
-		request := resolver.Request{Ref: resolver.Ref{Namespace: c.home(e), Name: e.name}, Home: c.home(e), Text: e.request(), Candidates: pkgformat.WithOptions(repoindex.Manifests(candidates[i]))}
+		request := resolver.Request{Ref: resolver.Ref{Namespace: c.home(e), Name: e.name}, Home: c.home(e), Text: e.request(), Candidates: c.manifests(candidates[i])}
 		if candidates[i][0].Scope == pkgformat.ScopeCluster {
 			request.Namespace, request.Home = "", cmp.Or(e.namespace, e.name)
 		}
@@ -77,6 +79,15 @@ func (c *chooser) choose() (choices, error) {
 		chosen.pins = append(chosen.pins, pinOf(build, nil))
 	}
 	return chosen, nil
+}
+
+// manifests has optional dependencies pinned even if recommended ones are not: a program may ask for them.
+func (c *chooser) manifests(builds []repoindex.Build) []pkgformat.Manifest {
+	manifests := repoindex.Manifests(builds)
+	for i := 0; i < len(manifests) && c.File.noRecommends; i++ {
+		manifests[i].Recommends = nil
+	}
+	return pkgformat.WithOptions(manifests)
 }
 
 func (c *chooser) home(e *entry) string { return cmp.Or(e.namespace, c.File.namespace, c.namespace) }
@@ -215,7 +226,7 @@ func (c *chooser) Releases(name string) ([]pkgformat.Manifest, error) {
 	}
 	slices.SortStableFunc(pins, func(a, b Pin) int { return foreign(a) - foreign(b) })
 	c.offered[name], err = c.prefer(builds, pins, func(state.Summary) bool { return true })
-	return pkgformat.WithOptions(repoindex.Manifests(c.offered[name])), err
+	return c.manifests(c.offered[name]), err
 }
 
 // Providers implements resolver.Source. It prefers those that are pinned.

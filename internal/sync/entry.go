@@ -50,7 +50,7 @@ func (f *File) layEntry(item pkgformat.Document, earlier []*entry, seen map[*ent
 		f.entries = slices.DeleteFunc(f.entries, func(other *entry) bool { return other == e })
 		return nil
 	case e == nil:
-		e = &entry{at: item, name: name, namespace: namespace}
+		e = &entry{at: item, name: name, namespace: namespace, stray: source == "" && len(earlier) > 0}
 		f.entries, source = append(f.entries, e), cmp.Or(source, name)
 	}
 	seen[e] = true

@@ -54,6 +54,8 @@ type entry struct {
 	values           []pkgformat.Edit
 	secrets          []secretRef
 	patches          []state.Patch
+	// stray marks an overlay's entry that matches no earlier one, and names no package.
+	stray bool
 }
 
 // Read reads a file, and lays the others over it.

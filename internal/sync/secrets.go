@@ -49,7 +49,7 @@ func (e *entry) laySecrets(secrets pkgformat.Document) error {
 		}
 		places := slices.DeleteFunc([]string{ref.Env, ref.File, ref.Secret}, func(place string) bool { return place == "" })
 		if len(places) != 1 || (ref.Secret == "") != (ref.Key == "") || kube.CheckPathSegments(ref.Secret) != nil {
-			return value.Errorf("secrets.%s must say where its value is: %s", setting, secretForms)
+			return value.Errorf("the secret %s must say where its value is: %s", setting, secretForms)
 		}
 		e.secrets = append(e.secrets, ref)
 		return nil
@@ -95,11 +95,11 @@ func (e *entry) giveSecrets(ctx context.Context, cluster *kube.Cluster, namespac
 		edit, keyErr := pkgformat.SetSecret(ref.setting, value)
 		switch err = cmp.Or(err, keyErr); {
 		case err != nil:
-			return ref.at.Errorf("secrets.%s: %w", ref.setting, err)
+			return ref.at.Errorf("the secret %s: %w", ref.setting, err)
 		case missing != "" && ref.Keep:
-			instance.Keep[ref.setting] = ref.at.Errorf("secrets.%s: %s, and %s has no stored value to keep\nProvide it, and run the command again", ref.setting, missing, e.name)
+			instance.Keep[ref.setting] = ref.at.Errorf("the secret %s: %s, and %s has no stored value to keep\nProvide it, and run the command again", ref.setting, missing, e.name)
 		case missing != "":
-			return ref.at.Errorf("secrets.%s: %s\nProvide it; or, to keep the stored value when it is missing, add `keep: true`", ref.setting, missing)
+			return ref.at.Errorf("the secret %s: %s\nProvide it; or, to keep the stored value when it is missing, add `keep: true`", ref.setting, missing)
 		default:
 			instance.Secrets, instance.Hidden = append(instance.Secrets, edit), append(instance.Hidden, string(value))
 		}

@@ -93,7 +93,7 @@ var badFiles = map[string]string{
 	"cluster:\npackages: []":                           "cluster must be a cluster's ID",
 	"packages: [{name: a, namespace: A}]":              "not a namespace's name",
 	"packages: [{package: a@1, version: 2}]":           "the version is given twice",
-	"packages: [{name: a, secrets: {token: hunter2}}]": "secrets.token must say where its value is",
+	"packages: [{name: a, secrets: {token: hunter2}}]": "the secret token must say where its value is",
 	"packages: [{name: a, files: {site: nowhere}}]":    "files.site: there is no file or folder",
 	"packages: []\nrepositories: [{name: a, address: oci://h/p}]": "either `key:`",
 }
