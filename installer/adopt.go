@@ -49,7 +49,7 @@ func (rec *recorder) adopt(ctx context.Context, it item, desired, live *kube.Obj
 	if kube.Is(live, kube.KindSecret) {
 		rec.in.secrets.addSecret(live, false)
 	}
-	after, err := kube.Remade(live, desired)
+	after, err := kube.Remade(live, desired, kube.Made)
 	if err != nil {
 		return fmt.Errorf("%s: %w", it.ID(), err)
 	}
@@ -120,10 +120,10 @@ func (e *executor) noteAdoptions(ctx context.Context, objects []*kube.Object) er
 
 // adopt takes over the fields of the tool that made an object, and applies. Those that the package doesn't set go.
 func (e *executor) adopt(ctx context.Context, it item, desired, live *kube.Object, peers []item) error {
-	// An object with no managers gets one, for all its fields, from the first apply: hence the second round.
+	// An object with no managers gets one, for all its fields, from the first apply, which also shows what is shared: hence the second round.
 	current := live
 	for round := range 2 {
-		taken, found, err := e.in.Cluster.TakeOver(ctx, it.Target, current, e.manager(), kube.Made)
+		taken, found, err := e.in.Cluster.TakeOver(ctx, it.Target, current, e.manager(), kube.MadeOrShared(current, e.manager()))
 		if err != nil {
 			return e.writeError(desired, err)
 		}

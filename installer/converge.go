@@ -74,7 +74,11 @@ func (r *run) send(ctx context.Context, it item, desired, live *kube.Object, pee
 	if stopsRolling(desired, live) {
 		return r.sendAsRecreate(ctx, it, desired, live, peers, dryRun)
 	}
-	return r.sendOnce(ctx, it, desired, live, peers, dryRun)
+	applied, err := r.sendOnce(ctx, it, desired, live, peers, dryRun)
+	if err != nil && live != nil {
+		return r.sendOverEdits(ctx, it, desired, live, peers, dryRun, err)
+	}
+	return applied, err
 }
 
 func (r *run) sendOnce(ctx context.Context, it item, desired, live *kube.Object, peers []item, dryRun bool) (*kube.Object, error) {

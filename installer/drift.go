@@ -53,9 +53,8 @@ type Drift struct {
 	// Obstacle, if set, says why no repair can restore it.
 	Obstacle string `json:"obstacle,omitempty"`
 
-	item        item
-	live        *kube.Object
-	differences []kube.Difference
+	item item
+	live *kube.Object
 }
 
 // FieldDrift is one field of an edited object. Its values are JSON, with no secret in them.
@@ -185,10 +184,13 @@ func (i *Inspection) recorded(ctx context.Context) ([]item, error) {
 func (r *run) findEdits(ctx context.Context, d *Drift, peers []item) {
 	desired := r.desired(d.item)
 	d.Change = DriftEdited
-	d.differences = slices.DeleteFunc(r.edits(ctx, d.item, desired, d.live, peers), func(edit kube.Difference) bool {
-		return slices.Contains(edit.By, r.patchManager())
-	})
-	for _, edit := range d.differences {
+	var edits []kube.Difference
+	for _, edit := range r.edits(ctx, d.item, desired, d.live, peers) {
+		if !slices.Contains(edit.By, r.patchManager()) {
+			edits = append(edits, edit.Parts()...)
+		}
+	}
+	for _, edit := range edits {
 		field := FieldDrift{Path: r.in.secrets.text(edit.Path), By: edit.By}
 		var secret bool
 		if field.Recorded, secret = r.in.shown(edit.Want); kube.Is(desired, kube.KindSecret) && strings.HasPrefix(edit.Path, ".data") {
@@ -200,6 +202,7 @@ func (r *run) findEdits(ctx context.Context, d *Drift, peers []item) {
 				field.Live = mask
 			}
 		}
+		field.Recorded, field.Live = excerpts(field.Recorded, field.Live)
 		d.Fields = append(d.Fields, field)
 	}
 	digest := annotation(d.live, digestAnnotation)
@@ -213,7 +216,7 @@ func (r *run) findEdits(ctx context.Context, d *Drift, peers []item) {
 	}
 }
 
-// shown returns a JSON value as short text, and whether it held a secret.
+// shown returns a JSON value as text, and whether it held a secret.
 func (in *Installer) shown(value any) (text string, secret bool) {
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
@@ -226,5 +229,18 @@ func (in *Installer) shown(value any) (text string, secret bool) {
 		return mask, true
 	}
 	text = in.secrets.text(plain)
-	return shorten(text, maxShownValue), text != plain
+	return text, text != plain
+}
+
+// excerpts shortens two values, and keeps the place where they first differ.
+func excerpts(recorded, live string) (string, string) {
+	a, b := []rune(recorded), []rune(live)
+	same := 0
+	for same < min(len(a), len(b)) && a[same] == b[same] {
+		same++
+	}
+	if from := same - maxShownValue/4; from > 0 && max(len(a), len(b)) > maxShownValue {
+		recorded, live = "…"+string(a[from:]), "…"+string(b[from:])
+	}
+	return shorten(recorded, maxShownValue), shorten(live, maxShownValue)
 }

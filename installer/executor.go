@@ -124,9 +124,9 @@ func (e *executor) apply(ctx context.Context, items []item) error {
 	desired := make(map[kube.ID]*kube.Object, len(items))
 	for _, it := range items {
 		live := found[it.ID()].Object
-		if live != nil && !e.owns(live) {
+		if live != nil && !e.mayApplyOver(live) {
 			if planned := e.planned.byID[it.ID()]; !e.adopts(live) || planned != nil && planned.Action != ActionAdopt {
-				return foreignError(live)
+				return e.ownershipError(live)
 			}
 			adopted = append(adopted, live)
 		}
@@ -146,7 +146,7 @@ func (e *executor) apply(ctx context.Context, items []item) error {
 	e.tell(newsProgress, "applying "+describeIDs(ids))
 	return e.inTiers(ctx, writes, func(it item) error {
 		live := found[it.ID()].Object
-		if live != nil && !e.owns(live) {
+		if live != nil && !e.mayApplyOver(live) {
 			return e.adopt(ctx, it, desired[it.ID()], live, items)
 		}
 		return e.write(ctx, it, desired[it.ID()], live, items)

@@ -95,7 +95,7 @@ func (e *executor) exec(ctx context.Context, target *kube.Object, call protocol.
 	output, err := e.in.Cluster.Exec(ctx, pod, call)
 	switch {
 	case err != nil:
-		return protocol.Reply{}, actionFault(ctx, fmt.Errorf("running `%s` in Pod/%s: %w", command, pod.Name, err))
+		return protocol.Reply{}, cmp.Or(e.lacks(ctx, execRight(pod.Namespace)), actionFault(ctx, fmt.Errorf("running `%s` in Pod/%s: %w", command, pod.Name, err)))
 	case output.Code != 0:
 		lines := strings.Split(strings.TrimSpace(cmp.Or(output.Stderr, output.Text)), "\n")
 		err = &protocol.Error{Code: protocol.CodeFailed, Message: fmt.Sprintf("`%s` in Pod/%s exited with code %d: %s",
@@ -158,5 +158,21 @@ func (e *executor) http(ctx context.Context, namespace string, call protocol.HTT
 	if err != nil {
 		return protocol.Reply{}, actionFault(ctx, fmt.Errorf("sending %s: %w", request, err))
 	}
-	return protocol.Reply{Output: &output}, nil
+	if output.Code == http.StatusForbidden {
+		err = e.lacks(ctx, proxyRight(namespace, call))
+	}
+	return protocol.Reply{Output: &output}, err
+}
+
+var errNoRight = errors.New("you lack the right")
+
+// lacks tells the API server's refusal from the app's, which look alike. A transaction has asked for its rights beforehand.
+func (e *executor) lacks(ctx context.Context, right kube.Right) error {
+	if !e.outside {
+		return nil
+	}
+	if missing, err := e.in.Cluster.MissingRights(ctx, []kube.Right{right}); err != nil || len(missing) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w to %s %s in namespace %s", errNoRight, right.Verb, right.Object(), right.Namespace)
 }

@@ -155,7 +155,7 @@ func (rec *recorder) runJob(ctx context.Context, job item) (protocol.Reply, erro
 
 func (rec *recorder) exec(_ context.Context, target *kube.Object, call protocol.Exec) (protocol.Reply, error) {
 	namespace := target.GetNamespace()
-	rec.need(append(kube.Pods.Rights(namespace, "list"), kube.Right{Verb: "create", Resource: "pods", Subresource: "exec", Namespace: namespace})...)
+	rec.need(append(kube.Pods.Rights(namespace, "list"), execRight(namespace))...)
 	text := fmt.Sprintf("run `%s` in %s", rec.in.commandLine(call.Command), kube.IDOf(target))
 	return rec.skip(text, text)
 }
@@ -174,8 +174,16 @@ func shorten(text string, most int) string {
 
 var proxyVerbs = map[string]string{http.MethodPost: "create", http.MethodPut: "update", http.MethodPatch: "patch", http.MethodDelete: "delete"}
 
+func proxyRight(namespace string, call protocol.HTTP) kube.Right {
+	return kube.Right{Verb: cmp.Or(proxyVerbs[call.Method], "get"), Resource: "services", Subresource: "proxy", Namespace: namespace}
+}
+
+func execRight(namespace string) kube.Right {
+	return kube.Right{Verb: "create", Resource: "pods", Subresource: "exec", Namespace: namespace}
+}
+
 func (rec *recorder) http(_ context.Context, namespace string, call protocol.HTTP) (protocol.Reply, error) {
-	rec.need(kube.Right{Verb: cmp.Or(proxyVerbs[call.Method], "get"), Resource: "services", Subresource: "proxy", Namespace: namespace})
+	rec.need(proxyRight(namespace, call))
 	request := fmt.Sprintf("%s %s to Service/%s", cmp.Or(call.Method, http.MethodGet), cmp.Or(call.Path, "/"), call.Service)
 	return rec.skip("send "+request, "sent "+request)
 }

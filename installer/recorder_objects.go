@@ -85,10 +85,10 @@ func (rec *recorder) applyOne(ctx context.Context, it item, found kube.Found, pe
 		rec.show(id, ActionCreate, nil, desired)
 		rec.overlay.put(id, desired)
 		return nil
-	case live != nil && rec.adopts(live):
+	case live != nil && rec.adopts(live) && !rec.mayApplyOver(live):
 		return rec.adopt(ctx, it, desired, live, peers)
-	case live != nil && !rec.owns(live):
-		rec.refuse(foreignError(live))
+	case live != nil && !rec.mayApplyOver(live):
+		rec.refuse(rec.ownershipError(live))
 		rec.show(id, ActionConflict, nil, nil)
 		rec.overlay.put(id, desired)
 		return nil

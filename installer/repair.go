@@ -1,8 +1,8 @@
 package installer
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -65,7 +65,7 @@ func (i *Inspection) Repair(ctx context.Context, drift []Drift) (failures map[ku
 	}
 	err = e.in.underLock(ctx, []*member{e.member}, func(ctx context.Context) error {
 		return e.inTiers(ctx, items, func(it item) error {
-			err := e.mend(ctx, byID[it.ID()])
+			err := e.write(ctx, it, e.desired(it), byID[it.ID()].live, e.result.made.items())
 			if err != nil && !cutOff(ctx, err) {
 				e.mu.Lock()
 				defer e.mu.Unlock()
@@ -79,20 +79,6 @@ func (i *Inspection) Repair(ctx context.Context, drift []Drift) (failures map[ku
 		err = e.await(ctx, readiness(slices.DeleteFunc(items, func(it item) bool { return !e.changed[it.ID()] })))
 	}
 	return failures, e.in.secrets.error(err)
-}
-
-func (e *executor) mend(ctx context.Context, d Drift) error {
-	desired, peers := e.desired(d.item), e.result.made.items()
-	err := e.write(ctx, d.item, desired, d.live, peers)
-	if !apierrors.IsInvalid(err) || d.live == nil {
-		return err
-	}
-	// What was put in the place of a field can clash with it, and an apply removes only its manager's own.
-	live, found, takeErr := e.in.Cluster.TakeOver(ctx, d.item.Target, d.live, e.manager(), kube.Around(d.differences))
-	if !found || takeErr != nil {
-		return cmp.Or(e.writeError(desired, takeErr), err)
-	}
-	return e.write(ctx, d.item, desired, live, peers)
 }
 
 // HasCheck reports whether the instance's package can say if the app works.
@@ -121,7 +107,7 @@ func (i *Inspection) Check(ctx context.Context) (verdict string, err error) {
 	}
 	switch {
 	case failure == nil:
-	case cutOff(ctx, failure) || apierrors.IsForbidden(failure):
+	case cutOff(ctx, failure) || apierrors.IsForbidden(failure) || errors.Is(failure, errNoRight):
 		err = failure
 	default:
 		verdict = e.in.secrets.text(failure.Error())

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
@@ -43,14 +42,36 @@ func Differences(desired, live *Object, manager string) []Difference {
 	return c.found
 }
 
-// Around claims what others have put beside the differences, such as a port that has replaced another of its name.
-func Around(differences []Difference) Claim {
-	return func(entry metav1.ManagedFieldsEntry, path fieldpath.Path) bool {
-		return entry.Subresource == "" && slices.ContainsFunc(differences, func(d Difference) bool {
-			parent := d.path[:len(d.path)-1]
-			return len(parent) > 0 && len(path) > len(parent) && path[:len(parent)].Equals(parent)
-		})
+// Parts splits a difference in a list that is only ever written whole, such as an Ingress's rules, into the fields that differ.
+func (d Difference) Parts() []Difference {
+	if _, isList := d.Want.([]any); !isList {
+		return []Difference{d}
 	}
+	return d.split()
+}
+
+func (d Difference) split() []Difference {
+	var parts []Difference
+	add := func(step, name string, want, have any) {
+		if !contains(name, have, want) {
+			parts = append(parts, Difference{Path: d.Path + step, Want: want, Have: have, By: d.By}.split()...)
+		}
+	}
+	wantItems, _ := d.Want.([]any)
+	haveItems, _ := d.Have.([]any)
+	wantFields, _ := d.Want.(map[string]any)
+	if haveFields, isMap := d.Have.(map[string]any); isMap {
+		for _, name := range slices.Sorted(maps.Keys(wantFields)) {
+			add("."+name, name, wantFields[name], haveFields[name])
+		}
+	}
+	for i := 0; i < len(wantItems) && len(wantItems) == len(haveItems); i++ {
+		add(fmt.Sprintf("[%d]", i), "", wantItems[i], haveItems[i])
+	}
+	if len(parts) == 0 {
+		return []Difference{d}
+	}
+	return parts
 }
 
 // contains reports whether have holds all that want sets. Name is that of their field.

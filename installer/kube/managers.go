@@ -30,6 +30,20 @@ func Made(entry metav1.ManagedFieldsEntry, _ fieldpath.Path) bool {
 	return entry.Subresource == "" && (slices.Contains(makers, entry.Manager) || strings.HasPrefix(entry.Manager, "kpkg/"))
 }
 
+// MadeOrShared also claims the fields that the manager applies and that someone had set
+// to the same value, as with `kubectl set env`. They would outlast a version that drops them.
+func MadeOrShared(live *Object, manager string) Claim {
+	own := fieldpath.NewSet()
+	for _, h := range holdersOf(live) {
+		if h.applies(manager) {
+			own = h.fields
+		}
+	}
+	return func(entry metav1.ManagedFieldsEntry, path fieldpath.Path) bool {
+		return Made(entry, path) || entry.Subresource == "" && entry.Operation == metav1.ManagedFieldsOperationUpdate && own.Has(path)
+	}
+}
+
 // holder is a manager and its fields.
 type holder struct {
 	metav1.ManagedFieldsEntry
@@ -159,11 +173,11 @@ func (c *Cluster) RestoreManagers(ctx context.Context, target Target, earlier *O
 	return err
 }
 
-// Remade predicts, but for the server's defaults, what taking over the maker's fields and applying would leave.
-func Remade(live, desired *Object) (*Object, error) {
+// Remade predicts, but for the server's defaults, what taking over the claimed fields and applying would leave.
+func Remade(live, desired *Object, claim Claim) (*Object, error) {
 	made, edited := holder{fields: fieldpath.NewSet()}, holder{fields: fieldpath.NewSet()}
 	for _, h := range holdersOf(live) {
-		claimed := h.claimed(Made)
+		claimed := h.claimed(claim)
 		made.fields, edited.fields = made.fields.Union(claimed), edited.fields.Union(h.fields.Difference(claimed))
 	}
 	var shed func(path fieldpath.Path, value any) (rest any, left bool)
