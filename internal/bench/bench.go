@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -105,7 +106,7 @@ func (b *bench) measureRow(ctx context.Context, r *row) (*result, error) {
 		return nil, err
 	}
 	s.tools = slices.DeleteFunc(slices.Clone(s.tools), func(t tool) bool { return !b.uses(t) })
-	res := &result{row: r, samples: map[tool][]sample{}, requests: map[tool][]request{}}
+	res := &result{row: r, samples: map[tool][]sample{}, requests: map[tool][]request{}, failed: map[tool]bool{}}
 	proxied, err := b.proxied(r.latency)
 	if err != nil {
 		return nil, err
@@ -116,7 +117,7 @@ func (b *bench) measureRow(ctx context.Context, r *row) (*result, error) {
 	if r.latency == 0 {
 		timed = b.direct()
 	}
-	err = b.rounds(ctx, r, s, timed, b.runs, func(t *trial, requests []request) {
+	err = b.rounds(ctx, res, s, timed, b.runs, func(t *trial, requests []request) {
 		res.samples[t.tool] = append(res.samples[t.tool], t.sample)
 		if timed == proxied {
 			res.requests[t.tool] = requests
@@ -124,7 +125,7 @@ func (b *bench) measureRow(ctx context.Context, r *row) (*result, error) {
 	})
 	if err == nil && b.requests && timed != proxied {
 		// This needs a warm-up of its own: Helm and kubectl cache discovery by the server's address.
-		err = b.rounds(ctx, r, s, proxied, 1, func(t *trial, requests []request) { res.requests[t.tool] = requests })
+		err = b.rounds(ctx, res, s, proxied, 1, func(t *trial, requests []request) { res.requests[t.tool] = requests })
 	}
 	if err == nil && s.clear != nil {
 		err = s.clear(ctx)
@@ -133,12 +134,23 @@ func (b *bench) measureRow(ctx context.Context, r *row) (*result, error) {
 }
 
 // rounds runs each tool once to warm up, and then n times for keep. Each round starts with another tool.
-func (b *bench) rounds(ctx context.Context, r *row, s staged, via *route, n int, keep func(*trial, []request)) error {
+// If Helm or kubectl fails, as Helm can by sending thousands of requests at once, the row goes on without it.
+func (b *bench) rounds(ctx context.Context, r *result, s staged, via *route, n int, keep func(*trial, []request)) error {
 	for round := range n + 1 {
 		for i := range s.tools {
 			tool := s.tools[(round+i)%len(s.tools)]
+			if r.failed[tool] {
+				continue
+			}
 			t := &trial{bench: b, tool: tool, route: via, home: filepath.Join(b.dir, "home", r.name, string(tool))}
 			requests, err := t.run(ctx, s, r.cold)
+			if err != nil && ctx.Err() == nil && (tool == helm || tool == kubectl) {
+				log.Printf("%-9s %-7s failed: %v", r, tool, err)
+				r.failed[tool] = true
+				delete(r.samples, tool)
+				delete(r.requests, tool)
+				continue
+			}
 			if err != nil {
 				return fmt.Errorf("%s: %w", tool, err)
 			}
@@ -169,9 +181,7 @@ func (t *trial) run(ctx context.Context, s staged, cold bool) ([]request, error)
 	}
 	t.sample = sample{}
 	t.route.restart()
-	if err := task.timed(); err != nil {
-		return nil, err
-	}
+	err = task.timed()
 	requests := t.route.restart()
-	return requests, task.finish()
+	return requests, cmp.Or(err, task.finish())
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -15,7 +17,7 @@ func resultOf(t *testing.T, name string, samples map[tool][]sample, requests ...
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &result{row: chosen[0], samples: samples, requests: map[tool][]request{}}
+	r := &result{row: chosen[0], samples: samples, requests: map[tool][]request{}, failed: map[tool]bool{}}
 	for _, line := range requests {
 		method, target, _ := strings.Cut(line, " ")
 		r.requests[kpkg] = append(r.requests[kpkg], request{Request: httptest.NewRequest(method, target, nil)})
@@ -78,4 +80,28 @@ func TestARunMustMakeItsObjects(t *testing.T) {
 	expect(install{wait: true}, live, "before Deployment/web was ready")
 	live[0].Object["data"] = map[string]any{"index.html": "other"}
 	expect(install{}, live, "not the one that the others make")
+}
+
+func TestOnlyAPeerMayFail(t *testing.T) {
+	for _, failing := range []tool{helm, kpkg} {
+		r, runs := resultOf(t, "warm", map[tool][]sample{}), map[tool]int{}
+		s := staged{tools: []tool{kpkg, helm}, prepare: func(_ context.Context, run *trial) (task, error) {
+			return task{finish: func() error { return nil }, timed: func() error {
+				run.sample.wall = time.Second
+				if runs[run.tool]++; run.tool == failing && runs[failing] == 3 {
+					return errors.New("timed out")
+				}
+				return nil
+			}}, nil
+		}}
+		err := (&bench{dir: t.TempDir()}).rounds(t.Context(), r, s, &route{}, 4, func(run *trial, _ []request) {
+			r.samples[run.tool] = append(r.samples[run.tool], run.sample)
+		})
+		if (err != nil) != (failing == kpkg) {
+			t.Errorf("%s fails: %v", failing, err)
+		}
+		if failing == helm && (len(r.samples[kpkg]) != 4 || runs[helm] != 3 || r.wall(helm) != 0 || timeCell(r, helm) != "failed") {
+			t.Errorf("after Helm's failure: runs %v, samples %v", runs, r.samples)
+		}
+	}
 }

@@ -40,10 +40,7 @@ func (w install) stage(ctx context.Context, b *bench) (staged, error) {
 		return task{
 			timed: func() error { return w.run(ctx, t, namespace, objects) },
 			finish: func() error {
-				if err := w.check(ctx, b.api, namespace, objects); err != nil {
-					return err
-				}
-				return b.clear(ctx, namespace, objects)
+				return errors.Join(w.check(ctx, b.api, namespace, objects), b.clear(ctx, namespace, objects))
 			},
 		}, err
 	}}, nil

@@ -16,6 +16,7 @@ type result struct {
 	samples  map[tool][]sample
 	// requests has a key for each tool whose requests were counted.
 	requests map[tool][]request
+	failed   map[tool]bool
 }
 
 func (r *result) median(t tool, figure func(sample) time.Duration) time.Duration {
@@ -78,6 +79,9 @@ func table(w io.Writer, results []*result, tools []tool, cell func(*result, tool
 }
 
 func timeCell(r *result, t tool) string {
+	if r.failed[t] {
+		return "failed"
+	}
 	if r.wall(t) == 0 {
 		return ""
 	}

@@ -57,7 +57,8 @@ func (t *trial) command(ctx context.Context, args ...string) (string, error) {
 	cmd.Stderr = &said
 	figures, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s %q: %w\n%s", t.tool, args, err, &said)
+		const end = 2000 // Helm prints an error for each object
+		return "", fmt.Errorf("%s %q: %w\n%s", t.tool, args, err, said.Bytes()[max(0, said.Len()-end):])
 	}
 	var s sample
 	if _, err := fmt.Sscan(string(figures), &s.wall, &s.cpu, &s.peakKiB); err != nil {
