@@ -61,6 +61,20 @@ func (c compileCache) has(key string) bool {
 	return err == nil
 }
 
+// metBefore reports whether an earlier process has interpreted the program, and notes that this one has met it.
+func (c compileCache) metBefore(key string) bool {
+	if c.dir == "" {
+		return false
+	}
+	dir := c.dir + "-met"
+	_ = os.MkdirAll(dir, 0o700) // without the note, the program is only interpreted again
+	note, err := os.OpenFile(filepath.Join(dir, key), os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		_ = note.Close() // empty
+	}
+	return errors.Is(err, fs.ErrExist)
+}
+
 // use calls compile with key's entry if that is intact, and otherwise with an
 // empty folder, which becomes the entry if compile succeeds.
 func (c compileCache) use(key string, compile func(dir string) error) error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tetratelabs/wazero"
@@ -24,6 +25,8 @@ type module struct {
 	key    string // in the compile cache
 	cache  compileCache
 	limits limits
+	// worthCompiling says that the program is in regular use, though no command has had time to compile it.
+	worthCompiling func() bool
 
 	binary      lazy[[]byte]
 	interpreted lazy[code]
@@ -54,6 +57,7 @@ func (r *Runner) module(ctx context.Context, p Program) (*module, error) {
 			key: cacheKey(digest), cache: r.cache, limits: r.limits,
 			binary: newLazy[[]byte](), interpreted: newLazy[code](), compiled: newLazy[code](),
 		}
+		m.worthCompiling = sync.OnceValue(func() bool { return r.cache.metBefore(m.key) && r.eager.Add(1) <= maxEager })
 		r.modules[digest] = m
 	}
 	return m, nil
@@ -80,7 +84,7 @@ func (m *module) code(ctx context.Context, p Program, largeInput bool) (*code, e
 	if c := m.compiled.Load(); c != nil {
 		return c, nil
 	}
-	if largeInput || m.interpreted.Load() == nil && m.cache.has(m.key) {
+	if largeInput || m.interpreted.Load() == nil && (m.cache.has(m.key) || m.worthCompiling()) {
 		return m.compile(ctx, p)
 	}
 	return m.interpreted.get(ctx, func() (*code, error) {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"kpkg.dev/kpkg/hooks/protocol"
@@ -62,6 +63,8 @@ var defaultLimits = limits{
 const (
 	// largeStartBytes is the input past which compiling first beats interpreting.
 	largeStartBytes = 64 << 10
+	// maxEager bounds how many programs one command compiles only because they were used before.
+	maxEager = 2
 	// closeWait is how long Close lets cancelled work tidy up.
 	closeWait = 200 * time.Millisecond
 )
@@ -76,6 +79,7 @@ type Runner struct {
 	open   context.Context // done once the runner is closed
 	shut   context.CancelFunc
 	work   sync.WaitGroup
+	eager  atomic.Int32
 
 	mu      sync.Mutex
 	modules map[string]*module // by digest
@@ -169,6 +173,15 @@ func (r *Runner) Warm(ctx context.Context, p Program) {
 		}
 		return m.compile(ctx, p)
 	})
+}
+
+// Preload starts to ready p for its first run, and returns at once. That run reports any failure.
+func (r *Runner) Preload(ctx context.Context, p Program) {
+	go func() {
+		ctx, cancel := r.whileOpen(ctx)
+		defer cancel()
+		_, _ = r.prepare(ctx, p, false)
+	}()
 }
 
 func (r *Runner) prepare(ctx context.Context, p Program, largeInput bool) (guest, error) {

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/client-go/kubernetes/scheme"
-
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/links"
@@ -19,14 +17,7 @@ const maxLinksListed = 20
 
 // PlainFacts describes, for a sketch, a recent cluster with nothing added to it.
 func PlainFacts() protocol.Facts {
-	facts := protocol.Facts{Version: "1.34.0", APIs: []string{"apiextensions.k8s.io/v1", "apiregistration.k8s.io/v1"}}
-	for _, api := range scheme.Scheme.PrioritizedVersionsAllGroups() {
-		if !strings.Contains(api.Version, "alpha") && !strings.Contains(api.Version, "beta") {
-			facts.APIs = append(facts.APIs, api.String())
-		}
-	}
-	slices.Sort(facts.APIs)
-	return facts
+	return protocol.Facts{Version: "1.34.0", APIs: slices.Sorted(maps.Keys(kube.StableKinds))}
 }
 
 // BrokenLinks checks the objects, with those of their providers to consult.

@@ -241,6 +241,13 @@ func (in *Installer) program(pkg *registry.Package) (hooks.Program, error) {
 	return hooks.Program{Name: pkg.Name, Digest: pkg.ProgramDigest(), Native: native, Load: pkg.Program}, nil
 }
 
+// preload has a program decoded while the cluster is being asked.
+func (in *Installer) preload(ctx context.Context, pkg *registry.Package) {
+	if program, err := in.program(pkg); err == nil {
+		in.Runner.Preload(ctx, program)
+	}
+}
+
 // NativeRefusal is the error for a native package that the user hasn't named with --allow-native.
 func NativeRefusal(name, source string) error {
 	return fmt.Errorf("%s is a native program: it would run unconfined on this machine, as you, even to make a plan\nIf you trust %s, add --allow-native %s", name, source, name)

@@ -49,6 +49,7 @@ func (in *Installer) installation(ctx context.Context, place Place, request Inst
 	w := &wish{text: request.Spec.String(), opened: request.Package}
 	var err error
 	if w.opened != nil {
+		in.preload(ctx, w.opened)
 		w.builds = []repoindex.Build{buildOf(w.opened)}
 	} else if w.builds, err = in.Catalog.Named(ctx, repoindex.Spec{Kind: repoindex.SpecName, Location: request.Spec.Location}, true); err != nil {
 		return nil, err
@@ -164,6 +165,7 @@ func (in *Installer) aim(ctx context.Context, w *wish, build repoindex.Build, ov
 	if (pkg.Scope == pkgformat.ScopeCluster) != w.key.ClusterScoped() {
 		return fmt.Errorf("%s %s has the scope %q, and the installed %s doesn't\nRemove it, then install the new version", pkg.Name, pkg.Version, pkg.Scope, w.key.Name)
 	}
+	in.preload(ctx, pkg)
 	var stored state.Input
 	// An install that never finished has left no values, unless the user now amends it.
 	if active := w.active(); active != nil && (w.current != nil || !w.awaited) {

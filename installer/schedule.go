@@ -9,6 +9,9 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
+// membersAtOnce bounds the programs that are in memory together.
+const membersAtOnce = 32
+
 // backward reports whether the member's work takes something back, and so precedes that of its providers.
 func (m *member) backward() bool {
 	return m.op.Removes() || m.op == state.OpAbandon || m.op == state.OpRollback && !m.replays
@@ -34,7 +37,7 @@ func dependentsFirst(ctx context.Context, members []*member, do func(context.Con
 func schedule(ctx context.Context, members []*member, follows func(m, other *member) bool, do func(context.Context, *member) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	done := make([]chan struct{}, len(members))
+	done, slots := make([]chan struct{}, len(members)), make(chan struct{}, membersAtOnce)
 	for i := range done {
 		done[i] = make(chan struct{})
 	}
@@ -51,6 +54,8 @@ func schedule(ctx context.Context, members []*member, follows func(m, other *mem
 					<-done[j]
 				}
 			}
+			slots <- struct{}{}
+			defer func() { <-slots }()
 			err := context.Cause(ctx)
 			if err == nil {
 				err = do(ctx, m)

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -80,23 +82,27 @@ func (r *Record) Summary() Summary {
 // all if it is empty, and of the cluster-scoped ones, sorted. It includes
 // removed instances.
 func (s *Store) List(ctx context.Context, namespace string) ([]Summary, error) {
-	var summaries []Summary
-	add := func(item metav1.PartialObjectMetadata) error {
-		summary, err := decodeSummary(item.ObjectMeta)
-		summaries = append(summaries, summary)
-		return err
+	var summaries, shared []Summary
+	addTo := func(list *[]Summary) func(metav1.PartialObjectMetadata) error {
+		return func(item metav1.PartialObjectMetadata) error {
+			summary, err := decodeSummary(item.ObjectMeta)
+			*list = append(*list, summary)
+			return err
+		}
 	}
-	if err := eachMetadata(ctx, s.api.secrets(namespace), recordLabel+"="+headRecord, add); err != nil {
-		return nil, readError(namespace, err)
-	}
+	var sharing errgroup.Group
 	if namespace != "" && namespace != SystemNamespace {
 		// The rule that lets everyone read summaries comes with the first of them:
 		// where it is missing, there are none.
-		err := eachMetadata(ctx, s.api.configMaps(SystemNamespace), recordLabel+"="+summaryRecord, add)
-		if err != nil && !apierrors.IsForbidden(err) {
-			return nil, readError(SystemNamespace, err)
-		}
+		sharing.Go(func() error {
+			return ignore(eachMetadata(ctx, s.api.configMaps(SystemNamespace), recordLabel+"="+summaryRecord, addTo(&shared)), apierrors.IsForbidden)
+		})
 	}
+	err := eachMetadata(ctx, s.api.secrets(namespace), recordLabel+"="+headRecord, addTo(&summaries))
+	if err = cmp.Or(readError(namespace, err), readError(SystemNamespace, sharing.Wait())); err != nil {
+		return nil, err
+	}
+	summaries = append(summaries, shared...)
 	slices.SortFunc(summaries, func(a, b Summary) int { return a.Key().Compare(b.Key()) })
 	return summaries, nil
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/pkgformat"
@@ -69,11 +68,11 @@ func (c *checker) follow(from *node, field string, id kube.ID, worst Severity) *
 
 // checkKind warns of a slip that would hide all of an object's links. The kind may also be newer than kpkg.
 func (c *checker) checkKind(n *node) {
-	kind := n.GroupVersionKind()
-	if !scheme.Scheme.IsVersionRegistered(kind.GroupVersion()) || scheme.Scheme.Recognizes(kind) {
+	known := kube.StableKinds[n.GetAPIVersion()]
+	if known == nil || slices.Contains(known, n.GetKind()) {
 		return
 	}
-	near := c.suggest(kind.Kind, slices.Collect(maps.Keys(scheme.Scheme.KnownTypes(kind.GroupVersion()))))
+	near := c.suggest(n.GetKind(), known)
 	c.report(Warning, n.end("kind"), End{}, near, "is of a kind that %s doesn't have, so not all of its links are checked", n.GetAPIVersion())
 }
 

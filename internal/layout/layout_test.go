@@ -63,6 +63,8 @@ func objection(pkg, imported string) string {
 		return "package authors get only the standard library, sdk and hooks/protocol"
 	case within(pkg, "hooks") && strings.HasSuffix(host, "k8s.io"):
 		return "hooks knows nothing of Kubernetes"
+	case within(imported, "k8s.io/client-go/kubernetes", "k8s.io/client-go/informers", "k8s.io/client-go/discovery"):
+		return "it registers every type of Kubernetes at each start of kpkg"
 	case within(pkg, "installer/resolver") && within(imported, ioPackages...):
 		return "the resolver does no I/O"
 	case ours && targetTree != tree && targetLayer <= layer:
