@@ -21,6 +21,7 @@ type options struct {
 	runs     int
 	requests bool
 	trace    bool
+	agent    bool
 	kpkg     string
 }
 
@@ -39,6 +40,7 @@ func main() {
 	flag.IntVar(&opts.runs, "runs", 5, "timed runs of each tool, after one to warm up")
 	flag.BoolVar(&opts.requests, "requests", true, "count API requests, in further runs behind a proxy")
 	flag.BoolVar(&opts.trace, "trace", false, "print kpkg's API requests with their timing")
+	flag.BoolVar(&opts.agent, "agent", false, "measure the agent with 1,000 instances, in place of the rows")
 	flag.StringVar(&opts.kpkg, "kpkg", "bin/kpkg", "the `binary` to measure")
 	flag.Parse()
 	if flag.NArg() > 0 || opts.runs < 1 {
@@ -62,6 +64,9 @@ func run(ctx context.Context, opts options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.close(context.WithoutCancel(ctx))) }()
+	if opts.agent {
+		return b.measureAgent(ctx, os.Stdout)
+	}
 	var results []*result
 	defer func() {
 		if len(results) > 0 {
