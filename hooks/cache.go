@@ -17,7 +17,9 @@ import (
 )
 
 const (
-	cacheFormat   = "wasm-v1"
+	cacheFormat = "wasm-v1"
+	// rewriting names what kpkg does to a module before compiling it. Change it when that changes.
+	rewriting     = "confined, joined, outlined"
 	maxCacheBytes = 512 << 20
 	sumFile       = "sum"
 	draftPrefix   = "draft-"
@@ -41,7 +43,7 @@ func newCompileCache(parent string) compileCache {
 }
 
 func cacheKey(digest string) string {
-	parts := []string{digest, runtime.GOOS, runtime.GOARCH}
+	parts := []string{digest, rewriting, runtime.GOOS, runtime.GOARCH}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, dep := range info.Deps {
 			if dep.Path == "github.com/tetratelabs/wazero" {

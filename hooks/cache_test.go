@@ -50,9 +50,16 @@ func TestCacheServesLaterProcessesAndHeals(t *testing.T) {
 		return nil, nil
 	}})
 	mustRun(t, r, wasm, mode("echo"))
-	if m := r.modules[wasm.Digest]; m.compiled.Load() == nil || m.interpreted.Load() != nil {
-		t.Error("a cached program was interpreted")
+	if m := r.modules[wasm.Digest]; m.compiled.Load() == nil || m.interpreted.Load() != nil || m.binary.Load() != nil {
+		t.Error("a cached program was interpreted, or loaded")
 	}
+
+	// To another kind of processor the code has another name, and the outline must not run in its place.
+	entry := filepath.Dir(filepath.Dir(files[0]))
+	foreign := filepath.Join(t.TempDir(), cacheFormat, filepath.Base(entry))
+	must(t, os.CopyFS(foreign, os.DirFS(entry)))
+	must(t, os.Rename(codeFiles(foreign)[0], codeFiles(foreign)[0]+"0"))
+	mustRun(t, newRunner(t, filepath.Dir(filepath.Dir(foreign))), wasm, mode("echo"))
 
 	// The start of the file holds function offsets, which wazero doesn't check.
 	data, err := os.ReadFile(files[0])
@@ -128,5 +135,17 @@ func TestRacingWritersLeaveOneEntry(t *testing.T) {
 	writers.Wait()
 	if got := entryNames(t, c); !slices.Equal(got, []string{"a"}) || !intact(filepath.Join(c.dir, "a")) {
 		t.Errorf("the cache holds %q", got)
+	}
+}
+
+func TestSecondUseCompiles(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for _, want := range []bool{false, true} {
+		r := newRunner(t, dir)
+		mustRun(t, r, wasm, mode("echo"))
+		if got := r.modules[wasm.Digest].worthCompiling(); got != want || want && !r.cache.has(cacheKey(wasm.Digest)) {
+			t.Errorf("worth compiling: %t, want %t, and then an entry in the cache", got, want)
+		}
 	}
 }

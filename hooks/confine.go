@@ -18,7 +18,7 @@ const (
 const (
 	wasmHeader = "\x00asm\x01\x00\x00\x00"
 
-	customSection, tableSection, startSection, codeSection, dataCountSection = 0, 4, 8, 10, 12
+	customSection, tableSection, startSection, codeSection, dataSection, dataCountSection = 0, 4, 8, 10, 11, 12
 
 	opBlock, opLoop, opEnd, opCall, opCallIndirect, opLocalGet, opGlobalSet = 0x02, 0x03, 0x0b, 0x10, 0x11, 0x20, 0x24
 
@@ -33,7 +33,8 @@ func confine(module []byte) ([]byte, error) {
 	if !ok {
 		return nil, errors.New("it is not WebAssembly")
 	}
-	out := append(make([]byte, 0, len(module)+len(module)/64), wasmHeader...)
+	out := append(make([]byte, 0, len(module)+len(module)/8), wasmHeader...)
+	countsData := false
 	for r := (wasmReader{rest: rest}); len(r.rest) > 0; {
 		id, section := r.take(1)[0], wasmReader{rest: r.take(r.length())}
 		if r.err != nil {
@@ -51,9 +52,14 @@ func confine(module []byte) ([]byte, error) {
 		case codeSection:
 			out = section.addLoops(out)
 		case startSection, dataCountSection:
-			out = append(out, section.rest...)
+			out, countsData = append(out, section.rest...), countsData || id == dataCountSection
 		default:
-			out = append(out, section.rest...)
+			// With a count, code may refer to a data segment by its number.
+			if id == dataSection && !countsData {
+				out = appendJoinedData(out, section)
+			} else {
+				out = append(out, section.rest...)
+			}
 			section.length()
 		}
 		if section.err != nil {

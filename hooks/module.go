@@ -5,12 +5,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
 	"github.com/tetratelabs/wazero"
-	"github.com/tetratelabs/wazero/experimental"
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 	"golang.org/x/sync/semaphore"
 )
@@ -97,35 +95,6 @@ func (m *module) code(ctx context.Context, p Program, largeInput bool) (*code, e
 			return nil, notWASI(p.Name, err)
 		}
 		c.interpreted = true
-		return c, nil
-	})
-}
-
-// compile returns machine code, from the cache or by way of it. On a platform
-// for which wazero has no compiler, that is the interpreter again.
-func (m *module) compile(ctx context.Context, p Program) (*code, error) {
-	return m.compiled.get(ctx, func() (*code, error) {
-		binary, err := m.load(ctx, p)
-		if err != nil {
-			return nil, err
-		}
-		// wazero heeds cancellation only when it has several workers.
-		ctx := experimental.WithCompilationWorkers(ctx, min(max(runtime.GOMAXPROCS(0), 2), 4))
-		var c *code
-		err = m.cache.use(m.key, func(dir string) error {
-			cache, err := wazero.NewCompilationCacheWithDir(dir)
-			if err == nil {
-				c, err = m.decode(ctx, wazero.NewRuntimeConfig().WithCompilationCache(cache), binary)
-			}
-			return err
-		})
-		if err != nil && ctx.Err() == nil { // a missing, full or read-only cache must not stop a run
-			c, err = m.decode(ctx, wazero.NewRuntimeConfig(), binary)
-		}
-		if err != nil {
-			return nil, notWASI(p.Name, err)
-		}
-		m.interpreted.Store(nil)
 		return c, nil
 	})
 }

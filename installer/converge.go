@@ -128,6 +128,18 @@ func (r *run) writeError(object *kube.Object, err error) error {
 	if kube.Is(object, kube.KindSecret) {
 		r.in.secrets.addSecret(object, true)
 	}
+	if fault, malformed := kube.SchemaFault(err); malformed {
+		var files []string
+		if rel := r.serving(); rel != nil {
+			for _, p := range rel.input.Patches {
+				files = append(files, p.File)
+			}
+		}
+		if len(files) > 0 {
+			fault += "\nIf that is not the package's doing, mend the patch, which is from " + strings.Join(slices.Compact(files), " or ")
+		}
+		return &reworded{fmt.Sprintf("%s doesn't fit its kind: %s", kube.IDOf(object), fault), err}
+	}
 	return fmt.Errorf("%s: %w", kube.IDOf(object), err)
 }
 

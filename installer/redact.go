@@ -105,17 +105,17 @@ func (r *redactor) error(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &redactedError{r.text(err.Error()), err}
+	return &reworded{r.text(err.Error()), err}
 }
 
-// redactedError keeps its cause for errors.Is, and never prints it.
-type redactedError struct {
+// reworded keeps its cause for errors.Is, and never prints it.
+type reworded struct {
 	text  string
 	cause error
 }
 
-func (e *redactedError) Error() string { return e.text }
-func (e *redactedError) Unwrap() error { return e.cause }
+func (e *reworded) Error() string { return e.text }
+func (e *reworded) Unwrap() error { return e.cause }
 
 // learnSecrets tells the redactor of the secrets that an instance's pods may print.
 func (in *Installer) learnSecrets(ctx context.Context, m *member, rel *release) error {

@@ -279,6 +279,10 @@ func (r *run) call(ctx context.Context, rel *release, start protocol.Start, scop
 		return nil, err
 	}
 	done, err := r.in.Runner.Run(ctx, program, start, s, func(line string) { r.world.tell(newsLog, line) })
+	if err == nil {
+		// Compiled code may have served in its place, and a removal may have nowhere else to get it.
+		err = pkg.Keep(ctx)
+	}
 	s.unhandled = done.Unhandled
 	switch {
 	case errors.Is(err, context.Canceled):

@@ -23,9 +23,22 @@ func Suggest(word string, known []string) string {
 		if len(word) >= 4 && strings.HasPrefix(lower, word) {
 			distance = min(distance, allowed)
 		}
+		if swapsNeighbours(word, lower) {
+			distance = 1
+		}
 		if distance < bestDistance || distance == bestDistance && candidate < best {
 			best, bestDistance = candidate, distance
 		}
 	}
 	return best
+}
+
+// swapsNeighbours reports whether two words differ only in the order of two adjacent letters.
+func swapsNeighbours(a, b string) bool {
+	for i := 0; len(a) == len(b) && i+1 < len(a); i++ {
+		if a[i] != b[i] {
+			return a[i] == b[i+1] && a[i+1] == b[i] && a[i+2:] == b[i+2:]
+		}
+	}
+	return false
 }

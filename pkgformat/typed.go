@@ -129,6 +129,8 @@ func (r nodeReader) read(s shape, at keyPath, n *yaml.Node) (any, error) {
 			}
 		}
 		return list, nil
+	case n.Kind != yaml.ScalarNode && n.Style&yaml.FlowStyle != 0 && s.is("string"):
+		return nil, errorAt(r.file, n.Line, "%w: if the brackets are part of it, quote it", s.wrongType(at))
 	case n.Kind != yaml.ScalarNode:
 		return nil, errorAt(r.file, n.Line, "%w", s.wrongType(at))
 	case n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.ShortTag(), "!!"), n.Style&yaml.TaggedStyle != 0 && n.Value == "":

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"runtime"
 	"sync"
@@ -116,6 +117,17 @@ func (p *Package) Program(ctx context.Context) ([]byte, error) {
 		return nil, describe(p.Name+" "+p.FullVersion(), err)
 	}
 	return data, nil
+}
+
+// Keep is [Package.Program] for one who has no need of the bytes.
+func (p *Package) Keep(ctx context.Context) error {
+	if layer, err := p.contents.Select(p.client.host); err == nil {
+		if info, err := os.Stat(p.client.cache.path(layer.Digest)); err == nil && info.Size() == layer.Size {
+			return nil
+		}
+	}
+	_, err := p.Program(ctx)
+	return err
 }
 
 // CheckName refuses a package that isn't the one that was asked for.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +31,12 @@ const (
 	partKey      = "data"
 	digestLength = 24
 )
+
+// compressors holds gzip writers, each of which takes over a megabyte.
+var compressors = sync.Pool{New: func() any {
+	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+	return writer
+}}
 
 // BlobRef refers to gzipped JSON that is inline in a record's head, or split over part Secrets.
 type BlobRef struct {
@@ -70,10 +77,9 @@ func addBlob[T any](r *Record, value T, maxInline int) (BlobRef, error) {
 		return known[i], nil
 	}
 	var packed bytes.Buffer
-	writer, err := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
-	if err != nil {
-		return ref, err
-	}
+	writer := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(writer)
+	writer.Reset(&packed)
 	if _, err := writer.Write(plain); err != nil {
 		return ref, err
 	}

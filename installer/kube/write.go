@@ -135,6 +135,16 @@ func ImmutableFields(err error) []string {
 	return fields
 }
 
+var schemaFault = regexp.MustCompile(`(?s)failed to create typed patch object \(.*?\): (.*)`)
+
+// SchemaFault returns the fields for which an apply was refused as unknown or mistyped, if it was.
+func SchemaFault(err error) (string, bool) {
+	if match := schemaFault.FindStringSubmatch(err.Error()); match != nil {
+		return match[1], true
+	}
+	return "", false
+}
+
 func causes(err error) []metav1.StatusCause {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Details != nil {
 		return status.ErrStatus.Details.Causes

@@ -1,0 +1,87 @@
+package hooks
+
+import "encoding/binary"
+
+const (
+	opUnreachable, opI32Const = 0x00, 0x41
+	// maxDataGap is the most zeros that are worth copying to join two data segments.
+	maxDataGap = 256
+)
+
+// appendJoinedData appends a data section with its neighbouring segments joined. Go's linker
+// makes tens of thousands, and wazero allocates for each, at decoding and at every start.
+func appendJoinedData(out []byte, section wasmReader) []byte {
+	type run struct {
+		from, to uint64
+		segments wasmReader
+		count    int
+	}
+	var runs []run
+	r := section
+	for range r.length() {
+		segments := r
+		offset, data, ok := r.dataSegment()
+		last := len(runs) - 1
+		switch {
+		case !ok || last >= 0 && offset < runs[last].to:
+			return append(out, section.rest...)
+		case last < 0 || offset > runs[last].to+maxDataGap || len(out)+int(offset-runs[0].from) > cap(out)+len(section.rest):
+			runs, last = append(runs, run{from: offset, segments: segments}), last+1
+		}
+		runs[last].to, runs[last].count = offset+uint64(len(data)), runs[last].count+1
+	}
+	if r.err != nil || len(r.rest) > 0 {
+		return append(out, section.rest...)
+	}
+	out = binary.AppendUvarint(out, uint64(len(runs)))
+	for _, joined := range runs {
+		header := joined.segments
+		header.take(2)
+		header.number()
+		out = append(out, joined.segments.rest[:len(joined.segments.rest)-len(header.rest)]...)
+		out = binary.AppendUvarint(append(out, opEnd), joined.to-joined.from)
+		start := len(out)
+		out = append(out, make([]byte, joined.to-joined.from)...)
+		for range joined.count {
+			offset, data, _ := joined.segments.dataSegment()
+			copy(out[start+int(offset-joined.from):], data)
+		}
+	}
+	return out
+}
+
+// dataSegment reads a segment, if it is an active one at a constant, positive offset.
+func (r *wasmReader) dataSegment() (offset uint64, data []byte, ok bool) {
+	if len(r.rest) < 2 || r.rest[0] != 0 || r.rest[1] != opI32Const {
+		return 0, nil, false
+	}
+	r.take(2)
+	before := r.rest
+	if offset = r.number(); r.err != nil {
+		return 0, nil, false
+	}
+	const signBit = 0x40
+	negative := before[len(before)-len(r.rest)-1]&signBit != 0
+	if negative || r.number() != opEnd {
+		return 0, nil, false
+	}
+	data = r.take(r.length())
+	return offset, data, r.err == nil
+}
+
+// outline returns a valid module with every function's body left out.
+func outline(module []byte) []byte {
+	out := []byte(wasmHeader)
+	for r := (wasmReader{rest: module[len(wasmHeader):]}); len(r.rest) > 0; {
+		id, section := r.take(1)[0], wasmReader{rest: r.take(r.length())}
+		if id == codeSection {
+			functions := section.length()
+			section.rest = binary.AppendUvarint(nil, uint64(functions))
+			for range functions {
+				section.rest = append(section.rest, 3, 0, opUnreachable, opEnd)
+			}
+		}
+		out = append(binary.AppendUvarint(append(out, id), uint64(len(section.rest))), section.rest...)
+	}
+	return out
+}
