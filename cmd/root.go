@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -94,11 +95,12 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 
 // invokedAs fits the commands to the name of the link that was run, and returns the arguments that it means.
 func invokedAs(root *cobra.Command, name string, args []string) []string {
+	// Cobra's own wording could be changed only by a template, and those add 7 MB to the binary.
+	if slices.Equal(args, []string{"--version"}) {
+		return []string{"version"}
+	}
 	switch name {
 	case "kubectl-install":
-		if len(args) == 1 && args[0] == "--version" {
-			return args
-		}
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl"}
 		return append([]string{"install"}, args...)
 	case "kubectl-kpkg":
@@ -142,7 +144,6 @@ and then for real, and records the result in the cluster.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetVersionTemplate("kpkg {{.Version}}\n")
 	app.addFlags(root.PersistentFlags())
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})

@@ -232,7 +232,7 @@ func readError(namespace string, err error) error {
 	if namespace == "" {
 		where = "all namespaces"
 	}
-	return fmt.Errorf("can't tell what is installed in %s: kpkg's records are Secrets, and %w\nAsk for the edit role there, or name another namespace with -n", where, err)
+	return fmt.Errorf("can't tell what is installed in %s: kpkg's records are Secrets, and %w\nAsk for the right to read Secrets there, which the edit role has, or name another namespace with -n", where, err)
 }
 
 func damagedError(key Key, cause error) error {

@@ -1,17 +1,13 @@
 package author
 
 import (
-	"bytes"
 	"embed"
 	"errors"
 	"fmt"
-	"go/format"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"text/template"
 
 	"kpkg.dev/kpkg/internal/author/wrap"
 )
@@ -98,29 +94,4 @@ func (s Scaffold) files() (files, error) {
 		}
 	}
 	return content, nil
-}
-
-// fillIn adds a file for each template in a folder.
-func (s Scaffold) fillIn(folder string, content files) error {
-	entries, err := fs.ReadDir(templates, folder)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		parsed, err := template.New(entry.Name()).Funcs(template.FuncMap{"yaml": wrap.Scalar}).ParseFS(templates, folder+"/"+entry.Name())
-		if err != nil {
-			return err
-		}
-		var text bytes.Buffer
-		if err := parsed.Execute(&text, s); err != nil {
-			return err
-		}
-		name := strings.TrimSuffix(entry.Name(), ".tmpl")
-		if content[name] = text.Bytes(); strings.HasSuffix(name, ".go") {
-			if content[name], err = format.Source(text.Bytes()); err != nil {
-				return fmt.Errorf("%s: %w", name, err)
-			}
-		}
-	}
-	return nil
 }

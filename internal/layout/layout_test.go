@@ -65,6 +65,8 @@ func objection(pkg, imported string) string {
 		return "hooks knows nothing of Kubernetes"
 	case within(imported, "k8s.io/client-go/kubernetes", "k8s.io/client-go/informers", "k8s.io/client-go/discovery"):
 		return "it registers every type of Kubernetes at each start of kpkg"
+	case within(imported, "text/template", "html/template") && layer > 0:
+		return "it keeps the linker from dropping unused methods"
 	case within(pkg, "installer/resolver") && within(imported, ioPackages...):
 		return "the resolver does no I/O"
 	case ours && targetTree != tree && targetLayer <= layer:

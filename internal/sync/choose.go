@@ -3,10 +3,12 @@ package sync
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/resolver"
@@ -122,7 +124,7 @@ func (c *chooser) solve(problem resolver.Problem) (resolver.Solution, error) {
 	if solution, again := attempt(); again == nil {
 		return solution, nil
 	}
-	return solution, fmt.Errorf("%w\nIn %s, list what is missing as a package, or under `provided`", err, c.File.paths[0])
+	return solution, errors.New(strings.ReplaceAll(err.Error(), "with --provided ", "in "+c.File.paths[0]+", under `provided`: "))
 }
 
 // pinOf takes no entry for a dependency.

@@ -57,7 +57,7 @@ func (p *Port) ServiceOn(number int32) *Service {
 	if p.pods.service == nil {
 		p.pods.service = &k8s.Service{
 			Metadata: k8s.ObjectMeta{Name: Name(p.pods.name)},
-			Spec:     k8s.ServiceSpec{Selector: p.pods.selector()},
+			Spec:     k8s.ServiceSpec{Type: "ClusterIP", Selector: p.pods.selector()},
 		}
 	}
 	o := p.pods.service
