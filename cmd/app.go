@@ -93,7 +93,7 @@ func (a *app) packages() *repoindex.Catalog {
 	if a.catalog == nil {
 		a.catalog = repoindex.NewCatalog(a.registry(), repoindex.Options{
 			ConfigDir: localDir("config", os.UserConfigDir), CacheDir: cacheDir(),
-			Warn: func(text string) { a.err.line(yellow("warning:"), " ", text) },
+			Warn: func(text string) { a.err.warn(text) },
 		})
 	}
 	return a.catalog
@@ -171,6 +171,6 @@ type serverWarnings struct {
 
 func (w *serverWarnings) HandleWarningHeader(_ int, _, text string) {
 	if _, repeated := w.seen.LoadOrStore(text, true); !repeated {
-		w.screen.line(yellow("warning:"), " ", text)
+		w.screen.warn(text)
 	}
 }

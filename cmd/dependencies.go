@@ -122,7 +122,7 @@ func newWhy(a *app) *cobra.Command {
 				a.out.line("Nothing needs it any more: `kpkg autoremove` removes it.")
 			}
 			if why.Unseen != "" {
-				a.err.line(yellow("warning:"), " you can't list what depends on it in: ", why.Unseen)
+				a.err.warn("you can't list what depends on it in: ", why.Unseen)
 			}
 			return nil
 		},

@@ -124,7 +124,7 @@ func (a *app) info(ctx context.Context, arg string, allowNative []string) (packa
 	}
 	if pkg == nil {
 		if pkg, err = a.packages().Open(ctx, build); err != nil && a.packages().Offline(build.Origin) {
-			a.err.line(yellow("warning:"), " showing only what the index has, without settings, images and actions: ", err)
+			a.err.warn("showing only what the index has, without settings, images and actions: ", err)
 			info.IndexOnly = true
 			return info, nil
 		} else if err != nil {

@@ -240,7 +240,7 @@ func (a *app) showLint(report *lintReport, output format, strict bool) error {
 			if finding.Severity == links.Error {
 				severity = red("error:")
 			}
-			a.out.line(bold(where+":"), " ", severity, " ", finding.Message)
+			a.out.line(bold(where+":"), " ", severity, a.out.fitAfter(where+": "+severity.text, finding.Message))
 		}
 	}
 	summary := fmt.Sprintf("%s and %s in %s", count(report.Errors, "error"), count(report.Warnings, "warning"), count(report.Objects, "object"))

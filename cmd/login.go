@@ -54,7 +54,7 @@ After "docker login" there is no need for this.`,
 				return err
 			}
 			if plainFile != "" {
-				a.err.line(yellow("warning:"), " the password is stored unencrypted in ", plainFile, "; set credsStore there to use a credential helper")
+				a.err.warn("the password is stored unencrypted in ", plainFile, "; set credsStore there to use a credential helper")
 			}
 			a.out.line("Logged in to ", host, " as ", username)
 			return nil

@@ -134,7 +134,7 @@ func (a *app) mirror(ctx context.Context, args []string, flags mirrorFlags) erro
 		if key != nil {
 			trust = "--key " + strings.TrimSuffix(flags.keyFile, ".key") + ".pub"
 		}
-		a.err.line("To install from it, even what is built in: kpkg repo add NAME ", flags.to, " ", trust, " --priority 10")
+		a.err.line(a.err.fit(0, "To install from it, even what is built in: kpkg repo add NAME "+flags.to+" "+trust+" --priority 10"))
 	}
 	return nil
 }
@@ -145,7 +145,7 @@ func (a *app) shipClosure(ctx context.Context, shipment *registry.Shipment, spec
 		return err
 	}
 	for _, note := range slices.Compact(slices.Sorted(slices.Values(closure.Skipped))) {
-		a.err.line(yellow("warning:"), " ", note)
+		a.err.warn(note)
 	}
 	for _, pkg := range closure.Packages {
 		if err := a.registry().Ship(ctx, shipment, pkg, standins); err != nil {

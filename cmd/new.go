@@ -118,7 +118,7 @@ func (a *app) showScaffold(scaffold author.Scaffold, dir string) {
 	contents, target := "", ""
 	if wrapped := scaffold.Wrapped; wrapped != nil {
 		for _, note := range wrapped.Notes {
-			a.err.line(yellow("note:"), " ", note)
+			a.err.message(yellow("note:"), note)
 		}
 		contents = ", with " + count(wrapped.Objects, "object")
 		if wrapped.Home != "" {

@@ -126,7 +126,7 @@ func showChange(out *screen, change *installer.Change, diffs bool) {
 		}
 	}
 	for _, warning := range change.Warnings {
-		out.line(yellow(indented("  warning: ", warning)))
+		out.line(yellow(indented("  warning: ", out.fit(len("  warning: "), warning))))
 	}
 }
 
@@ -160,7 +160,7 @@ func showResult(out *screen, p *installer.Plan, result *installer.Result) {
 	for _, change := range p.Changes {
 		kept := slices.ContainsFunc(change.Objects, func(o *installer.ObjectChange) bool { return o.Action == installer.ActionKeep })
 		if kept && change.Operation == state.OpRemove {
-			out.line("The data of ", change.Name, " is kept, and a new install takes it back. To delete it: kpkg remove --purge ", change.Name, " -n ", change.Namespace)
+			out.line(out.fit(0, "The data of "+change.Name+" is kept, and a new install takes it back. To delete it: kpkg remove --purge "+change.Name+" -n "+change.Namespace))
 		}
 	}
 	for _, note := range result.Notes {

@@ -53,8 +53,10 @@ func (a *app) report(event installer.Event) {
 	case taken && !a.err.footer.behind():
 	case event.Kind == installer.EventLog:
 		a.err.line(dim(event.Instance+" | "), event.Text)
+	case event.Kind == installer.EventWarning && event.Instance == "":
+		a.err.line(yellow(a.err.fit(0, event.Text)))
 	case event.Kind == installer.EventWarning:
-		a.err.line(bold(prefix), yellow(event.Text))
+		a.err.line(bold(event.Instance+":"), yellow(a.err.fitAfter(event.Instance+":", event.Text)))
 	case event.Kind == installer.EventProgress:
 		a.err.line(bold(prefix), event.Text)
 	}

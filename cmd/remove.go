@@ -67,10 +67,10 @@ They keep running. No package code runs, and a damaged record is no obstacle.`,
 			// Only an installed instance has dependents to warn of.
 			if why, err := t.Why(ctx, t.place, args[0]); err == nil {
 				for _, dependent := range why.NeededBy {
-					a.out.line(yellow("warning:"), " ", dependent.Name, " ", dependent.Relation, ", and will then need --provided to be upgraded")
+					a.out.warn(dependent.Name, " ", dependent.Relation, ", and will then need --provided to be upgraded")
 				}
 				for _, provider := range summary.Relations.Providers() {
-					a.out.line(yellow("warning:"), " it uses ", provider.Name, ", which kpkg will no longer keep for it: see `kpkg mark user`")
+					a.out.warn("it uses ", provider.Name, ", which kpkg will no longer keep for it: see `kpkg mark user`")
 				}
 			}
 			if dryRun {

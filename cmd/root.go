@@ -85,7 +85,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if errors.Is(err, errDifferences) {
 		return exitDifferences
 	}
-	app.err.line(red("error:"), " ", kube.Explain(err).Error())
+	app.err.message(red("error:"), kube.Explain(err).Error())
 	if _, usage := errors.AsType[usageError](err); usage || !started {
 		app.err.line("See `", command.CommandPath(), " --help`")
 		return exitUsage

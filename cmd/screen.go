@@ -100,6 +100,32 @@ func (s *screen) write(text string) {
 
 func (s *screen) line(parts ...any) { s.print(append(parts, "\n")...) }
 
+// fit wraps prose on a terminal, to leave room for an indent.
+func (s *screen) fit(indent int, text string) string {
+	width, _ := s.size()
+	if !s.terminal || width-indent < minWrappedColumn {
+		return text
+	}
+	return wrappedProse(harmless(text), width-indent)
+}
+
+// fitAfter returns a space and prose, wrapped to follow a label on its first line.
+func (s *screen) fitAfter(label, text string) string {
+	taken := strings.Repeat("x", columns(label))
+	return strings.TrimPrefix(s.fit(0, taken+" "+text), taken)
+}
+
+// message prints a label such as "error:", and prose after it.
+func (s *screen) message(label styled, parts ...any) {
+	var text strings.Builder
+	for _, part := range parts {
+		fmt.Fprint(&text, part)
+	}
+	s.line(label, s.fitAfter(label.text, text.String()))
+}
+
+func (s *screen) warn(parts ...any) { s.message(yellow("warning:"), parts...) }
+
 // minWrappedColumn is the least room in which a column of prose is still readable.
 const minWrappedColumn = 24
 
@@ -116,6 +142,9 @@ func (s *screen) table(indent string, header []string, rows [][]string) {
 	}
 	widths := columnWidths(all)
 	width, _ := s.size()
+	if s.terminal {
+		tighten(widths, width-columns(indent))
+	}
 	var parts []any
 	for n, row := range all {
 		line := styled{text: indent + aligned(row, widths)}
@@ -131,6 +160,19 @@ func (s *screen) table(indent string, header []string, rows [][]string) {
 		parts = append(parts, line, "\n")
 	}
 	s.print(parts...)
+}
+
+// tighten narrows the gaps between columns to one space, if that is what makes a table of many fit.
+func tighten(widths []int, width int) {
+	gaps, cells := len(widths)-1, 0
+	for _, w := range widths {
+		cells += w
+	}
+	if gaps > 3 && cells+2*gaps > width && cells+gaps <= width {
+		for i := range widths {
+			widths[i]--
+		}
+	}
 }
 
 func columnWidths(rows [][]string) []int {

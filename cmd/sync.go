@@ -176,7 +176,7 @@ cluster-scoped ones, or those named. Secret values become references.`,
 				file.Cluster = []string{cmp.Or(t.identity().ID, t.identity().Endpoint)}
 			}
 			for _, warning := range file.Warnings {
-				a.err.line(yellow("warning:"), " ", warning)
+				a.err.warn(warning)
 			}
 			if output == "json" {
 				return emit(a.out, output, file)

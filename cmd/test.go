@@ -147,7 +147,7 @@ func (t *tester) lint(ctx context.Context, pkg *registry.Package, settings insta
 		if finding.Severity == links.Error {
 			broken = append(broken, finding.Message)
 		} else {
-			t.err.line(yellow("warning:"), " ", finding.Message)
+			t.err.warn(finding.Message)
 		}
 	}
 	if len(broken) > 0 {

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"regexp"
 	"strings"
 	"unicode/utf8"
 )
@@ -26,8 +27,12 @@ func clipped(text string, width int) string {
 
 // wrapped breaks text at spaces into at least one line. A word that is wider than width stays whole.
 func wrapped(text string, width int) []string {
+	return filled(strings.Fields(text), width)
+}
+
+func filled(words []string, width int) []string {
 	lines := []string{""}
-	for word := range strings.FieldsSeq(text) {
+	for _, word := range words {
 		switch last := &lines[len(lines)-1]; {
 		case *last == "":
 			*last = word
@@ -40,12 +45,15 @@ func wrapped(text string, width int) []string {
 	return lines
 }
 
+// proseWord takes a command for one word, if it is in backquotes or follows a colon, so that it can be copied.
+var proseWord = regexp.MustCompile("\\S*`[^`]*`\\S*|\\S*: (?:kpkg|kubectl) .*|\\S+")
+
 // wrappedProse wraps the lines that are too long, but for indented ones: those are commands to copy.
 func wrappedProse(text string, width int) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
 		if columns(line) > width && line == strings.TrimLeft(line, " \t") {
-			lines[i] = strings.Join(wrapped(line, width), "\n")
+			lines[i] = strings.Join(filled(proseWord.FindAllString(line, -1), width), "\n")
 		}
 	}
 	return strings.Join(lines, "\n")
