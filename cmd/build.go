@@ -2,13 +2,10 @@ package cmd
 
 import (
 	"cmp"
-	"context"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/internal/author"
-	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
@@ -84,12 +81,4 @@ A version that is already there is never replaced with other bytes.`,
 	command.Flags().StringVar(&keyFile, "key", "", "`file` with the private key to sign with")
 	command.Flags().BoolVar(&options.TakeOver, "take-over", false, "replace an index that the key didn't sign")
 	return command
-}
-
-// artifact builds a source folder, or reads a .kpkg file.
-func (a *app) artifact(ctx context.Context, path string) (*registry.Artifact, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return author.Build(ctx, path, a.programs())
-	}
-	return registry.ReadFile(path)
 }

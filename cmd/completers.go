@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/client-go/tools/clientcmd"
-
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/kube"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -62,9 +60,7 @@ func repositoryNames(t typing) (o offer) {
 }
 
 func contextNames(t typing) offer {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = t.kubeconfig, nil
-	config, err := rules.Load()
+	config, err := t.kubeconfigRules().Load()
 	if err != nil {
 		return offer{}
 	}

@@ -13,7 +13,6 @@ import (
 
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
-	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
 // maxListedVersions is how many versions info lists as text.
@@ -86,24 +85,6 @@ folder (./dir). It needs no cluster.`,
 	command.MarkFlagsMutuallyExclusive("schema", "tree")
 	output.addTo(command)
 	return command
-}
-
-// candidates returns the builds that an argument admits, newest first. For a
-// name it reads only the index; for anything else it returns the one package too.
-func (a *app) candidates(ctx context.Context, arg string, allowNative []string) ([]repoindex.Build, *registry.Package, error) {
-	spec, err := repoindex.ParseSpec(arg)
-	if err != nil {
-		return nil, nil, err
-	}
-	if spec.Kind == repoindex.SpecName {
-		builds, err := a.packages().Named(ctx, spec, false)
-		return builds, nil, err
-	}
-	pkg, err := a.openPackage(ctx, arg, allowNative)
-	if err != nil {
-		return nil, nil, err
-	}
-	return []repoindex.Build{{Manifest: pkg.Manifest, Digest: pkg.Digest, Origin: pkg.Origin}}, pkg, nil
 }
 
 func (a *app) info(ctx context.Context, arg string, allowNative []string) (packageInfo, error) {

@@ -2,16 +2,11 @@ package cmd
 
 import (
 	"context"
-	"fmt"
-	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/internal/author"
 	"kpkg.dev/kpkg/pkgformat"
-	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
@@ -74,33 +69,4 @@ the same input changes nothing, and other values or another version upgrade it.`
 	flags.addTo(command)
 	flags.addResolverFlags(command)
 	return command
-}
-
-// openPackage finds the package that an argument names, and builds it if it is a source folder.
-func (a *app) openPackage(ctx context.Context, arg string, allowNative []string) (*registry.Package, error) {
-	spec, err := repoindex.ParseSpec(arg)
-	if err != nil {
-		return nil, err
-	}
-	if spec.Kind != repoindex.SpecSource {
-		return a.packages().Find(ctx, spec)
-	}
-	manifest, err := author.ReadManifest(spec.Location)
-	if err != nil {
-		return nil, err
-	}
-	// Building runs the program, to have it describe itself.
-	if manifest.Runtime == pkgformat.RuntimeNative && !slices.Contains(allowNative, manifest.Name) {
-		return nil, installer.NativeRefusal(manifest.Name, spec.Location)
-	}
-	a.err.line(bold(manifest.Name+": "), fmt.Sprintf("building %s", spec.Location))
-	artifact, err := author.BuildForHost(ctx, spec.Location, a.programs())
-	if err != nil {
-		return nil, err
-	}
-	dir, err := filepath.Abs(spec.Location)
-	if err != nil {
-		return nil, err
-	}
-	return a.registry().Add(ctx, artifact, registry.Origin{Reference: dir})
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,8 +17,6 @@ import (
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 )
-
-var manifestExtensions = []string{".yaml", ".yml", ".json"}
 
 // lintReport is what `lint -o` prints.
 type lintReport struct {
@@ -93,18 +90,10 @@ elsewhere is a warning.`,
 		},
 	}
 	values.addTo(command)
-	command.Flags().StringSliceVar(&allowNative, "allow-native", nil, "let this `package`'s native program run")
+	addAllowNative(command, &allowNative)
 	command.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
 	output.addTo(command)
 	return command
-}
-
-// takeOverrides removes from the settings those that are for a package, and returns them.
-func takeOverrides(settings installer.Settings, name string) installer.Overrides {
-	bare, named := settings[""], settings[name]
-	delete(settings, "")
-	delete(settings, name)
-	return installer.Overrides{Values: slices.Concat(bare.Values, named.Values), Patches: slices.Concat(bare.Patches, named.Patches)}
 }
 
 // namesPackage tells a package from YAML. A word that is neither a file nor a folder is a package's name.
@@ -116,20 +105,16 @@ func namesPackage(arg string) bool {
 	case strings.HasSuffix(arg, ".kpkg"), strings.Contains(arg, "://"):
 		return true
 	case err != nil:
-		return !isManifestFile(arg) && !strings.ContainsAny(arg, "/"+string(filepath.Separator))
+		return !pkgformat.IsDocumentFile(arg) && !strings.ContainsAny(arg, "/"+string(filepath.Separator))
 	}
-	_, err = os.Stat(filepath.Join(arg, "kpkg.yaml"))
+	_, err = os.Stat(filepath.Join(arg, pkgformat.ManifestFile))
 	return info.IsDir() && err == nil
-}
-
-func isManifestFile(path string) bool {
-	return slices.Contains(manifestExtensions, strings.ToLower(filepath.Ext(path)))
 }
 
 func (a *app) lintNamespace() string { return cmp.Or(a.overrides.Context.Namespace, "default") }
 
 func (a *app) sketchAndLint(ctx context.Context, pkg *registry.Package, overrides installer.Overrides, allowNative []string, report *lintReport) error {
-	config := installer.Config{Catalog: a.packages(), Runner: a.programs(), CacheDir: cacheDir(), Report: a.report, Options: installer.Options{AllowNative: allowNative}}
+	config := a.installerConfig(nil, installer.Options{AllowNative: allowNative})
 	sketch, err := installer.Render(ctx, config, installer.RenderRequest{
 		Package: pkg, Name: pkg.Name, Namespace: a.lintNamespace(), Overrides: overrides, Facts: installer.PlainFacts(), Sketch: true,
 	})
@@ -141,80 +126,6 @@ func (a *app) sketchAndLint(ctx context.Context, pkg *registry.Package, override
 	}
 	report.add(pkg.Name, len(slices.Concat(sketch.Waves...)), sketch.BrokenLinks())
 	return nil
-}
-
-func (a *app) lintYAML(paths []string, report *lintReport) error {
-	var documents []pkgformat.Document
-	read := map[string]bool{}
-	for _, path := range paths {
-		files, err := manifestFiles(path)
-		if err != nil {
-			return err
-		}
-		for _, file := range files {
-			if read[filepath.Clean(file)] {
-				continue
-			}
-			read[filepath.Clean(file)] = true
-			found, err := a.readManifests(file, file != path)
-			if err != nil {
-				return err
-			}
-			documents = append(documents, found...)
-		}
-	}
-	if len(paths) > 0 && len(documents) == 0 {
-		return fmt.Errorf("there are no Kubernetes objects in %s", strings.Join(paths, ", "))
-	}
-	objects, err := links.FromDocuments(documents, a.lintNamespace())
-	if err != nil {
-		return err
-	}
-	findings, _ := links.Check(objects, links.Outside{})
-	report.add("", len(objects), findings)
-	return nil
-}
-
-// manifestFiles returns the YAML and JSON files below a folder, but for hidden ones. Any other path stands for itself.
-func manifestFiles(root string) ([]string, error) {
-	if info, err := os.Stat(root); root == "-" || err != nil || !info.IsDir() {
-		return []string{root}, nil
-	}
-	var files []string
-	err := fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
-		file := filepath.Join(root, filepath.FromSlash(path))
-		switch {
-		case err != nil:
-			return fmt.Errorf("can't read %s: %w", file, err)
-		case path != "." && strings.HasPrefix(entry.Name(), ".") && entry.IsDir():
-			return fs.SkipDir
-		case entry.Name() == "Chart.yaml":
-			return fmt.Errorf("%s is a Helm chart, whose templates are not YAML yet\nCheck its output: helm template %[1]s | kpkg lint -", filepath.Dir(file))
-		case slices.Contains([]string{"kustomization.yaml", "kustomization.yml", "Kustomization"}, entry.Name()):
-			return fmt.Errorf("%s is for Kustomize, which changes names and labels\nCheck its output: kubectl kustomize %[1]s | kpkg lint -", filepath.Dir(file))
-		case !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && isManifestFile(path):
-			files = append(files, file)
-		}
-		return nil
-	})
-	return files, err
-}
-
-// readManifests reads a file's objects. One that was only found in a folder is passed over if it is other data.
-func (a *app) readManifests(path string, found bool) ([]pkgformat.Document, error) {
-	name, data, err := readInput(path, a.stdin)
-	if err != nil {
-		return nil, err
-	}
-	if found {
-		documents, err := pkgformat.ReadManifests(name, data)
-		if err != nil || !slices.ContainsFunc(documents, func(d pkgformat.Document) bool {
-			return slices.Contains(d.Keys(), "kind") || slices.Contains(d.Keys(), "apiVersion")
-		}) {
-			return nil, err
-		}
-	}
-	return pkgformat.ReadKubectlObjects(name, data)
 }
 
 func (r *lintReport) add(pkg string, objects int, findings []links.Finding) {

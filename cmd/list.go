@@ -62,21 +62,6 @@ func (l listed) statusText() string {
 	return text
 }
 
-// scopeFlags choose the instances that a command looks at.
-type scopeFlags struct{ all, offline bool }
-
-func (f *scopeFlags) addTo(command *cobra.Command) {
-	command.Flags().BoolVarP(&f.all, "all-namespaces", "A", false, "look in every namespace")
-	command.Flags().BoolVar(&f.offline, "offline", false, "answer from what this machine last saw")
-}
-
-func (f *scopeFlags) namespace(t *target) string {
-	if f.all {
-		return ""
-	}
-	return t.place.Namespace
-}
-
 // mirrored returns what this machine last saw of the target cluster.
 func (a *app) mirrored(t *target, namespace string) ([]state.Mirrored, error) {
 	clusters, err := mirror().Read(t.Cluster.Endpoint())

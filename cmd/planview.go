@@ -35,7 +35,7 @@ func showPlan(out *screen, t *target, p *installer.Plan, diffs bool) {
 	if len(p.Changes) == 0 {
 		return
 	}
-	out.line("Cluster: ", bold(t.context), " (", t.Cluster.Server(), ")\n")
+	t.introduce(out, "\n")
 	width, _ := out.size()
 	if width = min(width, maxTableWidth); out.terminal {
 		showTransactionTable(out, p.Changes, width)

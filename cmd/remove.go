@@ -2,7 +2,6 @@ package cmd
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -54,7 +53,7 @@ They keep running. No package code runs, and a damaged record is no obstacle.`,
 		Args:    takes(1, 1),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
-			t, err := a.connect(ctx, installer.Options{Timeout: 5 * time.Minute})
+			t, err := a.connect(ctx, installer.Options{Timeout: defaultTimeout})
 			if err != nil {
 				return err
 			}
@@ -62,7 +61,7 @@ They keep running. No package code runs, and a damaged record is no obstacle.`,
 			if err != nil {
 				return err
 			}
-			a.out.line("Cluster: ", bold(t.context), " (", t.Cluster.Server(), ")\n")
+			t.introduce(a.out, "\n")
 			a.out.line("kpkg will forget ", summary.Name, " in namespace ", summary.Namespace, ", with its history. Its objects stay.\n")
 			// Only an installed instance has dependents to warn of.
 			if why, err := t.Why(ctx, t.place, args[0]); err == nil {
@@ -91,5 +90,30 @@ They keep running. No package code runs, and a damaged record is no obstacle.`,
 	}
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask first")
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "say what would be forgotten, and change nothing")
+	return command
+}
+
+func newAutoremove(a *app) *cobra.Command {
+	var (
+		flags      changeFlags
+		all, purge bool
+	)
+	command := &cobra.Command{
+		Use:   "autoremove",
+		Short: "Remove the dependencies that nothing needs",
+		Long: `Remove the instances that came as dependencies and that nothing needs any more:
+in the namespace, and the cluster-scoped ones. Their data is kept.`,
+		Example: "  kpkg remove miniflux\n  kpkg autoremove",
+		Args:    takes(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			return a.transact(command.Context(), &flags, func(ctx context.Context, t *target) (*installer.Plan, error) {
+				return t.Autoremove(ctx, t.place, all, purge)
+			})
+		},
+	}
+	command.Flags().BoolVarP(&all, "all-namespaces", "A", false, "look in every namespace")
+	command.Flags().BoolVar(&purge, "purge", false, "delete their data too")
+	flags.addTo(command)
+	flags.addProgramFlags(command, true)
 	return command
 }

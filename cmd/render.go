@@ -87,7 +87,7 @@ a read of the cluster, a binding or a generated secret.`,
 			for other := range settings {
 				return usagef("there are values for %s, and only %s is rendered", other, request.Name)
 			}
-			config := installer.Config{Catalog: a.packages(), Runner: a.programs(), CacheDir: cacheDir(), Report: a.report, Options: installer.Options{AllowNative: allowNative}}
+			config := a.installerConfig(nil, installer.Options{AllowNative: allowNative})
 			objects, err := installer.RenderPlain(command.Context(), config, request)
 			if err != nil {
 				return err
@@ -102,7 +102,7 @@ a read of the cluster, a binding or a generated secret.`,
 	flags.StringSliceVar(&cluster.apis, "api-versions", nil, "more APIs that it serves, as `GROUP/VERSION`")
 	flags.StringVar(&cluster.ingressClass, "ingress-class", "", "its ingress `class`")
 	flags.StringVar(&cluster.storageClass, "storage-class", "", "its storage `class`")
-	flags.StringSliceVar(&allowNative, "allow-native", nil, "let this `package`'s native program run")
+	addAllowNative(command, &allowNative)
 	output.addTo(command)
 	return command
 }

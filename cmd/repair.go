@@ -51,7 +51,7 @@ With --watch, keep doing so as things change, without asking, until stopped.`,
 			case flags.resume:
 				return a.amend(ctx, names, "is not paused", func(r *state.Record) { r.Paused = false })
 			case flags.Timeout <= 0:
-				return usagef("--timeout must be more than zero, as in --timeout 10m")
+				return errNoTimeout
 			case flags.watch:
 				return a.watch(ctx, flags, names)
 			case len(flags.namespaces) > 0 || flags.healthAddress != "":
@@ -74,7 +74,7 @@ With --watch, keep doing so as things change, without asking, until stopped.`,
 	set.BoolVarP(&flags.yes, "yes", "y", false, "don't ask before changing the cluster")
 	set.BoolVar(&flags.Preview, "dry-run", false, "show what would be restored, and change nothing")
 	set.BoolVar(&flags.NoWait, "no-wait", false, "don't wait until the objects are ready")
-	set.DurationVar(&flags.Timeout, "timeout", 5*time.Minute, "limit for each wait: lock or rollout")
+	set.DurationVar(&flags.Timeout, "timeout", defaultTimeout, "limit for each wait: lock or rollout")
 	set.BoolVar(&flags.Recreate, "recreate", false, "replace objects whose immutable fields differ")
 	set.BoolVar(&flags.watch, "watch", false, "keep repairing")
 	set.StringSliceVar(&flags.namespaces, "namespaces", nil, "with --watch, look in these `namespaces`")
@@ -94,10 +94,7 @@ func (a *app) repair(ctx context.Context, t *target, flags repairFlags, names []
 	if err != nil {
 		return err
 	}
-	view := a.out
-	if flags.output != "" {
-		view = a.err
-	}
+	view := a.view(flags.output)
 	instances = slices.DeleteFunc(instances, func(s state.Summary) bool {
 		if s.Paused && len(names) == 0 {
 			view.line(s.Name, " is paused, and is left as it is")
@@ -111,7 +108,7 @@ func (a *app) repair(ctx context.Context, t *target, flags repairFlags, names []
 	results = slices.DeleteFunc(results, func(v verified) bool { return !v.differs() && !v.incomplete() })
 	work := slices.ContainsFunc(results, func(v verified) bool { return len(v.Repairable()) > 0 })
 	if work {
-		view.line("Cluster: ", bold(t.context), " (", t.Cluster.Server(), ")\n")
+		t.introduce(view, "\n")
 	}
 	var left atomic.Bool
 	for _, v := range results {

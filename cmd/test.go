@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -65,7 +64,7 @@ It is new, and has a random name unless -n gives one.`,
 				}
 			}
 			if t.flags.Timeout <= 0 {
-				return usagef("--timeout must be more than zero, as in --timeout 10m")
+				return errNoTimeout
 			}
 			return t.conclude(t.run(command.Context(), args[0]))
 		},
@@ -75,8 +74,8 @@ It is new, and has a random name unless -n gives one.`,
 	flags.StringVar(&t.previous, "previous", "", "upgrade from this `package`")
 	flags.StringVar(&t.previousValues, "previous-values", "", "the previous release's values `file`")
 	flags.BoolVar(&t.noUpgrade, "no-upgrade", false, "leave out the upgrade")
-	flags.DurationVar(&t.flags.Timeout, "timeout", 5*time.Minute, "limit for each wait: lock, rollout or Job")
-	flags.StringSliceVar(&t.flags.AllowNative, "allow-native", nil, "let this `package`'s native program run")
+	flags.DurationVar(&t.flags.Timeout, "timeout", defaultTimeout, "limit for each wait: lock, rollout or Job")
+	addAllowNative(command, &t.flags.AllowNative)
 	t.flags.addProvidedFlag(command)
 	t.flags.output.addTo(command)
 	t.values.addTo(command)
@@ -184,14 +183,14 @@ func (t *tester) onCluster(ctx context.Context, subject trial.Release) error {
 	}
 	// A reader that has gone, such as head, must not keep the test from cleaning up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	t.err.line("Cluster: ", bold(target.context), " (", target.Cluster.Server(), "), scratch namespace ", test.Namespace)
+	target.introduce(t.err, ", scratch namespace ", test.Namespace)
 	return test.Run(ctx)
 }
 
 // findPrevious returns the release to upgrade from, or else words for there being none.
 func (t *tester) findPrevious(ctx context.Context, pkg *registry.Package) (_ *registry.Package, none string, _ error) {
 	var origin registry.Origin
-	if pkg.Origin.Repository != "" || strings.HasPrefix(pkg.Origin.Reference, registry.Scheme) {
+	if pkg.Origin.Repository != "" || pkg.Origin.InRegistry() {
 		origin = pkg.Origin
 	}
 	if t.previous == "" {
@@ -226,10 +225,7 @@ func (t *tester) findPrevious(ctx context.Context, pkg *registry.Package) (_ *re
 // add notes a stage. Its failure is told in full at the end, as the command's error.
 func (t *tester) add(stage trial.Stage) {
 	t.stages = append(t.stages, stage)
-	view := t.out
-	if t.flags.output != "" {
-		view = t.err
-	}
+	view := t.view(t.flags.output)
 	if stage.Outcome == trial.Failed {
 		stage.Detail = ""
 	}

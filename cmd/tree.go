@@ -5,13 +5,11 @@ import (
 	"maps"
 	"slices"
 
+	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/resolver"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
-
-// treeHome stands for the one namespace of the empty cluster.
-const treeHome = "default"
 
 // treeNode is a package as `info --tree -o` prints it.
 type treeNode struct {
@@ -30,32 +28,14 @@ type treeEdge struct {
 	Package     string `json:"package"`
 }
 
-// catalogSource offers a catalog to the resolver, which passes no context.
-type catalogSource struct {
-	ctx     context.Context
-	catalog *repoindex.Catalog
-}
-
-func (s catalogSource) Releases(name string) ([]pkgformat.Manifest, error) {
-	builds, err := s.catalog.Builds(s.ctx, name)
-	return repoindex.Manifests(builds), err
-}
-
-func (s catalogSource) Providers(capability string) ([]string, error) {
-	return s.catalog.Providers(s.ctx, capability)
-}
-
 // showTree resolves a package against an empty cluster. As data, it lists each package once, dependencies first.
 func (a *app) showTree(ctx context.Context, arg string, allowNative []string, output format) error {
 	builds, _, err := a.candidates(ctx, arg, allowNative)
 	if err != nil {
 		return err
 	}
-	root := resolver.Request{Ref: resolver.Ref{Name: builds[0].Name}, Home: treeHome, Text: arg, Candidates: repoindex.Manifests(builds)}
-	if builds[0].Scope != pkgformat.ScopeCluster {
-		root.Namespace = treeHome
-	}
-	solution, err := resolver.Solve(ctx, resolver.Problem{Source: catalogSource{ctx, a.packages()}, Requests: []resolver.Request{root}})
+	root := builds[0].Name
+	solution, err := installer.SolveEmpty(ctx, a.packages(), installer.Options{}, installer.Wanted{Text: arg, Candidates: repoindex.Manifests(builds)})
 	if err != nil {
 		return err
 	}
@@ -71,8 +51,8 @@ func (a *app) showTree(ctx context.Context, arg string, allowNative []string, ou
 	if output != "" {
 		return emit(a.out, output, nodes)
 	}
-	a.out.line(bold(root.Name), " ", byName[root.Name].Version)
-	showBranches(a.out, dependencyBranches(byName, root.Name, map[string]bool{}), "")
+	a.out.line(bold(root), " ", byName[root].Version)
+	showBranches(a.out, dependencyBranches(byName, root, map[string]bool{}), "")
 	return nil
 }
 

@@ -127,3 +127,11 @@ func readInput(path string, stdin io.Reader) (name string, data []byte, err erro
 	data, err = pkgformat.ReadFile(path)
 	return path, data, err
 }
+
+// takeOverrides removes from the settings those that are for a package, and returns them.
+func takeOverrides(settings installer.Settings, name string) installer.Overrides {
+	bare, named := settings[""], settings[name]
+	delete(settings, "")
+	delete(settings, name)
+	return installer.Overrides{Values: slices.Concat(bare.Values, named.Values), Patches: slices.Concat(bare.Patches, named.Patches)}
+}

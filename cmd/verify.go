@@ -113,7 +113,7 @@ there is none of these but something couldn't be looked at.`,
 	flags.BoolVarP(&all, "all-namespaces", "A", false, "look in every namespace")
 	flags.BoolVar(&options.NoHooks, "no-hooks", false, "don't run the packages' checks")
 	flags.DurationVar(&options.Timeout, "timeout", 30*time.Second, "limit for each wait in a check")
-	flags.StringSliceVar(&options.AllowNative, "allow-native", nil, "let this `package`'s native program run")
+	addAllowNative(command, &options.AllowNative)
 	output.addTo(command)
 	return command
 }

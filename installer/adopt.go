@@ -21,7 +21,7 @@ import (
 
 // adoptable reports whether an object is nobody's that would want it back.
 func adoptable(live *kube.Object) bool {
-	return annotation(live, ownerAnnotation) == "" && metav1.GetControllerOf(live) == nil && live.GetDeletionTimestamp() == nil
+	return !marked(live) && metav1.GetControllerOf(live) == nil && live.GetDeletionTimestamp() == nil
 }
 
 func (r *run) adopts(live *kube.Object) bool { return r.in.Adopt && !r.unwinding && adoptable(live) }
@@ -29,9 +29,9 @@ func (r *run) adopts(live *kube.Object) bool { return r.in.Adopt && !r.unwinding
 // foreignError says whose an object is.
 func foreignError(live *kube.Object) error {
 	id, whose, advice := kube.IDOf(live), "wasn't made by kpkg", "Choose another --name or namespace, or delete it first"
-	if owner := annotation(live, ownerAnnotation); owner != "" {
-		namespace, name, _ := strings.Cut(owner, "/")
-		whose = fmt.Sprintf("belongs to the instance %s in namespace %s", name, namespace)
+	if marked(live) {
+		owner := OwnerOf(live)
+		whose = fmt.Sprintf("belongs to the instance %s in namespace %s", owner.Name, owner.Namespace)
 	} else if controller := metav1.GetControllerOf(live); controller != nil {
 		whose = "is controlled by " + controller.Kind + "/" + controller.Name
 	} else if release := annotation(live, helmNameAnnotation); release != "" {
@@ -65,9 +65,7 @@ func (rec *recorder) adopt(ctx context.Context, it item, desired, live *kube.Obj
 		rec.refuse(fmt.Errorf("%s can't be adopted in place, as the package changes %s, which is immutable\nMake the two agree, with a setting or --patch, or delete the object first",
 			it.ID(), strings.Join(fields, ", ")))
 	case refused:
-		rec.locked(func() {
-			rec.problems = append(rec.problems, problem{rec.writeError(desired, err), it.Resource.Rights(it.Namespace, "patch")[0]})
-		})
+		rec.refuseUnless(rec.writeError(desired, err), it.Resource.Rights(it.Namespace, "patch")[0])
 	default:
 		return err
 	}

@@ -171,14 +171,15 @@ func (r *run) bindings() []state.Binding {
 
 // bindingObjects returns the objects that the bindings had before this pass, and those that they have after it.
 func (r *run) bindingObjects() (before []kube.ID, after map[kube.ID]bool, err error) {
-	objectsOf := func(bindings []state.Binding) ([]kube.ID, error) {
-		var objects []json.RawMessage
-		for _, binding := range bindings {
-			objects = append(objects, binding.Output.Objects...)
-		}
-		return idsOf(objects)
-	}
-	before, beforeErr := objectsOf(r.record.Bindings)
-	staying, afterErr := objectsOf(r.bindings())
+	before, beforeErr := idsOf(objectsOf(r.record.Bindings))
+	staying, afterErr := idsOf(objectsOf(r.bindings()))
 	return before, setOf(staying), cmp.Or(beforeErr, afterErr)
+}
+
+func objectsOf(bindings []state.Binding) []json.RawMessage {
+	var objects []json.RawMessage
+	for _, binding := range bindings {
+		objects = append(objects, binding.Output.Objects...)
+	}
+	return objects
 }

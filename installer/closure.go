@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"kpkg.dev/kpkg/installer/resolver"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -27,19 +26,18 @@ type namedPackage struct {
 // FindClosure opens packages with all that they depend on. It needs no cluster, and runs no program.
 // Packages that can't share a namespace, such as two versions of one, each get their own dependencies.
 func FindClosure(ctx context.Context, catalog *repoindex.Catalog, specs []repoindex.Spec, options Options) (Closure, error) {
-	r := &resolution{Installer: &Installer{Config: Config{Catalog: catalog, Options: options}}, ctx: ctx}
 	wanted := make([]namedPackage, len(specs))
 	for i, spec := range specs {
-		builds, err := r.buildsOf(spec)
+		builds, err := buildsOf(ctx, catalog, spec, options.Prereleases)
 		if err != nil {
 			return Closure{}, err
 		}
 		wanted[i] = namedPackage{spec.String(), builds}
 	}
-	builds, skipped, err := r.solveEmpty(wanted)
+	builds, skipped, err := chooseBuilds(ctx, catalog, options, wanted)
 	if err != nil && len(wanted) > 1 {
 		for _, o := range wanted {
-			more, notes, err := r.solveEmpty([]namedPackage{o})
+			more, notes, err := chooseBuilds(ctx, catalog, options, []namedPackage{o})
 			if err != nil {
 				return Closure{}, err
 			}
@@ -62,42 +60,37 @@ func FindClosure(ctx context.Context, catalog *repoindex.Catalog, specs []repoin
 	return closure, nil
 }
 
-func (r *resolution) buildsOf(spec repoindex.Spec) ([]repoindex.Build, error) {
+func buildsOf(ctx context.Context, catalog *repoindex.Catalog, spec repoindex.Spec, prereleases bool) ([]repoindex.Build, error) {
 	if spec.Kind == repoindex.SpecName {
-		return r.Catalog.Named(r.ctx, spec, r.Prereleases)
+		return catalog.Named(ctx, spec, prereleases)
 	}
-	pkg, err := r.Catalog.Find(r.ctx, spec)
+	pkg, err := catalog.Find(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	return []repoindex.Build{buildOf(pkg)}, nil
+	return []repoindex.Build{repoindex.BuildOf(pkg)}, nil
 }
 
-// solveEmpty chooses what installing the packages in one namespace of an empty cluster would, dependencies first.
-func (r *resolution) solveEmpty(wanted []namedPackage) (chosen []repoindex.Build, skipped []string, err error) {
-	const home = "default"
-	problem := resolver.Problem{Source: r, Prereleases: r.Prereleases, NoRecommends: r.NoRecommends}
+// chooseBuilds is [SolveEmpty] for builds. What the named packages may ask for counts as recommended.
+func chooseBuilds(ctx context.Context, catalog *repoindex.Catalog, options Options, packages []namedPackage) (chosen []repoindex.Build, skipped []string, err error) {
+	var wanted []Wanted
 	named := map[string][]repoindex.Build{}
-	for _, o := range wanted {
+	for _, o := range packages {
 		best := o.builds[0]
 		if named[best.Name] != nil {
 			return nil, nil, fmt.Errorf("%s is named twice", best.Name)
 		}
 		named[best.Name] = o.builds
-		ref := resolver.Ref{Namespace: home, Name: best.Name}
-		if best.Scope == pkgformat.ScopeCluster {
-			ref.Namespace = ""
-		}
-		problem.Requests = append(problem.Requests, resolver.Request{Ref: ref, Home: home, Text: o.text, Candidates: pkgformat.WithOptions(repoindex.Manifests(o.builds))})
+		wanted = append(wanted, Wanted{o.text, pkgformat.WithOptions(repoindex.Manifests(o.builds))})
 	}
-	solution, err := resolver.Solve(r.ctx, problem)
+	solution, err := SolveEmpty(ctx, catalog, options, wanted...)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, choice := range solution.Choices {
 		builds := named[choice.Release.Name]
 		if builds == nil {
-			if builds, err = r.Catalog.Builds(r.ctx, choice.Release.Name); err != nil {
+			if builds, err = catalog.Builds(ctx, choice.Release.Name); err != nil {
 				return nil, nil, err
 			}
 		}

@@ -168,23 +168,6 @@ func (tx *transaction) change(ctx context.Context) error {
 	return nil
 }
 
-// warm compiles a member's program while there is nothing else to do, so that its next run starts fast.
-func (in *Installer) warm(ctx context.Context, m *member) {
-	if m.target == nil || m.target.pkg == nil {
-		return
-	}
-	if program, err := in.program(m.target.pkg); err == nil {
-		in.Runner.Warm(ctx, program)
-	}
-}
-
-// Warm compiles the plan's programs until ctx ends. Call it while waiting for the user.
-func (in *Installer) Warm(ctx context.Context, p *Plan) {
-	for _, m := range p.changing {
-		in.warm(ctx, m)
-	}
-}
-
 // declare writes each member's intent, before anything else is touched.
 func (tx *transaction) declare(ctx context.Context, idle func(*member)) error {
 	intent := state.Pending{

@@ -148,7 +148,7 @@ func (e *executor) podOf(ctx context.Context, target *kube.Object) (*corev1.Pod,
 }
 
 func (e *executor) http(ctx context.Context, namespace string, call protocol.HTTP) (protocol.Reply, error) {
-	request := fmt.Sprintf("%s %s to Service/%s", cmp.Or(call.Method, http.MethodGet), cmp.Or(call.Path, "/"), call.Service)
+	request := requestLine(call)
 	if !e.checking {
 		e.tell(newsProgress, "sending "+request)
 	}

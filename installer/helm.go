@@ -115,7 +115,7 @@ func (r *run) unadopted(ctx context.Context, objects []*kube.Object, namespace s
 	found, err := r.world.lookup(ctx, targets)
 	var left []kube.ID
 	for _, target := range targets {
-		if f := found[target.ID()]; f.Forbidden || f.Object != nil && annotation(f.Object, ownerAnnotation) == "" {
+		if f := found[target.ID()]; f.Forbidden || f.Object != nil && !marked(f.Object) {
 			left = append(left, target.ID())
 		}
 	}

@@ -42,7 +42,7 @@ func (in *Installer) Rollback(ctx context.Context, place Place, name string, num
 		return in.plan(ctx, nil, fmt.Sprintf("%s is already at revision %d", name, number))
 	}
 	if number == 0 && m.record.Pending != nil && m.record.Pending.Operation != state.OpRollback {
-		return nil, fmt.Errorf("%s has an unfinished change: %s\n%s", name, DescribePending(m.record.Pending), PendingAdvice(m.key, m.record.Pending))
+		return nil, m.unfinishedError()
 	}
 	if err := in.aimBack(ctx, m, cmp.Or(number, current-1)); err != nil {
 		return nil, err

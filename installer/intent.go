@@ -77,6 +77,11 @@ func (m *member) checkPending() error {
 	if replaceable && m.op != state.OpRun && m.op != state.OpBind && (len(pending.Renewed) == 0 || pending.NoReturn == "") {
 		return nil
 	}
+	return m.unfinishedError()
+}
+
+func (m *member) unfinishedError() error {
+	pending := m.record.Pending
 	return fmt.Errorf("%s has an unfinished change: %s\n%s", m.key.Name, DescribePending(pending), PendingAdvice(m.key, pending))
 }
 

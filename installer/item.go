@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"kpkg.dev/kpkg/installer/kube"
@@ -64,6 +63,18 @@ func decodeObjects(encoded []json.RawMessage) ([]*kube.Object, error) {
 			}
 			objects = append(objects, object)
 		}
+	}
+	return objects, nil
+}
+
+// decodeGiven is decodeObjects for a program that has already given so many.
+func decodeGiven(encoded []json.RawMessage, earlier int) ([]*kube.Object, error) {
+	objects, err := decodeObjects(encoded)
+	if err != nil {
+		return nil, fmt.Errorf("the program gave a bad object: %w", err)
+	}
+	if earlier+len(objects) > maxObjects {
+		return nil, fmt.Errorf("the program gave more than %d objects, the limit for one instance", maxObjects)
 	}
 	return objects, nil
 }
@@ -176,12 +187,6 @@ func with(values map[string]string, key, value string) map[string]string {
 	}
 	values[key] = value
 	return values
-}
-
-// OwnerOf returns the instance whose mark an object bears. It is zero if there is none.
-func OwnerOf(object metav1.Object) state.Key {
-	namespace, name, _ := strings.Cut(object.GetAnnotations()[ownerAnnotation], "/")
-	return state.Key{Namespace: namespace, Name: name}
 }
 
 func annotation(object *kube.Object, key string) string {

@@ -18,11 +18,7 @@ func (r *run) unmarked(live *kube.Object) bool {
 	if r.current == nil || !adoptable(live) || annotation(live, helmNameAnnotation) != "" {
 		return false
 	}
-	objects := slices.Clone(r.current.output.Objects)
-	for _, binding := range r.record.Bindings {
-		objects = append(objects, binding.Output.Objects...)
-	}
-	ids, _ := idsOf(objects) // a bad record is reported where its objects are used
+	ids, _ := idsOf(slices.Concat(r.current.output.Objects, objectsOf(r.record.Bindings))) // a bad record is reported where its objects are used
 	return slices.Contains(ids, kube.IDOf(live))
 }
 

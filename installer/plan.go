@@ -185,7 +185,7 @@ func sameSource(a, b *release) bool {
 
 // local reports whether a release came from a file or a folder.
 func local(rel state.Release) bool {
-	return rel.Origin.Repository == "" && !strings.HasPrefix(rel.Origin.Reference, "oci://")
+	return rel.Origin.Repository == "" && !rel.Origin.InRegistry()
 }
 
 func (rec *recorder) change() *Change {

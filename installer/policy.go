@@ -94,10 +94,6 @@ func (s *session) mayReveal(object *kube.Object) bool {
 	return given || s.owns(object)
 }
 
-func (m *member) owns(object *kube.Object) bool {
-	return annotation(object, ownerAnnotation) == m.owner()
-}
-
 func secretRefusal(user, name string) error {
 	return fmt.Errorf("%s the Secret %s, which the package neither owns nor was given\nA package gets a Secret through a setting that is marked as a Secret's name, or by permissions: {secrets: [%s]}", user, name, name)
 }
@@ -163,10 +159,4 @@ func borrowedBy(object *kube.Object) ([]kube.ID, error) {
 		}
 	}
 	return ids, nil
-}
-
-// ownsThroughControllers reports whether an object is the instance's, or was made by one that is.
-func (r *run) ownsThroughControllers(ctx context.Context, object *kube.Object) (bool, error) {
-	ancestor, err := r.in.markedAncestor(ctx, object)
-	return r.owns(ancestor), err
 }

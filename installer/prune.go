@@ -131,7 +131,7 @@ func (r *run) leavings(ctx context.Context, ids []kube.ID) ([]liveObject, error)
 			return nil, fmt.Errorf("you may not read %s, so kpkg can't remove it\nAsk for the rights to get and delete %s", target.ID(), target.Resource.Plural)
 		}
 		// A claim from a template bears no mark of ours.
-		if object == nil || !r.owns(object) && (!kept[target.ID()] || !kube.Is(object, kube.KindClaim) || annotation(object, ownerAnnotation) != "") {
+		if object == nil || !r.owns(object) && (!kept[target.ID()] || !kube.Is(object, kube.KindClaim) || marked(object)) {
 			continue
 		}
 		claims, err := r.templateClaims(ctx, object)
@@ -179,7 +179,7 @@ func (r *run) templateClaims(ctx context.Context, set *kube.Object) ([]liveObjec
 	claims, err := r.in.Cluster.List(ctx, kube.Query{Resource: kube.Claims, Namespace: set.GetNamespace(), Labels: selector})
 	var found []liveObject
 	for _, claim := range claims {
-		if madeFromTemplate(set, claim) && annotation(claim, ownerAnnotation) == "" {
+		if madeFromTemplate(set, claim) && !marked(claim) {
 			found = append(found, liveObject{r.targetOf(kube.Claims, claim.GetNamespace(), claim.GetName()), claim})
 		}
 	}

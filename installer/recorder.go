@@ -77,8 +77,11 @@ func (rec *recorder) need(rights ...kube.Right) {
 	})
 }
 
-func (rec *recorder) refuse(err error) {
-	rec.locked(func() { rec.problems = append(rec.problems, problem{err: err}) })
+func (rec *recorder) refuse(err error) { rec.refuseUnless(err, kube.Right{}) }
+
+// refuseUnless notes a problem that is left unsaid if the user turns out to lack the right.
+func (rec *recorder) refuseUnless(err error, lacking kube.Right) {
+	rec.locked(func() { rec.problems = append(rec.problems, problem{err, lacking}) })
 }
 
 func (rec *recorder) journal(_ context.Context, change func(*state.Record)) error {
@@ -165,6 +168,10 @@ func (in *Installer) commandLine(command []string) string {
 	return shorten(strings.Join(strings.Fields(in.secrets.text(strings.Join(command, " "))), " "), 60)
 }
 
+func requestLine(call protocol.HTTP) string {
+	return fmt.Sprintf("%s %s to Service/%s", cmp.Or(call.Method, http.MethodGet), cmp.Or(call.Path, "/"), call.Service)
+}
+
 func shorten(text string, most int) string {
 	if runes := []rune(text); len(runes) > most {
 		return string(runes[:most-1]) + "…"
@@ -184,7 +191,7 @@ func execRight(namespace string) kube.Right {
 
 func (rec *recorder) http(_ context.Context, namespace string, call protocol.HTTP) (protocol.Reply, error) {
 	rec.need(proxyRight(namespace, call))
-	request := fmt.Sprintf("%s %s to Service/%s", cmp.Or(call.Method, http.MethodGet), cmp.Or(call.Path, "/"), call.Service)
+	request := requestLine(call)
 	return rec.skip("send "+request, "sent "+request)
 }
 

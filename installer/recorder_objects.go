@@ -180,7 +180,7 @@ func (rec *recorder) validate(ctx context.Context, it item, desired, live *kube.
 			if live == nil {
 				verb = "create"
 			}
-			rec.locked(func() { rec.problems = append(rec.problems, problem{err, it.Resource.Rights(it.Namespace, verb)[0]}) })
+			rec.refuseUnless(err, it.Resource.Rights(it.Namespace, verb)[0])
 		}
 		return unchecked, nil
 	}
@@ -208,9 +208,7 @@ func (rec *recorder) patch(ctx context.Context, live liveObject, call protocol.P
 		after, err = rec.in.Cluster.Patch(ctx, live.Target, patchTypes[call.Type], call.Patch, kube.WriteOptions{Manager: rec.patchManager(), DryRun: true})
 	}
 	if apierrors.IsForbidden(err) {
-		rec.locked(func() {
-			rec.problems = append(rec.problems, problem{err, live.Resource.Rights(live.Namespace, "patch")[0]})
-		})
+		rec.refuseUnless(err, live.Resource.Rights(live.Namespace, "patch")[0])
 		return nil
 	}
 	if err != nil {

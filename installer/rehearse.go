@@ -113,12 +113,3 @@ func (rec *recorder) settleBorrowed(ctx context.Context) {
 		}
 	}
 }
-
-func (r *run) ownsLive(ctx context.Context, id kube.ID) (bool, error) {
-	resource, err := r.in.Cluster.ResourceOf(ctx, id)
-	if err = cmp.Or(err, kube.CheckPathSegments(id.Name)); err != nil || id.Name == "" {
-		return false, err
-	}
-	live, err := r.in.Cluster.Get(ctx, resource, id.Namespace, id.Name)
-	return live != nil && r.owns(live), err
-}

@@ -50,7 +50,7 @@ func (in *Installer) installation(ctx context.Context, place Place, request Inst
 	var err error
 	if w.opened != nil {
 		in.preload(ctx, w.opened)
-		w.builds = []repoindex.Build{buildOf(w.opened)}
+		w.builds = []repoindex.Build{repoindex.BuildOf(w.opened)}
 	} else if w.builds, err = in.Catalog.Named(ctx, repoindex.Spec{Kind: repoindex.SpecName, Location: request.Spec.Location}, true); err != nil {
 		return nil, err
 	}
@@ -121,10 +121,6 @@ func (w *wish) preferInstalled(versionRange string) {
 			w.builds = slices.Insert(w.builds, 0, rel.build())
 		}
 	}
-}
-
-func buildOf(pkg *registry.Package) repoindex.Build {
-	return repoindex.Build{Manifest: pkg.Manifest, Digest: pkg.Digest, Origin: pkg.Origin}
 }
 
 func (rel *release) manifest() pkgformat.Manifest { return rel.input.Metadata.Manifest }

@@ -1,18 +1,13 @@
 package installer
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/kube"
-	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -191,51 +186,6 @@ func setOf[T comparable](values []T) map[T]bool {
 	return set
 }
 
-// restore makes a stored output the run's result, and applies the objects that
-// are wanted. Jobs are not run again, and data that is there is left as it is:
-// a CRD is never downgraded, nor a claim shrunk.
-func (r *run) restore(ctx context.Context, output state.Output, wanted func(kube.ID) bool) error {
-	items, err := r.revive(ctx, output.Objects, output.Secrets)
-	if err != nil {
-		return err
-	}
-	r.result = product{exports: output.Exports, notes: output.Notes, steps: output.Steps, secrets: output.Secrets, boundTo: output.Bound}
-	r.result.made.add(items...)
-	items = slices.DeleteFunc(items, func(it item) bool { return isJob(it.ID()) || !wanted(it.ID()) })
-	if items, err = r.withoutExisting(ctx, items, isData); err != nil {
-		return err
-	}
-	return r.world.apply(ctx, items)
-}
-
-// revive readies stored objects, and the generated secrets that they refer to, for applying.
-func (r *run) revive(ctx context.Context, objects []json.RawMessage, secrets []state.SecretSpec) ([]item, error) {
-	for _, spec := range secrets {
-		if err := r.useSecret(ctx, spec); err != nil {
-			return nil, err
-		}
-	}
-	return r.placeStored(ctx, objects)
-}
-
-func (r *run) useSecret(ctx context.Context, spec state.SecretSpec) error {
-	fresh, err := r.vault.use(ctx, spec)
-	if err != nil || !fresh {
-		return err
-	}
-	r.world.tell(newsWork, "generate the secret "+spec.Name)
-	return r.world.saveSecrets(ctx, nil)
-}
-
-// withoutExisting drops the items that match and are in the cluster.
-func (r *run) withoutExisting(ctx context.Context, items []item, match func(kube.ID) bool) ([]item, error) {
-	found, err := r.world.lookup(ctx, slices.DeleteFunc(targetsOf(items), func(t kube.Target) bool { return !match(t.ID()) }))
-	return slices.DeleteFunc(slices.Clone(items), func(it item) bool {
-		live := found[it.ID()].Object
-		return live != nil && live.GetDeletionTimestamp() == nil && r.owns(live)
-	}), err
-}
-
 // readiness returns the goal of being ready for the items that take time over it.
 func readiness(items []item) []kube.Goal {
 	var goals []kube.Goal
@@ -245,67 +195,4 @@ func readiness(items []item) []kube.Goal {
 		}
 	}
 	return goals
-}
-
-// call runs one entry point of a release's program.
-func (r *run) call(ctx context.Context, rel *release, start protocol.Start, scope state.StepScope) (*session, error) {
-	pkg, err := r.in.findPackage(ctx, rel)
-	if err != nil {
-		return nil, err
-	}
-	program, err := r.in.program(pkg)
-	if err != nil {
-		return nil, err
-	}
-	start.Name, start.Namespace, start.Package, start.Version, start.Config = r.key.Name, r.namespace, rel.Package, rel.Version, rel.config
-	// A check and a binding follow the instance's own program, and see what that has just exported.
-	exports := r.result.exports
-	if follows := start.Entry == protocol.EntryCheck || start.Binding != nil && !r.op.Removes(); !follows && r.latest != nil {
-		exports = r.latest.output.Exports
-	}
-	if len(exports) > 0 {
-		if start.Exports, err = json.Marshal(exports); err != nil {
-			return nil, err
-		}
-	}
-	s := &session{
-		run: r, entry: start.Entry, scope: scope, permissions: pkg.Permissions, images: pkg.ImageMap,
-		rel: rel, givenSecrets: rel.givenSecrets(),
-	}
-	if s.patches, err = patch.NewSet(rel.input.Patches, r.namespace); err != nil {
-		return nil, err
-	}
-	if err := r.in.learnSecrets(ctx, r.member, rel); err != nil {
-		return nil, err
-	}
-	done, err := r.in.Runner.Run(ctx, program, start, s, func(line string) { r.world.tell(newsLog, line) })
-	if err == nil {
-		// Compiled code may have served in its place, and a removal may have nowhere else to get it.
-		err = pkg.Keep(ctx)
-	}
-	s.unhandled = done.Unhandled
-	switch {
-	case errors.Is(err, context.Canceled):
-		return s, cmp.Or(context.Cause(ctx), err)
-	case err != nil:
-		return s, err
-	case done.Error != "":
-		return s, &programError{done.Error}
-	case s.step != nil:
-		return s, fmt.Errorf("the program ended inside the step %s, which so didn't finish", s.stepName)
-	}
-	return s, nil
-}
-
-// programError is a failure that a program reported itself.
-type programError struct{ message string }
-
-func (e *programError) Error() string { return e.message }
-
-// withHint adds a line to an error, unless it already mentions the topic or is no fault of the program.
-func withHint(ctx context.Context, err error, topic, hint string) error {
-	if errors.Is(err, errUnforeseen) || cutOff(ctx, err) || strings.Contains(err.Error(), topic) {
-		return err
-	}
-	return fmt.Errorf("%w\n%s", err, hint)
 }

@@ -19,6 +19,8 @@ const (
 	maxTextBytes   = 8 << 10
 )
 
+var errUnknownEffect = &protocol.Error{Code: protocol.CodeUnsupported, Message: "this kpkg doesn't know that effect; upgrade kpkg"}
+
 // session answers the effects of one run of a program. It holds the policy; its run's world does the work.
 type session struct {
 	*run
@@ -100,7 +102,7 @@ func (s *session) answer(ctx context.Context, request protocol.Request) (protoco
 	case request.Unforeseen != nil:
 		return none, s.world.unforeseen(clip(request.Unforeseen.Text))
 	default:
-		return none, &protocol.Error{Code: protocol.CodeUnsupported, Message: "this kpkg doesn't know that effect; upgrade kpkg"}
+		return none, errUnknownEffect
 	}
 	return none, nil
 }

@@ -11,12 +11,9 @@ import (
 
 // admit checks the objects that a program gives, and makes them, patched, part of its product.
 func (s *session) admit(ctx context.Context, encoded []json.RawMessage) ([]item, error) {
-	objects, err := decodeObjects(encoded)
+	objects, err := decodeGiven(encoded, len(s.made.order))
 	if err != nil {
-		return nil, fmt.Errorf("the program gave a bad object: %w", err)
-	}
-	if len(s.made.order)+len(objects) > maxObjects {
-		return nil, fmt.Errorf("the program gave more than %d objects, the limit for one instance", maxObjects)
+		return nil, err
 	}
 	for _, object := range objects {
 		kube.ReplaceImages(object, s.images)

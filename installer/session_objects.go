@@ -128,7 +128,7 @@ func (s *session) readToChange(ctx context.Context, verb string, ref protocol.Re
 	switch {
 	case own || err != nil:
 		return live, err
-	case annotation(live.object, ownerAnnotation) != "":
+	case marked(live.object):
 		return live, fmt.Errorf("the program may not %s %s, which belongs to the instance %s", verb, id, annotation(live.object, ownerAnnotation))
 	case !declares(s.permissions.Write, id):
 		return live, undeclared(verb+" "+id.String()+", which isn't its own", "write: ["+kube.KindOf(id)+"]")

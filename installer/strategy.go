@@ -16,7 +16,7 @@ import (
 // stopsRolling reports whether a Deployment moves to Recreate from a rollingUpdate that the server filled in.
 // Nobody owns that field, so an apply leaves it, and is refused for having both.
 func stopsRolling(desired, live *kube.Object) bool {
-	if live == nil || kube.KindOf(kube.IDOf(desired)) != "Deployment.apps" {
+	if live == nil || !kube.Is(desired, kube.KindDeployment) {
 		return false
 	}
 	wanted := kube.Field[appsv1.DeploymentStrategy](desired, "spec", "strategy")

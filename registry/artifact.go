@@ -19,6 +19,7 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"kpkg.dev/kpkg/internal/wholefile"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -98,7 +99,10 @@ func (a *Artifact) WriteFile(name string) error {
 	if info, statErr := os.Lstat(name); statErr == nil && !info.Mode().IsRegular() {
 		err = os.WriteFile(name, data, 0o644) // a rename would replace the link or device itself
 	} else {
-		err = replaceFile(name, data, 0o644)
+		err = wholefile.Fill(name, 0o644, func(f *os.File) error {
+			_, err := f.Write(data)
+			return errors.Join(err, f.Chmod(0o644))
+		})
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err

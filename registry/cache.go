@@ -1,12 +1,13 @@
 package registry
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/opencontainers/go-digest"
+
+	"kpkg.dev/kpkg/internal/wholefile"
 )
 
 // BlobPath returns the slash-separated path of a blob in an OCI layout. The digest must be valid.
@@ -45,7 +46,7 @@ func (c cache) get(sum digest.Digest, maxSize int64) ([]byte, bool) {
 func (c cache) put(sum digest.Digest, data []byte) error {
 	err := os.MkdirAll(filepath.Dir(c.path(sum)), 0o700)
 	if err == nil {
-		err = replaceFile(c.path(sum), data, 0o600)
+		err = wholefile.Write(c.path(sum), data, 0o600)
 	}
 	if err == nil {
 		return nil
@@ -55,20 +56,4 @@ func (c cache) put(sum digest.Digest, data []byte) error {
 		return nil
 	}
 	return worded("can't write to the package cache: %w; set KPKG_HOME to a folder that you can write to", err)
-}
-
-// replaceFile writes a file whole or not at all.
-func replaceFile(path string, data []byte, mode os.FileMode) error {
-	f, err := os.CreateTemp(filepath.Dir(path), ".partial-*")
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Chmod(mode), f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(f.Name()))
-	}
-	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"sync"
 
 	"github.com/opencontainers/go-digest"
@@ -73,6 +74,9 @@ func (o Origin) String() string {
 	}
 	return o.Reference
 }
+
+// InRegistry reports whether the reference is an oci:// address.
+func (o Origin) InRegistry() bool { return strings.HasPrefix(o.Reference, Scheme) }
 
 // Package is an opened artifact, whose program may not have been fetched yet.
 type Package struct {

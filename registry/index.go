@@ -10,11 +10,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"path"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -22,9 +20,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/errdef"
-	"oras.land/oras-go/v2/registry/remote/auth"
-
-	"kpkg.dev/kpkg/pkgformat"
 )
 
 const (
@@ -71,20 +66,17 @@ func (c *Client) Editions(ctx context.Context, repository string, push bool) ([]
 		return nil, err
 	}
 	if push {
-		ctx = auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull, auth.ActionPush)
+		ctx = r.pushing(ctx)
 	}
 	var editions []Edition
-	tags, pages := 0, 0
-	err = r.remote.Tags(ctx, "", func(page []string) error {
-		if tags, pages = tags+len(page), pages+1; tags > maxTags || pages > maxTagPages {
-			return fmt.Errorf("more than the limit of %d tags or %d pages of them", maxTags, maxTagPages)
-		}
+	pages := 0
+	err = r.eachPageOfTags(ctx, func(page []string) {
+		pages++
 		for _, tag := range page {
 			if Edition(tag).Valid() {
 				editions = append(editions, Edition(tag))
 			}
 		}
-		return nil
 	})
 	if err != nil && (statusOf(err) != http.StatusNotFound || pages > 0) {
 		return nil, r.explain(ctx, err)
@@ -142,9 +134,7 @@ func (c *Client) PullIndex(ctx context.Context, repository string, edition Editi
 // edition fetches the manifest of a listed edition. Distribution lists a tag a moment before it can serve it.
 func (r *repository) edition(ctx context.Context, edition Edition) ([]byte, error) {
 	for attempt := 0; ; attempt++ {
-		root, err := r.download(ctx, pkgformat.MaxManifestBytes, func() (ocispec.Descriptor, io.ReadCloser, error) {
-			return r.remote.FetchReference(ctx, string(edition))
-		})
+		root, err := r.manifest(ctx, string(edition))
 		if !errors.Is(err, errdef.ErrNotFound) {
 			return root, err
 		}
@@ -186,7 +176,7 @@ func (c *Client) PushIndex(ctx context.Context, repository string, serial int64,
 	if !edition.Valid() {
 		return "", fmt.Errorf("%s has run out of serial numbers: delete its highest tag", r.address)
 	}
-	ctx = auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull, auth.ActionPush)
+	ctx = r.pushing(ctx)
 	push := func(desc ocispec.Descriptor, data []byte) error {
 		exists, err := r.remote.Exists(ctx, desc)
 		if err == nil && !exists {
@@ -212,42 +202,4 @@ func (c *Client) PushIndex(ctx context.Context, repository string, serial int64,
 		return "", r.explain(ctx, err)
 	}
 	return edition, nil
-}
-
-// PullDigest is [Client.Pull] for a digest, but asks the registry only for what the cache lacks.
-func (c *Client) PullDigest(ctx context.Context, address, sum string) (*Package, error) {
-	root, ok := c.cache.get(digest.Digest(sum), pkgformat.MaxManifestBytes)
-	if !ok {
-		return c.Pull(ctx, address, sum)
-	}
-	// Opening a repository may probe it for TLS, which a cached package has no need of.
-	fetch := func(ctx context.Context, desc ocispec.Descriptor) ([]byte, error) {
-		r, err := c.repository(address)
-		if err != nil {
-			return nil, err
-		}
-		return r.fetch(ctx, desc)
-	}
-	pkg, err := c.open(ctx, address+"@"+sum, root, fetch, Origin{Reference: address})
-	if err != nil {
-		return nil, err
-	}
-	if err := pkg.CheckName(path.Base(address)); err != nil {
-		return nil, err
-	}
-	return pkg, nil
-}
-
-// CleanRepository checks a repository's address, and returns it as it is compared.
-func CleanRepository(address string) (string, error) {
-	rest, ok := strings.CutPrefix(address, Scheme)
-	host, below, _ := strings.Cut(strings.TrimRight(rest, "/"), "/")
-	if strings.Contains(host, "@") {
-		return "", errors.New("an oci:// address can't hold a user name or password: use `kpkg login`")
-	}
-	clean := strings.TrimSuffix(Scheme+strings.TrimSuffix(strings.ToLower(host), ":443")+"/"+below, "/")
-	if !ok || ValidateAddress(clean+"/"+IndexName) != nil {
-		return "", fmt.Errorf("%.200q is not a repository's address: write oci://HOST/PATH, in lower case and with no tag", address)
-	}
-	return clean, nil
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	"oras.land/oras-go/v2/errdef"
-	"oras.land/oras-go/v2/registry/remote/auth"
 
 	"kpkg.dev/kpkg/pkgformat"
 )
@@ -35,7 +34,7 @@ func (c *Client) Push(ctx context.Context, artifact *Artifact, namespace string)
 		return Published{}, err
 	}
 	// Some registries say "not found" of a new repository only to those who may push to it.
-	ctx = auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull, auth.ActionPush)
+	ctx = r.pushing(ctx)
 	published := Published{Reference: r.address, Tag: artifact.Tag(), Digest: artifact.Digest}
 	if published.Existed, err = r.holds(ctx, artifact.Manifest, artifact.layout.Root.Digest, "raise version or release in "+pkgformat.ManifestFile); err != nil {
 		return Published{}, err

@@ -14,7 +14,6 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/errdef"
-	"oras.land/oras-go/v2/registry/remote/auth"
 
 	"kpkg.dev/kpkg/pkgformat"
 )
@@ -108,7 +107,7 @@ func (c *Client) shipPackage(ctx context.Context, pkg *Package) (ShippedPackage,
 		return p, fmt.Errorf("%s is %w any more: try again", p.from.subject, ErrNotCached)
 	}
 	p.root = content.NewDescriptorFromBytes(rootMediaType(pkg.Metadata), data)
-	if !strings.HasPrefix(pkg.Origin.Reference, Scheme) {
+	if !pkg.Origin.InRegistry() {
 		p.from.from = source(func(ctx context.Context, desc ocispec.Descriptor) ([]byte, error) {
 			return c.fetch(ctx, pkg.source, desc)
 		})
@@ -170,7 +169,7 @@ func (c *Client) forPush(ctx context.Context, namespace, path string) (context.C
 	if err != nil {
 		return nil, nil, err
 	}
-	return auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull, auth.ActionPush), r, nil
+	return r.pushing(ctx), r, nil
 }
 
 // CheckShipment refuses a shipment that would replace a version below oci://host/path with other bytes.

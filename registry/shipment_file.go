@@ -8,10 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
-	"path"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -19,7 +17,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
 
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/internal/wholefile"
 )
 
 // A shipment's file is a tar of an OCI layout. These annotations of its index.json say what is what.
@@ -38,23 +36,20 @@ func (s Shipment) WriteFile(ctx context.Context, name string, starting func(what
 	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("can't write %s: it is not a regular file; choose another name", name)
 	}
-	f, err := os.CreateTemp(filepath.Dir(name), ".partial-*")
-	if err != nil {
-		return fmt.Errorf("can't write %s: %w", name, errors.Unwrap(err))
-	}
-	err = s.write(ctx, f, starting)
-	if err == nil {
-		err = errors.Join(f.Chmod(0o644), f.Sync())
-	}
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = os.Rename(f.Name(), name)
-	}
+	err := wholefile.Fill(name, 0o644, func(f *os.File) error {
+		if err := s.write(ctx, f, starting); err != nil {
+			return err
+		}
+		return errors.Join(f.Chmod(0o644), f.Sync())
+	})
 	if err == nil {
 		return nil
 	}
-	_ = os.Remove(f.Name()) // the first fault is the one to tell
 	if sourcesFault, ok := errors.AsType[wordedError](err); ok {
 		return sourcesFault
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok && pathErr.Op == "open" {
+		err = pathErr.Err // its path is that of the partial file
 	}
 	return fmt.Errorf("can't write %s: %w", name, err)
 }
@@ -156,115 +151,4 @@ const maxImageManifestBytes = 4 << 20
 // isForeign reports whether a layer is one that registries don't hold, as in old Windows images.
 func isForeign(desc ocispec.Descriptor) bool {
 	return strings.Contains(desc.MediaType, ".nondistributable.") || strings.Contains(desc.MediaType, ".rootfs.foreign.")
-}
-
-// AddFile adds what a file from [Shipment.WriteFile] holds. The file must stay open while the shipment is used.
-func (s *Shipment) AddFile(ctx context.Context, f *os.File) error {
-	other, err := readShipment(ctx, f)
-	if _, isWorded := errors.AsType[wordedError](err); isWorded {
-		return err
-	}
-	if err != nil {
-		return fmt.Errorf("can't use %s: %w; copy it again, or make it with `kpkg mirror PACKAGE --to FILE.tar`", f.Name(), err)
-	}
-	for _, p := range other.Packages {
-		if err := s.addPackage(p); err != nil {
-			return err
-		}
-	}
-	for _, i := range other.Images {
-		if !s.hasImage(i.Name) {
-			s.Images = append(s.Images, i)
-		}
-	}
-	return nil
-}
-
-func readShipment(ctx context.Context, f *os.File) (s Shipment, err error) {
-	files, err := listTar(f)
-	if err != nil {
-		return s, err
-	}
-	var index ocispec.Index
-	if file := files[ocispec.ImageIndexFile]; file == nil || file.Size() > maxShipmentIndexBytes || json.NewDecoder(file).Decode(&index) != nil {
-		return s, errNotShipment
-	}
-	if format, ok := index.Annotations[annotationFormat]; !ok {
-		return s, errNotShipment
-	} else if format != shipmentFormat {
-		return s, worded("%s has format %.20q, and this kpkg reads %s: %w", f.Name(), format, shipmentFormat, pkgformat.ErrNewerFormat)
-	}
-	from := checkedSource{f.Name(), content.FetcherFunc(func(_ context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
-		file := files[BlobPath(desc.Digest)]
-		if file == nil {
-			return nil, fmt.Errorf("it lacks its part %.19s", desc.Digest)
-		}
-		return io.NopCloser(io.NewSectionReader(file, 0, file.Size())), nil
-	})}
-	for _, entry := range index.Manifests {
-		load := cargo{bare(entry), from}
-		if name, ok := entry.Annotations[annotationImage]; ok {
-			named, err := parseImage(name)
-			if err != nil {
-				return s, err
-			}
-			if ValidateDigest(load.Digest()) != nil || named.digest != "" && named.digest != load.Digest() {
-				return s, fmt.Errorf("it holds other content for the image %s", name)
-			}
-			s.Images = append(s.Images, ShippedImage{name, load, named})
-		} else if sum, ok := entry.Annotations[annotationSigns]; ok {
-			at := slices.IndexFunc(s.Packages, func(p ShippedPackage) bool { return p.Digest() == sum })
-			if at < 0 {
-				return s, fmt.Errorf("it has a signature of %.19q, but not that package", sum)
-			}
-			s.Packages[at].signatures = append(s.Packages[at].signatures, load.root)
-		} else {
-			meta, err := load.metadata(ctx)
-			if err != nil {
-				return s, err
-			}
-			s.Packages = append(s.Packages, ShippedPackage{Metadata: meta, cargo: load})
-		}
-	}
-	return s, nil
-}
-
-func (c cargo) metadata(ctx context.Context) (pkgformat.Metadata, error) {
-	read := func(desc ocispec.Descriptor) ([]byte, error) {
-		if desc.Size > max(pkgformat.MaxManifestBytes, pkgformat.MaxMetadataBytes) {
-			return nil, fmt.Errorf("its part %.19q is too large", desc.Digest)
-		}
-		return content.FetchAll(ctx, c.from, desc)
-	}
-	root, err := read(c.root)
-	if err != nil {
-		return pkgformat.Metadata{}, err
-	}
-	contents, err := pkgformat.Unpack(root, read)
-	return contents.Metadata, err
-}
-
-var errNotShipment = errors.New("it is cut short, or is not a mirror's file")
-
-// listTar finds where each file lies. No path in the archive is ever used on the disk.
-func listTar(f *os.File) (map[string]*io.SectionReader, error) {
-	files := map[string]*io.SectionReader{}
-	archive := tar.NewReader(f)
-	for range maxShipmentEntries {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return files, nil
-		}
-		if err != nil {
-			return nil, errNotShipment
-		}
-		offset, err := f.Seek(0, io.SeekCurrent)
-		if err != nil {
-			return nil, err
-		}
-		if header.Typeflag == tar.TypeReg {
-			files[path.Clean(header.Name)] = io.NewSectionReader(f, offset, header.Size)
-		}
-	}
-	return nil, fmt.Errorf("it has more than the limit of %d files", maxShipmentEntries)
 }

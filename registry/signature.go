@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,9 +15,8 @@ import (
 	"oras.land/oras-go/v2"
 	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/errdef"
-	"oras.land/oras-go/v2/registry/remote/auth"
 
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/internal/wholefile"
 )
 
 // Why [Client.Verify] refuses.
@@ -44,7 +42,7 @@ func (c *Client) Sign(ctx context.Context, address, sum string, key PrivateKey) 
 	if err != nil {
 		return err
 	}
-	ctx = auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull, auth.ActionPush)
+	ctx = r.pushing(ctx)
 	subject, err := r.remote.Resolve(ctx, sum)
 	if errors.Is(err, errdef.ErrNotFound) {
 		return worded("%w: %s@%s; publish it before signing it", ErrNoVersion, address, sum)
@@ -166,9 +164,7 @@ func (r *repository) bundle(ctx context.Context, referrer ocispec.Descriptor) ([
 	if err := ValidateDigest(referrer.Digest.String()); err != nil {
 		return nil, err
 	}
-	data, err := r.download(ctx, pkgformat.MaxManifestBytes, func() (ocispec.Descriptor, io.ReadCloser, error) {
-		return r.remote.FetchReference(ctx, referrer.Digest.String())
-	})
+	data, err := r.manifest(ctx, referrer.Digest.String())
 	if err != nil {
 		return nil, err
 	}
@@ -192,6 +188,6 @@ func (c cache) bundlePath(sum digest.Digest, key PublicKey) string {
 // putBundle ignores a failure, which only means that the bundle is fetched again.
 func (c cache) putBundle(sum digest.Digest, key PublicKey, data []byte) {
 	if file := c.bundlePath(sum, key); os.MkdirAll(filepath.Dir(file), 0o700) == nil {
-		_ = replaceFile(file, data, 0o600)
+		_ = wholefile.Write(file, data, 0o600)
 	}
 }

@@ -2,7 +2,6 @@ package repoindex
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -39,6 +38,9 @@ type Build struct {
 	Digest string
 	Origin registry.Origin
 }
+
+// BuildOf returns the build that a package is.
+func BuildOf(pkg *registry.Package) Build { return Build{pkg.Manifest, pkg.Digest, pkg.Origin} }
 
 // NewCatalog returns a catalog of the base repository and the configured ones. It reads nothing until it is asked.
 func NewCatalog(client *registry.Client, options Options) *Catalog {
@@ -166,7 +168,7 @@ func (c *Catalog) sourceOf(origin registry.Origin) (*source, error) {
 	address := ""
 	switch {
 	case origin.Repository == Base:
-	case strings.HasPrefix(origin.Reference, registry.Scheme):
+	case origin.InRegistry():
 		if err := registry.ValidateAddress(origin.Reference); err != nil {
 			return nil, err
 		}
@@ -187,6 +189,3 @@ func (c *Catalog) sourceOf(origin registry.Origin) (*source, error) {
 	}
 	return nil, nil
 }
-
-// ErrSourceOrigin marks a package that only its source folder can give again.
-var ErrSourceOrigin = errors.New("was installed from a source folder")

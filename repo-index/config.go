@@ -14,6 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"kpkg.dev/kpkg/internal/wholefile"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 )
@@ -153,7 +154,7 @@ func editConfig(ctx context.Context, dir string, edit func([]Repository) ([]Repo
 	if err != nil {
 		return err
 	}
-	return replaceFile(path, append(data, '\n'))
+	return saveFile(path, append(data, '\n'))
 }
 
 // byPriority adds the base repository. Of equals, the one added first comes first.
@@ -163,21 +164,13 @@ func byPriority(repositories []Repository) []Repository {
 	return all
 }
 
-// replaceFile writes a file whole or not at all.
-func replaceFile(path string, data []byte) error {
+// saveFile makes the folder, and returns once the whole file is on the disk.
+func saveFile(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	f, err := os.CreateTemp(filepath.Dir(path), ".partial-*")
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(f.Name()))
-	}
-	return nil
+	return wholefile.Fill(path, 0o600, func(f *os.File) error {
+		_, err := f.Write(data)
+		return errors.Join(err, f.Sync())
+	})
 }

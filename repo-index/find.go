@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -16,6 +15,9 @@ import (
 
 // maxPulled bounds the builds that are read one by one, where there is no index.
 const maxPulled = 20
+
+// ErrSourceOrigin marks a package that only its source folder can give again.
+var ErrSourceOrigin = errors.New("was installed from a source folder")
 
 // Find opens the newest package that matches a spec. A source folder must be built instead.
 func (c *Catalog) Find(ctx context.Context, spec Spec) (*registry.Package, error) {
@@ -62,7 +64,7 @@ func (c *Catalog) FindAt(ctx context.Context, origin registry.Origin, name, vers
 	if err != nil {
 		return nil, err
 	}
-	if versionRange == "" && origin.Repository == "" && !isAddress(origin) {
+	if versionRange == "" && origin.Repository == "" && !origin.InRegistry() {
 		return c.Open(ctx, builds[0]) // a file may hold a prerelease
 	}
 	if origin.Repository != "" {
@@ -123,10 +125,6 @@ func (c *Catalog) Versions(ctx context.Context, origin registry.Origin, name str
 	return Manifests(builds), err
 }
 
-func isAddress(origin registry.Origin) bool {
-	return strings.HasPrefix(origin.Reference, registry.Scheme)
-}
-
 // listAt returns at least one build, newest first. Those that are known by a tag alone need [Catalog.complete].
 func (c *Catalog) listAt(ctx context.Context, origin registry.Origin, name string) ([]Build, error) {
 	s, err := c.sourceOf(origin)
@@ -142,7 +140,7 @@ func (c *Catalog) listAt(ctx context.Context, origin registry.Origin, name strin
 			return nil, fmt.Errorf("can't look for %s: %w", name, err)
 		}
 		return nil, fmt.Errorf("%w: %s is no longer in the repository %s; to take it from another, install it by its oci:// address", registry.ErrNoPackage, name, s.Name)
-	case isAddress(origin):
+	case origin.InRegistry():
 		versions, err := c.client.Versions(ctx, origin.Reference)
 		var builds []Build
 		for _, version := range slices.Backward(versions) {
@@ -157,7 +155,7 @@ func (c *Catalog) listAt(ctx context.Context, origin registry.Origin, name strin
 	if err != nil {
 		return nil, err
 	}
-	return []Build{{pkg.Manifest, pkg.Digest, pkg.Origin}}, pkg.CheckName(name)
+	return []Build{BuildOf(pkg)}, pkg.CheckName(name)
 }
 
 func (c *Catalog) complete(ctx context.Context, build Build) (Build, error) {

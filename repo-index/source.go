@@ -159,7 +159,7 @@ func (s *source) accept(ctx context.Context, editions []registry.Edition) error 
 		}
 	}
 	s.Seen, s.checked = newest, now
-	if err := replaceFile(s.path(), data); err != nil {
+	if err := saveFile(s.path(), data); err != nil {
 		s.catalog.warn(fmt.Sprintf("can't keep a copy of the index of %s: %v", s.Name, err))
 	}
 	copies, _ := os.ReadDir(s.dir()) // tidying can wait for the next time

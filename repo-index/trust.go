@@ -55,7 +55,7 @@ func (c *Catalog) openDigest(ctx context.Context, origin registry.Origin, digest
 	case err != nil:
 	case s != nil && s.Name == Base:
 		pkg, err = s.openBuiltIn(ctx, digest)
-	case isAddress(origin):
+	case origin.InRegistry():
 		if pkg, err = c.client.PullDigest(ctx, origin.Reference, digest); err == nil && s != nil {
 			err = s.admit(ctx, pkg)
 		}

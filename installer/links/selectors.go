@@ -1,73 +1,20 @@
 package links
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
-	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 
 	"kpkg.dev/kpkg/installer/kube"
-	"kpkg.dev/kpkg/pkgformat"
 )
 
 // controllerLabels are put on pods by Kubernetes, so no template has them.
 var controllerLabels = []string{
 	"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "pod-template-hash", "controller-revision-hash",
 	"job-name", "batch.kubernetes.io/job-name", "batch.kubernetes.io/job-completion-index", "controller-uid", "batch.kubernetes.io/controller-uid",
-}
-
-type label struct{ key, value string }
-
-// podIndex finds a namespace's pods by label. Nil is empty.
-type podIndex struct {
-	all     []*node
-	byLabel map[label][]*node
-}
-
-func (x *podIndex) with(n *node) *podIndex {
-	if x == nil {
-		x = &podIndex{byLabel: map[label][]*node{}}
-	}
-	x.all = append(x.all, n)
-	for key, value := range n.pod.Labels {
-		x.byLabel[label{key, value}] = append(x.byLabel[label{key, value}], n)
-	}
-	return x
-}
-
-// matching tries only the pods that have the selector's rarest label.
-func (x *podIndex) matching(selector labels.Selector) iter.Seq[*node] {
-	return func(yield func(*node) bool) {
-		if x == nil {
-			return
-		}
-		candidates := x.all
-		requirements, _ := selector.Requirements()
-		for _, r := range requirements {
-			if values := r.ValuesUnsorted(); len(values) == 1 && (r.Operator() == selection.Equals || r.Operator() == selection.In) {
-				if having := x.byLabel[label{r.Key(), values[0]}]; len(having) < len(candidates) {
-					candidates = having
-				}
-			}
-		}
-		for _, n := range candidates {
-			if selector.Matches(labels.Set(n.pod.Labels)) && !yield(n) {
-				return
-			}
-		}
-	}
-}
-
-func first(nodes iter.Seq[*node]) *node {
-	for n := range nodes {
-		return n
-	}
-	return nil
 }
 
 // selector is a label selector and its place in an object.
@@ -123,82 +70,6 @@ func (c *checker) selected(n *node, s selector, worst Severity) iter.Seq[*node] 
 	}
 	c.report(severity, from, to, near, "selects %s, which %s", s, verdict)
 	return others
-}
-
-func (l label) String() string {
-	if l.key == "" {
-		return ""
-	}
-	return l.key + "=" + l.value
-}
-
-// miss is a selector's key that a pod fails, and the label that the pod has instead, if any.
-type miss struct {
-	key     string
-	instead label
-}
-
-func (n *node) labelEnd(m miss) End {
-	if m.instead.key == "" {
-		return n.end(n.pod.prefix + "metadata.labels")
-	}
-	return n.end(n.pod.prefix + "metadata.labels[" + m.instead.key + "]")
-}
-
-// likeness scores how near a pod's labels come to those wanted, and returns the first that they miss.
-// A pod that is wide of the mark in two labels is another pod altogether, and scores nothing.
-func likeness(wanted, has map[string]string) (score int, firstMiss miss) {
-	const same, slip, sameValue, sameKey = 4, 3, 2, 1
-	wide := 0
-	for _, key := range slices.Sorted(maps.Keys(wanted)) {
-		value, present := has[key]
-		found, points := miss{key: key}, 0
-		switch {
-		case present && value == wanted[key]:
-			score += same
-			continue
-		case present:
-			found.instead, points = label{key, value}, sameKey
-			if pkgformat.Suggest(wanted[key], []string{value}) != "" {
-				points = slip
-			}
-		default:
-			for _, other := range slices.Sorted(maps.Keys(has)) {
-				if _, asked := wanted[other]; !asked && has[other] == wanted[key] {
-					found.instead, points = label{other, has[other]}, sameValue
-					break
-				}
-			}
-		}
-		if score += points; points <= sameKey {
-			wide++
-		}
-		firstMiss = cmp.Or(firstMiss, found)
-	}
-	if wide > 1 {
-		score = 0
-	}
-	return score, firstMiss
-}
-
-// closest returns the pod that a selector was most likely meant for. A shared key alone counts only if there is no other pod.
-func (c *checker) closest(s selector, own, others *podIndex) (best *node, how miss) {
-	if !c.maySearch() {
-		return nil, miss{}
-	}
-	most := 1
-	if own != nil && len(own.all) == 1 {
-		most = 0
-	}
-	for _, index := range []*podIndex{own, others} {
-		for n := range index.matching(labels.Everything()) {
-			if score, missed := likeness(s.pairs, n.pod.Labels); score > most && missed.key != "" {
-				best, how, most = n, missed, score
-			}
-		}
-		most = max(most, 1)
-	}
-	return best, how
 }
 
 // ownSelector returns the selector by which one of Kubernetes' own controllers claims pods.

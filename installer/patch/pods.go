@@ -25,7 +25,7 @@ func (s *Set) idOf(object *kube.Object) kube.ID {
 }
 
 func (s *Set) noteDataEdit(p state.Patch, before, after *kube.Object) {
-	if after == nil || !kube.Is(before, "ConfigMap") && !kube.Is(before, kube.KindSecret) {
+	if after == nil || !kube.Is(before, kube.KindConfigMap) && !kube.Is(before, kube.KindSecret) {
 		return
 	}
 	differs := func(part string) bool { return !reflect.DeepEqual(before.Object[part], after.Object[part]) }

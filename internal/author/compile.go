@@ -23,8 +23,7 @@ var pinnedEnvironment = []string{
 
 // compile builds the main package in dir, to bytes that depend only on the source and on Go's version.
 func compile(ctx context.Context, dir string, platform pkgformat.Platform) (_ pkgformat.Program, err error) {
-	goTool, err := exec.LookPath("go")
-	if err != nil {
+	if _, err := exec.LookPath("go"); err != nil {
 		return pkgformat.Program{}, fmt.Errorf("building %s needs Go, and there is no `go` in PATH: install it from https://go.dev/dl, or use a built .kpkg file", dir)
 	}
 	scratch, err := os.MkdirTemp("", "kpkg-build-")
@@ -36,11 +35,7 @@ func compile(ctx context.Context, dir string, platform pkgformat.Platform) (_ pk
 	if err != nil {
 		return pkgformat.Program{}, err
 	}
-	cmd := exec.CommandContext(ctx, goTool, "build", "-trimpath", "-ldflags=-s -w -buildid=", "-o", output, ".")
-	cmd.Dir = dir
-	cmd.Env = append(append(cmd.Environ(), pinnedEnvironment...), "GOOS="+platform.OS, "GOARCH="+platform.Arch)
-	cmd.WaitDelay = time.Second
-	if log, err := cmd.CombinedOutput(); err != nil {
+	if log, err := runGo(ctx, dir, platform, "build", "-trimpath", "-ldflags=-s -w -buildid=", "-o", output, "."); err != nil {
 		if ctx.Err() != nil {
 			return pkgformat.Program{}, context.Cause(ctx)
 		}
@@ -57,4 +52,13 @@ func compile(ctx context.Context, dir string, platform pkgformat.Platform) (_ pk
 		return pkgformat.Program{}, fmt.Errorf("the Go code in %s is a library: a package's program must be `package main`", dir)
 	}
 	return pkgformat.Program{Platform: platform, Data: data}, nil
+}
+
+// runGo runs go in dir, for a platform and with the pinned environment, and returns all that it prints.
+func runGo(ctx context.Context, dir string, platform pkgformat.Platform, args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd.Dir = dir
+	cmd.Env = append(append(cmd.Environ(), pinnedEnvironment...), "GOOS="+platform.OS, "GOARCH="+platform.Arch)
+	cmd.WaitDelay = time.Second
+	return cmd.CombinedOutput()
 }

@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"regexp"
-	"time"
 )
 
 // ErrNoTests says that a source folder has no Go tests to run.
@@ -24,11 +22,7 @@ func GoTest(ctx context.Context, dir string) error {
 	if manifest.Program != "" {
 		return fmt.Errorf("%w: the program is a ready-made module", ErrNoTests)
 	}
-	cmd := exec.CommandContext(ctx, "go", "test", "-trimpath", "./...")
-	cmd.Dir = dir
-	cmd.Env = append(append(cmd.Environ(), pinnedEnvironment...), "GOOS="+hostPlatform.OS, "GOARCH="+hostPlatform.Arch)
-	cmd.WaitDelay = time.Second
-	log, err := cmd.CombinedOutput()
+	log, err := runGo(ctx, dir, hostPlatform, "test", "-trimpath", "./...")
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)

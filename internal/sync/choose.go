@@ -172,7 +172,7 @@ func (c *chooser) candidates(e *entry) ([]repoindex.Build, error) {
 		if err != nil {
 			return nil, err
 		}
-		return []repoindex.Build{{Manifest: pkg.Manifest, Digest: pkg.Digest, Origin: pkg.Origin}}, nil
+		return []repoindex.Build{repoindex.BuildOf(pkg)}, nil
 	}
 	if err != nil {
 		return nil, err

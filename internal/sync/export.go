@@ -17,7 +17,6 @@ import (
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/pkgformat"
-	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
@@ -129,7 +128,7 @@ func (x *Exported) source(catalog *repoindex.Catalog, s state.Summary) (pkg, ver
 	switch {
 	case origin.Repository == repoindex.Base:
 		return s.Release.Package, version
-	case origin.Repository == "" && strings.HasPrefix(origin.Reference, registry.Scheme):
+	case origin.Repository == "" && origin.InRegistry():
 		return origin.Reference, version
 	case origin.Repository == "":
 		x.Warnings = append(x.Warnings, s.Name+" came from "+origin.Reference+": publish it, or make that path relative to the file")

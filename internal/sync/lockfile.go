@@ -3,11 +3,9 @@ package sync
 import (
 	"bytes"
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -16,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"kpkg.dev/kpkg/internal/wholefile"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
@@ -141,12 +140,7 @@ func (l *Lock) Write() (bool, error) {
 	if err != nil || bytes.Equal(data, l.saved) {
 		return false, err
 	}
-	partial := l.Path + "." + rand.Text()
-	if err = os.WriteFile(partial, data, 0o666); err == nil {
-		err = os.Rename(partial, l.Path)
-	}
-	if err != nil {
-		_ = os.Remove(partial) // it may not be there
+	if err := wholefile.Write(l.Path, data, 0o666); err != nil {
 		return false, fmt.Errorf("can't write %s: %w\nRun `kpkg lock` where it can be written, and use --frozen here", l.Path, err)
 	}
 	l.saved = data

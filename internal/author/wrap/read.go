@@ -3,9 +3,7 @@ package wrap
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,11 +23,6 @@ type File struct {
 	Data []byte
 }
 
-// builders names the command that makes manifests of a folder with one of these files.
-var builders = map[string]string{
-	"Chart.yaml": "helm template", "kustomization.yaml": "kustomize build", "kustomization.yml": "kustomize build", "Kustomization": "kustomize build",
-}
-
 var (
 	helmSource = regexp.MustCompile(`(^|[\r\n])# Source: \S`)
 	kindName   = regexp.MustCompile(`^[A-Z][A-Za-z0-9]*$`)
@@ -41,24 +34,14 @@ func Read(path string) ([]File, error) {
 		data, err := pkgformat.ReadFile(path)
 		return []File{{path, data}}, err
 	}
-	var names []string
-	err := fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
-		file := filepath.Join(path, name)
-		switch {
-		case err != nil:
-			return fmt.Errorf("can't read %s: %w", path, err)
-		case name != "." && strings.HasPrefix(entry.Name(), "."):
-			if entry.IsDir() {
-				return fs.SkipDir
-			}
-		case entry.IsDir():
-		case builders[entry.Name()] != "":
-			return fmt.Errorf("%s is not plain manifests, as it has a %s\nPipe `%s %[1]s` to --from-manifests -", filepath.Dir(file), entry.Name(), builders[entry.Name()])
-		case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
-			names = append(names, file)
+	names, err := pkgformat.DocumentFiles(path)
+	if input, forTool := errors.AsType[*pkgformat.ToolInputError](err); forTool {
+		builder := "kustomize build"
+		if input.IsChart() {
+			builder = "helm template"
 		}
-		return nil
-	})
+		return nil, fmt.Errorf("%w\nPipe `%s %s` to --from-manifests -", err, builder, input.Dir)
+	}
 	if err != nil {
 		return nil, err
 	}

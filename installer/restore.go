@@ -1,0 +1,55 @@
+package installer
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/state"
+)
+
+// restore makes a stored output the run's result, and applies the objects that
+// are wanted. Jobs are not run again, and data that is there is left as it is:
+// a CRD is never downgraded, nor a claim shrunk.
+func (r *run) restore(ctx context.Context, output state.Output, wanted func(kube.ID) bool) error {
+	items, err := r.revive(ctx, output.Objects, output.Secrets)
+	if err != nil {
+		return err
+	}
+	r.result = product{exports: output.Exports, notes: output.Notes, steps: output.Steps, secrets: output.Secrets, boundTo: output.Bound}
+	r.result.made.add(items...)
+	items = slices.DeleteFunc(items, func(it item) bool { return isJob(it.ID()) || !wanted(it.ID()) })
+	if items, err = r.withoutExisting(ctx, items, isData); err != nil {
+		return err
+	}
+	return r.world.apply(ctx, items)
+}
+
+// revive readies stored objects, and the generated secrets that they refer to, for applying.
+func (r *run) revive(ctx context.Context, objects []json.RawMessage, secrets []state.SecretSpec) ([]item, error) {
+	for _, spec := range secrets {
+		if err := r.useSecret(ctx, spec); err != nil {
+			return nil, err
+		}
+	}
+	return r.placeStored(ctx, objects)
+}
+
+func (r *run) useSecret(ctx context.Context, spec state.SecretSpec) error {
+	fresh, err := r.vault.use(ctx, spec)
+	if err != nil || !fresh {
+		return err
+	}
+	r.world.tell(newsWork, "generate the secret "+spec.Name)
+	return r.world.saveSecrets(ctx, nil)
+}
+
+// withoutExisting drops the items that match and are in the cluster.
+func (r *run) withoutExisting(ctx context.Context, items []item, match func(kube.ID) bool) ([]item, error) {
+	found, err := r.world.lookup(ctx, slices.DeleteFunc(targetsOf(items), func(t kube.Target) bool { return !match(t.ID()) }))
+	return slices.DeleteFunc(slices.Clone(items), func(it item) bool {
+		live := found[it.ID()].Object
+		return live != nil && live.GetDeletionTimestamp() == nil && r.owns(live)
+	}), err
+}
