@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
@@ -34,10 +36,28 @@ func emit[T any](out *screen, f format, value T) error {
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	err := encoder.Encode(value)
-	data := text.Bytes()
+	data := escapeHarmful(text.String())
 	if err == nil && f == "yaml" {
 		data, err = yaml.JSONToYAML(data)
 	}
-	out.print(string(data))
+	// YAML writes marks of direction as they are, which a program needs and a terminal obeys.
+	if out.terminal {
+		out.print(string(data))
+	} else {
+		out.data(data)
+	}
 	return err
+}
+
+// escapeHarmful escapes, in JSON, what the encoder leaves and a screen would drop.
+func escapeHarmful(text string) []byte {
+	data := make([]byte, 0, len(text))
+	for _, r := range text {
+		if harmful(r) {
+			data = fmt.Appendf(data, `\u%04x`, r)
+		} else {
+			data = utf8.AppendRune(data, r)
+		}
+	}
+	return data
 }

@@ -81,7 +81,7 @@ folder (./dir). It needs no cluster.`,
 	}
 	command.Flags().BoolVar(&schema, "schema", false, "print only the JSON Schema of its settings")
 	command.Flags().BoolVar(&tree, "tree", false, "print only its tree of dependencies")
-	command.Flags().StringArrayVar(&allowNative, "allow-native", nil, "`package` whose native source may be built and run")
+	command.Flags().StringSliceVar(&allowNative, "allow-native", nil, "`package` whose native source may be built and run")
 	command.MarkFlagsMutuallyExclusive("schema", "tree")
 	output.addTo(command)
 	return command

@@ -58,9 +58,13 @@ func yellow(text string) styled { return styled{"33", text} }
 // colourCodes are dropped whole, as logs are full of them. Of any other sequence, what is left shows as text.
 var colourCodes = regexp.MustCompile("\x1b\\[[0-9;]*m")
 
+func harmful(r rune) bool {
+	return r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
+}
+
 func harmless(text string) string {
 	return strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+		if harmful(r) {
 			return -1
 		}
 		return r

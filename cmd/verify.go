@@ -83,6 +83,9 @@ The exit code is 3 for drift, a failed check or an unfinished change, and 1 if
 there is none of these but something couldn't be looked at.`,
 		Example: "  kpkg verify caddy\n  kpkg verify -A --no-hooks -o json",
 		RunE: func(command *cobra.Command, names []string) error {
+			if options.Timeout <= 0 {
+				return errNoTimeout
+			}
 			ctx := command.Context()
 			t, err := a.connect(ctx, options)
 			if err != nil {

@@ -1,0 +1,28 @@
+package cmd
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+)
+
+func TestDataKeepsEveryCharacter(t *testing.T) {
+	const text = "שלום\u200f \u202e \u0085 \u009b \x7f \x1b[31m 🙂"
+	for _, f := range []format{"json", "yaml"} {
+		var out bytes.Buffer
+		if err := emit(newScreen(&out), f, []string{text}); err != nil {
+			t.Fatal(f, err)
+		}
+		var read []string
+		if err := yaml.Unmarshal(out.Bytes(), &read); err != nil || len(read) != 1 || read[0] != text {
+			t.Errorf("%s reads back as %q (%v)", f, read, err)
+		}
+
+		out.Reset()
+		if err := emit(&screen{writer: &out, terminal: true}, f, []string{text}); err != nil || strings.ContainsFunc(out.String(), harmful) {
+			t.Errorf("as %s, a terminal gets %q (%v)", f, out.String(), err)
+		}
+	}
+}
