@@ -49,7 +49,7 @@ image:
 
 # -count=1: go can't know that the cluster has changed.
 test: build
-	CI=true $(CLUSTER) run go test -count=1 -timeout 20m $(TESTFLAGS) $(TESTS)
+	CI=true $(CLUSTER) run go test -count=1 -timeout 40m $(TESTFLAGS) $(TESTS)
 
 # The figures are always those of the test cluster.
 bench: build

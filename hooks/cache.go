@@ -19,7 +19,7 @@ import (
 const (
 	cacheFormat = "wasm-v1"
 	// rewriting names what kpkg does to a module before compiling it. Change it when that changes.
-	rewriting     = "confined, joined, outlined"
+	rewriting     = "confined, joined in runs, outlined"
 	maxCacheBytes = 512 << 20
 	sumFile       = "sum"
 	draftPrefix   = "draft-"

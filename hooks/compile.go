@@ -63,6 +63,10 @@ func (m *module) compileInto(ctx context.Context, dir string, p Program) (*code,
 	if err != nil {
 		return nil, err
 	}
+	if err := m.compiler.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer m.compiler.Release(1)
 	c, err := m.decodeWithCache(ctx, dir, binary)
 	whole := codeFiles(dir)
 	if err != nil || len(whole) != 1 {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -18,11 +19,16 @@ const (
 	startFunction = "_start"
 )
 
+// collectOnce frees the garbage of the first decoding for the runs to use. With so much just allocated, no collection is due for long.
+var collectOnce sync.Once
+
 // module is what a runner keeps of one program. Each part is made once, on first need.
 type module struct {
 	key    string // in the compile cache
 	cache  compileCache
 	limits limits
+	// cores and compiler are the runner's.
+	cores, compiler *semaphore.Weighted
 	// worthCompiling says that the program is in regular use, though no command has had time to compile it.
 	worthCompiling func() bool
 
@@ -52,10 +58,10 @@ func (r *Runner) module(ctx context.Context, p Program) (*module, error) {
 	m := r.modules[digest]
 	if m == nil {
 		m = &module{
-			key: cacheKey(digest), cache: r.cache, limits: r.limits,
+			key: cacheKey(digest), cache: r.cache, limits: r.limits, cores: r.cores, compiler: r.compiler,
 			binary: newLazy[[]byte](), interpreted: newLazy[code](), compiled: newLazy[code](),
 		}
-		m.worthCompiling = sync.OnceValue(func() bool { return r.cache.metBefore(m.key) && r.eager.Add(1) <= maxEager })
+		m.worthCompiling = sync.OnceValue(func() bool { return r.cache.metBefore(m.key) })
 		r.modules[digest] = m
 	}
 	return m, nil
@@ -90,11 +96,16 @@ func (m *module) code(ctx context.Context, p Program, largeInput bool) (*code, e
 		if err != nil {
 			return nil, err
 		}
+		if err := m.cores.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer m.cores.Release(1)
 		c, err := m.decode(ctx, wazero.NewRuntimeConfigInterpreter(), binary)
 		if err != nil {
 			return nil, notWASI(p.Name, err)
 		}
 		c.interpreted = true
+		collectOnce.Do(func() { go runtime.GC() })
 		return c, nil
 	})
 }

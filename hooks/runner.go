@@ -4,13 +4,16 @@ package hooks
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"kpkg.dev/kpkg/hooks/protocol"
 )
@@ -63,8 +66,6 @@ var defaultLimits = limits{
 const (
 	// largeStartBytes is the input past which compiling first beats interpreting.
 	largeStartBytes = 64 << 10
-	// maxEager bounds how many programs one command compiles only because they were used before.
-	maxEager = 2
 	// closeWait is how long Close lets cancelled work tidy up.
 	closeWait = 200 * time.Millisecond
 )
@@ -79,7 +80,9 @@ type Runner struct {
 	open   context.Context // done once the runner is closed
 	shut   context.CancelFunc
 	work   sync.WaitGroup
-	eager  atomic.Int32
+	// cores is held while a program is decoded or is computing, so that many at once neither
+	// use up each other's time nor starve kpkg's own work. compiler lets one be compiled at a time.
+	cores, compiler *semaphore.Weighted
 
 	mu      sync.Mutex
 	modules map[string]*module // by digest
@@ -88,6 +91,7 @@ type Runner struct {
 // NewRunner returns a runner. It does no I/O.
 func NewRunner(opts Options) *Runner {
 	r := &Runner{limits: defaultLimits, cache: newCompileCache(opts.CacheDir), modules: map[string]*module{}}
+	r.cores, r.compiler = semaphore.NewWeighted(int64(max(runtime.GOMAXPROCS(0), 2))), semaphore.NewWeighted(1)
 	r.open, r.shut = context.WithCancel(context.Background())
 	return r
 }
@@ -123,14 +127,27 @@ func (r *Runner) Run(ctx context.Context, p Program, start protocol.Start, host 
 
 	var done protocol.Done
 	program, err := r.prepare(runCtx, p, len(first) > largeStartBytes)
+	if err == nil && r.cores.Acquire(runCtx, 1) != nil {
+		err = errStopped
+	}
 	if err == nil {
+		computing := true
 		c := conversation{
 			name:   p.Name,
 			limits: r.limits,
 			log:    programLog{forward: log},
-			answer: func(req protocol.Request) (protocol.Reply, error) { return host.Answer(ctx, req) },
+			answer: func(req protocol.Request) (protocol.Reply, error) {
+				r.cores.Release(1)
+				reply, err := host.Answer(ctx, req)
+				if computing = err == nil && r.cores.Acquire(runCtx, 1) == nil; !computing {
+					return reply, cmp.Or(err, errStopped)
+				}
+				return reply, nil
+			},
 		}
-		done, err = c.run(runCtx, program, first)
+		if done, err = c.run(runCtx, program, first); computing {
+			r.cores.Release(1)
+		}
 	}
 	if errors.Is(err, errStopped) {
 		if err = ctx.Err(); err == nil {

@@ -1,11 +1,17 @@
 package hooks
 
-import "encoding/binary"
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+)
 
 const (
 	opUnreachable, opI32Const = 0x00, 0x41
 	// maxDataGap is the most zeros that are worth copying to join two data segments.
 	maxDataGap = 256
+	// maxDataRuns bounds the memory that joining takes.
+	maxDataRuns = 10_000
 )
 
 // appendJoinedData appends a data section with its neighbouring segments joined. Go's linker
@@ -23,14 +29,23 @@ func appendJoinedData(out []byte, section wasmReader) []byte {
 		offset, data, ok := r.dataSegment()
 		last := len(runs) - 1
 		switch {
-		case !ok || last >= 0 && offset < runs[last].to:
+		case !ok:
 			return append(out, section.rest...)
-		case last < 0 || offset > runs[last].to+maxDataGap || len(out)+int(offset-runs[0].from) > cap(out)+len(section.rest):
+		case last < 0 || offset < runs[last].to || offset > runs[last].to+maxDataGap:
 			runs, last = append(runs, run{from: offset, segments: segments}), last+1
+		}
+		if len(runs) > maxDataRuns {
+			return append(out, section.rest...)
 		}
 		runs[last].to, runs[last].count = offset+uint64(len(data)), runs[last].count+1
 	}
-	if r.err != nil || len(r.rest) > 0 {
+	// The zeros of one run must not fall on the data of another, nor make the module much larger.
+	var end, size uint64
+	overlaps := false
+	for _, next := range slices.SortedFunc(slices.Values(runs), func(a, b run) int { return cmp.Compare(a.from, b.from) }) {
+		overlaps, end, size = overlaps || next.from < end, next.to, size+next.to-next.from
+	}
+	if r.err != nil || len(r.rest) > 0 || overlaps || size > 2*uint64(len(section.rest))+1<<16 {
 		return append(out, section.rest...)
 	}
 	out = binary.AppendUvarint(out, uint64(len(runs)))

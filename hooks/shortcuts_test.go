@@ -43,3 +43,19 @@ func TestJoinedDataFillsMemoryAlike(t *testing.T) {
 		t.Error("no segments were joined")
 	}
 }
+
+func TestGoProgramsGetFewDataSegments(t *testing.T) {
+	module, err := wasm.Load(t.Context())
+	must(t, err)
+	module, err = confine(module)
+	must(t, err)
+	segments := 0
+	for r := (wasmReader{rest: module[len(wasmHeader):]}); len(r.rest) > 0; {
+		if id, section := r.take(1)[0], (wasmReader{rest: r.take(r.length())}); id == dataSection {
+			segments = section.length()
+		}
+	}
+	if segments == 0 || segments > 500 {
+		t.Errorf("it has %d data segments", segments)
+	}
+}

@@ -71,7 +71,7 @@ func buildsOf(ctx context.Context, catalog *repoindex.Catalog, spec repoindex.Sp
 	return []repoindex.Build{repoindex.BuildOf(pkg)}, nil
 }
 
-// chooseBuilds is [SolveEmpty] for builds. What the named packages may ask for counts as recommended.
+// chooseBuilds is [SolveEmpty] for builds. What any package may ask for counts as recommended.
 func chooseBuilds(ctx context.Context, catalog *repoindex.Catalog, options Options, packages []namedPackage) (chosen []repoindex.Build, skipped []string, err error) {
 	var wanted []Wanted
 	named := map[string][]repoindex.Build{}
@@ -83,7 +83,7 @@ func chooseBuilds(ctx context.Context, catalog *repoindex.Catalog, options Optio
 		named[best.Name] = o.builds
 		wanted = append(wanted, Wanted{o.text, pkgformat.WithOptions(repoindex.Manifests(o.builds))})
 	}
-	solution, err := SolveEmpty(ctx, catalog, options, wanted...)
+	solution, err := catalogSource{ctx, catalog, true}.solve(options, wanted)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -252,7 +252,9 @@ func (tx *transaction) finish(ctx context.Context) error {
 			return err
 		}
 		// Parts that stay are harmless, and the next change deletes them.
-		_ = tx.store.Tidy(ctx, r.ledger)
+		if m.untidy || m.record.Pending != nil || m.record.HasParts() || r.ledger.HasParts() {
+			_ = tx.store.Tidy(ctx, r.ledger)
+		}
 		return nil
 	}
 	if err == nil {

@@ -92,6 +92,13 @@ func (in *Installer) plan(ctx context.Context, members []*member, notices ...str
 func (in *Installer) record(ctx context.Context, members []*member) (*Plan, error) {
 	p := &Plan{Changes: []*Change{}, members: members, transaction: transactionID(members)}
 	shared := newOverlay()
+	for _, m := range members {
+		// What is sure to change will need these, and they can be asked for while its program starts.
+		if m.target != nil && m.current == nil {
+			in.Cluster.ForeseeRights(ctx, m.key.Namespace)
+			go in.user()
+		}
+	}
 	missing, err := in.missingNamespaces(ctx, members)
 	if err = cmp.Or(err, in.checkWhole(ctx, members)); err != nil {
 		return nil, err

@@ -54,7 +54,8 @@ func (rec *recorder) apply(ctx context.Context, items []item) error {
 	for _, it := range items {
 		rec.show(it.ID(), ActionUnchanged, found[it.ID()].Object, found[it.ID()].Object)
 	}
-	for _, tier := range inTiers(items, applyTier) {
+	// A dry run makes nothing, so only the namespaces and kinds that it would define need come first.
+	for _, tier := range inTiers(items, func(id kube.ID) int { return min(applyTier(id), tierInputs) }) {
 		if err := kube.Each(ctx, tier, func(_ int, it item) error { return rec.applyOne(ctx, it, found[it.ID()], items) }); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -68,7 +69,10 @@ func (r *repository) download(ctx context.Context, limit int64, start func() (oc
 		if err != nil {
 			return nil, r.explain(ctx, err)
 		}
-		data, err := io.ReadAll(io.LimitReader(body, limit+1))
+		// The size is only what the registry says, so little is set aside on its word.
+		content := bytes.NewBuffer(make([]byte, 0, min(max(desc.Size, 0), limit, 4<<20)+bytes.MinRead))
+		_, err = content.ReadFrom(io.LimitReader(body, limit+1))
+		data := content.Bytes()
 		_ = body.Close() // the digest decides whether the content is good
 		_, final := errors.AsType[wordedError](err)
 		switch {

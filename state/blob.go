@@ -2,7 +2,6 @@ package state
 
 import (
 	"bytes"
-	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -12,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/klauspost/compress/gzip"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,7 +32,7 @@ const (
 	digestLength = 24
 )
 
-// compressors holds gzip writers, each of which takes over a megabyte.
+// compressors holds gzip writers, each of which takes most of a megabyte.
 var compressors = sync.Pool{New: func() any {
 	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
 	return writer
@@ -192,7 +192,7 @@ func (s *Store) writeParts(ctx context.Context, r *Record) error {
 			return err
 		}
 	}
-	r.unsaved = nil
+	r.wroteParts, r.unsaved = r.wroteParts || len(r.unsaved) > 0, nil
 	return nil
 }
 
@@ -203,6 +203,11 @@ func eachPart(ref BlobRef, do func(index int) error) error {
 		group.Go(func() error { return do(index) })
 	}
 	return group.Wait()
+}
+
+// HasParts reports whether any of the record is, or since it was read has been, outside its head.
+func (r *Record) HasParts() bool {
+	return r.wroteParts || slices.ContainsFunc(append(r.blobRefs(), r.root), func(ref BlobRef) bool { return ref.Parts > 0 })
 }
 
 // Tidy deletes the parts that the saved record no longer refers to. The caller holds its lock.

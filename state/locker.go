@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -75,12 +76,15 @@ func (l *Locker) AwaitIdle(ctx context.Context, key Key) (leftover bool, err err
 
 // awaitFree returns nil, or a lease that may be taken over.
 func (l *Locker) awaitFree(ctx context.Context, key Key) (*coordinationv1.Lease, error) {
-	for {
+	for holder := ""; ; {
 		lease, err := l.store.api.leases(key.Namespace).get(ctx, headName(key.Name))
+		if holder != "" && ctx.Err() != nil {
+			return nil, fmt.Errorf("%s is locked by %s: %w", key.Name, holder, context.Cause(ctx))
+		}
 		if err != nil || l.free(key, lease) {
 			return lease, err
 		}
-		holder := lease.Annotations[holderAnnotation]
+		holder = cmp.Or(lease.Annotations[holderAnnotation], "another run")
 		l.mu.Lock()
 		first := !l.seen[key].announced
 		l.seen[key].announced = true
@@ -90,7 +94,6 @@ func (l *Locker) awaitFree(ctx context.Context, key Key) (*coordinationv1.Lease,
 		}
 		select {
 		case <-ctx.Done():
-			return nil, fmt.Errorf("%s is locked by %s: %w", key.Name, holder, context.Cause(ctx))
 		case <-time.After(pollInterval):
 		}
 	}

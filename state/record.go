@@ -82,7 +82,8 @@ type Record struct {
 	// blobs holds compressed contents by digest: those inline in the head, and those read or added since.
 	blobs map[string][]byte
 	// unsaved lists the added blobs whose parts are yet to be written.
-	unsaved []BlobRef
+	unsaved    []BlobRef
+	wroteParts bool
 }
 
 // Syncer identifies the file that keeps an instance. It is zero for one that was installed by hand.

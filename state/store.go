@@ -136,7 +136,7 @@ func (r *Record) Clone() (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	clone := &Record{Key: r.Key, resourceVersion: r.resourceVersion, root: r.root, blobs: maps.Clone(r.blobs), unsaved: slices.Clone(r.unsaved)}
+	clone := &Record{Key: r.Key, resourceVersion: r.resourceVersion, root: r.root, blobs: maps.Clone(r.blobs), unsaved: slices.Clone(r.unsaved), wroteParts: r.wroteParts}
 	return clone, json.Unmarshal(plain, clone)
 }
 

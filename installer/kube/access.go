@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"slices"
+	"sync"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -38,6 +39,27 @@ func (r Right) Object() string {
 	return object
 }
 
+type rulesReview func() ([]authorizationv1.ResourceRule, error)
+
+func (c *Cluster) rulesReview(ctx context.Context, namespace string) rulesReview {
+	return sync.OnceValues(func() ([]authorizationv1.ResourceRule, error) {
+		review, err := post(ctx, c, authorizationPath+"selfsubjectrulesreviews",
+			authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}})
+		return review.Status.ResourceRules, err
+	})
+}
+
+// ForeseeRights starts to ask for the user's rights in a namespace, for the next call of [Cluster.MissingRights].
+func (c *Cluster) ForeseeRights(ctx context.Context, namespace string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.reviews[namespace] == nil {
+		review := c.rulesReview(ctx, namespace)
+		c.reviews[namespace] = review
+		go func() { _, _ = review() }() // that call gets the result
+	}
+}
+
 // MissingRights returns those of the rights that the user lacks.
 func (c *Cluster) MissingRights(ctx context.Context, rights []Right) ([]Right, error) {
 	var namespaces []string
@@ -49,10 +71,15 @@ func (c *Cluster) MissingRights(ctx context.Context, rights []Right) ([]Right, e
 	// One rules review settles most rights of a namespace. Not every authorizer
 	// can list its rules, so only an access review proves a right missing.
 	rules := make([][]authorizationv1.ResourceRule, len(namespaces))
-	err := Each(ctx, namespaces, func(i int, namespace string) error {
-		review, err := post(ctx, c, authorizationPath+"selfsubjectrulesreviews",
-			authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}})
-		rules[i] = review.Status.ResourceRules
+	err := Each(ctx, namespaces, func(i int, namespace string) (err error) {
+		c.mu.Lock()
+		review := c.reviews[namespace]
+		delete(c.reviews, namespace)
+		c.mu.Unlock()
+		if review == nil {
+			review = c.rulesReview(ctx, namespace)
+		}
+		rules[i], err = review()
 		return err
 	})
 	if err != nil {

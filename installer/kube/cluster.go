@@ -34,6 +34,7 @@ type Cluster struct {
 	discovery map[string]*discovered
 	taught    map[groupVersionKind]Resource
 	version   *semver.Version
+	reviews   map[string]rulesReview
 }
 
 // Connect prepares a connection. It sends nothing.
@@ -54,7 +55,7 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{config: config, client: client, discovery: map[string]*discovered{}, taught: map[groupVersionKind]Resource{}}, nil
+	return &Cluster{config: config, client: client, discovery: map[string]*discovered{}, taught: map[groupVersionKind]Resource{}, reviews: map[string]rulesReview{}}, nil
 }
 
 // REST returns the underlying JSON client.

@@ -133,12 +133,18 @@ func (b *bench) measureRow(ctx context.Context, r *row) (*result, error) {
 	return res, err
 }
 
-// rounds runs each tool once to warm up, and then n times for keep. Each round starts with another tool.
+// warmUps is two because kpkg compiles a program on its second use, if the first had no wait to do that in.
+const warmUps = 2
+
+// rounds runs each tool to warm up, and then n times for keep. Each round starts with another tool.
 // If Helm or kubectl fails, as Helm can by sending thousands of requests at once, the row goes on without it.
 func (b *bench) rounds(ctx context.Context, r *result, s staged, via *route, n int, keep func(*trial, []request)) error {
-	for round := range n + 1 {
+	for round := range warmUps + n {
 		for i := range s.tools {
 			tool := s.tools[(round+i)%len(s.tools)]
+			if round > 0 && round < warmUps && tool != kpkg {
+				continue
+			}
 			if r.failed[tool] {
 				continue
 			}
@@ -155,9 +161,9 @@ func (b *bench) rounds(ctx context.Context, r *result, s staged, via *route, n i
 				return fmt.Errorf("%s: %w", tool, err)
 			}
 			what := "warm-up"
-			if round > 0 {
+			if round >= warmUps {
 				keep(t, requests)
-				what = fmt.Sprint("run ", round)
+				what = fmt.Sprint("run ", round-warmUps+1)
 			}
 			if via.proxy != nil {
 				what += ", behind the proxy"

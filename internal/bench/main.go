@@ -37,7 +37,7 @@ func main() {
 		opts.tools, err = choose(tools, list)
 		return err
 	})
-	flag.IntVar(&opts.runs, "runs", 5, "timed runs of each tool, after one to warm up")
+	flag.IntVar(&opts.runs, "runs", 5, "timed runs of each tool, after the warm-up")
 	flag.BoolVar(&opts.requests, "requests", true, "count API requests, in further runs behind a proxy")
 	flag.BoolVar(&opts.trace, "trace", false, "print kpkg's API requests with their timing")
 	flag.BoolVar(&opts.agent, "agent", false, "measure the agent with 1,000 instances, in place of the rows")
