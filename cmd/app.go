@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
@@ -23,17 +24,23 @@ type app struct {
 	stdin    io.Reader
 	out, err *screen
 
-	kubeconfig string
-	overrides  clientcmd.ConfigOverrides
-	plainHTTP  bool
-	caFiles    []string
+	globalFlags
 
+	// making guards the first use of what follows, which may come from any goroutine.
+	making  sync.Mutex
 	client  *registry.Client
 	runner  *hooks.Runner
 	catalog *repoindex.Catalog
 }
 
-func (a *app) addFlags(flags *pflag.FlagSet) {
+type globalFlags struct {
+	kubeconfig string
+	overrides  clientcmd.ConfigOverrides
+	plainHTTP  bool
+	caFiles    []string
+}
+
+func (a *globalFlags) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.kubeconfig, "kubeconfig", "", "kubeconfig `file` to use")
 	flags.StringVar(&a.overrides.CurrentContext, "context", "", "kubeconfig context to use")
 	flags.StringVarP(&a.overrides.Context.Namespace, "namespace", "n", "", "namespace (default: the context's)")
@@ -70,6 +77,8 @@ func cacheDir() string { return localDir("cache", os.UserCacheDir) }
 func mirror() state.Mirror { return state.Mirror{Path: filepath.Join(cacheDir(), "mirror.db")} }
 
 func (a *app) registry() *registry.Client {
+	a.making.Lock()
+	defer a.making.Unlock()
 	if a.client == nil {
 		a.client = registry.NewClient(registry.Options{CacheDir: cacheDir(), PlainHTTP: a.plainHTTP, CAFiles: a.caFiles, Progress: a.reportDownload})
 	}
@@ -77,6 +86,8 @@ func (a *app) registry() *registry.Client {
 }
 
 func (a *app) programs() *hooks.Runner {
+	a.making.Lock()
+	defer a.making.Unlock()
 	if a.runner == nil {
 		a.runner = hooks.NewRunner(hooks.Options{CacheDir: cacheDir()})
 	}
@@ -84,8 +95,11 @@ func (a *app) programs() *hooks.Runner {
 }
 
 func (a *app) packages() *repoindex.Catalog {
+	client := a.registry()
+	a.making.Lock()
+	defer a.making.Unlock()
 	if a.catalog == nil {
-		a.catalog = repoindex.NewCatalog(a.registry(), repoindex.Options{
+		a.catalog = repoindex.NewCatalog(client, repoindex.Options{
 			ConfigDir: localDir("config", os.UserConfigDir), CacheDir: cacheDir(),
 			Warn: func(text string) { a.err.warn(text) },
 		})

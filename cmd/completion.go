@@ -171,12 +171,11 @@ func (a *app) completing(complete completer) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, word string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(command.Root().Context(), completionLimit)
 		defer cancel()
-		quiet := *a
-		quiet.stdin, quiet.out, quiet.err = nil, newScreen(io.Discard), newScreen(io.Discard)
+		quiet := &app{globalFlags: a.globalFlags, out: newScreen(io.Discard), err: newScreen(io.Discard)}
 		offers := make(chan offer, 1)
 		go func() {
 			defer quiet.close()
-			offers <- complete(typing{&quiet, ctx, command, args, word})
+			offers <- complete(typing{quiet, ctx, command, args, word})
 		}()
 		select {
 		case o := <-offers:

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
@@ -50,14 +51,15 @@ the same input changes nothing, and other values or another version upgrade it.`
 				return err
 			}
 			requests := make([]installer.InstallRequest, len(args))
-			for i, arg := range args {
+			err = kube.Each(ctx, args, func(i int, arg string) (err error) {
 				requests[i].Name = name
 				if requests[i].Spec, err = repoindex.ParseSpec(arg); err == nil && requests[i].Spec.Kind != repoindex.SpecName {
 					requests[i].Package, err = a.openPackage(ctx, arg, flags.AllowNative)
 				}
-				if err != nil {
-					return err
-				}
+				return err
+			})
+			if err != nil {
+				return err
 			}
 			return a.transact(ctx, &flags, func(ctx context.Context, t *target) (*installer.Plan, error) {
 				return t.Install(ctx, t.place, requests, settings)

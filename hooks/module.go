@@ -105,6 +105,7 @@ func (m *module) code(ctx context.Context, p Program, largeInput bool) (*code, e
 			return nil, notWASI(p.Name, err)
 		}
 		c.interpreted = true
+		m.binary.Store(nil) // compiling, if it comes to that, can load it again
 		collectOnce.Do(func() { go runtime.GC() })
 		return c, nil
 	})

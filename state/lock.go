@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,45 +38,86 @@ type heldLease struct {
 	renewed time.Time
 }
 
-// Acquire takes the locks of the instances, in sorted order, waiting for other
-// holders. They will see holder as the description of this run.
+// Acquire takes the locks of the instances, waiting for other holders. They will see holder as the description of this run.
+// It asks for all at once, but waits for one only while holding none that sorts after it, so that no two runs wait for each other.
 func (l *Locker) Acquire(ctx context.Context, keys []Key, holder string) (*Lock, error) {
 	lock := &Lock{store: l.store, holder: holder, released: make(chan struct{})}
 	lock.run, lock.runFile = l.startRun()
+	var leases []*heldLease
 	for _, key := range slices.SortedFunc(slices.Values(keys), Key.Compare) {
-		held, err := l.take(ctx, lock, key)
-		if err != nil {
-			// The write that failed may yet have taken the lease.
-			lock.release(ctx, true)
-			return nil, fmt.Errorf("locking %s: %w", key.Name, err)
+		leases = append(leases, &heldLease{key: key})
+	}
+	err := lock.grab(ctx, leases)
+	for _, held := range leases {
+		if err == nil {
+			err = l.take(ctx, lock, held)
 		}
-		lock.mu.Lock()
-		lock.leases = append(lock.leases, held)
-		lock.mu.Unlock()
-		lock.renewers.Go(func() { lock.keep(context.WithoutCancel(ctx), held) })
+		if held.resourceVersion != "" && !held.renewed.IsZero() {
+			lock.mu.Lock()
+			lock.leases = append(lock.leases, held)
+			lock.mu.Unlock()
+			lock.renewers.Go(func() { lock.keep(context.WithoutCancel(ctx), held) })
+		}
+	}
+	if err != nil {
+		// A write that failed may yet have taken its lease.
+		lock.release(ctx, true)
+		return nil, err
 	}
 	return lock, nil
 }
 
-func (l *Locker) take(ctx context.Context, lock *Lock, key Key) (*heldLease, error) {
-	held := &heldLease{key: key}
+// grab takes the leases that are free, up to the first that isn't.
+func (l *Lock) grab(ctx context.Context, leases []*heldLease) error {
+	if len(leases) < 2 {
+		return nil
+	}
+	var group errgroup.Group
+	group.SetLimit(leasesAtOnce)
+	for _, held := range leases {
+		group.Go(func() error {
+			if err := l.write(ctx, held); err != nil && !errors.Is(err, ErrLockLost) {
+				return fmt.Errorf("locking %s: %w", held.key.Name, err)
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	busy := slices.IndexFunc(leases, func(held *heldLease) bool { return held.renewed.IsZero() })
+	for i := busy + 1; busy >= 0 && i < len(leases) && err == nil; i++ {
+		if held := leases[i]; !held.renewed.IsZero() {
+			err = l.store.api.leases(held.key.Namespace).delete(ctx, headName(held.key.Name), held.resourceVersion)
+			*held = heldLease{key: held.key}
+		}
+	}
+	return err
+}
+
+// take gets a lease, unless it is held already.
+func (l *Locker) take(ctx context.Context, lock *Lock, held *heldLease) error {
 	for {
-		err := lock.write(ctx, held)
+		var err error
+		if held.renewed.IsZero() {
+			err = lock.write(ctx, held)
+		}
 		if err == nil && time.Since(held.renewed) > renewInterval {
 			// A write that was throttled or retried has used up some of the lease, or all.
 			err = lock.write(ctx, held)
 		}
-		if !errors.Is(err, ErrLockLost) {
-			return held, err
+		var lease *coordinationv1.Lease
+		if errors.Is(err, ErrLockLost) {
+			*held = heldLease{key: held.key}
+			if lease, err = l.awaitFree(ctx, held.key); err == nil {
+				if lease != nil {
+					held.resourceVersion = lease.ResourceVersion
+				}
+				continue
+			}
 		}
-		lease, err := l.awaitFree(ctx, key)
 		if err != nil {
-			return nil, err
+			return fmt.Errorf("locking %s: %w", held.key.Name, err)
 		}
-		held.resourceVersion = ""
-		if lease != nil {
-			held.resourceVersion = lease.ResourceVersion
-		}
+		return nil
 	}
 }
 

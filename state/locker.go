@@ -26,6 +26,7 @@ const (
 	renewInterval = 2 * time.Second
 	pollInterval  = 250 * time.Millisecond
 
+	leasesAtOnce     = 32
 	holderAnnotation = "kpkg.dev/holder"
 )
 
