@@ -52,7 +52,7 @@ func (t typing) settingKeys(suffix string) (o offer) {
 	prefix, settings := t.settings()
 	for _, setting := range settings {
 		// The fields of a list's items are documented under a key that can't be typed.
-		if !strings.Contains(setting.Key, "[]") {
+		if !strings.Contains(setting.Key, "[]") && !strings.Contains(setting.Key, "."+pkgformat.AnyName+".") {
 			o.choices = append(o.choices, choice{prefix + setting.Key + suffix, setting.Doc})
 		}
 	}

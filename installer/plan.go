@@ -73,7 +73,12 @@ func (p *Plan) Err() error {
 	}
 	const most = 20
 	text := fmt.Sprintf("the plan has %d problems, so nothing was changed:", len(p.Problems))
-	for _, problem := range p.Problems[:min(most, len(p.Problems))] {
+	listed := p.Problems[:min(most, len(p.Problems))]
+	for i, problem := range listed {
+		// Advice that the next problem repeats is given once, after the last.
+		if first, advice, _ := strings.Cut(problem, "\n"); i+1 < len(listed) && advice != "" && strings.HasSuffix(listed[i+1], "\n"+advice) {
+			problem = first
+		}
 		text += "\n- " + strings.ReplaceAll(problem, "\n", "\n  ")
 	}
 	return errors.New(text)

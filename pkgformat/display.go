@@ -15,6 +15,9 @@ const (
 	maxShownText = 80
 )
 
+// AnyName stands for any key of a map, in the key of a [SettingDoc].
+const AnyName = "NAME"
+
 // Setting is one value, ready to print on a line.
 type Setting struct {
 	Key   string `json:"key"`
@@ -163,7 +166,7 @@ func decodedSize(value any) int {
 }
 
 // Settings lists what can be set, in the order of the keys. The members of a
-// list's items have keys such as "routes[].path".
+// list's items have keys such as "routes[].path", and those of a map's such as "workers.NAME.command".
 func (s *Schema) Settings() []SettingDoc { return s.root.settings("", true, nil) }
 
 func (s shape) settings(prefix string, required bool, followed trail) []SettingDoc {
@@ -185,6 +188,10 @@ func (s shape) settings(prefix string, required bool, followed trail) []SettingD
 		docs = append(docs, doc)
 		if deeper, ok := followed.enter(child.item()); ok {
 			docs = append(docs, child.item().settings(doc.Key+"[].", false, deeper)...)
+		}
+		entry, _ := child.child(AnyName)
+		if deeper, ok := followed.enter(entry); ok && len(child.properties()) == 0 {
+			docs = append(docs, entry.settings(doc.Key+"."+AnyName+".", false, deeper)...)
 		}
 	}
 	return docs

@@ -232,3 +232,11 @@ func FuzzKey(f *testing.F) {
 		}
 	})
 }
+
+func TestSettingsOfAMapsEntries(t *testing.T) {
+	schema := must(ParseSchema([]byte(`{"properties": {"workers": {"type": "object", "additionalProperties": {"properties": {"command": {"type": "string"}}}}}}`)))
+	want := []SettingDoc{{Key: "workers", Type: "map"}, {Key: "workers.NAME.command", Type: "string"}}
+	if got := schema.Settings(); !slices.Equal(got, want) {
+		t.Errorf("the settings are %+v, want %+v", got, want)
+	}
+}

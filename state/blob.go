@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -11,7 +12,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/klauspost/compress/gzip"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,7 +32,7 @@ const (
 	digestLength = 24
 )
 
-// compressors holds gzip writers, each of which takes most of a megabyte.
+// compressors holds gzip writers, each of which takes over a megabyte.
 var compressors = sync.Pool{New: func() any {
 	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
 	return writer

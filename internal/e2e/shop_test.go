@@ -169,7 +169,10 @@ func (s *shop) alter(path string, change func([]byte) []byte) {
 		server.ServeHTTP(reply, r)
 		w.Header().Set("Content-Type", reply.Header().Get("Content-Type"))
 		w.WriteHeader(reply.Code)
-		_, _ = w.Write(change(reply.Body.Bytes())) // kpkg may have hung up
+		// HEAD, and a request that kpkg has given up on, have no body to change.
+		if reply.Body.Len() > 0 {
+			_, _ = w.Write(change(reply.Body.Bytes())) // kpkg may have hung up
+		}
 	})
 }
 

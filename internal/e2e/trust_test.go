@@ -75,6 +75,7 @@ func (s *shop) changedBlob() {
 		s.alter("/sha256:"+filepath.Base(file), flip)
 		s.refuses("app", "digest")
 	}
+	s.setIntercept(nil)
 	s.stock("", "name: other, version: 1.0.0")
 	s.alter("kpkg.index/blobs/", flip)
 	s.refuses("app", "can't use the repository team")
