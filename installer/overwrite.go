@@ -18,8 +18,11 @@ func (r *run) unmarked(live *kube.Object) bool {
 	if r.current == nil || !adoptable(live) || annotation(live, helmNameAnnotation) != "" {
 		return false
 	}
-	ids, _ := idsOf(slices.Concat(r.current.output.Objects, objectsOf(r.record.Bindings))) // a bad record is reported where its objects are used
-	return slices.Contains(ids, kube.IDOf(live))
+	r.listRecorded.Do(func() {
+		ids, _ := idsOf(slices.Concat(r.current.output.Objects, objectsOf(r.record.Bindings))) // a bad record is reported where its objects are used
+		r.recordedIDs = setOf(ids)
+	})
+	return r.recordedIDs[kube.IDOf(live)]
 }
 
 // mayApplyOver reports whether an object is the instance's to write.

@@ -26,6 +26,9 @@ type run struct {
 	outside bool
 	// result is what the instance consists of when the pass is done.
 	result product
+	// recordedIDs holds the objects of the installed revision and its bindings, once listRecorded has run.
+	recordedIDs  map[kube.ID]bool
+	listRecorded sync.Once
 
 	// bindMu lets one dependent at a time use the pass.
 	bindMu sync.Mutex

@@ -163,7 +163,7 @@ func (in *Installer) externals(ctx context.Context, found survey, namespace stri
 // listUnowned leaves out what kpkg made, which counts through its instance.
 func (in *Installer) listUnowned(ctx context.Context, query kube.Query) ([]*kube.Object, error) {
 	objects, err := in.Cluster.List(ctx, query)
-	return slices.DeleteFunc(objects, func(object *kube.Object) bool { return marked(object) }), err
+	return slices.DeleteFunc(objects, marked), err
 }
 
 func servesAll(groups []string, build repoindex.Build) bool {
