@@ -48,7 +48,7 @@ if one that isn't held has an upgrade within its major version.`,
 			return nil
 		},
 	}
-	command.Flags().BoolVarP(&scope.all, "all-namespaces", "A", false, "look in every namespace")
+	addAllNamespaces(command, &scope.all)
 	command.Flags().BoolVar(&options.Prereleases, "pre", false, "count prereleases too")
 	output.addTo(command)
 	return command

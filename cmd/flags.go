@@ -20,6 +20,10 @@ func addAllowNative(command *cobra.Command, packages *[]string) {
 	command.Flags().StringSliceVar(packages, "allow-native", nil, "let this `package`'s native program run")
 }
 
+func addAllNamespaces(command *cobra.Command, all *bool) {
+	command.Flags().BoolVarP(all, "all-namespaces", "A", false, "look in every namespace")
+}
+
 // changeFlags are the flags of every command that changes the cluster.
 type changeFlags struct {
 	installer.Options
@@ -44,10 +48,14 @@ func (f *changeFlags) addTo(command *cobra.Command) {
 
 func (f *changeFlags) addResolverFlags(command *cobra.Command) {
 	flags := command.Flags()
-	flags.BoolVar(&f.Adopt, "adopt", false, "take over objects that kubectl or Helm made")
+	f.addAdoptFlag(command)
 	flags.BoolVar(&f.Prereleases, "pre", false, "consider prereleases")
 	flags.BoolVar(&f.NoRecommends, "no-recommends", false, "leave out what is only recommended")
 	f.addProvidedFlag(command)
+}
+
+func (f *changeFlags) addAdoptFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&f.Adopt, "adopt", false, "take over objects that kubectl or Helm made")
 }
 
 func (f *changeFlags) addProvidedFlag(command *cobra.Command) {
@@ -74,7 +82,7 @@ func (f *changeFlags) addProgramFlags(command *cobra.Command, optional bool) {
 type scopeFlags struct{ all, offline bool }
 
 func (f *scopeFlags) addTo(command *cobra.Command) {
-	command.Flags().BoolVarP(&f.all, "all-namespaces", "A", false, "look in every namespace")
+	addAllNamespaces(command, &f.all)
 	command.Flags().BoolVar(&f.offline, "offline", false, "answer from what this machine last saw")
 }
 

@@ -111,12 +111,10 @@ func namesPackage(arg string) bool {
 	return info.IsDir() && err == nil
 }
 
-func (a *app) lintNamespace() string { return cmp.Or(a.overrides.Context.Namespace, "default") }
-
 func (a *app) sketchAndLint(ctx context.Context, pkg *registry.Package, overrides installer.Overrides, allowNative []string, report *lintReport) error {
 	config := a.installerConfig(nil, installer.Options{AllowNative: allowNative})
 	sketch, err := installer.Render(ctx, config, installer.RenderRequest{
-		Package: pkg, Name: pkg.Name, Namespace: a.lintNamespace(), Overrides: overrides, Facts: installer.PlainFacts(), Sketch: true,
+		Package: pkg, Name: pkg.Name, Namespace: a.offlineNamespace(), Overrides: overrides, Facts: installer.PlainFacts(), Sketch: true,
 	})
 	if err != nil {
 		return err

@@ -35,7 +35,7 @@ func (a *app) lintYAML(paths []string, report *lintReport) error {
 	if len(paths) > 0 && len(documents) == 0 {
 		return fmt.Errorf("there are no Kubernetes objects in %s", strings.Join(paths, ", "))
 	}
-	objects, err := links.FromDocuments(documents, a.lintNamespace())
+	objects, err := links.FromDocuments(documents, a.offlineNamespace())
 	if err != nil {
 		return err
 	}

@@ -111,7 +111,7 @@ in the namespace, and the cluster-scoped ones. Their data is kept.`,
 			})
 		},
 	}
-	command.Flags().BoolVarP(&all, "all-namespaces", "A", false, "look in every namespace")
+	addAllNamespaces(command, &all)
 	command.Flags().BoolVar(&purge, "purge", false, "delete their data too")
 	flags.addTo(command)
 	flags.addProgramFlags(command, true)

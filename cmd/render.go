@@ -75,7 +75,7 @@ a read of the cluster, a binding or a generated secret.`,
 				return usagef("--name: %w", err)
 			}
 			settings, err := values.read(a.stdin, 1)
-			if err = cmp.Or(err, checkNamespace(cmp.Or(a.overrides.Context.Namespace, "default"))); err != nil {
+			if err = cmp.Or(err, checkNamespace(a.offlineNamespace())); err != nil {
 				return err
 			}
 			pkg, err := a.openPackage(command.Context(), args[0], allowNative)

@@ -70,7 +70,7 @@ With --watch, keep doing so as things change, without asking, until stopped.`,
 		},
 	}
 	set := command.Flags()
-	set.BoolVarP(&flags.all, "all-namespaces", "A", false, "look in every namespace")
+	addAllNamespaces(command, &flags.all)
 	set.BoolVarP(&flags.yes, "yes", "y", false, "don't ask before changing the cluster")
 	set.BoolVar(&flags.Preview, "dry-run", false, "show what would be restored, and change nothing")
 	set.BoolVar(&flags.NoWait, "no-wait", false, "don't wait until the objects are ready")

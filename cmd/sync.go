@@ -83,7 +83,7 @@ Versions come from the lock beside the file, which gains any that it lacks.`,
 	flags.addProgramFlags(command, true)
 	command.Flags().BoolVar(&flags.Looking, "check", false, "show a diff, and exit with 3 if there is one")
 	command.Flags().BoolVar(&frozen, "frozen", false, "fail if the lock lacks a version")
-	command.Flags().BoolVar(&flags.Adopt, "adopt", false, "take over objects that kubectl or Helm made")
+	flags.addAdoptFlag(command)
 	command.Flags().Lookup("force-conflicts").Hidden = true
 	return command
 }
@@ -186,7 +186,7 @@ cluster-scoped ones, or those named. Secret values become references.`,
 			return err
 		},
 	}
-	command.Flags().BoolVarP(&all, "all-namespaces", "A", false, "look in every namespace")
+	addAllNamespaces(command, &all)
 	command.Flags().BoolVar(&pin, "pin", false, "make the file refuse any other cluster")
 	output.addTo(command)
 	return command

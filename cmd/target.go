@@ -73,6 +73,9 @@ func (a *app) connect(ctx context.Context, options installer.Options) (*target, 
 	return t, nil
 }
 
+// offlineNamespace is the namespace of a command that reads no kubeconfig.
+func (a *app) offlineNamespace() string { return cmp.Or(a.overrides.Context.Namespace, "default") }
+
 func checkNamespace(name string) error {
 	if len(validation.IsDNS1123Label(name)) > 0 {
 		return usagef("%q is not a namespace's name: use up to 63 lower-case letters, digits and hyphens", name)

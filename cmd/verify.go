@@ -113,7 +113,7 @@ there is none of these but something couldn't be looked at.`,
 		},
 	}
 	flags := command.Flags()
-	flags.BoolVarP(&all, "all-namespaces", "A", false, "look in every namespace")
+	addAllNamespaces(command, &all)
 	flags.BoolVar(&options.NoHooks, "no-hooks", false, "don't run the packages' checks")
 	flags.DurationVar(&options.Timeout, "timeout", 30*time.Second, "limit for each wait in a check")
 	addAllowNative(command, &options.AllowNative)
