@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"kpkg.dev/kpkg/installer"
@@ -77,8 +76,8 @@ func (a *app) connect(ctx context.Context, options installer.Options) (*target, 
 func (a *app) offlineNamespace() string { return cmp.Or(a.overrides.Context.Namespace, "default") }
 
 func checkNamespace(name string) error {
-	if len(validation.IsDNS1123Label(name)) > 0 {
-		return usagef("%q is not a namespace's name: use up to 63 lower-case letters, digits and hyphens", name)
+	if err := kube.ValidateNamespace(name); err != nil {
+		return usageError{err}
 	}
 	return nil
 }

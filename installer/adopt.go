@@ -141,9 +141,9 @@ func (e *executor) adopt(ctx context.Context, it item, desired, live *kube.Objec
 // settleAdoptions gives back the adopted objects that the instance ends up without, as a change
 // must not delete what was there before it, and returns them. For the others it retires Helm's records.
 func (r *run) settleAdoptions(ctx context.Context, stays func(kube.ID) bool) (map[kube.ID]bool, error) {
-	originals, err := decodeObjects(r.ledger.Pending.Adopted)
+	originals, err := decodeStored(r.ledger.Pending.Adopted)
 	if err != nil {
-		return nil, fmt.Errorf("its record holds a bad object: %w", err)
+		return nil, err
 	}
 	givenBack := map[kube.ID]bool{}
 	var kept []*kube.Object

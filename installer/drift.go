@@ -152,9 +152,9 @@ func (i *Inspection) recorded(ctx context.Context) ([]item, error) {
 			}
 			lost = lost || fresh
 		}
-		decoded, err := decodeObjects(output.Objects)
+		decoded, err := decodeStored(output.Objects)
 		if err != nil {
-			return nil, fmt.Errorf("its record holds a bad object: %w", err)
+			return nil, err
 		}
 		objects = append(objects, decoded...)
 	}

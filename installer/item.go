@@ -79,6 +79,17 @@ func decodeGiven(encoded []json.RawMessage, earlier int) ([]*kube.Object, error)
 	return objects, nil
 }
 
+// decodeStored is decodeObjects for objects from a record.
+func decodeStored(encoded []json.RawMessage) ([]*kube.Object, error) {
+	objects, err := decodeObjects(encoded)
+	if err != nil {
+		return nil, badRecordError(err)
+	}
+	return objects, nil
+}
+
+func badRecordError(cause error) error { return fmt.Errorf("its record holds a bad object: %w", cause) }
+
 // place finds where each object is served, and normalises it. An object from a
 // record may be of an API version that is gone; it then takes the served one.
 func (r *run) place(ctx context.Context, objects []*kube.Object, stored bool) ([]item, error) {
@@ -122,7 +133,7 @@ func (m *member) targetOf(resource kube.Resource, namespace, name string) kube.T
 
 // placeStored is place for objects from a record.
 func (r *run) placeStored(ctx context.Context, encoded []json.RawMessage) ([]item, error) {
-	objects, err := decodeObjects(encoded)
+	objects, err := decodeStored(encoded)
 	if err != nil {
 		return nil, err
 	}

@@ -216,7 +216,7 @@ func idsOf(objects []json.RawMessage) ([]kube.ID, error) {
 	for i, encoded := range objects {
 		var head metav1.PartialObjectMetadata
 		if err := json.Unmarshal(encoded, &head); err != nil {
-			return nil, fmt.Errorf("its record holds a bad object: %w", err)
+			return nil, badRecordError(err)
 		}
 		ids[i] = kube.ID{Group: head.GroupVersionKind().Group, Kind: head.Kind, Namespace: head.Namespace, Name: head.Name}
 	}

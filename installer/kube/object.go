@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kpkg.dev/kpkg/state"
 )
@@ -42,6 +43,14 @@ func CheckPathSegments(names ...string) error {
 		if name == "." || name == ".." || strings.ContainsAny(name, "/%") {
 			return fmt.Errorf("%q is not a valid name", name)
 		}
+	}
+	return nil
+}
+
+// ValidateNamespace checks the name of a namespace.
+func ValidateNamespace(name string) error {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return fmt.Errorf("%.70q is not a namespace's name: use up to 63 lower-case letters, digits and hyphens", name)
 	}
 	return nil
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 	"go.yaml.in/yaml/v3"
-	"k8s.io/apimachinery/pkg/util/validation"
 
+	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
@@ -132,8 +132,8 @@ func eachItem(list pkgformat.Document, what string, visit func(pkgformat.Documen
 }
 
 func checkNamespace(at pkgformat.Document, namespace string) error {
-	if namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0 {
-		return at.Errorf("%.70q is not a namespace's name: use up to 63 lower-case letters, digits and hyphens", namespace)
+	if err := kube.ValidateNamespace(namespace); err != nil && namespace != "" {
+		return at.Errorf("%w", err)
 	}
 	return nil
 }
