@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
+
+	"kpkg.dev/kpkg/sdk/k8s"
 )
 
 type inner struct {
@@ -78,6 +80,46 @@ func TestAgreesWithEncodingJSON(t *testing.T) {
 			t.Fatalf("accepted %s", cut)
 		}
 	}
+}
+
+func sameAsEncodingJSON[T any](t *testing.T, value T) {
+	t.Helper()
+	want, err := json.Marshal(value)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := Marshal(value); err != nil || !reflect.DeepEqual(decoded[any](t, got), decoded[any](t, want)) {
+		t.Fatalf("Marshal = %s, %v; want %s", got, err, want)
+	}
+}
+
+func TestEveryByteAtEveryPlaceInText(t *testing.T) {
+	for c := range 256 {
+		for before := range 18 {
+			sameAsEncodingJSON(t, strings.Repeat("a", before)+string([]byte{byte(c)})+"\n"+strings.Repeat(" ", 17-before))
+		}
+	}
+}
+
+func TestGeneratedTypes(t *testing.T) {
+	if _, ok := generatedNames(reflect.TypeFor[k8s.Container]()); !ok {
+		t.Error("a generated struct is not known as one")
+	}
+	for seed := range 20 {
+		sameAsEncodingJSON(t, rapid.Make[k8s.Container]().Example(seed))
+		sameAsEncodingJSON(t, rapid.Make[k8s.ServiceSpec]().Example(seed))
+	}
+	sameAsEncodingJSON(t, k8s.PodSpec{})
+	sameAsEncodingJSON(t, k8s.Ref{Name: "untagged"})
+}
+
+func TestOmitZeroAsksTheValue(t *testing.T) {
+	type times struct {
+		Value   time.Time  `json:",omitzero"`
+		Pointer *time.Time `json:",omitzero"`
+	}
+	zero := time.Time{}.In(time.FixedZone("elsewhere", 0))
+	sameAsEncodingJSON(t, times{zero, &zero})
 }
 
 func TestMarshalersAndRawMessages(t *testing.T) {

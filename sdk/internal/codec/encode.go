@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"encoding"
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"math/bits"
 	"reflect"
 	"slices"
 	"strconv"
+	"unicode/utf8"
 )
 
 // maxDepth turns a value that contains itself into an error.
@@ -83,11 +86,22 @@ func (e *encoder) value(v reflect.Value, depth int) {
 	case kind == reflect.Map && v.Type().Key().Kind() == reflect.String:
 		e.dictionary(v, depth)
 	default:
-		e.delegate(self)
+		e.delegate(addressed(v))
 	}
 }
 
+// withMethods returns nil for a type that can have none: naming the pointer to one is slow.
 func withMethods(v reflect.Value) any {
+	switch kind := v.Kind(); {
+	case kind == reflect.Pointer:
+		return v.Interface()
+	case kind != reflect.Struct && v.Type().PkgPath() == "":
+		return nil
+	}
+	return addressed(v)
+}
+
+func addressed(v reflect.Value) any {
 	if v.CanAddr() {
 		return v.Addr().Interface()
 	}
@@ -110,14 +124,38 @@ func (e *encoder) raw(data json.RawMessage) {
 	e.out = append(e.out, data...)
 }
 
+// shortEscapes holds the letter that follows the backslash, for the characters that are common in text files.
+var shortEscapes = [256]byte{'"': '"', '\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}
+
 func (e *encoder) text(s string) {
-	for i := range len(s) {
-		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+	out := append(slices.Grow(e.out, len(s)+len(s)/8+64), '"')
+	for rest := s; ; {
+		n := printablePrefix(rest)
+		if out = append(out, rest[:n]...); n == len(rest) {
+			e.out = append(out, '"')
+			return
+		}
+		letter := shortEscapes[rest[n]]
+		if letter == 0 {
 			e.delegate(s)
 			return
 		}
+		out, rest = append(out, '\\', letter), rest[n+1:]
 	}
-	e.out = append(append(append(e.out, '"'), s...), '"')
+}
+
+// printablePrefix counts the ASCII characters before the first that needs an escape, eight at a time.
+func printablePrefix(s string) (n int) {
+	for ; n+8 <= len(s); n += 8 {
+		word := binary.LittleEndian.Uint64([]byte(s[n : n+8]))
+		if found := (word | (word - ones*' ') | quotesAndBackslashes(word)) & highs; found != 0 {
+			return n + bits.TrailingZeros64(found)/8
+		}
+	}
+	for n < len(s) && s[n] >= ' ' && s[n] < utf8.RuneSelf && shortEscapes[s[n]] == 0 {
+		n++
+	}
+	return n
 }
 
 // key starts a member of the object that is being written.
@@ -130,10 +168,13 @@ func (e *encoder) key(name string) {
 }
 
 func (e *encoder) object(v reflect.Value, self any, depth int) {
-	fields, ok := Fields(v.Type())
+	var fields []Field
+	names, ok := generatedNames(v.Type())
 	if !ok {
-		e.delegate(self)
-		return
+		if fields, ok = Fields(v.Type()); !ok {
+			e.delegate(self)
+			return
+		}
 	}
 	e.out = append(e.out, '{')
 	if object, ok := self.(kinded); ok {
@@ -142,6 +183,12 @@ func (e *encoder) object(v reflect.Value, self any, depth int) {
 		e.text(apiVersion)
 		e.key("kind")
 		e.text(kind)
+	}
+	for i := range names {
+		if member := v.Field(i); !member.IsZero() {
+			e.key(names.of(v.Type(), i))
+			e.value(member, depth+1)
+		}
 	}
 	for i := range fields {
 		f := &fields[i]

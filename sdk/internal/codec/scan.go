@@ -50,15 +50,21 @@ func (s *scanner) quoted() (token []byte, escaped bool, err error) {
 	return nil, false, s.malformed()
 }
 
+// ones and highs have the lowest and the highest bit of each byte set.
+const ones, highs = 0x0101010101010101, 0x8080808080808080
+
+// quotesAndBackslashes sets the high bit of the first such byte in a word, and of none before it.
+func quotesAndBackslashes(word uint64) uint64 {
+	quote, backslash := word^(ones*'"'), word^(ones*'\\')
+	return ((quote-ones)&^quote | (backslash-ones)&^backslash) & highs
+}
+
 // plainPrefix counts the bytes before the first quote or backslash. Most of a
 // large message is inside strings, so it tests eight bytes at a time.
 func plainPrefix(data []byte) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	rest := data
 	for len(rest) >= 8 {
-		word := binary.LittleEndian.Uint64(rest)
-		quote, backslash := word^(ones*'"'), word^(ones*'\\')
-		if ((quote-ones)&^quote|(backslash-ones)&^backslash)&highs != 0 {
+		if quotesAndBackslashes(binary.LittleEndian.Uint64(rest)) != 0 {
 			break
 		}
 		rest = rest[8:]
