@@ -6,30 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"time"
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/pkgformat"
 )
-
-// A guest runs a program until it exits or ctx is done. It returns nil or an
-// [exitError] if the program ran, and any other error if it could not.
-type guest func(ctx context.Context, s streams) error
-
-// streams connects a guest to its conversation.
-type streams struct {
-	stdin          io.Reader
-	stdout, stderr io.Writer
-	// slow is closed once the program has used limits.interpreted of its time.
-	slow <-chan struct{}
-}
-
-// exitError says how a program ended, such as "exit status 2".
-type exitError string
-
-func (e exitError) Error() string { return string(e) }
 
 // errStopped stands for the end of the run's context, whichever its reason.
 var errStopped = errors.New("stopped")
@@ -50,24 +32,11 @@ type conversation struct {
 	done    *protocol.Done
 }
 
-func (c *conversation) run(ctx context.Context, program guest, start []byte) (protocol.Done, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	c.input = make(chan []byte, 1)
-	c.input <- start
-	stdout, stderr := newOutlet(ctx), newOutlet(ctx)
-	slow, exited := make(chan struct{}), make(chan struct{})
-	var exit error
-	go func() {
-		defer close(exited)
-		exit = program(ctx, streams{&inlet{ctx: ctx, messages: c.input}, stdout, stderr, slow})
-	}()
-	defer func() {
-		cancel()
-		select {
-		case <-exited:
-		case <-time.After(2 * exitGrace): // a single instruction, such as a large fill, can't be interrupted
-		}
-	}()
+// run talks to a program until it is done, and then stops it.
+func (c *conversation) run(ctx context.Context, program *execution) (protocol.Done, error) {
+	defer program.stop()
+	c.input = program.input
+	stdout, stderr := program.stdout, program.stderr
 
 	// The clock runs only while this loop waits for the program.
 	left, isSlow := c.limits.interpreted, false
@@ -97,16 +66,16 @@ func (c *conversation) run(ctx context.Context, program guest, start []byte) (pr
 				err = c.fault(fmt.Sprintf("ran for more than %s and was stopped", c.limits.time),
 					"It may be in an endless loop; time spent waiting for the cluster doesn't count. "+reportIt)
 			default:
-				close(slow)
+				close(program.slow)
 				left, isSlow = c.limits.time-c.limits.interpreted, true
 			}
-		case <-exited:
+		case <-program.exited:
 			c.log.flush()
 			if c.done != nil {
 				return *c.done, nil
 			}
 			if err = errStopped; ctx.Err() == nil {
-				err = c.explainExit(exit)
+				err = c.explainExit(program.exit)
 			}
 		case <-ctx.Done():
 			err = errStopped

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -47,7 +48,9 @@ type limits struct {
 	// time is the program's own: waiting for the host is not counted.
 	time time.Duration
 	// interpreted is the part of it after which a program moves to compiled code.
-	interpreted  time.Duration
+	interpreted time.Duration
+	// headStart is how long a program that was launched early waits for its run.
+	headStart    time.Duration
 	memoryBytes  int
 	messageBytes int
 	logBytes     int
@@ -57,6 +60,7 @@ type limits struct {
 var defaultLimits = limits{
 	time:         20 * time.Second,
 	interpreted:  time.Second,
+	headStart:    time.Second,
 	memoryBytes:  1 << 30,
 	messageBytes: protocol.MaxMessageBytes,
 	logBytes:     4 << 20,
@@ -83,6 +87,7 @@ type Runner struct {
 	// cores is held while a program is decoded or is computing, so that many at once neither
 	// use up each other's time nor starve kpkg's own work. compiler lets one be compiled at a time.
 	cores, compiler *semaphore.Weighted
+	ahead           atomic.Pointer[headStart]
 
 	mu      sync.Mutex
 	modules map[string]*module // by digest
@@ -117,8 +122,7 @@ func (r *Runner) Close() {
 // log, which may be nil, gets each line of stderr with control characters
 // replaced. It and host are called on the caller's goroutine.
 func (r *Runner) Run(ctx context.Context, p Program, start protocol.Start, host Host, log func(line string)) (protocol.Done, error) {
-	start.Protocol = protocol.Version
-	first, err := encodeLine(start)
+	first, err := encodeStart(start)
 	if err != nil {
 		return protocol.Done{}, fmt.Errorf("encode the input of %s: %w", p.Name, err)
 	}
@@ -145,7 +149,7 @@ func (r *Runner) Run(ctx context.Context, p Program, start protocol.Start, host 
 				return reply, nil
 			},
 		}
-		if done, err = c.run(runCtx, program, first); computing {
+		if done, err = c.run(runCtx, r.takeOrLaunch(runCtx, p, program, first)); computing {
 			r.cores.Release(1)
 		}
 	}
@@ -251,6 +255,11 @@ type noEffects struct{ name string }
 func (h noEffects) Answer(context.Context, protocol.Request) (protocol.Reply, error) {
 	return protocol.Reply{}, fault(h.name, "asked for an effect while describing itself",
 		"There is no cluster at build time: move the call into an entry point such as install.", nil)
+}
+
+func encodeStart(start protocol.Start) ([]byte, error) {
+	start.Protocol = protocol.Version
+	return encodeLine(start)
 }
 
 func encodeLine[T protocol.Start | protocol.Reply](message T) ([]byte, error) {

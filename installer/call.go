@@ -8,10 +8,17 @@ import (
 	"fmt"
 	"strings"
 
+	"kpkg.dev/kpkg/hooks"
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/state"
 )
+
+// programCall is a program and its input.
+type programCall struct {
+	program hooks.Program
+	start   protocol.Start
+}
 
 // call runs one entry point of a release's program.
 func (r *run) call(ctx context.Context, rel *release, start protocol.Start, scope state.StepScope) (*session, error) {
@@ -43,6 +50,9 @@ func (r *run) call(ctx context.Context, rel *release, start protocol.Start, scop
 	}
 	if err := r.in.learnSecrets(ctx, r.member, rel); err != nil {
 		return nil, err
+	}
+	if r.firstCall == nil {
+		r.firstCall = &programCall{program, start}
 	}
 	done, err := r.in.Runner.Run(ctx, program, start, s, func(line string) { r.world.tell(newsLog, line) })
 	if err == nil {

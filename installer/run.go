@@ -26,6 +26,8 @@ type run struct {
 	outside bool
 	// result is what the instance consists of when the pass is done.
 	result product
+	// firstCall is how the pass first ran a program, if it did.
+	firstCall *programCall
 	// recordedIDs holds the objects of the installed revision and its bindings, once listRecorded has run.
 	recordedIDs  map[kube.ID]bool
 	listRecorded sync.Once
