@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
+
+	"kpkg.dev/kpkg/internal/yamlsafe"
 )
 
 // format is the value of -o. It is empty for text.
@@ -36,7 +38,7 @@ func emit[T any](out *screen, f format, value T) error {
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	err := encoder.Encode(value)
-	data := escapeHarmful(text.String())
+	data := yamlsafe.Escape(escapeHarmful(text.String()))
 	if err == nil && f == "yaml" {
 		data, err = yaml.JSONToYAML(data)
 	}

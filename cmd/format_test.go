@@ -9,7 +9,7 @@ import (
 )
 
 func TestDataKeepsEveryCharacter(t *testing.T) {
-	const text = "שלום\u200f \u202e \u0085 \u009b \x7f \x1b[31m 🙂"
+	const text = "שלום\u200f \u202e \u0085 \u009b \x7f \ufffe \uffff \x1b[31m 🙂"
 	for _, f := range []format{"json", "yaml"} {
 		var out bytes.Buffer
 		if err := emit(newScreen(&out), f, []string{text}); err != nil {

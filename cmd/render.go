@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/internal/yamlsafe"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -117,7 +118,10 @@ func (a *app) showObjects(objects []*kube.Object, output format) error {
 	}
 	var text []byte
 	for _, object := range objects {
-		document, err := yaml.Marshal(object.Object)
+		document, err := yamlsafe.JSON(object.Object)
+		if err == nil {
+			document, err = yaml.JSONToYAML(document)
+		}
 		if err != nil {
 			return err
 		}

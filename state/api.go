@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+
+	"kpkg.dev/kpkg/internal/yamlsafe"
 )
 
 const (
@@ -75,7 +77,7 @@ func (c collection[T]) put(ctx context.Context, meta metav1.ObjectMeta, object *
 }
 
 func (c collection[T]) apply(ctx context.Context, name string, object *T) error {
-	body, err := json.Marshal(object)
+	body, err := yamlsafe.JSON(object)
 	if err != nil {
 		return err
 	}

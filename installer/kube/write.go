@@ -14,6 +14,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"kpkg.dev/kpkg/internal/yamlsafe"
 )
 
 // WriteOptions modifies a patch.
@@ -26,7 +28,7 @@ type WriteOptions struct {
 
 // Apply applies an object server-side and returns the result.
 func (c *Cluster) Apply(ctx context.Context, resource Resource, object *Object, options WriteOptions) (*Object, error) {
-	body, err := json.Marshal(object.Object)
+	body, err := yamlsafe.JSON(object.Object)
 	if err != nil {
 		return nil, err
 	}
