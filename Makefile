@@ -25,7 +25,7 @@ PLUGINS := kubectl-kpkg kubectl-install kubectl_complete-kpkg kubectl_complete-i
 CLUSTER := internal/testcluster/cluster
 BINDIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 
-.PHONY: build base install dist image test bench lint cross generate demo cluster cluster-down clean
+.PHONY: build base install dist image test test-full bench lint cross generate demo cluster cluster-down clean
 
 build: base
 	go build -tags base -ldflags '$(LINK_FLAGS)' -o bin/kpkg ./cmd/kpkg
@@ -50,6 +50,10 @@ image:
 # -count=1: go can't know that the cluster has changed.
 test: build
 	CI=true $(CLUSTER) run go test -count=1 -timeout 40m $(TESTFLAGS) $(TESTS)
+
+# The same, with the tests that are too slow for CI.
+test-full: build
+	CI=true KPKG_TEST_FULL=true $(CLUSTER) run go test -count=1 -timeout 120m $(TESTFLAGS) $(TESTS)
 
 # The figures are always those of the test cluster.
 bench: build

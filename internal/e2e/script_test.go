@@ -23,6 +23,9 @@ var shellTools = strings.Fields("sh cat chmod cmp cp cut dd find grep head ln ls
 // coldScripts are about a machine's own cache, so they don't get the shared compiled programs.
 var coldScripts = strings.Fields("harness second_machine blob_cache local_database plain_build caddy_default")
 
+// full says that `make test-full` is running, which adds the tests that are too slow for CI.
+var full = os.Getenv("KPKG_TEST_FULL") != ""
+
 func TestMain(m *testing.M) {
 	// Scripts mostly wait, so run more of them than there are cores. The command line overrides this.
 	if err := flag.Set("test.parallel", "6"); err != nil {
@@ -60,6 +63,7 @@ func (s *suite) scripts(t *testing.T, pattern string) []string {
 	if err != nil || len(scripts) == 0 {
 		t.Fatalf("no scripts match %s: %v", pattern, err)
 	}
+	scripts = slices.DeleteFunc(scripts, func(script string) bool { return !full && strings.HasSuffix(script, "_slow.txtar") })
 	// The longest start first, so that the run doesn't end with them alone.
 	long := func(script string) bool {
 		return strings.Contains(script, "postgresql_") || strings.Contains(script, "provider_") || strings.Contains(script, "webapp")
