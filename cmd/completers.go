@@ -124,6 +124,18 @@ func actionNames(t typing) (o offer) {
 	return o
 }
 
+func stepNames(t typing) (o offer) {
+	cluster, err := t.connect(t.ctx, installer.Options{})
+	if err != nil {
+		return o
+	}
+	steps, _ := cluster.Steps(t.ctx, cluster.place, t.args[0])
+	for _, step := range steps {
+		o.choices = append(o.choices, choice{step.Name, step.Detail})
+	}
+	return o
+}
+
 func revisionNumbers(t typing) (o offer) {
 	if record, _, ok := t.stored(t.args[0]); ok {
 		for _, revision := range record.Revisions[:len(record.Revisions)-1] {

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -52,6 +53,7 @@ func (f *changeFlags) addResolverFlags(command *cobra.Command) {
 	flags.BoolVar(&f.Prereleases, "pre", false, "consider prereleases")
 	flags.BoolVar(&f.NoRecommends, "no-recommends", false, "leave out what is only recommended")
 	f.addProvidedFlag(command)
+	flags.BoolVar(&f.ShareSummaries, "share-summaries", false, "on GKE too, let all see what is cluster-scoped")
 }
 
 func (f *changeFlags) addAdoptFlag(command *cobra.Command) {
@@ -76,6 +78,31 @@ func (f *changeFlags) addProgramFlags(command *cobra.Command, optional bool) {
 	if optional {
 		command.Flags().BoolVar(&f.NoHooks, "no-hooks", false, "don't run the package's code")
 	}
+}
+
+// recordFlags are those of a command that changes only what kpkg has stored, and asks first.
+type recordFlags struct{ yes, dryRun bool }
+
+func (f *recordFlags) addTo(command *cobra.Command) {
+	command.Flags().BoolVarP(&f.yes, "yes", "y", false, "don't ask first")
+	command.Flags().BoolVar(&f.dryRun, "dry-run", false, "say what would be done, and change nothing")
+}
+
+// changeRecord asks, once the change has been described, and makes it.
+func (a *app) changeRecord(ctx context.Context, flags recordFlags, change func(context.Context) error) error {
+	if flags.dryRun {
+		return nil
+	}
+	if !flags.yes {
+		if err := a.confirm(ctx, func(context.Context) {}); err != nil {
+			return err
+		}
+	}
+	if err := change(ctx); err != nil {
+		return err
+	}
+	a.out.line(green("Complete!"))
+	return nil
 }
 
 // scopeFlags choose the instances that a command looks at.

@@ -52,10 +52,8 @@ the same input changes nothing, and other values or another version upgrade it.`
 			}
 			requests := make([]installer.InstallRequest, len(args))
 			err = kube.Each(ctx, args, func(i int, arg string) (err error) {
+				requests[i], err = a.installRequest(ctx, arg, flags.AllowNative)
 				requests[i].Name = name
-				if requests[i].Spec, err = repoindex.ParseSpec(arg); err == nil && requests[i].Spec.Kind != repoindex.SpecName {
-					requests[i].Package, err = a.openPackage(ctx, arg, flags.AllowNative)
-				}
 				return err
 			})
 			if err != nil {
@@ -71,4 +69,13 @@ the same input changes nothing, and other values or another version upgrade it.`
 	flags.addTo(command)
 	flags.addResolverFlags(command)
 	return command
+}
+
+// installRequest opens the package that an argument means, unless it is a name, whose version is chosen later.
+func (a *app) installRequest(ctx context.Context, arg string, allowNative []string) (request installer.InstallRequest, err error) {
+	request.Spec, err = repoindex.ParseSpec(arg)
+	if err == nil && request.Spec.Kind != repoindex.SpecName {
+		request.Package, err = a.openPackage(ctx, arg, allowNative)
+	}
+	return request, err
 }

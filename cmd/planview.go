@@ -92,21 +92,26 @@ func showChange(out *screen, change *installer.Change, diffs bool) {
 	listed, unlisted, unchanged := 0, map[installer.Action]int{}, 0
 	for _, object := range change.Objects {
 		mark, shown := actionMarks[object.Action]
+		concernsData := change.Operation == state.OpPurge || object.Action == installer.ActionKeep
 		switch {
 		case object.Action == installer.ActionUnchanged:
 			unchanged++
 		case !shown:
-		case listed >= maxListedObjects && !diffs && change.Operation != state.OpPurge && mark.text[0] != '!':
+		case listed >= maxListedObjects && !diffs && !concernsData && mark.text[0] != '!':
 			unlisted[object.Action]++
 		default:
 			listed++
-			out.line("  ", mark, " ", objectText(object.ObjectID, change.Namespace))
+			text := objectText(object.ObjectID, change.Namespace)
+			if object.Reason != "" {
+				text += ", as " + object.Reason
+			}
+			out.line("  ", mark, " ", text)
 			if diffs {
 				showDiff(out, object.Diff())
 			}
 		}
 	}
-	for _, action := range []installer.Action{installer.ActionCreate, installer.ActionAdopt, installer.ActionUpdate, installer.ActionGiveBack, installer.ActionDelete, installer.ActionKeep, installer.ActionTemporary} {
+	for _, action := range []installer.Action{installer.ActionCreate, installer.ActionAdopt, installer.ActionUpdate, installer.ActionGiveBack, installer.ActionDelete, installer.ActionTemporary} {
 		if unlisted[action] > 0 {
 			out.line("  ", actionMarks[action], " ", unlisted[action], " more (--dry-run lists them)")
 		}

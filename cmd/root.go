@@ -153,8 +153,8 @@ and then for real, and records the result in the cluster.`,
 		}
 	}
 	group("Change what is installed", newInstall(app), newUpgrade(app), newDowngrade(app), newReinstall(app), newRemove(app), newAutoremove(app),
-		newRollback(app), newRun(app), newMark(app), newHold(app), newUnhold(app), newForget(app))
-	group("Look", newList(app), newStatus(app), newHistory(app), newCheckUpgrade(app), newWhy(app), newOwns(app))
+		newRollback(app), newRun(app), newMark(app), newHold(app), newUnhold(app), newRecover(app), newForget(app))
+	group("Look", newList(app), newStatus(app), newHistory(app), newSteps(app), newCheckUpgrade(app), newWhy(app), newOwns(app))
 	group("Keep a cluster as it should be", newSync(app), newLock(app), newExport(app), newVerify(app), newRepair(app), newRender(app))
 	group("Find packages", newSearch(app), newInfo(app), newRepo(app))
 	group("Make packages", newNew(app), newBuild(app), newLint(app), newTest(app), newPublish(app), newKeygen(app))

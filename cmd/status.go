@@ -19,6 +19,7 @@ type described struct {
 	Unfinished *unfinished              `json:"unfinished,omitempty"`
 	Objects    []installer.ObjectStatus `json:"objects,omitempty"`
 	Notes      []string                 `json:"notes,omitempty"`
+	StepsDue   []installer.StepStatus   `json:"stepsDue,omitempty"`
 }
 
 // unfinished is a change that is running, was cut short or failed.
@@ -67,7 +68,7 @@ func newStatus(a *app) *cobra.Command {
 }
 
 func describe(status *installer.Status) described {
-	d := described{listed: listedOf(status.Summary), Objects: status.Objects, Notes: status.Notes}
+	d := described{listed: listedOf(status.Summary), Objects: status.Objects, Notes: status.Notes, StepsDue: status.StepsDue}
 	record := status.Record
 	if record == nil {
 		return d
@@ -113,6 +114,7 @@ func showStatus(out *screen, status *installer.Status, d described) {
 	if d.Unfinished != nil {
 		showUnfinished(out, status.Record, d.Unfinished)
 	}
+	section(out, "Steps that `kpkg reinstall "+d.Name+"` will run again", d.StepsDue, func(s installer.StepStatus) []string { return []string{s.Name, s.Detail} })
 	section(out, "Values", status.Settings, func(s pkgformat.Setting) []string { return []string{s.Key, s.Value} })
 	section(out, "Patches", status.Patches, func(p state.Patch) []string { return []string{p.File, patch.Describe(p)} })
 	section(out, "Objects", d.Objects, func(o installer.ObjectStatus) []string {

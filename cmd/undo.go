@@ -40,6 +40,7 @@ func newRollback(a *app) *cobra.Command {
 		Use:   "rollback NAME [REVISION]",
 		Short: "Return an instance to an earlier revision",
 		Long: `Return an instance to an earlier revision: by default, the one before this.
+After a rollback, only a named revision is returned to, so a retry does no harm.
 
 The newer version's code undoes the steps that it ran. Then the revision's
 objects and values are restored from the record, with no need for the registry.

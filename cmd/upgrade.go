@@ -18,11 +18,12 @@ func newUpgrade(a *app) *cobra.Command {
 		Long: `Move instances to their newest versions: all in the namespace if none is named.
 
 An instance stays within its major version unless a range says otherwise. It
-keeps the values that you gave it earlier, over the new version's defaults.`,
+keeps the values that you gave it earlier, over the new version's defaults.
+With values or patches and no range, a named instance keeps its version.`,
 		Example: `  # Everything in the namespace
   kpkg upgrade
 
-  # Change one value, and keep the others
+  # Change one value, and keep the others and the version
   kpkg upgrade caddy --set replicas=2
 
   # Cross a major version

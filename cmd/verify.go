@@ -168,6 +168,9 @@ func showInspection(out *screen, v verified, qualified bool) {
 			}
 			out.line("      ", field.Path, ": ", field.Recorded, " -> ", cmp.Or(field.Live, "removed"), dim(by))
 		}
+		for _, pod := range d.BlockingPods {
+			out.line("      ", yellow("a repair deletes Pod/"+pod+", which is not ready and would hold up the rollout"))
+		}
 		if d.Obstacle != "" {
 			out.line("      ", yellow("can't be repaired: "+d.Obstacle))
 		} else if d.LosesData() {

@@ -172,7 +172,7 @@ func (r *run) settleAdoptions(ctx context.Context, stays func(kube.ID) bool) (ma
 
 // asBefore returns the content of an earlier state. Data gets back only its marks: a claim can't shrink, nor a CRD go back.
 func asBefore(live, earlier *kube.Object) *kube.Object {
-	if !isData(kube.IDOf(live)) {
+	if !isDataKind(kube.IDOf(live)) {
 		return content(earlier)
 	}
 	restored := content(live)

@@ -17,6 +17,13 @@ import (
 
 func bindingSecretPrefix(dependent string) string { return "binding." + dependent + "." }
 
+// dependentOfSecret returns the dependent whose binding a generated secret is of, if it is of one.
+func dependentOfSecret(name string) (string, bool) {
+	rest, isBinding := strings.CutPrefix(name, "binding.")
+	dependent, _, hasName := strings.Cut(rest, ".")
+	return dependent, isBinding && hasName
+}
+
 // serving returns the release whose code serves the member's dependents.
 func (m *member) serving() *release { return cmp.Or(m.target, m.current) }
 
@@ -121,12 +128,14 @@ func (r *run) unbindLeavers(ctx context.Context) error {
 func (r *run) unbind(ctx context.Context, dependent string, purge bool) error {
 	// Without its code the data stays, so the binding must stay known.
 	purge = purge && !r.in.NoHooks
-	if !r.in.NoHooks && r.op != state.OpPurge && !r.ledger.Pending.Pruning && r.serving().handles(protocol.EntryUnbind) {
-		if purge {
-			if err := r.passNoReturn(ctx, "it has begun to delete the data of "+dependent); err != nil {
-				return err
-			}
+	if purge {
+		if err := r.passNoReturn(ctx, state.PurgeBegun+" of "+dependent); err != nil {
+			return err
 		}
+	}
+	// A removal that is resumed as a purge has already run the code, but not to delete the data.
+	ranAlready := r.ledger.Pending.Pruning && (!purge || r.op.Removes())
+	if !r.in.NoHooks && r.op != state.OpPurge && !ranAlready && r.serving().handles(protocol.EntryUnbind) {
 		start := protocol.Start{Entry: protocol.EntryUnbind, Binding: &protocol.Binding{Dependent: dependent, Purge: purge}}
 		if _, err := r.call(ctx, r.serving(), start, state.BindingScope(dependent)); err != nil && !errors.Is(err, errUnforeseen) {
 			return err

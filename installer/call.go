@@ -33,7 +33,7 @@ func (r *run) call(ctx context.Context, rel *release, start protocol.Start, scop
 	start.Name, start.Namespace, start.Package, start.Version, start.Config = r.key.Name, r.namespace, rel.Package, rel.Version, rel.config
 	// A check and a binding follow the instance's own program, and see what that has just exported.
 	exports := r.result.exports
-	if follows := start.Entry == protocol.EntryCheck || start.Binding != nil && !r.op.Removes(); !follows && r.latest != nil {
+	if follows := start.Entry == protocol.EntryCheck || start.Binding != nil && !r.op.Removes(); !follows && r.latest != nil && r.latest.Package == rel.Package {
 		exports = r.latest.output.Exports
 	}
 	if len(exports) > 0 {
@@ -43,7 +43,10 @@ func (r *run) call(ctx context.Context, rel *release, start protocol.Start, scop
 	}
 	s := &session{
 		run: r, entry: start.Entry, scope: scope, permissions: pkg.Permissions, images: pkg.ImageMap,
-		rel: rel, givenSecrets: rel.givenSecrets(),
+		rel: rel, givenSecrets: rel.givenSecrets(), data: map[string]state.DataRef{},
+	}
+	if start.Step != nil {
+		s.undoes = start.Step.Name
 	}
 	if s.patches, err = patch.NewSet(rel.input.Patches, r.namespace); err != nil {
 		return nil, err

@@ -159,13 +159,14 @@ func (c *conflict) Error() string {
 }
 
 // mayRecreate returns nil if an object whose immutable fields change may be deleted and made anew.
-func (r *run) mayRecreate(id kube.ID, fields []string) error {
+func (r *run) mayRecreate(ctx context.Context, live liveObject, fields []string) error {
+	id := live.ID()
 	problem := fmt.Sprintf("%s can't be changed in place, as %s is immutable", id, strings.Join(fields, ", "))
 	switch {
-	case isData(id):
+	case isData(id, live.object) && !isJob(id):
 		return fmt.Errorf("%s, and recreating it would lose data\nKeep that setting as it was, or move the data to a new instance", problem)
 	case isJob(id), r.in.Recreate, r.unwinding:
-		return nil
+		return r.in.mustOwnNoData(ctx, live)
 	}
 	return fmt.Errorf("%s\nTo delete it and make it anew, with the downtime that this brings, add --recreate", problem)
 }

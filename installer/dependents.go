@@ -17,43 +17,46 @@ func (in *Installer) Autoremove(ctx context.Context, place Place, everywhere, pu
 	if err != nil {
 		return nil, err
 	}
-	present := slices.DeleteFunc(slices.Clone(found.summaries), func(s state.Summary) bool { return !there(s) })
+	if err := in.addUnrecordedUses(ctx, &found); err != nil {
+		return nil, err
+	}
 	homes := map[string]bool{place.Namespace: true}
-	for _, summary := range present {
-		if summary.Cluster {
+	for _, summary := range found.summaries {
+		if summary.Cluster && there(summary) {
 			homes[summary.Namespace] = true
 		}
 	}
 	var notices []string
-	needed := map[state.Key]bool{}
-	var keep func(state.Key)
-	keep = func(key state.Key) {
-		if summary := found.find(key); summary != nil && !needed[key] {
-			needed[key] = true
-			for _, provider := range summary.Relations.Providers() {
-				keep(provider)
-			}
+	var leaving []state.Key
+	for _, summary := range found.summaries {
+		if there(summary) && summary.Reason == state.ReasonDependency && !summary.Held && (everywhere || homes[summary.Namespace]) {
+			leaving = append(leaving, summary.Key())
 		}
 	}
-	for _, summary := range present {
-		if summary.Reason != state.ReasonDependency || summary.Held || !everywhere && !homes[summary.Namespace] {
-			keep(summary.Key())
+	members := map[state.Key]*member{}
+	for _, key := range found.unneeded(leaving) {
+		if key.ClusterScoped() && found.blind != "" {
+			notices = append(notices, fmt.Sprintf("%s stays: you can't list what depends on it in: %s", key.Name, found.blind))
+			continue
 		}
-	}
-	for _, summary := range present {
-		if summary.Cluster && !needed[summary.Key()] && found.blind != "" {
-			notices = append(notices, fmt.Sprintf("%s stays: you can't list what depends on it in: %s", summary.Name, found.blind))
-			keep(summary.Key())
+		m, err := in.load(ctx, key)
+		if state.Unreadable(err) {
+			notices = append(notices, key.Name+" stays, as "+in.secrets.text(err.Error()))
+			continue
 		}
+		if err != nil {
+			return nil, err
+		}
+		members[key] = m
 	}
+	unneeded := found.unneeded(slices.SortedFunc(maps.Keys(members), state.Key.Compare))
 	var wishes []*wish
-	for _, summary := range present {
-		if !needed[summary.Key()] {
-			m, err := in.load(ctx, summary.Key())
-			if err != nil {
-				return nil, err
-			}
-			wishes = append(wishes, removal(m, purge))
+	for _, key := range unneeded {
+		wishes = append(wishes, removal(members[key], purge))
+	}
+	for _, u := range found.unrecorded {
+		if slices.Contains(leaving, u.provider) && !slices.Contains(unneeded, u.provider) && !slices.Contains(unneeded, u.user) {
+			notices = append(notices, fmt.Sprintf("%s stays: %s in namespace %s %s", u.provider.Name, u.user.Name, u.user.Namespace, u.how))
 		}
 	}
 	p, err := in.resolve(ctx, place, wishes, nil)
@@ -63,20 +66,38 @@ func (in *Installer) Autoremove(ctx context.Context, place Place, everywhere, pu
 	return p, err
 }
 
+// unneeded returns those of the candidates for removal that nothing which stays relies on.
+func (s survey) unneeded(candidates []state.Key) []state.Key {
+	candidates = slices.Clone(candidates)
+	stays := func(key state.Key) bool { return !slices.Contains(candidates, key) }
+	for {
+		i := slices.IndexFunc(candidates, func(key state.Key) bool { return slices.ContainsFunc(s.usersOf(key), stays) })
+		if i < 0 {
+			return candidates
+		}
+		candidates = slices.Delete(candidates, i, i+1)
+	}
+}
+
 // Amend changes what a record says of its instance, such as why it is there, and nothing in the cluster.
 func (in *Installer) Amend(ctx context.Context, place Place, name string, change func(*state.Record)) (*state.Record, error) {
 	m, err := in.loadPresent(ctx, place, name)
 	if err != nil {
 		return nil, err
 	}
+	return m.record, in.amend(ctx, m, change)
+}
+
+func (in *Installer) amend(ctx context.Context, m *member, change func(*state.Record)) error {
 	reason, held, paused := m.record.Reason, m.record.Held, m.record.Paused
-	if change(m.record); reason == m.record.Reason && held == m.record.Held && paused == m.record.Paused {
-		return m.record, nil
+	change(m.record)
+	if reason == m.record.Reason && held == m.record.Held && paused == m.record.Paused {
+		return nil
 	}
 	if reason == state.ReasonDependency && m.record.Reason == state.ReasonUser {
 		m.record.Sync = state.Syncer{} // a sync would remove it, as its file doesn't list it
 	}
-	return m.record, in.underLock(ctx, []*member{m}, func(ctx context.Context) error { return in.store.Save(ctx, m.record) })
+	return in.underLock(ctx, []*member{m}, func(ctx context.Context) error { return in.store.Save(ctx, m.record) })
 }
 
 // outdated has a notice for each dependent that took exports which the plan changes, and is not run again.
@@ -103,10 +124,11 @@ func (s survey) outdated(p *Plan) []string {
 // sparingShared drops from the wishes the removal of dependencies that others have come to use.
 func (s survey) sparingShared(wishes []*wish) []*wish {
 	for {
+		stays := func(key state.Key) bool {
+			return !slices.ContainsFunc(wishes, func(w *wish) bool { return w.key == key })
+		}
 		i := slices.IndexFunc(wishes, func(w *wish) bool {
-			return w.op == state.OpRemove && w.reason == state.ReasonDependency && slices.ContainsFunc(s.summaries, func(other state.Summary) bool {
-				return there(other) && slices.Contains(other.Relations.Providers(), w.key) && !slices.ContainsFunc(wishes, func(w *wish) bool { return w.key == other.Key() })
-			})
+			return w.op == state.OpRemove && w.reason == state.ReasonDependency && slices.ContainsFunc(s.usersOf(w.key), stays)
 		})
 		if i < 0 {
 			return wishes

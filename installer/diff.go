@@ -45,6 +45,8 @@ const (
 type ObjectChange struct {
 	state.ObjectID `json:",inline"`
 	Action         Action `json:"action"`
+	// Reason says why an object is kept, where its kind doesn't.
+	Reason string `json:"reason,omitempty"`
 	// DiffText is filled by [Plan.AddDiffs].
 	DiffText string `json:"diff,omitempty"`
 
@@ -63,7 +65,7 @@ func (p *Plan) AddDiffs() {
 
 // Diff returns the change as a unified diff of YAML, with no secret in it. A deletion has none.
 func (c *ObjectChange) Diff() string {
-	if c.after == nil || c.Action == ActionUnchanged {
+	if c.after == nil || c.Action == ActionUnchanged || c.Action == ActionKeep {
 		return ""
 	}
 	before, after := presentable(c.before), presentable(c.after)

@@ -53,6 +53,9 @@ type Drift struct {
 	// Obstacle, if set, says why no repair can restore it.
 	Obstacle string `json:"obstacle,omitempty"`
 
+	// BlockingPods names the pods that are not ready, and that a repair deletes so that the StatefulSet can roll.
+	BlockingPods []string `json:"blockingPods,omitempty"`
+
 	item item
 	live *kube.Object
 }
@@ -76,7 +79,7 @@ func (d Drift) Target() kube.Target {
 func (d Drift) Passing() bool { return d.live != nil && d.live.GetDeletionTimestamp() != nil }
 
 // LosesData reports whether the object held data, which restoring it doesn't bring back.
-func (d Drift) LosesData() bool { return d.Change == DriftDeleted && isData(d.ObjectID) }
+func (d Drift) LosesData() bool { return d.Change == DriftDeleted && isDataKind(d.ObjectID) }
 
 // Inspect compares an instance's objects with its record. It needs no program and no lock, and writes nothing.
 // Each object is first shown to include, if that is set, and is left out unless it returns true.
@@ -129,6 +132,9 @@ func (i *Inspection) compare(ctx context.Context, include func(kube.Target) bool
 			if e.findEdits(ctx, &d, items); len(d.Fields) == 0 {
 				continue
 			}
+			if err := e.findBlockingPods(ctx, &d); err != nil {
+				return err
+			}
 		}
 		i.Drift = append(i.Drift, d)
 	}
@@ -142,27 +148,20 @@ func (i *Inspection) recorded(ctx context.Context) ([]item, error) {
 	for _, binding := range e.record.Bindings {
 		outputs = append(outputs, binding.Output)
 	}
+	secretsIntact, err := i.compareSecrets(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var objects []*kube.Object
-	lost := false
 	for _, output := range outputs {
-		for _, spec := range output.Secrets {
-			fresh, err := e.vault.use(ctx, spec)
-			if err != nil {
-				return nil, err
-			}
-			lost = lost || fresh
-		}
 		decoded, err := decodeStored(output.Objects)
 		if err != nil {
 			return nil, err
 		}
 		objects = append(objects, decoded...)
 	}
-	if lost {
-		// Made-up values must not replace the only copies that are left.
+	if !secretsIntact {
 		objects = slices.DeleteFunc(objects, func(object *kube.Object) bool { return kube.Is(object, kube.KindSecret) })
-		i.Drift = append(i.Drift, Drift{ObjectID: state.GeneratedID(e.key), Change: DriftDeleted,
-			Obstacle: "it held the generated secrets, so the instance's Secrets are left as they are; restore it from a backup"})
 	}
 	var items []item
 	// CRDs come first, to make their kinds known.
@@ -179,6 +178,31 @@ func (i *Inspection) recorded(ctx context.Context) ([]item, error) {
 		items = append(items, placed...)
 	}
 	return items, nil
+}
+
+// compareSecrets notes it as drift if generated secrets are no longer stored, and reports whether all their values are known.
+func (i *Inspection) compareSecrets(ctx context.Context) (intact bool, err error) {
+	e := i.pass
+	recovered, lost, err := e.in.recoverSecrets(ctx, e.member)
+	if err != nil {
+		return false, err
+	}
+	drift := Drift{ObjectID: state.GeneratedID(e.key), Change: DriftDeleted}
+	if len(lost) > 0 {
+		drift.Obstacle = strings.ReplaceAll((&lostSecretsError{e.key, lost}).Error(), "\n", ". ")
+	}
+	if len(recovered)+len(lost) > 0 {
+		i.Drift = append(i.Drift, drift)
+	}
+	for _, spec := range e.reliedOnSecrets() {
+		if slices.Contains(lost, spec) {
+			continue
+		}
+		if err := e.useSecret(ctx, spec); err != nil {
+			return false, err
+		}
+	}
+	return len(lost) == 0, nil
 }
 
 func (r *run) findEdits(ctx context.Context, d *Drift, peers []item) {

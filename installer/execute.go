@@ -137,6 +137,9 @@ func (tx *transaction) change(ctx context.Context) error {
 	if err != nil || len(members) == 0 {
 		return err
 	}
+	if err := tx.applySharing(ctx); err != nil {
+		return err
+	}
 	var warming sync.WaitGroup
 	warm, stopWarming := context.WithCancel(ctx)
 	defer warming.Wait()

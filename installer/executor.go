@@ -91,6 +91,9 @@ func (e *executor) await(ctx context.Context, goals []kube.Goal) error {
 		if goals[i].Fresh = e.changed[goal.ID()] && !e.unwinding; goals[i].Fresh && !goal.Gone {
 			fresh = append(fresh, goal.ID())
 		}
+		if goal.Resource == kube.StatefulSets {
+			goals[i].Unblock = e.deleteBlockingPods
+		}
 		if change := e.planned.byID[goal.ID()]; change == nil || goal.Gone {
 			selector = ""
 		}

@@ -40,6 +40,9 @@ func (e *executor) runJob(ctx context.Context, job item) (protocol.Reply, error)
 	desired.SetAnnotations(with(desired.GetAnnotations(), runAnnotation, attempt))
 	if live != nil && (e.ranJobs[job.ID()] || live.GetDeletionTimestamp() != nil || kube.HealthOf(live).Failed ||
 		annotation(live, runAnnotation) != attempt || annotation(live, digestAnnotation) != annotation(desired, digestAnnotation)) {
+		if err := e.in.mustOwnNoData(ctx, liveObject{job.Target, live}); err != nil {
+			return none, err
+		}
 		if err := e.clear(ctx, liveObject{job.Target, live}); err != nil {
 			return none, err
 		}
@@ -99,7 +102,7 @@ func (e *executor) exec(ctx context.Context, target *kube.Object, call protocol.
 	case output.Code != 0:
 		lines := strings.Split(strings.TrimSpace(cmp.Or(output.Stderr, output.Text)), "\n")
 		err = &protocol.Error{Code: protocol.CodeFailed, Message: fmt.Sprintf("`%s` in Pod/%s exited with code %d: %s",
-			command, pod.Name, output.Code, clip(strings.Join(lines[max(0, len(lines)-10):], "\n  | ")))}
+			command, pod.Name, output.Code, e.in.clean(strings.Join(lines[max(0, len(lines)-10):], "\n  | ")))}
 	}
 	return protocol.Reply{Output: &output}, err
 }

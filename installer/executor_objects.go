@@ -31,7 +31,7 @@ func (e *executor) lookupToApply(ctx context.Context, targets []kube.Target) (ma
 func (e *executor) announce(ctx context.Context, ids ...kube.ID) error {
 	touched := e.touched()
 	for _, id := range ids {
-		if e.planned.byID[id] == nil && !touched[id] && e.planned.unforeseenFrom == "" && !e.unwinding && !e.checking {
+		if e.planned.byID[id] == nil && !touched[id] && e.planned.unforeseenFrom == "" && !e.unwinding && !e.checking && !e.outside {
 			return fmt.Errorf("the program tried to write %s, which the plan didn't show\nRun the command again to see a new plan; if this recurs, the program must act the same on each run", id)
 		}
 	}
@@ -114,7 +114,7 @@ func (e *executor) write(ctx context.Context, it item, desired, live *kube.Objec
 	if !replace {
 		applied, err = e.send(ctx, it, desired, live, peers, false)
 		if fields := kube.ImmutableFields(err); len(fields) > 0 && live != nil {
-			err = e.mayRecreate(it.ID(), fields)
+			err = e.mayRecreate(ctx, liveObject{it.Target, live}, fields)
 			replace = err == nil
 		}
 	}
@@ -171,7 +171,7 @@ func (e *executor) delete(ctx context.Context, objects []liveObject, wait bool) 
 	var goals []kube.Goal
 	for _, live := range objects {
 		// Only finalizers and pods make a deletion last.
-		if template, _ := kube.PodTemplate(live.object); wait && (template != nil || isData(live.ID()) || len(live.object.GetFinalizers()) > 0) {
+		if template, _ := kube.PodTemplate(live.object); wait && (template != nil || isDataKind(live.ID()) || len(live.object.GetFinalizers()) > 0) {
 			goals = append(goals, kube.Goal{Target: live.Target, Gone: true})
 		}
 	}

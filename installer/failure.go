@@ -51,7 +51,22 @@ func (tx *transaction) fail(ctx context.Context, cause error) error {
 	if err != nil {
 		return tx.stopped(fmt.Errorf("%w\nUndoing the change failed too: %w", cause, err))
 	}
-	return fmt.Errorf("%w\nThe change was undone. To look into such a failure where it happened, add --keep-failed", cause)
+	return fmt.Errorf("%w\nThe change was undone%s. To look into such a failure where it happened, add --keep-failed", cause, tx.undoExceptions())
+}
+
+// undoExceptions qualifies "undone" by the steps whose work stays.
+func (tx *transaction) undoExceptions() string {
+	var steps []string
+	for _, m := range tx.plan.changing {
+		steps = append(steps, tx.runs[m].notUndone...)
+	}
+	switch len(steps) {
+	case 0:
+		return ""
+	case 1:
+		return ", but for what the step " + steps[0] + " did"
+	}
+	return ", but for what these steps did: " + shorten(strings.Join(steps, ", "), 300)
 }
 
 // leave stops with the change pending, and notes the failure if it can.

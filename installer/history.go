@@ -16,16 +16,20 @@ import (
 )
 
 // Records reads the records in a namespace, or in all if it is empty, and those of the cluster's that the user may.
+// It warns of any that is unreadable, and leaves it out.
 func (in *Installer) Records(ctx context.Context, namespace string) ([]*state.Record, error) {
-	records, err := in.store.LoadAll(ctx, namespace)
-	if err != nil || namespace == "" || namespace == state.SystemNamespace {
-		return records, err
+	records, unreadable, err := in.store.LoadAll(ctx, namespace)
+	if err == nil && namespace != "" && namespace != state.SystemNamespace {
+		shared, more, sharedErr := in.store.LoadAll(ctx, state.SystemNamespace)
+		records, unreadable = append(records, shared...), append(unreadable, more...)
+		if !apierrors.IsForbidden(sharedErr) {
+			err = sharedErr
+		}
 	}
-	shared, err := in.store.LoadAll(ctx, state.SystemNamespace)
-	if apierrors.IsForbidden(err) {
-		err = nil
+	for _, fault := range unreadable {
+		in.report(EventWarning, fault.Key.Name, "left out, as "+fault.Error())
 	}
-	return append(records, shared...), err
+	return records, err
 }
 
 // Rollback plans to return an instance to an earlier revision: the one before the current, if number is zero.
@@ -38,11 +42,19 @@ func (in *Installer) Rollback(ctx context.Context, place Place, name string, num
 		return nil, fmt.Errorf("%s has no revision to return to: its install never finished\n%s", name, PendingAdvice(m.key, m.record.Pending))
 	}
 	current := m.record.Current().Number
-	if number == current && m.record.Pending == nil {
-		return in.plan(ctx, nil, fmt.Sprintf("%s is already at revision %d", name, number))
+	switch {
+	case m.record.Pending != nil:
+	case number == 0 && m.record.RolledBack():
+		// A retry must not return to the release that the first attempt left.
+		return in.planNothing(m, fmt.Sprintf("%s is already rolled back. To go to another revision, name one from `kpkg history %[1]s`", name))
+	case number == current, number != 0 && number == m.record.Current().Restores:
+		return in.planNothing(m, fmt.Sprintf("%s is already at revision %d", name, number))
 	}
 	if number == 0 && m.record.Pending != nil && m.record.Pending.Operation != state.OpRollback {
 		return nil, m.unfinishedError()
+	}
+	if number == 0 && m.record.Pending != nil {
+		number = m.record.Pending.Restores
 	}
 	if err := in.aimBack(ctx, m, cmp.Or(number, current-1)); err != nil {
 		return nil, err
@@ -78,7 +90,7 @@ func (in *Installer) aimBack(ctx context.Context, m *member, number int) error {
 	m.op, m.restores = state.OpRollback, number
 	m.replays = slices.ContainsFunc(m.target.output.Steps, func(name string) bool {
 		step := m.record.Step("", name)
-		return step == nil || !step.Finished || step.Undoing || step.Revision > number
+		return step == nil || !step.Finished || step.Undoing || step.UndoOwed || step.Revision > number
 	}) || slices.ContainsFunc(m.target.output.Bound, func(provider string) bool { return !slices.Contains(m.current.output.Bound, provider) })
 	return m.checkPending()
 }
@@ -122,6 +134,14 @@ func (in *Installer) Undo(ctx context.Context, place Place, id string) (*Plan, e
 	if err != nil {
 		return nil, err
 	}
+	if id == "" {
+		if err := checkIsLast(tx, records, found, place.Namespace); err != nil {
+			return nil, err
+		}
+	}
+	if err := in.addUnrecordedUses(ctx, &found); err != nil {
+		return nil, err
+	}
 	if wishes = found.sparingShared(wishes); len(wishes) == 0 {
 		return in.plan(ctx, nil, "transaction "+tx.ID+" has left nothing to undo")
 	}
@@ -147,6 +167,17 @@ func lastUndoable(transactions []state.Transaction, namespace string) (state.Tra
 		}
 	}
 	return state.Transaction{}, fmt.Errorf("namespace %s has no transaction to undo\nSee `kpkg history`, and name one by its ID", namespace)
+}
+
+// checkIsLast refuses to take a transaction for the newest if a record that couldn't be read has a later one.
+func checkIsLast(tx state.Transaction, records []*state.Record, found survey, namespace string) error {
+	for _, summary := range found.summaries {
+		read := slices.ContainsFunc(records, func(record *state.Record) bool { return record.Key == summary.Key() })
+		if !read && !summary.Cluster && summary.Namespace == namespace && summary.Updated.After(tx.Time) {
+			return fmt.Errorf("the newest transaction is one of %s, whose record can't be read\nTo undo another, name it by its ID from `kpkg history`", summary.Name)
+		}
+	}
+	return nil
 }
 
 // aimAgainst sets a member to reverse its part in a transaction, if it has one left.
@@ -178,7 +209,7 @@ func (in *Installer) aimAgainst(ctx context.Context, m *member, id string) (bool
 	case state.OpPurge:
 		return false, errors.New("a purge can't be undone: the data and the revisions of " + m.key.Name + " are gone")
 	}
-	if event.Adopted > 0 {
+	if event.Adopted > 0 || event.Recovered {
 		return false, fmt.Errorf("%s adopted objects that were there before, and undoing that would delete them\nTo let go of the instance and delete nothing, use `kpkg forget %[1]s`", m.key.Name)
 	}
 	if event.Operation == state.OpInstall {

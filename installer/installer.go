@@ -45,6 +45,10 @@ type Options struct {
 	Recreate bool
 	// Adopt takes over objects that kpkg didn't make.
 	Adopt bool
+	// Regenerate makes new values for generated secrets that are lost for good.
+	Regenerate bool
+	// ShareSummaries lets every authenticated user read the summaries of cluster-scoped instances, on GKE too.
+	ShareSummaries bool
 	// Looking says that a preview is only to find differences, so that the rights to make them don't matter.
 	Looking bool
 	NoHooks bool

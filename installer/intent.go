@@ -20,7 +20,18 @@ func (in *Installer) newRun(m *member, intent state.Pending) (*run, error) {
 	if r.unwinding {
 		return r, nil
 	}
-	intent.Operation, intent.Restores, intent.Undoes = m.op, m.restores, m.undoes
+	intent.Operation, intent.Restores, intent.Undoes, intent.Redo = m.op, m.restores, m.undoes, m.redo
+	if m.target != nil {
+		if ledger.Package == "" {
+			ledger.DataID = intent.Transaction
+		}
+		ledger.UseStepsOf(m.target.Package)
+	}
+	if m.recovery != nil {
+		// To unwind it would be to delete what was there before.
+		intent.Recovers, intent.NoReturn = true, "it rebuilds the record of objects that were there before"
+		ledger.Kept = slices.Clone(m.recovery.objects)
+	}
 	if m.action != nil {
 		intent.Action = m.action.Name
 		intent.Args = m.action.Args
@@ -33,9 +44,12 @@ func (in *Installer) newRun(m *member, intent state.Pending) (*run, error) {
 		}
 		if m.op.Removes() {
 			intent.Target = earlier.Target
+		} else {
+			intent.Recovers = earlier.Recovers
 		}
 		if m.resumes() {
 			intent.Renewed, intent.Pruning = earlier.Renewed, earlier.Pruning
+			intent.Redone = earlier.Redone && earlier.Redo == intent.Redo
 		} else {
 			ledger.Supersede()
 		}
@@ -83,6 +97,22 @@ func (m *member) checkPending() error {
 func (m *member) unfinishedError() error {
 	pending := m.record.Pending
 	return fmt.Errorf("%s has an unfinished change: %s\n%s", m.key.Name, DescribePending(pending), PendingAdvice(m.key, pending))
+}
+
+// checkPurge refuses all but a purge once one has begun to delete: anything else would go on with part of the data.
+func (m *member) checkPurge() error {
+	if !m.record.Pending.Purging() || m.op == state.OpPurge {
+		return nil
+	}
+	return fmt.Errorf("its purge is unfinished, and %s\nFinish it with `kpkg remove --purge %s%s`", state.PurgeBegun, m.key.Name, namespaceFlag(m.key))
+}
+
+// namespaceFlag is what a command needs to find an instance from any context.
+func namespaceFlag(key state.Key) string {
+	if key.ClusterScoped() {
+		return ""
+	}
+	return " -n " + key.Namespace
 }
 
 // checkWhole refuses to take over one part of an unfinished transaction, as its other parts could then be neither finished nor undone.
@@ -137,9 +167,5 @@ func PendingAdvice(key state.Key, pending *state.Pending) string {
 	if pending.NoReturn != "" {
 		return "Run the same command again to finish it. It can't be undone, as " + pending.NoReturn
 	}
-	where := " -n " + key.Namespace
-	if key.ClusterScoped() {
-		where = ""
-	}
-	return fmt.Sprintf("Run the same command again to finish it, or abandon it with `kpkg history undo %s%s`", pending.Transaction, where)
+	return fmt.Sprintf("Run the same command again to finish it, or abandon it with `kpkg history undo %s%s`", pending.Transaction, namespaceFlag(key))
 }

@@ -36,6 +36,13 @@ func (in *Installer) Locate(ctx context.Context, place Place, name string) (stat
 	if best != nil {
 		return *best, nil
 	}
+	if pkgformat.ValidateName(name) == nil {
+		for _, namespace := range []string{place.Namespace, state.SystemNamespace} {
+			if err := in.checkNotLost(ctx, state.Key{Namespace: namespace, Name: name}); err != nil {
+				return state.Summary{}, err
+			}
+		}
+	}
 	err = notInstalledError(state.Key{Namespace: place.Namespace, Name: name})
 	if near := pkgformat.Suggest(name, names); near != "" {
 		err = fmt.Errorf("%s is not installed in namespace %s; did you mean %s?", name, place.Namespace, near)

@@ -32,6 +32,10 @@ type member struct {
 	// replays says that a rollback's revision needs steps that are not done, so that its program must run.
 	replays bool
 	action  *protocol.ActionCall
+	// redo is the step that is to run again, if one is.
+	redo state.StepRef
+	// recovery is set if the member's record is lost, and this transaction rebuilds it.
+	recovery *recovery
 	// undoes is the transaction that this one reverses, if it does.
 	undoes string
 	// relations is what the target's will be.
@@ -69,28 +73,34 @@ type release struct {
 
 // load reads an instance's record, once no live run holds it.
 func (in *Installer) load(ctx context.Context, key state.Key) (*member, error) {
-	if in.Preview {
-		return in.read(ctx, key)
-	}
-	waiting, cancel := bounded(ctx, in.Timeout)
-	defer cancel()
-	leftover, err := in.locker.AwaitIdle(waiting, key)
+	leftover, err := in.awaitIdle(ctx, key)
 	if err != nil {
 		return nil, err
 	}
 	m, err := in.read(ctx, key)
-	if err == nil && leftover {
-		m.untidy = true
+	if err != nil {
+		return nil, err
 	}
-	return m, err
+	m.untidy = m.untidy || leftover
+	return m, in.identifyKept(ctx, m)
+}
+
+// awaitIdle reports whether a dead run has left its lease behind. A preview doesn't wait.
+func (in *Installer) awaitIdle(ctx context.Context, key state.Key) (leftover bool, err error) {
+	if in.Preview {
+		return false, nil
+	}
+	waiting, cancel := bounded(ctx, in.Timeout)
+	defer cancel()
+	return in.locker.AwaitIdle(waiting, key)
 }
 
 func (in *Installer) read(ctx context.Context, key state.Key) (*member, error) {
-	m := &member{key: key}
-	var err error
-	if m.record, err = in.store.Load(ctx, key); err != nil {
+	record, err := in.store.Load(ctx, key)
+	if err != nil {
 		return nil, err
 	}
+	m := &member{key: key, record: record}
 	if pending := m.record.Pending; pending != nil && pending.Prepared && pending.Members[0] != key {
 		// Whoever can't read the deciding record just does the member's work again.
 		if first, err := in.store.Load(ctx, pending.Members[0]); err == nil && first.Committed(pending.Transaction) {
@@ -134,7 +144,10 @@ func (in *Installer) storedRelease(ctx context.Context, record *state.Record, re
 	if rel.output, err = in.store.Output(ctx, record, revision); err != nil {
 		return nil, err
 	}
-	return rel, in.configure(rel, nil)
+	if err := in.configure(rel, nil); err != nil {
+		return nil, state.Damaged(record.Key, err)
+	}
+	return rel, nil
 }
 
 // newRelease gives a package the stored values and patches, under the overrides.

@@ -71,9 +71,4 @@ func inTiers[T interface{ ID() kube.ID }](values []T, tier func(kube.ID) int) []
 	return tiers
 }
 
-// isData reports whether deleting an object could destroy data. Only a purge does that.
-func isData(id kube.ID) bool {
-	return slices.Contains([]string{kube.KindClaim, kindVolume, kube.KindCRD, kube.KindNamespace}, kube.KindOf(id))
-}
-
 func isJob(id kube.ID) bool { return kube.KindOf(id) == kube.KindJob }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kpkg.dev/kpkg/installer/kube"
@@ -30,6 +31,7 @@ type Plan struct {
 	Problems []string `json:"problems,omitempty"`
 
 	transaction string
+	sharing     sharing
 	// members holds every instance that was looked at, and changing those that change.
 	members, changing []*member
 }
@@ -94,6 +96,16 @@ func (in *Installer) plan(ctx context.Context, members []*member, notices ...str
 	return p, nil
 }
 
+// planNothing is the plan for an instance that is as it should be. Executing it only clears up after a killed run.
+func (in *Installer) planNothing(m *member, notice string) (*Plan, error) {
+	r, err := in.newRun(m, state.Pending{})
+	if err != nil {
+		return nil, err
+	}
+	m.op, m.planned = state.OpBind, newRecorder(r, newOverlay())
+	return &Plan{Changes: []*Change{}, Notices: []string{notice}, members: []*member{m}}, nil
+}
+
 func (in *Installer) record(ctx context.Context, members []*member) (*Plan, error) {
 	p := &Plan{Changes: []*Change{}, members: members, transaction: transactionID(members)}
 	shared := newOverlay()
@@ -110,7 +122,11 @@ func (in *Installer) record(ctx context.Context, members []*member) (*Plan, erro
 	}
 	maps.Copy(shared.newNamespaces, setOf(missing))
 	link(members)
-	if err := inOrder(ctx, members, func(ctx context.Context, m *member) error { return in.rehearse(ctx, m, p.transaction, shared) }); err != nil {
+	// A lost record explains whatever else goes wrong, and looking for one need not hold up the programs.
+	var lookingForLost errgroup.Group
+	lookingForLost.Go(func() error { return in.checkNoneLost(ctx, members, missing) })
+	err = inOrder(ctx, members, func(ctx context.Context, m *member) error { return in.rehearse(ctx, m, p.transaction, shared) })
+	if err := cmp.Or(lookingForLost.Wait(), err); err != nil {
 		return nil, err
 	}
 	if err := dependentsFirst(ctx, members, func(ctx context.Context, m *member) error { return m.planned.conclude(ctx) }); err != nil {
@@ -136,6 +152,9 @@ func (in *Installer) record(ctx context.Context, members []*member) (*Plan, erro
 		if _, own := shared.get(kube.Namespaces.ID("", name)); !own && len(p.changing) > 0 {
 			p.Namespaces = append(p.Namespaces, name)
 		}
+	}
+	if err := cmp.Or(in.planSharing(ctx, p), in.checkUnrecordedUses(ctx, p)); err != nil {
+		return nil, err
 	}
 	return p, in.findProblems(ctx, p)
 }

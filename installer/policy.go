@@ -98,20 +98,6 @@ func secretRefusal(user, name string) error {
 	return fmt.Errorf("%s the Secret %s, which the package neither owns nor was given\nA package gets a Secret through a setting that is marked as a Secret's name, or by permissions: {secrets: [%s]}", user, name, name)
 }
 
-// keepsData refuses what would have the cluster delete data. Before is the former state, if the object is being patched.
-func keepsData(before, object *kube.Object) error {
-	id := kube.IDOf(object)
-	if isData(id) && len(object.GetOwnerReferences()) > 0 && (before == nil || len(before.GetOwnerReferences()) == 0) {
-		return fmt.Errorf("%s is refused: with an owner reference it would be deleted with its owner, and only --purge may delete data", id)
-	}
-	for _, when := range []string{"whenDeleted", "whenScaled"} {
-		if kube.Field[string](object, "spec", "persistentVolumeClaimRetentionPolicy", when) == "Delete" {
-			return fmt.Errorf("%s is refused: persistentVolumeClaimRetentionPolicy.%s would delete claims, and only --purge may delete data", id, when)
-		}
-	}
-	return nil
-}
-
 // vet checks what an object would do once written. Before is as for keepsData.
 func (s *session) vet(ctx context.Context, before, object *kube.Object) error {
 	id := kube.IDOf(object)

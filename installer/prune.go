@@ -6,12 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/state"
@@ -20,7 +17,6 @@ import (
 // prune deletes what the instance had, or this change wrote, and the result
 // doesn't hold. Data is not deleted but listed as kept, unless this is a purge.
 func (r *run) prune(ctx context.Context) error {
-	purging := r.op == state.OpPurge && !r.unwinding
 	formerly, err := r.current.ids()
 	if err != nil {
 		return err
@@ -37,56 +33,78 @@ func (r *run) prune(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	candidates := slices.Concat(formerly, r.ledger.Pending.Touched, r.ledger.Kept)
-	leavings, err := r.leavings(ctx, slices.DeleteFunc(candidates, func(id kube.ID) bool { return stayBound[id] || givenBack[id] }))
+	candidates := slices.Concat(formerly, r.ledger.Pending.Touched, r.ledger.KeptIDs())
+	leavings, err := r.leavings(ctx, slices.DeleteFunc(candidates, func(id kube.ID) bool { return stayBound[id] || givenBack[id] }), setOf(formerly))
 	if err != nil {
 		return err
 	}
-	older := setOf(slices.Concat(formerly, r.record.Kept))
-	var doomed []liveObject
-	var kept []kube.ID
-	for _, live := range leavings {
-		unused := r.unwinding && !older[live.ID()] && kube.Is(live.object, kube.KindClaim) &&
-			kube.Field[string](live.object, "spec", "volumeName") == ""
-		if isData(live.ID()) && !purging && !unused {
-			kept = append(kept, live.ID())
-		} else {
-			doomed = append(doomed, live)
-		}
+	sorted, err := r.sortLeavings(ctx, leavings, setOf(formerly))
+	if err != nil {
+		return err
 	}
-	hasSecrets := false
-	if gone := r.op.Removes() && !r.unwinding || r.unwinding && r.current == nil; gone {
-		if hasSecrets, err = r.vault.exists(ctx); err != nil {
+	if r.purging() {
+		return r.purge(ctx, sorted)
+	}
+	if len(sorted.disposable) > 0 {
+		if err := r.deleteLeavings(ctx, sorted.disposable, sorted.kept); err != nil {
 			return err
 		}
 	}
-	if hasSecrets && !purging {
-		kept = append(kept, state.GeneratedID(r.key))
+	r.ledger.Kept, r.keptFor = sorted.kept, sorted.reasons
+	if latest := r.ledger.Latest(); latest != nil && r.op == state.OpRemove && !r.unwinding && latest.Input.Parts+latest.Output.Parts > 0 {
+		r.world.tell(newsWork, fmt.Sprintf("keep the last revision (%d KiB) for `history undo`, until a --purge", (latest.Input.Size+latest.Output.Size)>>10))
 	}
-	if len(doomed) > 0 {
-		err := r.world.journal(ctx, func(record *state.Record) {
-			// A StatefulSet's claims can't be found once it is gone.
-			record.Pending.Pruning, record.Kept = true, idsWhere(leavings, isData)
-			record.Pending.Touched = union(record.Pending.Touched, idsWhere(doomed, func(kube.ID) bool { return true }))
-		})
-		if err != nil {
-			return err
+	if r.staysInstalled() {
+		return nil
+	}
+	hasSecrets, err := r.vault.exists(ctx)
+	if hasSecrets {
+		r.ledger.Kept = append(r.ledger.Kept, state.KeptObject{ObjectID: state.GeneratedID(r.key)})
+	}
+	return err
+}
+
+func (r *run) purging() bool { return r.op == state.OpPurge && !r.unwinding }
+
+func (r *run) staysInstalled() bool {
+	if r.unwinding {
+		return r.current != nil
+	}
+	return !r.op.Removes()
+}
+
+func (r *run) purge(ctx context.Context, sorted sortedLeavings) error {
+	if err := r.deleteLeavings(ctx, slices.Concat(sorted.disposable, sorted.data), sorted.kept); err != nil {
+		return err
+	}
+	r.ledger.Kept = nil
+	if r.ledger.Latest() != nil {
+		r.world.tell(newsWork, "delete the stored revisions, with their values")
+	}
+	hasSecrets, err := r.vault.exists(ctx)
+	if err != nil || !hasSecrets {
+		return err
+	}
+	return r.world.deleteSecrets(ctx, "")
+}
+
+// deleteLeavings journals the data first: a StatefulSet's claims, or those that an object owns, can't be found once it is gone.
+func (r *run) deleteLeavings(ctx context.Context, objects []liveObject, data []state.KeptObject) error {
+	err := r.world.journal(ctx, func(record *state.Record) {
+		record.Pending.Pruning, record.Kept = true, data
+		record.Pending.Touched = union(record.Pending.Touched, idsWhere(objects, func(id kube.ID) bool { return record.KeptObject(id) == nil }))
+		if r.purging() {
+			record.Pending.NoReturn = state.PurgeBegun
 		}
+	})
+	if err != nil {
+		return err
 	}
-	for _, tier := range inTiers(doomed, deleteTier) {
+	for _, tier := range inTiers(objects, deleteTier) {
 		// Even with --no-wait, an operator must outlast its custom resources.
 		if err := r.world.delete(ctx, tier, !r.in.NoWait || kube.IsCustom(tier[0].Resource.Group)); err != nil {
 			return err
 		}
-	}
-	r.ledger.Kept = kept
-	if latest := r.ledger.Latest(); latest != nil && purging {
-		r.world.tell(newsWork, "delete the stored revisions, with their values")
-	} else if latest != nil && r.op == state.OpRemove && !r.unwinding && latest.Input.Parts+latest.Output.Parts > 0 {
-		r.world.tell(newsWork, fmt.Sprintf("keep the last revision (%d KiB) for `history undo`, until a --purge", (latest.Input.Size+latest.Output.Size)>>10))
-	}
-	if hasSecrets && purging {
-		return r.world.deleteSecrets(ctx, "")
 	}
 	return nil
 }
@@ -102,7 +120,7 @@ func idsWhere(objects []liveObject, match func(kube.ID) bool) []kube.ID {
 }
 
 // union appends to ids those of more that it lacks.
-func union(ids, more []kube.ID) []kube.ID {
+func union[T comparable](ids, more []T) []T {
 	seen := setOf(ids)
 	for _, id := range more {
 		if !seen[id] {
@@ -110,41 +128,6 @@ func union(ids, more []kube.ID) []kube.ID {
 		}
 	}
 	return ids
-}
-
-// leavings returns those of the objects that exist, are the instance's and are
-// not in the result, and the claims that any StatefulSets among them have made.
-func (r *run) leavings(ctx context.Context, ids []kube.ID) ([]liveObject, error) {
-	targets, err := r.in.locateStored(ctx, r.member, slices.DeleteFunc(union(nil, ids), r.result.made.has))
-	if err != nil {
-		return nil, err
-	}
-	found, err := r.world.lookup(ctx, targets)
-	if err != nil {
-		return nil, err
-	}
-	kept := setOf(r.ledger.Kept)
-	var leavings []liveObject
-	for _, target := range targets {
-		object := found[target.ID()].Object
-		if found[target.ID()].Forbidden && !r.in.Looking {
-			return nil, fmt.Errorf("you may not read %s, so kpkg can't remove it\nAsk for the rights to get and delete %s", target.ID(), target.Resource.Plural)
-		}
-		// A claim from a template bears no mark of ours.
-		if object == nil || !r.owns(object) && (!kept[target.ID()] || !kube.Is(object, kube.KindClaim) || marked(object)) {
-			continue
-		}
-		claims, err := r.templateClaims(ctx, object)
-		if err != nil {
-			return nil, err
-		}
-		for _, live := range append(claims, liveObject{target, object}) {
-			if !isData(live.ID()) || !r.resultClaims(live.object) && !slices.ContainsFunc(leavings, func(l liveObject) bool { return l.ID() == live.ID() }) {
-				leavings = append(leavings, live)
-			}
-		}
-	}
-	return leavings, nil
 }
 
 // locateStored finds the places of objects that a record names. One whose kind is no longer served is gone.
@@ -170,37 +153,14 @@ func (in *Installer) locateStored(ctx context.Context, m *member, ids []kube.ID)
 	return targets, nil
 }
 
-func (r *run) templateClaims(ctx context.Context, set *kube.Object) ([]liveObject, error) {
-	if !kube.Is(set, kube.KindStatefulSet) || len(claimTemplates(set)) == 0 {
-		return nil, nil
+// locateReachable is locateStored, but passes over what a tampered record names outside its reach.
+func (in *Installer) locateReachable(ctx context.Context, m *member, ids []kube.ID) []kube.Target {
+	var targets []kube.Target
+	for _, id := range ids {
+		located, _ := in.locateStored(ctx, m, []kube.ID{id})
+		targets = append(targets, located...)
 	}
-	// The controller labels each claim with the set's selector.
-	selector := labels.Set(kube.Field[map[string]string](set, "spec", "selector", "matchLabels")).String()
-	claims, err := r.in.Cluster.List(ctx, kube.Query{Resource: kube.Claims, Namespace: set.GetNamespace(), Labels: selector})
-	var found []liveObject
-	for _, claim := range claims {
-		if madeFromTemplate(set, claim) && !marked(claim) {
-			found = append(found, liveObject{r.targetOf(kube.Claims, claim.GetNamespace(), claim.GetName()), claim})
-		}
-	}
-	return found, err
-}
-
-// resultClaims reports whether a StatefulSet in the result has taken a claim back.
-func (r *run) resultClaims(claim *kube.Object) bool {
-	return kube.Is(claim, kube.KindClaim) && slices.ContainsFunc(r.result.made.items(), func(it item) bool {
-		return kube.Is(it.manifest, kube.KindStatefulSet) && madeFromTemplate(it.manifest, claim)
-	})
-}
-
-func claimTemplates(set *kube.Object) []corev1.PersistentVolumeClaim {
-	return kube.Field[[]corev1.PersistentVolumeClaim](set, "spec", "volumeClaimTemplates")
-}
-
-func madeFromTemplate(set, claim *kube.Object) bool {
-	return set.GetNamespace() == claim.GetNamespace() && slices.ContainsFunc(claimTemplates(set), func(template corev1.PersistentVolumeClaim) bool {
-		return regexp.MustCompile("^" + regexp.QuoteMeta(template.Name+"-"+set.GetName()) + `-\d+$`).MatchString(claim.GetName())
-	})
+	return targets
 }
 
 // ids returns the identities of a stored release's objects.

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/state"
@@ -42,6 +44,8 @@ type recorder struct {
 	problems []problem
 	rights   map[kube.Right]bool
 	borrowed map[kube.ID]error
+	// podsToDelete holds the pods that the plan shows as holding up a rollout.
+	podsToDelete map[types.UID]bool
 	// seen holds the live objects that were read, at seenAt or later, for a run that follows at once.
 	seen   map[kube.ID]*kube.Object
 	seenAt time.Time
@@ -57,7 +61,7 @@ type problem struct {
 func newRecorder(r *run, shared *overlay) *recorder {
 	rec := &recorder{
 		run: r, overlay: shared, byID: map[kube.ID]*ObjectChange{}, rights: map[kube.Right]bool{},
-		borrowed: map[kube.ID]error{}, seen: map[kube.ID]*kube.Object{}, seenAt: time.Now(),
+		borrowed: map[kube.ID]error{}, podsToDelete: map[types.UID]bool{}, seen: map[kube.ID]*kube.Object{}, seenAt: time.Now(),
 	}
 	r.world = rec
 	return rec
@@ -120,8 +124,13 @@ func (rec *recorder) lookup(ctx context.Context, targets []kube.Target) (map[kub
 	return found, err
 }
 
-func (rec *recorder) await(_ context.Context, goals []kube.Goal) error {
+func (rec *recorder) await(ctx context.Context, goals []kube.Goal) error {
 	for _, goal := range goals {
+		if !goal.Gone {
+			if err := rec.planPodDeletions(ctx, goal.ID()); err != nil {
+				return err
+			}
+		}
 		rec.need(goal.Resource.Rights(goal.Namespace, "list", "watch")...)
 		if _, written := rec.overlay.get(goal.ID()); written || goal.Condition != "" {
 			rec.locked(func() { rec.skipped = "waited for " + goal.ID().String() })

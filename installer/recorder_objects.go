@@ -32,7 +32,9 @@ func (rec *recorder) show(id kube.ID, action Action, before, after *kube.Object)
 			change = &ObjectChange{ObjectID: id, Action: action, before: before, secrets: &rec.in.secrets}
 			rec.byID[id], rec.objects = change, append(rec.objects, change)
 		}
-		change.after = after
+		if action != ActionKeep {
+			change.after = after
+		}
 		switch {
 		case change.Action == ActionUnchanged, action == ActionRecreate:
 			change.Action = action
@@ -52,8 +54,13 @@ func (rec *recorder) apply(ctx context.Context, items []item) error {
 		return err
 	}
 	for _, it := range items {
-		rec.show(it.ID(), ActionUnchanged, found[it.ID()].Object, found[it.ID()].Object)
+		live := found[it.ID()].Object
+		if live != nil && rec.lacksRecord() && bearsMark(live, rec.key) {
+			return &LostRecordError{rec.key, it.ID()}
+		}
+		rec.show(it.ID(), ActionUnchanged, live, live)
 	}
+	rec.keepLiveSecrets(items, found)
 	// A dry run makes nothing, so only the namespaces and kinds that it would define need come first.
 	for _, tier := range inTiers(items, func(id kube.ID) int { return min(applyTier(id), tierInputs) }) {
 		if err := kube.Each(ctx, tier, func(_ int, it item) error { return rec.applyOne(ctx, it, found[it.ID()], items) }); err != nil {
@@ -164,7 +171,7 @@ func (rec *recorder) validate(ctx context.Context, it item, desired, live *kube.
 	case err == nil:
 		return validation{object: result}, nil
 	case len(fields) > 0 && live != nil:
-		unchecked.recreates, err = true, rec.mayRecreate(it.ID(), fields)
+		unchecked.recreates, err = true, rec.mayRecreate(ctx, liveObject{it.Target, live}, fields)
 	case conflicts:
 	case !refused:
 		return unchecked, err

@@ -12,6 +12,9 @@ import (
 
 // rehearse plans a member's work, up to its pruning.
 func (in *Installer) rehearse(ctx context.Context, m *member, transaction string, shared *overlay) error {
+	if err := m.checkPurge(); err != nil {
+		return err
+	}
 	r, err := in.newRun(m, state.Pending{Transaction: transaction, Members: []state.Key{m.key}})
 	if err != nil {
 		return err
@@ -54,10 +57,15 @@ func (rec *recorder) conclude(ctx context.Context) error {
 		if err = rec.prune(ctx); err == nil {
 			rec.showKept()
 		}
+		if err == nil && rec.unwinding {
+			err = rec.awaitRestored(ctx)
+		}
 	}
 	if err == nil && rec.changes() && len(rec.problems) == 0 {
 		err = rec.rehearseCheck(ctx)
 	}
+	rec.checkRedo()
+	rec.checkRecovery()
 	rec.vault.unstage()
 	rec.audit()
 	rec.settleBorrowed(ctx)
@@ -95,9 +103,10 @@ func (rec *recorder) showVanished(ctx context.Context) error {
 }
 
 func (rec *recorder) showKept() {
-	for _, id := range rec.ledger.Kept {
-		if rec.byID[id] == nil && (rec.op.Removes() || !slices.Contains(rec.record.Kept, id)) {
+	for _, id := range rec.ledger.KeptIDs() {
+		if rec.op.Removes() || rec.record.KeptObject(id) == nil {
 			rec.show(id, ActionKeep, nil, nil)
+			rec.byID[id].Reason = rec.keptFor[id]
 		}
 	}
 }

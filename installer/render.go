@@ -128,8 +128,8 @@ func (r *renderer) Answer(ctx context.Context, request protocol.Request) (protoc
 	case request.Export != nil:
 		r.exports[request.Export.Name] = request.Export.Value
 	case request.Warning != nil:
-		r.result.Warnings = append(r.result.Warnings, r.in.secrets.text(clip(request.Warning.Text)))
-	case request.Progress != nil, request.Note != nil, request.NoReturn != nil:
+		r.result.Warnings = append(r.result.Warnings, r.in.clean(request.Warning.Text))
+	case request.Progress != nil, request.Note != nil, request.NoReturn != nil, request.DataReplaced != nil:
 	case request.Get != nil:
 		if request.Get.Kind == kube.KindSecret && r.givenSecret(request.Get.Name) {
 			r.unread = "Secret/" + request.Get.Name
@@ -150,7 +150,7 @@ func (r *renderer) Answer(ctx context.Context, request protocol.Request) (protoc
 	case request.Bind != nil:
 		return r.bind(ctx, request.Bind.Requirement, missing)
 	case request.Unforeseen != nil:
-		r.result.Unforeseen = cmp.Or(clip(request.Unforeseen.Text), "a result that only a real run has")
+		r.result.Unforeseen = cmp.Or(r.in.clean(request.Unforeseen.Text), "a result that only a real run has")
 		return none, cmp.Or(r.needs("act on "+r.result.Unforeseen), errUnforeseen)
 	default:
 		return protocol.Reply{Error: errUnknownEffect}, nil

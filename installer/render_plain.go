@@ -66,7 +66,7 @@ func RenderPlain(ctx context.Context, config Config, request RenderRequest) ([]*
 	for wave, members := range rendering.Waves {
 		for _, object := range inApplyOrder(members) {
 			annotations := map[string]string{waveAnnotation: strconv.Itoa(wave)}
-			if isData(kube.IDOf(object)) {
+			if isData(kube.IDOf(object), object) {
 				maps.Copy(annotations, dataAnnotations)
 			}
 			maps.Copy(annotations, object.GetAnnotations())

@@ -61,24 +61,57 @@ func (i *Inspection) Repair(ctx context.Context, drift []Drift) (failures map[ku
 	byID := map[kube.ID]Drift{}
 	var items []item
 	for _, d := range drift {
-		byID[d.ObjectID], items = d, append(items, d.item)
+		byID[d.ObjectID] = d
+		if d.ObjectID != state.GeneratedID(e.key) {
+			items = append(items, d.item)
+		}
 	}
+	awaitRepaired := func(ctx context.Context) error {
+		return e.await(ctx, readiness(slices.DeleteFunc(slices.Clone(items), func(it item) bool { return !e.changed[it.ID()] })))
+	}
+	// Only a wait that deletes needs the lock.
+	deletesPods := len(e.planned.podsToDelete) > 0
 	err = e.in.underLock(ctx, []*member{e.member}, func(ctx context.Context) error {
-		return e.inTiers(ctx, items, func(it item) error {
-			err := e.write(ctx, it, e.desired(it), byID[it.ID()].live, e.result.made.items())
-			if err != nil && !cutOff(ctx, err) {
-				e.mu.Lock()
-				defer e.mu.Unlock()
-				failures[it.ID()] = e.in.secrets.error(err)
-				return nil
-			}
+		// The vault holds nothing unsaved but what the inspection recovered.
+		if err := e.saveSecrets(ctx, nil); err != nil {
 			return err
-		})
+		}
+		if err := i.restore(ctx, items, byID, failures); err != nil || !deletesPods {
+			return err
+		}
+		return awaitRepaired(ctx)
 	})
 	if err == nil && !e.in.NoWait {
-		err = e.await(ctx, readiness(slices.DeleteFunc(items, func(it item) bool { return !e.changed[it.ID()] })))
+		err = awaitRepaired(ctx)
 	}
 	return failures, e.in.secrets.error(err)
+}
+
+// restore writes objects as the record has them, and adds to failures those that the server refuses.
+func (i *Inspection) restore(ctx context.Context, items []item, drift map[kube.ID]Drift, failures map[kube.ID]error) error {
+	e := i.pass
+	note := func(it item, err error) error {
+		if err == nil || cutOff(ctx, err) {
+			return err
+		}
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		failures[it.ID()] = e.in.secrets.error(err)
+		return nil
+	}
+	err := e.inTiers(ctx, items, func(it item) error {
+		return note(it, e.write(ctx, it, e.desired(it), drift[it.ID()].live, e.result.made.items()))
+	})
+	var patches []state.ObjectPatch
+	for _, output := range e.recordedOutputs() {
+		patches = append(patches, output.Patches...)
+	}
+	for _, it := range items {
+		if err == nil && failures[it.ID()] == nil {
+			err = note(it, e.repeatPatches(ctx, patches, []item{it}))
+		}
+	}
+	return err
 }
 
 // HasCheck reports whether the instance's package can say if the app works.
@@ -101,13 +134,17 @@ func (i *Inspection) Check(ctx context.Context) (verdict string, err error) {
 	ranJobs := slices.DeleteFunc(slices.Collect(maps.Keys(e.ranJobs)), e.result.made.has)
 	cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	jobs, err := e.leavings(cleanup, ranJobs)
+	jobs, err := e.leavings(cleanup, ranJobs, nil)
+	if err == nil && len(jobs) > 0 {
+		err = e.in.mustOwnNoData(cleanup, jobs...)
+	}
 	if err == nil && len(jobs) > 0 {
 		err = e.delete(cleanup, jobs, false)
 	}
+	_, secretsLost := errors.AsType[*lostSecretsError](failure)
 	switch {
 	case failure == nil:
-	case cutOff(ctx, failure) || apierrors.IsForbidden(failure) || errors.Is(failure, errNoRight):
+	case secretsLost || cutOff(ctx, failure) || apierrors.IsForbidden(failure) || errors.Is(failure, errNoRight):
 		err = failure
 	default:
 		verdict = e.in.secrets.text(failure.Error())

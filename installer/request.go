@@ -92,6 +92,9 @@ func (in *Installer) installation(ctx context.Context, place Place, request Inst
 	if w.opened == nil && active != nil {
 		w.preferInstalled(request.Spec.Range)
 	}
+	if active == nil && w.returns(best.Name) {
+		w.builds = preferMajor(w.builds, w.latest.Version)
+	}
 	return w, nil
 }
 
@@ -162,12 +165,22 @@ func (in *Installer) aim(ctx context.Context, w *wish, build repoindex.Build, ov
 		return fmt.Errorf("%s %s has the scope %q, and the installed %s doesn't\nRemove it, then install the new version", pkg.Name, pkg.Version, pkg.Scope, w.key.Name)
 	}
 	in.preload(ctx, pkg)
+	if w.keepsVersion && pkg.Version != build.Version {
+		return fmt.Errorf("%s %s is no longer at %s, and other values alone don't change the version\nTo move to %s, run `kpkg upgrade %s@%[4]s`; or give the package with --from PATH",
+			pkg.Name, build.Version, build.Origin, pkg.Version, w.key.Name)
+	}
+	if err := w.checkDataIsOwn(pkg.Name, in.Adopt); err != nil {
+		return err
+	}
 	var stored state.Input
 	// An install that never finished has left no values, unless the user now amends it.
-	if active := w.active(); active != nil && (w.current != nil || !w.awaited) {
+	// One that was all but done keeps them too, as they may have come back with data that is no longer listed as kept.
+	allButDone := w.record.Pending != nil && w.record.Pending.Operation == state.OpInstall && (w.record.Pending.Pruning || w.record.Pending.Prepared)
+	if active := w.active(); active != nil && (w.current != nil || !w.awaited || allButDone) {
 		stored = active.input
-	} else if w.returning {
+	} else if w.returns(pkg.Name) {
 		stored = w.latest.input
+		w.returnNotice = w.describeReturn(overrides.Whole)
 	}
 	if w.target, err = in.newRelease(pkg, stored, overrides); err != nil {
 		return err

@@ -2,6 +2,7 @@ package installer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,9 +26,11 @@ type wish struct {
 	// widen, if set, gives more candidates, which are costly to list.
 	widen     func() ([]repoindex.Build, error)
 	overrides Overrides
-	// returning marks a removed dependency, which takes back its values with its data.
-	returning bool
-	notice    string
+	// keepsVersion says that the command is to change anything but the version.
+	keepsVersion bool
+	// returnNotice tells of the data and settings that a removed instance takes back.
+	returnNotice string
+	notice       string
 }
 
 // installs reports whether the wish leads to a new revision.
@@ -62,7 +65,11 @@ func (blank resolution) settle(wishes []*wish) (*Plan, error) {
 	for {
 		r := blank
 		r.settings, r.offered = maps.Clone(blank.settings), map[state.Key][]repoindex.Build{}
-		if p, err := r.attempt(wishes); !r.options.learn(p, err) {
+		p, err := r.attempt(wishes)
+		if lost, ok := errors.AsType[*LostRecordError](err); ok {
+			return blank.recoverInPassing(wishes, lost)
+		}
+		if !r.options.learn(p, err) {
 			return p, err
 		}
 	}
@@ -86,6 +93,9 @@ func (r *resolution) attempt(wishes []*wish) (*Plan, error) {
 	for _, w := range r.wishes {
 		if w.notice != "" {
 			r.notices = append(r.notices, w.notice)
+		}
+		if w.recovery != nil {
+			r.notices = append(r.notices, recoveryNotice(w.key))
 		}
 	}
 	p, err := r.plan(r.ctx, members, r.notices...)

@@ -29,6 +29,9 @@ func (r *resolution) accept(choice resolver.Choice) (*member, error) {
 		if err := r.aim(r.ctx, w, w.builds[i], r.takeOverrides(w, choice.Release.Name)); err != nil {
 			return nil, err
 		}
+		if w.returnNotice != "" {
+			r.notices = append(r.notices, w.returnNotice)
+		}
 	}
 	manifest := choice.Release
 	w.relations = state.Relations{
@@ -63,9 +66,6 @@ func (r *resolution) wishFor(choice resolver.Choice) (*wish, error) {
 	if choice.New {
 		if w.builds, err = r.builds(choice.Release.Name); err != nil {
 			return nil, err
-		}
-		if w.returning = m.current == nil && m.latest != nil && m.latest.Package == choice.Release.Name; w.returning {
-			r.notices = append(r.notices, key.Name+" comes back with the data and the values that it had")
 		}
 		if m.reason = state.ReasonDependency; key.ClusterScoped() && !m.record.Stored() {
 			m.namespace = choice.Home
@@ -123,7 +123,7 @@ func (r *resolution) providersOf(m *member) ([]state.Key, error) {
 	}
 	keys := slices.Concat(m.relations.Providers(), m.record.Summary().Relations.Providers())
 	if m.op == state.OpPurge {
-		records, err := r.store.LoadAll(r.ctx, m.namespace)
+		records, _, err := r.store.LoadAll(r.ctx, m.namespace)
 		if err != nil {
 			return nil, err
 		}
@@ -146,6 +146,9 @@ func (r *resolution) provider(dependent *member, summary state.Summary) (*member
 		return nil, nil
 	}
 	m, err := r.load(r.ctx, summary.Key())
+	if state.Unreadable(err) && !edited && dependent.op != state.OpPurge {
+		return nil, nil // a program that binds to it will still be told
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -118,6 +118,12 @@ func (r *resolution) builds(name string) ([]repoindex.Build, error) {
 // Releases implements resolver.Source.
 func (r *resolution) Releases(name string) ([]pkgformat.Manifest, error) {
 	builds, err := r.builds(name)
+	for _, s := range r.found.summaries {
+		leftDataHere := !there(s) && s.Kept > 0 && s.Key().Within(r.place.Namespace)
+		if leftDataHere && s.Name == name && s.Release.Package == name {
+			builds = preferMajor(builds, s.Release.Version)
+		}
+	}
 	manifests := repoindex.Manifests(builds)
 	for asked := range r.options {
 		for i := 0; i < len(manifests) && asked.key.Name == name && r.wish(asked.key) == nil; i++ {

@@ -17,13 +17,16 @@ func (r *run) restore(ctx context.Context, output state.Output, wanted func(kube
 	if err != nil {
 		return err
 	}
-	r.result = product{exports: output.Exports, notes: output.Notes, steps: output.Steps, secrets: output.Secrets, boundTo: output.Bound}
+	r.result = product{exports: output.Exports, notes: output.Notes, steps: output.Steps, secrets: output.Secrets, boundTo: output.Bound, ownPatches: output.Patches}
 	r.result.made.add(items...)
 	items = slices.DeleteFunc(items, func(it item) bool { return isJob(it.ID()) || !wanted(it.ID()) })
-	if items, err = r.withoutExisting(ctx, items, isData); err != nil {
+	if items, err = r.withoutExisting(ctx, items, isDataKind); err != nil {
 		return err
 	}
-	return r.world.apply(ctx, items)
+	if err := r.world.apply(ctx, items); err != nil {
+		return err
+	}
+	return r.repeatPatches(ctx, output.Patches, items)
 }
 
 // revive readies stored objects, and the generated secrets that they refer to, for applying.
@@ -34,15 +37,6 @@ func (r *run) revive(ctx context.Context, objects []json.RawMessage, secrets []s
 		}
 	}
 	return r.placeStored(ctx, objects)
-}
-
-func (r *run) useSecret(ctx context.Context, spec state.SecretSpec) error {
-	fresh, err := r.vault.use(ctx, spec)
-	if err != nil || !fresh {
-		return err
-	}
-	r.world.tell(newsWork, "generate the secret "+spec.Name)
-	return r.world.saveSecrets(ctx, nil)
 }
 
 // withoutExisting drops the items that match and are in the cluster.

@@ -63,14 +63,7 @@ func stateRights(m *member) []kube.Right {
 	if !m.key.ClusterScoped() {
 		return rights
 	}
-	rights = append(rights, kube.ConfigMaps.Rights(state.SystemNamespace, "create", "patch")...)
-	for _, plural := range []string{"roles", "rolebindings"} {
-		if !m.record.Stored() {
-			resource := kube.Resource{Group: "rbac.authorization.k8s.io", Plural: plural, Namespaced: true}
-			rights = append(rights, resource.Rights(state.SystemNamespace, "create", "patch")...)
-		}
-	}
-	return rights
+	return append(rights, kube.ConfigMaps.Rights(state.SystemNamespace, "create", "patch")...)
 }
 
 func describeMissing(user string, missing []kube.Right) string {

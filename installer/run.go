@@ -26,6 +26,10 @@ type run struct {
 	outside bool
 	// result is what the instance consists of when the pass is done.
 	result product
+	// notUndone names the steps whose work stays though their change is taken back.
+	notUndone []string
+	// keptFor says why pruning has kept an object whose kind doesn't explain it.
+	keptFor map[kube.ID]string
 	// firstCall is how the pass first ran a program, if it did.
 	firstCall *programCall
 	// recordedIDs holds the objects of the installed revision and its bindings, once listRecorded has run.
@@ -47,6 +51,8 @@ type product struct {
 	notes   []string
 	steps   []string
 	secrets []state.SecretSpec
+	// ownPatches are those that the program made to objects in made.
+	ownPatches []state.ObjectPatch
 	// boundTo names the providers that have made a binding for it.
 	boundTo []string
 	// asked names the dependencies that the program has asked for.
@@ -54,13 +60,15 @@ type product struct {
 }
 
 func (p *product) output() state.Output {
-	return state.Output{Objects: p.made.encoded(), Exports: p.exports, Notes: p.notes, Steps: p.steps, Bound: p.boundTo, Secrets: p.secrets}
+	return state.Output{Objects: p.made.encoded(), Exports: p.exports, Notes: p.notes, Steps: p.steps, Bound: p.boundTo, Secrets: p.secrets, Patches: p.ownPatches}
 }
 
 // perform does the member's work, up to the point where its objects are ready.
 func (r *run) perform(ctx context.Context) error {
-	var err error
+	err := r.secureSecrets(ctx)
 	switch {
+	case err != nil:
+		return err
 	case r.unwinding:
 		return r.unwind(ctx)
 	case r.op.Removes():
@@ -99,7 +107,10 @@ func (r *run) install(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.checkPatches()
+	if err := s.checkPatches(); err != nil {
+		return err
+	}
+	return r.inheritDataID(ctx)
 }
 
 func (rel *release) previous() *protocol.Previous {

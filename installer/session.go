@@ -34,6 +34,11 @@ type session struct {
 	images  map[string]string
 	patches *patch.Set
 
+	// data holds, by requirement, the data of the providers that have given the program a binding so far.
+	data map[string]state.DataRef
+	// undoes is the step that the program is asked to undo, until it has begun to.
+	undoes string
+
 	// step collects what the open step makes. It is nil outside a step.
 	step      *product
 	stepName  string
@@ -52,7 +57,13 @@ func (s *session) Answer(ctx context.Context, request protocol.Request) (protoco
 
 func (s *session) answer(ctx context.Context, request protocol.Request) (protocol.Reply, error) {
 	var none protocol.Reply
-	changes := request.Apply != nil || request.Patch != nil || request.Delete != nil || request.StepBegin != nil
+	changes := request.Apply != nil || request.Patch != nil || request.Delete != nil || request.StepBegin != nil || request.DataReplaced != nil
+	runsSomething := request.Job != nil || request.Exec != nil || request.HTTP != nil
+	if changes || runsSomething {
+		if err := s.beginUndo(ctx); err != nil {
+			return none, err
+		}
+	}
 	switch {
 	case changes && s.entry == protocol.EntryCheck:
 		return none, errors.New("a check may read, run Jobs and commands and send requests, but not change objects or run steps")
@@ -86,28 +97,32 @@ func (s *session) answer(ctx context.Context, request protocol.Request) (protoco
 		return s.bind(ctx, request.Bind.Requirement)
 	case request.Export != nil:
 		return none, s.export(*request.Export)
+	case request.DataReplaced != nil:
+		return none, s.dataReplaced(ctx)
 	case request.Note != nil:
-		return none, s.note(clip(request.Note.Text))
+		return none, s.note(s.in.clean(request.Note.Text))
 	case request.Progress != nil:
-		s.world.tell(newsProgress, clip(request.Progress.Text))
+		s.world.tell(newsProgress, s.in.clean(request.Progress.Text))
 	case request.Warning != nil:
-		s.world.tell(newsWarning, clip(request.Warning.Text))
+		s.world.tell(newsWarning, s.in.clean(request.Warning.Text))
 	case request.NoReturn != nil:
 		why := "the package says so"
 		if text := request.NoReturn.Text; text != "" {
-			why = s.in.secrets.text(clip(text))
+			why = s.in.clean(text)
 		}
 		s.world.tell(newsWarning, "point of no return, after which a failure is not undone: "+why)
 		return none, s.passNoReturn(ctx, why)
 	case request.Unforeseen != nil:
-		return none, s.world.unforeseen(clip(request.Unforeseen.Text))
+		return none, s.world.unforeseen(s.in.clean(request.Unforeseen.Text))
 	default:
 		return none, errUnknownEffect
 	}
 	return none, nil
 }
 
-func clip(text string) string {
+// clean redacts and bounds text from a program or a pod. It redacts first, as a secret cut in two would go unseen.
+func (in *Installer) clean(text string) string {
+	text = in.secrets.text(text)
 	if len(text) > maxTextBytes {
 		return text[:maxTextBytes] + "…"
 	}
@@ -126,7 +141,6 @@ func (s *session) note(text string) error {
 	if len(s.notes) == maxNotes {
 		return fmt.Errorf("the program wrote more than %d notes", maxNotes)
 	}
-	text = s.in.secrets.text(text)
 	s.record(func(p *product) { p.notes = append(p.notes, text) })
 	return nil
 }

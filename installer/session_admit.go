@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/state"
 )
 
 // admit checks the objects that a program gives, and makes them, patched, part of its product.
@@ -37,6 +39,7 @@ func (s *session) admit(ctx context.Context, encoded []json.RawMessage) ([]item,
 		return nil, err
 	}
 	s.made.add(items...)
+	s.ownPatches = slices.DeleteFunc(s.ownPatches, func(p state.ObjectPatch) bool { return batch.has(p.Target) })
 	// The policy is for the program: a Secret that only a patch names is the user's choice.
 	for _, it := range batch.items() {
 		if err := errors.Join(mayWrite(s.permissions, it.ID()), s.vet(ctx, nil, it.manifest)); err != nil {

@@ -18,6 +18,8 @@ type offer struct {
 	exports map[string]json.RawMessage
 	// binding is empty if the provider makes none.
 	binding state.Output
+	// data is nil too in that case.
+	data *state.DataRef
 }
 
 // bind answers a dependent's program. Only an install or an upgrade makes a binding; other entry points read it.
@@ -45,6 +47,9 @@ func (s *session) bind(ctx context.Context, requirement string) (protocol.Reply,
 	found, err := s.offerOf(ctx, key)
 	if err != nil {
 		return reply, err
+	}
+	if found.data != nil {
+		s.data[requirement] = *found.data
 	}
 	ids, err := idsOf(found.binding.Objects)
 	if err != nil {
@@ -89,7 +94,8 @@ func (s *session) offerOf(ctx context.Context, key state.Key) (offer, error) {
 	if err != nil {
 		return found, fmt.Errorf("%s: %w", key.Name, err)
 	}
-	if found.binding = made.output(); making && !slices.Contains(s.boundTo, key.Name) {
+	found.binding, found.data = made.output(), provider.run.dataRef()
+	if making && !slices.Contains(s.boundTo, key.Name) {
 		s.boundTo = append(s.boundTo, key.Name)
 	}
 	return found, nil
@@ -116,7 +122,7 @@ func (s *session) storedOffer(ctx context.Context, key state.Key) (offer, error)
 	}
 	found := offer{exports: provider.current.output.Exports}
 	if binding := provider.record.Binding(s.key.Name); binding != nil {
-		found.binding = binding.Output
+		found.binding, found.data = binding.Output, &state.DataRef{Provider: key.Name, ID: provider.record.DataID}
 		// The dependent's pods may print the binding's secrets.
 		_, err = provider.vault.exists(ctx)
 	}

@@ -1,6 +1,7 @@
 package installer
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -152,7 +153,7 @@ func (s *session) patch(ctx context.Context, call protocol.Patch) error {
 		if annotation(after, ownerAnnotation) != annotation(live.object, ownerAnnotation) {
 			return fmt.Errorf("the patch of %s is refused: it changes who owns it", live.ID())
 		}
-		return s.vet(ctx, live.object, after)
+		return cmp.Or(s.vet(ctx, live.object, after), s.notePatch(live, after, call))
 	})
 }
 
@@ -166,8 +167,17 @@ func (s *session) delete(ctx context.Context, ref protocol.Ref) error {
 		return err
 	}
 	s.record(func(p *product) { p.made.remove(live.ID()) })
-	if isData(live.ID()) {
-		s.world.tell(newsWarning, "the program asks to delete "+live.ID().String()+"; it is kept, as only --purge deletes data")
+	kept := "the program asks to delete " + live.ID().String() + "; it is kept, as "
+	if isData(live.ID(), live.object) {
+		s.world.tell(newsWarning, kept+"only --purge deletes data")
+		return nil
+	}
+	holdings, err := s.in.ownedData(ctx, []liveObject{live})
+	if err != nil {
+		return err
+	}
+	if held := holdings[live.ID()]; held.holdsData() {
+		s.world.tell(newsWarning, kept+held.String()+", and only --purge deletes data")
 		return nil
 	}
 	return s.world.delete(ctx, []liveObject{live}, false)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"kpkg.dev/kpkg/hooks/protocol"
@@ -18,11 +19,19 @@ const (
 	maxSteps           = 2000
 )
 
+func checkStepName(name string) error {
+	if name == "" || len(name) > maxStepName {
+		return fmt.Errorf("a step needs a name of 1 to %d bytes", maxStepName)
+	}
+	return nil
+}
+
 func (s *session) beginStep(ctx context.Context, name string) (protocol.Reply, error) {
 	reply := protocol.Reply{Step: &protocol.StepState{Name: name}}
+	if err := checkStepName(name); err != nil {
+		return reply, err
+	}
 	switch {
-	case name == "" || len(name) > maxStepName:
-		return reply, fmt.Errorf("a step needs a name of 1 to %d bytes", maxStepName)
 	case s.entry == protocol.EntryUndo:
 		return reply, errors.New("undo code can't run steps of its own: make it safe to repeat instead")
 	case s.step != nil:
@@ -33,21 +42,42 @@ func (s *session) beginStep(ctx context.Context, name string) (protocol.Reply, e
 		return reply, fmt.Errorf("the program has more than %d steps", maxSteps)
 	}
 	s.steps = append(s.steps, name)
-	if mark := s.ledger.Step(s.scope, name); mark != nil && mark.Finished && !mark.Undoing {
+	if err := s.payUndo(ctx, name); err != nil {
+		return reply, err
+	}
+	ref, mark := state.StepRef{Scope: s.scope, Name: name}, s.ledger.Step(s.scope, name)
+	if mark == nil && s.predatesRecord() {
+		return reply, s.assumeDone(ctx, reply.Step)
+	}
+	done, redo := mark.Done(s.data), s.ledger.Pending.Redo == ref && !s.ledger.Pending.Redone
+	if done && !redo {
 		reply.Step.Finished, reply.Step.Result = true, mark.Result
 		return reply, s.skipStep(ctx, *mark)
 	}
 	s.step, s.stepName = &product{}, name
 	s.world.tell(newsWork, "run the step "+name)
-	return reply, s.world.journal(ctx, func(record *state.Record) {
-		if record.Step(s.scope, name) == nil {
-			record.Steps = append(record.Steps, state.Step{Name: name, Scope: s.scope})
-		}
-		mark := state.Step{Name: name, Scope: s.scope, Revision: record.LastRevision + 1}
-		if _, binding := s.scope.Dependent(); binding {
-			mark.Revision = record.LastRevision
-		}
-		*record.Step(s.scope, name) = mark
+	if done {
+		// The installed revision relies on its earlier run, so the mark stays, and a failure doesn't undo it.
+		return reply, nil
+	}
+	begun := state.Step{Name: name, Scope: s.scope, Revision: s.ledger.LastRevision + 1, Data: maps.Clone(s.data)}
+	if _, binding := s.scope.Dependent(); binding {
+		begun.Revision = s.ledger.LastRevision
+	}
+	return reply, s.world.journal(ctx, func(record *state.Record) { record.PutStep(begun) })
+}
+
+// predatesRecord reports whether the session's steps are taken to have run before the record was lost.
+func (s *session) predatesRecord() bool {
+	dependent, binding := s.scope.Dependent()
+	return s.ledger.Pending.Recovers && (s.scope == "" || binding && s.run.record.Binding(dependent) != nil)
+}
+
+func (s *session) assumeDone(ctx context.Context, step *protocol.StepState) error {
+	step.Finished = true
+	s.world.tell(newsWork, "take the step "+step.Name+" as done")
+	return s.world.journal(ctx, func(record *state.Record) {
+		record.PutStep(state.Step{Name: step.Name, Scope: s.scope, Finished: true, Data: maps.Clone(s.data)})
 	})
 }
 
@@ -88,6 +118,9 @@ func (s *session) endStep(ctx context.Context, result json.RawMessage) error {
 		mark := record.Step(s.scope, s.stepName)
 		mark.Finished, mark.Result, mark.Objects = true, result, made.made.encoded()
 		mark.Secrets, mark.Exports, mark.Notes = made.secrets, made.exports, made.notes
+		if record.Pending.Redo == (state.StepRef{Scope: s.scope, Name: s.stepName}) {
+			record.Pending.Redone = true
+		}
 	})
 }
 

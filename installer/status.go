@@ -23,6 +23,8 @@ type Status struct {
 	Objects  []ObjectStatus
 	Actions  []pkgformat.Action
 	Notes    []string
+	// StepsDue lists the steps of the installed revision that no longer count as done.
+	StepsDue []StepStatus
 }
 
 // ObjectStatus is the health of one of an instance's objects.
@@ -47,6 +49,9 @@ func (in *Installer) Status(ctx context.Context, place Place, name string) (*Sta
 		return nil, in.secrets.error(err)
 	}
 	status.Summary, status.Record = m.record.Summary(), m.record
+	if status.StepsDue, err = in.stepsDue(ctx, m); err != nil {
+		return nil, err
+	}
 	for i, step := range m.record.Steps {
 		m.record.Steps[i].Name = in.secrets.text(step.Name)
 	}

@@ -25,6 +25,8 @@ type survey struct {
 	summaries []state.Summary
 	// blind, if set, says where the user can't look for the dependents of cluster-scoped instances.
 	blind string
+	// unrecorded is set by addUnrecordedUses.
+	unrecorded []use
 }
 
 // survey lists a command's namespaces and the cluster-scoped instances or, if wide is set, every namespace that it can.

@@ -2,11 +2,9 @@ package installer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/state"
 )
@@ -61,6 +59,11 @@ func (r *run) rollBack(ctx context.Context) error {
 				revision.Number, revision.Release.Version, revision.NoReturn))
 		}
 	}
+	for _, name := range r.current.output.Steps {
+		if step := r.ledger.Step("", name); step != nil && step.Revision == 0 && !slices.Contains(r.target.output.Steps, name) {
+			r.world.tell(newsWarning, "can't undo the step "+name+": what it did stays")
+		}
+	}
 	for _, step := range slices.Backward(r.ledger.StepsAfter(r.restores)) {
 		if step.Scope != "" || step.Revision > r.ledger.LastRevision {
 			continue
@@ -69,19 +72,10 @@ func (r *run) rollBack(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// Nothing can redo a step that is undone, but running the newer program again.
-		if err := r.passNoReturn(ctx, "it has begun to undo the step "+step.Name); err != nil {
-			return err
-		}
 		if err := r.undo(ctx, []state.Step{step}, newer, older); err != nil {
 			return err
 		}
 	}
-	// The data that later bindings worked on may not be the data that comes back.
-	r.ledger.DropSteps(func(step state.Step) bool {
-		_, binding := step.Scope.Dependent()
-		return binding && step.Revision > r.restores
-	})
 	if r.replays {
 		return r.install(ctx)
 	}
@@ -98,49 +92,6 @@ func (r *run) releasesAround(ctx context.Context, number int) (newer, older *rel
 	}
 	older, err = r.in.storedRelease(ctx, r.record, r.record.Revision(number-1))
 	return newer, older, err
-}
-
-// undo has a release's program undo steps, last first, and clears their marks.
-func (r *run) undo(ctx context.Context, steps []state.Step, rel, from *release) error {
-	for _, step := range slices.Backward(steps) {
-		err := r.undoStep(ctx, step, rel, from)
-		// What follows an undo comes from the record, so a plan can go on past one whose end it can't see.
-		if err != nil && !errors.Is(err, errUnforeseen) {
-			return withHint(ctx, fmt.Errorf("undoing the step %s: %w", step.Name, err), "--no-hooks", "To go on without the package's undo code, add --no-hooks")
-		}
-		err = r.world.journal(ctx, func(record *state.Record) {
-			record.DropSteps(func(s state.Step) bool { return s.Scope == step.Scope && s.Name == step.Name })
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *run) undoStep(ctx context.Context, step state.Step, rel, from *release) error {
-	cant := func(why string) error {
-		r.world.tell(newsWarning, fmt.Sprintf("can't undo the step %s, as %s: what it did stays", step.Name, why))
-		return nil
-	}
-	switch {
-	case r.in.NoHooks:
-		return cant("--no-hooks is given")
-	case rel == nil || !rel.handles(protocol.EntryUndo):
-		return cant("the package has no undo code")
-	}
-	r.world.tell(newsWork, "undo the step "+step.Name)
-	if err := r.world.journal(ctx, func(record *state.Record) { record.Step(step.Scope, step.Name).Undoing = true }); err != nil {
-		return err
-	}
-	s, err := r.call(ctx, rel, protocol.Start{
-		Entry: protocol.EntryUndo, From: from.previous(),
-		Step: &protocol.StepState{Name: step.Name, Finished: step.Finished, Result: step.Result},
-	}, step.Scope)
-	if err == nil && s.unhandled {
-		return cant("the package has no undo code for it")
-	}
-	return err
 }
 
 // stopJobs deletes the Jobs of the change that are still running, so that none works on while it is undone.
@@ -162,6 +113,9 @@ func (r *run) stopJobs(ctx context.Context) error {
 		}
 	}
 	if err != nil || len(running) == 0 {
+		return err
+	}
+	if err := r.in.mustOwnNoData(ctx, running...); err != nil {
 		return err
 	}
 	return r.world.delete(ctx, running, true)

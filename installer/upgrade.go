@@ -20,11 +20,17 @@ type UpgradeRequest struct {
 	Name string
 	// Range is empty for the default of the command.
 	Range string
+
+	keepsVersion bool
 }
 
 // Upgrade plans to move instances, or all in the namespace if none is named, to their newest versions.
+// One that is named with no range keeps its version if the command gives values or patches.
 func (in *Installer) Upgrade(ctx context.Context, place Place, requests []UpgradeRequest, settings Settings) (*Plan, error) {
 	if len(requests) > 0 {
+		for i := range requests {
+			requests[i].keepsVersion = requests[i].Range == "" && len(settings) > 0
+		}
 		return in.retarget(ctx, place, requests, settings, state.OpUpgrade)
 	}
 	upgrades, err := in.Upgrades(ctx, place.Namespace)
@@ -38,7 +44,11 @@ func (in *Installer) Upgrade(ctx context.Context, place Place, requests []Upgrad
 		case upgrade.Held && upgrade.Available != "":
 			notices = append(notices, fmt.Sprintf("%s is held at %s; %s is available", upgrade.Name, upgrade.Version, upgrade.Available))
 		case (upgrade.Available != "" || unfinished) && in.mayManage(ctx, upgrade.Summary.Key()):
-			requests = append(requests, UpgradeRequest{Name: upgrade.Name})
+			if _, err := in.read(ctx, upgrade.Summary.Key()); state.Unreadable(err) {
+				notices = append(notices, "warning: "+upgrade.Name+" is left out, as "+in.secrets.text(err.Error()))
+			} else {
+				requests = append(requests, UpgradeRequest{Name: upgrade.Name})
+			}
 			continue
 		}
 		if upgrade.NewerMajor != "" {
@@ -73,7 +83,7 @@ func (in *Installer) retarget(ctx context.Context, place Place, requests []Upgra
 		if err != nil {
 			return nil, err
 		}
-		m.op, wishes[i] = op, &wish{member: m, text: request.Name}
+		m.op, wishes[i] = op, &wish{member: m, text: request.Name, keepsVersion: request.keepsVersion}
 		if request.Range != "" {
 			wishes[i].text += "@" + request.Range
 		}
@@ -89,6 +99,14 @@ func (in *Installer) listMoves(ctx context.Context, w *wish, versionRange string
 	rel := w.active()
 	if rel == nil {
 		return notInstalledError(w.key)
+	}
+	if w.keepsVersion {
+		// Other values may be what mends an upgrade that can only go on.
+		if w.hasBegunUpgrade() {
+			rel = w.unfinished
+		}
+		w.builds = []repoindex.Build{rel.build()}
+		return nil
 	}
 	if versionRange == "" && (w.op == state.OpReinstall || w.op == state.OpUpgrade && local(rel.Release)) {
 		w.builds = []repoindex.Build{rel.build()}
@@ -124,6 +142,15 @@ func (in *Installer) listMoves(ctx context.Context, w *wish, versionRange string
 		return fmt.Errorf("%s is at %s, which is newer than %s\nTo go back, use `kpkg downgrade '%s'`", w.key.Name, rel.Version, builds[0].Version, w.text)
 	}
 	return fmt.Errorf("%s is at %s, which is older than %s\nTo go forward, use `kpkg upgrade '%s'`", w.key.Name, rel.Version, builds[0].Version, w.text)
+}
+
+// hasBegunUpgrade reports whether a pending change has done work that the installed version knows nothing of.
+func (m *member) hasBegunUpgrade() bool {
+	pending := m.record.Pending
+	if m.unfinished == nil || pending.Operation == state.OpRollback || pending.Operation.Removes() {
+		return false
+	}
+	return pending.NoReturn != "" || len(m.record.StepsAfter(m.record.LastRevision)) > 0
 }
 
 // newerBuilds returns what a release's origin has from that release on: within its major version, and beyond.

@@ -40,10 +40,12 @@ type vault struct {
 	values map[string]string
 	// unsaved holds, by name, the values that the cluster doesn't have yet.
 	unsaved map[string]string
+	// recovered holds the names of those that are not new, but were found in live Secrets.
+	recovered map[string]bool
 }
 
 func (in *Installer) newVault(key state.Key) *vault {
-	return &vault{in: in, key: key, values: map[string]string{}, unsaved: map[string]string{}}
+	return &vault{in: in, key: key, values: map[string]string{}, unsaved: map[string]string{}, recovered: map[string]bool{}}
 }
 
 // reference is the same on every run, and no text that a user would type.
@@ -77,8 +79,66 @@ func (v *vault) exists(ctx context.Context) (bool, error) {
 	return len(v.stored.Values) > 0, nil
 }
 
-// use makes a secret's reference resolvable, and reports whether its value is new.
-func (v *vault) use(ctx context.Context, spec state.SecretSpec) (fresh bool, err error) {
+// lacking returns those of the secrets whose values are neither stored nor recovered.
+func (v *vault) lacking(ctx context.Context, specs ...state.SecretSpec) ([]state.SecretSpec, error) {
+	if len(specs) == 0 {
+		return nil, nil
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if err := v.load(ctx); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(specs), func(spec state.SecretSpec) bool {
+		return v.stored.Values[spec.Name] != "" || v.recovered[spec.Name]
+	}), nil
+}
+
+// invented returns, sorted, the secrets whose values are new and not yet stored.
+func (v *vault) invented() []state.SecretSpec {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	var specs []state.SecretSpec
+	for _, name := range slices.Sorted(maps.Keys(v.unsaved)) {
+		if !v.recovered[name] {
+			specs = append(specs, state.SecretSpec{Name: name, Length: len(v.unsaved[name])})
+		}
+	}
+	return specs
+}
+
+// recover gives a secret the value that a live Secret holds, to be stored with the next save.
+func (v *vault) recover(name, value string) {
+	v.stage(name, value)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.unsaved[name], v.recovered[name] = value, true
+}
+
+func (v *vault) isRecovered(name string) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.recovered[name]
+}
+
+// known maps the references of the stored and recovered secrets to their values, and lists their names.
+func (v *vault) known() (values map[string]string, names []string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	values = map[string]string{}
+	for name := range v.recovered {
+		values[v.reference(name)] = v.unsaved[name]
+	}
+	if v.stored != nil {
+		for name, value := range v.stored.Values {
+			values[v.reference(name)], names = value, append(names, name)
+		}
+	}
+	return values, names
+}
+
+// use makes a secret's reference resolvable, and reports whether its value has yet to be stored.
+func (v *vault) use(ctx context.Context, spec state.SecretSpec) (unsaved bool, err error) {
 	if !secretNamePattern.MatchString(spec.Name) || spec.Length < minSecretLength || spec.Length > maxSecretLength {
 		return false, fmt.Errorf("can't generate the secret %q: it needs a name of letters, digits and -._, and a length from %d to %d",
 			spec.Name, minSecretLength, maxSecretLength)
@@ -88,7 +148,8 @@ func (v *vault) use(ctx context.Context, spec state.SecretSpec) (fresh bool, err
 	if err := v.load(ctx); err != nil {
 		return false, err
 	}
-	value, stored := v.stored.Values[spec.Name]
+	value := v.stored.Values[spec.Name]
+	stored := value != ""
 	if !stored {
 		if v.unsaved[spec.Name] == "" {
 			v.unsaved[spec.Name] = v.generate(spec.Length)
@@ -142,6 +203,7 @@ func (v *vault) save(ctx context.Context, renewed map[string]string) error {
 		}
 	}
 	clear(v.unsaved)
+	clear(v.recovered)
 	return v.in.store.SaveGenerated(ctx, v.stored)
 }
 

@@ -34,6 +34,9 @@ func (in *Installer) Why(ctx context.Context, place Place, name string) (Why, er
 	if err != nil {
 		return Why{}, err
 	}
+	if found.unrecorded, err = in.routeUses(ctx); err != nil {
+		return Why{}, err
+	}
 	why := found.trace(summary, map[state.Key]bool{})
 	if summary.Cluster {
 		why.Unseen = found.blind
@@ -57,6 +60,15 @@ func (s survey) trace(summary state.Summary, seen map[state.Key]bool) Why {
 			if wanted := other.Relations.Recommends[requirement]; wanted != "" {
 				dependent.Relation = "recommends " + requirement + " " + wanted
 			}
+			why.NeededBy = append(why.NeededBy, dependent)
+		}
+	}
+	for _, u := range s.unrecorded {
+		user := s.find(u.user)
+		listed := slices.ContainsFunc(why.NeededBy, func(w Why) bool { return user != nil && w.Name == user.Name && w.Namespace == user.Namespace })
+		if u.provider == summary.Key() && user != nil && !listed {
+			dependent := s.trace(*user, seen)
+			dependent.Relation = u.how
 			why.NeededBy = append(why.NeededBy, dependent)
 		}
 	}

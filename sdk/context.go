@@ -104,6 +104,12 @@ func (c *Context) NoReturn(reason string) error {
 	return c.send(protocol.Request{NoReturn: &protocol.Text{Text: reason}})
 }
 
+// DataReplaced tells kpkg that a provider serves other data than before, as after a restore. The steps
+// of its bindings, and those that its dependents ran after binding to it, then count as not done.
+func (c *Context) DataReplaced() error {
+	return c.send(protocol.Request{DataReplaced: &protocol.Empty{}})
+}
+
 // Facts describes the cluster.
 type Facts = protocol.Facts
 

@@ -138,7 +138,7 @@ func (p Package[C]) run(c *Context, start protocol.Start) error {
 		return ErrUnhandled
 	case entry == protocol.EntryUndo && start.Step != nil:
 		step := start.Step
-		return p.Undo(c, config, UndoStep{Name: step.Name, Finished: step.Finished, result: step.Result})
+		return p.Undo(c, config, UndoStep{Name: step.Name, Finished: step.Finished, RollbackTo: start.RollbackTo, result: step.Result})
 	case entry == protocol.EntryBind && p.Bind != nil && start.Binding != nil:
 		return p.Bind(c, config, *start.Binding)
 	case entry == protocol.EntryUnbind && p.Unbind != nil && start.Binding != nil:

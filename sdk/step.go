@@ -9,7 +9,7 @@ import (
 	"kpkg.dev/kpkg/sdk/internal/codec"
 )
 
-// ErrUnhandled is what Undo returns for a step that it has no code for.
+// ErrUnhandled is what Undo returns for a step that it can't take back. A finished step then stays finished.
 var ErrUnhandled = errors.New("no code to undo this step")
 
 // UndoStep is a step that kpkg asks the program to take back.
@@ -17,6 +17,8 @@ type UndoStep struct {
 	Name string
 	// Finished is false if the step was cut short, and may have done only part of its work.
 	Finished bool
+	// RollbackTo is the version that a rollback ends at. It is empty if the step is undone for another reason.
+	RollbackTo string
 
 	result json.RawMessage
 }

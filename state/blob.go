@@ -138,27 +138,27 @@ func readBlob[T any](ctx context.Context, s *Store, r *Record, ref BlobRef, into
 	}
 	reader, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
-		return damagedError(r.Key, err)
+		return Damaged(r.Key, err)
 	}
 	plain, err := io.ReadAll(io.LimitReader(reader, MaxBlobBytes))
 	if err != nil {
-		return damagedError(r.Key, err)
+		return Damaged(r.Key, err)
 	}
 	if digestOf(plain) != ref.Digest {
-		return damagedError(r.Key, fmt.Errorf("blob %s doesn't match its digest", ref.Digest))
+		return Damaged(r.Key, fmt.Errorf("blob %s doesn't match its digest", ref.Digest))
 	}
 	if err := pkgformat.CheckJSON(plain); err != nil {
-		return damagedError(r.Key, err)
+		return Damaged(r.Key, err)
 	}
 	if err := json.Unmarshal(plain, into); err != nil {
-		return damagedError(r.Key, err)
+		return Damaged(r.Key, err)
 	}
 	return nil
 }
 
 func (s *Store) readParts(ctx context.Context, key Key, ref BlobRef) ([]byte, error) {
 	if ref.Parts < 1 || ref.Parts > MaxBlobBytes/partBytes+1 {
-		return nil, damagedError(key, fmt.Errorf("blob %s is missing", ref.Digest))
+		return nil, Damaged(key, fmt.Errorf("blob %s is missing", ref.Digest))
 	}
 	parts := make([][]byte, ref.Parts)
 	err := eachPart(ref, func(index int) error {
@@ -168,7 +168,7 @@ func (s *Store) readParts(ctx context.Context, key Key, ref BlobRef) ([]byte, er
 			return readError(key.Namespace, err)
 		}
 		if part == nil {
-			return damagedError(key, fmt.Errorf("the Secret %s is missing", name))
+			return Damaged(key, fmt.Errorf("the Secret %s is missing", name))
 		}
 		parts[index] = part.Data[partKey]
 		return nil

@@ -54,6 +54,11 @@ type Pending struct {
 	// Action is the name of the action that is run.
 	Action string   `json:"action,omitempty"`
 	Args   []string `json:"args,omitempty"`
+	// Redo is the step that the user wants run again, and Redone says that it has been.
+	Redo   StepRef `json:"redo,omitzero"`
+	Redone bool    `json:"redone,omitempty"`
+	// Recovers says that the change rebuilds a lost record.
+	Recovers bool `json:"recovers,omitempty"`
 	// Touched lists the objects that may have been written, each before its write.
 	Touched []ObjectID `json:"touched,omitempty"`
 	// Adopted holds the objects that the change has taken over, as they were before.
@@ -70,6 +75,12 @@ type Pending struct {
 	// Prepared says that all work is done, and only the commit is missing.
 	Prepared bool `json:"prepared,omitempty"`
 }
+
+// PurgeBegun is the point of no return of a purge.
+const PurgeBegun = "it has begun to delete the data"
+
+// Purging reports whether the change is a purge that may have deleted data.
+func (p *Pending) Purging() bool { return p != nil && p.Operation == OpPurge && p.Pruning }
 
 // Outcome says how a transaction ended.
 type Outcome string
@@ -104,6 +115,8 @@ type Event struct {
 	Failure      string  `json:"failure,omitempty"`
 	// Adopted counts the objects that it took over.
 	Adopted int `json:"adopted,omitempty"`
+	// Recovered says that it rebuilt a lost record.
+	Recovered bool `json:"recovered,omitempty"`
 }
 
 // Events returns the record's history, oldest first, with the pending change last.
@@ -123,6 +136,7 @@ func (r *Record) pendingEvent(outcome Outcome) Event {
 	event := Event{
 		Transaction: p.Transaction, Members: p.Members, Operation: p.Operation, Action: p.Action,
 		User: p.User, Time: p.Started, Package: r.release().Package, Outcome: outcome, Failure: p.Failure, Adopted: len(p.Adopted),
+		Recovered: p.Recovers,
 	}
 	if current := r.Current(); current != nil {
 		event.FromVersion, event.FromRevision = current.Release.Version, current.Number
@@ -149,6 +163,15 @@ func (r *Record) release() Release {
 	return Release{}
 }
 
+// RolledBack reports whether a rollback made the installed revision.
+func (r *Record) RolledBack() bool {
+	current := r.Current()
+	// An older record says so only in its history.
+	return current != nil && (current.Restores != 0 || slices.ContainsFunc(r.History, func(e Event) bool {
+		return e.Operation == OpRollback && e.ToRevision == current.Number
+	}))
+}
+
 // Committed reports whether the record has committed the transaction.
 func (r *Record) Committed(transaction string) bool {
 	return slices.ContainsFunc(r.History, func(e Event) bool {
@@ -165,13 +188,13 @@ func (r *Record) Commit() {
 	}
 	switch {
 	case p.Operation == OpPurge:
-		r.Bindings = nil
+		r.Bindings, r.Package, r.OtherSteps, r.DataID = nil, "", nil, ""
 		r.Installed, r.Held, r.Paused, r.Revisions, r.Steps, r.Kept = false, false, false, nil, nil, nil
 	case p.Operation == OpRemove:
 		// Undoing the removal needs the last revision, and nothing needs the others.
 		r.Installed, r.Held, r.Paused, r.Revisions = false, false, false, r.Revisions[max(0, len(r.Revisions)-1):]
 	case p.Target != nil:
-		r.Installed, r.LastRevision = true, p.Target.Number
+		r.Installed, r.LastRevision, p.Target.Restores = true, p.Target.Number, p.Restores
 		if p.Operation != OpRollback {
 			p.Target.NoReturn = p.NoReturn
 		}

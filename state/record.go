@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"time"
 
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
@@ -69,13 +70,22 @@ type Record struct {
 	// LastRevision is the highest number ever given to a revision.
 	LastRevision int      `json:"lastRevision,omitempty"`
 	Pending      *Pending `json:"pending,omitempty"`
+	// Package is the last that was installed, or tried, under the instance's name. The steps and the kept data are its.
+	Package string `json:"package,omitempty"`
 	// Steps is in the order in which they began.
 	Steps []Step `json:"steps,omitempty"`
+	// OtherSteps holds, by package, the steps of those that had the name before.
+	OtherSteps map[string][]Step `json:"otherSteps,omitempty"`
+	// DataID changes whenever the instance's data is made anew or replaced. It is the ID of the transaction that did so.
+	DataID string `json:"dataID,omitempty"`
 	// Bindings holds what the instance has made for its dependents.
 	Bindings []Binding `json:"bindings,omitempty"`
 	// Kept lists data that the instance no longer uses and that only a purge deletes.
-	Kept    []ObjectID `json:"kept,omitempty"`
-	History []Event    `json:"history,omitempty"`
+	Kept    []KeptObject `json:"kept,omitempty"`
+	History []Event      `json:"history,omitempty"`
+
+	// Written is when the head was last written, by the server's clock, as of its reading.
+	Written time.Time `json:"-"`
 
 	resourceVersion string
 	root            BlobRef
@@ -103,6 +113,8 @@ type Revision struct {
 	// Input refers to an [Input], and Output to an [Output].
 	Input  BlobRef `json:"input"`
 	Output BlobRef `json:"output,omitzero"`
+	// Restores is the revision that this one returned to, if a rollback made it.
+	Restores int `json:"restores,omitempty"`
 	// NoReturn is what the program said as it passed its point of no return.
 	NoReturn string `json:"noReturn,omitempty"`
 }
@@ -148,37 +160,22 @@ type Output struct {
 	Bound []string `json:"bound,omitempty"`
 	// Secrets are the generated secrets that it asked for.
 	Secrets []SecretSpec `json:"secrets,omitempty"`
+	// Patches are those that it made to its own objects after applying them, in order.
+	Patches []ObjectPatch `json:"patches,omitempty"`
+}
+
+// ObjectPatch is a program's patch, in a form that is safe to repeat.
+type ObjectPatch struct {
+	Target ObjectID `json:"target"`
+	// Type is as in the protocol.
+	Type string          `json:"type"`
+	Body json.RawMessage `json:"body"`
 }
 
 // SecretSpec describes a generated secret.
 type SecretSpec struct {
 	Name   string `json:"name"`
 	Length int    `json:"length"`
-}
-
-// StepScope keeps the steps of different entry points apart.
-type StepScope string
-
-// ScopeRun holds the steps of an action or a removal, which last for that one run.
-const ScopeRun StepScope = "run"
-
-// Step is the mark of a piece of work that runs once.
-type Step struct {
-	Name string `json:"name"`
-	// Scope is empty for the steps of installs and upgrades.
-	Scope StepScope `json:"scope,omitempty"`
-	// Revision is the number of the revision that ran it, or was to. For a
-	// binding's step it is the one that was installed at the time.
-	Revision int  `json:"revision"`
-	Finished bool `json:"finished,omitempty"`
-	// Undoing is set once its undo has begun: its work can't be relied on any more.
-	Undoing bool              `json:"undoing,omitempty"`
-	Result  json.RawMessage   `json:"result,omitempty"`
-	Objects []json.RawMessage `json:"objects,omitempty"`
-	Secrets []SecretSpec      `json:"secrets,omitempty"`
-	// Exports and Notes are what the step's work gave, for runs that skip it.
-	Exports map[string]json.RawMessage `json:"exports,omitempty"`
-	Notes   []string                   `json:"notes,omitempty"`
 }
 
 // Stored reports whether the record exists in the cluster.
@@ -206,20 +203,4 @@ func (r *Record) Revision(number int) *Revision {
 		return &r.Revisions[i]
 	}
 	return nil
-}
-
-// Step returns the mark of a step, or nil.
-func (r *Record) Step(scope StepScope, name string) *Step {
-	if i := slices.IndexFunc(r.Steps, func(s Step) bool { return s.Scope == scope && s.Name == name }); i >= 0 {
-		return &r.Steps[i]
-	}
-	return nil
-}
-
-// DropSteps clears the marks that match.
-func (r *Record) DropSteps(match func(Step) bool) { r.Steps = slices.DeleteFunc(r.Steps, match) }
-
-// StepsAfter returns the steps that later revisions than the given one began.
-func (r *Record) StepsAfter(revision int) []Step {
-	return slices.DeleteFunc(slices.Clone(r.Steps), func(s Step) bool { return s.Revision <= revision })
 }

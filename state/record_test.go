@@ -21,7 +21,7 @@ var testKey = Key{"shop", "web"}
 func begin(r *Record, op Operation) {
 	r.Pending = &Pending{Transaction: fmt.Sprint("t", r.LastRevision+1), Members: []Key{r.Key}, Operation: op}
 	if !op.Removes() {
-		r.Pending.Target = &Revision{Number: r.LastRevision + 1}
+		r.Pending.Target = &Revision{Number: r.LastRevision + 1, Release: Release{Package: "web", Version: "1.0.0"}}
 	}
 }
 
@@ -118,13 +118,65 @@ func TestDecodeRefusesWhatItCannotTrust(t *testing.T) {
 	whole := head.Data[root.Digest]
 	for length := range whole {
 		head.Data[root.Digest] = slices.Clone(whole[:length])
-		if _, err := new(Store).decode(t.Context(), testKey, head); !errors.Is(err, ErrDamaged) {
+		if _, err := new(Store).decode(t.Context(), testKey, head); !Unreadable(err) {
 			t.Fatalf("a root cut to %d bytes gives %v", length, err)
 		}
 	}
 	head.Annotations[formatAnnotation] = "2"
-	if _, err := new(Store).decode(t.Context(), testKey, head); err == nil || errors.Is(err, ErrDamaged) {
-		t.Errorf("a newer format gives %v, which must not advise forgetting the record", err)
+	_, err = new(Store).decode(t.Context(), testKey, head)
+	if fault, ok := errors.AsType[*UnreadableError](err); !ok || fault.Status() != StatusNewer || !strings.Contains(err.Error(), "upgrade kpkg") {
+		t.Errorf("a newer format gives %v, which must advise upgrading", err)
+	}
+}
+
+func TestDecodeRefusesARecordThatContradictsItself(t *testing.T) {
+	const revision = `{"number":1,"release":{"package":"web","version":"1.0.0"}}`
+	for root, want := range map[string]string{
+		`{"installed":true}`: "has no revision",
+		`{"pending":{"operation":"install","members":[{}]}}`:                                              "has no target",
+		`{"pending":{"operation":"remove"}}`:                                                              "has no members",
+		`{"pending":{"operation":"dance","members":[{}]}}`:                                                "unknown operation",
+		`{"pending":{"operation":"run","members":[{}]}}`:                                                  "isn't installed",
+		`{"pending":{"operation":"rollback","members":[{}],"target":` + revision + `}}`:                   "isn't installed",
+		`{"revisions":[{"release":{"package":"web","version":"one"}}]}`:                                   "not a version",
+		`{"revisions":[{"release":{"package":"web","version":"1"},"relations":{"requires":{"db":"?"}}}]}`: "not a version range",
+	} {
+		if _, err := new(Store).decode(t.Context(), testKey, headOf(t, []byte(root))); !Unreadable(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %v, want %q", root, err, want)
+		}
+	}
+}
+
+func TestOlderRecordIsFilledIn(t *testing.T) {
+	r, err := new(Store).decode(t.Context(), testKey, headOf(t, []byte(`{"installed":true,"lastRevision":2,
+		"revisions":[{"number":2,"release":{"package":"web","version":"1.0.0"},"relations":{"uses":{"sql":{"namespace":"shop","name":"db"}}}}],
+		"history":[{"operation":"rollback","toRevision":2,"outcome":"done"}],
+		"steps":[{"name":"migrate","revision":1,"finished":true}],"kept":[{"kind":"PersistentVolumeClaim","namespace":"shop","name":"old"}],
+		"pending":{"operation":"purge","members":[{}],"pruning":true}}`)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if r.Package != "web" || r.Pending.NoReturn == "" || !r.RolledBack() || r.KeptObject(ObjectID{Kind: "PersistentVolumeClaim", Namespace: "shop", Name: "old"}) == nil {
+		t.Errorf("got %+v", r)
+	}
+	step := r.Step("", "migrate")
+	if !step.Done(map[string]DataRef{"sql": {Provider: "db"}, "cache": {Provider: "cache", ID: "new"}}) || step.Done(map[string]DataRef{"sql": {Provider: "db", ID: "restored"}}) {
+		t.Errorf("the step %+v must be done until its provider's data is replaced", step)
+	}
+}
+
+func TestStepsBelongToTheirPackage(t *testing.T) {
+	r := NewRecord(testKey)
+	r.UseStepsOf("first")
+	r.PutStep(Step{Name: "init", Finished: true})
+	r.UseStepsOf("second")
+	if r.Step("", "init") != nil {
+		t.Error("the second package has the first's step")
+	}
+	r.PutStep(Step{Name: "other", Finished: true})
+	r.UseStepsOf("first")
+	if !r.Step("", "init").Done(nil) || r.Step("", "other") != nil {
+		t.Errorf("the first package comes back to %+v", r.Steps)
 	}
 }
 
@@ -141,7 +193,7 @@ func headOf(t testing.TB, root []byte) *corev1.Secret {
 
 func TestOverlongRecordIsNotDecoded(t *testing.T) {
 	root := `{"revisions":[` + strings.Repeat("{},", pkgformat.MaxJSONLength) + "{}]}"
-	if _, err := new(Store).decode(t.Context(), testKey, headOf(t, []byte(root))); !errors.Is(err, ErrDamaged) {
+	if _, err := new(Store).decode(t.Context(), testKey, headOf(t, []byte(root))); !Unreadable(err) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -162,7 +214,7 @@ func FuzzRecord(f *testing.F) {
 	f.Fuzz(func(t *testing.T, root []byte) {
 		r, err := new(Store).decode(t.Context(), testKey, headOf(t, root))
 		if err != nil {
-			if !errors.Is(err, ErrDamaged) {
+			if !Unreadable(err) {
 				t.Errorf("got %v, want a damaged record", err)
 			}
 			return

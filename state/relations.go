@@ -70,14 +70,3 @@ func BindingScope(dependent string) StepScope { return StepScope(bindingScopePre
 func (s StepScope) Dependent() (string, bool) {
 	return strings.CutPrefix(string(s), bindingScopePrefix)
 }
-
-// KeptData lists what only a purge deletes: objects, and the data of dependents that have left.
-func (r *Record) KeptData() []ObjectID {
-	kept := slices.Clone(r.Kept)
-	for _, binding := range r.Bindings {
-		if binding.Released {
-			kept = append(kept, ObjectID{Group: "kpkg.dev", Kind: "Binding", Name: binding.Dependent})
-		}
-	}
-	return kept
-}

@@ -10,11 +10,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+
+	"kpkg.dev/kpkg/pkgformat"
 )
 
 const (
@@ -37,12 +40,8 @@ const (
 	namePrefix      = "kpkg."
 )
 
-var (
-	// ErrChanged says that a record was written by someone else since it was read.
-	ErrChanged = errors.New("another run has changed its record")
-	// ErrDamaged says that a record can't be decoded.
-	ErrDamaged = errors.New("damaged")
-)
+// ErrChanged says that a record was written by someone else since it was read.
+var ErrChanged = errors.New("another run has changed its record")
 
 // Reserved reports whether a name is kept for kpkg's own Secrets, ConfigMaps and Leases.
 func Reserved(name string) bool { return strings.HasPrefix(name, namePrefix) }
@@ -85,28 +84,51 @@ func (s *Store) Load(ctx context.Context, key Key) (*Record, error) {
 	return s.decode(ctx, key, head)
 }
 
-// LoadAll reads the records in a namespace, or in all if it is empty.
-func (s *Store) LoadAll(ctx context.Context, namespace string) ([]*Record, error) {
-	var records []*Record
-	err := eachItem(ctx, s.api.secrets(namespace), "application/json", recordLabel+"="+headRecord, func(head corev1.Secret) error {
-		record, err := s.decode(ctx, Key{head.Namespace, strings.TrimPrefix(head.Name, namePrefix)}, &head)
+// LoadAll reads the records in a namespace, or in all if it is empty. One that is unreadable hides no other.
+func (s *Store) LoadAll(ctx context.Context, namespace string) (records []*Record, unreadable []*UnreadableError, err error) {
+	err = eachItem(ctx, s.api.secrets(namespace), "application/json", recordLabel+"="+headRecord, func(head corev1.Secret) error {
+		key, named := keyOf(head.ObjectMeta)
+		if !named {
+			return nil
+		}
+		record, err := s.decode(ctx, key, &head)
+		if fault, ok := errors.AsType[*UnreadableError](err); ok {
+			unreadable = append(unreadable, fault)
+			return nil
+		}
 		records = append(records, record)
 		return err
 	})
 	if err != nil {
-		return nil, readError(namespace, err)
+		return nil, nil, readError(namespace, err)
 	}
-	return records, nil
+	return records, unreadable, nil
+}
+
+// keyOf goes by the name of a head or a summary. Named is false for a copy that someone has saved under another.
+func keyOf(meta metav1.ObjectMeta) (key Key, named bool) {
+	name, named := strings.CutPrefix(meta.Name, namePrefix)
+	return Key{meta.Namespace, name}, named && pkgformat.ValidateName(name) == nil
+}
+
+// Blank returns an empty record that, once saved, takes the place of a damaged one.
+func (s *Store) Blank(ctx context.Context, key Key) (*Record, error) {
+	head, err := s.api.secrets(key.Namespace).get(ctx, headName(key.Name))
+	r := NewRecord(key)
+	if head != nil {
+		r.resourceVersion = head.ResourceVersion
+	}
+	return r, readError(key.Namespace, err)
 }
 
 func (s *Store) decode(ctx context.Context, key Key, head *corev1.Secret) (*Record, error) {
-	if format, _ := strconv.Atoi(head.Annotations[formatAnnotation]); format > Format {
+	if format := headFormat(head.ObjectMeta); format > Format {
 		return nil, newerFormatError(key, format)
 	}
 	r := NewRecord(key)
-	r.resourceVersion = head.ResourceVersion
+	r.resourceVersion, r.Written = head.ResourceVersion, lastWritten(head.ObjectMeta)
 	if err := json.Unmarshal(head.Data[rootKey], &r.root); err != nil {
-		return nil, damagedError(key, err)
+		return nil, Damaged(key, err)
 	}
 	maps.Copy(r.blobs, head.Data)
 	if err := readBlob(ctx, s, r, r.root, r); err != nil {
@@ -115,10 +137,30 @@ func (s *Store) decode(ctx context.Context, key Key, head *corev1.Secret) (*Reco
 	if !key.ClusterScoped() {
 		r.Namespace = key.Namespace
 	}
-	if r.Installed && len(r.Revisions) == 0 || r.Pending != nil && len(r.Pending.Members) == 0 {
-		return nil, damagedError(key, errors.New("it contradicts itself"))
+	if r.Format > Format {
+		return nil, newerFormatError(key, r.Format)
 	}
+	if err := r.validate(); err != nil {
+		return nil, Damaged(key, err)
+	}
+	r.fillIn()
 	return r, nil
+}
+
+// headFormat is zero if the head doesn't say.
+func headFormat(meta metav1.ObjectMeta) int {
+	format, _ := strconv.Atoi(meta.Annotations[formatAnnotation])
+	return format
+}
+
+func lastWritten(meta metav1.ObjectMeta) time.Time {
+	last := meta.CreationTimestamp.Time
+	for _, entry := range meta.ManagedFields {
+		if entry.Time != nil && entry.Time.After(last) {
+			last = entry.Time.Time
+		}
+	}
+	return last
 }
 
 // Changed reports whether the record has been written since it was read.
@@ -158,7 +200,7 @@ func (s *Store) save(ctx context.Context, r *Record) error {
 		return err
 	}
 	if r.Key.ClusterScoped() {
-		if err := s.publishSummary(ctx, r, []byte(head.Annotations[summaryAnnotation])); err != nil {
+		if err := s.publishSummary(ctx, r.Key, []byte(head.Annotations[summaryAnnotation])); err != nil {
 			return err
 		}
 	}
@@ -233,13 +275,4 @@ func readError(namespace string, err error) error {
 		where = "all namespaces"
 	}
 	return fmt.Errorf("can't tell what is installed in %s: kpkg's records are Secrets, and %w\nAsk for the right to read Secrets there, which the edit role has, or name another namespace with -n", where, err)
-}
-
-func damagedError(key Key, cause error) error {
-	return fmt.Errorf("the record of %s in namespace %s is %w: %w\nRestore its Secrets from a backup, or drop it with `kpkg forget %s -n %s` and install again",
-		key.Name, key.Namespace, ErrDamaged, cause, key.Name, key.Namespace)
-}
-
-func newerFormatError(key Key, format int) error {
-	return fmt.Errorf("the record of %s in namespace %s has format %d, and this kpkg reads up to %d: upgrade kpkg", key.Name, key.Namespace, format, Format)
 }

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"maps"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -27,7 +26,13 @@ const (
 	StatusPending Status = "pending"
 	// StatusFailed is a change that failed and was not unwound.
 	StatusFailed Status = "failed"
+	// StatusDamaged and StatusNewer are for a record that can't be read. Its summary has only its name and place.
+	StatusDamaged Status = "damaged"
+	StatusNewer   Status = "newer"
 )
+
+// Unreadable reports whether the status is that of a record which can't be read.
+func (s Status) Unreadable() bool { return s == StatusDamaged || s == StatusNewer }
 
 // Summary is the part of a record that lists show. It holds no secrets.
 type Summary struct {
@@ -85,15 +90,17 @@ func (s *Store) List(ctx context.Context, namespace string) ([]Summary, error) {
 	var summaries, shared []Summary
 	addTo := func(list *[]Summary) func(metav1.PartialObjectMetadata) error {
 		return func(item metav1.PartialObjectMetadata) error {
-			summary, err := decodeSummary(item.ObjectMeta)
+			if _, named := keyOf(item.ObjectMeta); !named {
+				return nil
+			}
+			summary, err := s.readSummary(ctx, item.ObjectMeta)
 			*list = append(*list, summary)
 			return err
 		}
 	}
 	var sharing errgroup.Group
 	if namespace != "" && namespace != SystemNamespace {
-		// The rule that lets everyone read summaries comes with the first of them:
-		// where it is missing, there are none.
+		// A user who may not read the summaries is shown none. See [Store.ShareSummaries].
 		sharing.Go(func() error {
 			return ignore(eachMetadata(ctx, s.api.configMaps(SystemNamespace), recordLabel+"="+summaryRecord, addTo(&shared)), apierrors.IsForbidden)
 		})
@@ -113,20 +120,21 @@ func (s *Store) ClusterSummary(ctx context.Context, name string) (*Summary, erro
 	if public == nil || apierrors.IsForbidden(err) {
 		return nil, ignore(err, apierrors.IsForbidden)
 	}
-	summary, err := decodeSummary(public.ObjectMeta)
+	summary, err := s.readSummary(ctx, public.ObjectMeta)
 	return &summary, err
 }
 
-// decodeSummary takes the instance's name and place from the object that holds
-// the summary, never from its text, which anyone in that namespace can edit.
-func decodeSummary(meta metav1.ObjectMeta) (Summary, error) {
-	key := Key{meta.Namespace, meta.Labels[InstanceLabel]}
+// readSummary takes the instance's name and place from the object that holds the summary, never
+// from its text, which anyone in that namespace can edit. If that text is of no use, the record itself is asked.
+func (s *Store) readSummary(ctx context.Context, meta metav1.ObjectMeta) (Summary, error) {
+	key, _ := keyOf(meta)
 	var summary Summary
-	if err := json.Unmarshal([]byte(meta.Annotations[summaryAnnotation]), &summary); err != nil {
-		summary = Summary{Status: "damaged"}
-	}
-	if summary.Format > Format {
-		return summary, newerFormatError(key, summary.Format)
+	decodeErr := json.Unmarshal([]byte(meta.Annotations[summaryAnnotation]), &summary)
+	if decodeErr != nil || !summary.valid() || headFormat(meta) > Format {
+		var err error
+		if summary, err = s.summarise(ctx, key, summary.Format > Format); err != nil {
+			return summary, err
+		}
 	}
 	summary.Name, summary.Cluster = key.Name, key.ClusterScoped()
 	if !summary.Cluster {
@@ -136,35 +144,28 @@ func decodeSummary(meta metav1.ObjectMeta) (Summary, error) {
 	return summary, nil
 }
 
-// publishSummary copies a cluster-scoped record's summary to where every authenticated user may read it.
-func (s *Store) publishSummary(ctx context.Context, r *Record, summary []byte) error {
-	if !r.Stored() {
-		if err := s.openSummaries(ctx); err != nil {
-			return fmt.Errorf("letting users read the summaries in %s: %w", SystemNamespace, err)
-		}
+// summarise makes a summary from the record. Newer says that the stored one claimed a newer format.
+func (s *Store) summarise(ctx context.Context, key Key, newer bool) (Summary, error) {
+	unknown := Summary{Format: Format, Namespace: key.Namespace, Status: StatusDamaged}
+	if newer {
+		unknown.Status = StatusNewer
 	}
-	meta := recordMeta(r.Key, headName(r.Key.Name), summaryRecord)
+	record, err := s.Load(ctx, key)
+	if fault, ok := errors.AsType[*UnreadableError](err); ok {
+		unknown.Status = fault.Status()
+		return unknown, nil
+	}
+	if err != nil || !record.Stored() {
+		return unknown, ignore(err, apierrors.IsForbidden)
+	}
+	return record.Summary(), nil
+}
+
+// publishSummary copies a cluster-scoped record's summary to where users who may not read the record can be let at it.
+func (s *Store) publishSummary(ctx context.Context, key Key, summary []byte) error {
+	meta := recordMeta(key, headName(key.Name), summaryRecord)
 	meta.Annotations = map[string]string{summaryAnnotation: string(summary)}
 	return s.api.configMaps(SystemNamespace).apply(ctx, meta.Name, &corev1.ConfigMap{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: meta,
-	})
-}
-
-func (s *Store) openSummaries(ctx context.Context) error {
-	const group, apiPath = rbacv1.GroupName, "/apis/" + rbacv1.GroupName + "/v1"
-	meta := metav1.ObjectMeta{Namespace: SystemNamespace, Name: "kpkg-summaries"}
-	roles := collection[rbacv1.Role]{s.api.client, apiPath, SystemNamespace, "roles"}
-	err := roles.apply(ctx, meta.Name, &rbacv1.Role{
-		TypeMeta: metav1.TypeMeta{APIVersion: group + "/v1", Kind: "Role"}, ObjectMeta: meta,
-		Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "list", "watch"}}},
-	})
-	if err != nil {
-		return err
-	}
-	bindings := collection[rbacv1.RoleBinding]{s.api.client, apiPath, SystemNamespace, "rolebindings"}
-	return bindings.apply(ctx, meta.Name, &rbacv1.RoleBinding{
-		TypeMeta: metav1.TypeMeta{APIVersion: group + "/v1", Kind: "RoleBinding"}, ObjectMeta: meta,
-		RoleRef:  rbacv1.RoleRef{APIGroup: group, Kind: "Role", Name: meta.Name},
-		Subjects: []rbacv1.Subject{{APIGroup: group, Kind: "Group", Name: "system:authenticated"}},
 	})
 }

@@ -52,6 +52,8 @@ type Start struct {
 	From *Previous `json:"from,omitempty"`
 	// Step is set for EntryUndo.
 	Step *StepState `json:"step,omitempty"`
+	// RollbackTo is the version that a rollback ends at. It is set for EntryUndo in a rollback.
+	RollbackTo string `json:"rollbackTo,omitempty"`
 	// Action is set for EntryAction.
 	Action *ActionCall `json:"action,omitempty"`
 	// Binding is set for EntryBind and EntryUnbind.

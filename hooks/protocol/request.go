@@ -4,27 +4,29 @@ import "encoding/json"
 
 // Request is one effect that a program asks of the host. Exactly one field is set.
 type Request struct {
-	Apply      *Apply     `json:"apply,omitempty"`
-	Get        *Ref       `json:"get,omitempty"`
-	List       *List      `json:"list,omitempty"`
-	Patch      *Patch     `json:"patch,omitempty"`
-	Delete     *Ref       `json:"delete,omitempty"`
-	Wait       *Wait      `json:"wait,omitempty"`
-	Job        *Job       `json:"job,omitempty"`
-	Exec       *Exec      `json:"exec,omitempty"`
-	HTTP       *HTTP      `json:"http,omitempty"`
-	Facts      *Empty     `json:"facts,omitempty"`
-	Secret     *Secret    `json:"secret,omitempty"`
-	StepBegin  *StepBegin `json:"stepBegin,omitempty"`
-	StepEnd    *StepEnd   `json:"stepEnd,omitempty"`
-	Bind       *Bind      `json:"bind,omitempty"`
-	Export     *Export    `json:"export,omitempty"`
-	Progress   *Text      `json:"progress,omitempty"`
-	Warning    *Text      `json:"warning,omitempty"`    // shown in the plan, before the question
-	Note       *Text      `json:"note,omitempty"`       // shown at the end, and by `kpkg status`
-	NoReturn   *Text      `json:"noReturn,omitempty"`   // from here a failure is not unwound; the text says why
-	Unforeseen *Text      `json:"unforeseen,omitempty"` // needs a result that was Unknown; the host ends the run
-	Done       *Done      `json:"done,omitempty"`
+	Apply     *Apply     `json:"apply,omitempty"`
+	Get       *Ref       `json:"get,omitempty"`
+	List      *List      `json:"list,omitempty"`
+	Patch     *Patch     `json:"patch,omitempty"`
+	Delete    *Ref       `json:"delete,omitempty"`
+	Wait      *Wait      `json:"wait,omitempty"`
+	Job       *Job       `json:"job,omitempty"`
+	Exec      *Exec      `json:"exec,omitempty"`
+	HTTP      *HTTP      `json:"http,omitempty"`
+	Facts     *Empty     `json:"facts,omitempty"`
+	Secret    *Secret    `json:"secret,omitempty"`
+	StepBegin *StepBegin `json:"stepBegin,omitempty"`
+	StepEnd   *StepEnd   `json:"stepEnd,omitempty"`
+	Bind      *Bind      `json:"bind,omitempty"`
+	Export    *Export    `json:"export,omitempty"`
+	// DataReplaced says that the data of a provider's bindings is no longer what its dependents' steps worked on.
+	DataReplaced *Empty `json:"dataReplaced,omitempty"`
+	Progress     *Text  `json:"progress,omitempty"`
+	Warning      *Text  `json:"warning,omitempty"`    // shown in the plan, before the question
+	Note         *Text  `json:"note,omitempty"`       // shown at the end, and by `kpkg status`
+	NoReturn     *Text  `json:"noReturn,omitempty"`   // from here a failure is not unwound; the text says why
+	Unforeseen   *Text  `json:"unforeseen,omitempty"` // needs a result that was Unknown; the host ends the run
+	Done         *Done  `json:"done,omitempty"`
 }
 
 // Empty is the body of an effect that has no arguments.

@@ -23,6 +23,8 @@ type Goal struct {
 	Gone      bool
 	// Fresh says that the object has just been changed, so that its pods have yet to prove themselves.
 	Fresh bool
+	// Unblock, if set, is called now and then while the object is there and not ready.
+	Unblock func(context.Context, *Object) error
 }
 
 // Await waits until every goal is met, by watching. It calls report with each
@@ -203,8 +205,10 @@ func (w *waiter) examine(ctx context.Context) error {
 	case Is(w.object, KindClaim) && w.Condition == "" && w.cluster.bindsLate(ctx, w.object):
 		w.met = true
 	default:
-		if err := w.cluster.unstick(ctx, w.object); err != nil {
-			return err
+		if w.Unblock != nil {
+			if err := w.Unblock(ctx, w.object); err != nil {
+				return err
+			}
 		}
 		problem = w.cluster.Diagnose(ctx, w.object)
 	}

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -30,11 +31,11 @@ type Cluster struct {
 	config *rest.Config
 	client *rest.RESTClient
 
-	mu        sync.Mutex
-	discovery map[string]*discovered
-	taught    map[groupVersionKind]Resource
-	version   *semver.Version
-	reviews   map[string]rulesReview
+	mu         sync.Mutex
+	discovery  map[string]*discovered
+	taught     map[groupVersionKind]Resource
+	gitVersion string
+	reviews    map[string]rulesReview
 }
 
 // Connect prepares a connection. It sends nothing.
@@ -88,26 +89,37 @@ func (c *Cluster) UID(ctx context.Context) string {
 
 // Version returns the server's version without its vendor suffix, which semver would take for a prerelease.
 func (c *Cluster) Version(ctx context.Context) (*semver.Version, error) {
+	text, err := c.fullVersion(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var major, minor, patch uint64
+	if _, err := fmt.Sscanf(text, "v%d.%d.%d", &major, &minor, &patch); err != nil {
+		return nil, fmt.Errorf("the server's version %q is not of the form v1.2.3", text)
+	}
+	return semver.New(major, minor, patch, "", ""), nil
+}
+
+// IsGKE recognises Google Kubernetes Engine by its version, such as v1.34.1-gke.1829001.
+func (c *Cluster) IsGKE(ctx context.Context) (bool, error) {
+	text, err := c.fullVersion(ctx)
+	return strings.Contains(text, "-gke."), err
+}
+
+func (c *Cluster) fullVersion(ctx context.Context) (string, error) {
 	c.mu.Lock()
-	known := c.version
+	known := c.gitVersion
 	c.mu.Unlock()
-	if known != nil {
+	if known != "" {
 		return known, nil
 	}
 	info, err := fetch[struct {
 		GitVersion string `json:"gitVersion"`
 	}](ctx, c.client.Get().AbsPath("/version"))
-	if err != nil {
-		return nil, err
-	}
-	var major, minor, patch uint64
-	if _, err := fmt.Sscanf(info.GitVersion, "v%d.%d.%d", &major, &minor, &patch); err != nil {
-		return nil, fmt.Errorf("the server's version %q is not of the form v1.2.3", info.GitVersion)
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.version = semver.New(major, minor, patch, "", "")
-	return c.version, nil
+	c.gitVersion = info.GitVersion
+	return info.GitVersion, err
 }
 
 // fetch sends a request and decodes its JSON reply, keeping integers exact.

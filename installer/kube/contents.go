@@ -16,10 +16,11 @@ var derivedKinds = []string{"Event", "Event.events.k8s.io", "Endpoints"}
 
 // Contents lists a namespace's objects, of every kind that the user may list and delete, but for events and endpoints.
 func (c *Cluster) Contents(ctx context.Context, namespace string) (map[ID]metav1.ObjectMeta, error) {
-	resources, err := c.deletable(ctx)
+	resources, err := c.Deletable(ctx)
 	if err != nil {
 		return nil, err
 	}
+	resources = slices.DeleteFunc(resources, func(r Resource) bool { return !r.Namespaced })
 	lists := make([][]metav1.PartialObjectMetadata, len(resources))
 	err = Each(ctx, resources, func(i int, resource Resource) (err error) {
 		if lists[i], err = c.ListMetadata(ctx, Query{Resource: resource, Namespace: namespace}); apierrors.IsForbidden(err) {
@@ -36,8 +37,8 @@ func (c *Cluster) Contents(ctx context.Context, namespace string) (map[ID]metav1
 	return contents, err
 }
 
-// deletable returns the namespaced resources that hold objects, each at the version that the server prefers.
-func (c *Cluster) deletable(ctx context.Context) ([]Resource, error) {
+// Deletable returns the resources that hold objects, each at the version that the server prefers.
+func (c *Cluster) Deletable(ctx context.Context) ([]Resource, error) {
 	all, err := c.discover(ctx, "/apis", true)
 	if err != nil {
 		return nil, err
@@ -58,7 +59,7 @@ func (c *Cluster) deletable(ctx context.Context) ([]Resource, error) {
 		for _, served := range document.Resources {
 			resource := Resource{version.Group, version.Version, served.Kind, served.Name, served.Namespaced}
 			kind := KindOf(resource.ID("", ""))
-			if served.Namespaced && !seen.Has(kind) && !strings.Contains(served.Name, "/") && slices.Contains(served.Verbs, "list") && slices.Contains(served.Verbs, "delete") {
+			if !seen.Has(kind) && !strings.Contains(served.Name, "/") && slices.Contains(served.Verbs, "list") && slices.Contains(served.Verbs, "delete") {
 				seen.Insert(kind)
 				resources = append(resources, resource)
 			}

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -223,32 +222,6 @@ func (c *Cluster) restarts(ctx context.Context, object *Object) int {
 		}
 	}
 	return total
-}
-
-// unstick deletes a StatefulSet's pods that are outdated and not ready. Its
-// controller waits for them for ever, even after the broken template is reverted.
-func (c *Cluster) unstick(ctx context.Context, object *Object) error {
-	if !Is(object, KindStatefulSet) {
-		return nil
-	}
-	status := Field[appsv1.StatefulSetStatus](object, "status")
-	strategy := Field[appsv1.StatefulSetUpdateStrategy](object, "spec", "updateStrategy")
-	if status.ObservedGeneration != object.GetGeneration() || strategy.Type != appsv1.RollingUpdateStatefulSetStrategyType ||
-		Field[int](object, "spec", "updateStrategy", "rollingUpdate", "partition") != 0 {
-		return nil
-	}
-	pods, _ := c.PodsOf(ctx, object)
-	for _, pod := range pods {
-		if metav1.IsControlledBy(&pod, object) && pod.DeletionTimestamp == nil && !PodReady(&pod) &&
-			pod.Labels[appsv1.StatefulSetRevisionLabel] != status.UpdateRevision {
-			stuck := &Object{}
-			stuck.SetNamespace(pod.Namespace)
-			stuck.SetName(pod.Name)
-			stuck.SetUID(pod.UID)
-			return c.Delete(ctx, Pods, stuck)
-		}
-	}
-	return nil
 }
 
 // PodReady reports whether a pod is ready and not being deleted.

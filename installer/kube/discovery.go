@@ -36,6 +36,7 @@ var (
 	ConfigMaps     = Resource{"", "v1", "ConfigMap", "configmaps", true}
 	Services       = Resource{"", "v1", "Service", "services", true}
 	Claims         = Resource{"", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", true}
+	Volumes        = Resource{"", "v1", "PersistentVolume", "persistentvolumes", false}
 	Pods           = Resource{"", "v1", "Pod", "pods", true}
 	Events         = Resource{"", "v1", "Event", "events", true}
 	Deployments    = Resource{"apps", "v1", "Deployment", "deployments", true}
@@ -43,18 +44,26 @@ var (
 	Jobs           = Resource{"batch", "v1", "Job", "jobs", true}
 	Autoscalers    = Resource{"autoscaling", "v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true}
 	Leases         = Resource{"coordination.k8s.io", "v1", "Lease", "leases", true}
+	Ingresses      = Resource{"networking.k8s.io", "v1", "Ingress", "ingresses", true}
 	IngressClasses = Resource{"networking.k8s.io", "v1", "IngressClass", "ingressclasses", false}
 	StorageClasses = Resource{"storage.k8s.io", "v1", "StorageClass", "storageclasses", false}
 	CRDs           = Resource{"apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions", false}
 
 	builtIn = []Resource{
-		Namespaces, Secrets, ConfigMaps, Services, Claims, Pods, Events, Deployments, StatefulSets, Jobs,
-		Autoscalers, Leases, IngressClasses, StorageClasses, CRDs,
+		Namespaces, Secrets, ConfigMaps, Services, Claims, Volumes, Pods, Events, Deployments, StatefulSets, Jobs,
+		Autoscalers, Leases, Ingresses, IngressClasses, StorageClasses, CRDs,
 	}
 )
 
-// Gateways is served only where the Gateway API is installed.
-var Gateways = Resource{"gateway.networking.k8s.io", "v1", "Gateway", "gateways", true}
+// The resources that are served only where the Gateway API, or a snapshot controller, is installed.
+var (
+	Gateways         = Resource{"gateway.networking.k8s.io", "v1", "Gateway", "gateways", true}
+	GatewayClasses   = Resource{"gateway.networking.k8s.io", "v1", "GatewayClass", "gatewayclasses", false}
+	HTTPRoutes       = Resource{"gateway.networking.k8s.io", "v1", "HTTPRoute", "httproutes", true}
+	GRPCRoutes       = Resource{"gateway.networking.k8s.io", "v1", "GRPCRoute", "grpcroutes", true}
+	Snapshots        = Resource{"snapshot.storage.k8s.io", "v1", "VolumeSnapshot", "volumesnapshots", true}
+	SnapshotContents = Resource{"snapshot.storage.k8s.io", "v1", "VolumeSnapshotContent", "volumesnapshotcontents", false}
+)
 
 // APIVersion returns the resource's group and version as objects write them.
 func (r Resource) APIVersion() string { return r.gvk().GroupVersion().String() }

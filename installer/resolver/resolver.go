@@ -23,7 +23,7 @@ func (r Ref) compare(other Ref) int {
 // Source offers the packages that new instances are made from. It is asked at
 // most once about a name, and only if nothing already there will do.
 type Source interface {
-	// Releases lists a package's releases, newest first, or none if it is unknown.
+	// Releases lists a package's releases, best first, or none if it is unknown.
 	Releases(name string) ([]pkgformat.Manifest, error)
 	// Providers lists the packages that provide a capability, best first.
 	Providers(capability string) ([]string, error)

@@ -137,14 +137,20 @@ func (a *agent) work(ctx context.Context, key state.Key) {
 	default:
 		a.Log(key.String() + ": " + err.Error())
 		// A record that can't be used is looked at again when it changes.
-		if !errors.Is(err, state.ErrDamaged) && !errors.Is(err, installer.ErrBadRecord) {
+		if !state.Unreadable(err) && !errors.Is(err, installer.ErrBadRecord) {
 			a.queue.AddRateLimited(key)
 		}
 	}
 }
 
 // reconcile leaves alone an instance that is paused, or that a transaction has. Either ends with a write of its record.
-func (a *agent) reconcile(ctx context.Context, key state.Key) error {
+func (a *agent) reconcile(ctx context.Context, key state.Key) (err error) {
+	// Anyone with the edit role can write a record, and none may end the care of all the others.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = state.Damaged(key, fmt.Errorf("%v", cause))
+		}
+	}()
 	warnings := map[string]bool{}
 	defer a.remember(key, warnings)
 	var watchErr error
@@ -166,6 +172,9 @@ func (a *agent) reconcile(ctx context.Context, key state.Key) error {
 		case d.Obstacle != "" && !d.Passing():
 			a.warn(ctx, key, warnings, d.Target(), reasonFailed, fmt.Sprintf("%s can't be repaired: %s", d.ObjectID, d.Obstacle))
 		case d.Obstacle != "":
+		case d.LosesData():
+			// An empty volume in its place would hide the loss, and let the application start afresh.
+			a.warn(ctx, key, warnings, d.Target(), reasonFailed, fmt.Sprintf("%s was deleted, and its data with it: restore it, or make it anew with `kpkg repair %s`", d.ObjectID, key.Name))
 		case wait > 0:
 			a.queue.AddAfter(key, wait)
 		default:

@@ -29,9 +29,6 @@ const (
 
 // describe leaves out values, as Events are widely readable.
 func describe(d installer.Drift) string {
-	if d.LosesData() {
-		return "it was deleted, and its data with it"
-	}
 	if d.Change == installer.DriftDeleted {
 		return "it was deleted"
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 )

@@ -20,9 +20,24 @@ type cut struct {
 
 func (s *site) kill(command string, at cut) {
 	s.t.Helper()
+	s.launchToKill(command, at).exits(killed)
+}
+
+// killIfItWrites reports whether the command came as far as the cut. If not, it must succeed.
+func (s *site) killIfItWrites(command string, at cut) bool {
+	s.t.Helper()
+	p := s.launchToKill(command, at)
+	code := p.wait()
+	if code != killed && code != 0 {
+		s.t.Fatalf("kpkg %s exited with %d:\n%s", command, code, p.said())
+	}
+	return code == killed
+}
+
+func (s *site) launchToKill(command string, at cut) *process {
 	var writes atomic.Int32
 	p := s.prepare(command)
-	s.launch(p, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+	return s.launch(p, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		if !isChange(r) {
 			server.ServeHTTP(w, r)
 			return
@@ -39,7 +54,7 @@ func (s *site) kill(command string, at cut) {
 			p.signal(os.Kill)
 		}
 		faultproxy.Drop()
-	}).exits(killed)
+	})
 }
 
 // killAtEveryWrite tells the story once for each cut, killing each of its commands there.

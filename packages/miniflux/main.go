@@ -97,16 +97,13 @@ func directions(c *sdk.Context, cfg config, route *kube.Route) string {
 		way, cfg.Admin, c.Namespace, c.Name)
 }
 
-// undo can't take a migration back, but one is safe to run again.
+// undo can't take a migration back, which so stays done.
 func undo(c *sdk.Context, _ config, step sdk.UndoStep) error {
 	version, isMigration := strings.CutPrefix(step.Name, migrateStep)
-	if !isMigration {
-		return sdk.ErrUnhandled
-	}
-	if c.From != nil {
+	if isMigration && c.From != nil {
 		c.Warn("the database keeps the schema of Miniflux " + version + ": if " + c.From.Version + " can't work with it, restore a backup of postgresql")
 	}
-	return nil
+	return sdk.ErrUnhandled
 }
 
 func check(c *sdk.Context, _ config) error {

@@ -171,15 +171,12 @@ func resize[T any](process *kube.Workload[T], own kube.Resources) *kube.Workload
 	return process.Resources(requesting(own))
 }
 
-// undo can't take a migration back. It runs again when its image next comes.
+// undo can't take a migration back, which so stays done.
 func undo(c *sdk.Context, _ config, step sdk.UndoStep) error {
-	if !strings.HasPrefix(step.Name, migrateStep) {
-		return sdk.ErrUnhandled
-	}
-	if c.From != nil {
+	if strings.HasPrefix(step.Name, migrateStep) && c.From != nil {
 		c.Warn("what the migration changed stays changed: if the earlier image can't work with that, restore a backup")
 	}
-	return nil
+	return sdk.ErrUnhandled
 }
 
 func check(c *sdk.Context, cfg config) error {

@@ -132,7 +132,7 @@ func (h *host) delete(id objectID) {
 	if h.open != nil {
 		delete(h.open.made.objects, id)
 	}
-	if !id.isData() {
+	if !h.in.objects[id].isData {
 		delete(h.in.objects, id)
 	}
 }

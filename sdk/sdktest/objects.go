@@ -16,14 +16,14 @@ import (
 
 type objectID struct{ group, kind, namespace, name string }
 
-func (id objectID) isData() bool {
-	return id.kind == "PersistentVolumeClaim" || id.kind == "CustomResourceDefinition" || id.kind == "Namespace"
-}
+var dataKinds = []string{"PersistentVolumeClaim", "PersistentVolume", "VolumeSnapshot", "VolumeSnapshotContent", "CustomResourceDefinition", "Namespace"}
 
 type object struct {
 	data   json.RawMessage
 	labels map[string]string
 	scope  scope
+	// isData says that only a purge deletes it.
+	isData bool
 }
 
 // Get returns an object in the instance's namespace, or ends the test if there is none:
@@ -97,14 +97,15 @@ func (in *Instance) parse(data json.RawMessage) (objectID, object, error) {
 		return objectID{}, object{}, fmt.Errorf("an object needs an apiVersion, a kind and a name: %.200s", data)
 	}
 	ref := protocol.Ref{APIVersion: head.APIVersion, Kind: head.Kind, Namespace: head.Metadata.Namespace, Name: head.Metadata.Name}
-	return in.idOf(ref), object{data: data, labels: head.Metadata.Labels}, nil
+	isData := slices.Contains(dataKinds, head.Kind) || protocol.MarkedKeep(head.Metadata.Annotations)
+	return in.idOf(ref), object{data: data, labels: head.Metadata.Labels, isData: isData}, nil
 }
 
 // prune deletes the objects of a scope, but for those that are wanted.
 func (in *Instance) prune(scope scope, wanted map[objectID]object, purge bool) {
 	maps.DeleteFunc(in.objects, func(id objectID, made object) bool {
 		_, stays := wanted[id]
-		return made.scope == scope && !stays && (purge || !id.isData())
+		return made.scope == scope && !stays && (purge || !made.isData)
 	})
 }
 

@@ -16,7 +16,7 @@ func holdsSecret(texts ...string) bool {
 
 // vet refuses what kpkg would, so that a test doesn't pass code that can't run.
 func (h *host) vet(request protocol.Request) error {
-	changes := request.Apply != nil || request.Patch != nil || request.Delete != nil || request.StepBegin != nil
+	changes := request.Apply != nil || request.Patch != nil || request.Delete != nil || request.StepBegin != nil || request.DataReplaced != nil
 	switch {
 	case changes && h.entry == protocol.EntryCheck:
 		return errors.New("a check may read, run Jobs and commands and send requests, but not change objects or run steps")

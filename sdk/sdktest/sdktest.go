@@ -133,7 +133,7 @@ func (in *Instance) converge(from *protocol.Previous, values Values) error {
 	return err
 }
 
-// Uninstall runs the uninstall code, and deletes the objects. Claims, CRDs, namespaces, exports
+// Uninstall runs the uninstall code, and deletes the objects. Data, exports
 // and finished steps stay, as they do without --purge.
 func (in *Instance) Uninstall() error {
 	in.t.Helper()
@@ -168,7 +168,7 @@ func (in *Instance) Action(name string, args ...string) error {
 }
 
 // Undo takes back a step of an install, an upgrade or a failed action, so that it would run again.
-// The error is [sdk.ErrUnhandled] if the program has no code for it.
+// The error is [sdk.ErrUnhandled] if the program has no code for it: a finished step then stays finished.
 func (in *Instance) Undo(stepName string) error {
 	in.t.Helper()
 	id, from := stepID{ownScope, stepName}, in.from
@@ -183,7 +183,9 @@ func (in *Instance) Undo(stepName string) error {
 	if err != nil {
 		return err
 	}
-	delete(in.steps, id)
+	if !h.done.Unhandled || !mark.Finished || id.scope == actionScope {
+		delete(in.steps, id)
+	}
 	if h.done.Unhandled {
 		return sdk.ErrUnhandled
 	}

@@ -127,7 +127,7 @@ func TestStepsResumeAndUndo(t *testing.T) {
 	must(t, in.Undo("prepare"))
 	wantList(t, in.Last.Notes, "7")
 	must(t, in.Install(nil))
-	wantList(t, in.Last.Steps, "prepare", "migrate")
+	wantList(t, in.Last.Steps, "prepare") // what has no undo code stays done
 }
 
 func TestActionsAndChecksLeaveNoJobs(t *testing.T) {

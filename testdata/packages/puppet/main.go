@@ -50,6 +50,7 @@ type move struct {
 	Delete   bool   `json:"delete"`
 	Wait     bool   `json:"wait"`
 	Renew    bool   `json:"renew"`
+	Replaced bool   `json:"replaced"`
 	Note     string `json:"note"`
 	NoReturn string `json:"noReturn"`
 	Fail     string `json:"fail"`
@@ -174,6 +175,8 @@ func (p *puppet) make(m move) error {
 	case m.Renew:
 		_, err := p.RenewSecret("password")
 		return err
+	case m.Replaced:
+		return p.DataReplaced()
 	case m.Export != "":
 		return p.Export("text", p.expand(m.Export))
 	case m.Use != "":

@@ -1,0 +1,114 @@
+package cmd
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/state"
+)
+
+func newRecover(a *app) *cobra.Command {
+	var (
+		flags  changeFlags
+		values valueFlags
+	)
+	command := &cobra.Command{
+		Use:   "recover NAME [PACKAGE[@RANGE]]",
+		Short: "Rebuild a lost record or lost generated secrets",
+		Long: `Rebuild an instance's record, or its generated secrets, from its live objects.
+
+For a record that is gone or damaged, kpkg finds the version of the package that
+makes just those objects, and takes its steps as done. Give the values and patches
+that it had. No object is changed unless you add --adopt, and no secret gets a new
+value unless you add --regenerate.`,
+		Example: `  kpkg recover postgresql
+  kpkg recover shop webapp -f values.yaml`,
+		Args: takes(1, 2),
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx := command.Context()
+			if err := pkgformat.ValidateName(args[0]); err != nil {
+				return usageError{err}
+			}
+			if flags.Timeout <= 0 {
+				return errNoTimeout
+			}
+			settings, err := values.read(a.stdin, 1)
+			if err != nil {
+				return err
+			}
+			t, err := a.connect(ctx, flags.Options)
+			if err != nil {
+				return err
+			}
+			key, lost, err := t.Lost(ctx, t.place, args[0])
+			if err != nil {
+				return err
+			}
+			if !lost {
+				return a.recoverSecrets(ctx, t, key, flags)
+			}
+			source := lastSeenPackage(t, key)
+			if len(args) == 2 {
+				source = args[1]
+			}
+			request, err := a.installRequest(ctx, source, flags.AllowNative)
+			if err != nil {
+				return err
+			}
+			return a.transact(ctx, &flags, func(ctx context.Context, t *target) (*installer.Plan, error) {
+				return t.Recover(ctx, t.place, key, request, settings)
+			})
+		},
+	}
+	command.Flags().BoolVar(&flags.Regenerate, "regenerate", false, "make new values for secrets that are lost")
+	values.addTo(command)
+	flags.addTo(command)
+	flags.addResolverFlags(command)
+	command.Flags().Lookup("adopt").Usage = "let objects change to what the package makes"
+	return command
+}
+
+// lastSeenPackage names an instance's package from this machine's mirror. Failing that, it is taken to have the instance's name.
+func lastSeenPackage(t *target, key state.Key) string {
+	clusters, _ := mirror().Read(t.Cluster.Endpoint()) // it is only a hint
+	for _, cluster := range clusters {
+		for _, instance := range cluster.Instances {
+			switch release := instance.Summary.Release; {
+			case instance.Summary.Key() != key || release.Version == "":
+			case release.Origin.Repository != "":
+				return release.Package
+			case release.Origin.InRegistry():
+				return release.Origin.Reference + "@" + release.Version
+			default:
+				return release.Origin.Reference
+			}
+		}
+	}
+	return key.Name
+}
+
+// recoverSecrets is for an instance whose record is whole.
+func (a *app) recoverSecrets(ctx context.Context, t *target, key state.Key, flags changeFlags) error {
+	recovery, err := t.RecoverSecrets(ctx, key)
+	if err != nil {
+		return err
+	}
+	view := a.view(flags.output)
+	if len(recovery.Recovered)+len(recovery.Regenerated) == 0 {
+		view.line("Nothing to do: the record and the generated secrets of ", key.Name, " are whole.")
+		return nil
+	}
+	t.introduce(view, "\n")
+	if len(recovery.Recovered) > 0 {
+		view.line("kpkg will store again, from the live Secrets: ", strings.Join(recovery.Recovered, ", "))
+	}
+	if len(recovery.Regenerated) > 0 {
+		view.warn("these get new values, and what was encrypted or set up with the old ones won't take them: ", strings.Join(recovery.Regenerated, ", "),
+			"\nThe instance's next change puts them in its Secrets; restart its pods after that.")
+	}
+	return a.changeRecord(ctx, recordFlags{flags.yes, flags.Preview}, recovery.Save)
+}

@@ -1,0 +1,88 @@
+package installer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/state"
+)
+
+// telltaleResources are where an instance that has lost its record is looked for. Any other kind shows when a program applies it.
+var telltaleResources = []kube.Resource{kube.Claims, kube.StatefulSets, kube.Deployments, kube.Secrets, kube.ConfigMaps, kube.Services}
+
+// LostRecordError says that an instance has no record, though objects bear its mark.
+type LostRecordError struct {
+	Key state.Key
+	// example is one of the objects.
+	example kube.ID
+}
+
+func (e *LostRecordError) Error() string {
+	return fmt.Sprintf("the record of %s is gone, but its objects are still there, such as %s\nRebuild the record with `kpkg recover %[1]s%[3]s`, adding any values that it had",
+		e.Key.Name, e.example, namespaceFlag(e.Key))
+}
+
+// lacksRecord reports whether the member starts from nothing, as far as kpkg knows.
+func (m *member) lacksRecord() bool { return !m.record.Stored() && m.recovery == nil }
+
+// bearsMark passes over what is on its way out, and what has only inherited the mark from its controller.
+func bearsMark(object metav1.Object, key state.Key) bool {
+	return OwnerOf(object) == key && object.GetDeletionTimestamp() == nil && metav1.GetControllerOf(object) == nil
+}
+
+// markedObjects lists the objects of some kinds that bear an instance's mark, as far as the user may see.
+func (in *Installer) markedObjects(ctx context.Context, key state.Key, resources []kube.Resource) ([]state.KeptObject, error) {
+	query := kube.Query{Namespace: key.Namespace, Labels: state.InstanceLabel + "=" + key.Name}
+	if key.ClusterScoped() {
+		query.Namespace = ""
+	}
+	lists := make([][]state.KeptObject, len(resources))
+	err := kube.Each(ctx, resources, func(i int, resource kube.Resource) error {
+		ofKind := query
+		ofKind.Resource = resource
+		items, err := in.Cluster.ListMetadata(ctx, ofKind)
+		for _, item := range items {
+			if bearsMark(&item, key) {
+				lists[i] = append(lists[i], state.KeptObject{ObjectID: resource.ID(item.Namespace, item.Name), UID: item.UID})
+			}
+		}
+		if apierrors.IsForbidden(err) {
+			return nil
+		}
+		return err
+	})
+	return slices.Concat(lists...), err
+}
+
+// allMarkedObjects is markedObjects for every kind that the instance could have.
+func (in *Installer) allMarkedObjects(ctx context.Context, key state.Key) ([]state.KeptObject, error) {
+	resources, err := in.Cluster.Deletable(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return in.markedObjects(ctx, key, slices.DeleteFunc(resources, func(r kube.Resource) bool { return !r.Namespaced && !key.ClusterScoped() }))
+}
+
+// checkNotLost is for an instance with no record. It returns a [LostRecordError] if there should be one.
+func (in *Installer) checkNotLost(ctx context.Context, key state.Key) error {
+	objects, err := in.markedObjects(ctx, key, telltaleResources)
+	if err != nil || len(objects) == 0 {
+		return err
+	}
+	return &LostRecordError{key, objects[0].ObjectID}
+}
+
+// checkNoneLost refuses to start afresh beside, or on top of, what an instance of the same name has left running.
+func (in *Installer) checkNoneLost(ctx context.Context, members []*member, missingNamespaces []string) error {
+	return kube.Each(ctx, members, func(_ int, m *member) error {
+		if !m.lacksRecord() || slices.Contains(missingNamespaces, m.namespace) && !m.key.ClusterScoped() {
+			return nil
+		}
+		return in.checkNotLost(ctx, m.key)
+	})
+}

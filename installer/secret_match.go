@@ -1,0 +1,56 @@
+package installer
+
+import (
+	"strings"
+)
+
+const (
+	lettersAndDigits = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	// generatedAlphabet is that of rand.Text.
+	generatedAlphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
+)
+
+// matchSecrets finds the values that references have in filled, which was made from template. It returns nil if the two don't fit.
+//
+// Lengths has the references that are wanted, with the lengths that they were asked for in. Where the template
+// has only one of them, its value may have any length. Known has the values of the others.
+func matchSecrets(template, filled string, lengths map[string]int, known map[string]string) map[string]string {
+	template = referencePattern.ReplaceAllStringFunc(template, func(reference string) string {
+		if value := known[reference]; value != "" && lengths[reference] == 0 {
+			return value
+		}
+		return reference
+	})
+	references, literals := referencePattern.FindAllString(template, -1), referencePattern.Split(template, -1)
+	if len(references) == 0 {
+		return nil
+	}
+	lengthOf := func(reference string) int { return lengths[reference] }
+	if len(setOf(references)) == 1 && lengths[references[0]] > 0 {
+		lengthOf = func(string) int { return (len(filled) - len(strings.Join(literals, ""))) / len(references) }
+	}
+	values, rest := map[string]string{}, filled
+	for i, reference := range references {
+		var fits bool
+		rest, fits = strings.CutPrefix(rest, literals[i])
+		length := lengthOf(reference)
+		if !fits || length < 1 || length > len(rest) {
+			return nil
+		}
+		value := rest[:length]
+		// Programs put these values in URLs and commands, on the promise that they have only letters and digits.
+		if strings.Trim(value, lettersAndDigits) != "" || values[reference] != "" && values[reference] != value {
+			return nil
+		}
+		values[reference], rest = value, rest[length:]
+	}
+	if rest != literals[len(references)] {
+		return nil
+	}
+	return values
+}
+
+// looksGenerated reports whether kpkg could have made a value, as opposed to a person.
+func looksGenerated(value string, length int) bool {
+	return len(value) == length && strings.Trim(value, generatedAlphabet) == ""
+}

@@ -1,0 +1,44 @@
+package state
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// KeptObject is an object that its instance no longer uses, and that only a purge deletes.
+type KeptObject struct {
+	ObjectID
+	// UID tells it from a later object of its name. Generated secrets have none, nor do the entries of older records.
+	UID types.UID `json:"uid,omitempty"`
+	// Owner, if set, is the instance's object that owns this one, at any depth, and is kept for its sake.
+	Owner ObjectID `json:"owner,omitzero"`
+}
+
+// KeptIDs returns the identities of the kept objects.
+func (r *Record) KeptIDs() []ObjectID {
+	ids := make([]ObjectID, len(r.Kept))
+	for i, kept := range r.Kept {
+		ids[i] = kept.ObjectID
+	}
+	return ids
+}
+
+// KeptObject returns the entry of a kept object, or nil.
+func (r *Record) KeptObject(id ObjectID) *KeptObject {
+	if i := slices.IndexFunc(r.Kept, func(kept KeptObject) bool { return kept.ObjectID == id }); i >= 0 {
+		return &r.Kept[i]
+	}
+	return nil
+}
+
+// KeptData lists what only a purge deletes: objects, and the data of dependents that have left.
+func (r *Record) KeptData() []ObjectID {
+	kept := r.KeptIDs()
+	for _, binding := range r.Bindings {
+		if binding.Released {
+			kept = append(kept, ObjectID{Group: "kpkg.dev", Kind: "Binding", Name: binding.Dependent})
+		}
+	}
+	return kept
+}

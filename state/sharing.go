@@ -1,0 +1,75 @@
+package state
+
+import (
+	"context"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	// SummariesRole names the Role that reads the summaries of cluster-scoped instances, and the binding that kpkg makes for it.
+	SummariesRole = "kpkg-summaries"
+	// Everyone is the group of that binding.
+	Everyone = "system:authenticated"
+
+	// askedAnnotation marks the binding as one that a user has asked for.
+	askedAnnotation = "kpkg.dev/asked-for"
+	rbacPath        = "/apis/" + rbacv1.GroupName + "/v1"
+)
+
+func (a api) summaryBindings() collection[rbacv1.RoleBinding] {
+	return collection[rbacv1.RoleBinding]{a.client, rbacPath, SystemNamespace, "rolebindings"}
+}
+
+// CreateSummariesRole makes the Role, which grants nothing until it is bound.
+func (s *Store) CreateSummariesRole(ctx context.Context) error {
+	roles := collection[rbacv1.Role]{s.api.client, rbacPath, SystemNamespace, "roles"}
+	return roles.apply(ctx, SummariesRole, &rbacv1.Role{
+		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "Role"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: SystemNamespace, Name: SummariesRole},
+		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "list", "watch"}}},
+	})
+}
+
+// ShareSummaries binds the Role to [Everyone]. Asked says that the user wants that even where kpkg wouldn't do it by itself.
+func (s *Store) ShareSummaries(ctx context.Context, asked bool) error {
+	meta := metav1.ObjectMeta{Namespace: SystemNamespace, Name: SummariesRole}
+	if asked {
+		meta.Annotations = map[string]string{askedAnnotation: "true"}
+	}
+	return s.api.summaryBindings().apply(ctx, SummariesRole, &rbacv1.RoleBinding{
+		TypeMeta: metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "RoleBinding"}, ObjectMeta: meta,
+		RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: SummariesRole},
+		Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: "Group", Name: Everyone}},
+	})
+}
+
+// SummariesShared reports whether the binding has [Everyone], and whether a user asked for that.
+func (s *Store) SummariesShared(ctx context.Context) (shared, asked bool, err error) {
+	binding, err := s.api.summaryBindings().get(ctx, SummariesRole)
+	if binding == nil {
+		return false, false, err
+	}
+	return slices.ContainsFunc(binding.Subjects, isEveryone), binding.Annotations[askedAnnotation] != "", nil
+}
+
+// UnshareSummaries takes [Everyone] out of the binding, and leaves any subject that an administrator has added.
+func (s *Store) UnshareSummaries(ctx context.Context) error {
+	bindings := s.api.summaryBindings()
+	binding, err := bindings.get(ctx, SummariesRole)
+	if binding == nil {
+		return err
+	}
+	binding.Subjects = slices.DeleteFunc(binding.Subjects, isEveryone)
+	if len(binding.Subjects) == 0 {
+		return bindings.delete(ctx, SummariesRole, binding.ResourceVersion)
+	}
+	_, err = bindings.put(ctx, binding.ObjectMeta, binding)
+	return err
+}
+
+func isEveryone(subject rbacv1.Subject) bool {
+	return subject.Kind == "Group" && subject.Name == Everyone
+}

@@ -1,0 +1,128 @@
+package state
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/Masterminds/semver/v3"
+
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+// UnreadableError says that one instance's record is damaged, or is from a newer kpkg.
+type UnreadableError struct {
+	Key Key
+	// NewerFormat is the record's format, if that is the obstacle.
+	NewerFormat int
+	cause       error
+}
+
+func (e *UnreadableError) Error() string {
+	subject := fmt.Sprintf("the record of %s in namespace %s", e.Key.Name, e.Key.Namespace)
+	arguments := e.Key.Name + " -n " + e.Key.Namespace
+	if e.NewerFormat > 0 {
+		return fmt.Sprintf("%s has format %d, and this kpkg reads up to %d: upgrade kpkg\nOr drop the record with `kpkg forget %s`", subject, e.NewerFormat, Format, arguments)
+	}
+	return fmt.Sprintf("%s is damaged: %v\nRebuild it from the live objects with `kpkg recover %s`, or drop it with `kpkg forget %[3]s`", subject, e.cause, arguments)
+}
+
+func (e *UnreadableError) Unwrap() error { return e.cause }
+
+// Status is how lists show the instance.
+func (e *UnreadableError) Status() Status {
+	if e.NewerFormat > 0 {
+		return StatusNewer
+	}
+	return StatusDamaged
+}
+
+// Unreadable reports whether an error is the fault of one record, and not of the cluster or the user's rights.
+func Unreadable(err error) bool {
+	_, unreadable := errors.AsType[*UnreadableError](err)
+	return unreadable
+}
+
+// Damaged returns the error for a record that holds what no kpkg would have written.
+func Damaged(key Key, cause error) error { return &UnreadableError{Key: key, cause: cause} }
+
+func newerFormatError(key Key, format int) error {
+	return &UnreadableError{Key: key, NewerFormat: format}
+}
+
+// validate checks what the rest of kpkg takes for granted of a record.
+func (r *Record) validate() error {
+	if r.Installed && len(r.Revisions) == 0 {
+		return errors.New("it is installed, and has no revision")
+	}
+	revisions := r.Revisions
+	if p := r.Pending; p != nil {
+		if err := p.validate(r.Installed); err != nil {
+			return fmt.Errorf("its pending change %w", err)
+		}
+		if p.Target != nil {
+			revisions = append(slices.Clone(revisions), *p.Target)
+		}
+	}
+	for _, revision := range revisions {
+		if err := validateRelease(revision.Release, revision.Relations); err != nil {
+			return fmt.Errorf("revision %d: %w", revision.Number, err)
+		}
+	}
+	return nil
+}
+
+func (p *Pending) validate(installed bool) error {
+	var needsTarget, needsInstalled bool
+	switch p.Operation {
+	case OpInstall:
+		needsTarget = true
+	case OpUpgrade, OpDowngrade, OpReinstall, OpRollback:
+		needsTarget, needsInstalled = true, true
+	case OpRun, OpBind:
+		needsInstalled = true
+	case OpRemove, OpPurge:
+	default:
+		return fmt.Errorf("has the unknown operation %.40q", p.Operation)
+	}
+	switch {
+	case len(p.Members) == 0:
+		return errors.New("has no members")
+	case needsTarget && p.Target == nil:
+		return errors.New("has no target")
+	case needsInstalled && !installed:
+		return errors.New("is of an instance that isn't installed")
+	}
+	return nil
+}
+
+// validateRelease checks what the resolver parses, as one bad version there would stop every change in the cluster.
+func validateRelease(release Release, relations Relations) error {
+	versions := slices.Concat([]string{release.Version}, slices.Collect(maps.Values(relations.Provides)))
+	for _, declared := range relations.Declared {
+		versions = append(versions, cmp.Or(declared, "0"))
+	}
+	for _, version := range versions {
+		if _, err := semver.NewVersion(version); err != nil {
+			return fmt.Errorf("%.40q is not a version", version)
+		}
+	}
+	for _, ranges := range []map[string]string{relations.Requires, relations.Recommends, relations.Conflicts} {
+		for _, text := range ranges {
+			if err := pkgformat.ValidateRange(text); err != nil {
+				return err
+			}
+		}
+	}
+	return pkgformat.ValidateName(release.Package)
+}
+
+// valid reports whether a summary can be taken as it is.
+func (s Summary) valid() bool {
+	known := slices.Contains([]Status{StatusInstalled, StatusRemoved, StatusPending, StatusFailed}, s.Status)
+	// After a purge, or a first install that was undone, there is no release.
+	noRelease := s.Release.Version == "" && s.Revision == 0 && s.Status != StatusInstalled
+	return s.Format <= Format && known && (noRelease || validateRelease(s.Release, s.Relations) == nil)
+}
