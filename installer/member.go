@@ -109,7 +109,7 @@ func (in *Installer) read(ctx context.Context, key state.Key) (*member, error) {
 		m.current = m.latest
 	}
 	// A live object may still hold an earlier revision's secret, which reading it keeps out of the diff.
-	if in.Preview && m.latest != nil && bytes.Contains(m.latest.input.Metadata.Schema, []byte(`"x-kpkg-secret"`)) {
+	if in.Preview && m.latest != nil && mayHoldSecrets(m.latest.input) {
 		for _, revision := range m.record.Revisions[:len(m.record.Revisions)-1] {
 			if _, err := in.storedRelease(ctx, m.record, &revision); err != nil {
 				return nil, err
@@ -148,7 +148,7 @@ func (in *Installer) newRelease(pkg *registry.Package, stored state.Input, overr
 	}
 	rel := &release{
 		Release: state.Release{Package: pkg.Name, Version: pkg.Version, Release: pkg.Release, Digest: pkg.Digest, Origin: pkg.Origin},
-		input:   state.Input{Metadata: pkg.Metadata, Values: stored.Values, Patches: patches},
+		input:   state.Input{Metadata: pkg.Metadata, Values: stored.Values, Patches: patches, Secret: stored.Secret},
 		pkg:     pkg,
 	}
 	return rel, in.configure(rel, overrides.Values)
@@ -168,6 +168,7 @@ func (in *Installer) configure(rel *release, edits []pkgformat.Edit) error {
 		return fmt.Errorf("%s %s: %w", rel.Package, rel.Version, err)
 	}
 	in.secrets.add(rel.schema.SecretValues(rel.config)...)
+	in.secrets.add(markedSecrets(rel.schema, rel.input)...)
 	return nil
 }
 

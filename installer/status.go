@@ -59,7 +59,7 @@ func (in *Installer) Status(ctx context.Context, place Place, name string) (*Sta
 	if rel == nil {
 		return status, nil
 	}
-	status.Settings, status.Actions, status.Notes = rel.schema.Display(rel.input.Values), rel.input.Metadata.Actions, rel.output.Notes
+	status.Settings, status.Actions, status.Notes = in.settings(rel), rel.input.Metadata.Actions, rel.output.Notes
 	status.Patches = rel.input.Patches
 	status.Objects, err = in.health(ctx, m)
 	return status, in.secrets.error(err)

@@ -114,6 +114,8 @@ type Input struct {
 	Values json.RawMessage `json:"values"`
 	// Patches are the user's changes to the program's objects, in order.
 	Patches []Patch `json:"patches,omitempty"`
+	// Secret holds the keys of the values that were given as secrets, though the schema doesn't mark them.
+	Secret pkgformat.Marks `json:"secret,omitempty"`
 }
 
 // Patch changes the objects that its target selects.
@@ -123,6 +125,8 @@ type Patch struct {
 	Target PatchTarget `json:"target"`
 	// Body is an object for a strategic merge, and an array for a JSON patch.
 	Body json.RawMessage `json:"body"`
+	// Secret holds JSON pointers to the fields of Body that were given as secrets.
+	Secret []string `json:"secret,omitempty"`
 }
 
 // PatchTarget selects objects as in Kustomize. What is empty selects all. But for the selectors, each field is a regular expression.
