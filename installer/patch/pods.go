@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -30,7 +31,9 @@ func (s *Set) noteDataEdit(p state.Patch, before, after *kube.Object) {
 	}
 	differs := func(part string) bool { return !reflect.DeepEqual(before.Object[part], after.Object[part]) }
 	if id := s.idOf(before); slices.ContainsFunc([]string{"data", "stringData", "binaryData"}, differs) {
-		s.dataEdits[id] = append(s.dataEdits[id], p.Body...)
+		// A record escapes such characters as &, and a patch must hash the same before it is stored and after.
+		body, _ := json.Marshal(p.Body) // it has just been applied, so it is valid
+		s.dataEdits[id] = append(s.dataEdits[id], body...)
 	}
 }
 
