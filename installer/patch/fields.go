@@ -28,6 +28,22 @@ type Field struct {
 // IsNumber reports whether the value is a number, and not a string.
 func (f Field) IsNumber() bool { return f.Value[0] != '"' }
 
+// Name is a short name for the field: its key or, for the value of an item such as a variable, the item's name.
+func (f Field) Name() string {
+	return strings.TrimPrefix(path.Base(strings.TrimSuffix(f.address, "/value")), "name=")
+}
+
+// Placeholder stands in a patch where a text is given as a secret. For a number it is 0.
+const Placeholder = "(secret)"
+
+// Blank returns the placeholder for the field's value.
+func (f Field) Blank() json.RawMessage {
+	if f.IsNumber() {
+		return json.RawMessage("0")
+	}
+	return json.RawMessage(`"` + Placeholder + `"`)
+}
+
 // Text returns the string, or the digits of the number.
 func (f Field) Text() string {
 	text := string(f.Value)
