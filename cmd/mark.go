@@ -32,7 +32,7 @@ func newMark(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "mark user|dependency NAME...",
 		Short:   "Change why instances are installed",
-		Long:    "Change why instances are installed. autoremove takes only those that are marked\nas dependencies.",
+		Long:    "Change why instances are installed. autoremove takes only those that are marked\nas dependencies. One that is marked as the user's is no longer kept by any file,\nso no sync removes it.",
 		Example: "  # Keep the database when its last dependent goes\n  kpkg mark user postgresql",
 		Args:    takes(2, -1),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -40,7 +40,12 @@ func newMark(a *app) *cobra.Command {
 			if !ok {
 				return usagef("%q is not a reason: use user or dependency", args[0])
 			}
-			return a.amend(command.Context(), args[1:], "is marked as: "+string(reason), func(r *state.Record) { r.Reason = reason })
+			return a.amend(command.Context(), args[1:], "is marked as: "+string(reason), func(r *state.Record) {
+				r.Reason = reason
+				if reason == state.ReasonUser {
+					r.Sync = state.Syncer{}
+				}
+			})
 		},
 	}
 }

@@ -69,12 +69,9 @@ func (in *Installer) Amend(ctx context.Context, place Place, name string, change
 	if err != nil {
 		return nil, err
 	}
-	reason, held, paused := m.record.Reason, m.record.Held, m.record.Paused
-	if change(m.record); reason == m.record.Reason && held == m.record.Held && paused == m.record.Paused {
+	reason, held, paused, syncer := m.record.Reason, m.record.Held, m.record.Paused, m.record.Sync
+	if change(m.record); reason == m.record.Reason && held == m.record.Held && paused == m.record.Paused && syncer == m.record.Sync {
 		return m.record, nil
-	}
-	if reason == state.ReasonDependency && m.record.Reason == state.ReasonUser {
-		m.record.Sync = state.Syncer{} // a sync would remove it, as its file doesn't list it
 	}
 	return m.record, in.underLock(ctx, []*member{m}, func(ctx context.Context) error { return in.store.Save(ctx, m.record) })
 }

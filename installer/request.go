@@ -70,6 +70,9 @@ func (in *Installer) installation(ctx context.Context, place Place, request Inst
 	if w.member, err = in.load(ctx, key); err != nil {
 		return nil, err
 	}
+	if w.reason == state.ReasonDependency {
+		w.syncer = state.Syncer{} // the file that brought it must not remove what the user has asked for
+	}
 	w.reason, w.awaited = state.ReasonUser, true
 	if key.ClusterScoped() {
 		if err := in.placeClusterScoped(ctx, w.member, place, best.Name); err != nil {
