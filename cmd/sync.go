@@ -3,7 +3,10 @@ package cmd
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -30,52 +33,43 @@ func (a *app) openFiles(flags fileFlags, allowNative []string) (*sync.Job, error
 
 func newSync(a *app) *cobra.Command {
 	var (
-		flags  changeFlags
-		files  fileFlags
-		frozen bool
+		flags     changeFlags
+		files     fileFlags
+		frozen    bool
+		movedFrom string
 	)
 	command := &cobra.Command{
 		Use:   "sync",
 		Short: "Bring the cluster to what a file says",
 		Long: `Install, change and remove instances, in one transaction, until they are as the
 file says. What it installed and no longer lists is removed, with its data kept.
-What was installed by hand is left alone. Hand edits of objects are overwritten.
+What a person or another file installed is left alone, and is taken over only
+after the plan has said so. Hand edits of objects are overwritten, unless the
+instance's repair is paused.
 
-Versions come from the lock beside the file, which gains any that it lacks.`,
+Versions come from the lock beside the file, which gains any that it lacks. An
+instance changes its major version only if its entry's range rules out the one
+that runs.`,
 		Example: `  kpkg sync -f packages.yaml
 
   # In CI: show the differences, and exit with 3 if there are any
   kpkg sync --frozen --check
 
   # With one cluster's overrides
-  kpkg sync -f packages.yaml -f prod.yaml --frozen -y`,
+  kpkg sync -f packages.yaml -f prod.yaml --frozen -y
+
+  # Once, after the file has moved
+  kpkg sync -f deploy/packages.yaml --moved-from packages.yaml`,
 		Args: takes(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
 			job, err := a.openFiles(files, flags.AllowNative)
 			if err != nil {
 				return err
 			}
-			job.Frozen, flags.Preview, flags.ForceConflicts = frozen, flags.Preview || flags.Looking, true
+			job.Frozen, job.MovedFrom, job.OverwritePaused = frozen, movedFrom, flags.ForceConflicts
+			flags.Preview, flags.ForceConflicts = flags.Preview || flags.Looking, true
 			job.Configure(&flags.Options)
-			differs := false
-			err = a.transact(command.Context(), &flags, func(ctx context.Context, t *target) (*installer.Plan, error) {
-				p, err := job.Plan(ctx, t.Installer, t.place.Namespace)
-				if err != nil {
-					return nil, err
-				}
-				if differs = len(p.Changes) > 0; frozen || flags.Preview || p.Err() != nil {
-					return p, nil
-				}
-				wrote, err := job.Lock.Write()
-				if wrote {
-					a.err.line("Wrote ", job.Lock.Path, "; commit it.")
-				}
-				return p, err
-			})
-			if err == nil && differs && flags.Looking {
-				return errDifferences
-			}
-			return err
+			return a.sync(command.Context(), &flags, job)
 		},
 	}
 	files.addTo(command)
@@ -84,8 +78,37 @@ Versions come from the lock beside the file, which gains any that it lacks.`,
 	command.Flags().BoolVar(&flags.Looking, "check", false, "show a diff, and exit with 3 if there is one")
 	command.Flags().BoolVar(&frozen, "frozen", false, "fail if the lock lacks a version")
 	flags.addAdoptFlag(command)
-	command.Flags().Lookup("force-conflicts").Hidden = true
+	command.Flags().StringVar(&movedFrom, "moved-from", "", "take over from the file that was at this `path`")
+	command.Flags().Lookup("force-conflicts").Usage = "change a paused instance, and lose its hand edits"
 	return command
+}
+
+func (a *app) sync(ctx context.Context, flags *changeFlags, job *sync.Job) error {
+	var last *installer.SyncPlan
+	err := a.transactSync(ctx, flags, func(ctx context.Context, t *target) (*installer.SyncPlan, error) {
+		p, err := job.Plan(ctx, t.Installer, t.place.Namespace)
+		if err != nil {
+			return nil, err
+		}
+		last = p
+		if job.Frozen || flags.Preview || p.Err() != nil {
+			return p, nil
+		}
+		wrote, err := job.Lock.Write()
+		if wrote {
+			a.err.line("Wrote ", job.Lock.Path, "; commit it.")
+		}
+		return p, err
+	})
+	switch {
+	case err != nil:
+		return err
+	case flags.Looking && last.Differs():
+		return errDifferences
+	case !flags.Preview && len(last.HeldBack) > 0:
+		return errors.New(strings.Join(last.HeldBack, "\n") + "\nAll else is synced")
+	}
+	return nil
 }
 
 func newLock(a *app) *cobra.Command {
@@ -100,7 +123,7 @@ func newLock(a *app) *cobra.Command {
 		Short: "Pin the versions that a file needs",
 		Long: `Pin the version and digest of each package in a file, and of all that they depend
 on, in a lock beside it. A pin stays until --upgrade, or until the file rules it
-out. It needs no cluster.`,
+out. An upgrade stays within the pinned major version. It needs no cluster.`,
 		Example: `  kpkg lock
   kpkg lock --upgrade caddy
 
@@ -119,9 +142,13 @@ out. It needs no cluster.`,
 			if err = job.Relock(command.Context()); err == nil && !frozen {
 				wrote, err = job.Lock.Write()
 			}
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
+			}
+			for _, notice := range job.NewerMajors {
+				a.err.line(notice)
+			}
+			switch {
 			case output != "":
 				return emit(a.out, output, append([]sync.Pin{}, job.Lock.Pins...))
 			case !wrote:
@@ -139,7 +166,7 @@ out. It needs no cluster.`,
 		},
 	}
 	files.addTo(command)
-	command.Flags().BoolVar(&upgrade, "upgrade", false, "move to the newest versions that the file allows")
+	command.Flags().BoolVar(&upgrade, "upgrade", false, "move to the newest of each major version")
 	command.Flags().BoolVar(&frozen, "frozen", false, "write nothing, and fail if the lock lacks a version")
 	command.Flags().StringSliceVar(&allowNative, "allow-native", nil, "let this `package`'s native source be built")
 	command.MarkFlagsMutuallyExclusive("upgrade", "frozen")
@@ -156,7 +183,8 @@ func newExport(a *app) *cobra.Command {
 		Use:   "export [NAME...]",
 		Short: "Print a packages.yaml for what is installed",
 		Long: `Print a file for sync that describes the instances in the namespace and the
-cluster-scoped ones, or those named. Secret values become references.`,
+cluster-scoped ones, or those named. Secrets become references: secret settings,
+the Secret data in patches, and any value that repeats one of them.`,
 		Example: "  kpkg export -A --pin > packages.yaml",
 		RunE: func(command *cobra.Command, names []string) error {
 			ctx := command.Context()
@@ -178,16 +206,23 @@ cluster-scoped ones, or those named. Secret values become references.`,
 			for _, warning := range file.Warnings {
 				a.err.warn(warning)
 			}
-			if output == "json" {
-				return emit(a.out, output, file)
+			if err := a.printExport(file, output); err != nil || file.Unreadable == 0 {
+				return err
 			}
-			text, err := file.YAML()
-			a.out.data(text)
-			return err
+			return fmt.Errorf("the export lacks %s whose record can't be read; the warnings say what to do", count(file.Unreadable, "instance"))
 		},
 	}
 	addAllNamespaces(command, &all)
 	command.Flags().BoolVar(&pin, "pin", false, "make the file refuse any other cluster")
 	output.addTo(command)
 	return command
+}
+
+func (a *app) printExport(file *sync.Exported, output format) error {
+	if output == "json" {
+		return emit(a.out, output, file)
+	}
+	text, err := file.YAML()
+	a.out.data(text)
+	return err
 }

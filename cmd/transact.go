@@ -25,11 +25,21 @@ type planner func(context.Context, *target) (*installer.Plan, error)
 type report struct {
 	*installer.Plan
 	*installer.Result
-	DryRun bool `json:"dryRun,omitempty"`
+	TakeOvers []installer.TakeOver `json:"takeOvers,omitempty"`
+	HeldBack  []string             `json:"heldBack,omitempty"`
+	DryRun    bool                 `json:"dryRun,omitempty"`
 }
 
 // transact plans, shows the plan, asks, and executes.
 func (a *app) transact(ctx context.Context, flags *changeFlags, plan planner) error {
+	return a.transactSync(ctx, flags, func(ctx context.Context, t *target) (*installer.SyncPlan, error) {
+		p, err := plan(ctx, t)
+		return &installer.SyncPlan{Plan: p}, err
+	})
+}
+
+// transactSync is transact for a plan that may also take instances over, and hold some back.
+func (a *app) transactSync(ctx context.Context, flags *changeFlags, plan func(context.Context, *target) (*installer.SyncPlan, error)) error {
 	if flags.Timeout <= 0 {
 		return errNoTimeout
 	}
@@ -58,25 +68,26 @@ func (a *app) transact(ctx context.Context, flags *changeFlags, plan planner) er
 	}
 }
 
-func (a *app) carryOut(ctx context.Context, t *target, flags *changeFlags, p *installer.Plan) error {
-	view := a.view(flags.output)
+func (a *app) carryOut(ctx context.Context, t *target, flags *changeFlags, whole *installer.SyncPlan) error {
+	view, p := a.view(flags.output), whole.Plan
 	showPlan(view, t, p, flags.Preview)
+	showSyncPlan(view, t, whole, flags.Preview)
 	if flags.Preview && flags.output != "" {
 		p.AddDiffs()
-		return errors.Join(emit(a.out, flags.output, report{Plan: p, DryRun: true}), p.Err())
+		return errors.Join(emit(a.out, flags.output, report{Plan: p, TakeOvers: whole.TakeOvers, HeldBack: whole.HeldBack, DryRun: true}), p.Err())
 	}
 	if err := p.Err(); err != nil {
 		return err
 	}
 	if flags.Preview {
-		if len(p.Changes) == 0 {
+		if !whole.Differs() {
 			view.line("Nothing to do.")
 		} else {
 			view.line("This was a dry run: nothing was changed.")
 		}
 		return nil
 	}
-	if len(p.Changes) > 0 && !flags.yes {
+	if len(p.Changes)+len(whole.TakeOvers) > 0 && !flags.yes {
 		if err := a.confirm(ctx, func(ctx context.Context) { t.Warm(ctx, p) }); err != nil {
 			return err
 		}
@@ -90,10 +101,10 @@ func (a *app) carryOut(ctx context.Context, t *target, flags *changeFlags, p *in
 	case err != nil:
 		return err
 	case flags.output != "":
-		return emit(a.out, flags.output, report{Plan: p, Result: result})
-	case len(p.Changes) == 0:
+		return emit(a.out, flags.output, report{Plan: p, Result: result, TakeOvers: whole.TakeOvers, HeldBack: whole.HeldBack})
+	case !whole.Differs():
 		view.line("Nothing to do.")
-	default:
+	case len(p.Changes)+len(whole.TakeOvers) > 0:
 		showResult(view, p, result)
 	}
 	return nil

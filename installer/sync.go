@@ -1,155 +1,175 @@
 package installer
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
-	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/pkgformat"
-	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
 
 // Desired is what a file wants of a cluster, with every version chosen.
 type Desired struct {
-	// Syncer identifies the file. Its namespace is for the instances that name none.
+	// Syncer is what records are to say of the file. Its namespace is for the instances that name none.
 	Syncer state.Syncer
-	// Formerly is another ID by which the cluster may know the file.
-	Formerly  string
+	// Claims says, by their identity, which of the files that records name are this one.
+	Claims    map[state.Syncer]Claim
 	Instances []DesiredInstance
+	// Unlisted names the instances that the file has brought, and doesn't list.
+	Unlisted []state.Key
 	// Dependencies holds the builds that the instances' dependencies are to have, if they are needed.
 	Dependencies map[state.Key]repoindex.Build
+	// OverwritePaused lets the file change a paused instance, at the cost of its hand edits.
+	OverwritePaused bool
 }
 
-// DesiredInstance is all that an instance is to be: nothing stored is kept, unless Keep says so.
-type DesiredInstance struct {
-	Name, Namespace string
-	Reason          state.Reason
-	Package         *registry.Package
-	// Values are written in the file, and Secrets only referred to there.
-	Values, Secrets []pkgformat.Edit
-	Patches         []state.Patch
-	// Hidden holds the texts of the secrets.
-	Hidden []string
-	// Keep maps the keys that keep their stored values to what is wrong if they have none.
-	Keep map[string]error
+// SyncPlan is a plan, and what a sync does or leaves undone besides.
+type SyncPlan struct {
+	*Plan
+	// TakeOvers need the user's yes, as changes do.
+	TakeOvers []TakeOver
+	// HeldBack has, for each instance that can't be brought to the file now, the reason and the way on.
+	HeldBack []string
 }
 
-func (d Desired) owns(syncer state.Syncer) bool {
-	return syncer.ID != "" && (syncer.ID == d.Syncer.ID || syncer.ID == d.Formerly)
-}
-
-// foreign reports whether another file lists an instance. This one may list it too, but not change it.
-func (d Desired) foreign(m *member) bool {
-	return m.syncer.ID != "" && !d.owns(m.syncer) && m.record.Reason != state.ReasonDependency
-}
+// Differs reports whether the cluster is not as the file says.
+func (p *SyncPlan) Differs() bool { return len(p.Changes)+len(p.TakeOvers)+len(p.HeldBack) > 0 }
 
 // Survey lists what is installed, wholly or in part, in every namespace that the user may look in.
+// It includes the instances whose records are [Unreadable].
 func (in *Installer) Survey(ctx context.Context, place Place) ([]state.Summary, error) {
 	found, err := in.survey(ctx, place, true)
-	return slices.DeleteFunc(found.summaries, func(s state.Summary) bool { return !there(s) }), err
+	return slices.DeleteFunc(found.summaries, func(s state.Summary) bool { return !there(s) && !Unreadable(s) }), err
 }
 
 // Sync plans to bring the cluster to a file. Present is from [Installer.Survey].
-func (in *Installer) Sync(ctx context.Context, place Place, desired Desired, present []state.Summary) (*Plan, error) {
-	listed := make([]*wish, len(desired.Instances))
-	err := kube.Each(ctx, desired.Instances, func(i int, instance DesiredInstance) (err error) {
-		listed[i], err = in.listing(ctx, desired, instance)
-		return err
-	})
-	if err != nil {
-		return nil, in.secrets.error(err)
+func (in *Installer) Sync(ctx context.Context, place Place, desired Desired, present []state.Summary) (*SyncPlan, error) {
+	p, err := in.newReconciler(place, desired, present).reconcile(ctx)
+	if errors.Is(err, state.ErrDamaged) {
+		// A record can be damaged behind a sound summary, which only reading it shows.
+		p, err = in.newReconciler(place, desired, in.markDamaged(ctx, present)).reconcile(ctx)
 	}
-	unlisted := map[state.Key]*member{}
-	for _, s := range present {
-		here := s.Sync.Namespace == "" || s.Sync.Namespace == desired.Syncer.Namespace
-		if desired.owns(s.Sync) && here && !slices.ContainsFunc(listed, func(w *wish) bool { return w.key == s.Key() }) {
-			if unlisted[s.Key()], err = in.load(ctx, s.Key()); err != nil {
-				return nil, in.secrets.error(err)
-			}
-		}
-	}
-	r := resolution{Installer: in, ctx: ctx, place: place, options: options{}, pins: []repoindex.Build{}}
-	for _, build := range desired.Dependencies {
-		if !slices.ContainsFunc(r.pins, func(b repoindex.Build) bool { return b.Digest == build.Digest }) {
-			r.pins = append(r.pins, build)
-		}
-	}
-	slices.SortFunc(r.pins, func(a, b repoindex.Build) int { return pkgformat.Compare(b.Manifest, a.Manifest) })
+	return p, in.secrets.error(err)
+}
 
-	// Only a plan shows which of the dependencies the programs still ask for.
-	leaving := unneeded(present, unlisted, nil, slices.Collect(maps.Keys(desired.Dependencies)))
+// reconciler makes one plan for a file.
+type reconciler struct {
+	in      *Installer
+	place   Place
+	desired Desired
+	present []state.Summary
+
+	listed   []*listing
+	unlisted map[state.Key]*member
+	paused   map[state.Key]*pause
+	notices  []string
+	heldBack []string
+}
+
+func (in *Installer) newReconciler(place Place, desired Desired, present []state.Summary) *reconciler {
+	return &reconciler{in: in, place: place, desired: desired, present: present, unlisted: map[state.Key]*member{}, paused: map[state.Key]*pause{}}
+}
+
+func (r *reconciler) reconcile(ctx context.Context) (*SyncPlan, error) {
+	if err := r.loadListed(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.loadUnlisted(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.findPaused(ctx); err != nil {
+		return nil, err
+	}
+	wishes, err := r.listedWishes()
+	if err != nil {
+		return nil, err
+	}
+	plan, err := r.settle(ctx, wishes)
+	if err != nil {
+		return nil, r.explain(err)
+	}
+	r.reportPaused(plan)
+	r.notices = append(r.notices, r.keptMajors(plan.members)...)
+	p := &SyncPlan{Plan: plan, HeldBack: r.heldBack}
+	p.Notices = append(p.Notices, r.notices...)
+	if err := r.rememberSecrets(ctx, plan); err != nil {
+		return nil, err
+	}
+	return p, r.claim(p)
+}
+
+func (r *reconciler) loadUnlisted(ctx context.Context) error {
+	for _, key := range r.desired.Unlisted {
+		if r.unreadableCause(key, nil) != nil {
+			continue
+		}
+		m, err := r.in.load(ctx, key)
+		if err != nil {
+			return err
+		}
+		// It may have changed hands since the survey.
+		if r.desired.claimOn(m) != ClaimNone {
+			r.unlisted[key] = m
+		}
+	}
+	return nil
+}
+
+// settle plans until it is known what leaves: only a plan shows which of the dependencies the programs still ask for.
+func (r *reconciler) settle(ctx context.Context, listed []*wish) (*Plan, error) {
+	resolution := resolution{Installer: r.in, ctx: ctx, place: r.place, options: options{}, pins: r.desired.pins()}
+	present := assumeUses(r.present)
+	staying := r.unremovable()
+	leaving := unneeded(present, r.unlisted, nil, slices.AppendSeq(slices.Clone(staying), maps.Keys(r.desired.Dependencies)))
 	for {
-		p, err := r.settle(slices.Concat(listed, desired.leftovers(unlisted, leaving)))
+		p, err := resolution.settle(slices.Concat(listed, r.leftovers(leaving)))
 		if err != nil {
 			return nil, err
 		}
-		more := unneeded(present, unlisted, p.members, nil)
-		if maps.Copy(more, leaving); len(more) == len(leaving) {
-			desired.claim(p)
+		more := unneeded(present, r.unlisted, p.members, staying)
+		maps.Copy(more, leaving)
+		if len(more) == len(leaving) {
 			return p, nil
 		}
 		leaving = more
 	}
 }
 
-func (in *Installer) listing(ctx context.Context, desired Desired, instance DesiredInstance) (*wish, error) {
-	in.secrets.add(instance.Hidden...)
-	pkg := instance.Package
-	place := Place{Namespace: cmp.Or(instance.Namespace, desired.Syncer.Namespace), Explicit: instance.Namespace != ""}
-	spec := repoindex.Spec{Kind: repoindex.SpecName, Location: pkg.Name, Range: pkg.FullVersion()}
-	w, err := in.installation(ctx, place, InstallRequest{Spec: spec, Package: pkg, Name: instance.Name})
-	if err != nil {
-		return nil, err
-	}
-	if w.reason = instance.Reason; !desired.foreign(w.member) {
-		if w.syncer = desired.Syncer; place.Explicit || w.key.ClusterScoped() {
-			w.syncer.Namespace = ""
+// pins returns the dependencies' builds, newest first. It is never nil.
+func (d Desired) pins() []repoindex.Build {
+	pins := []repoindex.Build{}
+	for _, build := range d.Dependencies {
+		if !slices.ContainsFunc(pins, func(b repoindex.Build) bool { return b.Digest == build.Digest }) {
+			pins = append(pins, build)
 		}
 	}
-	var stored state.Input
-	if rel := cmp.Or(w.active(), w.latest); rel != nil {
-		stored = rel.input
-	}
-	w.overrides = Overrides{Values: slices.Concat(instance.Values, instance.Secrets), Patches: instance.Patches, Whole: true}
-	for _, key := range slices.Sorted(maps.Keys(instance.Keep)) {
-		edit, found := pkgformat.Keep(key, stored.Values)
-		if !found {
-			return nil, instance.Keep[key]
-		}
-		w.overrides.Values = append(w.overrides.Values, edit)
-	}
-	// The same patches are no change for having come from another file.
-	if slices.EqualFunc(stored.Patches, instance.Patches, func(p, q state.Patch) bool { return p.Target == q.Target && sameJSON(p.Body, q.Body) }) {
-		w.overrides.Patches = stored.Patches
-	}
-	w.notice = secrecyNotice(w.key.Name, instance)
-	return w, nil
+	slices.SortFunc(pins, func(a, b repoindex.Build) int { return pkgformat.Compare(b.Manifest, a.Manifest) })
+	return pins
 }
 
-// secrecyNotice warns of a secret that is written in the file, or given to a setting that isn't secret.
-func secrecyNotice(name string, instance DesiredInstance) string {
-	schema, err := pkgformat.ParseSchema(instance.Package.Schema)
-	if err != nil {
-		return "" // the plan reports it, as it does the errors below
+// unremovable lists the unlisted instances that stay even if nothing needs them.
+func (r *reconciler) unremovable() []state.Key {
+	var keys []state.Key
+	for key, m := range r.unlisted {
+		if r.desired.claimOn(m) == ClaimChange || r.protects(key) {
+			keys = append(keys, key)
+		}
 	}
-	split := func(edits []pkgformat.Edit) ([]pkgformat.Setting, []string) {
-		values, _ := schema.Edit(nil, edits)
-		public, secret, _ := schema.WithoutSecrets(values)
-		return schema.Display(public), secret
+	return keys
+}
+
+// explain adds to a failure to plan what the sync has kept as it is, which may be the cause.
+func (r *reconciler) explain(err error) error {
+	kept := slices.Concat(r.heldBack, r.keptMajors(nil))
+	if len(kept) == 0 {
+		return err
 	}
-	if _, secret := split(instance.Values); len(secret) > 0 {
-		return fmt.Sprintf("warning: %s of %s is a secret, and is written in the file: refer to it under `secrets` instead", secret[0], name)
-	}
-	if public, _ := split(instance.Secrets); len(public) > 0 {
-		return fmt.Sprintf("warning: %s of %s is not a secret setting, so `kpkg status` and `kpkg export` will show its value", public[0].Key, name)
-	}
-	return ""
+	return fmt.Errorf("%w\n%s", err, strings.Join(kept, "\n"))
 }
 
 // unneeded returns those of the unlisted instances that nothing else uses, once the members have their targets.
@@ -188,69 +208,30 @@ func unneeded(present []state.Summary, unlisted map[state.Key]*member, members [
 }
 
 // leftovers says what becomes of the instances that the file has brought, and doesn't list.
-func (d Desired) leftovers(unlisted map[state.Key]*member, leaving map[state.Key]bool) []*wish {
+func (r *reconciler) leftovers(leaving map[state.Key]bool) []*wish {
 	var wishes []*wish
-	for _, key := range slices.SortedFunc(maps.Keys(unlisted), state.Key.Compare) {
-		m := new(*unlisted[key])
-		build, pinned := d.Dependencies[key]
-		switch active := m.active(); {
-		case leaving[key]:
+	for _, key := range slices.SortedFunc(maps.Keys(r.unlisted), state.Key.Compare) {
+		m := new(*r.unlisted[key])
+		if leaving[key] {
 			wishes = append(wishes, removal(m, false))
 			continue
-		case active == nil:
+		}
+		if m.active() == nil || r.protects(key) {
 			continue
-		case !pinned || build.Name != active.Package:
-			if build = active.build(); m.reason == state.ReasonDependency && m.record.Pending == nil {
-				continue
-			}
+		}
+		build, follows := r.pinToFollow(m)
+		delisted := m.reason != state.ReasonDependency
+		if !follows && !delisted && m.record.Pending == nil {
+			continue
+		}
+		if !follows {
+			build = m.active().build()
 		}
 		w := &wish{member: m, builds: []repoindex.Build{build}}
-		if m.reason != state.ReasonDependency {
+		if delisted {
 			m.reason, w.notice = state.ReasonDependency, key.Name+" is no longer listed, and stays as a dependency for as long as something needs it"
 		}
 		wishes = append(wishes, w)
 	}
 	return wishes
-}
-
-// claim marks as the file's the dependencies that a plan brings, and the listed instances that need no other change.
-func (d Desired) claim(p *Plan) {
-	for _, m := range p.members {
-		if m.target != nil && d.foreign(m) && m.planned.changes() {
-			p.Problems = append(p.Problems, fmt.Sprintf("%s in namespace %s is kept by another file, %s\nChange it there; or, if this is that file, write `name: %s` at its top",
-				m.key.Name, m.namespace, cmp.Or(m.syncer.File, m.syncer.ID), m.syncer.ID))
-		}
-		if m.target != nil && !m.present() && m.syncer.ID == "" {
-			m.syncer = state.Syncer{ID: d.Syncer.ID, File: d.Syncer.File}
-		}
-		if m.present() && m.syncer != m.record.Sync {
-			if m.record.Sync.ID == "" {
-				p.Notices = append(p.Notices, m.key.Name+" was installed by hand; from this sync on, the file keeps it")
-			}
-			if !m.planned.changes() {
-				m.record.Sync, m.untidy = m.syncer, true
-			}
-		}
-	}
-}
-
-// Stored is what an instance was given.
-type Stored struct {
-	// Values leaves out the keys in Secrets.
-	Values  json.RawMessage
-	Secrets []string
-	Patches []state.Patch
-}
-
-// Stored reads what the installed revision was given.
-func (in *Installer) Stored(ctx context.Context, key state.Key) (Stored, error) {
-	m, err := in.read(ctx, key)
-	if err != nil {
-		return Stored{}, in.secrets.error(err)
-	}
-	if m.current == nil {
-		return Stored{}, notInstalledError(key)
-	}
-	values, secrets, err := m.current.schema.WithoutSecrets(m.current.input.Values)
-	return Stored{values, secrets, m.current.input.Patches}, in.secrets.error(err)
 }

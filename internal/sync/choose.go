@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/resolver"
 	"kpkg.dev/kpkg/pkgformat"
@@ -35,6 +36,8 @@ type choices struct {
 	listed       []repoindex.Build
 	dependencies map[state.Key]repoindex.Build
 	pins         []Pin
+	// newerMajors has a sentence for each major version that an upgrade has passed over.
+	newerMajors []string
 }
 
 func (c *chooser) choose() (choices, error) {
@@ -73,14 +76,32 @@ func (c *chooser) choose() (choices, error) {
 	for _, choice := range solution.Choices {
 		if i, listed := index[choice.Ref]; listed {
 			chosen.listed[i] = among(candidates[i], choice)
-			chosen.pins = append(chosen.pins, pinOf(chosen.listed[i], entries[i]))
+			c.pin(&chosen, chosen.listed[i], candidates[i], entries[i])
 			continue
 		}
 		build := among(c.offered[choice.Release.Name], choice)
 		chosen.dependencies[state.Key{Namespace: cmp.Or(choice.Namespace, state.SystemNamespace), Name: choice.Name}] = build
-		chosen.pins = append(chosen.pins, pinOf(build, nil))
+		c.pin(&chosen, build, c.offered[choice.Release.Name], nil)
 	}
 	return chosen, nil
+}
+
+// pin adds the pin for a build that was chosen among candidates. It takes no entry for a dependency.
+func (c *chooser) pin(chosen *choices, build repoindex.Build, candidates []repoindex.Build, e *entry) {
+	pin := pinOf(build, e)
+	// The pin of an earlier release stays, so that the lock still works for those with an earlier kpkg.
+	earlier := c.pinsFor(func(p Pin) bool { return p.Request == pin.Request && p.isEarlierReleaseOf(build) })
+	if len(earlier) > 0 && !slices.ContainsFunc(c.Lock.Pins, pin.same) {
+		pin = earlier[0]
+	}
+	chosen.pins = append(chosen.pins, pin)
+
+	newest := slices.MaxFunc(candidates, func(a, b repoindex.Build) int { return pkgformat.Compare(a.Manifest, b.Manifest) })
+	major := installer.MajorOf(newest.Version)
+	notice := fmt.Sprintf("%s has a newer major version, %s. To move to it, list it with `version: \"%d\"`", build.Name, newest.Version, major)
+	if c.upgrades(build.Name) && major > installer.MajorOf(build.Version) && !slices.Contains(chosen.newerMajors, notice) {
+		chosen.newerMajors = append(chosen.newerMajors, notice)
+	}
 }
 
 // manifests has optional dependencies pinned even if recommended ones are not: a program may ask for them.
@@ -116,7 +137,7 @@ func (c *chooser) solve(problem resolver.Problem) (resolver.Solution, error) {
 		return solution, nil
 	}
 	for _, s := range c.present {
-		if s.Sync.ID == "" && s.Release.Origin.Repository == "" {
+		if s.Sync.ID == "" && s.Release.Origin.Repository == "" && s.Release.Version != "" {
 			externals[s.Release.Package] = s.Release.Version
 			maps.Copy(externals, s.Relations.Provides)
 		}
@@ -153,8 +174,37 @@ func (c *chooser) upgrades(name string) bool {
 	return c.Upgrade && (len(c.Only) == 0 || slices.Contains(c.Only, name))
 }
 
+// running returns the releases that are installed under a name, cluster-wide or in one of some namespaces.
+func (c *chooser) running(name string, namespaces ...string) []state.Release {
+	var releases []state.Release
+	for _, s := range c.present {
+		inReach := s.Cluster || slices.Contains(namespaces, s.Namespace)
+		if s.Name == name && inReach && s.Release.Version != "" {
+			releases = append(releases, s.Release)
+		}
+	}
+	return releases
+}
+
+func versionsOf(releases []state.Release) []string {
+	versions := make([]string, len(releases))
+	for i, release := range releases {
+		versions[i] = release.Version
+	}
+	return versions
+}
+
+// firstThose returns the pins with those that match first, each part in its order.
+func firstThose(pins []Pin, match func(Pin) bool) []Pin {
+	misses := func(p Pin) bool { return !match(p) }
+	return slices.Concat(slices.DeleteFunc(slices.Clone(pins), misses), slices.DeleteFunc(slices.Clone(pins), match))
+}
+
 func (c *chooser) candidates(e *entry) ([]repoindex.Build, error) {
-	pins := c.pinsFor(func(p Pin) bool { return p.Request == e.request() })
+	running := c.running(e.name, c.home(e))
+	isEntrys := func(p Pin) bool { return p.Request == e.request() }
+	// Entries that are written alike can have a pin for each major version that runs.
+	pins := firstThose(c.pinsFor(isEntrys), func(p Pin) bool { return sharesMajor(p.Version, versionsOf(running)) })
 	var builds []repoindex.Build
 	var err error
 	switch spec := e.spec; {
@@ -172,38 +222,70 @@ func (c *chooser) candidates(e *entry) ([]repoindex.Build, error) {
 		if err != nil {
 			return nil, err
 		}
-		return []repoindex.Build{repoindex.BuildOf(pkg)}, nil
+		builds = []repoindex.Build{repoindex.BuildOf(pkg)}
+		if e.local() && e.versions != "" {
+			return repoindex.Select(e.source, builds, e.versions, true)
+		}
+		return builds, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return c.prefer(builds, pins, func(s state.Summary) bool { return s.Name == e.name && (s.Cluster || s.Namespace == c.home(e)) })
+	return c.prefer(builds, pins, running, c.pinnedVersions(isEntrys))
 }
 
-// prefer moves the pinned builds to the front or, if none is, the installed ones. A pin that can't be met is an error.
-func (c *chooser) prefer(builds []repoindex.Build, pins []Pin, installed func(state.Summary) bool) ([]repoindex.Build, error) {
+// pinnedVersions returns the versions of the pins that match, also of those that are being upgraded.
+func (c *chooser) pinnedVersions(match func(Pin) bool) []string {
+	var versions []string
+	for _, pin := range c.Lock.Pins {
+		if match(pin) {
+			versions = append(versions, pin.Version)
+		}
+	}
+	return versions
+}
+
+// pinnedBuild finds the build that a pin stands for.
+func (c *chooser) pinnedBuild(pin Pin, builds []repoindex.Build) (repoindex.Build, error) {
+	i := slices.IndexFunc(builds, pin.isVersionOf)
+	if i < 0 {
+		i = slices.IndexFunc(builds, pin.isEarlierReleaseOf)
+	}
+	advice := fmt.Sprintf("To take what is there now, run `kpkg lock --upgrade %s`", pin.Name)
+	if pin.Source == repoindex.Base {
+		advice = "Base packages come with kpkg, so use the one that wrote the lock. " + advice
+	}
+	switch {
+	case i < 0:
+		return repoindex.Build{}, fmt.Errorf("%s pins %s, which %s doesn't have\n%s", c.Lock.Path, pin, builds[0].Origin, advice)
+	case pin.Digest != "" && pin.Digest != builds[i].Digest:
+		return repoindex.Build{}, fmt.Errorf("%s pins %s with the digest %s, and %s has %s: ask its publisher why\n%s", c.Lock.Path, pin, pin.Digest, builds[i].Origin, builds[i].Digest, advice)
+	}
+	return builds[i], nil
+}
+
+// prefer orders builds: the pinned ones or, if there are no pins, the running ones; then the rest of a running
+// major version, and of one that is or was pinned; then the others. It is an error if no pin can be met.
+func (c *chooser) prefer(builds []repoindex.Build, pins []Pin, running []state.Release, pinned []string) ([]repoindex.Build, error) {
 	var first []repoindex.Build
 	var unmet error
 	for _, pin := range pins {
-		advice := fmt.Sprintf("To take what is there now, run `kpkg lock --upgrade %s`", pin.Name)
-		switch i := slices.IndexFunc(builds, pin.isVersionOf); {
-		case i < 0:
-			unmet = fmt.Errorf("%s pins %s, which %s doesn't have\n%s", c.Lock.Path, pin, builds[0].Origin, advice)
-		case pin.Digest != "" && pin.Digest != builds[i].Digest:
-			unmet = fmt.Errorf("%s pins %s with the digest %s, and %s has %s: ask its publisher why\n%s", c.Lock.Path, pin, pin.Digest, builds[i].Origin, builds[i].Digest, advice)
-		default:
-			first = append(first, builds[i])
+		if build, err := c.pinnedBuild(pin, builds); err != nil {
+			unmet = err
+		} else {
+			first = append(first, build)
 		}
 	}
 	if len(first) == 0 && unmet != nil {
 		return nil, unmet
 	}
-	for _, s := range c.present {
-		pin := Pin{Name: s.Release.Package, Version: s.Release.Version, Release: s.Release.Release}
-		if i := slices.IndexFunc(builds, pin.isVersionOf); i >= 0 && installed(s) && len(pins) == 0 && !c.upgrades(pin.Name) {
-			first = append(first, builds[i])
+	for _, release := range running {
+		pin := Pin{Name: release.Package, Version: release.Version, Release: release.Release, Source: release.Origin.Repository}
+		if build, err := c.pinnedBuild(pin, builds); err == nil && len(pins) == 0 && !c.upgrades(pin.Name) {
+			first = append(first, build)
 		}
 	}
+	first = slices.Concat(first, inMajorOf(builds, versionsOf(running)), inMajorOf(builds, pinned))
 	seen := map[string]bool{}
 	return slices.DeleteFunc(append(first, builds...), func(b repoindex.Build) bool {
 		again := seen[b.Tag()]
@@ -218,16 +300,15 @@ func (c *chooser) Releases(name string) ([]pkgformat.Manifest, error) {
 	if err != nil || len(builds) == 0 {
 		return nil, err
 	}
-	pins := c.pinsFor(func(p Pin) bool { return p.Request == "" && p.Name == name })
+	isDependency := func(p Pin) bool { return p.Request == "" && p.Name == name }
 	// What another cluster's overlay needs comes last.
-	foreign := func(p Pin) int {
-		if len(p.Overlays) == 0 || slices.Contains(p.Overlays, c.File.overlay()) {
-			return 0
-		}
-		return 1
+	pins := firstThose(c.pinsFor(isDependency), func(p Pin) bool { return len(p.Overlays) == 0 || slices.Contains(p.Overlays, c.File.overlay()) })
+	var homes []string
+	for _, e := range c.File.entries {
+		// The dependencies of a cluster-scoped instance are by default in a namespace of its name.
+		homes = append(homes, c.home(e), e.name)
 	}
-	slices.SortStableFunc(pins, func(a, b Pin) int { return foreign(a) - foreign(b) })
-	c.offered[name], err = c.prefer(builds, pins, func(state.Summary) bool { return true })
+	c.offered[name], err = c.prefer(builds, pins, c.running(name, homes...), c.pinnedVersions(isDependency))
 	return c.manifests(c.offered[name]), err
 }
 

@@ -9,13 +9,12 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
 // layEntry adds an item of `packages`, or lays it over the earlier file's entry of its name.
-func (f *File) layEntry(item pkgformat.Document, earlier []*entry, seen map[*entry]bool) error {
+func (f *File) layEntry(item pkgformat.Document, overlay string, earlier []*entry, seen map[*entry]bool) error {
 	var name, namespace, source, versions string
 	var absent, dependency bool
 	var values, files, secrets, patches pkgformat.Document
@@ -50,7 +49,7 @@ func (f *File) layEntry(item pkgformat.Document, earlier []*entry, seen map[*ent
 		f.entries = slices.DeleteFunc(f.entries, func(other *entry) bool { return other == e })
 		return nil
 	case e == nil:
-		e = &entry{at: item, name: name, namespace: namespace, stray: source == "" && len(earlier) > 0}
+		e = &entry{at: item, name: name, namespace: namespace, overlay: overlay, stray: source == "" && len(earlier) > 0}
 		f.entries, source = append(f.entries, e), cmp.Or(source, name)
 	}
 	seen[e] = true
@@ -99,7 +98,12 @@ func (e *entry) laySource(item pkgformat.Document, source, versions string) erro
 		return nil
 	}
 	if e.local() {
-		return item.Errorf("%s has only the one version that is there: leave out `version`", e.source)
+		// There is only the one version to choose, which must fit.
+		if err := pkgformat.ValidateRange(versions); err != nil {
+			return item.Errorf("%w", err)
+		}
+		e.at, e.versions = item, versions
+		return nil
 	}
 	spec, err := repoindex.ParseSpec(e.spec.Location + "@" + versions)
 	if err != nil {
@@ -153,25 +157,5 @@ func (e *entry) layFiles(files pkgformat.Document) error {
 		}
 		e.values = append(e.values, edit)
 		return nil
-	})
-}
-
-// layPatches takes, besides the entries of a kustomization's patches, the bare names of files.
-func (e *entry) layPatches(patches pkgformat.Document) error {
-	return eachItem(patches, "patches", func(item pkgformat.Document) error {
-		found, err := patch.FromDocument(item)
-		if item.Node.Kind == yaml.ScalarNode {
-			data, readErr := pkgformat.ReadFile(item.Beside(item.Node.Value))
-			if readErr != nil {
-				return item.Errorf("%w", readErr)
-			}
-			found, err = patch.Read(item.Beside(item.Node.Value), data)
-		}
-		for _, p := range found {
-			// Stored patches are grouped by their file, which must not reorder these.
-			p.File = filepath.Base(item.File)
-			e.patches = append(e.patches, p)
-		}
-		return err
 	})
 }

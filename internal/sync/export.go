@@ -3,14 +3,13 @@ package sync
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-
-	"crypto/rand"
 
 	"go.yaml.in/yaml/v3"
 
@@ -32,6 +31,10 @@ type Exported struct {
 
 	// Warnings say what the file lacks to work elsewhere.
 	Warnings []string `json:"-"`
+	// Unreadable counts the instances that are left out because their records can't be read.
+	Unreadable int `json:"-"`
+
+	secrets []exportedSecret
 }
 
 type exportedRepository struct {
@@ -43,82 +46,142 @@ type exportedRepository struct {
 }
 
 type exportedEntry struct {
-	Name       string               `json:"name"`
-	Package    string               `json:"package"`
-	Version    string               `json:"version,omitempty"`
-	Namespace  string               `json:"namespace"`
-	Dependency bool                 `json:"dependency,omitempty"`
-	Values     json.RawMessage      `json:"values,omitempty"`
-	Secrets    map[string]secretRef `json:"secrets,omitempty"`
-	Patches    []exportedPatch      `json:"patches,omitempty"`
+	Name       string                `json:"name"`
+	Package    string                `json:"package"`
+	Version    string                `json:"version,omitempty"`
+	Namespace  string                `json:"namespace"`
+	Dependency bool                  `json:"dependency,omitempty"`
+	Values     json.RawMessage       `json:"values,omitempty"`
+	Secrets    map[string]*secretRef `json:"secrets,omitempty"`
+	Patches    []exportedPatch       `json:"patches,omitempty"`
 }
 
 type exportedPatch struct {
-	Target state.PatchTarget `json:"target"`
-	Patch  json.RawMessage   `json:"patch"`
+	Target  state.PatchTarget     `json:"target"`
+	Patch   json.RawMessage       `json:"patch"`
+	Secrets map[string]*secretRef `json:"secrets,omitempty"`
 }
-
-var notInVariable = regexp.MustCompile(`[^A-Z0-9]+`)
 
 // Export describes instances. It leaves out the dependencies that a sync would bring as they are.
 func Export(ctx context.Context, in *installer.Installer, place installer.Place, instances []state.Summary) (*Exported, error) {
-	x := &Exported{Format: fileFormat, Provided: map[string]string{}, Packages: []exportedEntry{}}
-	stored := make([]installer.Stored, len(instances))
-	err := kube.Each(ctx, instances, func(i int, s state.Summary) (err error) {
-		if s.Revision > 0 {
-			stored[i], err = in.Stored(ctx, s.Key())
-		}
-		return err
-	})
+	present, err := in.Survey(ctx, place)
 	if err != nil {
 		return nil, err
 	}
+	stored, faults := readStored(ctx, in, instances, present)
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	x := &Exported{Format: fileFormat, Provided: map[string]string{}, Packages: []exportedEntry{}}
+	var exported []state.Summary
 	for i, s := range instances {
-		if s.Revision == 0 {
+		switch {
+		case faults[i] != nil:
+			x.Warnings, x.Unreadable = append(x.Warnings, fmt.Sprintf("%s is left out: %v", s.Name, faults[i])), x.Unreadable+1
+		case s.Revision == 0:
 			x.Warnings = append(x.Warnings, s.Name+" is left out, as its install is unfinished")
-			continue
-		}
-		maps.Copy(x.Provided, s.Relations.Declared)
-		e := exportedEntry{Name: s.Name, Namespace: s.Namespace, Dependency: s.Reason == state.ReasonDependency, Secrets: map[string]secretRef{}}
-		if e.Package, e.Version = x.source(in.Catalog, s); string(stored[i].Values) != "{}" {
-			e.Values = stored[i].Values
-		}
-		for _, key := range stored[i].Secrets {
-			variable := strings.Trim(notInVariable.ReplaceAllString(strings.ToUpper(s.Name+"_"+key), "_"), "_")
-			e.Secrets[key] = secretRef{Env: variable, Keep: true}
-			x.Warnings = append(x.Warnings, fmt.Sprintf("the secret %s of %s is left in the cluster; for another cluster, set %s", key, s.Name, variable))
-		}
-		for _, p := range stored[i].Patches {
-			e.Patches = append(e.Patches, exportedPatch{p.Target, p.Body})
-		}
-		if !e.Dependency || len(e.Values)+len(e.Secrets)+len(e.Patches) > 0 || e.Package != e.Name {
-			x.Packages = append(x.Packages, e)
+		default:
+			if err := x.add(in.Catalog, s, stored[i]); err != nil {
+				return nil, fmt.Errorf("%s: %w", s.Name, err)
+			}
+			exported = append(exported, s)
 		}
 	}
-	present, err := in.Survey(ctx, place)
-	x.name(instances, present)
-	return x, err
+	nameVariables(x.secrets)
+	for _, s := range x.secrets {
+		x.Warnings = append(x.Warnings, fmt.Sprintf("the secret %s of %s is left in the cluster; for another cluster, set %s", s.description, s.instance, s.ref.Env))
+	}
+	x.name(exported, present)
+	return x, nil
 }
 
-// name lets the export stand for the one file that keeps its instances, if it holds all of that
-// file's. If it holds only some it gets a name of its own, or a sync of it would remove the rest.
+// readStored reads the instances, each with its own fault. It also reads the others in
+// their namespaces, so that the installer knows the secrets that these may repeat.
+func readStored(ctx context.Context, in *installer.Installer, instances, present []state.Summary) ([]installer.Stored, []error) {
+	all := slices.Clone(instances)
+	for _, other := range present {
+		exported := slices.ContainsFunc(instances, func(s state.Summary) bool { return s.Key() == other.Key() })
+		neighbour := slices.ContainsFunc(instances, func(s state.Summary) bool { return s.Namespace == other.Namespace })
+		if neighbour && !exported {
+			all = append(all, other)
+		}
+	}
+	stored, faults := make([]installer.Stored, len(all)), make([]error, len(all))
+	_ = kube.Each(ctx, all, func(i int, s state.Summary) error { // no fault stops another instance
+		if installer.Unreadable(s) {
+			faults[i] = errors.New(installer.UnreadableAdvice(s))
+		} else if s.Revision > 0 {
+			stored[i], faults[i] = in.Stored(ctx, s.Key())
+		}
+		return nil
+	})
+	return stored, faults
+}
+
+func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored installer.Stored) error {
+	maps.Copy(x.Provided, s.Relations.Declared)
+	e := exportedEntry{Name: s.Name, Namespace: s.Namespace, Dependency: s.Reason == state.ReasonDependency, Secrets: map[string]*secretRef{}}
+	e.Package, e.Version = x.source(catalog, s)
+	values, hidden, err := stored.Values()
+	if err != nil {
+		return err
+	}
+	if string(values) != "{}" {
+		e.Values = values
+	}
+	for _, key := range hidden {
+		e.Secrets[key] = x.refer(exportedSecret{instance: s.Key(), label: key, description: key})
+	}
+	patches, err := stored.Patches()
+	if err != nil {
+		return err
+	}
+	for i, p := range patches {
+		secrets := map[string]*secretRef{}
+		for _, field := range p.Hidden {
+			description := fmt.Sprintf("%s in patch %d", field.Pointer, i+1)
+			secret := exportedSecret{instance: s.Key(), label: field.Name(), place: description, description: description}
+			if field.SecretData && !field.Base64 && strings.HasPrefix(field.Path, "/data/") {
+				secret.description += " (in base64, if it is for a Secret)"
+			}
+			secrets[field.Pointer] = x.refer(secret)
+		}
+		e.Patches = append(e.Patches, exportedPatch{p.Target, p.Body, secrets})
+	}
+	if !e.Dependency || len(e.Values)+len(e.Secrets)+len(e.Patches) > 0 || e.Package != e.Name {
+		x.Packages = append(x.Packages, e)
+	}
+	return nil
+}
+
+// refer returns the reference for a secret. Its variable is named once all are known.
+func (x *Exported) refer(secret exportedSecret) *secretRef {
+	secret.ref = &secretRef{Keep: true}
+	x.secrets = append(x.secrets, secret)
+	return secret.ref
+}
+
+// name lets the export stand for the one file that keeps its instances when it is saved in that file's place, if it
+// holds all of that file's. Otherwise it gets a name of its own. So it does if the records note no location to tell the two apart by.
 func (x *Exported) name(instances, present []state.Summary) {
-	keptBy := func(summaries []state.Summary) map[string]int {
-		counts := map[string]int{}
+	keptBy := func(summaries []state.Summary) map[state.Syncer]int {
+		counts := map[state.Syncer]int{}
 		for _, s := range summaries {
 			if s.Sync.ID != "" && s.Reason == state.ReasonUser {
-				counts[s.Sync.ID]++
+				counts[s.Sync.Identity()]++
 			}
 		}
 		return counts
 	}
 	exported, all := keptBy(instances), keptBy(present)
-	for id, count := range exported {
-		if x.Name = id; len(exported) > 1 || count < all[id] {
+	for keeper, count := range exported {
+		whole := len(exported) == 1 && count == all[keeper]
+		if !whole || keeper.Location == (state.Location{}) {
 			x.Name = "export-" + strings.ToLower(rand.Text()[:8])
 			x.Warnings = append(x.Warnings, "other files keep some of these instances, and a sync of this one can't change those")
 			return
 		}
+		x.Name = keeper.ID
 	}
 }
 

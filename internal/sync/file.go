@@ -4,6 +4,7 @@ package sync
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,6 +55,9 @@ type entry struct {
 	values           []pkgformat.Edit
 	secrets          []secretRef
 	patches          []state.Patch
+	patchSecrets     []patchSecret
+	// overlay names the file that added it, unless that is the base file.
+	overlay string
 	// stray marks an overlay's entry that matches no earlier one, and names no package.
 	stray bool
 }
@@ -61,6 +65,7 @@ type entry struct {
 // Read reads a file, and lays the others over it.
 func Read(paths []string) (*File, error) {
 	f := &File{paths: paths, provided: map[string]string{}}
+	layers := append([]string{""}, f.overlays()...)
 	for i, path := range paths {
 		data, err := pkgformat.ReadFile(path)
 		if err != nil {
@@ -73,7 +78,7 @@ func Read(paths []string) (*File, error) {
 		case len(documents) > 1:
 			return nil, documents[1].Errorf("a second document starts here: keep one list of packages, and give overrides with another -f")
 		case len(documents) == 1:
-			err = f.lay(documents[0], i > 0)
+			err = f.lay(documents[0], layers[i])
 		case i == 0:
 			err = fmt.Errorf("%s is empty, which may be a slip: to remove all that it installed, write `packages: []`", path)
 		}
@@ -84,7 +89,27 @@ func Read(paths []string) (*File, error) {
 	return f, nil
 }
 
-func (f *File) lay(d pkgformat.Document, overlay bool) error {
+// overlays names the overriding files, from the folder of the base file.
+func (f *File) overlays() []string {
+	var names []string
+	for _, path := range f.paths[1:] {
+		name := filepath.Base(path)
+		base, baseErr := filepath.Abs(filepath.Dir(f.paths[0]))
+		if path, err := filepath.Abs(path); err == nil && baseErr == nil {
+			if relative, err := filepath.Rel(base, path); err == nil {
+				name = filepath.ToSlash(relative)
+			}
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+// overlay names the overriding files together, for the lock.
+func (f *File) overlay() string { return strings.Join(f.overlays(), "+") }
+
+// lay reads one file over the earlier ones. Overlay is its name, or empty for the base file.
+func (f *File) lay(d pkgformat.Document, overlay string) error {
 	if format, ok := d.Member("format"); ok && format.Node.Value != strconv.Itoa(fileFormat) {
 		return format.Errorf("this kpkg reads format %d, not %.20q: %w", fileFormat, format.Node.Value, pkgformat.ErrNewerFormat)
 	}
@@ -103,7 +128,7 @@ func (f *File) lay(d pkgformat.Document, overlay bool) error {
 			return err
 		}
 	}
-	if packages.Node == nil && !overlay {
+	if packages.Node == nil && overlay == "" {
 		return d.Errorf("there is no list of packages, which may be a slip: to remove all that the file installed, write `packages: []`")
 	}
 	if err := eachItem(repositories, "repositories", f.layRepository); err != nil {
@@ -111,7 +136,7 @@ func (f *File) lay(d pkgformat.Document, overlay bool) error {
 	}
 	// What this file lists twice is a slip; what an earlier one lists is overridden.
 	earlier, seen := slices.Clone(f.entries), map[*entry]bool{}
-	return eachItem(packages, "packages", func(item pkgformat.Document) error { return f.layEntry(item, earlier, seen) })
+	return eachItem(packages, "packages", func(item pkgformat.Document) error { return f.layEntry(item, overlay, earlier, seen) })
 }
 
 func eachItem(list pkgformat.Document, what string, visit func(pkgformat.Document) error) error {

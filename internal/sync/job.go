@@ -3,10 +3,8 @@ package sync
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
-	"os"
-	"path/filepath"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -31,6 +29,12 @@ type Job struct {
 	Only    []string
 	// Added and Dropped say how the lock has changed.
 	Added, Dropped []Pin
+	// NewerMajors has a sentence for each major version that an upgrade has passed over.
+	NewerMajors []string
+	// MovedFrom is the place of a file that has become this one.
+	MovedFrom string
+	// OverwritePaused lets the file change a paused instance, at the cost of its hand edits.
+	OverwritePaused bool
 
 	build  func(ctx context.Context, dir string) (*registry.Package, error)
 	mu     sync.Mutex
@@ -68,22 +72,6 @@ func (j *Job) open(ctx context.Context, spec repoindex.Spec) (*registry.Package,
 	return open()
 }
 
-// overlay names the overriding files, for the lock.
-func (f *File) overlay() string {
-	var names []string
-	for _, path := range f.paths[1:] {
-		name := filepath.Base(path)
-		base, baseErr := filepath.Abs(filepath.Dir(f.paths[0]))
-		if path, err := filepath.Abs(path); err == nil && baseErr == nil {
-			if relative, err := filepath.Rel(base, path); err == nil {
-				name = filepath.ToSlash(relative)
-			}
-		}
-		names = append(names, name)
-	}
-	return strings.Join(names, "+")
-}
-
 // Configure gives an installer's options what the file says of dependencies.
 func (j *Job) Configure(options *installer.Options) {
 	options.NoRecommends, options.Provided = j.File.noRecommends, j.File.provided
@@ -106,7 +94,11 @@ func (j *Job) Relock(ctx context.Context) error {
 			return fmt.Errorf("%s pins no package %s; it has: %s", j.Lock.Path, name, cmp.Or(strings.Join(slices.Compact(known), ", "), "none"))
 		}
 	}
-	_, err := j.relock(ctx, "default", nil)
+	if _, err := j.relock(ctx, "default", nil); err != nil {
+		return err
+	}
+	here, err := locate(j.File.paths[0])
+	j.Lock.ID = cmp.Or(j.Lock.ID, here.newID())
 	return err
 }
 
@@ -124,39 +116,13 @@ func (j *Job) relock(ctx context.Context, namespace string, present []state.Summ
 		return chosen, fmt.Errorf("%s is out of date: it has no pin that fits %s, and --frozen forbids changing it\nRun %s, and commit the lock",
 			j.Lock.Path, cmp.Or(j.Added[0].Request, "the dependency "+j.Added[0].Name), command)
 	}
-	if j.Lock.ID == "" {
-		j.Lock.ID, err = j.File.identify(namespace, present)
-	}
-	return chosen, err
-}
-
-// identify finds an ID for a file that has no lock: that of the same-named file
-// which keeps all that this one lists, or else one made of where it lies.
-func (f *File) identify(namespace string, present []state.Summary) (string, error) {
-	keepers, namespaced := map[state.Syncer]bool{}, false
-	for _, e := range f.entries {
-		var keeper state.Syncer
-		for _, s := range present {
-			if e.name == s.Name && (s.Cluster || cmp.Or(e.namespace, f.namespace, namespace) == s.Namespace) {
-				// Many files may list one cluster-scoped package.
-				keeper, namespaced = state.Syncer{ID: s.Sync.ID, File: s.Sync.File}, namespaced || !s.Cluster
-			}
-		}
-		keepers[keeper] = true
-	}
-	for keeper := range keepers {
-		if len(keepers) == 1 && namespaced && keeper.File == filepath.Base(f.paths[0]) {
-			return keeper.ID, nil
-		}
-	}
-	path, err := filepath.Abs(f.paths[0])
-	host, _ := os.Hostname() // the path alone will do
-	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(host+"\n"+path))), err
+	j.NewerMajors = chosen.newerMajors
+	return chosen, nil
 }
 
 // Plan plans to bring a cluster to the file, and brings the lock up to date in memory.
 // The namespace is for the entries that name none.
-func (j *Job) Plan(ctx context.Context, in *installer.Installer, namespace string) (*installer.Plan, error) {
+func (j *Job) Plan(ctx context.Context, in *installer.Installer, namespace string) (*installer.SyncPlan, error) {
 	f := j.File
 	if err := f.checkCluster(ctx, in.Cluster); err != nil {
 		return nil, err
@@ -177,12 +143,14 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, namespace strin
 	if err != nil {
 		return nil, err
 	}
-	desired := installer.Desired{
-		Syncer:    state.Syncer{ID: j.Lock.ID, File: filepath.Base(f.paths[0]), Namespace: namespace},
-		Instances: make([]installer.DesiredInstance, len(f.entries)), Dependencies: chosen.dependencies,
+	owned, err := j.ownership(chosen, namespace, present)
+	if err != nil {
+		return nil, err
 	}
-	if f.name != "" {
-		desired.Syncer.ID, desired.Syncer.File, desired.Formerly = f.name, "", j.Lock.ID
+	j.Lock.ID = owned.lockID
+	desired := installer.Desired{
+		Syncer: owned.syncer, Claims: owned.claims, Unlisted: owned.unlisted, OverwritePaused: j.OverwritePaused,
+		Instances: make([]installer.DesiredInstance, len(f.entries)), Dependencies: chosen.dependencies,
 	}
 	err = kube.Each(ctx, f.entries, func(i int, e *entry) (err error) {
 		desired.Instances[i], err = j.instance(ctx, in.Cluster, e, chosen.listed[i], namespace)
@@ -191,13 +159,39 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, namespace strin
 	if err != nil {
 		return nil, err
 	}
-	return in.Sync(ctx, place, desired, present)
+	p, err := in.Sync(ctx, place, desired, present)
+	if err != nil {
+		return nil, err
+	}
+	p.Notices = append(p.Notices, owned.notices...)
+	return p, nil
+}
+
+// ownership finds which of the instances that are present are the file's.
+func (j *Job) ownership(chosen choices, namespace string, present []state.Summary) (ownership, error) {
+	f := j.File
+	here, err := locate(f.paths[0])
+	if err != nil {
+		return ownership{}, err
+	}
+	c := claimant{
+		site: here, name: f.name, lockID: j.Lock.ID, namespace: cmp.Or(f.namespace, namespace), namesNamespace: f.namespace != "",
+		overlays: f.overlays(), pinned: slices.Collect(maps.Keys(chosen.dependencies)), movedFrom: j.MovedFrom,
+	}
+	for i, e := range f.entries {
+		c.listed = append(c.listed, installer.KeyFor(chosen.listed[i].Manifest, cmp.Or(e.namespace, c.namespace), e.name))
+	}
+	return c.resolve(present), nil
 }
 
 func (j *Job) instance(ctx context.Context, cluster *kube.Cluster, e *entry, build repoindex.Build, namespace string) (installer.DesiredInstance, error) {
-	instance := installer.DesiredInstance{Name: e.name, Namespace: cmp.Or(e.namespace, j.File.namespace), Reason: state.ReasonUser, Values: e.values, Patches: e.patches}
+	instance := installer.DesiredInstance{
+		Name: e.name, Namespace: e.namespace, Overlay: e.overlay, Reason: state.ReasonUser, Values: e.values, Patches: slices.Clone(e.patches),
+		CheckRunning: func(version string) error { return e.checkMajor(build, version) },
+	}
+	namespace = cmp.Or(j.File.namespace, namespace)
 	if build.Scope == pkgformat.ScopeCluster {
-		instance.Namespace, namespace = e.namespace, e.name
+		namespace = e.name
 	}
 	if e.dependency {
 		instance.Reason = state.ReasonDependency

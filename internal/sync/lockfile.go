@@ -66,6 +66,13 @@ func (p Pin) isVersionOf(build repoindex.Build) bool {
 	return p.Name == build.Name && p.Version == build.Version && p.Release == build.Release
 }
 
+// isEarlierReleaseOf reports whether a base package has replaced the pinned one with a later release of the same
+// version. A kpkg holds only one release of each version, so without this a new kpkg would break every lock.
+func (p Pin) isEarlierReleaseOf(build repoindex.Build) bool {
+	bothBase := p.Source == repoindex.Base && p.Digest == "" && build.Origin.Repository == repoindex.Base
+	return bothBase && p.Name == build.Name && p.Version == build.Version && p.Release < build.Release
+}
+
 // ReadLock reads the lock that is beside the base file. It is empty if there is none.
 func (f *File) ReadLock() (*Lock, error) {
 	lock := &Lock{Format: lockFormat, Path: strings.TrimSuffix(f.paths[0], filepath.Ext(f.paths[0])) + ".lock"}
@@ -185,6 +192,6 @@ func (l *Lock) update(needed []Pin, overlay string) (added, dropped []Pin) {
 
 // replaces reports whether a new pin takes an old one's place for every cluster that shares the lock.
 func (p Pin) replaces(old Pin) bool {
-	major := func(version string) string { first, _, _ := strings.Cut(version, "."); return first }
-	return p.Request == old.Request && p.Name == old.Name && p.Source == old.Source && (p.Request != "" || major(p.Version) == major(old.Version))
+	samePackage := p.Request == old.Request && p.Name == old.Name && p.Source == old.Source
+	return samePackage && (p.Request != "" || sharesMajor(p.Version, []string{old.Version}))
 }

@@ -2,7 +2,6 @@ package sync
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,9 +21,10 @@ import (
 
 const secretForms = "{env: VARIABLE}, {file: PATH} or {secret: NAME, key: KEY}"
 
-// secretRef says where the value of a setting is.
+// secretRef says where the value of a setting, or of a patch's field, is.
 type secretRef struct {
-	at      pkgformat.Document
+	at pkgformat.Document
+	// setting is the setting's key, or the field's pointer.
 	setting string
 	// One of Env, File and Secret is set. Secret is in the instance's namespace.
 	Env    string `json:"env,omitempty"`
@@ -41,19 +41,24 @@ func (e *entry) laySecrets(secrets pkgformat.Document) error {
 		if string(value.JSON) == "null" {
 			return nil
 		}
-		ref := secretRef{at: value, setting: setting}
-		if value.Node.Kind == yaml.MappingNode {
-			if err := value.Fill(pkgformat.Fields{"env": &ref.Env, "file": &ref.File, "secret": &ref.Secret, "key": &ref.Key, "keep": &ref.Keep}); err != nil {
-				return err
-			}
-		}
-		places := slices.DeleteFunc([]string{ref.Env, ref.File, ref.Secret}, func(place string) bool { return place == "" })
-		if len(places) != 1 || (ref.Secret == "") != (ref.Key == "") || kube.CheckPathSegments(ref.Secret) != nil {
-			return value.Errorf("the secret %s must say where its value is: %s", setting, secretForms)
-		}
+		ref, err := readSecretRef(setting, value)
 		e.secrets = append(e.secrets, ref)
-		return nil
+		return err
 	})
+}
+
+func readSecretRef(setting string, value pkgformat.Document) (secretRef, error) {
+	ref := secretRef{at: value, setting: setting}
+	if value.Node.Kind == yaml.MappingNode {
+		if err := value.Fill(pkgformat.Fields{"env": &ref.Env, "file": &ref.File, "secret": &ref.Secret, "key": &ref.Key, "keep": &ref.Keep}); err != nil {
+			return ref, err
+		}
+	}
+	places := slices.DeleteFunc([]string{ref.Env, ref.File, ref.Secret}, func(place string) bool { return place == "" })
+	if len(places) != 1 || (ref.Secret == "") != (ref.Key == "") || kube.CheckPathSegments(ref.Secret) != nil {
+		return ref, value.Errorf("the secret %s must say where its value is: %s", setting, secretForms)
+	}
+	return ref, nil
 }
 
 // read returns the value or, if it isn't there, why.
@@ -87,22 +92,39 @@ func (ref secretRef) read(ctx context.Context, cluster *kube.Cluster, namespace 
 	return value, missing, err
 }
 
+// resolve returns the value or, if the stored one is to be kept, why it isn't there.
+func (ref secretRef) resolve(ctx context.Context, cluster *kube.Cluster, namespace string) (value []byte, kept string, err error) {
+	value, missing, err := ref.read(ctx, cluster, namespace)
+	switch {
+	case err != nil:
+		return nil, "", ref.at.Errorf("the secret %s: %w", ref.setting, err)
+	case missing != "" && !ref.Keep:
+		return nil, "", ref.at.Errorf("the secret %s: %s\nProvide it; or, to keep the stored value when it is missing, add `keep: true`", ref.setting, missing)
+	}
+	return value, missing, nil
+}
+
+func (ref secretRef) nothingToKeep(missing, instance string) error {
+	return ref.at.Errorf("the secret %s: %s, and %s has no stored value to keep\nProvide it, and run the command again", ref.setting, missing, instance)
+}
+
 // giveSecrets reads an entry's secrets into its instance.
 func (e *entry) giveSecrets(ctx context.Context, cluster *kube.Cluster, namespace string, instance *installer.DesiredInstance) error {
 	instance.Keep = map[string]error{}
 	for _, ref := range e.secrets {
-		value, missing, err := ref.read(ctx, cluster, namespace)
-		edit, keyErr := pkgformat.SetSecret(ref.setting, value)
-		switch err = cmp.Or(err, keyErr); {
+		value, kept, err := ref.resolve(ctx, cluster, namespace)
+		if err != nil {
+			return err
+		}
+		edit, err := pkgformat.SetSecret(ref.setting, value)
+		switch {
 		case err != nil:
 			return ref.at.Errorf("the secret %s: %w", ref.setting, err)
-		case missing != "" && ref.Keep:
-			instance.Keep[ref.setting] = ref.at.Errorf("the secret %s: %s, and %s has no stored value to keep\nProvide it, and run the command again", ref.setting, missing, e.name)
-		case missing != "":
-			return ref.at.Errorf("the secret %s: %s\nProvide it; or, to keep the stored value when it is missing, add `keep: true`", ref.setting, missing)
+		case kept != "":
+			instance.Keep[ref.setting] = ref.nothingToKeep(kept, e.name)
 		default:
 			instance.Secrets, instance.Hidden = append(instance.Secrets, edit), append(instance.Hidden, string(value))
 		}
 	}
-	return nil
+	return e.givePatchSecrets(ctx, cluster, namespace, instance)
 }

@@ -1,0 +1,133 @@
+package installer
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/patch"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
+)
+
+// DesiredInstance is all that an instance is to be: nothing stored is kept, unless Keep or KeepInPatches says so.
+type DesiredInstance struct {
+	// Namespace is empty if the entry names none.
+	Name, Namespace string
+	// Overlay is the file that added the entry, if the base file doesn't list it.
+	Overlay string
+	Reason  state.Reason
+	Package *registry.Package
+	// CheckRunning refuses a running version from which the file doesn't ask to move to the package's.
+	CheckRunning func(version string) error
+	// Values are written in the file, and Secrets only referred to there.
+	Values, Secrets []pkgformat.Edit
+	Patches         []state.Patch
+	// Hidden holds the texts of the secrets.
+	Hidden []string
+	// Keep maps the keys that keep their stored values to what is wrong if they have none.
+	Keep          map[string]error
+	KeepInPatches []KeptField
+}
+
+// KeptField is a field of a patch that keeps its stored value.
+type KeptField struct {
+	// Patch is an index of the instance's patches, and Pointer a place in that one's body.
+	Patch   int
+	Pointer string
+	// Missing is the error if no value is stored.
+	Missing error
+}
+
+// listing is the wish for an instance that the file lists.
+type listing struct {
+	*wish
+	instance DesiredInstance
+}
+
+func (r *reconciler) loadListed(ctx context.Context) error {
+	var readable []DesiredInstance
+	for _, instance := range r.desired.Instances {
+		key := KeyFor(instance.Package.Manifest, cmp.Or(instance.Namespace, r.desired.Syncer.Namespace), instance.Name)
+		if cause := r.unreadableCause(key, instance.Package.Requires); cause != nil {
+			r.heldBack = append(r.heldBack, unreadableText(key, *cause))
+		} else {
+			readable = append(readable, instance)
+		}
+	}
+	r.listed = make([]*listing, len(readable))
+	return kube.Each(ctx, readable, func(i int, instance DesiredInstance) (err error) {
+		r.listed[i], err = r.list(ctx, instance)
+		return err
+	})
+}
+
+func (r *reconciler) list(ctx context.Context, instance DesiredInstance) (*listing, error) {
+	r.in.secrets.add(instance.Hidden...)
+	pkg := instance.Package
+	place := Place{Namespace: cmp.Or(instance.Namespace, r.desired.Syncer.Namespace), Explicit: instance.Namespace != ""}
+	spec := repoindex.Spec{Kind: repoindex.SpecName, Location: pkg.Name, Range: pkg.FullVersion()}
+	w, err := r.in.installation(ctx, place, InstallRequest{Spec: spec, Package: pkg, Name: instance.Name})
+	if err != nil {
+		return nil, err
+	}
+	if running := w.active(); running != nil {
+		if err := instance.CheckRunning(running.Version); err != nil {
+			return nil, err
+		}
+	}
+	var stored state.Input
+	if rel := cmp.Or(w.active(), w.latest); rel != nil {
+		stored = rel.input
+		// What a secret replaces is hidden too, even if it wasn't stored as one.
+		r.in.secrets.add(rel.schema.MarkedValues(stored.Values, instance.secretKeys())...)
+	}
+	w.reason, w.notice = instance.Reason, secrecyNotice(instance)
+	w.overrides, err = instance.overrides(stored)
+	return &listing{w, instance}, err
+}
+
+// overrides returns all of the instance's values and patches, with what it keeps of those that are stored.
+func (d DesiredInstance) overrides(stored state.Input) (Overrides, error) {
+	overrides := Overrides{Values: slices.Concat(d.Values, d.Secrets), Patches: slices.Clone(d.Patches), Whole: true}
+	for _, key := range slices.Sorted(maps.Keys(d.Keep)) {
+		edit, found := pkgformat.Keep(key, stored.Values)
+		if !found {
+			return overrides, d.Keep[key]
+		}
+		overrides.Values = append(overrides.Values, edit)
+	}
+	for _, field := range d.KeepInPatches {
+		value, found := patch.StoredValue(stored.Patches, d.Patches, field.Patch, field.Pointer)
+		if !found {
+			return overrides, field.Missing
+		}
+		filled, err := patch.WithValues(overrides.Patches[field.Patch], map[string]json.RawMessage{field.Pointer: value})
+		if err != nil {
+			return overrides, err
+		}
+		overrides.Patches[field.Patch] = filled
+	}
+	// The same patches are no change for having come from another file.
+	if slices.EqualFunc(stored.Patches, overrides.Patches, sameEffect) {
+		for i, p := range stored.Patches {
+			overrides.Patches[i].File, overrides.Patches[i].Body = p.File, p.Body
+		}
+	}
+	return overrides, nil
+}
+
+func sameEffect(p, q state.Patch) bool { return p.Target == q.Target && sameJSON(p.Body, q.Body) }
+
+// listing returns the file's listing of an instance, or nil.
+func (r *reconciler) listing(key state.Key) *listing {
+	if i := slices.IndexFunc(r.listed, func(l *listing) bool { return l.key == key }); i >= 0 {
+		return r.listed[i]
+	}
+	return nil
+}

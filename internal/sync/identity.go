@@ -1,0 +1,308 @@
+package sync
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/state"
+)
+
+// claimant is a file that is being synced, with all that tells whether a record means it.
+// An ID alone doesn't, as a copy of the file has it too.
+type claimant struct {
+	site site
+	// name and lockID are empty if the file has none.
+	name, lockID string
+	// namespace is for the entries that name none. namesNamespace says that it is the file's, and not the command's.
+	namespace      string
+	namesNamespace bool
+	overlays       []string
+	// listed holds the instances of the entries, and pinned those of their dependencies.
+	listed, pinned []state.Key
+	// movedFrom is the place of a file that the user says has become this one.
+	movedFrom string
+}
+
+// keeper is a file as the cluster knows it, compared with the claimant.
+type keeper struct {
+	state.Syncer
+	instances []state.Summary
+	// overlaps says that the claimant lists one of its instances. Cluster-scoped ones don't count, as many files list them.
+	overlaps bool
+	// dropped holds what the claimant would remove if it were this file, dependencies aside.
+	dropped []state.Summary
+}
+
+// ownership is a claimant's standing in a cluster.
+type ownership struct {
+	// syncer is what records are to say of it, and lockID the ID for its lock.
+	syncer   state.Syncer
+	lockID   string
+	claims   map[state.Syncer]installer.Claim
+	unlisted []state.Key
+	notices  []string
+}
+
+// resolve decides which of the files that keep instances are the claimant.
+func (c claimant) resolve(present []state.Summary) ownership {
+	keepers := c.keepers(present)
+	known := slices.ContainsFunc(keepers, c.sameCheckout)
+	o := ownership{claims: map[state.Syncer]installer.Claim{}}
+	var same *keeper
+	moved := false
+	for _, k := range keepers {
+		claim := c.claim(k, known)
+		if claim != installer.ClaimKeep && c.wasAt(k) {
+			claim, moved = installer.ClaimMoved, true
+		}
+		if claim == installer.ClaimKeep && (same == nil || same.Location == state.Location{}) {
+			same = k
+		}
+		o.claims[k.Syncer] = claim
+		o.unlisted = append(o.unlisted, c.unlisted(k, claim)...)
+		o.notices = append(o.notices, c.leftAlone(k, claim)...)
+	}
+	if c.movedFrom != "" && !moved {
+		o.notices = append(o.notices, "warning: --moved-from does nothing: no other file at "+c.movedFrom+" has this one's ID, or keeps an instance that it lists")
+	}
+	o.syncer, o.lockID = c.identity(same, known)
+	return o
+}
+
+// identity returns what records and the lock are to say of the claimant. Same is nil if it is new to the cluster.
+func (c claimant) identity(same *keeper, known bool) (syncer state.Syncer, lockID string) {
+	lockID = cmp.Or(c.lockID, c.site.newID())
+	if same != nil && same.File != "" && !c.lockCameWithFile() {
+		lockID = same.ID
+	}
+	syncer = state.Syncer{ID: lockID, File: path.Base(c.site.Path), Location: c.site.Location, Namespace: c.namespace}
+	// A clone leaves the location as it is, so that a sync with nothing to do writes nothing.
+	if !known && same != nil && same.Location != (state.Location{}) {
+		syncer.Location = same.Location
+	}
+	if c.name != "" {
+		syncer.ID, syncer.File = c.name, ""
+	}
+	return syncer, lockID
+}
+
+func (c claimant) keepers(present []state.Summary) []*keeper {
+	var keepers []*keeper
+	for _, s := range present {
+		if s.Sync.ID == "" {
+			continue
+		}
+		i := slices.IndexFunc(keepers, func(k *keeper) bool { return k.Syncer == s.Sync.Identity() })
+		if i < 0 {
+			i, keepers = len(keepers), append(keepers, &keeper{Syncer: s.Sync.Identity()})
+		}
+		k := keepers[i]
+		k.instances = append(k.instances, s)
+		switch {
+		case slices.Contains(c.listed, s.Key()):
+			k.overlaps = k.overlaps || !s.Cluster
+		case s.Reason != state.ReasonDependency && c.covers(s):
+			k.dropped = append(k.dropped, s)
+		}
+	}
+	return keepers
+}
+
+// covers reports whether this sync has a say in an instance: it has the namespace and the overlay that brought it.
+func (c claimant) covers(s state.Summary) bool {
+	sameNamespace := s.Sync.Namespace == "" || s.Sync.Namespace == c.namespace
+	sameOverlay := s.Sync.Overlay == "" || slices.Contains(c.overlays, s.Sync.Overlay)
+	return sameNamespace && sameOverlay
+}
+
+func (c claimant) hasID(k *keeper) bool { return k.ID == c.name || k.ID == c.lockID }
+
+// lockCameWithFile reports whether there is a lock that wasn't made here. Only then does its ID tell which file this is not.
+func (c claimant) lockCameWithFile() bool {
+	return c.lockID != "" && c.lockID != c.site.newID() && c.lockID != c.site.legacyID
+}
+
+// hasOtherID reports whether the keeper has a name that the claimant lacks, or another lock.
+func (c claimant) hasOtherID(k *keeper) bool {
+	named := k.File == ""
+	return !c.hasID(k) && (named || c.lockCameWithFile())
+}
+
+// sameCheckout reports whether the keeper lay at the claimant's very path on this machine, and not in another project.
+func (c claimant) sameCheckout(k *keeper) bool {
+	there, here := k.Location, c.site.Location
+	otherRepository := there.HasRemote && here.HasRemote && there.Repository != here.Repository && !c.hasID(k)
+	return there.Checkout == here.Checkout && !otherRepository && !c.hasOtherID(k)
+}
+
+func (c claimant) wasAt(k *keeper) bool {
+	if c.movedFrom == "" || !c.hasID(k) && !k.overlaps {
+		return false
+	}
+	absolute, _ := filepath.Abs(c.movedFrom) // then only the text is compared
+	return slices.Contains([]string{c.movedFrom, filepath.ToSlash(realPath(absolute))}, k.Place())
+}
+
+// claim says how sure it is that a keeper is the claimant. Known says that the cluster knows the claimant's very checkout.
+func (c claimant) claim(k *keeper, known bool) installer.Claim {
+	there, here := k.Location, c.site.Location
+	switch {
+	case c.sameCheckout(k):
+		return installer.ClaimKeep
+	case c.hasOtherID(k):
+		return c.claimRelocked(k)
+	case there == state.Location{}:
+		return c.claimUnlocated(k)
+	case there.InGit() && here.InGit():
+		return c.claimInGit(k, known)
+	case there.Path == here.Path && c.hasID(k):
+		return c.claimByEntries(k, known) // on another machine, as in a container
+	case there.Path == here.Path:
+		return guess(k)
+	case c.hasID(k) && c.mayBeUnpackedFrom(there):
+		return installer.ClaimChange
+	}
+	return installer.ClaimNone
+}
+
+// claimRelocked is for a keeper with another ID. In the same place of one repository, its lock was made anew, or it is on another branch.
+func (c claimant) claimRelocked(k *keeper) installer.Claim {
+	there, here := k.Location, c.site.Location
+	samePlace := here.InGit() && there.Repository == here.Repository && there.Path == here.Path
+	if samePlace && k.File != "" {
+		return installer.ClaimChange
+	}
+	return installer.ClaimNone
+}
+
+func (c claimant) claimInGit(k *keeper, known bool) installer.Claim {
+	there, here := k.Location, c.site.Location
+	pushedSince := !there.HasRemote && here.HasRemote && c.hasID(k)
+	switch {
+	case there.Path != here.Path:
+		return installer.ClaimNone
+	case there.Repository == here.Repository || pushedSince:
+		return c.claimByEntries(k, known)
+	case c.hasID(k):
+		return installer.ClaimChange // a mirror, or else a copy of the whole repository
+	}
+	return installer.ClaimNone
+}
+
+// claimByEntries is for a keeper in the claimant's place in another checkout. That is the same file,
+// unless it has been rewritten to list none of the keeper's instances, and others instead.
+func (c claimant) claimByEntries(k *keeper, known bool) installer.Claim {
+	listsOthers := slices.ContainsFunc(c.listed, func(key state.Key) bool { return !key.ClusterScoped() })
+	emptied := !listsOthers && !known
+	if k.overlaps || len(k.dropped) == 0 || emptied {
+		return installer.ClaimKeep
+	}
+	return installer.ClaimChange
+}
+
+// guess is for a keeper of which only the instances tell. That never justifies a removal.
+func guess(k *keeper) installer.Claim {
+	switch {
+	case !k.overlaps:
+		return installer.ClaimNone
+	case len(k.dropped) > 0:
+		return installer.ClaimChange
+	}
+	return installer.ClaimKeep
+}
+
+// claimUnlocated is for records from before they noted locations. Their IDs were made of the file's path, which proves that one.
+func (c claimant) claimUnlocated(k *keeper) installer.Claim {
+	named := k.File == ""
+	switch {
+	case k.ID == c.site.legacyID, named && c.lockID == c.site.legacyID:
+		return installer.ClaimKeep
+	case !named && k.File != path.Base(c.site.Path):
+		return installer.ClaimNone
+	case !named && k.ID != c.lockID && c.name != "":
+		return installer.ClaimNone // such as an export
+	case !c.hasID(k):
+		return guess(k)
+	case c.site.InGit():
+		return c.claimByEntries(k, false)
+	}
+	return max(guess(k), installer.ClaimChange)
+}
+
+// mayBeUnpackedFrom reports whether two locations, not both in Git, could be of one file that was archived, or moved.
+func (c claimant) mayBeUnpackedFrom(there state.Location) bool {
+	here := c.site.Location
+	switch {
+	case there.InGit():
+		return strings.HasSuffix(here.Path, "/"+there.Path)
+	case here.InGit():
+		return strings.HasSuffix(there.Path, "/"+here.Path)
+	}
+	return path.Base(there.Path) == path.Base(here.Path) && !c.site.hasOtherFileAt(there)
+}
+
+// unlisted returns those of a keeper's instances that the claimant doesn't list, and has a say in.
+func (c claimant) unlisted(k *keeper, claim installer.Claim) []state.Key {
+	var keys []state.Key
+	for _, s := range k.instances {
+		if claim == installer.ClaimNone || slices.Contains(c.listed, s.Key()) || !c.covers(s) {
+			continue
+		}
+		needed := s.Reason == state.ReasonDependency && slices.Contains(c.pinned, s.Key())
+		if claim != installer.ClaimChange || needed {
+			keys = append(keys, s.Key())
+		}
+	}
+	return keys
+}
+
+// leftAlone tells of the instances that the user may expect the sync to remove or keep, and gives the way on.
+func (c claimant) leftAlone(k *keeper, claim installer.Claim) []string {
+	if claim == installer.ClaimKeep || claim == installer.ClaimMoved {
+		return c.outOfScope(k)
+	}
+	sameID := k.ID == cmp.Or(c.name, c.lockID)
+	if !sameID && !k.overlaps || c.site.hasOtherFileAt(k.Location) {
+		return nil
+	}
+	advice := "\nIf that file has become this one, add --moved-from " + k.Place()
+	switch {
+	case len(k.dropped) > 0:
+		return []string{fmt.Sprintf("Not listed here, and left alone: %s. Nothing proves that this file is their keeper, %s%s", names(k.dropped), k.Syncer, advice)}
+	case claim == installer.ClaimNone && k.overlaps:
+		return []string{fmt.Sprintf("Another file, %s, keeps instances that this one lists%s", k.Syncer, advice)}
+	}
+	return nil
+}
+
+// outOfScope tells of the file's own instances that came with another overlay, or another `namespace` at its top.
+func (c claimant) outOfScope(k *keeper) []string {
+	var notices []string
+	for _, s := range k.instances {
+		switch {
+		case c.covers(s) || slices.Contains(c.listed, s.Key()):
+		case s.Sync.Overlay != "" && !slices.Contains(c.overlays, s.Sync.Overlay):
+			notices = append(notices, fmt.Sprintf("%s is left alone, as the overlay %s brought it. To remove it: kpkg remove %[1]s -n %[3]s", s.Name, s.Sync.Overlay, s.Namespace))
+		case c.namesNamespace:
+			notices = append(notices, fmt.Sprintf("%s is left alone, as it was synced for namespace %s. To remove it: kpkg remove %[1]s -n %[2]s", s.Name, s.Namespace))
+		}
+	}
+	return notices
+}
+
+func names(instances []state.Summary) string {
+	const most = 10
+	var names []string
+	for _, s := range instances[:min(most, len(instances))] {
+		names = append(names, s.Key().String())
+	}
+	if len(instances) > most {
+		names = append(names, fmt.Sprintf("and %d more", len(instances)-most))
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,158 @@
+package sync
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/state"
+)
+
+// maxLocalRemotes bounds a chain of clones of clones, which may be a cycle.
+const maxLocalRemotes = 8
+
+// site is where a file lies on this machine.
+type site struct {
+	state.Location
+	// workTree is the root of the Git work tree. It is empty outside one.
+	workTree string
+	// legacyID is the ID that a kpkg which recorded no locations made for a file at this path.
+	legacyID string
+}
+
+// newID is the ID for a lock that is made here.
+func (s site) newID() string { return digest(s.Checkout, s.Repository) }
+
+func digest(parts ...string) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(parts, "\n"))))
+}
+
+// locate finds where a file lies. It reads Git's files itself, as CI images often lack the program.
+func locate(file string) (site, error) {
+	absolute, err := filepath.Abs(file)
+	if err != nil {
+		return site{}, err
+	}
+	host, _ := os.Hostname() // the path alone will do
+	// Only the folder's links are followed: links to one file from two folders have two locks.
+	resolved := filepath.Join(realPath(filepath.Dir(absolute)), filepath.Base(absolute))
+	s := site{legacyID: digest(host, absolute)}
+	s.Path, s.Checkout = filepath.ToSlash(resolved), digest("checkout", host, resolved)
+	for dir := filepath.Dir(resolved); ; dir = filepath.Dir(dir) {
+		if gitDir, found := gitDirOf(dir); found {
+			relative, err := filepath.Rel(dir, resolved)
+			s.workTree, s.Path = dir, filepath.ToSlash(relative)
+			s.Repository, s.HasRemote = digest(upstreamOf(gitDir)), remoteOf(gitDir) != ""
+			return s, err
+		}
+		if dir == filepath.Dir(dir) {
+			return s, nil
+		}
+	}
+}
+
+// hasOtherFileAt reports whether a recorded location, taken as one on this machine and in this work tree, holds another file.
+func (s site) hasOtherFileAt(other state.Location) bool {
+	path := filepath.FromSlash(other.Path)
+	switch {
+	case other.Path == "" || other.Path == s.Path:
+		return false
+	case strings.HasPrefix(filepath.ToSlash(path), "//"):
+		return false // a record must not make Windows contact a server
+	case other.InGit() && !s.InGit():
+		return false
+	case other.InGit():
+		path = filepath.Join(s.workTree, path)
+	}
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func realPath(path string) string {
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return filepath.Clean(path)
+	}
+	return resolved
+}
+
+func pathFrom(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return realPath(path)
+	}
+	return realPath(filepath.Join(dir, path))
+}
+
+// gitDirOf returns the folder with the configuration of the work tree whose root is dir.
+func gitDirOf(dir string) (string, bool) {
+	gitDir := filepath.Join(dir, ".git")
+	if _, err := os.Stat(gitDir); err != nil {
+		return "", false
+	}
+	// In a submodule or a linked work tree it is a file that points there.
+	if pointer, err := os.ReadFile(gitDir); err == nil {
+		gitDir = pathFrom(dir, strings.TrimSpace(strings.TrimPrefix(string(pointer), "gitdir:")))
+	}
+	if common, err := os.ReadFile(filepath.Join(gitDir, "commondir")); err == nil {
+		gitDir = pathFrom(gitDir, strings.TrimSpace(string(common)))
+	}
+	return realPath(gitDir), true
+}
+
+var (
+	remoteSection = regexp.MustCompile(`^\[remote "(.*)"\]`)
+	remoteURL     = regexp.MustCompile(`^url\s*=\s*"?([^"]+)`)
+)
+
+// remoteOf returns the URL of the remote origin, or else of the first remote. It is empty if there is none.
+func remoteOf(gitDir string) string {
+	config, _ := os.ReadFile(filepath.Join(gitDir, "config")) // then it has none
+	var remote, first string
+	for line := range strings.Lines(string(config)) {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "[") {
+			remote = ""
+		}
+		if section := remoteSection.FindStringSubmatch(line); section != nil {
+			remote = section[1]
+		}
+		if url := remoteURL.FindStringSubmatch(line); url != nil && remote != "" {
+			if remote == "origin" {
+				return url[1]
+			}
+			first = cmp.Or(first, url[1])
+		}
+	}
+	return first
+}
+
+// upstreamOf names the repository that a clone goes back to: by the end of its URL, or by its folder if it is local.
+func upstreamOf(gitDir string) string {
+	for range maxLocalRemotes {
+		url := remoteOf(gitDir)
+		if url == "" {
+			break
+		}
+		local := strings.TrimPrefix(url, "file://")
+		if strings.Contains(local, ":") && !filepath.IsAbs(local) {
+			return hostedName(url)
+		}
+		gitDir = pathFrom(strings.TrimSuffix(gitDir, ".git"), local)
+		if inner, found := gitDirOf(gitDir); found {
+			gitDir = inner
+		}
+	}
+	return gitDir
+}
+
+// hostedName returns a URL's owner and repository. The rest differs between SSH and HTTPS, and may hold a token.
+func hostedName(url string) string {
+	parts := strings.FieldsFunc(strings.ToLower(url), func(r rune) bool { return strings.ContainsRune("/:@", r) })
+	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "_git" }) // Azure DevOps has it over HTTPS only
+	return strings.TrimSuffix(strings.Join(parts[max(0, len(parts)-2):], "/"), ".git")
+}

@@ -1,0 +1,147 @@
+package sync
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/patch"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/state"
+)
+
+// patchSecret says where the value of a patch's field is.
+type patchSecret struct {
+	secretRef
+	// patch is an index of the entry's patches.
+	patch int
+	field patch.Field
+}
+
+// layPatches takes, besides the entries of a kustomization's patches, the bare names of files.
+func (e *entry) layPatches(patches pkgformat.Document) error {
+	return eachItem(patches, "patches", func(item pkgformat.Document) error {
+		item, secrets, err := cutSecrets(item)
+		if err != nil {
+			return err
+		}
+		found, err := readPatches(item)
+		if err != nil {
+			return err
+		}
+		if secrets.Node != nil && len(found) != 1 {
+			return secrets.Errorf("these secrets are for one patch, and here are %d: list each by itself", len(found))
+		}
+		for _, p := range found {
+			// Stored patches are grouped by their file, which must not reorder these.
+			p.File = filepath.Base(item.File)
+			if err := e.addPatch(item, p, secrets); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func readPatches(item pkgformat.Document) ([]state.Patch, error) {
+	if item.Node.Kind != yaml.ScalarNode {
+		return patch.FromDocument(item)
+	}
+	data, err := pkgformat.ReadFile(item.Beside(item.Node.Value))
+	if err != nil {
+		return nil, item.Errorf("%w", err)
+	}
+	return patch.Read(item.Beside(item.Node.Value), data)
+}
+
+// cutSecrets takes `secrets` from beside a `patch` or a `path`. Elsewhere it is a field of an object, as of a ServiceAccount.
+func cutSecrets(item pkgformat.Document) (rest, secrets pkgformat.Document, err error) {
+	secrets, given := item.Member("secrets")
+	_, inline := item.Member("patch")
+	_, inFile := item.Member("path")
+	if !given || !inline && !inFile {
+		return item, pkgformat.Document{}, nil
+	}
+	var members map[string]json.RawMessage
+	if err := json.Unmarshal(item.JSON, &members); err != nil {
+		return item, secrets, err
+	}
+	delete(members, "secrets")
+	item.JSON, err = json.Marshal(members)
+	return item, secrets, err
+}
+
+func (e *entry) addPatch(item pkgformat.Document, p state.Patch, secrets pkgformat.Document) error {
+	fields := patch.Fields(p)
+	err := eachMember(secrets, "/stringData/password: {env: VARIABLE}", func(pointer string, value pkgformat.Document) error {
+		i := slices.IndexFunc(fields, func(f patch.Field) bool { return f.Pointer == pointer })
+		if i < 0 {
+			return value.Errorf("the patch has no value at %s for the secret to replace\n"+
+				"Write %s there, and name it by its place in the patch, as in /stringData/password or /0/value", pointer, patch.Placeholder)
+		}
+		ref, err := readSecretRef(pointer, value)
+		p.Secret, e.patchSecrets = append(p.Secret, pointer), append(e.patchSecrets, patchSecret{ref, len(e.patches), fields[i]})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, field := range fields {
+		if field.Text() == patch.Placeholder && !slices.Contains(p.Secret, field.Pointer) {
+			return item.Errorf("the patch has %s at %s, and nothing says where that is\nBeside the patch, write `secrets: {%[2]s: {env: VARIABLE}}`", patch.Placeholder, field.Pointer)
+		}
+	}
+	slices.Sort(p.Secret)
+	e.patches = append(e.patches, p)
+	return nil
+}
+
+// givePatchSecrets reads the secrets of an entry's patches into its instance.
+func (e *entry) givePatchSecrets(ctx context.Context, cluster *kube.Cluster, namespace string, instance *installer.DesiredInstance) error {
+	for _, secret := range e.patchSecrets {
+		value, kept, err := secret.resolve(ctx, cluster, namespace)
+		if err != nil {
+			return err
+		}
+		if kept != "" {
+			field := installer.KeptField{Patch: secret.patch, Pointer: secret.field.Pointer, Missing: secret.nothingToKeep(kept, e.name)}
+			instance.KeepInPatches = append(instance.KeepInPatches, field)
+			continue
+		}
+		instance.Hidden = append(instance.Hidden, string(value))
+		encoded, err := secret.encode(value)
+		if err != nil {
+			return err
+		}
+		instance.Patches[secret.patch], err = patch.WithValues(instance.Patches[secret.patch], map[string]json.RawMessage{secret.field.Pointer: encoded})
+		if err != nil {
+			return secret.at.Errorf("the secret %s can't be put into its patch", secret.setting)
+		}
+	}
+	return nil
+}
+
+// encode returns a secret as its field takes it.
+func (s patchSecret) encode(value []byte) (json.RawMessage, error) {
+	switch {
+	case s.field.IsNumber():
+		var number json.Number
+		if json.Unmarshal([]byte(strings.TrimSpace(string(value))), &number) != nil || number == "" {
+			return nil, s.at.Errorf("the secret %s replaces a number, and is not one: for text, write %s in the patch", s.setting, patch.Placeholder)
+		}
+		return json.Marshal(number)
+	case s.field.Base64:
+		return json.Marshal(base64.StdEncoding.EncodeToString(value))
+	case !utf8.Valid(value):
+		return nil, s.at.Errorf("the secret %s is not UTF-8 text: give binary data under the `data` of a patch for a Secret", s.setting)
+	}
+	return json.Marshal(string(value))
+}
