@@ -71,6 +71,9 @@ func (r *run) bind(ctx context.Context, dependent string) (*product, error) {
 		return made, nil
 	}
 	stored := r.record.Binding(dependent)
+	if made, err := r.pausedBinding(ctx, stored); made != nil || err != nil {
+		return made, err
+	}
 	if stored == nil || stored.Released {
 		r.world.tell(newsWork, "bind "+dependent)
 	}
