@@ -228,6 +228,8 @@ func (c claimant) claimUnlocated(k *keeper) installer.Claim {
 		return installer.ClaimNone // such as an export
 	case !c.hasID(k):
 		return guess(k)
+	case c.site.InGit() && len(k.dropped) > 0 && c.site.hasTwin(c.lockID):
+		return installer.ClaimChange // either could be the copy
 	case c.site.InGit():
 		return c.claimByEntries(k, false)
 	}

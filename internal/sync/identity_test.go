@@ -1,9 +1,12 @@
 package sync
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/state"
@@ -120,5 +123,23 @@ func TestNamespacesAndOverlaysLeaveEachOtherAlone(t *testing.T) {
 	o := claimant{site: here, lockID: "id", namespace: "prod", namesNamespace: true, overlays: []string{"prod.yaml"}}.resolve(present)
 	if want := keys("prod/shop tools/backup"); !slices.Equal(o.unlisted, want) || len(o.notices) != 2 {
 		t.Errorf("it may remove %v, and says %q; want %v, and a notice for each of the others", o.unlisted, o.notices, want)
+	}
+}
+
+func TestOldRecordsGiveNothingToACopyInTheRepository(t *testing.T) {
+	file := claimant{site: at("2", "c/packages.yaml", "repo"), lockID: "id", listed: keys("web/blog")}
+	file.site.workTree = t.TempDir()
+	present := keptBy(state.Syncer{ID: "id", File: "packages.yaml"}, "web/shop web/blog")
+	for _, c := range []struct {
+		folder, id string
+		removes    int
+	}{{"c", "id", 1}, {"b", "other", 1}, {"a", "id", 0}} {
+		folder := fstest.MapFS{"packages.yaml": {}, "packages.lock": {Data: []byte("id: " + c.id)}}
+		if err := os.CopyFS(filepath.Join(file.site.workTree, c.folder), folder); err != nil {
+			t.Fatal(err)
+		}
+		if unlisted := file.resolve(present).unlisted; len(unlisted) != c.removes {
+			t.Errorf("once %s has a lock with the ID %s, it may remove %v; want %d", c.folder, c.id, unlisted, c.removes)
+		}
 	}
 }

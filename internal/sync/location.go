@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -71,6 +72,28 @@ func (s site) hasOtherFileAt(other state.Location) bool {
 	}
 	_, err := os.Lstat(path)
 	return err == nil
+}
+
+// hasTwin reports whether another folder of the work tree has a file of this one's name, and a lock with an ID.
+func (s site) hasTwin(lockID string) bool {
+	found := false
+	own := filepath.Join(s.workTree, filepath.FromSlash(s.Path))
+	// A folder that can't be read is passed over.
+	_ = filepath.WalkDir(s.workTree, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+		case entry.IsDir() && entry.Name() == ".git":
+			return fs.SkipDir
+		case entry.Name() == filepath.Base(own) && path != own:
+			lock, err := (&File{paths: []string{path}}).ReadLock()
+			if err == nil && lock.ID == lockID {
+				found = true
+				return fs.SkipAll
+			}
+		}
+		return nil
+	})
+	return found
 }
 
 func realPath(path string) string {
