@@ -53,7 +53,11 @@ func (f *changeFlags) addResolverFlags(command *cobra.Command) {
 	flags.BoolVar(&f.Prereleases, "pre", false, "consider prereleases")
 	flags.BoolVar(&f.NoRecommends, "no-recommends", false, "leave out what is only recommended")
 	f.addProvidedFlag(command)
-	flags.BoolVar(&f.ShareSummaries, "share-summaries", false, "on GKE too, let all see what is cluster-scoped")
+	f.addSharingFlag(command)
+}
+
+func (f *changeFlags) addSharingFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&f.ShareSummaries, "share-summaries", false, "on GKE too, let all see what is cluster-scoped")
 }
 
 func (f *changeFlags) addAdoptFlag(command *cobra.Command) {

@@ -89,13 +89,10 @@ func (in *Installer) Amend(ctx context.Context, place Place, name string, change
 }
 
 func (in *Installer) amend(ctx context.Context, m *member, change func(*state.Record)) error {
-	reason, held, paused := m.record.Reason, m.record.Held, m.record.Paused
+	reason, held, paused, syncer := m.record.Reason, m.record.Held, m.record.Paused, m.record.Sync
 	change(m.record)
-	if reason == m.record.Reason && held == m.record.Held && paused == m.record.Paused {
+	if reason == m.record.Reason && held == m.record.Held && paused == m.record.Paused && syncer == m.record.Sync {
 		return nil
-	}
-	if reason == state.ReasonDependency && m.record.Reason == state.ReasonUser {
-		m.record.Sync = state.Syncer{} // a sync would remove it, as its file doesn't list it
 	}
 	return in.underLock(ctx, []*member{m}, func(ctx context.Context) error { return in.store.Save(ctx, m.record) })
 }

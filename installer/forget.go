@@ -47,7 +47,7 @@ func (in *Installer) pinProviders(ctx context.Context, m *member) error {
 			continue
 		}
 		if err == nil && provider.present() {
-			err = in.amend(ctx, provider, func(record *state.Record) { record.Reason = state.ReasonUser })
+			err = in.amend(ctx, provider, (*state.Record).MarkAsUsers)
 		}
 		if err != nil {
 			return fmt.Errorf("marking %s as the user's: %w", key.Name, err)

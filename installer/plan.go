@@ -98,12 +98,21 @@ func (in *Installer) plan(ctx context.Context, members []*member, notices ...str
 
 // planNothing is the plan for an instance that is as it should be. Executing it only clears up after a killed run.
 func (in *Installer) planNothing(m *member, notice string) (*Plan, error) {
-	r, err := in.newRun(m, state.Pending{})
+	p := &Plan{Changes: []*Change{}, Notices: []string{notice}}
+	return p, in.addIdle(p, m)
+}
+
+// addIdle adds to a plan an instance whose objects it leaves alone, so that executing it can amend the record.
+func (in *Installer) addIdle(p *Plan, m *member) error {
+	// With no dependents, a change of bindings is no work.
+	m.op, m.awaited = state.OpBind, false
+	r, err := in.newRun(m, state.Pending{Transaction: p.transaction, Members: []state.Key{m.key}})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	m.op, m.planned = state.OpBind, newRecorder(r, newOverlay())
-	return &Plan{Changes: []*Change{}, Notices: []string{notice}, members: []*member{m}}, nil
+	m.planned = newRecorder(r, newOverlay())
+	p.members = append(p.members, m)
+	return nil
 }
 
 func (in *Installer) record(ctx context.Context, members []*member) (*Plan, error) {

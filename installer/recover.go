@@ -154,7 +154,7 @@ func (in *Installer) Lost(ctx context.Context, place Place, name string) (state.
 	if err == nil && m.record.Pending != nil && m.record.Pending.Recovers {
 		return m.key, true, nil
 	}
-	if fault, ok := errors.AsType[*state.UnreadableError](err); ok && fault.NewerFormat == 0 {
+	if fault, ok := errors.AsType[*state.UnreadableError](err); ok && !fault.Newer {
 		return summary.Key(), true, nil
 	}
 	return summary.Key(), summary.Status == state.StatusDamaged, in.secrets.error(err)

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
-
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
@@ -53,12 +51,8 @@ func (m *member) checkDataIsOwn(pkg string, adopt bool) error {
 
 // preferMajor moves to the front the builds of the major version that kept data was last served by. Another would migrate it unasked.
 func preferMajor(builds []repoindex.Build, version string) []repoindex.Build {
-	had, err := semver.NewVersion(version)
-	if err != nil {
-		return builds
-	}
 	rank := func(build repoindex.Build) int {
-		if v, err := semver.NewVersion(build.Version); err == nil && v.Major() == had.Major() {
+		if MajorOf(build.Version) == MajorOf(version) {
 			return 0
 		}
 		return 1

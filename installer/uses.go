@@ -189,9 +189,11 @@ func (in *Installer) brokenRoutes(ctx context.Context, m *member) ([]use, error)
 		return nil, nil
 	}
 	uses, err := in.routeUses(ctx)
-	return slices.DeleteFunc(uses, func(u use) bool {
-		planned, written := m.planned.overlay.get(u.route)
-		moved := written && (planned == nil || !slices.Contains(routesThrough(planned, u.through.Name), u.through))
-		return !deleted(u.through) || moved
-	}), err
+	return slices.DeleteFunc(uses, func(u use) bool { return !deleted(u.through) || u.endsIn(m.planned.overlay) }), err
+}
+
+// endsIn reports whether a plan deletes the route, or sends it through something else.
+func (u use) endsIn(planned *overlay) bool {
+	route, written := planned.get(u.route)
+	return written && (route == nil || !slices.Contains(routesThrough(route, u.through.Name), u.through))
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"unicode/utf8"
 )
@@ -57,20 +56,3 @@ func Keep(key string, stored json.RawMessage) (Edit, bool) {
 	return assign(path, func(shape, keyPath) (any, error) { return clone(value), nil }), keyErr == nil && err == nil && value != nil
 }
 
-// WithoutSecrets returns values less their secret ones, and the keys of those.
-func (s *Schema) WithoutSecrets(values json.RawMessage) (json.RawMessage, []string, error) {
-	var keys []string
-	var edits []Edit
-	s.walk(values, func(here shape, at keyPath, value any) bool {
-		_, isMap := value.(map[string]any)
-		_, isList := value.([]any)
-		secret := here.secret && (!isMap || here.marked(keywordFiles)) || isList && here.item().secret
-		if secret && len(at) > 0 {
-			keys, edits = append(keys, at.String()), append(edits, assign(at, nil))
-		}
-		return !secret && !here.marked(keywordFiles)
-	})
-	slices.Reverse(edits) // so that no index moves before it is used
-	public, err := s.Edit(values, edits)
-	return public, keys, err
-}

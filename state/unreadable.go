@@ -15,25 +15,30 @@ import (
 // UnreadableError says that one instance's record is damaged, or is from a newer kpkg.
 type UnreadableError struct {
 	Key Key
-	// NewerFormat is the record's format, if that is the obstacle.
-	NewerFormat int
-	cause       error
+	// Newer says that the record's format is the obstacle.
+	Newer bool
+	// cause is nil if only the summary was read.
+	cause error
 }
 
 func (e *UnreadableError) Error() string {
 	subject := fmt.Sprintf("the record of %s in namespace %s", e.Key.Name, e.Key.Namespace)
 	arguments := e.Key.Name + " -n " + e.Key.Namespace
-	if e.NewerFormat > 0 {
-		return fmt.Sprintf("%s has format %d, and this kpkg reads up to %d: upgrade kpkg\nOr drop the record with `kpkg forget %s`", subject, e.NewerFormat, Format, arguments)
+	detail := ""
+	if e.cause != nil {
+		detail = ": " + e.cause.Error()
 	}
-	return fmt.Sprintf("%s is damaged: %v\nRebuild it from the live objects with `kpkg recover %s`, or drop it with `kpkg forget %[3]s`", subject, e.cause, arguments)
+	if e.Newer {
+		return fmt.Sprintf("%s is from a newer kpkg%s: upgrade kpkg\nOr drop the record with `kpkg forget %s`", subject, detail, arguments)
+	}
+	return fmt.Sprintf("%s is damaged%s\nRebuild it from the live objects with `kpkg recover %s`, or drop it with `kpkg forget %[3]s`", subject, detail, arguments)
 }
 
 func (e *UnreadableError) Unwrap() error { return e.cause }
 
 // Status is how lists show the instance.
 func (e *UnreadableError) Status() Status {
-	if e.NewerFormat > 0 {
+	if e.Newer {
 		return StatusNewer
 	}
 	return StatusDamaged
@@ -49,8 +54,11 @@ func Unreadable(err error) bool {
 func Damaged(key Key, cause error) error { return &UnreadableError{Key: key, cause: cause} }
 
 func newerFormatError(key Key, format int) error {
-	return &UnreadableError{Key: key, NewerFormat: format}
+	return &UnreadableError{Key: key, Newer: true, cause: fmt.Errorf("it has format %d, and this kpkg reads up to %d", format, Format)}
 }
+
+// Fault returns the [UnreadableError] of a summary whose status is unreadable.
+func (s Summary) Fault() error { return &UnreadableError{Key: s.Key(), Newer: s.Status == StatusNewer} }
 
 // validate checks what the rest of kpkg takes for granted of a record.
 func (r *Record) validate() error {
