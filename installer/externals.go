@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/resolver"
 	"kpkg.dev/kpkg/pkgformat"
@@ -16,7 +17,8 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
-// ingressCapability is met by any IngressClass, and by a Gateway that takes the namespace's routes.
+// ingressCapability is met by any IngressClass, by a Gateway that takes the namespace's routes,
+// and by a controller that evidently runs with no IngressClass.
 const ingressCapability = "ingress"
 
 // externals lists what is there without kpkg: declared, or recognised from what the cluster serves.
@@ -48,6 +50,16 @@ func (in *Installer) externals(ctx context.Context, found survey, namespace stri
 	for _, gateway := range gateways.Items {
 		add(ingressCapability, "", "the Gateway "+gateway.Namespace+"/"+gateway.Name)
 	}
+	met := slices.ContainsFunc(externals, func(e resolver.External) bool { return e.Name == ingressCapability })
+	if !met && !provided {
+		controller, err := in.classlessController(ctx, namespace)
+		if err != nil {
+			return nil, err
+		}
+		if controller != "" {
+			add(ingressCapability, "", controller)
+		}
+	}
 	groups, err := in.foreignGroups(ctx, found)
 	if err != nil {
 		return nil, err
@@ -68,6 +80,29 @@ func (in *Installer) externals(ctx context.Context, found survey, namespace stri
 		}
 	}
 	return externals, nil
+}
+
+// classlessController describes an ingress controller that runs with no IngressClass, or is empty if nothing shows one.
+// For a user who may not list all Ingresses, it looks at those of the namespace.
+func (in *Installer) classlessController(ctx context.Context, namespace string) (string, error) {
+	apis, err := in.Cluster.APIs(ctx)
+	if err != nil {
+		return "", err
+	}
+	platform := builtInIngressController(apis)
+	if platform != "" {
+		return "the ingress controller of " + platform, nil
+	}
+	ingresses, err := in.classlessIngresses(ctx, "")
+	if err == nil && !ingresses.Known {
+		ingresses, err = in.classlessIngresses(ctx, namespace)
+	}
+	for _, ingress := range ingresses.Items {
+		if len(ingress.Addresses) > 0 && !strings.HasPrefix(ingress.AddressManager, protocol.OwnControllerPrefix) {
+			return "the controller that serves the Ingress " + ingress.Namespace + "/" + ingress.Name, nil
+		}
+	}
+	return "", err
 }
 
 // listUnowned leaves out what kpkg made, which counts through its instance.

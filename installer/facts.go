@@ -34,8 +34,16 @@ func (s *session) facts(ctx context.Context) (protocol.Reply, error) {
 			facts.StorageClasses, err = s.classes(ctx, kube.StorageClasses, "storageclass.kubernetes.io/is-default-class")
 			return err
 		},
+		func() (err error) {
+			// Other namespaces are none of a namespaced package's business.
+			if s.key.ClusterScoped() {
+				facts.ClasslessIngresses, err = s.in.classlessIngresses(ctx, "")
+			}
+			return err
+		},
 		func() (err error) { facts.Gateways, err = s.in.gateways(ctx, s.world.list, s.namespace); return err },
 	}, func(_ int, find func() error) error { return find() })
+	facts.BuiltInIngressController = builtInIngressController(facts.APIs)
 	return protocol.Reply{Facts: &facts}, err
 }
 
@@ -71,16 +79,20 @@ func (in *Installer) gateways(ctx context.Context, list func(context.Context, ku
 		return found, err
 	}
 	// A namespace that is yet to be made will have this label and no other.
-	marks := labels.Set{corev1.LabelMetadataName: namespace}
+	marks, marksKnown := labels.Set{corev1.LabelMetadataName: namespace}, true
 	switch live, err := in.Cluster.Get(ctx, kube.Namespaces, "", namespace); {
 	case apierrors.IsForbidden(err):
-		found.Known = false
+		found.Known, marksKnown = false, false
 	case err != nil:
 		return found, err
 	case live != nil:
 		marks = live.GetLabels()
 	}
 	for _, object := range objects {
+		// With its HTTPS listeners left out, the Gateway would seem to serve only plain HTTP.
+		if !marksKnown && hasHTTPSForOtherLabels(object, marks) {
+			continue
+		}
 		if listeners := openListeners(object, marks); len(listeners) > 0 {
 			found.Items = append(found.Items, protocol.Gateway{Namespace: object.GetNamespace(), Name: object.GetName(), Listeners: listeners})
 		}
@@ -107,6 +119,15 @@ func openListeners(gateway *kube.Object, namespace labels.Set) []protocol.Listen
 		}
 	}
 	return open
+}
+
+// hasHTTPSForOtherLabels reports whether an HTTPS listener selects namespaces by labels, and not those given.
+func hasHTTPSForOtherLabels(gateway *kube.Object, namespace labels.Set) bool {
+	return slices.ContainsFunc(kube.Field[[]gatewayv1.Listener](gateway, "spec", "listeners"), func(listener gatewayv1.Listener) bool {
+		rule := ptr.Deref(listener.AllowedRoutes, gatewayv1.AllowedRoutes{}).Namespaces
+		selects := rule != nil && ptr.Deref(rule.From, "") == gatewayv1.NamespacesFromSelector
+		return listener.Protocol == gatewayv1.HTTPSProtocolType && selects && !admits(rule, gateway.GetNamespace(), namespace)
+	})
 }
 
 func takesHTTPRoutes(kinds []gatewayv1.RouteGroupKind) bool {

@@ -56,6 +56,41 @@ type Facts struct {
 	IngressClasses Classes  `json:"ingressClasses"`
 	StorageClasses Classes  `json:"storageClasses"`
 	Gateways       Gateways `json:"gateways,omitzero"`
+	// BuiltInIngressController names the platform, such as "GKE", if that has a
+	// controller which needs no IngressClass and serves the Ingresses that name none.
+	BuiltInIngressController string `json:"builtInIngressController,omitempty"`
+	// ClasslessIngresses is given only to a cluster-scoped package.
+	ClasslessIngresses Ingresses `json:"classlessIngresses,omitzero"`
+}
+
+// Ingresses lists the Ingresses of all namespaces that have no spec.ingressClassName.
+type Ingresses struct {
+	// Known is false when the user may not list them.
+	Known bool      `json:"known"`
+	Items []Ingress `json:"items,omitempty"`
+}
+
+// Ingress holds the signs of which controller serves an Ingress.
+type Ingress struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	UID       string `json:"uid"`
+	// ClassAnnotation is the value of kubernetes.io/ingress.class.
+	ClassAnnotation string           `json:"classAnnotation,omitempty"`
+	Addresses       []IngressAddress `json:"addresses,omitempty"`
+	// AddressManager is the field manager that wrote Addresses, if there are any.
+	AddressManager string `json:"addressManager,omitempty"`
+}
+
+// OwnControllerPrefix starts the [Ingress.AddressManager] of a controller that a package runs.
+// Its addresses outlast it, and kpkg doesn't take them for a sign of another controller.
+const OwnControllerPrefix = "kpkg-"
+
+// IngressAddress is where a controller says that it serves an [Ingress].
+type IngressAddress struct {
+	// Host is an IP address or a DNS name.
+	Host  string  `json:"host"`
+	Ports []int32 `json:"ports,omitempty"`
 }
 
 // Gateways lists the Gateway API's Gateways that take HTTPRoutes from the instance's namespace.

@@ -1,10 +1,11 @@
 name: traefik
 version: 3.7.1
-release: 1
+release: 2
 summary: Ingress controller
 description: |
   Traefik serves the cluster's Ingresses over HTTP and HTTPS, behind a
-  LoadBalancer. Its IngressClass is the default unless another one is.
+  LoadBalancer. Its IngressClass is the default unless the cluster has another
+  controller.
 license: MIT
 homepage: https://traefik.io
 scope: cluster

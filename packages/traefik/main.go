@@ -7,25 +7,21 @@ import (
 	"strconv"
 
 	"kpkg.dev/kpkg/sdk"
-	"kpkg.dev/kpkg/sdk/k8s"
 	"kpkg.dev/kpkg/sdk/kube"
 )
 
-const (
-	officialImage     = "docker.io/library/traefik:v3.7.1"
-	defaultAnnotation = "ingressclass.kubernetes.io/is-default-class"
-)
+const officialImage = "docker.io/library/traefik:v3.7.1"
 
 type config struct {
 	Replicas           int32             `json:"replicas" doc:"Number of pods" default:"1" min:"1"`
 	ServiceType        string            `json:"serviceType" doc:"How traffic reaches the pods" default:"LoadBalancer" enum:"LoadBalancer,NodePort,ClusterIP"`
 	ServiceAnnotations map[string]string `json:"serviceAnnotations" doc:"Annotations of the Service, such as those that configure a cloud's load balancer"`
-	DefaultClass       bool              `json:"defaultClass" doc:"Be the cluster's default IngressClass, unless another is" default:"true"`
-	RedirectToHTTPS    bool              `json:"redirectToHTTPS" doc:"Answer all plain HTTP with a redirect to HTTPS"`
+	DefaultClass       bool              `json:"defaultClass" doc:"Be the default IngressClass and serve Ingresses with no class, unless the cluster has another controller" default:"true"`
+	RedirectToHTTPS    bool              `json:"redirectToHTTPS" doc:"Redirect all plain HTTP to HTTPS, and not just that for hosts with TLS"`
 	AccessLog          bool              `json:"accessLog" doc:"Log every request"`
 	LogLevel           string            `json:"logLevel" doc:"Least severity that is logged" default:"INFO" enum:"DEBUG,INFO,WARN,ERROR"`
 	Resources          kube.Resources    `json:"resources" doc:"CPU and memory; by default each pod requests 50m and 64Mi"`
-	Image              string            `json:"image" doc:"Container image, with traefik 3 on its PATH" default:"docker.io/library/traefik:v3.7.1" min:"1"`
+	Image              string            `json:"image" doc:"Container image, with traefik 3.7 or a later 3.x on its PATH" default:"docker.io/library/traefik:v3.7.1" min:"1"`
 }
 
 func main() {
@@ -33,14 +29,28 @@ func main() {
 }
 
 func install(c *sdk.Context, cfg config) error {
-	class, err := newClass(c, cfg)
+	cl, err := readCluster(c)
 	if err != nil {
 		return err
 	}
-	isDefault := class.Metadata.Annotations[defaultAnnotation] == "true"
+	if err := cl.checkClassIsFree(); err != nil {
+		return err
+	}
+	asDefault := cfg.DefaultClass && cl.mayBeDefault(c)
+	plan, err := cl.planHandover(cfg.DefaultClass, asDefault)
+	if err != nil {
+		return err
+	}
+	cl.announce(c, plan)
+
 	proxy := kube.NewDeployment(c.Name, cfg.Image).Replicas(cfg.Replicas).
 		Resources(cfg.Resources.OrRequests("50m", "64Mi")).
-		Command(command(c, cfg, isDefault)...)
+		Command(append(command(c, cfg), filterFlags(c.Name, cfg.DefaultClass, plan.inherited)...)...)
+	if err := mountFilter(proxy, c.Name); err != nil {
+		return err
+	}
+	// The plugin judges an Ingress when that changes. New pods judge them all again, as a change of the default needs.
+	proxy.Object.Spec.Template.Metadata.Annotations = map[string]string{defaultAnnotation: strconv.FormatBool(asDefault)}
 	proxy.Pod().ServiceAccountName, proxy.Pod().AutomountServiceAccountToken = c.Name, new(true)
 
 	service := proxy.Port("web", 8000).ServiceOn(80)
@@ -52,38 +62,19 @@ func install(c *sdk.Context, cfg config) error {
 
 	c.Note(fmt.Sprintf("Traefik serves Ingresses of the class %s. Point their hosts at the address in\n  kubectl get service -n %s %[1]s\nIf that stays pending, the cluster has no load balancer: use the node ports that it shows.",
 		c.Name, c.Namespace))
-	return errors.Join(c.Apply(access(c), class, proxy, service), c.Export("class", c.Name))
+	return errors.Join(c.Apply(access(c), cl.newClass(asDefault), proxy, service), c.Export("class", c.Name))
 }
 
-func newClass(c *sdk.Context, cfg config) (*k8s.IngressClass, error) {
-	class := &k8s.IngressClass{Metadata: k8s.ObjectMeta{Name: c.Name}, Spec: k8s.IngressClassSpec{Controller: "traefik.io/ingress-controller"}}
-	if !cfg.DefaultClass {
-		return class, nil
-	}
-	classes, err := sdk.List[k8s.IngressClass](c, "")
-	for _, other := range classes {
-		if m := other.Metadata; m.Name != c.Name && m.Annotations[defaultAnnotation] == "true" {
-			c.Note("The default IngressClass is still " + m.Name + ": an Ingress must name the class " + c.Name + " to use Traefik.")
-			return class, nil
-		}
-	}
-	class.Metadata.Annotations = map[string]string{defaultAnnotation: "true"}
-	return class, err
-}
-
-func command(c *sdk.Context, cfg config, isDefault bool) []string {
+func command(c *sdk.Context, cfg config) []string {
 	words := []string{
 		"traefik", "--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
 		"--log.level=" + cfg.LogLevel, "--log.noColor=true",
-		"--entryPoints.web.address=:8000",
-		"--entryPoints.websecure.address=:8443", "--entryPoints.websecure.http.tls=true",
+		// Without asDefault, Ingresses would be served on every entry point, and so in clear on that of the probes.
+		"--entryPoints.web.address=:8000", "--entryPoints.web.asDefault=true",
+		"--entryPoints.websecure.address=:8443", "--entryPoints.websecure.asDefault=true", "--entryPoints.websecure.http.tls=true",
 		"--entryPoints.ping.address=:8080", "--ping.entryPoint=ping",
 		"--providers.kubernetesIngress.ingressEndpoint.publishedService=" + c.Namespace + "/" + kube.Name(c.Name),
 		"--accessLog=" + strconv.FormatBool(cfg.AccessLog),
-	}
-	// Traefik otherwise takes the Ingresses that name no class, which are the default controller's.
-	if !isDefault {
-		words = append(words, "--providers.kubernetesIngress.ingressClass="+c.Name)
 	}
 	if cfg.RedirectToHTTPS {
 		words = append(words, "--entryPoints.web.http.redirections.entryPoint.to=:443")
