@@ -1,8 +1,10 @@
 package kube
 
 import (
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"kpkg.dev/kpkg/sdk/k8s"
 )
@@ -120,7 +122,7 @@ func (i *Ingress) Class(name string) *Ingress {
 	return i
 }
 
-// TLS serves all the hosts with the certificate in a Secret. Empty means no TLS.
+// TLS serves all the hosts with the certificate in a Secret, and not over plain HTTP. Empty means no TLS.
 func (i *Ingress) TLS(secret string) *Ingress {
 	i.tls = secret
 	return i
@@ -142,7 +144,37 @@ func (i *Ingress) Objects() ([]any, error) {
 		}
 		spec.TLS = put(spec.TLS, tls, func(old *k8s.IngressTLS) bool { return old.SecretName == i.tls })
 	}
+	if allHostsHaveTLS(spec) {
+		annotations := httpsOnlyAnnotations()
+		maps.Copy(annotations, i.Object.Metadata.Annotations)
+		i.Object.Metadata.Annotations = annotations
+	}
 	return []any{i.service, i.Object}, nil
+}
+
+// httpsOnlyAnnotations stop the controllers that would serve an Ingress with TLS in clear too. Each ignores
+// those of the others. A value that the program has set itself stays.
+func httpsOnlyAnnotations() map[string]string {
+	return map[string]string{
+		"kubernetes.io/ingress.allow-http":         "false", // GKE
+		"ingress.kubernetes.io/force-ssl-redirect": "true",  // Contour and Kong
+		"appgw.ingress.kubernetes.io/ssl-redirect": "true",  // Azure Application Gateway
+		"traefik.ingress.kubernetes.io/router.tls": "true",  // any Traefik, whatever its entry points are called
+	}
+}
+
+// allHostsHaveTLS reports whether the Ingress can do without plain HTTP.
+func allHostsHaveTLS(spec *k8s.IngressSpec) bool {
+	for _, rule := range spec.Rules {
+		_, domain, _ := strings.Cut(rule.Host, ".")
+		covered := slices.ContainsFunc(spec.TLS, func(tls k8s.IngressTLS) bool {
+			return len(tls.Hosts) == 0 || slices.Contains(tls.Hosts, rule.Host) || slices.Contains(tls.Hosts, "*."+domain)
+		})
+		if !covered {
+			return false
+		}
+	}
+	return len(spec.TLS) > 0
 }
 
 func optional(text string) *string {

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"strings"
+	"slices"
 
 	"kpkg.dev/kpkg/sdk"
+	"kpkg.dev/kpkg/sdk/internal/codec"
 	"kpkg.dev/kpkg/sdk/k8s"
 )
 
@@ -17,7 +18,7 @@ const chosenAnnotation = "workload.kpkg.dev/chosen"
 type Exposure struct {
 	Host         string `json:"host" doc:"Public host name in lower case, such as app.example.com; adds an Ingress or an HTTPRoute" max:"253" pattern:"^((\\*\\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$"`
 	IngressClass string `json:"ingressClass" doc:"Serve host by an Ingress of this class; by default the cluster decides"`
-	Gateway      string `json:"gateway" doc:"Serve host by an HTTPRoute on this Gateway, as NAME or NAMESPACE/NAME; by default the cluster decides" pattern:"^(([a-z0-9][-a-z0-9]*/)?[a-z0-9][-.a-z0-9]*)?$"`
+	Gateway      string `json:"gateway" doc:"Serve host by an HTTPRoute on this Gateway, as [NAMESPACE/]NAME[:PORT]; by default the cluster decides" pattern:"^(([a-z0-9][-a-z0-9]*/)?[a-z0-9][-.a-z0-9]*(:[0-9]+)?)?$"`
 	TLSSecret    string `json:"tlsSecret" doc:"Secret with the certificate for host, for an Ingress" secretName:"true"`
 	// FallbackClass is no setting. It is an IngressClass that the program knows of, for a cluster with no default one.
 	FallbackClass string `json:"-"`
@@ -40,10 +41,13 @@ func (e Exposure) validate() error {
 	return nil
 }
 
-// Route leads a host to a Service. With a host, just one of its objects is set; with none, all its fields are empty.
+// Route leads a host to a Service. With a host, either Ingress or HTTPRoute is set; with none, all its fields are empty.
 type Route struct {
 	Ingress   *k8s.Ingress
 	HTTPRoute *k8s.HTTPRoute
+	// Redirect sends plain HTTP to an HTTPRoute that is served by HTTPS. It is nil if no HTTP listener is known to take it.
+	// Unless it is given hostnames, it is applied with the HTTPRoute's.
+	Redirect *k8s.HTTPRoute
 	// URL is where the host is served, such as "https://app.example.com/".
 	URL string
 
@@ -52,6 +56,7 @@ type Route struct {
 
 // Expose routes all paths of a host to this port: by an Ingress of the cluster's class, or by an HTTPRoute
 // where the cluster runs the Gateway API instead. An upgrade keeps that choice while the class or Gateway lasts.
+// A host that is served by HTTPS is not served in clear too.
 // It reads the cluster, so call it before running a Job: a plan can't foresee a read that comes after one.
 func (s *Service) Expose(c *sdk.Context, e Exposure) (*Route, error) {
 	if err := e.validate(); err != nil || e.Host == "" {
@@ -76,51 +81,80 @@ func (s *Service) Expose(c *sdk.Context, e Exposure) (*Route, error) {
 		ingress.Object.Metadata.Annotations = marks
 		return &Route{Ingress: ingress.Object, URL: url(e.TLSSecret != "", e.Host, 0), applied: ingress}, nil
 	}
+	return s.exposeOnGateway(c, e, way, marks)
+}
 
-	listener, seen := listenerFor(way.gateway, e.Host)
-	secure := listener.Protocol == "HTTPS" || !seen && e.TLSSecret != ""
-	if gateway := gatewayName(way.gateway); e.TLSSecret != "" && !secure {
+func (s *Service) exposeOnGateway(c *sdk.Context, e Exposure, w way, marks map[string]string) (*Route, error) {
+	name := s.Object.Metadata.Name
+	found, err := findListeners(c, e, w, name)
+	if err != nil {
+		return nil, err
+	}
+	serving, redirecting := found.split(w.port)
+	main := serving.main()
+	secure := main.Protocol == "HTTPS"
+	if gateway := gatewayName(w.gateway); e.TLSSecret != "" && !secure {
 		return nil, errors.New("tlsSecret is set, but the Gateway " + gateway + " serves " + e.Host +
 			" without TLS, and an HTTPRoute can't bring a certificate: give the Gateway an HTTPS listener, or leave tlsSecret out")
 	} else if e.TLSSecret != "" {
 		c.Warn("tlsSecret is not used: the Gateway " + gateway + " holds the certificate for " + e.Host)
 	}
-	name := s.Object.Metadata.Name
-	return &Route{URL: url(secure, e.Host, listener.Port), applied: s, HTTPRoute: &k8s.HTTPRoute{
+	record, err := codec.Marshal(slices.Concat(serving, redirecting))
+	if err != nil {
+		return nil, err
+	}
+	marks[listenersAnnotation] = string(record)
+	route := &Route{URL: url(secure, e.Host, main.Port), applied: s, HTTPRoute: &k8s.HTTPRoute{
 		Metadata: k8s.ObjectMeta{Name: name, Annotations: marks},
 		Spec: k8s.HTTPRouteSpec{
-			ParentRefs: []k8s.GatewayParentReference{{Namespace: &way.gateway.Namespace, Name: way.gateway.Name}},
+			ParentRefs: serving.parentRefs(w.gateway),
 			Hostnames:  []string{e.Host},
 			Rules:      []k8s.HTTPRouteRule{{BackendRefs: []k8s.HTTPBackendRef{{Name: name, Port: new(s.number())}}}},
 		},
-	}}, nil
+	}}
+	if len(redirecting) > 0 {
+		route.Redirect = newRedirect(Name(name, "https-redirect"), redirecting.parentRefs(w.gateway), main.Port)
+	}
+	return route, nil
+}
+
+func newRedirect(name string, parents []k8s.GatewayParentReference, port int32) *k8s.HTTPRoute {
+	redirect := &k8s.HTTPRequestRedirectFilter{Scheme: new("https"), StatusCode: new(301)}
+	if port != httpsPort {
+		redirect.Port = &port
+	}
+	return &k8s.HTTPRoute{
+		Metadata: k8s.ObjectMeta{Name: name},
+		Spec: k8s.HTTPRouteSpec{
+			ParentRefs: parents,
+			Rules:      []k8s.HTTPRouteRule{{Filters: []k8s.HTTPRouteFilter{{Type: "RequestRedirect", RequestRedirect: redirect}}}},
+		},
+	}
 }
 
 // Objects returns the Service and what routes to it.
 func (r *Route) Objects() ([]any, error) {
 	objects, err := r.applied.Objects()
-	if r.HTTPRoute != nil {
-		objects = append(objects, r.HTTPRoute)
+	if r.HTTPRoute == nil {
+		return objects, err
+	}
+	objects = append(objects, r.HTTPRoute)
+	if r.Redirect != nil {
+		if len(r.Redirect.Spec.Hostnames) == 0 {
+			r.Redirect.Spec.Hostnames = r.HTTPRoute.Spec.Hostnames
+		}
+		objects = append(objects, r.Redirect)
 	}
 	return objects, err
 }
 
 func url(secure bool, host string, port int32) string {
-	scheme, usual := "http", int32(80)
+	scheme, usual := "http", int32(httpPort)
 	if secure {
-		scheme, usual = "https", 443
+		scheme, usual = "https", httpsPort
 	}
 	if cmp.Or(port, usual) != usual {
 		host += ":" + string(k8s.Int(port))
 	}
 	return scheme + "://" + host + "/"
-}
-
-// hostsMeet reports whether a listener's hostname and a route's have a host in common.
-func hostsMeet(listener, route string) bool {
-	covers := func(pattern, host string) bool {
-		suffix, wild := strings.CutPrefix(pattern, "*")
-		return wild && strings.HasSuffix(host, suffix)
-	}
-	return listener == "" || listener == route || covers(listener, route) || covers(route, listener)
 }

@@ -66,7 +66,10 @@ func TestExposeFitsTheCluster(t *testing.T) {
 		want   string
 	}{
 		{sdk.Facts{}, nil, "ingress http://a.b.test/ []"},
-		{sdk.Facts{}, sdktest.Values{"gateway": "g"}, "gateway test/g http://a.b.test/ []"},
+		{sdk.Facts{}, sdktest.Values{"gateway": "g"}, "gateway test/g https://a.b.test/ [the listeners of the Gateway test/g can't be seen"},
+		{sdk.Facts{IngressClasses: noClass, BuiltInIngressController: "GKE"}, nil, "ingress http://a.b.test/ []"},
+		{sdk.Facts{IngressClasses: noClass}, nil, "ingress http://a.b.test/ [the cluster has no IngressClass"},
+		{cluster(noClass, plain), sdktest.Values{"gateway": "plain/g:70000"}, "error: gateway ends in :70000, which is no port"},
 		{cluster(noClass, plain), sdktest.Values{"host": ""}, "nothing  []"},
 		{cluster(classes("y", "x", "y"), plain), sdktest.Values{"tlsSecret": "t"}, "ingress y https://a.b.test/ []"},
 		{cluster(classes("", "x"), plain), nil, "ingress x "},
@@ -77,7 +80,7 @@ func TestExposeFitsTheCluster(t *testing.T) {
 		{cluster(noClass, plain, gateway("test", "a.b.test", "HTTP", 80)), nil, "gateway test/g "},
 		{cluster(noClass, plain, secure), nil, "error: several Gateways could serve a.b.test: set gateway to plain/g or secure/g"},
 		{cluster(noClass, plain, secure), sdktest.Values{"gateway": "secure/g"}, "gateway secure/g https://a.b.test:8443/ []"},
-		{cluster(noClass, plain), sdktest.Values{"gateway": "g"}, "gateway test/g http://a.b.test/ [there is no Gateway test/g"},
+		{cluster(noClass, plain), sdktest.Values{"gateway": "g"}, "gateway test/g https://a.b.test/ [there is no Gateway test/g"},
 		{cluster(unseen), nil, "ingress http://a.b.test/ [you may not list"},
 		{cluster(noClass, plain), sdktest.Values{"tlsSecret": "t"}, "error: tlsSecret is set, but the Gateway plain/g"},
 		{cluster(noClass, secure), sdktest.Values{"tlsSecret": "t"}, "gateway secure/g https://a.b.test:8443/ [tlsSecret is not used"},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 
 	"kpkg.dev/kpkg/hooks/protocol"
@@ -17,6 +18,10 @@ const gatewayAPI = "gateway.networking.k8s.io/v1"
 type way struct {
 	class   string
 	gateway protocol.Gateway
+	// unseen is set if the Gateway may exist though the user can't see it. It then has no listeners.
+	unseen bool
+	// port is that of the listeners which the user has asked for, or 0.
+	port int32
 }
 
 // findWay takes what the user names, else what the route called name already uses, else what the cluster offers.
@@ -43,30 +48,50 @@ func namedGateway(c *sdk.Context, facts sdk.Facts, e Exposure) (way, error) {
 	if len(facts.APIs) > 0 && !slices.Contains(facts.APIs, gatewayAPI) {
 		return way{}, errors.New("gateway is set, but the cluster doesn't serve " + gatewayAPI + ": install the Gateway API, or leave gateway out to get an Ingress")
 	}
-	namespace, name, ok := strings.Cut(e.Gateway, "/")
-	if !ok {
-		namespace, name = c.Namespace, e.Gateway
+	reference, portText, hasPort := strings.Cut(e.Gateway, ":")
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if hasPort && (err != nil || port == 0) {
+		return way{}, errors.New("gateway ends in :" + portText + ", which is no port: give that of a listener, from 1 to 65535, or leave it out")
 	}
-	gateway, possible := lookUpGateway(facts, namespace, name, e.Host)
-	if !possible {
-		warning := "there is no Gateway " + gatewayName(gateway) + " that takes routes for " + e.Host + " from this namespace, so it may not be served"
+	namespace, name, hasNamespace := strings.Cut(reference, "/")
+	if !hasNamespace {
+		namespace, name = c.Namespace, reference
+	}
+	named := lookUpGateway(facts, namespace, name)
+	named.port = int32(port)
+	if !named.mayServe(e.Host) {
+		warning := "there is no Gateway " + gatewayName(named.gateway) + " that takes routes for " + e.Host + " from this namespace"
+		if hasPort {
+			warning += " on port " + portText
+		}
+		warning += ", so it may not be served: "
 		if others := gatewaysFor(facts, e.Host); len(others) > 0 {
-			warning += ": set gateway to " + gatewayNames(others)
+			warning += "set gateway to " + gatewayNames(others)
+		} else {
+			warning += "add a listener that does, and reinstall this instance"
 		}
 		c.Warn(warning)
 	}
-	return way{gateway: gateway}, nil
+	return named, nil
 }
 
-// lookUpGateway also reports whether the Gateway may serve host. One that the user can't see may.
-func lookUpGateway(facts sdk.Facts, namespace, name, host string) (protocol.Gateway, bool) {
+func lookUpGateway(facts sdk.Facts, namespace, name string) way {
 	for _, gateway := range facts.Gateways.Items {
 		if gateway.Namespace == namespace && gateway.Name == name {
-			_, serves := listenerFor(gateway, host)
-			return gateway, serves
+			return way{gateway: gateway}
 		}
 	}
-	return protocol.Gateway{Namespace: namespace, Name: name}, !facts.Gateways.Known
+	return way{gateway: protocol.Gateway{Namespace: namespace, Name: name}, unseen: !facts.Gateways.Known}
+}
+
+// mayServe reports whether the Gateway has a listener for host. One that the user can't see may.
+func (w way) mayServe(host string) bool {
+	serving, _ := listeners(w.gateway.Listeners).forHost(host).split(w.port)
+	return w.unseen || len(serving) > 0
+}
+
+func namespaceOf(c *sdk.Context, parent k8s.GatewayParentReference) string {
+	return *cmp.Or(parent.Namespace, &c.Namespace)
 }
 
 // earlierWay keeps a host where its DNS points, though the cluster gains a controller or the next user sees less of it.
@@ -75,8 +100,8 @@ func earlierWay(c *sdk.Context, facts sdk.Facts, host, name string) (way, bool, 
 		route, err := sdk.Get[k8s.HTTPRoute](c, name)
 		if err == nil && route.Metadata.Annotations[chosenAnnotation] != "" && len(route.Spec.ParentRefs) > 0 {
 			parent := route.Spec.ParentRefs[0]
-			gateway, possible := lookUpGateway(facts, *cmp.Or(parent.Namespace, &c.Namespace), parent.Name, host)
-			return way{gateway: gateway}, possible, nil
+			earlier := lookUpGateway(facts, namespaceOf(c, parent), parent.Name)
+			return earlier, earlier.mayServe(host), nil
 		}
 		if err := unlessUnseen(err); err != nil {
 			return way{}, false, err
@@ -119,6 +144,8 @@ func offeredWay(c *sdk.Context, facts sdk.Facts, e Exposure) (way, error) {
 	case len(gateways) > 1:
 		// A guess could put a private application on a public address.
 		return way{}, errors.New("several Gateways could serve " + e.Host + ": set gateway to " + gatewayNames(gateways))
+	case facts.BuiltInIngressController != "":
+		// It serves an Ingress with no class.
 	case len(classes.Names) > 1:
 		c.Warn("no IngressClass is the default" + unserved + "set ingressClass to one of " + strings.Join(classes.Names, ", "))
 	case !facts.Gateways.Known && slices.Contains(facts.APIs, gatewayAPI):
@@ -133,21 +160,11 @@ func offeredWay(c *sdk.Context, facts sdk.Facts, e Exposure) (way, error) {
 
 func gatewaysFor(facts sdk.Facts, host string) (found []protocol.Gateway) {
 	for _, gateway := range facts.Gateways.Items {
-		if _, serves := listenerFor(gateway, host); serves {
+		if len(listeners(gateway.Listeners).forHost(host)) > 0 {
 			found = append(found, gateway)
 		}
 	}
 	return found
-}
-
-// listenerFor prefers HTTPS.
-func listenerFor(gateway protocol.Gateway, host string) (best protocol.Listener, found bool) {
-	for _, listener := range gateway.Listeners {
-		if hostsMeet(listener.Hostname, host) && (!found || listener.Protocol == "HTTPS" && best.Protocol != "HTTPS") {
-			best, found = listener, true
-		}
-	}
-	return best, found
 }
 
 func gatewayName(gateway protocol.Gateway) string { return gateway.Namespace + "/" + gateway.Name }
