@@ -1,7 +1,6 @@
 package installer
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -53,7 +52,7 @@ func ingressFacts(ingress networkingv1.Ingress) protocol.Ingress {
 		facts.Addresses = append(facts.Addresses, address)
 	}
 	for _, entry := range ingress.ManagedFields {
-		ownsAddresses := entry.Subresource == "status" && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:ingress"`))
+		ownsAddresses := entry.Subresource == "status" && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:ingress"`)
 		if ownsAddresses && len(facts.Addresses) > 0 {
 			facts.AddressManager = entry.Manager
 			break
