@@ -23,6 +23,8 @@ type app struct {
 	// stdin is nil during completion, when the keyboard is the shell's.
 	stdin    io.Reader
 	out, err *screen
+	// changed says that a plan with changes has been carried out.
+	changed bool
 
 	globalFlags
 

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"slices"
@@ -29,17 +30,22 @@ PATH for kubectl_complete-kpkg and kubectl_complete-install: links to kpkg.`,
   kpkg completion fish > ~/.config/fish/completions/kpkg.fish`,
 		Args: takes(1, 1),
 		RunE: func(command *cobra.Command, args []string) error {
-			switch root, out := command.Root(), a.out.writer; args[0] {
+			var script bytes.Buffer
+			var err error
+			switch root := command.Root(); args[0] {
 			case "bash":
-				return root.GenBashCompletionV2(out, true)
+				err = root.GenBashCompletionV2(&script, true)
 			case "zsh":
-				return root.GenZshCompletion(out)
+				err = root.GenZshCompletion(&script)
 			case "fish":
-				return root.GenFishCompletion(out, true)
+				err = root.GenFishCompletion(&script, true)
 			case "powershell":
-				return root.GenPowerShellCompletionWithDesc(out)
+				err = root.GenPowerShellCompletionWithDesc(&script)
+			default:
+				return usagef("there is no completion for %q: use bash, zsh, fish or powershell", args[0])
 			}
-			return usagef("there is no completion for %q: use bash, zsh, fish or powershell", args[0])
+			a.out.data(script.Bytes())
+			return err
 		},
 	}
 }

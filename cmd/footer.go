@@ -2,7 +2,6 @@ package cmd
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"sync"
@@ -36,7 +35,7 @@ func (f *footer) update(change func(*board) [][]styled) {
 	defer f.mu.Unlock()
 	if lines := change(&f.board); len(lines) > 0 {
 		f.show("")
-		f.write(f.join(lines) + "\n")
+		f.screen.put(f.join(lines) + "\n")
 	}
 	if f.board.empty() {
 		f.show("")
@@ -64,12 +63,12 @@ func (f *footer) tick() {
 }
 
 // above writes text, to either stream, where the board was.
-func (f *footer) above(writer io.Writer, text string) {
+func (f *footer) above(stream *screen, text string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	frame := f.drawn
 	f.show("")
-	_, _ = io.WriteString(writer, text) // with the stream closed, there is nobody to tell
+	stream.put(text)
 	if f.asking = !strings.HasSuffix(text, "\n"); !f.asking {
 		f.show(frame)
 	}
@@ -98,11 +97,9 @@ func (f *footer) show(frame string) {
 		f.drawn = ""
 	} else if frame != f.drawn {
 		f.drawn = frame
-		f.write("\r\x1b[J" + frame)
+		f.screen.put("\r\x1b[J" + frame)
 	}
 }
-
-func (f *footer) write(text string) { _, _ = io.WriteString(f.screen.writer, text) } // as in above
 
 func (f *footer) join(lines [][]styled) string {
 	texts := make([]string, len(lines))

@@ -34,6 +34,7 @@ func (a *app) onBoard(change func(b *board, width int) [][]styled) {
 func (a *app) execute(ctx context.Context, t *target, p *installer.Plan) (*installer.Result, error) {
 	a.onBoard(func(b *board, _ int) [][]styled { b.begin(p.Changes); return nil })
 	result, err := t.Execute(ctx, p)
+	a.changed = err == nil && len(p.Changes) > 0
 	a.onBoard(func(b *board, width int) [][]styled { return b.end(time.Now(), width, err == nil) })
 	return result, err
 }

@@ -48,15 +48,18 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	klog.SetLogger(logr.Discard())
 	ctx, stop := interruptible()
 	defer stop()
+	defer surviveBrokenPipes()()
 	app := &app{stdin: stdin, out: newScreen(stdout), err: newScreen(stderr)}
 	defer app.close()
 	defer app.showProgressLive(ctx)()
 
 	root := newRoot(app)
 	args = invokedAs(root, strings.TrimSuffix(filepath.Base(args[0]), ".exe"), args[1:])
+	root.SetOut(app.out)
+	root.SetErr(app.err)
 	if len(args) > 0 && (args[0] == cobra.ShellCompRequestCmd || args[0] == cobra.ShellCompNoDescRequestCmd) {
 		// Cobra reports on stderr how each completion went.
-		stderr = io.Discard
+		root.SetErr(io.Discard)
 		app.addCompletions(root)
 	}
 	root.SetArgs(args)
@@ -69,16 +72,21 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		}
 		return err
 	})
-	root.SetOut(stdout)
-	root.SetErr(stderr)
 	// Whatever fails before a command starts to run is a mistake in its use.
 	started := false
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
 		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
 		started = err == nil
+		watching, _ := command.Flags().GetBool("watch") // false for a command with no such flag
+		if watching {
+			command.SetContext(app.untilOutputFails(ctx))
+		}
 		return err
 	}
 	command, err := root.ExecuteContextC(ctx)
+	_, usage := errors.AsType[usageError](err)
+	usage = usage || (err != nil && !started)
+	err = app.withOutputError(err)
 	if err == nil {
 		return 0
 	}
@@ -86,7 +94,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return exitDifferences
 	}
 	app.err.message(red("error:"), kube.Explain(err).Error())
-	if _, usage := errors.AsType[usageError](err); usage || !started {
+	if usage {
 		app.err.line("See `", command.CommandPath(), " --help`")
 		return exitUsage
 	}

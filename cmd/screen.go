@@ -22,6 +22,9 @@ type screen struct {
 	colour   bool
 	// footer is set if progress is drawn on the same terminal.
 	footer *footer
+	// failure is that of the first write that failed, at which onFailure is called if it is set.
+	failure   error
+	onFailure func()
 }
 
 func newScreen(writer io.Writer) *screen {
@@ -89,17 +92,22 @@ func (s *screen) print(parts ...any) {
 	s.write(text.String())
 }
 
-// data writes YAML or JSON, which has escaped its control characters, and must arrive as it is.
+// data writes what must arrive as it is: a script of kpkg's own, or YAML or JSON that has escaped its control characters.
 func (s *screen) data(text []byte) { s.write(string(text)) }
 
 func (s *screen) write(text string) {
-	if s.footer != nil && text != "" {
-		s.footer.above(s.writer, text)
-		return
+	switch {
+	case text == "":
+	case s.footer != nil:
+		s.footer.above(s, text)
+	default:
+		s.put(text)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, _ = io.WriteString(s.writer, text) // with the stream closed, there is nobody to tell
+}
+
+// put writes text with no regard to the footer.
+func (s *screen) put(text string) {
+	_, _ = io.WriteString(s, text) // the screen keeps the failure, for Main to report
 }
 
 func (s *screen) line(parts ...any) { s.print(append(parts, "\n")...) }

@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -181,8 +179,6 @@ func (t *tester) onCluster(ctx context.Context, subject trial.Release) error {
 	if test.Namespace == "" {
 		test.Namespace = "kpkg-test-" + strings.ToLower(rand.Text()[:8])
 	}
-	// A reader that has gone, such as head, must not keep the test from cleaning up.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	target.introduce(t.err, ", scratch namespace ", test.Namespace)
 	return test.Run(ctx)
 }

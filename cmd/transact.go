@@ -4,11 +4,8 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"os"
-	"os/signal"
 	"strings"
 	"sync"
-	"syscall"
 
 	"kpkg.dev/kpkg/installer"
 )
@@ -33,8 +30,6 @@ func (a *app) transact(ctx context.Context, flags *changeFlags, plan planner) er
 	if flags.Timeout <= 0 {
 		return errNoTimeout
 	}
-	// A reader that has gone, such as head, must not end the change half way.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if flags.from != "" {
 		var err error
 		if flags.From, err = a.openPackage(ctx, flags.from, flags.AllowNative); err != nil {
@@ -101,6 +96,9 @@ func (a *app) carryOut(ctx context.Context, t *target, flags *changeFlags, p *in
 
 // confirm asks the user, and calls meanwhile until they answer.
 func (a *app) confirm(ctx context.Context, meanwhile func(context.Context)) error {
+	if a.outputError() != nil {
+		return errPlanNotShown
+	}
 	if !isTerminal(a.stdin) {
 		return errors.New("standard input is not a terminal to ask on, and there is no -y, so nothing was changed\nAdd -y to go ahead without the question, or --dry-run only to look")
 	}
