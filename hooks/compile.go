@@ -17,10 +17,13 @@ import (
 // code even if it has the machine code already, and that takes longer than most runs.
 const outlineFile = "outline.wasm"
 
-var errNotCachedCode = errors.New("wazero didn't take the cached code")
+var (
+	errNotCachedCode = errors.New("wazero didn't take the cached code")
+	errTooComplex    = errors.New("the module is too complex to compile")
+)
 
 // compile returns machine code, from the cache or by way of it. On a platform
-// for which wazero has no compiler, that is the interpreter again.
+// for which wazero has no compiler, that is the interpreter again. It may fail with errTooComplex.
 func (m *module) compile(ctx context.Context, p Program) (*code, error) {
 	return m.compiled.get(ctx, func() (*code, error) {
 		// wazero heeds cancellation only when it has several workers.
@@ -36,7 +39,7 @@ func (m *module) compile(ctx context.Context, p Program) (*code, error) {
 		})
 		if err != nil && ctx.Err() == nil { // a missing, full or read-only cache must not stop a run
 			var binary []byte
-			if binary, err = m.load(ctx, p); err != nil {
+			if binary, err = m.loadToCompile(ctx, p); err != nil {
 				return nil, err
 			}
 			c, err = m.decode(ctx, wazero.NewRuntimeConfig(), binary)
@@ -49,6 +52,14 @@ func (m *module) compile(ctx context.Context, p Program) (*code, error) {
 	})
 }
 
+func (m *module) loadToCompile(ctx context.Context, p Program) ([]byte, error) {
+	binary, err := m.load(ctx, p)
+	if m.tooComplex.Load() {
+		return nil, errTooComplex
+	}
+	return binary, err
+}
+
 func (m *module) decodeWithCache(ctx context.Context, dir string, binary []byte) (*code, error) {
 	cache, err := wazero.NewCompilationCacheWithDir(dir)
 	if err != nil {
@@ -59,7 +70,7 @@ func (m *module) decodeWithCache(ctx context.Context, dir string, binary []byte)
 
 // compileInto compiles the program, and files its machine code under the name that wazero gives to its outline's.
 func (m *module) compileInto(ctx context.Context, dir string, p Program) (*code, error) {
-	binary, err := m.load(ctx, p)
+	binary, err := m.loadToCompile(ctx, p)
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package hooks
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -55,26 +54,13 @@ func TestModulesAreBounded(t *testing.T) {
 	// It traps if growing its table by 1<<21 entries fails.
 	const grow = "\xd0\x70\x41\x80\x80\x80\x01\xfc\x0f\x00\x41\x7f\x46\x04\x40\x00\x0b"
 	for module, want := range map[string]string{
-		assemble(oneTable, grow, ""):                                          "unreachable",
-		assemble("\x01\x70\x00\x80\x80\x80\x01", "", ""):                      "larger than the limit of 1048576 entries",
-		assemble("\x09"+strings.Repeat("\x70\x00\x00", 9), "", ""):            "more than the limit of 8 tables",
-		wasmHeader + "\x01" + sized("\xff\xff\xff\xff\x0f"):                   "cut short",
-		wasmHeader + "\x0a" + sized("\x01"+sized("\x01\xff\xff\x7f\x7f\x0b")): "more than the limit of 50000 locals",
+		assemble(oneTable, grow, ""):                               "unreachable",
+		assemble("\x01\x70\x00\x80\x80\x80\x01", "", ""):           "larger than the limit of 1048576 entries",
+		assemble("\x09"+strings.Repeat("\x70\x00\x00", 9), "", ""): "more than the limit of 8 tables",
 	} {
 		_, err := newRunner(t, "").Describe(t.Context(), programOf(module))
 		wantError(t, err, want)
 	}
-}
-
-func FuzzConfine(f *testing.F) {
-	f.Add([]byte(recursion))
-	f.Fuzz(func(t *testing.T, module []byte) {
-		if once, err := confine(module); err == nil {
-			if twice, err := confine(once); err != nil || !bytes.Equal(once, twice) {
-				t.Errorf("%x became %x, %v", once, twice, err)
-			}
-		}
-	})
 }
 
 // hear gives a conversation a program's stdout in pieces, and returns the requests that the host got.

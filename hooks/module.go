@@ -32,6 +32,9 @@ type module struct {
 	// worthCompiling says that the program is in regular use, though no command has had time to compile it.
 	worthCompiling func() bool
 
+	// tooComplex is set once the module has been loaded, if it must not be compiled.
+	tooComplex atomic.Bool
+
 	binary      lazy[[]byte]
 	interpreted lazy[code]
 	compiled    lazy[code]
@@ -70,12 +73,15 @@ func (r *Runner) module(ctx context.Context, p Program) (*module, error) {
 func (m *module) load(ctx context.Context, p Program) ([]byte, error) {
 	binary, err := m.binary.get(ctx, func() (*[]byte, error) {
 		binary, err := p.Load(ctx)
-		if err == nil && !p.Native {
-			if binary, err = confine(binary); err != nil {
-				err = notWASI(p.Name, err)
-			}
+		if err != nil || p.Native {
+			return &binary, err
 		}
-		return &binary, err
+		c, err := confine(binary)
+		if err != nil {
+			return nil, notWASI(p.Name, err)
+		}
+		m.tooComplex.Store(c.tooComplex)
+		return &c.binary, nil
 	})
 	if err != nil {
 		return nil, err
@@ -83,13 +89,16 @@ func (m *module) load(ctx context.Context, p Program) ([]byte, error) {
 	return *binary, nil
 }
 
-// code returns whichever form of the module will finish a run soonest.
+// code returns whichever form of the module will finish a run soonest, of those that it may have.
 func (m *module) code(ctx context.Context, p Program, largeInput bool) (*code, error) {
 	if c := m.compiled.Load(); c != nil {
 		return c, nil
 	}
 	if largeInput || m.interpreted.Load() == nil && (m.cache.has(m.key) || m.worthCompiling()) {
-		return m.compile(ctx, p)
+		c, err := m.compile(ctx, p)
+		if !errors.Is(err, errTooComplex) {
+			return c, err
+		}
 	}
 	return m.interpreted.get(ctx, func() (*code, error) {
 		binary, err := m.load(ctx, p)
@@ -139,9 +148,13 @@ func (m *module) decode(ctx context.Context, config wazero.RuntimeConfig, binary
 	return &code{runtime: rt, module: compiled}, nil
 }
 
+// notWASI words, in one line, why a module is refused.
 func notWASI(name string, cause error) error {
-	return fault(name, "is not a WASI module that kpkg can run: "+printable(firstLine(cause)),
-		"Build it again with `kpkg build`, or as a WASI preview 1 command.", nil)
+	advice := "build it again with `kpkg build`, or as a WASI preview 1 command"
+	if _, pastLimit := errors.AsType[moduleLimit](cause); pastLimit {
+		advice = "make it smaller or simpler, or tell the package's author"
+	}
+	return fmt.Errorf("the program of %s is not a WASI module that kpkg can run: %s; %s", name, printable(firstLine(cause)), advice)
 }
 
 // lazy holds a value that one caller makes while the others wait. A failure is not kept.

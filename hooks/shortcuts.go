@@ -7,7 +7,6 @@ import (
 )
 
 const (
-	opUnreachable, opI32Const = 0x00, 0x41
 	// maxDataGap is the most zeros that are worth copying to join two data segments.
 	maxDataGap = 256
 	// maxDataRuns bounds the memory that joining takes.

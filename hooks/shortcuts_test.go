@@ -47,10 +47,10 @@ func TestJoinedDataFillsMemoryAlike(t *testing.T) {
 func TestGoProgramsGetFewDataSegments(t *testing.T) {
 	module, err := wasm.Load(t.Context())
 	must(t, err)
-	module, err = confine(module)
+	c, err := confine(module)
 	must(t, err)
 	segments := 0
-	for r := (wasmReader{rest: module[len(wasmHeader):]}); len(r.rest) > 0; {
+	for r := (wasmReader{rest: c.binary[len(wasmHeader):]}); len(r.rest) > 0; {
 		if id, section := r.take(1)[0], (wasmReader{rest: r.take(r.length())}); id == dataSection {
 			segments = section.length()
 		}
