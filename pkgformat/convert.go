@@ -14,7 +14,7 @@ import (
 
 // converter turns expanded YAML nodes into JSON values, with no package's schema to guide it.
 type converter struct {
-	file    string
+	origin
 	kubectl bool
 	// typed lets an object's kind decide what its scalars are.
 	typed bool
@@ -31,7 +31,7 @@ func (c converter) documents(roots []*yaml.Node) ([]Document, error) {
 		if err != nil {
 			return nil, errorAt(c.file, root.Line, "%w", err)
 		}
-		documents[i] = Document{JSON: data, File: c.file, Line: root.Line, Node: root}
+		documents[i] = Document{JSON: data, File: c.file, Line: root.Line, Node: root, misread: c.misread}
 	}
 	return documents, nil
 }

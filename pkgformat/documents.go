@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -24,7 +23,17 @@ type Document struct {
 	Line int
 	// Node is the document's root value, with aliases and merge keys expanded.
 	Node *yaml.Node
+
+	misread misreadings
 }
+
+// origin is the file that nodes were read from.
+type origin struct {
+	file    string
+	misread misreadings
+}
+
+func (d Document) origin() origin { return origin{d.File, d.misread} }
 
 // Member returns the value of a key, if the document is a mapping that has it.
 func (d Document) Member(key string) (Document, bool) {
@@ -56,7 +65,7 @@ func (d Document) Items() []Document {
 }
 
 func (d Document) part(n *yaml.Node, data json.RawMessage) Document {
-	return Document{JSON: data, File: d.File, Line: n.Line, Node: n}
+	return Document{JSON: data, File: d.File, Line: n.Line, Node: n, misread: d.misread}
 }
 
 // Errorf returns an error that names the document's file and line.
@@ -84,38 +93,39 @@ func ReadFile(path string) ([]byte, error) {
 
 // ReadDocuments reads a user's YAML or JSON, and skips empty documents. File is for messages.
 func ReadDocuments(file string, data []byte) ([]Document, error) {
-	roots, err := readNodes(file, data)
+	roots, source, err := readNodes(file, data)
 	if err != nil {
 		return nil, err
 	}
-	return converter{file: file}.documents(roots)
+	return converter{origin: source}.documents(roots)
 }
 
 // ReadManifests is [ReadDocuments], but reads scalars as kubectl does, to which an unquoted yes or off is a boolean.
 // Where an object can only hold text, such as in a label, a scalar is the text that was typed.
 func ReadManifests(file string, data []byte) ([]Document, error) {
-	roots, err := readNodes(file, data)
+	roots, source, err := readNodes(file, data)
 	if err != nil {
 		return nil, err
 	}
-	return converter{file: file, kubectl: true, typed: true}.documents(roots)
+	return converter{origin: source, kubectl: true, typed: true}.documents(roots)
 }
 
 // ReadObjects is [ReadManifests] for whole objects. It flattens Lists.
 func ReadObjects(file string, data []byte) ([]Document, error) {
-	return converter{file: file, kubectl: true, typed: true}.objects(data)
+	return converter{kubectl: true, typed: true}.objects(file, data)
 }
 
 // ReadKubectlObjects is [ReadObjects] for a file that kubectl will apply: a scalar of the wrong type stays wrong.
 func ReadKubectlObjects(file string, data []byte) ([]Document, error) {
-	return converter{file: file, kubectl: true}.objects(data)
+	return converter{kubectl: true}.objects(file, data)
 }
 
-func (c converter) objects(data []byte) ([]Document, error) {
-	roots, err := readNodes(c.file, data)
+func (c converter) objects(file string, data []byte) ([]Document, error) {
+	roots, source, err := readNodes(file, data)
 	if err != nil {
 		return nil, err
 	}
+	c.origin = source
 	objects, err := flattenLists(c.file, roots)
 	if err != nil {
 		return nil, err
@@ -158,21 +168,21 @@ func decodeText(file string, data []byte) ([]byte, error) {
 }
 
 // readNodes returns the expanded root of each document that isn't empty.
-func readNodes(file string, data []byte) ([]*yaml.Node, error) {
+func readNodes(file string, data []byte) ([]*yaml.Node, origin, error) {
 	if len(data) > MaxDocumentBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %s", file, formatSize(MaxDocumentBytes))
+		return nil, origin{}, fmt.Errorf("%s is larger than the limit of %s", file, formatSize(MaxDocumentBytes))
 	}
 	text, err := decodeText(file, data)
 	if err != nil {
-		return nil, err
+		return nil, origin{}, err
 	}
 	if countMarks(text) > MaxNodes {
-		return nil, fmt.Errorf("%s has more than the limit of %d lines and items: split it", file, MaxNodes)
+		return nil, origin{}, fmt.Errorf("%s has more than the limit of %d lines and items: split it", file, MaxNodes)
 	}
-	parsed, ok := parseJSON(text)
-	if !ok {
-		if parsed, err = parseYAML(file, text); err != nil {
-			return nil, err
+	parsed, isJSON := parseJSON(text)
+	if !isJSON {
+		if parsed, err = decodeYAML(text); err != nil {
+			return nil, origin{}, syntaxError(file, text, err)
 		}
 	}
 	var roots []*yaml.Node
@@ -180,13 +190,17 @@ func readNodes(file string, data []byte) ([]*yaml.Node, error) {
 	for _, n := range parsed {
 		root, err := e.expand(n, 0)
 		if err != nil {
-			return nil, err
+			return nil, origin{}, err
 		}
 		if !isNull(root) {
 			roots = append(roots, root)
 		}
 	}
-	return roots, nil
+	source := origin{file: file}
+	if !isJSON {
+		source.misread = findMisreadings(text, parsed)
+	}
+	return roots, source, nil
 }
 
 // countMarks counts what can start a node. The parser has no limit of its own, and a node takes far more memory than its text.
@@ -198,9 +212,8 @@ func countMarks(text []byte) int {
 	return marks
 }
 
-var yamlLine = regexp.MustCompile(`^line (\d+): (.*)`)
-
-func parseYAML(file string, text []byte) ([]*yaml.Node, error) {
+// decodeYAML returns the root of each document, or the parser's own error.
+func decodeYAML(text []byte) ([]*yaml.Node, error) {
 	var roots []*yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for {
@@ -210,43 +223,10 @@ func parseYAML(file string, text []byte) ([]*yaml.Node, error) {
 			return roots, nil
 		}
 		if err != nil {
-			return nil, syntaxError(file, text, err)
+			return nil, err
 		}
 		roots = append(roots, document.Content...)
 	}
-}
-
-// pasteMarks are what copying from a web page or a chat leaves. The parser trips over them lines later, if at all.
-var pasteMarks = []struct {
-	pattern *regexp.Regexp
-	cause   string
-}{
-	{regexp.MustCompile("(?m)^```"), "a Markdown code fence: delete the lines of ```"},
-	{regexp.MustCompile(`(?m)(^ *-?|:)\x{A0}`), "a no-break space (U+00A0): type an ordinary space there"},
-}
-
-func syntaxError(file string, text []byte, err error) error {
-	for _, mark := range pasteMarks {
-		if at := mark.pattern.FindIndex(text); at != nil {
-			return errorAt(file, 1+bytes.Count(text[:at[0]], []byte("\n")), "not valid YAML: it has %s", mark.cause)
-		}
-	}
-	problem := strings.TrimPrefix(err.Error(), "yaml: ")
-	if m := yamlLine.FindStringSubmatch(problem); m != nil {
-		file, problem = file+":"+m[1], m[2]
-	}
-	switch {
-	case strings.HasPrefix(problem, "unknown anchor"):
-		// The parser quotes the name, which may be a password that starts with "*".
-		problem = `an alias has no anchor (quote text that starts with "*")`
-	case strings.HasPrefix(problem, "exceeded max depth"):
-		return fmt.Errorf("%s: nested deeper than the limit of %d levels", file, MaxDepth)
-	case strings.Contains(problem, "cannot start any token"):
-		problem += ` (indent with spaces, not tabs, and quote text that starts with "@" or "%")`
-	case strings.Contains(problem, "expected comment or line break"), strings.Contains(problem, "expected alphabetic or numeric"):
-		problem += ` (quote text that starts with ">" or "*")`
-	}
-	return fmt.Errorf("%s: not valid YAML: %s", file, problem)
 }
 
 func errorAt(file string, line int, format string, args ...any) error {

@@ -15,9 +15,13 @@ import (
 
 // Edit is one change to an instance's values. It gets its meaning from a schema, in [Schema.Edit].
 type Edit struct {
-	apply func(root shape, values map[string]any) error
-	key   string
+	apply  func(root shape, values map[string]any) error
+	key    string
+	notice string
 }
+
+// Notice is what the user should be told about how the edit was read. It is usually empty.
+func (e Edit) Notice() string { return e.notice }
 
 // Key names the one setting that the edit is for, however it was spelt. It is empty for a values file.
 func (e Edit) Key() string { return e.key }
@@ -49,25 +53,25 @@ func Unset(key string) Edit {
 // ValuesFile reads a YAML or JSON file of values. Its maps are merged into
 // those stored; lists and sets of files are replaced, and null unsets.
 func ValuesFile(name string, data []byte) (Edit, error) {
-	roots, err := readNodes(name, data)
+	roots, source, err := readNodes(name, data)
 	if err != nil {
 		return Edit{}, err
 	}
-	return valuesOf(name, "a values file", roots...)
+	return valuesOf(source, "a values file", roots...)
 }
 
 // Values reads a part of a file as [ValuesFile] does a whole one.
-func (d Document) Values() (Edit, error) { return valuesOf(d.File, "values", d.Node) }
+func (d Document) Values() (Edit, error) { return valuesOf(d.origin(), "values", d.Node) }
 
-func valuesOf(name, what string, roots ...*yaml.Node) (Edit, error) {
+func valuesOf(source origin, what string, roots ...*yaml.Node) (Edit, error) {
 	for _, n := range roots {
 		if n.Kind != yaml.MappingNode {
-			return Edit{}, errorAt(name, n.Line, "%s must hold lines of key: value", what)
+			return Edit{}, errorAt(source.file, n.Line, "%s must hold lines of key: value", what)
 		}
 	}
 	return Edit{apply: func(root shape, values map[string]any) error {
 		for _, n := range roots {
-			if err := (nodeReader{name}).merge(root, nil, values, n); err != nil {
+			if err := (nodeReader{source}).merge(root, nil, values, n); err != nil {
 				return err
 			}
 		}

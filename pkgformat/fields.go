@@ -15,11 +15,11 @@ type Fields map[string]any
 
 // Fill reads a mapping into fields. Text is taken as it was typed, and a null is passed over.
 func (d Document) Fill(fields Fields) error {
-	return fieldReader{file: d.File, lines: map[string]int{}}.read("", d.Node, fields)
+	return fieldReader{origin: d.origin(), lines: map[string]int{}}.read("", d.Node, fields)
 }
 
 type fieldReader struct {
-	file  string
+	origin
 	lines map[string]int // by dotted field name
 }
 
@@ -33,7 +33,7 @@ func (r fieldReader) read(field string, n *yaml.Node, target any) error {
 	case Fields:
 		return r.readFields(field, n, target)
 	case *Document:
-		documents, err := converter{file: r.file, kubectl: true, typed: true}.documents([]*yaml.Node{n})
+		documents, err := converter{origin: r.origin, kubectl: true, typed: true}.documents([]*yaml.Node{n})
 		if err != nil {
 			return err
 		}

@@ -11,7 +11,7 @@ func ParseManifest(file string, data []byte) (Manifest, error) {
 	if len(data) > maxManifestFileBytes {
 		return Manifest{}, fmt.Errorf("%s is larger than the limit of %s", file, formatSize(maxManifestFileBytes))
 	}
-	roots, err := readNodes(file, data)
+	roots, source, err := readNodes(file, data)
 	switch {
 	case err != nil:
 		return Manifest{}, err
@@ -21,7 +21,7 @@ func ParseManifest(file string, data []byte) (Manifest, error) {
 		return Manifest{}, errorAt(file, roots[1].Line, "a second document starts here: a package has only one")
 	}
 	m := Manifest{Release: 1, Scope: ScopeNamespace, Runtime: RuntimeWASM}
-	r := fieldReader{file: file, lines: map[string]int{}}
+	r := fieldReader{origin: source, lines: map[string]int{}}
 	if err := r.read("", roots[0], m.fields()); err != nil {
 		return Manifest{}, err
 	}

@@ -50,7 +50,7 @@ var badManifests = map[string]string{
 	minimal + "scope: global":               "f:3: scope: must be namespace or cluster",
 	minimal + "requires: [db]":              "f:3: requires must map names to versions",
 	minimal + "requires:\n  db: new":        `f:4: requires.db: "new" is not a version range`,
-	minimal + "kubernetes: >=1.30":          `quote text that starts with ">"`,
+	minimal + "kubernetes: >=1.30":          `the value of kubernetes has characters that YAML reads as syntax: quote it`,
 	minimal + "name: b":                     `f:3: the key "name" is already set on line 1`,
 	minimal + "---\nname: b":                "f:4: a second document",
 }

@@ -32,14 +32,14 @@ func (s shape) fromText(at keyPath, text string) (any, error) {
 }
 
 func (s shape) fromYAML(at keyPath, file string, data []byte) (any, error) {
-	roots, err := readNodes(file, data)
+	roots, source, err := readNodes(file, data)
 	if err != nil {
 		return nil, err
 	}
 	if len(roots) != 1 || roots[0].Kind == yaml.ScalarNode {
 		return nil, s.wrongType(at)
 	}
-	return nodeReader{file}.read(s, at, roots[0])
+	return nodeReader{source}.read(s, at, roots[0])
 }
 
 // maxNumberLength bounds the work of reading a big integer.
@@ -112,9 +112,12 @@ func (s shape) wanted() string {
 }
 
 // nodeReader turns YAML nodes into values of the types that the schema wants.
-type nodeReader struct{ file string }
+type nodeReader struct{ origin }
 
 func (r nodeReader) read(s shape, at keyPath, n *yaml.Node) (any, error) {
+	if err := r.checkIfSecret(s, at, n); err != nil {
+		return nil, err
+	}
 	untyped := len(s.types()) == 0
 	switch {
 	case n.Kind == yaml.MappingNode && (untyped || s.is("object")):
@@ -136,7 +139,7 @@ func (r nodeReader) read(s shape, at keyPath, n *yaml.Node) (any, error) {
 	case n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.ShortTag(), "!!"), n.Style&yaml.TaggedStyle != 0 && n.Value == "":
 		return nil, errorAt(r.file, n.Line, `%s starts with "!", which YAML reads as a tag: quote it`, at)
 	case untyped || isNull(n):
-		return converter{file: r.file}.scalar(n)
+		return converter{origin: r.origin}.scalar(n)
 	case n.Style != 0 && s.is("string"):
 		return n.Value, nil
 	}
@@ -152,12 +155,18 @@ func (r nodeReader) merge(s shape, at keyPath, object map[string]any, n *yaml.No
 	for key, value := range pairs(n) {
 		name := key.Value
 		child, known := s.child(name)
+		if !known || child.secret {
+			if err := r.checkEntry(at.String(), key, value); err != nil {
+				return err
+			}
+		}
 		current, isObject := object[name].(map[string]any)
 		var err error
 		switch {
 		case !known && (!isNull(value) || object[name] == nil):
 			err = errorAt(r.file, key.Line, "%w", s.unknownKey(at, name))
 		case isNull(value):
+			err = r.checkIfSecret(child, at.member(name), value)
 			delete(object, name)
 		case value.Kind == yaml.MappingNode && !child.marked(keywordFiles) && (child.is("object") || len(child.types()) == 0):
 			if !isObject {

@@ -25,6 +25,8 @@ var testSchema = must(ParseSchema([]byte(`{
     "tls": {"type": "object", "required": ["secret"], "properties": {"secret": {"type": "string", "x-kpkg-secret-name": true}, "min": {"type": "string", "default": "1.2"}}},
     "password": {"type": "string", "pattern": "^[a-z]+$", "x-kpkg-secret": true},
     "pin": {"type": "integer", "maximum": 9999, "x-kpkg-secret": true},
+    "tokens": {"type": "object", "additionalProperties": {"type": "string"}, "x-kpkg-secret": true},
+    "keys": {"type": "array", "items": {"type": "string", "x-kpkg-secret": true}},
     "logo": {"type": "string", "contentEncoding": "base64"},
     "site": {"type": "object", "additionalProperties": {"type": "string"}, "x-kpkg-files": true, "x-kpkg-max-bytes": 1024},
     "tree": {"$ref": "#/$defs/tree"}
@@ -113,7 +115,7 @@ func TestBadValues(t *testing.T) {
 		{"", "set password=S3CRET", `password breaks the schema's "pattern" rule`},
 		{"", "set pin=S3CRET", "pin must be a whole number"},
 		{"", "set password:S3CRET", "--set takes KEY=VALUE"},
-		{"", "yaml password: *S3CRET", "quote text"},
+		{"", "yaml password: *S3CRET", "f:1: not valid YAML: the value of password has characters that YAML reads as syntax: quote it"},
 		{"", "yaml password: !S3CRET", "quote it"},
 	} {
 		overrides, err := edit(c.stored, c.step)
