@@ -109,9 +109,19 @@ func fromItem(item pkgformat.Document) ([]state.Patch, error) {
 		if patches[i], err = newPatch(e.Target, body.JSON); err != nil {
 			return nil, item.Errorf("%w", err)
 		}
+		if mayPatchSecret(patches[i].Target) {
+			if err := body.CheckSecretData(); err != nil {
+				return nil, err
+			}
+		}
 		patches[i].File = filepath.Base(item.File)
 	}
 	return patches, nil
+}
+
+func mayPatchSecret(target state.PatchTarget) bool {
+	matches, _ := regexp.MatchString("^(?:"+target.Kind+")$", "Secret") // newPatch has compiled it
+	return matches || target.Kind == ""
 }
 
 func (e entry) bodies(item pkgformat.Document) ([]pkgformat.Document, error) {
