@@ -46,7 +46,7 @@ the same input changes nothing, and other values or another version upgrade it.`
 			if err := pkgformat.ValidateName(name); name != "" && err != nil {
 				return usagef("--name: %w", err)
 			}
-			settings, err := values.read(a.stdin, len(args))
+			settings, err := values.read(a, len(args))
 			if err != nil {
 				return err
 			}

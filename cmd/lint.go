@@ -63,7 +63,7 @@ elsewhere is a warning.`,
 			if len(packages) == 0 && len(values.files)+len(values.others) > 0 {
 				return usagef("values and patches are for packages; give YAML to check as an argument")
 			}
-			settings, err := values.read(a.stdin, len(packages))
+			settings, err := values.read(a, len(packages))
 			if err != nil {
 				return err
 			}

@@ -75,7 +75,7 @@ a read of the cluster, a binding or a generated secret.`,
 			if err := pkgformat.ValidateName(name); name != "" && err != nil {
 				return usagef("--name: %w", err)
 			}
-			settings, err := values.read(a.stdin, 1)
+			settings, err := values.read(a, 1)
 			if err = cmp.Or(err, checkNamespace(a.offlineNamespace())); err != nil {
 				return err
 			}

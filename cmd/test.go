@@ -83,7 +83,7 @@ It is new, and has a random name unless -n gives one.`,
 }
 
 func (t *tester) run(ctx context.Context, arg string) error {
-	settings, err := t.values.read(t.stdin, 1)
+	settings, err := t.values.read(t.app, 1)
 	if err != nil {
 		return err
 	}

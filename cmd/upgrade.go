@@ -62,7 +62,7 @@ func retargeting(a *app, plan retarget, command *cobra.Command) *cobra.Command {
 		values valueFlags
 	)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		settings, err := values.read(a.stdin, len(args))
+		settings, err := values.read(a, len(args))
 		if err != nil {
 			return err
 		}

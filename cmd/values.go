@@ -22,6 +22,7 @@ var addressee = regexp.MustCompile(`^([a-z][-a-z0-9]*):(.+)$`)
 type valueFlags struct {
 	files, others []valueFlag
 	stdin         io.Reader
+	warnings      *screen
 	// fromFile has the --set-file argument for each setting, and whom is the instance that the flag in hand is for.
 	fromFile map[[2]string]string
 	whom     string
@@ -80,6 +81,9 @@ func (f *valueFlags) addFile(arg string, to *installer.Overrides) error {
 	if earlier, given := f.fromFile[setting]; given {
 		return usagef("--set-file %s would replace --set-file %s: keep one, or put the files in one folder", arg, earlier)
 	}
+	if edit.Notice() != "" {
+		f.warnings.warn(edit.Notice())
+	}
 	f.fromFile[setting], to.Values = arg, append(to.Values, edit)
 	return nil
 }
@@ -94,9 +98,9 @@ func (f *valueFlags) addPatches(path string, to *installer.Overrides) error {
 	return err
 }
 
-// read parses the flags, for a command that names that many packages or instances.
-func (f *valueFlags) read(stdin io.Reader, named int) (installer.Settings, error) {
-	f.stdin, f.fromFile = stdin, map[[2]string]string{}
+// read parses the flags, for a command that names that many packages or instances. It says what it has left out.
+func (f *valueFlags) read(a *app, named int) (installer.Settings, error) {
+	f.stdin, f.warnings, f.fromFile = a.stdin, a.err, map[[2]string]string{}
 	settings := installer.Settings{}
 	for _, flag := range slices.Concat(f.files, f.others) {
 		name := ""
