@@ -55,6 +55,9 @@ Versions come from the lock beside the file, which gains any that it lacks.`,
 			if err != nil {
 				return err
 			}
+			for _, notice := range job.File.Notices() {
+				a.err.warn(notice)
+			}
 			job.Frozen, flags.Preview, flags.ForceConflicts = frozen, flags.Preview || flags.Looking, true
 			job.Configure(&flags.Options)
 			differs := false

@@ -156,6 +156,19 @@ func (e *entry) layFiles(files pkgformat.Document) error {
 	})
 }
 
+// Notices returns what the user should be told about how the file's values were read.
+func (f *File) Notices() []string {
+	var notices []string
+	for _, e := range f.entries {
+		for _, edit := range e.values {
+			if edit.Notice() != "" {
+				notices = append(notices, e.name+": "+edit.Notice())
+			}
+		}
+	}
+	return notices
+}
+
 // layPatches takes, besides the entries of a kustomization's patches, the bare names of files.
 func (e *entry) layPatches(patches pkgformat.Document) error {
 	return eachItem(patches, "patches", func(item pkgformat.Document) error {
