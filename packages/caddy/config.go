@@ -76,7 +76,7 @@ func (cfg config) caddyfile() string {
 		return cfg.Caddyfile
 	}
 	options := "\tadmin off\n\tauto_https off\n\tpersist_config off\n\tgrace_period 20s\n"
-	handlers := "\troot * " + siteRoot + "\n\tencode zstd gzip\n\tfile_server\n"
+	handlers := refuseHidden + "\troot * " + siteRoot + "\n\tencode zstd gzip\n\tfile_server\n"
 	if cfg.Proxy != "" {
 		handlers = "\treverse_proxy " + strings.TrimSuffix(cfg.Proxy, "/")
 		if strings.HasPrefix(cfg.Proxy, "https://") {

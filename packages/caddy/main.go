@@ -33,6 +33,7 @@ func install(c *sdk.Context, cfg config) error {
 	case cfg.SiteClaim != "":
 		mountClaim(server, cfg.SiteClaim)
 	case cfg.Proxy == "":
+		warnOfHidden(c, cfg.Site)
 		if err := mountSite(server, cfg); err != nil {
 			return err
 		}

@@ -32,11 +32,15 @@ const unpack = "cat /chunks/* | tar -xf - -C " + siteRoot + " && find " + siteRo
 //go:embed welcome.html
 var welcome []byte
 
+// files returns what is to be served. kpkg leaves a folder's hidden files out,
+// but a values file can hold some, and so can values that an older kpkg stored.
 func (cfg config) files() sdk.Files {
 	if cfg.Site == nil {
 		return sdk.Files{"index.html": welcome}
 	}
-	return cfg.Site
+	files := maps.Clone(cfg.Site)
+	maps.DeleteFunc(files, func(path string, _ []byte) bool { return isHidden(path) })
+	return files
 }
 
 // mountSite ships the files as a tar archive cut into ConfigMaps, which an init container unpacks.
@@ -93,7 +97,7 @@ func measure(files sdk.Files) (size int, err error) {
 	const advice = "put the files on a volume, and name its claim in siteClaim"
 	switch {
 	case len(files) == 0:
-		err = errors.New("site has no files: check the folder, or leave site out for the default page")
+		err = errors.New("site has no files, hidden ones aside: check the folder, or leave site out for the default page")
 	case size > maxSiteBytes:
 		err = fmt.Errorf("site has %d bytes, and the limit is 10 MiB (%d): %s", size, maxSiteBytes, advice)
 	case len(files) > maxSiteFiles:
