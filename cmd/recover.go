@@ -36,7 +36,7 @@ value unless you add --regenerate.`,
 			if flags.Timeout <= 0 {
 				return errNoTimeout
 			}
-			settings, err := values.read(a.stdin, 1)
+			settings, err := values.read(a, 1)
 			if err != nil {
 				return err
 			}

@@ -66,6 +66,9 @@ that runs.`,
 			if err != nil {
 				return err
 			}
+			for _, notice := range job.File.Notices() {
+				a.err.warn(notice)
+			}
 			job.Frozen, job.MovedFrom, job.OverwritePaused = frozen, movedFrom, flags.ForceConflicts
 			flags.Preview, flags.ForceConflicts = flags.Preview || flags.Looking, true
 			job.Configure(&flags.Options)

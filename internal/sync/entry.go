@@ -159,3 +159,16 @@ func (e *entry) layFiles(files pkgformat.Document) error {
 		return nil
 	})
 }
+
+// Notices returns what the user should be told about how the file's values were read.
+func (f *File) Notices() []string {
+	var notices []string
+	for _, e := range f.entries {
+		for _, edit := range e.values {
+			if edit.Notice() != "" {
+				notices = append(notices, e.name+": "+edit.Notice())
+			}
+		}
+	}
+	return notices
+}
