@@ -85,11 +85,10 @@ func (in *Installer) externals(ctx context.Context, found survey, namespace stri
 // classlessController describes an ingress controller that runs with no IngressClass, or is empty if nothing shows one.
 // For a user who may not list all Ingresses, it looks at those of the namespace.
 func (in *Installer) classlessController(ctx context.Context, namespace string) (string, error) {
-	apis, err := in.Cluster.APIs(ctx)
+	platform, err := in.builtInIngressController(ctx)
 	if err != nil {
 		return "", err
 	}
-	platform := builtInIngressController(apis)
 	if platform != "" {
 		return "the ingress controller of " + platform, nil
 	}

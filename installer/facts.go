@@ -43,7 +43,9 @@ func (s *session) facts(ctx context.Context) (protocol.Reply, error) {
 		},
 		func() (err error) { facts.Gateways, err = s.in.gateways(ctx, s.world.list, s.namespace); return err },
 	}, func(_ int, find func() error) error { return find() })
-	facts.BuiltInIngressController = builtInIngressController(facts.APIs)
+	if err == nil {
+		facts.BuiltInIngressController, err = s.in.builtInIngressController(ctx)
+	}
 	return protocol.Reply{Facts: &facts}, err
 }
 

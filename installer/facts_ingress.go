@@ -3,7 +3,6 @@ package installer
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
@@ -13,13 +12,14 @@ import (
 	"kpkg.dev/kpkg/installer/kube"
 )
 
-// builtInIngressController names the platform if it has a controller that needs no IngressClass. GKE's runs
-// in the control plane, so until it has served an Ingress, only the platform's API group shows it.
-func builtInIngressController(apis []string) string {
-	if slices.ContainsFunc(apis, func(api string) bool { return strings.HasPrefix(api, "networking.gke.io/") }) {
-		return "GKE"
+// builtInIngressController names the platform if it has a controller that needs no IngressClass.
+// GKE's runs in the control plane, so until it has served an Ingress, nothing but the platform shows it.
+func (in *Installer) builtInIngressController(ctx context.Context) (string, error) {
+	onGKE, err := in.Cluster.IsGKE(ctx)
+	if err != nil || !onGKE {
+		return "", err
 	}
-	return ""
+	return "GKE", nil
 }
 
 // classlessIngresses lists the Ingresses with no spec.ingressClassName in a namespace, or in all if that is empty.

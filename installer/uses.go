@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/state"
 )
@@ -104,17 +107,26 @@ func (in *Installer) routeUses(ctx context.Context) ([]use, error) {
 }
 
 func routeUsesAmong(objects []*kube.Object) []use {
-	owners, defaultClass := map[kube.ID]state.Key{}, ""
+	owners := map[kube.ID]state.Key{}
+	var classes, defaultClasses []string
 	objects = slices.DeleteFunc(objects, func(object *kube.Object) bool { return !bearsMark(object, OwnerOf(object)) || !marked(object) })
 	for _, object := range objects {
 		owners[kube.IDOf(object)] = OwnerOf(object)
+		if object.GetKind() != kube.IngressClasses.Kind {
+			continue
+		}
+		classes = append(classes, object.GetName())
 		if annotation(object, "ingressclass.kubernetes.io/is-default-class") == "true" {
-			defaultClass = object.GetName()
+			defaultClasses = append(defaultClasses, object.GetName())
 		}
 	}
 	var uses []use
 	for _, route := range objects {
-		for _, through := range routesThrough(route, defaultClass) {
+		implied := defaultClasses
+		if hasOwnControllersAddress(route) {
+			implied = classes // a controller goes on serving a class-less Ingress after its class ceases to be the default
+		}
+		for _, through := range routesThrough(route, implied...) {
 			if provider, owned := owners[through]; owned && provider != OwnerOf(route) {
 				id := kube.IDOf(route)
 				uses = append(uses, use{OwnerOf(route), provider, fmt.Sprintf("has %s, which uses %s", id, through), id, through})
@@ -124,12 +136,25 @@ func routeUsesAmong(objects []*kube.Object) []use {
 	return uses
 }
 
-// routesThrough returns the class or the Gateways that serve an object.
-func routesThrough(object *kube.Object, defaultClass string) []kube.ID {
+// hasOwnControllersAddress reports whether a controller that a package runs has written a route's status.
+func hasOwnControllersAddress(route *kube.Object) bool {
+	return slices.ContainsFunc(route.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Subresource == "status" && strings.HasPrefix(entry.Manager, protocol.OwnControllerPrefix)
+	})
+}
+
+// routesThrough returns the classes or the Gateways that serve an object. The implied classes are for an Ingress that names none.
+func routesThrough(object *kube.Object, impliedClasses ...string) []kube.ID {
 	switch object.GetKind() {
 	case kube.Ingresses.Kind:
-		class := cmp.Or(kube.Field[string](object, "spec", "ingressClassName"), annotation(object, "kubernetes.io/ingress.class"), defaultClass)
-		return []kube.ID{kube.IngressClasses.ID("", class)}
+		if class := cmp.Or(kube.Field[string](object, "spec", "ingressClassName"), annotation(object, "kubernetes.io/ingress.class")); class != "" {
+			return []kube.ID{kube.IngressClasses.ID("", class)}
+		}
+		var classes []kube.ID
+		for _, class := range impliedClasses {
+			classes = append(classes, kube.IngressClasses.ID("", class))
+		}
+		return classes
 	case kube.Gateways.Kind:
 		return []kube.ID{kube.GatewayClasses.ID("", kube.Field[string](object, "spec", "gatewayClassName"))}
 	}

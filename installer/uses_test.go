@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"kpkg.dev/kpkg/installer/kube"
 )
 
@@ -37,5 +39,14 @@ func TestRouteUses(t *testing.T) {
 	want := []string{"named uses edge", "annotated uses edge", "classless uses edge", "door uses edge", "routed uses door"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+
+	objects = nil
+	add("edge", networking, "IngressClass", "", "edge", "", "")
+	add("unserved", networking, "Ingress", "x", "unserved", "", "")
+	add("served", networking, "Ingress", "x", "served", "", "")
+	objects[2].SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: "kpkg-traefik", Subresource: "status"}})
+	if uses := routeUsesAmong(objects); len(uses) != 1 || uses[0].user.Name != "served" {
+		t.Errorf("with no default class, the uses are %+v; want only that of the Ingress with the controller's address", uses)
 	}
 }

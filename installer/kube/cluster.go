@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -100,10 +101,14 @@ func (c *Cluster) Version(ctx context.Context) (*semver.Version, error) {
 	return semver.New(major, minor, patch, "", ""), nil
 }
 
-// IsGKE recognises Google Kubernetes Engine by its version, such as v1.34.1-gke.1829001.
+// IsGKE recognises Google Kubernetes Engine by its version, such as v1.34.1-gke.1829001, or by its own API group.
 func (c *Cluster) IsGKE(ctx context.Context) (bool, error) {
-	text, err := c.fullVersion(ctx)
-	return strings.Contains(text, "-gke."), err
+	version, err := c.fullVersion(ctx)
+	if err != nil || strings.Contains(version, "-gke.") {
+		return err == nil, err
+	}
+	apis, err := c.APIs(ctx)
+	return slices.ContainsFunc(apis, func(api string) bool { return strings.HasPrefix(api, "networking.gke.io/") }), err
 }
 
 func (c *Cluster) fullVersion(ctx context.Context) (string, error) {

@@ -21,14 +21,19 @@ type Peer interface {
 // NetworkPolicy returns the workload's policy, which it brings along. At first it lets
 // nothing in and everything out. It doesn't cover the workload's Jobs and workers.
 func (w *Workload[T]) NetworkPolicy() *NetworkPolicy {
-	if p := w.pods; p.policy == nil {
-		p.policy = &NetworkPolicy{pods: p, Object: &k8s.NetworkPolicy{
+	p := w.pods
+	policy, made := p.policy.(*NetworkPolicy)
+	if !made {
+		policy = &NetworkPolicy{pods: p, Object: &k8s.NetworkPolicy{
 			Metadata: k8s.ObjectMeta{Name: p.name},
 			Spec:     k8s.NetworkPolicySpec{PodSelector: *p.labelSelector(), PolicyTypes: []string{"Ingress"}},
 		}}
+		p.policy = policy
 	}
-	return w.pods.policy
+	return policy
 }
+
+func (n *NetworkPolicy) object() any { return n.Object }
 
 // Allow lets the peers' pods reach one of the workload's ports. With no peers, it allows nothing.
 func (n *NetworkPolicy) Allow(port *Port, peers ...Peer) *NetworkPolicy {

@@ -31,10 +31,12 @@ type pods struct {
 	service    *k8s.Service
 	ingress    *Ingress
 	exposed    bool
-	autoscaler *k8s.HorizontalPodAutoscaler
-	budget     *k8s.PodDisruptionBudget
-	policy     *NetworkPolicy
 	err        error
+
+	// These name no concrete type, so that a program which has no use for one is linked without it.
+	autoscaler, budget interface{ Ref() k8s.Ref }
+	policy             interface{ object() any }
+	checkAutoscaler    func() error
 }
 
 func newPods(kind, name, image string, template *k8s.PodTemplateSpec) *pods {
@@ -142,7 +144,7 @@ func (p *pods) finish() ([]any, error) {
 		objects = append(objects, p.budget)
 	}
 	if p.policy != nil {
-		objects = append(objects, p.policy.Object)
+		objects = append(objects, p.policy.object())
 	}
 	if len(data) == 0 {
 		return objects, nil

@@ -9,15 +9,11 @@ import (
 
 // replicas returns the workload's field, or fails the workload if its kind has none.
 func (w *Workload[T]) replicas() **int32 {
-	switch o := any(w.Object).(type) {
-	case *k8s.Deployment:
-		return &o.Spec.Replicas
-	case *k8s.StatefulSet:
-		return &o.Spec.Replicas
-	default:
+	if w.replicaField == nil {
 		w.pods.fail("only a Deployment or a StatefulSet has replicas")
 		return new(*int32)
 	}
+	return w.replicaField
 }
 
 // Replicas sets the number of pods. Left unset, it is free for an autoscaler to manage.
@@ -34,7 +30,7 @@ func (w *Workload[T]) Autoscale(least, most, cpuPercent int32) *k8s.HorizontalPo
 		w.pods.fail("the autoscaler's least number of pods is above its most")
 	}
 	target := w.Ref()
-	w.pods.autoscaler = &k8s.HorizontalPodAutoscaler{
+	autoscaler := &k8s.HorizontalPodAutoscaler{
 		Metadata: k8s.ObjectMeta{Name: target.Name},
 		Spec: k8s.HorizontalPodAutoscalerSpec{
 			ScaleTargetRef: k8s.CrossVersionObjectReference{APIVersion: target.APIVersion, Kind: target.Kind, Name: target.Name},
@@ -45,12 +41,13 @@ func (w *Workload[T]) Autoscale(least, most, cpuPercent int32) *k8s.HorizontalPo
 			}}},
 		},
 	}
-	return w.pods.autoscaler
+	w.pods.autoscaler, w.pods.checkAutoscaler = autoscaler, func() error { return w.pods.checkRequests(autoscaler) }
+	return autoscaler
 }
 
 // checkRequests catches what the API server accepts, though the autoscaler would never act.
-func (p *pods) checkRequests() error {
-	for _, metric := range p.autoscaler.Spec.Metrics {
+func (p *pods) checkRequests(autoscaler *k8s.HorizontalPodAutoscaler) error {
+	for _, metric := range autoscaler.Spec.Metrics {
 		if metric.Resource == nil || metric.Resource.Target.Type != "Utilization" {
 			continue
 		}
@@ -68,11 +65,12 @@ func (p *pods) checkRequests() error {
 // A pod that isn't ready may always go. The workload brings the budget along.
 func (w *Workload[T]) DisruptionBudget(maxUnavailable k8s.IntOrString) *k8s.PodDisruptionBudget {
 	w.replicas() // Kubernetes works out maxUnavailable from the number of replicas.
-	w.pods.budget = &k8s.PodDisruptionBudget{
+	budget := &k8s.PodDisruptionBudget{
 		Metadata: k8s.ObjectMeta{Name: w.pods.name},
 		Spec: k8s.PodDisruptionBudgetSpec{
 			Selector: w.pods.labelSelector(), MaxUnavailable: &maxUnavailable, UnhealthyPodEvictionPolicy: new("AlwaysAllow"),
 		},
 	}
-	return w.pods.budget
+	w.pods.budget = budget
+	return budget
 }

@@ -13,6 +13,8 @@ type Workload[T any] struct {
 	Object *T
 
 	pods *pods
+	// replicaField is nil for a kind that has no replicas.
+	replicaField **int32
 }
 
 // The kinds of workload.
@@ -29,7 +31,7 @@ func NewDeployment(name, image string) *Deployment {
 	o := &k8s.Deployment{Metadata: k8s.ObjectMeta{Name: name}}
 	p := newPods("deployment", name, image, &o.Spec.Template)
 	o.Spec.Selector = p.labelSelector()
-	return &Deployment{Object: o, pods: p}
+	return &Deployment{Object: o, pods: p, replicaField: &o.Spec.Replicas}
 }
 
 // NewStatefulSet returns a StatefulSet, which brings the headless Service that names its pods.
@@ -42,7 +44,7 @@ func NewStatefulSet(name, image string) *StatefulSet {
 		Metadata: k8s.ObjectMeta{Name: o.Spec.ServiceName},
 		Spec:     k8s.ServiceSpec{ClusterIP: "None", Selector: p.selector()},
 	}
-	return &StatefulSet{Object: o, pods: p}
+	return &StatefulSet{Object: o, pods: p, replicaField: &o.Spec.Replicas}
 }
 
 // NewDaemonSet returns a DaemonSet, which runs a pod on each node.
@@ -187,7 +189,7 @@ func (w *Workload[T]) Ref() k8s.Ref { return any(w.Object).(interface{ Ref() k8s
 func (w *Workload[T]) Objects() ([]any, error) {
 	objects, err := w.pods.finish()
 	if err == nil && w.pods.autoscaler != nil {
-		*w.replicas(), err = nil, w.pods.checkRequests()
+		*w.replicas(), err = nil, w.pods.checkAutoscaler()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s %s: %w", w.pods.kind, w.pods.name, err)
