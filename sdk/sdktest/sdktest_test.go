@@ -73,6 +73,16 @@ func TestPruningKeepsData(t *testing.T) {
 	}
 }
 
+func TestMarkedObjectOutlastsRemoval(t *testing.T) {
+	in := installed(t, sdk.Package[config]{Install: func(c *sdk.Context, _ config) error {
+		key := kube.NewSecret("key").Set("key", "text")
+		kube.Keep(&key.Object.Metadata)
+		return c.Apply(key, kube.NewSecret("other"))
+	}})
+	must(t, in.Uninstall())
+	wantList(t, in.Objects(), "Secret/key")
+}
+
 func TestUpgradeSeesWhatItLeaves(t *testing.T) {
 	in := sdktest.New(t, sdk.Package[config]{
 		Install: func(c *sdk.Context, _ config) error { return c.Export("first", c.Version) },
