@@ -3,14 +3,25 @@ package postgres
 import (
 	"cmp"
 	"fmt"
+	"math/rand/v2"
+	"strconv"
 	"strings"
 
 	"kpkg.dev/kpkg/sdk"
 )
 
+const maxBackupName = 100
+
+// The actions' steps.
 const (
+	beginBackupStep = "begin-backup"
+	backupStep      = "backup"
+	findStep        = "find"
+	deleteStep      = "delete"
+	loadStep        = "load"
+	stopStep        = "stop"
+	swapStep        = "swap"
 	setPasswordStep = "set-password"
-	maxBackupName   = 100
 )
 
 var actions = []sdk.Action[config]{
@@ -44,18 +55,31 @@ func action(name, usage, summary string, run func(in *instance, backup string) e
 	}}
 }
 
+// backup tags the backup with an ID of the run, by which a resumed run or an undo knows it as its own.
 func (in *instance) backup(name string) error {
-	job := in.job("backup", name).Env("PGHOST", in.host()).EnvFrom("PGPASSWORD", in.secret().Key("password"))
-	return in.c.Step("backup", func() error { return in.report(in.besideServer(job)) })
+	run, err := sdk.StepResult(in.c, beginBackupStep, func() (string, error) {
+		return strconv.FormatUint(rand.Uint64(), 36), nil
+	})
+	if err != nil {
+		return err
+	}
+	job := in.job("backup", run, name).Env("PGHOST", in.host()).EnvFrom("PGPASSWORD", in.secret().Key("password"))
+	return in.c.Step(backupStep, func() error { return in.report(in.besideServer(job)) })
 }
 
 func (in *instance) listBackups(string) error {
 	return in.report(in.besideServer(in.job("list")))
 }
 
+// deleteBackup looks first, so that a wrong name fails while the action can still be undone.
 func (in *instance) deleteBackup(name string) error {
-	in.c.Warn("the backup " + name + " is deleted for good")
-	return in.jobStep("delete", in.besideServer(in.job("delete", name)))
+	if err := in.jobStep(findStep, in.besideServer(in.job("find", name))); err != nil {
+		return err
+	}
+	if err := in.c.NoReturn("the backup " + name + " is deleted for good"); err != nil {
+		return err
+	}
+	return in.jobStep(deleteStep, in.besideServer(in.job("delete", name)))
 }
 
 // report runs a Job, and makes its output the closing note.
@@ -74,16 +98,16 @@ func (in *instance) restore(name string) error {
 	if err := in.mountBindings(load); err != nil {
 		return err
 	}
-	if err := in.jobStep("load", load); err != nil {
+	if err := in.jobStep(loadStep, load); err != nil {
 		return err
 	}
-	if err := in.c.Step("stop", in.stop); err != nil {
+	if err := in.c.Step(stopStep, in.stop); err != nil {
 		return err
 	}
-	if err := in.jobStep("swap", in.job("swap").Mount(dataPath, in.dataClaim())); err != nil {
+	if err := in.c.NoReturn("the backup replaces the data"); err != nil {
 		return err
 	}
-	return in.c.NoReturn("the backup has replaced the data")
+	return in.jobStep(swapStep, in.job("swap").Mount(dataPath, in.dataClaim()))
 }
 
 func (in *instance) rotatePassword(string) error {

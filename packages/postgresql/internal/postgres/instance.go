@@ -23,10 +23,9 @@ const (
 	backupsPath = "/backups"
 	scriptsPath = "/kpkg"
 
-	// dataLabel marks an instance's data claims.
-	dataLabel = "postgresql.kpkg.dev/data-of"
-	// unusedAnnotation marks a claim that a migration is filling, and that no client has written to.
-	unusedAnnotation = "postgresql.kpkg.dev/unused"
+	// The StatefulSet's variables that say which data it serves.
+	majorVariable  = "MAJOR"
+	originVariable = "MIGRATED_FROM"
 )
 
 var (
@@ -40,6 +39,16 @@ var (
 	jobScript string
 	//go:embed scripts/contents.sql
 	contentsQuery string
+	//go:embed scripts/obstacles.sql
+	obstaclesQuery string
+	//go:embed scripts/unquotable.sql
+	unquotableQuery string
+	//go:embed scripts/reader.awk
+	readerScript string
+	//go:embed scripts/load.awk
+	loadScript string
+	//go:embed scripts/load.sql
+	loadHelpers string
 )
 
 // instance builds the objects of one server.
@@ -103,13 +112,15 @@ func (in *instance) backupClaim() *kube.Claim {
 func equip[T any](in *instance, w *kube.Workload[T]) *kube.Workload[T] {
 	scripts := kube.NewConfigMap(kube.Name(in.c.Name, "scripts")).
 		Set("common.sh", commonScript).Set("server.sh", serverScript).Set("job.sh", jobScript).
-		Set("bindings.sh", bindingsScript).Set("contents.sql", contentsQuery)
+		Set("bindings.sh", bindingsScript).Set("contents.sql", contentsQuery).
+		Set("obstacles.sql", obstaclesQuery).Set("unquotable.sql", unquotableQuery).
+		Set("reader.awk", readerScript).Set("load.awk", loadScript).Set("load.sql", loadHelpers)
 	// Parallel queries need more shared memory than a container's 64 MiB.
 	shared := kube.VolumeOf(k8s.Volume{Name: "shm", EmptyDir: &k8s.EmptyDirVolumeSource{Medium: "Memory"}})
 	w.Pod().TerminationGracePeriodSeconds = new(int64(120))
 	return w.RunAs(postgresUID, postgresUID).Resources(in.cfg.Resources.OrRequests("100m", "256Mi")).
 		Mount(scriptsPath, scripts).Mount("/dev/shm", shared).
-		Env("MAJOR", strconv.Itoa(in.data.Major)).Env("PARAMETERS", in.cfg.parameterFile()).
+		Env(majorVariable, strconv.Itoa(in.data.Major)).Env("PARAMETERS", in.cfg.parameterFile()).
 		Env("PGDATA", dataPath+"/pgdata").Env("PGHOST", "/tmp").Env("PGUSER", superuser)
 }
 
@@ -117,7 +128,7 @@ func equip[T any](in *instance, w *kube.Workload[T]) *kube.Workload[T] {
 func (in *instance) server() *kube.StatefulSet {
 	server := equip(in, kube.NewStatefulSet(in.c.Name, in.data.Image)).Replicas(1).
 		Command("sh", scriptsPath+"/server.sh", "serve").
-		Env("MIGRATED_FROM", in.data.Origin).
+		Env(originVariable, in.data.Origin).
 		EnvFrom("SUPERUSER_PASSWORD", in.secret().Key("password")).
 		Mount(dataPath, in.dataClaim())
 	// Under the default policy, a pod that never gets ready is not replaced, not even by a rollback.

@@ -3,6 +3,7 @@ package postgres
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,11 +12,14 @@ import (
 	"kpkg.dev/kpkg/sdk/kube"
 )
 
-func stepName(work string, major int) string { return work + "-for-" + strconv.Itoa(major) }
+// stepInfix is in the name of each step of a migration, and of no action's.
+const stepInfix = "-for-"
+
+func stepName(work string, major int) string { return work + stepInfix + strconv.Itoa(major) }
 
 // migrate copies an older major version's rows to a new claim, and leaves the new server running but closed.
 // No client can connect from the first step to the point of no return, so a failure loses no write.
-func (in *instance) migrate(old store) error {
+func (in *instance) migrate(old store, claims dataClaims) error {
 	c, major := in.c, in.data.Major
 	source := &instance{c: c, cfg: in.cfg, data: old}
 	if c.From != nil {
@@ -28,9 +32,12 @@ func (in *instance) migrate(old store) error {
 	}
 	c.Warn(fmt.Sprintf("the data moves from PostgreSQL %d to %d, and no client can connect until that is done; the claim %s keeps the old data", old.Major, major, old.Claim))
 
+	if err := c.Step(stepName("inspect", major), source.inspect); err != nil {
+		return err
+	}
 	in.data.Origin, in.migrating = old.Claim, true
 	claim, err := sdk.StepResult(c, stepName("stop", major), func() (_ string, err error) {
-		if in.data.Claim, err = in.freeClaim(); err != nil {
+		if in.data.Claim, err = in.freeClaim(claims); err != nil {
 			return "", err
 		}
 		return in.data.Claim, in.stop()
@@ -63,54 +70,60 @@ func (in *instance) migrate(old store) error {
 		return err
 	}
 	in.migrating = false
-	return c.NoReturn(fmt.Sprintf("PostgreSQL %d takes writes that %d's data doesn't get", major, old.Major))
+	if err := c.NoReturn(fmt.Sprintf("PostgreSQL %d takes writes that %d's data doesn't get", major, old.Major)); err != nil {
+		return err
+	}
+	return in.markLatest(claims, true)
+}
+
+// inspect refuses what a migration would lose, while clients are still served. The dump checks again,
+// which also covers a server that isn't running.
+func (in *instance) inspect() error {
+	pod, err := sdk.Get[k8s.Pod](in.c, in.pod().Name)
+	if errors.Is(err, sdk.ErrNotFound) {
+		return nil
+	}
+	if err != nil || in.c.From == nil || !isReady(pod) {
+		return err
+	}
+	// The pod may have an earlier release's scripts.
+	psql := sdk.Command{Args: []string{"psql", "-XqAt", "-v", "ON_ERROR_STOP=1"}, Stdin: obstaclesQuery}
+	result, err := in.c.Exec(in.pod(), psql)
+	if err != nil || !result.Known() || result.Text() == "" {
+		return err
+	}
+	return errors.New(strings.TrimSpace(result.Text()))
+}
+
+func isReady(pod *k8s.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(condition k8s.PodCondition) bool {
+		return condition.Type == "Ready" && condition.Status == "True"
+	})
 }
 
 // open lets clients at migrated data. Every revision on such data names the step, so a rollback that crosses a
 // migration notices it. One that ends in the same major version runs it again, with nothing migrated.
-func (in *instance) open(migrated bool) error {
-	return in.c.Step(stepName("open", in.data.Major), func() error {
-		if !migrated && in.c.From != nil {
+func (in *instance) open(withinMajor bool) error {
+	_, err := sdk.StepResult(in.c, stepName("open", in.data.Major), func() (store, error) {
+		if withinMajor {
 			in.c.Warn(fmt.Sprintf("this rollback stays within PostgreSQL %d, so the database keeps all its rows, in the claim %s", in.data.Major, in.data.Claim))
 		}
-		return in.exec("", "open")
+		return in.data, in.exec("", "open")
 	})
+	return err
 }
 
 // freeClaim returns a name for the new data: one that is not taken, or that a failed migration left.
 // A claim that has served clients, as before a rollback, is passed over.
-func (in *instance) freeClaim() (string, error) {
+func (in *instance) freeClaim(claims dataClaims) (string, error) {
 	first := kube.Name(in.c.Name, strconv.Itoa(in.data.Major))
 	for name, n := first, 2; ; name, n = kube.Name(first, strconv.Itoa(n)), n+1 {
-		claim, err := sdk.Get[k8s.PersistentVolumeClaim](in.c, name)
+		_, err := sdk.Get[k8s.PersistentVolumeClaim](in.c, name)
 		if errors.Is(err, sdk.ErrNotFound) {
 			return name, nil
 		}
-		if err != nil || claim.Metadata.Labels[dataLabel] == in.c.Name && claim.Metadata.Annotations[unusedAnnotation] != "" {
+		if err != nil || claims.named(name).unused {
 			return name, err
 		}
 	}
-}
-
-// undo has little to do for a migration, which only reads the old data: kpkg puts the old StatefulSet back.
-func undo(c *sdk.Context, cfg config, step sdk.UndoStep) error {
-	switch work, _, _ := strings.Cut(step.Name, "-for-"); work {
-	case "stop", "backup", "migrate", "verify", "switch", "load":
-		return nil
-	case "open":
-		data, err := currentStore(c)
-		if err == nil && data.Origin != "" {
-			// Undo isn't told where the rollback ends, which may be a revision of an earlier migration: see open.
-			c.Warn(fmt.Sprintf("going back to a version below %d returns to the rows from before the upgrade, in the claim %s; what was written since is then only in the claim %s, which is kept",
-				data.Major, data.Origin, data.Claim))
-		}
-		return err
-	case setPasswordStep:
-		in, err := installed(c, cfg)
-		if err != nil {
-			return err
-		}
-		return in.setPassword()
-	}
-	return sdk.ErrUnhandled
 }

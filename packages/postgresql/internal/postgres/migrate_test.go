@@ -28,7 +28,7 @@ func TestAMigrationOpensOnlyOnceItIsVerified(t *testing.T) {
 		}
 		return output
 	}
-	if err := in.Install(nil); err == nil || final() || !slices.Equal(in.Last.Steps, []string{"stop-for-17", "backup-for-17", "migrate-for-17", "verify-for-17"}) {
+	if err := in.Install(nil); err == nil || final() || !slices.Equal(in.Last.Steps, []string{"inspect-for-17", "stop-for-17", "backup-for-17", "migrate-for-17", "verify-for-17"}) {
 		t.Fatalf("with rows that differ: steps %v, point of no return %v, error %v", in.Last.Steps, final(), err)
 	}
 	in.Job = nil

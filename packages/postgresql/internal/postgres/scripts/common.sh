@@ -7,7 +7,15 @@ set -eu
 volume=${PGDATA%/*}
 config=/tmp/postgresql.conf
 hba=/tmp/pg_hba.conf
-export PGOPTIONS='-c default_transaction_read_only=off -c statement_timeout=0 -c lock_timeout=0 -c client_min_messages=warning'
+
+# A database's owner can set these for all who connect to it. A client's own options come first.
+unimpeded='-c default_transaction_read_only=off -c statement_timeout=0 -c lock_timeout=0 -c client_min_messages=warning
+  -c idle_session_timeout=0 -c idle_in_transaction_session_timeout=0 -c local_preload_libraries= -c array_nulls=on
+  -c standard_conforming_strings=on -c transform_null_equals=off -c quote_all_identifiers=off'
+[ "$MAJOR" -lt 17 ] || unimpeded="$unimpeded -c transaction_timeout=0"
+# The superuser stays itself, finds only built-in functions and operators, and fires no login trigger.
+export PGOPTIONS="$unimpeded -c role=none -c search_path=pg_catalog"
+[ "$MAJOR" -lt 17 ] || PGOPTIONS="$PGOPTIONS -c event_triggers=off"
 
 # Settings under which a password is hashed well, and reaches no log.
 discreet='-c password_encryption=scram-sha-256 -c log_statement=none -c log_min_error_statement=panic

@@ -1,13 +1,14 @@
 # The Jobs' tasks. A backup is a folder in /backups, with dump.sql.gz and the major version that made it.
+# It gets and loses its name by a rename, so one that has a name is whole.
 . "${0%/*}/common.sh"
 . "${0%/*}/bindings.sh"
 scripts=${0%/*}
 
-# start DIR runs a server that only this container can reach.
+# start DIR runs a server that only this container can reach. Autovacuum would run indexes' functions as their tables' owners.
 start() {
   prepare "$1"
   echo "$1" >/tmp/running
-  pg_ctl start -s -D "$1" -t 86400 -l /tmp/server.log -o "$options -c listen_addresses= -c archive_mode=off -c logging_collector=off" || {
+  pg_ctl start -s -D "$1" -t 86400 -l /tmp/server.log -o "$options -c listen_addresses= -c archive_mode=off -c logging_collector=off -c autovacuum=off" || {
     rm /tmp/running
     die "$(tail -n 20 /tmp/server.log)"
   }
@@ -21,7 +22,9 @@ stop() {
 
 # in_each_database ARG... runs psql in each. Percent-encoding keeps a name from being read as anything else.
 in_each_database() {
-  names=$(sql -c "select regexp_replace(encode(convert_to(datname, 'UTF8'), 'hex'), '..', '%\\&', 'g') from pg_database where datallowconn")
+  # A limit of -2 marks what is left of a database whose deletion was interrupted.
+  names=$(sql -c "select regexp_replace(encode(convert_to(datname, 'UTF8'), 'hex'), '..', '%\\&', 'g') from pg_database
+    where datallowconn and datconnlimit <> -2")
   for encoded in $names; do sql -d "postgresql:///$encoded" "$@"; done
 }
 
@@ -31,61 +34,104 @@ contents() {
   LC_ALL=C sort -u /tmp/unsorted >"$1"
 }
 
+# must_be_quotable refuses data whose dump would have a user's text as SQL.
+must_be_quotable() {
+  in_each_database -f "$scripts/unquotable.sql" >/tmp/unquotable
+  [ ! -s /tmp/unquotable ] || die "$(cat /tmp/unquotable)
+pg_dump would write that field's text as SQL, so no backup was made: correct or drop what has it"
+}
+
 # dump writes /backups/.partial, which keep NAME then makes a backup.
 dump() {
-  rm -rf /backups/.partial
+  rm -rf /backups/.partial /backups/.deleted
   mkdir -m 700 /backups/.partial
   echo "$MAJOR" >/backups/.partial/major
+  must_be_quotable
   { pg_dumpall -w --clean --if-exists && touch /tmp/dumped; } | gzip -1 >/backups/.partial/dump.sql.gz
   [ -e /tmp/dumped ] || die "pg_dumpall failed, and no backup was made"
+  must_be_quotable
 }
 
 keep() {
   sync /backups/.partial/*
-  rm -rf "/backups/$1"
+  erase "$1"
   mv /backups/.partial "/backups/$1"
   sync /backups
-  echo "The backup is named $1."
 }
 
-backups() { ls -t /backups | while read -r each; do [ ! -f "/backups/$each/major" ] || echo "$each"; done; }
+# erase NAME deletes a backup if it is there, and what an interrupted deletion has left.
+erase() {
+  rm -rf /backups/.deleted
+  [ -e "/backups/$1" ] || return 0
+  mv "/backups/$1" /backups/.deleted
+  sync /backups
+  rm -rf /backups/.deleted
+}
+
+is_whole() { [ -f "/backups/$1/major" ] && [ -f "/backups/$1/dump.sql.gz" ]; }
+
+backups() { ls -t /backups | while read -r each; do ! is_whole "$each" || echo "$each"; done; }
+
+# made_by RUN prints the name of the backup that a run of the action has made, if there is one.
+made_by() { backups | while read -r each; do ! grep -qsx "$1" "/backups/$each/run" || echo "$each"; done; }
 
 must_exist() {
   [ -n "$1" ] || die "there is no backup yet: the action backup makes one"
-  [ -f "/backups/$1/major" ] || die "there is no backup named $1; there are:" $(backups)
+  is_whole "$1" || die "there is no backup named $1; there are:" $(backups)
+}
+
+random_word() { od -An -N12 -tx1 /dev/urandom | tr -d ' \n'; }
+
+# load FILE loads a dump into the running server, and analyzes its tables.
+load() {
+  restrict=yes
+  sql -c '\restrict probe' 2>/dev/null || restrict=
+  # A turn sets its own role, so a warning that it may not take the database's default one is noise.
+  FILE=$1 DUMP='gzip -dc "$FILE" | sed G | fold -b -w 8192' SCRIPTS=$scripts RESTRICT=$restrict \
+    HELPERS=load_$(random_word) TOKEN=$(random_word) PGOPTIONS_FOR_OWNERS="$unimpeded -c client_min_messages=error" \
+    LC_ALL=C awk -f "$scripts/reader.awk" -f "$scripts/load.awk"
 }
 
 # stage NAME SETTINGS builds the folder "staged" from a backup, and a file of what ALTER SYSTEM has set.
 stage() {
   must_exist "$1"
-  made_by=$(cat "/backups/$1/major")
-  [ "$made_by" -le "$MAJOR" ] || die "the backup $1 is from PostgreSQL $made_by, which $MAJOR can't load: name an older one"
+  dumped_by=$(cat "/backups/$1/major")
+  [ "$dumped_by" -le "$MAJOR" ] || die "the backup $1 is from PostgreSQL $dumped_by, which $MAJOR can't load: name an older one"
   gzip -t "/backups/$1/dump.sql.gz" || die "the backup $1 is damaged"
   echo "Loading the backup $1."
   rm -rf "$volume/staged"
   create "$volume/partial"
   [ ! -f "$2" ] || cp "$2" "$volume/partial/postgresql.auto.conf"
   start "$volume/partial"
-  # The superuser is there already. Only the dump's head is edited, where no row can be.
-  { gzip -dc "/backups/$1/dump.sql.gz" && touch /tmp/unpacked; } |
-    LC_ALL=C sed '1,/^CREATE ROLE postgres;$/{/^DROP ROLE IF EXISTS postgres;$/d;/^CREATE ROLE postgres;$/d;}' | sql >/dev/null
-  [ -e /tmp/unpacked ] || die "the backup $1 could not be read to its end"
+  load "/backups/$1/dump.sql.gz" || die "the backup $1 could not be loaded, and the data is as it was"
   # The backup may be older than a dependent, or than its password.
   for binding in /bindings/*; do
     [ ! -d "$binding" ] || provide "$(cat "$binding/username")" "$(cat "$binding/password")"
   done
-  in_each_database -c analyze
   stop
   mv "$volume/partial" "$volume/staged"
 }
 
+# task_backup RUN NAME. RUN identifies the run of the action, which may have made its backup before it was interrupted.
 task_backup() {
-  name=${1:-$(date -u +%Y%m%d-%H%M%S)}
-  [ ! -e "/backups/$name" ] || die "there is a backup named $name already: choose another name, or delete that one"
-  # The Service may lag a moment behind a server that has just started.
-  for _ in 1 2 3 4 5 6 7 8 9 10; do pg_isready -q && break || sleep 1; done
-  dump
-  keep "$name"
+  name=$(made_by "$1")
+  if [ -z "$name" ]; then
+    name=${2:-$(date -u +%Y%m%d-%H%M%S)}
+    [ ! -e "/backups/$name" ] || die "there is a backup named $name already: choose another name, or delete that one"
+    # The Service may lag a moment behind a server that has just started.
+    for _ in 1 2 3 4 5 6 7 8 9 10; do pg_isready -q && break || sleep 1; done
+    dump
+    sql -c "select format('The database %I allows no connections, and so is not in the backup.', datname)
+      from pg_database where not datallowconn and datname <> 'template0'"
+    echo "$1" >/backups/.partial/run
+    keep "$name"
+  fi
+  echo "The backup is named $name."
+}
+
+task_unbackup() {
+  rm -rf /backups/.partial /backups/.deleted
+  for name in $(made_by "$1"); do erase "$name"; done
 }
 
 task_list() {
@@ -95,14 +141,19 @@ task_list() {
   done
 }
 
-task_delete() {
-  must_exist "$1"
-  rm -rf "/backups/$1"
-}
+# A folder that is not a whole backup can be deleted too.
+task_find() { [ -e "/backups/$1" ] || must_exist "$1"; }
+
+task_delete() { erase "$1"; }
 
 task_load() {
   lock staging
   stage "${1:-$(backups | head -n 1)}" "$PGDATA/postgresql.auto.conf"
+}
+
+task_unload() {
+  lock staging
+  rm -rf "$volume/staged" "$volume/partial"
 }
 
 task_swap() {
@@ -123,13 +174,14 @@ task_dump() {
   lock server
   mend_swap
   start "$PGDATA"
-  prepared=$(sql -c 'select count(*) from pg_prepared_xacts')
-  [ "$prepared" = 0 ] || die "a dump would lose the prepared transactions: commit or roll back those in pg_prepared_xacts"
+  obstacles=$(sql -f "$scripts/obstacles.sql")
+  [ -z "$obstacles" ] || die "$obstacles"
   dump
   contents /backups/.partial/contents
   cp "$PGDATA/postgresql.auto.conf" /backups/.partial/
   stop
   keep "$1"
+  echo "The backup is named $1."
 }
 
 task_migrate() {

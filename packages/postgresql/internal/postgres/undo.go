@@ -1,0 +1,115 @@
+package postgres
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"kpkg.dev/kpkg/sdk"
+	"kpkg.dev/kpkg/sdk/k8s"
+	"kpkg.dev/kpkg/sdk/kube"
+)
+
+// undo returns nil for a step that it has taken back or that is harmless to run again, so that kpkg
+// clears the step's mark. The steps that come after a point of no return, swap and delete, are unhandled.
+func undo(c *sdk.Context, cfg config, step sdk.UndoStep) error {
+	if work, _, migrates := strings.Cut(step.Name, stepInfix); migrates {
+		return undoMigration(c, work, step)
+	}
+	switch step.Name {
+	case findStep, stopStep:
+		// The first only reads, and kpkg starts the server again by restoring the StatefulSet.
+		return nil
+	case backupStep:
+		// Only the step before it has the run's ID, and so deletes the backup.
+		return nil
+	case beginBackupStep, loadStep, setPasswordStep:
+	default:
+		return sdk.ErrUnhandled
+	}
+
+	in, err := installed(c, cfg)
+	if err != nil {
+		return err
+	}
+	switch step.Name {
+	case beginBackupStep:
+		return in.undoBackup(step)
+	case loadStep:
+		return in.undoLoad()
+	}
+	// An unwinding run has the password from before it was renewed.
+	return in.setPassword()
+}
+
+// undoMigration has little to do, as a migration only reads the old data: kpkg puts the old StatefulSet back.
+// The next attempt must run every step again, or it would lose what was written meanwhile.
+func undoMigration(c *sdk.Context, work string, step sdk.UndoStep) error {
+	switch work {
+	case "inspect", "stop", "backup", "migrate", "verify", "switch":
+		return nil
+	case "open":
+		return undoOpen(c, step)
+	}
+	return sdk.ErrUnhandled
+}
+
+// undoOpen notes that a rollback leaves the migrated data. Undo isn't told where the rollback ends,
+// which may be a revision of an earlier migration: that one's install marks the claim as in use again.
+func undoOpen(c *sdk.Context, step sdk.UndoStep) error {
+	data, err := currentStore(c)
+	if errors.Is(err, sdk.ErrNotFound) {
+		return nil // an install is unwound, which took the data as it found it
+	}
+	if err != nil {
+		return err
+	}
+	// The exports are the newest revision's, which may be several major versions on.
+	opened := data
+	if err := step.Result(&opened); err != nil {
+		return err
+	}
+	if opened.Origin == "" || opened.Major > data.Major {
+		return nil // likewise, on data that is newer than the record
+	}
+	c.Warn(fmt.Sprintf("going back to a version below %d returns to the rows from before the upgrade, in the claim %s; what was written since is then only in the claim %s, which is kept",
+		opened.Major, opened.Origin, opened.Claim))
+	err = setUse(c, opened.Claim, use{RolledBack: true, Store: opened})
+	if errors.Is(err, sdk.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// undoBackup deletes the backup that the run has made, and never an earlier one of the same name.
+func (in *instance) undoBackup(step sdk.UndoStep) error {
+	var run string
+	if err := step.Result(&run); err != nil || run == "" {
+		return err
+	}
+	return in.cleanUp(in.job("unbackup", run), "a backup that this run made may be left: look with list-backups")
+}
+
+// undoLoad frees the room that the loaded copy takes on the data's volume.
+func (in *instance) undoLoad() error {
+	return in.cleanUp(in.job("unload").Mount(dataPath, in.dataClaim()), "the loaded copy may stay on the data's volume until the next restore")
+}
+
+// cleanUp runs a Job whose failure only warns. What failed the step, such as a full quota, may fail this too,
+// and that must not keep kpkg from starting the server again.
+func (in *instance) cleanUp(job *kube.Job, otherwise string) error {
+	// Only a server that stays has a node to share.
+	server, err := sdk.Get[k8s.StatefulSet](in.c, in.c.Name)
+	if err != nil && !errors.Is(err, sdk.ErrNotFound) {
+		return err
+	}
+	if err == nil && server.Spec.Replicas != nil && *server.Spec.Replicas > 0 {
+		job = in.besideServer(job)
+	}
+	_, err = in.c.Job(job)
+	if errors.Is(err, sdk.ErrFailed) {
+		in.c.Warn(otherwise + "\n" + err.Error())
+		return nil
+	}
+	return err
+}
