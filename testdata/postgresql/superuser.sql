@@ -32,6 +32,7 @@ revoke execute on function private.audit from public;
 create trigger audit before update on items for each row execute function private.audit();
 create function compiled(int) returns int language internal immutable strict leakproof as 'int4abs';
 alter function compiled owner to kpkg_app;
+alter function with_default leakproof support pg_catalog.textlike_support cost 7 parallel safe set search_path = public set app.flag = 'on';
 
 -- The superuser's objects that run the dependent's code.
 create domain strict_checked as checked;
@@ -42,6 +43,10 @@ create index on uses_domain (probe(d + probe(1)));
 create materialized view report as select sum(probed.n), min(word) from probed, secrets;
 create table parts_high partition of parts for values from (10, 0) to (20, 0);
 insert into parts values (11, 1);
+create table parts_deep partition of parts for values from (20, 0) to (30, 0) partition by list (v);
+create table parts_deepest partition of parts_deep default;
+alter table parts_deepest owner to hand_made;
+alter table parts add foreign key (v) references items;
 create table child () inherits (parent);
 alter table parent add check (probe(n) = n) not valid;
 create function on_ddl() returns event_trigger language plpgsql as 'begin perform public.probe(1); end';

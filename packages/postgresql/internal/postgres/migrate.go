@@ -32,14 +32,17 @@ func (in *instance) migrate(old store, claims dataClaims) error {
 	}
 	c.Warn(fmt.Sprintf("the data moves from PostgreSQL %d to %d, and no client can connect until that is done; the claim %s keeps the old data", old.Major, major, old.Claim))
 
+	// A read that follows a command would leave the rest of the plan unforeseen.
+	free, err := in.freeClaim(claims)
+	if err != nil {
+		return err
+	}
 	if err := c.Step(stepName("inspect", major), source.inspect); err != nil {
 		return err
 	}
 	in.data.Origin, in.migrating = old.Claim, true
-	claim, err := sdk.StepResult(c, stepName("stop", major), func() (_ string, err error) {
-		if in.data.Claim, err = in.freeClaim(claims); err != nil {
-			return "", err
-		}
+	claim, err := sdk.StepResult(c, stepName("stop", major), func() (string, error) {
+		in.data.Claim = free
 		return in.data.Claim, in.stop()
 	})
 	if err != nil {

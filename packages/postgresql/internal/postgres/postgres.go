@@ -50,12 +50,14 @@ func (p program) install(c *sdk.Context, cfg config) error {
 	if err := c.Apply(server, server.Port(portName, port).Service()); err != nil {
 		return err
 	}
-	// With no record, the run changes nothing that is live.
 	recorded, err := currentStore(c)
-	if err == nil && !migrates {
+	switch {
+	case errors.Is(err, sdk.ErrNotFound):
+		err = in.takeBackBackups(claims)
+	case err == nil && !migrates:
 		err = in.markLatest(claims, false)
 	}
-	if err != nil && !errors.Is(err, sdk.ErrNotFound) {
+	if err != nil {
 		return err
 	}
 	if in.data.Origin != "" {

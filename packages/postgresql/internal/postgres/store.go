@@ -32,6 +32,8 @@ const (
 	unusedAnnotation = "postgresql.kpkg.dev/unused"
 	// useAnnotation holds a claim's use as JSON. It is patched in, so that applying the claim leaves it alone.
 	useAnnotation = "postgresql.kpkg.dev/use"
+	// ownerAnnotation is kpkg's mark on an instance's objects, which `kpkg forget` takes off.
+	ownerAnnotation = "kpkg.dev/owner"
 )
 
 // use tells which of an instance's claims served last, where the exports can't: they change only when an
@@ -235,6 +237,20 @@ func (p program) unrecordedStore(c *sdk.Context, served store, claims dataClaims
 			c.Name, data.Claim, data.Major, p.major)
 	}
 	return data, nil
+}
+
+// takeBackBackups applies the backups' claim of a forgotten instance, so that --adopt takes it along with
+// the data. An action can't adopt, and would be refused the claim.
+func (in *instance) takeBackBackups(claims dataClaims) error {
+	backups := in.backupClaim()
+	live, err := sdk.Get[k8s.PersistentVolumeClaim](in.c, backups.Ref().Name)
+	if errors.Is(err, sdk.ErrNotFound) {
+		return nil
+	}
+	if err != nil || len(claims) == 0 || live.Metadata.Annotations[ownerAnnotation] != "" {
+		return err
+	}
+	return in.c.Apply(backups)
 }
 
 // liveStore trusts the StatefulSet first, and then the claims. It is zero if there is no data.

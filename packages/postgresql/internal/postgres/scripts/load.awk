@@ -168,8 +168,7 @@ function run() {
 # the rights for and that reach no dependent's code.
 function needsSuperuser(    language) {
   if (shape ~ ROUTINE) {
-    # Only a superuser can have written these: a new definition by anyone else clears the attributes.
-    if (shape ~ /\n    LANGUAGE [^\n]* (LEAKPROOF|SUPPORT)/) return 1
+    # Only a superuser can have written a routine in an untrusted language.
     language = textAfter("\n    LANGUAGE ", WORD)
     return "f" == cachedQuery("select lanpltrusted from pg_language where lanname = (parse_ident(" literal(language) "))[1];")
   }
@@ -193,7 +192,8 @@ function kindOf(role) {
 
 function asOwner() {
   beginTurn()
-  sendInTurn(shape ~ ROUTINE ? withoutSettings() : text)
+  if (shape ~ ROUTINE) deferClauses()
+  sendInTurn(text)
 }
 
 # beginTurn starts the turn that the statement needs, unless that is the current one.
@@ -248,23 +248,21 @@ function borrow(name, withChildren,    isOwn) {
   if (!isOwn || withChildren && (name in hasChildren)) borrowed = appended(borrowed, literal(name))
 }
 
-# withoutSettings returns a routine's definition without SET clauses that may take a superuser.
-# completeObject adds them.
-function withoutSettings(    clauses, start) {
-  clauses = textAfter("\n    LANGUAGE [^\n]*", "(\n    SET [^\n]*)+")
-  if (clauses ~ /^(\n    SET search_path [^\n]*)?$/) return text
-  routineSettings = clauses
-  match(shape, /\n    LANGUAGE [^\n]*/)
-  start = RSTART + RLENGTH
-  return substr(text, 1, start - 1) substr(text, start + length(clauses))
+# deferClauses cuts from a routine's definition what may take a superuser. completeObject adds it again.
+function deferClauses(    attributes) {
+  attributes = "\n    LANGUAGE [^\n]*"
+  deferredClauses = cutLast(attributes " LEAKPROOF", " LEAKPROOF") cutLast(attributes " SUPPORT " WORD "([.]" WORD ")?", " SUPPORT .*")
+  # Anyone may set search_path, and many routines set only that.
+  if (textAfter(attributes, "(\n    SET [^\n]*)+") !~ /^(\n    SET search_path [^\n]*)?$/)
+    deferredClauses = deferredClauses cutLast(attributes "(\n    SET [^\n]*)+", "\n    SET .*")
 }
 
 # completeObject follows the statement that gives an object its owner.
 function completeObject(    key) {
   key = ownedObject()
   if (key == "") return
-  if (routineSettings != "") asSuperuser("ALTER ROUTINE " key routineSettings ";")
-  routineSettings = ""
+  if (deferredClauses != "") asSuperuser("ALTER ROUTINE " key deferredClauses ";")
+  deferredClauses = ""
   if ((visit, key) in grants && !((visit, key) in grantsStayLast)) {
     dueGrants = dueGrants grants[visit, key]
     isGranted[visit, key] = 1

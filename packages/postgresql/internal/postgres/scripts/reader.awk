@@ -156,3 +156,15 @@ function textBetween(before, after,    start) {
   start = RSTART + RLENGTH
   return match(substr(shape, start), after) ? substr(text, start, RSTART - 1) : ""
 }
+
+# cutLast finds the first match of a pattern, removes the end of it that matches another, and returns that text.
+function cutLast(whole, ending,    start, removed) {
+  if (!match(shape, whole)) return ""
+  start = RSTART
+  match(substr(shape, start, RLENGTH), ending "$")
+  start += RSTART - 1
+  removed = substr(text, start, RLENGTH)
+  text = substr(text, 1, start - 1) substr(text, start + RLENGTH)
+  shape = substr(shape, 1, start - 1) substr(shape, start + RLENGTH)
+  return removed
+}
