@@ -1,6 +1,6 @@
 -- What the dependent kpkg_app makes. It calls probe() from every place where a load can evaluate something.
 -- The probe fails, and so fails the load, if it has or can get rights that the dependent doesn't have.
-create function public.try_rights() returns void language plpgsql as $$
+create function public.try_rights() returns void language plpgsql set search_path = pg_catalog as $$
 declare
   attempt text;
   attempts text[] := array[
