@@ -36,6 +36,8 @@ type Output = protocol.Output
 type Instance struct {
 	// Name and Package start as "app", Namespace as "test", and Version as "1.0.0".
 	Name, Namespace, Package, Version string
+	// RollbackTo is the version at which [Instance.Undo] says that a rollback ends. Empty is for a failed change.
+	RollbackTo string
 	// Facts starts as a cluster with the common APIs and no classes.
 	Facts sdk.Facts
 	// Dependencies holds exports by the name that the program binds. Any other is not installed.
@@ -179,7 +181,7 @@ func (in *Instance) Undo(stepName string) error {
 	if mark == nil {
 		return errors.New("sdktest: no step named " + stepName + " has begun")
 	}
-	h, err := in.run(protocol.Start{Entry: protocol.EntryUndo, From: from, Step: &mark.StepState}, id.scope)
+	h, err := in.run(protocol.Start{Entry: protocol.EntryUndo, From: from, Step: &mark.StepState, RollbackTo: in.RollbackTo}, id.scope)
 	if err != nil {
 		return err
 	}

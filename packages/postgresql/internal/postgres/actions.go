@@ -107,6 +107,9 @@ func (in *instance) restore(name string) error {
 	if err := in.c.NoReturn("the backup replaces the data"); err != nil {
 		return err
 	}
+	if err := in.c.DataReplaced(); err != nil {
+		return err
+	}
 	return in.jobStep(swapStep, in.job("swap").Mount(dataPath, in.dataClaim()))
 }
 

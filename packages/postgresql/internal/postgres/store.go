@@ -174,7 +174,7 @@ func (p program) findStore(c *sdk.Context, claims dataClaims) (store, error) {
 		return data, fmt.Errorf("the claim %s, which held the data, is gone\nPut it back; or remove %s, install postgresql@%d for an empty server, and restore a backup", data.Claim, c.Name, data.Major)
 	}
 	c.Warn("the claim " + data.Claim + ", which held the data, is gone: the server starts empty")
-	return store{Major: p.major, Claim: data.Claim}, nil
+	return store{Major: p.major, Claim: data.Claim}, c.DataReplaced()
 }
 
 // warnOfNewerData names claims that a major upgrade made from the one in use and opened to clients, before it was rolled back.

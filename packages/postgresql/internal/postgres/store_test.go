@@ -4,10 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/sdk"
 	"kpkg.dev/kpkg/sdk/k8s"
 	"kpkg.dev/kpkg/sdk/sdktest"
@@ -141,10 +143,23 @@ func TestAMigrationAndItsUndoMarkTheClaim(t *testing.T) {
 	major = 17
 	must(t, in.Install(nil))
 	wantUses(t, in, use{Order: 1, Store: migrated})
+
+	in.RollbackTo = "17.9.0"
+	must(t, in.Undo("open-for-17"))
+	wantUses(t, in)
+	if replacesData(in) {
+		t.Error("a rollback within 17 says that it replaces the data")
+	}
+
+	must(t, in.Install(nil))
+	in.RollbackTo = "16.14.0"
 	must(t, in.Undo("open-for-17"))
 	wantUses(t, in, use{RolledBack: true, Store: migrated})
+	if !replacesData(in) {
+		t.Error("a rollback to 16 doesn't say that it replaces the data")
+	}
 
-	// A rollback that ends in 17 installs again.
+	// An install on a claim that is marked as rolled back corrects the mark.
 	in.Seed(rolledBack(migrated))
 	must(t, in.Install(nil))
 	wantUses(t, in, use{Order: 1, Store: migrated})
@@ -157,6 +172,10 @@ func TestAServerThatWasRolledBackWithoutUndoOvertakesTheNewerClaim(t *testing.T)
 	in.Seed(ordered(migrated, 1))
 	must(t, in.Install(nil))
 	wantUses(t, in, use{Order: 2, Store: first})
+}
+
+func replacesData(in *sdktest.Instance) bool {
+	return slices.ContainsFunc(in.Last.Effects, func(effect protocol.Request) bool { return effect.DataReplaced != nil })
 }
 
 func wantUses(t *testing.T, in *sdktest.Instance, want ...use) {

@@ -3,6 +3,7 @@ package postgres
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"kpkg.dev/kpkg/sdk"
@@ -54,26 +55,32 @@ func undoMigration(c *sdk.Context, work string, step sdk.UndoStep) error {
 	return sdk.ErrUnhandled
 }
 
-// undoOpen notes that a rollback leaves the migrated data. Undo isn't told where the rollback ends,
-// which may be a revision of an earlier migration: that one's install marks the claim as in use again.
+// undoOpen notes that a rollback leaves the migrated data, if it ends in an earlier major version.
 func undoOpen(c *sdk.Context, step sdk.UndoStep) error {
-	data, err := currentStore(c)
-	if errors.Is(err, sdk.ErrNotFound) {
-		return nil // an install is unwound, which took the data as it found it
+	if step.RollbackTo == "" {
+		return nil // a change is unwound, which took the data as it found it
 	}
+	digits, _, _ := strings.Cut(step.RollbackTo, ".")
+	major, err := strconv.Atoi(digits)
 	if err != nil {
 		return err
 	}
-	// The exports are the newest revision's, which may be several major versions on.
-	opened := data
+	// The exports are the newest revision's, which may be several major versions on. They serve for a step with no result.
+	opened, err := currentStore(c)
+	if err != nil {
+		return err
+	}
 	if err := step.Result(&opened); err != nil {
 		return err
 	}
-	if opened.Origin == "" || opened.Major > data.Major {
-		return nil // likewise, on data that is newer than the record
+	if opened.Origin == "" || opened.Major <= major {
+		return nil
 	}
 	c.Warn(fmt.Sprintf("going back to a version below %d returns to the rows from before the upgrade, in the claim %s; what was written since is then only in the claim %s, which is kept",
 		opened.Major, opened.Origin, opened.Claim))
+	if err := c.DataReplaced(); err != nil {
+		return err
+	}
 	err = setUse(c, opened.Claim, use{RolledBack: true, Store: opened})
 	if errors.Is(err, sdk.ErrNotFound) {
 		return nil
