@@ -108,7 +108,7 @@ func (a *app) recoverSecrets(ctx context.Context, t *target, key state.Key, flag
 	}
 	if len(recovery.Regenerated) > 0 {
 		view.warn("these get new values, and what was encrypted or set up with the old ones won't take them: ", strings.Join(recovery.Regenerated, ", "),
-			"\nThe instance's next change puts them in its Secrets; restart its pods after that.")
+			"\nPut them in its Secrets with `kpkg repair ", key.Name, " -n ", key.Namespace, "`, and then restart its pods.")
 	}
 	return a.changeRecord(ctx, recordFlags{flags.yes, flags.Preview}, recovery.Save)
 }
