@@ -55,4 +55,3 @@ func Keep(key string, stored json.RawMessage) (Edit, bool) {
 	}
 	return assign(path, func(shape, keyPath) (any, error) { return clone(value), nil }), keyErr == nil && err == nil && value != nil
 }
-
