@@ -3,10 +3,12 @@ package installer
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/kube"
@@ -23,20 +25,29 @@ func (in *Installer) builtInIngressController(ctx context.Context) (string, erro
 }
 
 // classlessIngresses lists the Ingresses with no spec.ingressClassName in a namespace, or in all if that is empty.
-// It leaves out what a plan has yet to create, which has no UID or address to go by.
+// It leaves out what a plan has yet to create, which has no UID or address to go by, and what is on its way out.
 func (in *Installer) classlessIngresses(ctx context.Context, namespace string) (protocol.Ingresses, error) {
-	resource := kube.Resource{Group: networkingv1.GroupName, Version: "v1", Kind: "Ingress", Plural: "ingresses", Namespaced: true}
-	ingresses, err := kube.ListAs[networkingv1.Ingress](ctx, in.Cluster, kube.Query{Resource: resource, Namespace: namespace})
+	ingresses, err := kube.ListAs[networkingv1.Ingress](ctx, in.Cluster, kube.Query{Resource: kube.Ingresses, Namespace: namespace})
 	if apierrors.IsForbidden(err) {
 		return protocol.Ingresses{}, nil
 	}
+	ingresses = slices.DeleteFunc(ingresses, func(ingress networkingv1.Ingress) bool {
+		return ingress.Spec.IngressClassName != nil || ingress.DeletionTimestamp != nil
+	})
 	found := protocol.Ingresses{Known: true}
+	if err != nil || len(ingresses) == 0 {
+		return found, err
+	}
+	terminating, err := in.Cluster.ListMetadata(ctx, kube.Query{Resource: kube.Namespaces, Fields: "status.phase=Terminating"})
+	if err != nil && !apierrors.IsForbidden(err) {
+		return found, err
+	}
 	for _, ingress := range ingresses {
-		if ingress.Spec.IngressClassName == nil {
+		if !slices.ContainsFunc(terminating, func(ns metav1.PartialObjectMetadata) bool { return ns.Name == ingress.Namespace }) {
 			found.Items = append(found.Items, ingressFacts(ingress))
 		}
 	}
-	return found, err
+	return found, nil
 }
 
 func ingressFacts(ingress networkingv1.Ingress) protocol.Ingress {
