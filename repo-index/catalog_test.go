@@ -78,6 +78,7 @@ func TestReopen(t *testing.T) {
 
 	must(must(catalogOf(cache, old).FindAt(ctx, base, "caddy", "")).Program(ctx))
 	expect(t, "1.0.0-1")(catalogOf(cache, newer).Reopen(ctx, base, "caddy", "1.0.0", old.Digest))
+	expect(t, "1.0.0-2")(catalogOf(cache, artifact("1.0.0", 2), newer).Reopen(ctx, base, "caddy", "1.0.0", old.Digest))
 	expect(t, "holds the package caddy, not other")(catalogOf(cache).Reopen(ctx, base, "other", "1.0.0", old.Digest))
 }
 

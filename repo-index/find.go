@@ -171,8 +171,14 @@ func (c *Catalog) complete(ctx context.Context, build Build) (Build, error) {
 
 // Reopen finds the package of an installed instance: in the cache, else at its
 // origin by digest, else as the newest release there of the same major version.
-// In that last case the result has another Digest.
+// A base package is first looked for in this kpkg, whose release of the same version may fix a fault of the
+// installed one. In those two cases the result has another Digest.
 func (c *Catalog) Reopen(ctx context.Context, origin registry.Origin, name, version, digest string) (*registry.Package, error) {
+	if origin.Repository == Base {
+		if pkg, err := c.FindAt(ctx, origin, name, "="+version); err == nil {
+			return pkg, nil
+		}
+	}
 	pkg, err := c.openDigest(ctx, origin, digest)
 	// Only a build that is gone has a stand-in; one that is damaged or untrusted is reported.
 	if errors.Is(err, registry.ErrNotCached) || errors.Is(err, registry.ErrNoVersion) {
