@@ -72,13 +72,28 @@ value unless you add --regenerate.`,
 	return command
 }
 
+// lostRecords is for a command that covers all instances unless it is given names. A name that is lost is an error by itself.
+func (t *target) lostRecords(ctx context.Context, everywhere bool, names []string) ([]*installer.LostRecordError, error) {
+	switch {
+	case len(names) > 0:
+		return nil, nil
+	case everywhere:
+		return t.LostRecords(ctx, "")
+	}
+	return t.LostRecords(ctx, t.place.Namespace)
+}
+
 // lastSeenPackage names an instance's package from this machine's mirror. Failing that, it is taken to have the instance's name.
 func lastSeenPackage(t *target, key state.Key) string {
 	clusters, _ := mirror().Read(t.Cluster.Endpoint()) // it is only a hint
 	for _, cluster := range clusters {
+		var seen []state.Summary
 		for _, instance := range cluster.Instances {
-			switch release := instance.Summary.Release; {
-			case instance.Summary.Key() != key || release.Version == "":
+			seen = append(seen, instance.Summary)
+		}
+		for _, summary := range append(seen, cluster.Vanished...) {
+			switch release := summary.Release; {
+			case summary.Key() != key || release.Version == "":
 			case release.Origin.Repository != "":
 				return release.Package
 			case release.Origin.InRegistry():
@@ -107,8 +122,11 @@ func (a *app) recoverSecrets(ctx context.Context, t *target, key state.Key, flag
 		view.line("kpkg will store again, from the live Secrets: ", strings.Join(recovery.Recovered, ", "))
 	}
 	if len(recovery.Regenerated) > 0 {
-		view.warn("these get new values, and what was encrypted or set up with the old ones won't take them: ", strings.Join(recovery.Regenerated, ", "),
-			"\nPut them in its Secrets with `kpkg repair ", key.Name, " -n ", key.Namespace, "`, and then restart its pods.")
+		next := "Its next install uses them."
+		if recovery.Installed() {
+			next = "Put them in its Secrets with `kpkg repair " + key.Name + " -n " + key.Namespace + "`, and then restart its pods."
+		}
+		view.warn("these get new values, and what was encrypted or set up with the old ones won't take them: ", strings.Join(recovery.Regenerated, ", "), "\n", next)
 	}
 	return a.changeRecord(ctx, recordFlags{flags.yes, flags.Preview}, recovery.Save)
 }

@@ -49,7 +49,7 @@ With --watch, keep doing so as things change, without asking, until stopped.`,
 			case flags.pause:
 				return a.amend(ctx, names, "is paused: only `kpkg repair NAME` repairs it", func(r *state.Record) { r.Paused = true })
 			case flags.resume:
-				return a.amend(ctx, names, "is not paused", func(r *state.Record) { r.Paused = false })
+				return a.amend(ctx, names, "is no longer paused", func(r *state.Record) { r.Paused = false })
 			case flags.Timeout <= 0:
 				return errNoTimeout
 			case flags.watch:
@@ -144,7 +144,7 @@ func (a *app) repair(ctx context.Context, t *target, flags repairFlags, names []
 	}
 	switch {
 	case left.Load():
-		return errors.New("not everything can be repaired; the reasons are above\nSee `kpkg status NAME`; `kpkg reinstall NAME` runs the package's code again")
+		return errors.New("not everything can be repaired; the reasons are above\nIf they name no command, see `kpkg status NAME`; `kpkg reinstall NAME` runs the package's code again")
 	case !work:
 		view.line("Nothing to do.")
 	case flags.Preview:

@@ -114,7 +114,7 @@ func showStatus(out *screen, status *installer.Status, d described) {
 	if d.Unfinished != nil {
 		showUnfinished(out, status.Record, d.Unfinished)
 	}
-	section(out, "Steps that `kpkg reinstall "+d.Name+"` will run again", d.StepsDue, func(s installer.StepStatus) []string { return []string{s.Name, s.Detail} })
+	section(out, "Steps that `kpkg reinstall "+d.Name+" -n "+d.Namespace+"` will run again", d.StepsDue, func(s installer.StepStatus) []string { return []string{s.Name, s.Detail} })
 	section(out, "Values", status.Settings, func(s pkgformat.Setting) []string { return []string{s.Key, s.Value} })
 	section(out, "Patches", status.Patches, func(p state.Patch) []string { return []string{p.File, patch.Describe(p)} })
 	section(out, "Objects", d.Objects, func(o installer.ObjectStatus) []string {

@@ -204,6 +204,13 @@ the Secret data in patches, and any value that repeats one of them.`,
 			if err != nil {
 				return err
 			}
+			lost, err := t.lostRecords(ctx, all, names)
+			if err != nil {
+				return err
+			}
+			for _, fault := range lost {
+				file.LeaveOut(fault.Key.Name, fault)
+			}
 			if pin {
 				file.Cluster = []string{cmp.Or(t.identity().ID, t.identity().Endpoint)}
 			}

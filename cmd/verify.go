@@ -43,6 +43,10 @@ func (v verified) incomplete() bool {
 	return v.Error != "" || len(v.Unreadable) > 0 || v.Check == checkNotRun
 }
 
+func uninspected(name, namespace string, cause error) verified {
+	return verified{Inspection: &installer.Inspection{Name: name, Namespace: namespace, Drift: []installer.Drift{}}, Error: cause.Error()}
+}
+
 // inspect looks at instances side by side. One that can't be read doesn't hide the others.
 func inspect(ctx context.Context, t *target, instances []state.Summary, check bool) ([]verified, error) {
 	results := make([]verified, len(instances))
@@ -50,7 +54,7 @@ func inspect(ctx context.Context, t *target, instances []state.Summary, check bo
 		inspection, err := t.Inspect(ctx, s.Key(), nil)
 		v := &results[i]
 		if v.Inspection = inspection; err != nil {
-			v.Inspection, v.Error = &installer.Inspection{Name: s.Name, Namespace: s.Namespace, Drift: []installer.Drift{}}, err.Error()
+			*v = uninspected(s.Name, s.Namespace, err)
 		} else if check && inspection.HasCheck() {
 			switch v.CheckDetail, err = inspection.Check(ctx); {
 			case err != nil:
@@ -95,7 +99,14 @@ there is none of these but something couldn't be looked at.`,
 			if err != nil {
 				return err
 			}
+			lost, err := t.lostRecords(ctx, all, names)
+			if err != nil {
+				return err
+			}
 			results, err := inspect(ctx, t, instances, !options.NoHooks)
+			for _, fault := range lost {
+				results = append(results, uninspected(fault.Key.Name, fault.Key.Namespace, fault))
+			}
 			if err == nil && output != "" {
 				err = emit(a.out, output, results)
 			} else if err == nil {
@@ -106,8 +117,10 @@ there is none of these but something couldn't be looked at.`,
 				return err
 			case slices.ContainsFunc(results, verified.differs):
 				return errDifferences
-			case slices.ContainsFunc(results, verified.incomplete):
+			case slices.ContainsFunc(results, func(v verified) bool { return v.Check == checkNotRun }):
 				return errors.New("not everything could be verified\nTo compare the objects alone, with no need for the packages, add --no-hooks")
+			case slices.ContainsFunc(results, verified.incomplete):
+				return errors.New("not everything could be verified; the reasons are above")
 			}
 			return nil
 		},

@@ -81,8 +81,10 @@ func (r *run) bind(ctx context.Context, dependent string) (*product, error) {
 	if made, err := r.pausedBinding(ctx, stored); made != nil || err != nil {
 		return made, err
 	}
-	if stored == nil || stored.Released {
+	if stored == nil {
 		r.world.tell(newsWork, "bind "+dependent)
+	} else if stored.Released {
+		r.world.tell(newsWork, "bind "+dependent+", to any data that was kept for it")
 	}
 	// What the code makes is kept even if the change is undone, so a purge must be able to find it.
 	if r.ledger.Binding(dependent) == nil {

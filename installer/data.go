@@ -104,10 +104,10 @@ func isOperated(id kube.ID) bool { return kube.IsCustom(id.Group) && !OrdinaryKi
 func ownedDataQueries(owners []liveObject) []kube.Query {
 	var queries []kube.Query
 	for _, owner := range owners {
-		resources := []kube.Resource{kube.Claims, kube.Volumes, kube.Namespaces, kube.CRDs}
+		// A Secret or a ConfigMap may be marked to be kept.
+		resources := []kube.Resource{kube.Claims, kube.Volumes, kube.Namespaces, kube.CRDs, kube.Secrets, kube.ConfigMaps}
 		if isOperated(owner.ID()) {
-			// An operator may have marked its Secrets and ConfigMaps to be kept.
-			resources = slices.Concat(dataResources, []kube.Resource{kube.Secrets, kube.ConfigMaps})
+			resources = append(resources, kube.Snapshots, kube.SnapshotContents)
 		}
 		for _, resource := range resources {
 			query := kube.Query{Resource: resource, Namespace: owner.Namespace}

@@ -153,8 +153,12 @@ func (tx *transaction) change(ctx context.Context) error {
 		tx.reportProgress(EventStarted, m.key, "")
 		err := r.perform(ctx)
 		if err == nil {
+			err = r.copyDataID(ctx)
+		}
+		if err == nil {
 			err = r.check(ctx)
 		}
+		r.succeeded = err == nil
 		switch {
 		case err != nil && ctx.Err() == nil:
 			tx.reportProgress(EventFailed, m.key, "")
@@ -251,6 +255,10 @@ func (tx *transaction) finish(ctx context.Context) error {
 		r, end := tx.runs[m], (*state.Record).Commit
 		if r.unwinding {
 			end = (*state.Record).Abandon
+		}
+		// The values of an install that failed by itself may be its fault, and must not come back.
+		if r.unwinding && r.succeeded && m.latest == nil && len(r.ledger.Kept) > 0 {
+			r.ledger.Undone = r.ledger.Pending.Target
 		}
 		if err := r.world.journal(ctx, end); err != nil {
 			return err

@@ -46,7 +46,7 @@ func (in *Installer) Rollback(ctx context.Context, place Place, name string, num
 	case m.record.Pending != nil:
 	case number == 0 && m.record.RolledBack():
 		// A retry must not return to the release that the first attempt left.
-		return in.planNothing(m, fmt.Sprintf("%s is already rolled back. To go to another revision, name one from `kpkg history %[1]s`", name))
+		return in.planNothing(m, fmt.Sprintf("%s is already rolled back. To go to another revision, name one from `kpkg history %[1]s%s`", name, namespaceFlag(m.key)))
 	case number == current, number != 0 && number == m.record.Current().Restores:
 		return in.planNothing(m, fmt.Sprintf("%s is already at revision %d", name, number))
 	}

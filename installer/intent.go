@@ -94,6 +94,21 @@ func (m *member) checkPending() error {
 	return m.unfinishedError()
 }
 
+// checkAmendment is for a planned member that resumes its change with other values. It refuses those that would leave a begun step half done.
+func (m *member) checkAmendment() error {
+	if m.target == nil || !m.resumes() || m.target.sameAs(m.unfinished) {
+		return nil
+	}
+	stranded := slices.ContainsFunc(m.record.StepsAfter(m.record.LastRevision), func(step state.Step) bool {
+		return step.Scope == "" && !step.Finished && !slices.Contains(m.planned.result.steps, step.Name)
+	})
+	if stranded && m.record.Pending.NoReturn == "" {
+		return m.unfinishedError()
+	}
+	m.planned.tell(newsWarning, "these values and patches replace those of the unfinished change")
+	return nil
+}
+
 func (m *member) unfinishedError() error {
 	pending := m.record.Pending
 	return fmt.Errorf("%s has an unfinished change: %s\n%s", m.key.Name, DescribePending(pending), PendingAdvice(m.key, pending))

@@ -86,3 +86,43 @@ func (in *Installer) checkNoneLost(ctx context.Context, members []*member, missi
 		return in.checkNotLost(ctx, m.key)
 	})
 }
+
+// LostRecords finds the instances whose objects run with no record, in a namespace or, if that is empty, in all.
+func (in *Installer) LostRecords(ctx context.Context, namespace string) ([]*LostRecordError, error) {
+	lists := make([][]metav1.PartialObjectMetadata, len(telltaleResources))
+	err := kube.Each(ctx, telltaleResources, func(i int, resource kube.Resource) (err error) {
+		lists[i], err = in.Cluster.ListMetadata(ctx, kube.Query{Resource: resource, Namespace: namespace, Labels: state.InstanceLabel})
+		if apierrors.IsForbidden(err) {
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	// An install writes its record first, so in this order none that is under way seems lost.
+	summaries, err := in.store.List(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	judged := map[state.Key]bool{}
+	for _, summary := range summaries {
+		judged[summary.Key()] = true
+	}
+	var lost []*LostRecordError
+	for i, list := range lists {
+		for _, object := range list {
+			key := OwnerOf(&object)
+			// A copy in another namespace still has its original's mark.
+			if judged[key] || key.Name == "" || !bearsMark(&object, key) || !key.Within(object.Namespace) {
+				continue
+			}
+			judged[key] = true
+			// The user may not see every cluster-scoped instance.
+			if record, err := in.store.Load(ctx, key); err == nil && !record.Stored() {
+				lost = append(lost, &LostRecordError{key, telltaleResources[i].ID(object.Namespace, object.Name)})
+			}
+		}
+	}
+	return lost, nil
+}

@@ -27,6 +27,8 @@ type member struct {
 	// current is installed, latest is or was last installed, unfinished is the
 	// aim of a pending change, and target is this one's. Each may be nil.
 	current, latest, unfinished, target *release
+	// lastRun is the release that the data last ran under: latest, or else a first install that was undone.
+	lastRun *release
 	// restores is the revision that a rollback returns to.
 	restores int
 	// replays says that a rollback's revision needs steps that are not done, so that its program must run.
@@ -117,6 +119,11 @@ func (in *Installer) read(ctx context.Context, key state.Key) (*member, error) {
 	}
 	if m.record.Installed {
 		m.current = m.latest
+	}
+	if m.lastRun = m.latest; m.latest == nil {
+		if m.lastRun, err = in.storedRelease(ctx, m.record, m.record.Undone); err != nil {
+			return nil, err
+		}
 	}
 	// A live object may still hold an earlier revision's secret, which reading it keeps out of the diff.
 	if in.Preview && m.latest != nil && mayHoldSecrets(m.latest.input) {

@@ -145,6 +145,9 @@ func (in *Installer) record(ctx context.Context, members []*member) (*Plan, erro
 		return nil, err
 	}
 	for _, m := range members {
+		if err := m.checkAmendment(); err != nil {
+			return nil, err
+		}
 		if m.planned.changes() {
 			p.changing, p.Changes = append(p.changing, m), append(p.Changes, m.planned.change())
 		}
@@ -205,7 +208,7 @@ func (in *Installer) missingNamespaces(ctx context.Context, members []*member) (
 }
 
 // changes reports whether executing would change the cluster or the record. A
-// Job, command or request outside a step is no change in itself.
+// Job, command or request outside a step is no change in itself, nor is clearing away the Jobs of an upgrade.
 func (rec *recorder) changes() bool {
 	if rec.removed() {
 		return false
@@ -214,7 +217,8 @@ func (rec *recorder) changes() bool {
 		rec.target.sameAs(rec.current) && sameSource(rec.target, rec.current) &&
 		maps.Equal(rec.relations.Uses, rec.current.relations.Uses) && maps.Equal(rec.relations.Declared, rec.current.relations.Declared)
 	return !converging || rec.record.Pending != nil || rec.hasWork || len(rec.problems) > 0 || slices.ContainsFunc(rec.objects, func(c *ObjectChange) bool {
-		return c.Action != ActionUnchanged && c.Action != ActionRun && c.Action != ActionTemporary
+		spentJob := c.Action == ActionDelete && isJob(c.ObjectID) && rec.op == state.OpUpgrade
+		return c.Action != ActionUnchanged && c.Action != ActionRun && c.Action != ActionTemporary && !spentJob
 	})
 }
 

@@ -6,6 +6,10 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -47,7 +51,7 @@ func (r *run) dependentsData(ctx context.Context) (map[string]state.DataRef, err
 	records, _, err := r.in.store.LoadAll(ctx, r.namespace)
 	seen := map[string]state.DataRef{}
 	for _, record := range records {
-		for _, step := range record.Steps {
+		for _, step := range slices.SortedStableFunc(slices.Values(record.Steps), func(a, b state.Step) int { return a.Revision - b.Revision }) {
 			for _, data := range step.Data {
 				if data.Provider == r.key.Name && record.Installed {
 					seen[record.Key.Name] = data
@@ -58,16 +62,61 @@ func (r *run) dependentsData(ctx context.Context) (map[string]state.DataRef, err
 	return seen, err
 }
 
-// inheritDataID is for an install that takes over a running provider: its data is still that which its dependents' steps worked on.
+// dataIDAnnotation holds a copy of [state.Record.DataID] on the claims whose data was replaced, where it outlasts the record.
+const dataIDAnnotation = "kpkg.dev/data-id"
+
+// listClaims returns the instance's claims, or none if the user may not list them.
+func (r *run) listClaims(ctx context.Context) ([]*kube.Object, error) {
+	claims, err := r.in.Cluster.List(ctx, kube.Query{Resource: kube.Claims, Namespace: r.namespace, Labels: r.selector()})
+	if apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	return slices.DeleteFunc(claims, func(claim *kube.Object) bool { return !r.owns(claim) }), err
+}
+
+// copyDataID follows a real run. If that has replaced the data, it notes so on the claims.
+func (r *run) copyDataID(ctx context.Context) error {
+	if r.latest == nil || r.ledger.DataID != r.ledger.Pending.Transaction {
+		return nil
+	}
+	claims, err := r.listClaims(ctx)
+	if err != nil {
+		return err
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, dataIDAnnotation, r.ledger.DataID)
+	return kube.Each(ctx, claims, func(_ int, claim *kube.Object) error {
+		_, err := r.in.Cluster.Patch(ctx, r.targetOf(kube.Claims, r.namespace, claim.GetName()), types.MergePatchType, patch, kube.WriteOptions{Manager: "kpkg"})
+		return err
+	})
+}
+
+// inheritDataID is for an install that takes over a running provider. Unless its claims say that
+// the data was replaced, that is still the data which its dependents' steps last worked on.
 func (r *run) inheritDataID(ctx context.Context) error {
 	tookOver := r.ledger.Pending.Recovers || len(r.ledger.Pending.Adopted) > 0
 	if !tookOver || r.latest != nil || !r.binds() {
 		return nil
 	}
-	seen, err := r.dependentsData(ctx)
-	if err != nil || len(seen) == 0 {
+	id, found, err := r.formerDataID(ctx)
+	if err != nil || !found {
 		return err
 	}
-	first := slices.Min(slices.Collect(maps.Keys(seen)))
-	return r.world.journal(ctx, func(record *state.Record) { record.DataID = seen[first].ID })
+	return r.world.journal(ctx, func(record *state.Record) { record.DataID = id })
+}
+
+func (r *run) formerDataID(ctx context.Context) (id string, found bool, err error) {
+	claims, err := r.listClaims(ctx)
+	if err != nil {
+		return "", false, err
+	}
+	for _, claim := range claims {
+		if id := annotation(claim, dataIDAnnotation); id != "" {
+			return id, true, nil
+		}
+	}
+	seen, err := r.dependentsData(ctx)
+	if err != nil || len(seen) == 0 {
+		return "", false, err
+	}
+	return seen[slices.Min(slices.Collect(maps.Keys(seen)))].ID, true, nil
 }

@@ -272,6 +272,9 @@ func (in *Installer) RecoverSecrets(ctx context.Context, key state.Key) (*Secret
 	return &SecretRecovery{Recovered: recovered, Regenerated: secretNames(lost), in: in, m: m}, nil
 }
 
+// Installed reports whether the instance runs, as opposed to having left its data.
+func (s *SecretRecovery) Installed() bool { return s.m.current != nil }
+
 // Save stores the values.
 func (s *SecretRecovery) Save(ctx context.Context) error {
 	return s.in.underLock(ctx, []*member{s.m}, func(ctx context.Context) error { return s.m.vault.save(ctx, nil) })

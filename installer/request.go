@@ -96,7 +96,7 @@ func (in *Installer) installation(ctx context.Context, place Place, request Inst
 		w.preferInstalled(request.Spec.Range)
 	}
 	if active == nil && w.returns(best.Name) {
-		w.builds = preferMajor(w.builds, w.latest.Version)
+		w.builds = preferMajor(w.builds, w.lastRun.Version)
 	}
 	return w, nil
 }
@@ -182,7 +182,7 @@ func (in *Installer) aim(ctx context.Context, w *wish, build repoindex.Build, ov
 	if active := w.active(); active != nil && (w.current != nil || !w.awaited || allButDone) {
 		stored = active.input
 	} else if w.returns(pkg.Name) {
-		stored = w.latest.input
+		stored = w.lastRun.input
 		w.returnNotice = w.describeReturn(overrides.Whole)
 	}
 	if w.target, err = in.newRelease(pkg, stored, overrides); err != nil {

@@ -165,9 +165,10 @@ func (r *resolution) provider(dependent *member, summary state.Summary) (*member
 		m.relations = m.unfinished.relations
 		return m, r.aim(r.ctx, w, m.unfinished.build(), r.takeOverrides(w, m.unfinished.Package))
 	case m.current == nil:
-		if dependent.op == state.OpPurge && m.record.Binding(dependent.key.Name) != nil {
-			r.notices = append(r.notices, fmt.Sprintf("%s keeps data of %s, and isn't installed to delete it. `kpkg remove --purge %s` deletes all that it keeps",
-				m.key.Name, dependent.key.Name, m.key.Name))
+		// To purge the rest would leave that data without the keys and the steps that go with it.
+		if dependent.op == state.OpPurge && m.record.Binding(dependent.key.Name) != nil && !r.NoHooks {
+			return nil, fmt.Errorf("%s keeps data of %s, and isn't installed to delete it\nInstall %[1]s again first; or, to delete all that it keeps, run `kpkg remove --purge %[2]s %[1]s%[3]s`",
+				m.key.Name, dependent.key.Name, namespaceFlag(m.key))
 		}
 		return nil, nil
 	case edited:

@@ -12,7 +12,7 @@ import (
 // returns reports whether installing a package brings back a removed instance of it, with its data and so with its settings.
 // A dependency always comes back as it was, since the user doesn't name it.
 func (m *member) returns(pkg string) bool {
-	if m.current != nil || m.latest == nil || m.latest.Package != pkg {
+	if m.current != nil || m.lastRun == nil || m.lastRun.Package != pkg {
 		return false
 	}
 	return m.leftData() || len(m.record.Kept) > 0 || m.reason == state.ReasonDependency
@@ -21,11 +21,11 @@ func (m *member) returns(pkg string) bool {
 // describeReturn names the settings that come back. Whole says that a file gives all the settings instead.
 func (m *member) describeReturn(whole bool) string {
 	var names []string
-	for _, setting := range m.latest.schema.Display(m.latest.input.Values) {
+	for _, setting := range m.lastRun.schema.Display(m.lastRun.input.Values) {
 		list, _, _ := strings.Cut(setting.Key, "[")
 		names = union(names, []string{list})
 	}
-	for _, patch := range m.latest.input.Patches {
+	for _, patch := range m.lastRun.input.Patches {
 		names = union(names, []string{"the patches of " + patch.File})
 	}
 	list := shorten(strings.Join(names, ", "), 300)

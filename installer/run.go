@@ -20,6 +20,8 @@ type run struct {
 	ledger *state.Record
 	// unwinding says that the pass returns to the installed revision.
 	unwinding bool
+	// succeeded says that the pass has done its work and passed its check, whatever becomes of the other members.
+	succeeded bool
 	// checking says that the program's check is running.
 	checking bool
 	// outside says that the pass is no transaction's, and leaves the record alone: it checks or repairs.

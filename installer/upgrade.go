@@ -102,7 +102,7 @@ func (in *Installer) listMoves(ctx context.Context, w *wish, versionRange string
 	}
 	if w.keepsVersion {
 		// Other values may be what mends an upgrade that can only go on.
-		if w.hasBegunUpgrade() {
+		if w.canOnlyGoOn() {
 			rel = w.unfinished
 		}
 		w.builds = []repoindex.Build{rel.build()}
@@ -144,13 +144,13 @@ func (in *Installer) listMoves(ctx context.Context, w *wish, versionRange string
 	return fmt.Errorf("%s is at %s, which is older than %s\nTo go forward, use `kpkg upgrade '%s'`", w.key.Name, rel.Version, builds[0].Version, w.text)
 }
 
-// hasBegunUpgrade reports whether a pending change has done work that the installed version knows nothing of.
-func (m *member) hasBegunUpgrade() bool {
+// canOnlyGoOn reports whether a pending change of version has passed its point of no return.
+func (m *member) canOnlyGoOn() bool {
 	pending := m.record.Pending
 	if m.unfinished == nil || pending.Operation == state.OpRollback || pending.Operation.Removes() {
 		return false
 	}
-	return pending.NoReturn != "" || len(m.record.StepsAfter(m.record.LastRevision)) > 0
+	return pending.NoReturn != ""
 }
 
 // newerBuilds returns what a release's origin has from that release on: within its major version, and beyond.

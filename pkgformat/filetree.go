@@ -29,6 +29,10 @@ type fileTree struct {
 // isHidden reports whether a name is private by convention. The web's .well-known (RFC 8615) is meant to be public.
 func isHidden(name string) bool { return strings.HasPrefix(name, ".") && name != ".well-known" }
 
+func isHiddenPath(slashed string) bool {
+	return slices.ContainsFunc(strings.Split(slashed, "/"), isHidden)
+}
+
 // isVolumeLayout reports whether an entry of dir belongs to the layout of a mounted ConfigMap or Secret.
 // There each file is a link through "..data", which is a link to a folder such as "..2026_01_31_10_00_00.1".
 func isVolumeLayout(dir, name string) bool {

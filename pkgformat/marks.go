@@ -99,7 +99,7 @@ func (s *Schema) DisplayMarked(values json.RawMessage, marks Marks) []Setting {
 }
 
 // SplitSecrets returns values less what must not be shown, and the keys of what it took: secret
-// settings, marked ones, and those with a text for which holdsSecret is true. An item of a list
+// settings, marked ones, hidden files, and those with a text for which holdsSecret is true. An item of a list
 // leaves an empty value in its place, so that setting the keys again gives the original values.
 func (s *Schema) SplitSecrets(values json.RawMessage, marks Marks, holdsSecret func(string) bool) (json.RawMessage, []string, error) {
 	object, err := decodeObject(values)
@@ -126,6 +126,7 @@ func (sp *secretSplitter) strip(s shape, at keyPath, container any) {
 			child, _ := s.child(name)
 			members, _ := container[name].(map[string]any)
 			hadMembers := len(members) > 0
+			child.secret = child.secret || s.marked(keywordFiles) && isHiddenPath(name)
 			taken := sp.take(child, at.member(name), container[name])
 			emptied := hadMembers && len(members) == 0
 			if taken || emptied {
@@ -158,7 +159,7 @@ func (sp *secretSplitter) isSecret(s shape, at keyPath, value any) bool {
 	if sp.marked(at) {
 		return true
 	}
-	switch value.(type) {
+	switch value := value.(type) {
 	case []any:
 		return s.item().secret
 	case map[string]any:
@@ -168,6 +169,9 @@ func (sp *secretSplitter) isSecret(s shape, at keyPath, value any) bool {
 		// One file can be set by itself only where the schema says how it is encoded.
 		if file, _ := s.child(AnyName); file.base64() {
 			return s.secret
+		}
+		if slices.ContainsFunc(slices.Collect(maps.Keys(value)), isHiddenPath) {
+			return true
 		}
 	}
 	return s.secret || slices.ContainsFunc(s.texts(value), sp.holdsSecret)

@@ -57,6 +57,7 @@ func TestSplitSecretsCanBeReversed(t *testing.T) {
 		{"a repeat in a map", `{"env":{"a.b":"x:hunter2@y"}}`, nil, `{}`, "env[a.b]"},
 		{"a repeat in a list", `{"args":["hunter2","b"]}`, nil, `{"args":["","b"]}`, "args[0]"},
 		{"a repeat in a file", `{"site":{"a.js":"aHVudGVyMg==","b":"Yg=="}}`, nil, `{"site":{"b":"Yg=="}}`, "site[a.js]"},
+		{"a hidden file", `{"site":{".well-known/a":"YQ==","b/.env":"Yg=="}}`, nil, `{"site":{".well-known/a":"YQ=="}}`, "site[b/.env]"},
 		{"an item with only a secret", `{"users":[{"password":"p"},{"name":"b"}]}`, nil, `{"users":[{},{"name":"b"}]}`, "users[0].password"},
 	} {
 		public, keys, err := schema.SplitSecrets(json.RawMessage(c.values), c.marks, holdsSecret)

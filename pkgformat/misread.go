@@ -22,6 +22,7 @@ const (
 	cutAtComment             // key: abc #def
 	cutAtComma               // {key: abc,def}
 	readAsKey                // {key:abc}
+	readAsBlock              // key: >1, or key: |, with no lines
 )
 
 // misreadings holds the scalars of one file that were not plainly read as written.
@@ -115,6 +116,8 @@ func (f *misreadingFinder) inScalar(n *yaml.Node) misreading {
 		return readAsAnchor
 	case tagged && !slices.Contains(scalarTags, n.ShortTag()), startsWithProperty(source) && bareTag.Match(source):
 		return readAsTag
+	case n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 && n.Value == "":
+		return readAsBlock
 	case !isPlain(n) || !startsWithComment(afterScalar(source, n)):
 		return readAsWritten
 	case isEmpty(n):

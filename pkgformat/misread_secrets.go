@@ -39,6 +39,8 @@ func (o origin) checkSecret(place secretPlace, n *yaml.Node) error {
 		problem = "YAML reads it as a comment: quote it, or write null for no value"
 	case m == cutAtComment && place.takesAnyText:
 		problem = "YAML reads the rest of its line as a comment: quote it, and leave any real comment outside the quotes"
+	case m == readAsBlock:
+		problem = "YAML reads it as the start of a block, which is empty: quote it"
 	case m == cutAtComma:
 		problem = "YAML ends it at a comma: quote it"
 	default:

@@ -63,6 +63,7 @@ func TestOtherMisreadSecrets(t *testing.T) {
 		"yaml pin: #1234":                          "f:1: the secret pin",
 		"yaml text: &p S3CRET #x\npassword: *p":    "f:1: the secret password",
 		"yaml tokens:\n  <<:\n    A: &S3CRET":      "f:3: the secret tokens.A",
+		"yaml tokens:\n  A: >1":                    "f:2: the secret tokens.A would be lost or changed, as YAML reads it as the start of a block",
 		"yaml tokens: {A: x,S3CRET}":               "f:1: the secret tokens.A would be lost or changed, as YAML ends it at a comma",
 		"yaml {password: x,S3CRET}":                "f:1: the secret password",
 		"yaml tokens: {A:#S3CRET}":                 "f:1: an entry of tokens has no value",

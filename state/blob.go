@@ -104,6 +104,9 @@ func (r *Record) blobRefs() []BlobRef {
 	if r.Pending != nil && r.Pending.Target != nil {
 		revisions = append(slices.Clone(revisions), *r.Pending.Target)
 	}
+	if r.Undone != nil {
+		revisions = append(slices.Clone(revisions), *r.Undone)
+	}
 	var refs []BlobRef
 	for _, revision := range revisions {
 		refs = append(refs, revision.Input, revision.Output)

@@ -23,6 +23,9 @@ var (
 	endpointsBucket = []byte("v1/endpoints") // endpoint -> cluster ID
 )
 
+// vanishedBucket holds the last summary of each record that a list no longer found, or couldn't read.
+func vanishedBucket(clusterID string) []byte { return []byte("v1/vanished/" + clusterID) } // Key -> Summary
+
 func instancesBucket(clusterID string) []byte { return []byte("v1/instances/" + clusterID) } // Key -> Mirrored
 
 // Cluster identifies a cluster in the mirror.
@@ -49,7 +52,7 @@ type Mirror struct{ Path string }
 
 // PutRecords notes the records' present state.
 func (m Mirror) PutRecords(cluster Cluster, records []*Record) error {
-	return m.updateCluster(cluster, func(instances *bolt.Bucket) error {
+	return m.updateCluster(cluster, func(instances, _ *bolt.Bucket) error {
 		for _, r := range records {
 			var err error
 			if r.Stored() {
@@ -67,16 +70,23 @@ func (m Mirror) PutRecords(cluster Cluster, records []*Record) error {
 
 // PutList notes the result of [Store.List], dropping what is no longer there.
 func (m Mirror) PutList(cluster Cluster, namespace string, summaries []Summary) error {
-	return m.updateCluster(cluster, func(instances *bolt.Bucket) error {
+	return m.updateCluster(cluster, func(instances, vanished *bolt.Bucket) error {
 		known, err := allJSON[Mirrored](instances)
 		if err != nil {
 			return err
 		}
-		histories := map[Key][]Event{}
+		histories, readable := map[Key][]Event{}, map[Key]bool{}
+		for _, summary := range summaries {
+			readable[summary.Key()] = !summary.Status.Unreadable()
+		}
 		for _, old := range known {
 			if key := old.Summary.Key(); key.Within(namespace) {
 				histories[key] = old.History
-				if err := instances.Delete([]byte(key.String())); err != nil {
+				err := instances.Delete([]byte(key.String()))
+				if err == nil && old.Summary.Release.Version != "" && !readable[key] {
+					err = putJSON(vanished, key.String(), old.Summary)
+				}
+				if err != nil {
 					return err
 				}
 			}
@@ -95,7 +105,7 @@ func (k Key) Within(namespace string) bool {
 	return namespace == "" || k.Namespace == namespace || k.ClusterScoped()
 }
 
-func (m Mirror) updateCluster(cluster Cluster, change func(instances *bolt.Bucket) error) error {
+func (m Mirror) updateCluster(cluster Cluster, change func(instances, vanished *bolt.Bucket) error) error {
 	return m.transact(func(tx *bolt.Tx) error {
 		endpoints, err := tx.CreateBucketIfNotExists(endpointsBucket)
 		if err != nil {
@@ -115,8 +125,12 @@ func (m Mirror) updateCluster(cluster Cluster, change func(instances *bolt.Bucke
 		if err != nil {
 			return err
 		}
+		vanished, err := tx.CreateBucketIfNotExists(vanishedBucket(cluster.ID))
+		if err != nil {
+			return err
+		}
 		cluster.Seen = time.Now().UTC().Truncate(time.Second)
-		return errors.Join(endpoints.Put([]byte(cluster.Endpoint), []byte(cluster.ID)), putJSON(clusters, cluster.ID, cluster), change(instances))
+		return errors.Join(endpoints.Put([]byte(cluster.Endpoint), []byte(cluster.ID)), putJSON(clusters, cluster.ID, cluster), change(instances, vanished))
 	})
 }
 
@@ -124,6 +138,8 @@ func (m Mirror) updateCluster(cluster Cluster, change func(instances *bolt.Bucke
 type MirroredCluster struct {
 	Cluster
 	Instances []Mirrored
+	// Vanished holds instances as they were before their records were gone or damaged.
+	Vanished []Summary
 }
 
 // Read returns the cluster that was last seen at an endpoint, or every cluster if endpoint is empty.
@@ -144,7 +160,11 @@ func (m Mirror) Read(endpoint string) ([]MirroredCluster, error) {
 			if err != nil {
 				return err
 			}
-			found = append(found, MirroredCluster{cluster, instances})
+			vanished, err := allJSON[Summary](tx.Bucket(vanishedBucket(cluster.ID)))
+			if err != nil {
+				return err
+			}
+			found = append(found, MirroredCluster{cluster, instances, vanished})
 		}
 		return nil
 	})

@@ -183,6 +183,9 @@ func (r *Record) Committed(transaction string) bool {
 func (r *Record) Commit() {
 	p := r.Pending
 	r.end(OutcomeDone)
+	if p.Operation != OpRemove {
+		r.Undone = nil
+	}
 	if p.Bindings != nil {
 		r.Bindings = p.Bindings
 	}

@@ -70,6 +70,8 @@ type Record struct {
 	// LastRevision is the highest number ever given to a revision.
 	LastRevision int      `json:"lastRevision,omitempty"`
 	Pending      *Pending `json:"pending,omitempty"`
+	// Undone is a first install that worked and made data, and was unwound for another instance's failure. It has no output.
+	Undone *Revision `json:"undone,omitempty"`
 	// Package is the last that was installed, or tried, under the instance's name. The steps and the kept data are its.
 	Package string `json:"package,omitempty"`
 	// Steps is in the order in which they began.

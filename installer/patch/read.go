@@ -110,7 +110,9 @@ func fromItem(item pkgformat.Document) ([]state.Patch, error) {
 			return nil, item.Errorf("%w", err)
 		}
 		if mayPatchSecret(patches[i].Target) {
-			if err := body.CheckSecretData(); err != nil {
+			if err := body.CheckSecretData(); err != nil && body.File == inlinePatchName {
+				return nil, item.Errorf("%w", err)
+			} else if err != nil {
 				return nil, err
 			}
 		}
@@ -124,6 +126,9 @@ func mayPatchSecret(target state.PatchTarget) bool {
 	return matches || target.Kind == ""
 }
 
+// inlinePatchName stands for a file's name in errors about a patch that an entry holds as text.
+const inlinePatchName = "its patch"
+
 func (e entry) bodies(item pkgformat.Document) ([]pkgformat.Document, error) {
 	inline, isInline := item.Member("patch")
 	switch {
@@ -132,7 +137,7 @@ func (e entry) bodies(item pkgformat.Document) ([]pkgformat.Document, error) {
 	case isInline && inline.Node.Kind != yaml.ScalarNode:
 		return []pkgformat.Document{inline}, nil
 	}
-	name, data := "its patch", []byte(nil)
+	name, data := inlinePatchName, []byte(nil)
 	var err error
 	if isInline {
 		data = []byte(inline.Node.Value)

@@ -76,7 +76,7 @@ func Export(ctx context.Context, in *installer.Installer, place installer.Place,
 	for i, s := range instances {
 		switch {
 		case faults[i] != nil:
-			x.Warnings, x.Unreadable = append(x.Warnings, fmt.Sprintf("%s is left out: %v", s.Name, faults[i])), x.Unreadable+1
+			x.LeaveOut(s.Name, faults[i])
 		case s.Revision == 0:
 			x.Warnings = append(x.Warnings, s.Name+" is left out, as its install is unfinished")
 		default:
@@ -92,6 +92,11 @@ func Export(ctx context.Context, in *installer.Installer, place installer.Place,
 	}
 	x.name(exported, present)
 	return x, nil
+}
+
+// LeaveOut notes an instance whose record can't be read.
+func (x *Exported) LeaveOut(name string, fault error) {
+	x.Warnings, x.Unreadable = append(x.Warnings, fmt.Sprintf("%s is left out: %v", name, fault)), x.Unreadable+1
 }
 
 // readStored reads the instances, each with its own fault. It also reads the others in

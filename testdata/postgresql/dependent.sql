@@ -87,7 +87,10 @@ create rule twice as on delete to refers do also (select '{1}'::checked[]; notif
 alter table items enable row level security;
 create policy some_rows on items using (list <> '{2}' and probe(1) = 1);
 create table forced as select 1 as n;
+insert into forced values (2);
 alter table forced enable row level security, force row level security;
+create policy odd_rows on forced using (n = 1);
+create materialized view visible as select sum(n) from forced;
 
 -- Casts, operators and functions that would stand in for built-in ones.
 create function to_text(mood) returns text return probe(1)::text;

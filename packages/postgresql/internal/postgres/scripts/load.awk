@@ -150,7 +150,7 @@ function noteRelation(    name) {
 # run sends the statement, and any rows, to a session that may have it.
 function run() {
   if (!guarded) {
-    asSuperuser(text)
+    asSuperuser(underPolicies(text))
   } else if (shape ~ /;./ || shape !~ INERT) {
     if (needsSuperuser()) asSuperuser(text)
     else asOwner()
@@ -193,7 +193,13 @@ function kindOf(role) {
 function asOwner() {
   beginTurn()
   if (shape ~ ROUTINE) deferClauses()
-  sendInTurn(text)
+  sendInTurn(kindOf(owner) == "ordinary" ? underPolicies(text) : text)
+}
+
+# A dump turns row security off, which fails a materialized view whose owner is subject to a policy.
+# The view is computed as its owner sees the rows, as it was before.
+function underPolicies(sql) {
+  return shape ~ /^REFRESH MATERIALIZED VIEW / ? "SET row_security = on;\n" sql "\nSET row_security = off;" : sql
 }
 
 # beginTurn starts the turn that the statement needs, unless that is the current one.
