@@ -57,6 +57,8 @@ func inspect(ctx context.Context, t *target, instances []state.Summary, check bo
 			*v = uninspected(s.Name, s.Namespace, err)
 		} else if check && inspection.HasCheck() {
 			switch v.CheckDetail, err = inspection.Check(ctx); {
+			case errors.Is(err, installer.ErrCheckWrites):
+				v.Check, v.CheckDetail = checkNotRun, err.Error()+"\nTo let it, add --run-jobs"
 			case err != nil:
 				v.Check, v.CheckDetail = checkNotRun, err.Error()
 			case v.CheckDetail != "":
@@ -82,6 +84,8 @@ func newVerify(a *app) *cobra.Command {
 		Long: `Compare the instances' objects with their records, field by field, and run each
 package's check. What others have added, such as defaults and sidecars, and an
 autoscaler's replicas, are no drift.
+
+It writes nothing, so a check that needs a Job runs only with --run-jobs.
 
 The exit code is 3 for drift, a failed check or an unfinished change, and 1 if
 there is none of these but something couldn't be looked at.`,
@@ -128,6 +132,7 @@ there is none of these but something couldn't be looked at.`,
 	flags := command.Flags()
 	addAllNamespaces(command, &all)
 	flags.BoolVar(&options.NoHooks, "no-hooks", false, "don't run the packages' checks")
+	flags.BoolVar(&options.RunJobs, "run-jobs", false, "let checks create their Jobs, which are deleted afterwards")
 	flags.DurationVar(&options.Timeout, "timeout", 30*time.Second, "limit for each wait in a check")
 	addAllowNative(command, &options.AllowNative)
 	output.addTo(command)

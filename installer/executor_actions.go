@@ -23,6 +23,9 @@ const maxJobLogBytes = 256 << 10
 // name, unless it failed or has another spec; otherwise it starts a new one.
 func (e *executor) runJob(ctx context.Context, job item) (protocol.Reply, error) {
 	var none protocol.Reply
+	if e.outside && !e.in.RunJobs {
+		return none, fmt.Errorf("%w: it would create %s", ErrCheckWrites, job.ID())
+	}
 	live, err := e.get(ctx, job.Target)
 	if err != nil {
 		return none, err

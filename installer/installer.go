@@ -52,6 +52,8 @@ type Options struct {
 	// Looking says that a preview is only to find differences, so that the rights to make them don't matter.
 	Looking bool
 	NoHooks bool
+	// RunJobs lets a check run its Jobs outside a transaction, where it otherwise may write nothing.
+	RunJobs bool
 	// AllowBrokenLinks makes warnings of the links that would stop a plan.
 	AllowBrokenLinks bool
 	// Prereleases lets the resolver choose them, and NoRecommends leaves recommendations out.

@@ -119,7 +119,10 @@ func (i *Inspection) HasCheck() bool {
 	return i.pass != nil && i.pass.current.handles(protocol.EntryCheck)
 }
 
-// Check runs the package's check, and deletes the Jobs that it ran. The verdict is empty if it passes.
+// ErrCheckWrites says that a check was stopped before a Job, as [Options.RunJobs] is not set.
+var ErrCheckWrites = errors.New("it has to write")
+
+// Check runs the package's check, and deletes any Jobs that it was let run. The verdict is empty if it passes.
 func (i *Inspection) Check(ctx context.Context) (verdict string, err error) {
 	e := i.pass
 	pkg, err := e.in.findPackage(ctx, e.current)
@@ -144,7 +147,7 @@ func (i *Inspection) Check(ctx context.Context) (verdict string, err error) {
 	_, secretsLost := errors.AsType[*lostSecretsError](failure)
 	switch {
 	case failure == nil:
-	case secretsLost || cutOff(ctx, failure) || apierrors.IsForbidden(failure) || errors.Is(failure, errNoRight):
+	case secretsLost || cutOff(ctx, failure) || apierrors.IsForbidden(failure) || errors.Is(failure, errNoRight) || errors.Is(failure, ErrCheckWrites):
 		err = failure
 	default:
 		verdict = e.in.secrets.text(failure.Error())
