@@ -13,6 +13,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"kpkg.dev/kpkg/hooks"
+	"kpkg.dev/kpkg/internal/author"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 )
@@ -87,7 +89,8 @@ func (f *fixtures) build(v variant) ([]byte, error) {
 		return nil, err
 	}
 	dir, out := filepath.Join(work, v.name), filepath.Join(work, "out.kpkg")
-	if manifest, err := pkgformat.ParseManifest("kpkg.yaml", []byte(v.manifest)); err == nil && manifest.Runtime == pkgformat.RuntimeWASM {
+	manifest, invalid := pkgformat.ParseManifest("kpkg.yaml", []byte(v.manifest))
+	if invalid == nil && manifest.Runtime == pkgformat.RuntimeWASM {
 		return f.repack(v.name, manifest, out)
 	}
 	if err := f.copySource(v.name, dir); err != nil {
@@ -98,6 +101,9 @@ func (f *fixtures) build(v variant) ([]byte, error) {
 			return nil, err
 		}
 	}
+	if invalid == nil && manifest.Runtime == pkgformat.RuntimeNative {
+		return buildForHost(dir, out)
+	}
 	cmd := exec.Command(f.kpkg, "build", dir, "-o", out)
 	cmd.Env = append(os.Environ(), "KPKG_HOME="+filepath.Join(f.dir, "home"), "KUBECONFIG="+os.DevNull)
 	if said, err := cmd.CombinedOutput(); err != nil {
@@ -105,6 +111,20 @@ func (f *fixtures) build(v variant) ([]byte, error) {
 	}
 	if said, err := exec.Command("go", "run", "./precompile", sharedCache(), out).CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("compiling the fixture %s: %w\n%s", v.name, err, said)
+	}
+	return os.ReadFile(out)
+}
+
+// buildForHost leaves out a native program's other platforms, each of which compiles the standard library again.
+func buildForHost(dir, out string) ([]byte, error) {
+	runner := hooks.NewRunner(hooks.Options{})
+	defer runner.Close()
+	artifact, err := author.BuildForHost(context.Background(), dir, runner)
+	if err == nil {
+		err = artifact.WriteFile(out)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return os.ReadFile(out)
 }
