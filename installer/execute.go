@@ -79,6 +79,9 @@ func (tx *transaction) execute(ctx context.Context) error {
 			return err
 		}
 	}
+	if len(tx.plan.changing) == 0 {
+		tx.tidyAbandoned(ctx, tx.plan.members)
+	}
 	return kube.Each(ctx, tx.plan.members, func(_ int, m *member) error {
 		if !m.awaited || tx.NoWait || tx.runs[m] != nil {
 			return nil
@@ -125,13 +128,10 @@ func keysOf(members []*member) []state.Key {
 
 func (tx *transaction) change(ctx context.Context) error {
 	err := kube.Each(ctx, tx.plan.members, func(_ int, m *member) error {
-		if !m.untidy || m.planned.changes() || !m.record.Stored() {
+		if !m.untidy || m.planned.changes() {
 			return nil
 		}
-		if err := tx.store.Save(ctx, m.record); err != nil {
-			return err
-		}
-		return tx.store.Tidy(ctx, m.record)
+		return tx.tidy(ctx, m)
 	})
 	members := tx.plan.changing
 	if err != nil || len(members) == 0 {

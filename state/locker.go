@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -73,6 +74,23 @@ func (l *Locker) Holder(ctx context.Context, key Key) (string, error) {
 func (l *Locker) AwaitIdle(ctx context.Context, key Key) (leftover bool, err error) {
 	lease, err := l.awaitFree(ctx, key)
 	return lease != nil, ignore(err, apierrors.IsForbidden)
+}
+
+// Abandoned returns the instances in a namespace whose leases a run on this machine held when it died.
+// It makes no request if no run has died here.
+func (l *Locker) Abandoned(ctx context.Context, namespace string) ([]Key, error) {
+	runs, _ := os.ReadDir(l.runDir) // there is no folder before the first run
+	if !slices.ContainsFunc(runs, func(run os.DirEntry) bool { return l.diedHere(run.Name()) }) {
+		return nil, nil
+	}
+	var keys []Key
+	err := eachItem(ctx, l.store.api.leases(namespace), "application/json", recordLabel+"="+lockRecord, func(lease coordinationv1.Lease) error {
+		if l.diedHere(runOf(&lease)) {
+			keys = append(keys, Key{Namespace: namespace, Name: lease.Labels[InstanceLabel]})
+		}
+		return nil
+	})
+	return keys, err
 }
 
 // awaitFree returns nil, or a lease that may be taken over.

@@ -122,8 +122,8 @@ func TestKillWithData(t *testing.T) {
 		}
 	}
 	if !full {
-		// These fall around the points of no return of the rollback and the purges.
-		sideBySide(t, map[string]func(*testing.T){"after_5": tell(cut{5, true}), "after_8": tell(cut{8, true})})
+		// These fall around the points of no return of the rollback and the purges, and after the rollback has committed.
+		sideBySide(t, map[string]func(*testing.T){"after_5": tell(cut{5, true}), "after_8": tell(cut{8, true}), "after_11": tell(cut{11, true})})
 		return
 	}
 	for write := 1; write <= most; write++ {
