@@ -50,7 +50,7 @@ func (c *conversation) explainExit(exit error) error {
 		status = "exit status 0"
 	}
 	switch {
-	case slices.ContainsFunc(c.log.tail, isOutOfMemory):
+	case c.log.starved || slices.ContainsFunc(c.log.tail, isOutOfMemory):
 		return c.fault("ran out of memory (the limit is "+mebibytes(c.limits.memoryBytes)+")",
 			"Give it less data, or tell the package's author.")
 	case c.log.crashed:
@@ -77,11 +77,20 @@ type programLog struct {
 	partial []byte
 	tail    []string
 	crashed bool
+	// starved is set if the crash was in [starvedFrame].
+	starved bool
 	// inPlumbing is set within a stack frame that says nothing about the package's own code.
 	inPlumbing bool
 }
 
-var plumbingFrame = regexp.MustCompile(`^(goroutine \d|panic\(|runtime\.|kpkg\.dev/kpkg/sdk\.)`)
+var (
+	crashStart    = regexp.MustCompile(`^(panic|fatal error|SIGSEGV): `)
+	plumbingFrame = regexp.MustCompile(`^(goroutine \d|panic\(|runtime\.|kpkg\.dev/kpkg/sdk\.)`)
+)
+
+// starvedFrame is where a native Go 1.26 program dies of SIGSEGV, with no word of memory, if its garbage
+// collector is the first to be refused some: the runtime doesn't check that allocation.
+const starvedFrame = "runtime.(*spanQueue).tryDrain("
 
 func (l *programLog) write(data []byte) {
 	for piece := range bytes.Lines(data) {
@@ -102,9 +111,10 @@ func (l *programLog) flush() {
 	if l.forward != nil {
 		l.forward(line)
 	}
-	if !l.crashed && (strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ")) {
+	if !l.crashed && crashStart.MatchString(line) {
 		l.crashed, l.tail = true, nil
 	}
+	l.starved = l.starved || l.crashed && strings.HasPrefix(line, starvedFrame)
 	if l.crashed && !strings.HasPrefix(line, "\t") { // a frame's second line is indented
 		l.inPlumbing = plumbingFrame.MatchString(line)
 	}
