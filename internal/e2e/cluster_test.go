@@ -62,6 +62,18 @@ func (s *suite) deleteNamespaces(prefix string) error {
 	return err
 }
 
+// noRoutesLeft fails while the namespace of an earlier test, which is deleted with no wait, still has an Ingress.
+// An ingress controller that a later script installs would serve it, and so could not be removed.
+func (s *suite) noRoutesLeft() error {
+	all, err := s.kubectl("get", "ingresses", "--all-namespaces", "-o", "jsonpath={.items[*].metadata.namespace}")
+	for namespace := range strings.FieldsSeq(all) {
+		if strings.HasPrefix(namespace, "e2e-") {
+			return fmt.Errorf("the namespace %s still has an Ingress", namespace)
+		}
+	}
+	return err
+}
+
 func (s *suite) user(ts *testscript.TestScript, args []string) {
 	role, name := args[0], "user-"+args[0]
 	if s.mustKubectl(ts, "get", "namespace", ts.Getenv("NS"), "--ignore-not-found") == "" {

@@ -54,7 +54,10 @@ func TestScript(t *testing.T) {
 func TestAlone(t *testing.T) {
 	s := newSuite(t)
 	for _, script := range s.scripts(t, "alone/*.txtar") {
-		t.Run(strings.TrimSuffix(filepath.Base(script), ".txtar"), func(t *testing.T) { s.run(t, script) })
+		t.Run(strings.TrimSuffix(filepath.Base(script), ".txtar"), func(t *testing.T) {
+			noError(t, retry(patience, s.noRoutesLeft))
+			s.run(t, script)
+		})
 	}
 }
 
