@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -129,8 +130,10 @@ func TestPullRefuses(t *testing.T) {
 		}
 		return false
 	})
-	closed := httptest.NewServer(nil)
-	closed.Close()
+	// The near end of an open connection refuses others, and no later server can be given its port.
+	deadEnd, err := net.Dial("tcp", strings.TrimPrefix(tampered, Scheme))
+	check(t, err)
+	defer func() { _ = deadEnd.Close() }()
 	for _, c := range []struct{ address, tag, want string }{
 		{serve(t, a, nil) + "/other", a.Tag(), "holds the package app, not other"},
 		{serve(t, a, nil) + "/app", "2.0.0_r1", "holds version 1.0.0-1 instead"},
@@ -139,7 +142,7 @@ func TestPullRefuses(t *testing.T) {
 		{status("/blobs/", 404) + "/app", a.Tag(), "is broken: the registry lacks its part"},
 		{status("/", 403) + "/app", a.Tag(), "kpkg login"},
 		{tampered + "/app", a.Tag(), "doesn't match its digest"},
-		{Scheme + closed.Listener.Addr().String() + "/app", a.Tag(), "can't reach the registry"},
+		{Scheme + deadEnd.LocalAddr().String() + "/app", a.Tag(), "can't reach the registry"},
 	} {
 		_, err := testClient(t).Pull(t.Context(), c.address, c.tag)
 		wantError(t, err, c.want)
