@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
@@ -70,11 +71,11 @@ func contextNames(t typing) offer {
 func namespaceNames(t typing) (o offer) {
 	// The namespace that is half typed need not be a valid one.
 	t.overrides.Context.Namespace = ""
-	cluster, err := t.connect(t.ctx, installer.Options{})
+	client, err := t.connect(t.ctx, installer.Options{})
 	if err != nil {
 		return o
 	}
-	namespaces, _ := cluster.Cluster.ListMetadata(t.ctx, kube.Query{Resource: kube.Namespaces})
+	namespaces, _ := client.Cluster.ListMetadata(t.ctx, cluster.Query{Resource: object.Namespaces})
 	for _, namespace := range namespaces {
 		o.choices = append(o.choices, choice{text: namespace.Name})
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
@@ -51,7 +51,7 @@ the same input changes nothing, and other values or another version upgrade it.`
 				return err
 			}
 			requests := make([]installer.InstallRequest, len(args))
-			err = kube.Each(ctx, args, func(i int, arg string) (err error) {
+			err = parallel.Each(ctx, args, func(i int, arg string) (err error) {
 				requests[i], err = a.installRequest(ctx, arg, flags.AllowNative)
 				requests[i].Name = name
 				return err

@@ -90,24 +90,24 @@ func showChange(out *screen, change *installer.Change, diffs bool) {
 	}
 	out.line(heading...)
 	listed, unlisted, unchanged := 0, map[installer.Action]int{}, 0
-	for _, object := range change.Objects {
-		mark, shown := actionMarks[object.Action]
-		concernsData := change.Operation == state.OpPurge || object.Action == installer.ActionKeep
+	for _, obj := range change.Objects {
+		mark, shown := actionMarks[obj.Action]
+		concernsData := change.Operation == state.OpPurge || obj.Action == installer.ActionKeep
 		switch {
-		case object.Action == installer.ActionUnchanged:
+		case obj.Action == installer.ActionUnchanged:
 			unchanged++
 		case !shown:
 		case listed >= maxListedObjects && !diffs && !concernsData && mark.text[0] != '!':
-			unlisted[object.Action]++
+			unlisted[obj.Action]++
 		default:
 			listed++
-			text := objectText(object.ObjectID, change.Namespace)
-			if object.Reason != "" {
-				text += ", as " + object.Reason
+			text := objectText(obj.ObjectID, change.Namespace)
+			if obj.Reason != "" {
+				text += ", as " + obj.Reason
 			}
 			out.line("  ", mark, " ", text)
 			if diffs {
-				showDiff(out, object.Diff())
+				showDiff(out, obj.Diff())
 			}
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/yamlsafe"
 	"kpkg.dev/kpkg/pkgformat"
 )
@@ -108,17 +108,17 @@ a read of the cluster, a binding or a generated secret.`,
 	return command
 }
 
-func (a *app) showObjects(objects []*kube.Object, output format) error {
+func (a *app) showObjects(objects []*object.Object, output format) error {
 	if output == "json" {
 		return emit(a.out, output, struct {
-			APIVersion string         `json:"apiVersion"`
-			Kind       string         `json:"kind"`
-			Items      []*kube.Object `json:"items"`
+			APIVersion string           `json:"apiVersion"`
+			Kind       string           `json:"kind"`
+			Items      []*object.Object `json:"items"`
 		}{"v1", "List", objects})
 	}
 	var text []byte
-	for _, object := range objects {
-		document, err := yamlsafe.JSON(object.Object)
+	for _, obj := range objects {
+		document, err := yamlsafe.JSON(obj.Object)
 		if err == nil {
 			document, err = yaml.JSONToYAML(document)
 		}

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/internal/agent"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -124,7 +124,7 @@ func (a *app) repair(ctx context.Context, t *target, flags repairFlags, names []
 			}
 		}
 		failures := make([]error, len(results))
-		_ = kube.Each(ctx, results, func(i int, v verified) error { // one failure must not stop the others
+		_ = parallel.Each(ctx, results, func(i int, v verified) error { // one failure must not stop the others
 			failed, err := v.Repair(ctx, v.Repairable())
 			for _, err := range failed {
 				left.Store(true)

@@ -74,8 +74,8 @@ func describe(status *installer.Status) described {
 		return d
 	}
 	d.Kept, d.Ready = record.KeptData(), d.Status == state.StatusInstalled
-	for _, object := range d.Objects {
-		d.Ready = d.Ready && object.Ready
+	for _, obj := range d.Objects {
+		d.Ready = d.Ready && obj.Ready
 	}
 	if pending := record.Pending; pending != nil {
 		d.Unfinished = &unfinished{Transaction: pending.Transaction, Holder: status.Holder, Failure: pending.Failure}

@@ -11,6 +11,7 @@ import (
 
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -76,7 +77,7 @@ func (a *app) connect(ctx context.Context, options installer.Options) (*target, 
 func (a *app) offlineNamespace() string { return cmp.Or(a.overrides.Context.Namespace, "default") }
 
 func checkNamespace(name string) error {
-	if err := kube.ValidateNamespace(name); err != nil {
+	if err := object.ValidateNamespace(name); err != nil {
 		return usageError{err}
 	}
 	return nil

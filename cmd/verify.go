@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -50,7 +50,7 @@ func uninspected(name, namespace string, cause error) verified {
 // inspect looks at instances side by side. One that can't be read doesn't hide the others.
 func inspect(ctx context.Context, t *target, instances []state.Summary, check bool) ([]verified, error) {
 	results := make([]verified, len(instances))
-	err := kube.Each(ctx, instances, func(i int, s state.Summary) error {
+	err := parallel.Each(ctx, instances, func(i int, s state.Summary) error {
 		inspection, err := t.Inspect(ctx, s.Key(), nil)
 		v := &results[i]
 		if v.Inspection = inspection; err != nil {

@@ -15,20 +15,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/ssa"
 	"kpkg.dev/kpkg/state"
 )
 
 // adoptable reports whether an object is nobody's that would want it back.
-func adoptable(live *kube.Object) bool {
+func adoptable(live *object.Object) bool {
 	return !marked(live) && metav1.GetControllerOf(live) == nil && live.GetDeletionTimestamp() == nil
 }
 
-func (r *run) adopts(live *kube.Object) bool { return r.in.Adopt && !r.unwinding && adoptable(live) }
+func (r *run) adopts(live *object.Object) bool { return r.in.Adopt && !r.unwinding && adoptable(live) }
 
 // foreignError says whose an object is.
-func foreignError(live *kube.Object) error {
-	id, whose, advice := kube.IDOf(live), "wasn't made by kpkg", "Choose another --name or namespace, or delete it first"
+func foreignError(live *object.Object) error {
+	id, whose, advice := object.IDOf(live), "wasn't made by kpkg", "Choose another --name or namespace, or delete it first"
 	if marked(live) {
 		owner := OwnerOf(live)
 		whose = fmt.Sprintf("belongs to the instance %s in namespace %s", owner.Name, owner.Namespace)
@@ -44,38 +46,38 @@ func foreignError(live *kube.Object) error {
 }
 
 // adopt plans to take over an object. No dry run of an apply would show the fields that go, so it tries the predicted result.
-func (rec *recorder) adopt(ctx context.Context, it item, desired, live *kube.Object, peers []item) error {
-	rec.need(it.Resource.Rights(it.Namespace, "patch")...)
-	if kube.Is(live, kube.KindSecret) {
+func (rec *recorder) adopt(ctx context.Context, it item, desired, live *object.Object, peers []item) error {
+	rec.need(it.Resource.Permissions(it.Namespace, "patch")...)
+	if object.Is(live, object.KindSecret) {
 		rec.in.secrets.addSecret(live, false)
 	}
-	after, err := kube.Remade(live, desired, kube.Made)
+	after, err := ssa.Remade(live, desired, ssa.Made)
 	if err != nil {
 		return fmt.Errorf("%s: %w", it.ID(), err)
 	}
-	if replicas := kube.Field[*int64](live, "spec", "replicas"); replicas != nil && (kube.Field[*int64](desired, "spec", "replicas") == nil || rec.autoscaled(ctx, it, peers)) {
+	if replicas := object.Field[*int64](live, "spec", "replicas"); replicas != nil && (object.Field[*int64](desired, "spec", "replicas") == nil || rec.autoscaled(ctx, it, peers)) {
 		after = withReplicas(after, replicas)
 	}
-	tried, err := rec.in.Cluster.Revise(ctx, it.Target, live, after, kube.WriteOptions{Manager: rec.manager(), DryRun: true})
+	tried, err := ssa.Revise(ctx, rec.in.Cluster, it.Target, live, after, cluster.WriteOptions{Manager: rec.manager(), DryRun: true})
 	_, refused := errors.AsType[*apierrors.StatusError](err)
-	switch fields := kube.ImmutableFields(err); {
+	switch fields := ssa.ImmutableFields(err); {
 	case err == nil:
 		after = tried
 	case len(fields) > 0:
 		rec.refuse(fmt.Errorf("%s can't be adopted in place, as the package changes %s, which is immutable\nMake the two agree, with a setting or --patch, or delete the object first",
 			it.ID(), strings.Join(fields, ", ")))
 	case refused:
-		rec.refuseUnless(rec.writeError(desired, err), it.Resource.Rights(it.Namespace, "patch")[0])
+		rec.refuseUnless(rec.writeError(desired, err), it.Resource.Permissions(it.Namespace, "patch")[0])
 	default:
 		return err
 	}
-	if path, ok := kube.PodTemplatePath(live); ok && err == nil && len(path) > 0 && !kube.Is(live, kube.KindCronJob) {
+	if path, ok := object.PodTemplatePath(live); ok && err == nil && len(path) > 0 && !object.Is(live, object.KindCronJob) {
 		before, _, _ := unstructured.NestedFieldNoCopy(live.Object, path...)
 		if template, _, _ := unstructured.NestedFieldNoCopy(after.Object, path...); !reflect.DeepEqual(before, template) {
 			rec.tell(newsWarning, "adopting "+it.ID().String()+" changes its pods, and so restarts them: --dry-run shows how")
 		}
 	}
-	if kube.Is(live, kube.KindCRD) {
+	if object.Is(live, object.KindCRD) {
 		if err := rec.checkCRD(ctx, live, desired); err != nil {
 			return err
 		}
@@ -87,16 +89,16 @@ func (rec *recorder) adopt(ctx context.Context, it item, desired, live *kube.Obj
 }
 
 // noteAdoptions keeps objects as they are now, unless an earlier run of the change has.
-func noteAdoptions(pending *state.Pending, objects ...*kube.Object) error {
+func noteAdoptions(pending *state.Pending, objects ...*object.Object) error {
 	known, err := idsOf(pending.Adopted)
 	if err != nil {
 		return err
 	}
-	for _, object := range objects {
-		if slices.Contains(known, kube.IDOf(object)) {
+	for _, obj := range objects {
+		if slices.Contains(known, object.IDOf(obj)) {
 			continue
 		}
-		fields := maps.Clone(object.Object)
+		fields := maps.Clone(obj.Object)
 		delete(fields, "status")
 		encoded, err := json.Marshal(fields)
 		if err != nil {
@@ -107,7 +109,7 @@ func noteAdoptions(pending *state.Pending, objects ...*kube.Object) error {
 	return nil
 }
 
-func (e *executor) noteAdoptions(ctx context.Context, objects []*kube.Object) error {
+func (e *executor) noteAdoptions(ctx context.Context, objects []*object.Object) error {
 	if len(objects) == 0 {
 		return nil
 	}
@@ -117,11 +119,11 @@ func (e *executor) noteAdoptions(ctx context.Context, objects []*kube.Object) er
 }
 
 // adopt takes over the fields of the tool that made an object, and applies. Those that the package doesn't set go.
-func (e *executor) adopt(ctx context.Context, it item, desired, live *kube.Object, peers []item) error {
+func (e *executor) adopt(ctx context.Context, it item, desired, live *object.Object, peers []item) error {
 	// An object with no managers gets one, for all its fields, from the first apply, which also shows what is shared: hence the second round.
 	current := live
 	for round := range 2 {
-		taken, found, err := e.in.Cluster.TakeOver(ctx, it.Target, current, e.manager(), kube.MadeOrShared(current, e.manager()))
+		taken, found, err := ssa.TakeOver(ctx, e.in.Cluster, e.in.Cluster, it.Target, current, e.manager(), ssa.MadeOrShared(current, e.manager()))
 		if err != nil {
 			return e.writeError(desired, err)
 		}
@@ -140,20 +142,20 @@ func (e *executor) adopt(ctx context.Context, it item, desired, live *kube.Objec
 
 // settleAdoptions gives back the adopted objects that the instance ends up without, as a change
 // must not delete what was there before it, and returns them. For the others it retires Helm's records.
-func (r *run) settleAdoptions(ctx context.Context, stays func(kube.ID) bool) (map[kube.ID]bool, error) {
+func (r *run) settleAdoptions(ctx context.Context, stays func(object.ID) bool) (map[object.ID]bool, error) {
 	originals, err := decodeStored(r.ledger.Pending.Adopted)
 	if err != nil {
 		return nil, err
 	}
-	givenBack := map[kube.ID]bool{}
-	var kept []*kube.Object
+	givenBack := map[object.ID]bool{}
+	var kept []*object.Object
 	for _, original := range originals {
-		id := kube.IDOf(original)
+		id := object.IDOf(original)
 		if stays(id) {
 			kept = append(kept, original)
 			continue
 		}
-		targets, err := r.in.locateStored(ctx, r.member, []kube.ID{id})
+		targets, err := r.in.locateStored(ctx, r.member, []object.ID{id})
 		if err != nil {
 			return nil, err
 		}
@@ -171,8 +173,8 @@ func (r *run) settleAdoptions(ctx context.Context, stays func(kube.ID) bool) (ma
 }
 
 // asBefore returns the content of an earlier state. Data gets back only its marks: a claim can't shrink, nor a CRD go back.
-func asBefore(live, earlier *kube.Object) *kube.Object {
-	if !isDataKind(kube.IDOf(live)) {
+func asBefore(live, earlier *object.Object) *object.Object {
+	if !isDataKind(object.IDOf(live)) {
 		return content(earlier)
 	}
 	restored := content(live)
@@ -181,17 +183,17 @@ func asBefore(live, earlier *kube.Object) *kube.Object {
 	return restored
 }
 
-func (rec *recorder) giveBack(_ context.Context, live liveObject, earlier *kube.Object) error {
-	rec.need(live.Resource.Rights(live.Namespace, "patch")...)
+func (rec *recorder) giveBack(_ context.Context, live liveObject, earlier *object.Object) error {
+	rec.need(live.Resource.Permissions(live.Namespace, "patch")...)
 	rec.show(live.ID(), ActionGiveBack, live.object, asBefore(live.object, earlier))
 	return nil
 }
 
-func (e *executor) giveBack(ctx context.Context, live liveObject, earlier *kube.Object) error {
+func (e *executor) giveBack(ctx context.Context, live liveObject, earlier *object.Object) error {
 	e.tell(newsProgress, "giving back "+live.ID().String())
-	_, err := e.in.Cluster.Revise(ctx, live.Target, content(live.object), asBefore(live.object, earlier), kube.WriteOptions{Manager: e.patchManager()})
+	_, err := ssa.Revise(ctx, e.in.Cluster, live.Target, content(live.object), asBefore(live.object, earlier), cluster.WriteOptions{Manager: e.patchManager()})
 	if err == nil {
-		err = e.in.Cluster.RestoreManagers(ctx, live.Target, earlier)
+		err = ssa.RestoreManagers(ctx, e.in.Cluster, live.Target, earlier)
 	}
 	return e.writeError(earlier, err)
 }

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -56,21 +56,21 @@ func newPermissions(before, after *release) []string {
 	return asks
 }
 
-func (rec *recorder) powers(object *kube.Object) []string {
+func (rec *recorder) powers(obj *object.Object) []string {
 	var powers []string
-	switch kind := kube.KindOf(kube.IDOf(object)); kind {
+	switch kind := object.KindOf(object.IDOf(obj)); kind {
 	case kindRole, kindClusterRole:
-		for _, rule := range kube.Field[[]rbacv1.PolicyRule](object, "rules") {
+		for _, rule := range object.Field[[]rbacv1.PolicyRule](obj, "rules") {
 			powers = append(powers, strings.Join(rule.Verbs, ", ")+" on "+strings.Join(slices.Concat(rule.Resources, rule.NonResourceURLs), ", "))
 		}
 		return []string{"grants " + strings.Join(powers, "; ")}[:min(1, len(powers))]
 	case kindRoleBinding, kindClusterRoleBinding:
-		role := kube.Field[rbacv1.RoleRef](object, "roleRef")
-		for _, subject := range kube.Field[[]rbacv1.Subject](object, "subjects") {
+		role := object.Field[rbacv1.RoleRef](obj, "roleRef")
+		for _, subject := range object.Field[[]rbacv1.Subject](obj, "subjects") {
 			powers = append(powers, fmt.Sprintf("grants %s/%s to %s/%s", role.Kind, role.Name, subject.Kind, subject.Name))
 		}
 	case kindValidatingWebhook, kindMutatingWebhook:
-		for _, webhook := range kube.Field[[]admissionv1.ValidatingWebhook](object, "webhooks") {
+		for _, webhook := range object.Field[[]admissionv1.ValidatingWebhook](obj, "webhooks") {
 			var resources []string
 			for _, rule := range webhook.Rules {
 				resources = append(resources, rule.Resources...)
@@ -80,13 +80,13 @@ func (rec *recorder) powers(object *kube.Object) []string {
 	case kindAPIService:
 		powers = append(powers, "hands part of the cluster's API to the package's pods")
 	case kindVolume:
-		if path := kube.Field[string](object, "spec", "hostPath", "path"); path != "" {
+		if path := object.Field[string](obj, "spec", "hostPath", "path"); path != "" {
 			powers = append(powers, "exposes the host path "+path)
 		}
 	}
-	if template, _ := kube.PodTemplate(object); template != nil {
+	if template, _ := object.PodTemplate(obj); template != nil {
 		powers = append(powers, podPowers(&template.Spec)...)
-		account := kube.ID{Kind: kindServiceAccount, Namespace: object.GetNamespace(), Name: template.Spec.ServiceAccountName}
+		account := object.ID{Kind: kindServiceAccount, Namespace: obj.GetNamespace(), Name: template.Spec.ServiceAccountName}
 		if account.Name != "" && account.Name != "default" && rec.byID[account] == nil && !rec.result.made.has(account) {
 			powers = append(powers, "runs as "+account.String()+", which isn't the package's own")
 		}

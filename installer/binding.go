@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -184,7 +184,7 @@ func (r *run) bindings() []state.Binding {
 }
 
 // bindingObjects returns the objects that the bindings had before this pass, and those that they have after it.
-func (r *run) bindingObjects() (before []kube.ID, after map[kube.ID]bool, err error) {
+func (r *run) bindingObjects() (before []object.ID, after map[object.ID]bool, err error) {
 	before, beforeErr := idsOf(objectsOf(r.record.Bindings))
 	staying, afterErr := idsOf(objectsOf(r.bindings()))
 	return before, setOf(staying), cmp.Or(beforeErr, afterErr)

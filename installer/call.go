@@ -10,6 +10,7 @@ import (
 
 	"kpkg.dev/kpkg/hooks"
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/state"
 )
@@ -83,7 +84,7 @@ func (e *programError) Error() string { return e.message }
 
 // withHint adds a line to an error, unless it already mentions the topic or is no fault of the program.
 func withHint(ctx context.Context, err error, topic, hint string) error {
-	if errors.Is(err, errUnforeseen) || cutOff(ctx, err) || strings.Contains(err.Error(), topic) {
+	if errors.Is(err, errUnforeseen) || cluster.Interrupted(ctx, err) || strings.Contains(err.Error(), topic) {
 		return err
 	}
 	return fmt.Errorf("%w\n%s", err, hint)

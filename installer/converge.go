@@ -13,7 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/ssa"
 )
 
 const (
@@ -22,23 +24,23 @@ const (
 )
 
 // upToDate reports, without asking the server, that applying would surely change nothing.
-func (r *run) upToDate(desired, live *kube.Object) bool {
-	return sameManifest(desired, live) && len(kube.Differences(desired, live, r.manager())) == 0
+func (r *run) upToDate(desired, live *object.Object) bool {
+	return sameManifest(desired, live) && len(ssa.Differences(desired, live, r.manager())) == 0
 }
 
 // conforms is upToDate, but allows for autoscalers.
-func (r *run) conforms(ctx context.Context, it item, desired, live *kube.Object, peers []item) bool {
+func (r *run) conforms(ctx context.Context, it item, desired, live *object.Object, peers []item) bool {
 	return sameManifest(desired, live) && len(r.edits(ctx, it, desired, live, peers)) == 0
 }
 
 // sameManifest reports whether desired is what was last applied. A generated secret changes with no change of the manifest.
-func sameManifest(desired, live *kube.Object) bool {
+func sameManifest(desired, live *object.Object) bool {
 	if live == nil || live.GetDeletionTimestamp() != nil || annotation(live, digestAnnotation) != annotation(desired, digestAnnotation) {
 		return false
 	}
-	if kube.Is(live, kube.KindSecret) {
-		data := kube.Field[map[string]string](live, "data")
-		for key, value := range kube.Field[map[string]string](desired, "data") {
+	if object.Is(live, object.KindSecret) {
+		data := object.Field[map[string]string](live, "data")
+		for key, value := range object.Field[map[string]string](desired, "data") {
 			if data[key] != value {
 				return false
 			}
@@ -48,29 +50,29 @@ func sameManifest(desired, live *kube.Object) bool {
 }
 
 // edits lists what others have changed of an object, but for an autoscaler's replicas.
-func (r *run) edits(ctx context.Context, it item, desired, live *kube.Object, peers []item) []kube.Difference {
-	return slices.DeleteFunc(kube.Differences(desired, live, r.manager()), func(d kube.Difference) bool {
+func (r *run) edits(ctx context.Context, it item, desired, live *object.Object, peers []item) []ssa.Difference {
+	return slices.DeleteFunc(ssa.Differences(desired, live, r.manager()), func(d ssa.Difference) bool {
 		return d.Path == replicasField && r.autoscaled(ctx, it, peers)
 	})
 }
 
 // sameContent compares two states of an object, but for what the server keeps about it.
-func sameContent(a, b *kube.Object) bool {
+func sameContent(a, b *object.Object) bool {
 	return reflect.DeepEqual(content(a).Object, content(b).Object)
 }
 
-func content(object *kube.Object) *kube.Object {
-	object = object.DeepCopy()
-	delete(object.Object, "status")
+func content(obj *object.Object) *object.Object {
+	obj = obj.DeepCopy()
+	delete(obj.Object, "status")
 	for _, field := range []string{"managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"} {
-		unstructured.RemoveNestedField(object.Object, "metadata", field)
+		unstructured.RemoveNestedField(obj.Object, "metadata", field)
 	}
-	return object
+	return obj
 }
 
 // send applies an object, settling the conflicts that are not the user's to decide.
 // Peers are the other objects that the instance is applying.
-func (r *run) send(ctx context.Context, it item, desired, live *kube.Object, peers []item, dryRun bool) (*kube.Object, error) {
+func (r *run) send(ctx context.Context, it item, desired, live *object.Object, peers []item, dryRun bool) (*object.Object, error) {
 	if stopsRolling(desired, live) {
 		return r.sendAsRecreate(ctx, it, desired, live, peers, dryRun)
 	}
@@ -81,19 +83,19 @@ func (r *run) send(ctx context.Context, it item, desired, live *kube.Object, pee
 	return applied, err
 }
 
-func (r *run) sendOnce(ctx context.Context, it item, desired, live *kube.Object, peers []item, dryRun bool) (*kube.Object, error) {
-	options := kube.WriteOptions{Manager: r.manager(), DryRun: dryRun}
+func (r *run) sendOnce(ctx context.Context, it item, desired, live *object.Object, peers []item, dryRun bool) (*object.Object, error) {
+	options := cluster.WriteOptions{Manager: r.manager(), DryRun: dryRun}
 	// Dropping replicas before an autoscaler has set them would reset them to 1.
-	held := kube.Field[*int64](desired, "spec", "replicas") == nil && r.managesReplicas(live)
+	held := object.Field[*int64](desired, "spec", "replicas") == nil && r.managesReplicas(live)
 	if held {
-		desired = withReplicas(desired, kube.Field[*int64](live, "spec", "replicas"))
+		desired = withReplicas(desired, object.Field[*int64](live, "spec", "replicas"))
 	}
 	applied, err := r.in.Cluster.Apply(ctx, it.Resource, desired, options)
-	conflicts := kube.Conflicts(err)
+	conflicts := ssa.Conflicts(err)
 	if len(conflicts) == 0 {
 		return applied, r.writeError(desired, err)
 	}
-	var others []kube.Conflict
+	var others []ssa.Conflict
 	for _, conflict := range conflicts {
 		switch {
 		case conflict.Field == replicasField && (held || r.autoscaled(ctx, it, peers)):
@@ -121,14 +123,14 @@ func (r *run) sendOnce(ctx context.Context, it item, desired, live *kube.Object,
 func (m *member) patchManager() string { return m.manager() + "/patch" }
 
 // writeError names the object, and hides any of a Secret's data that the server quotes.
-func (r *run) writeError(object *kube.Object, err error) error {
+func (r *run) writeError(obj *object.Object, err error) error {
 	if err == nil {
 		return nil
 	}
-	if kube.Is(object, kube.KindSecret) {
-		r.in.secrets.addSecret(object, true)
+	if object.Is(obj, object.KindSecret) {
+		r.in.secrets.addSecret(obj, true)
 	}
-	if fault, malformed := kube.SchemaFault(err); malformed {
+	if fault, malformed := ssa.SchemaFault(err); malformed {
 		var files []string
 		if rel := r.serving(); rel != nil {
 			for _, p := range rel.input.Patches {
@@ -138,15 +140,15 @@ func (r *run) writeError(object *kube.Object, err error) error {
 		if len(files) > 0 {
 			fault += "\nIf that is not the package's doing, mend the patch, which is from " + strings.Join(slices.Compact(files), " or ")
 		}
-		return &reworded{fmt.Sprintf("%s doesn't fit its kind: %s", kube.IDOf(object), fault), err}
+		return &reworded{fmt.Sprintf("%s doesn't fit its kind: %s", object.IDOf(obj), fault), err}
 	}
-	return fmt.Errorf("%s: %w", kube.IDOf(object), err)
+	return fmt.Errorf("%s: %w", object.IDOf(obj), err)
 }
 
 // conflict is the error for fields that someone else has set.
 type conflict struct {
-	id     kube.ID
-	fields []kube.Conflict
+	id     object.ID
+	fields []ssa.Conflict
 }
 
 func (c *conflict) Error() string {
@@ -171,8 +173,8 @@ func (r *run) mayRecreate(ctx context.Context, live liveObject, fields []string)
 	return fmt.Errorf("%s\nTo delete it and make it anew, with the downtime that this brings, add --recreate", problem)
 }
 
-func (r *run) managesReplicas(live *kube.Object) bool {
-	return live != nil && kube.Field[*int64](live, "spec", "replicas") != nil &&
+func (r *run) managesReplicas(live *object.Object) bool {
+	return live != nil && object.Field[*int64](live, "spec", "replicas") != nil &&
 		slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 			var fields struct {
 				Spec struct {
@@ -185,26 +187,26 @@ func (r *run) managesReplicas(live *kube.Object) bool {
 }
 
 // withReplicas returns a copy with spec.replicas set, or removed if replicas is nil.
-func withReplicas(object *kube.Object, replicas *int64) *kube.Object {
-	spec, _ := object.Object["spec"].(map[string]any)
+func withReplicas(obj *object.Object, replicas *int64) *object.Object {
+	spec, _ := obj.Object["spec"].(map[string]any)
 	changed := map[string]any{}
 	maps.Copy(changed, spec)
 	delete(changed, "replicas")
 	if replicas != nil {
 		changed["replicas"] = *replicas
 	}
-	object = &kube.Object{Object: maps.Clone(object.Object)}
-	object.Object["spec"] = changed
-	return object
+	obj = &object.Object{Object: maps.Clone(obj.Object)}
+	obj.Object["spec"] = changed
+	return obj
 }
 
 // autoscaled reports whether an autoscaler that will stay has the workload as its target.
 func (r *run) autoscaled(ctx context.Context, workload item, peers []item) bool {
 	// If they can't be read, the conflict stands and is reported.
-	autoscalers, _ := r.in.Cluster.List(ctx, kube.Query{Resource: kube.Autoscalers, Namespace: workload.Namespace})
-	return slices.ContainsFunc(autoscalers, func(autoscaler *kube.Object) bool {
-		target := kube.Field[autoscalingv2.CrossVersionObjectReference](autoscaler, "spec", "scaleTargetRef")
-		stays := !r.owns(autoscaler) || slices.ContainsFunc(peers, func(peer item) bool { return peer.ID() == kube.IDOf(autoscaler) })
+	autoscalers, _ := r.in.Cluster.List(ctx, cluster.Query{Resource: object.Autoscalers, Namespace: workload.Namespace})
+	return slices.ContainsFunc(autoscalers, func(autoscaler *object.Object) bool {
+		target := object.Field[autoscalingv2.CrossVersionObjectReference](autoscaler, "spec", "scaleTargetRef")
+		stays := !r.owns(autoscaler) || slices.ContainsFunc(peers, func(peer item) bool { return peer.ID() == object.IDOf(autoscaler) })
 		return stays && target.Kind == workload.Resource.Kind && target.Name == workload.Name
 	})
 }

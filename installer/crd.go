@@ -8,21 +8,22 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 // checkCRD makes it a problem of the plan if a CRD's change would strand stored objects.
-func (rec *recorder) checkCRD(ctx context.Context, live, desired *kube.Object) error {
+func (rec *recorder) checkCRD(ctx context.Context, live, desired *object.Object) error {
 	strands := func(how string) error {
-		rec.refuse(fmt.Errorf("the change to %s would strand stored objects: %s\nMigrate or delete those objects first, or stay with the installed version", kube.IDOf(live), how))
+		rec.refuse(fmt.Errorf("the change to %s would strand stored objects: %s\nMigrate or delete those objects first, or stay with the installed version", object.IDOf(live), how))
 		return nil
 	}
-	spec, served := kube.Field[kube.CRDSpec](desired, "spec"), false
+	spec, served := object.Field[object.CRDSpec](desired, "spec"), false
 	var versions []string
 	for _, version := range spec.Versions {
 		versions, served = append(versions, version.Name), served || version.Served
 	}
-	for _, stored := range kube.Field[[]string](live, "status", "storedVersions") {
+	for _, stored := range object.Field[[]string](live, "status", "storedVersions") {
 		if !slices.Contains(versions, stored) {
 			return strands("it drops the version " + stored + ", which status.storedVersions still lists")
 		}
@@ -33,24 +34,24 @@ func (rec *recorder) checkCRD(ctx context.Context, live, desired *kube.Object) e
 		}
 		objects, err := rec.customObjects(ctx, live, version.Name)
 		if apierrors.IsForbidden(err) {
-			rec.need(kube.Right{Verb: "list", Group: spec.Group, Resource: spec.Names.Plural})
+			rec.need(object.Permission{Verb: "list", Group: spec.Group, Resource: spec.Names.Plural})
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		for _, object := range objects {
+		for _, obj := range objects {
 			if !served {
 				return strands("it serves no version")
 			}
-			fields := maps.Clone(object.Object)
+			fields := maps.Clone(obj.Object)
 			delete(fields, "apiVersion")
 			delete(fields, "kind")
 			delete(fields, "metadata")
 			schema := version.Schema.OpenAPIV3Schema
-			schema.Required = slices.DeleteFunc(slices.Clone(schema.Required), func(name string) bool { return object.Object[name] != nil })
+			schema.Required = slices.DeleteFunc(slices.Clone(schema.Required), func(name string) bool { return obj.Object[name] != nil })
 			if how := misfit(schema, fields, ""); how != "" {
-				return strands(fmt.Sprintf("%s in namespace %q %s", kube.IDOf(object), object.GetNamespace(), how))
+				return strands(fmt.Sprintf("%s in namespace %q %s", object.IDOf(obj), obj.GetNamespace(), how))
 			}
 		}
 	}
@@ -58,18 +59,18 @@ func (rec *recorder) checkCRD(ctx context.Context, live, desired *kube.Object) e
 }
 
 // customObjects lists a live CRD's objects at a version, or at any if that is empty.
-func (rec *recorder) customObjects(ctx context.Context, crd *kube.Object, version string) ([]*kube.Object, error) {
-	spec := kube.Field[kube.CRDSpec](crd, "spec")
+func (rec *recorder) customObjects(ctx context.Context, crd *object.Object, version string) ([]*object.Object, error) {
+	spec := object.Field[object.CRDSpec](crd, "spec")
 	for _, served := range spec.Versions {
 		if served.Served && (version == "" || served.Name == version) {
-			return rec.in.Cluster.List(ctx, kube.Query{Resource: kube.Resource{Group: spec.Group, Version: served.Name, Kind: spec.Names.Kind, Plural: spec.Names.Plural}})
+			return rec.in.Cluster.List(ctx, cluster.Query{Resource: object.Resource{Group: spec.Group, Version: served.Name, Kind: spec.Names.Kind, Plural: spec.Names.Plural}})
 		}
 	}
 	return nil, nil
 }
 
 // misfit says how a value would be cut or made invalid by a schema's structure. It is empty if it fits.
-func misfit(schema kube.CRDSchema, value any, path string) string {
+func misfit(schema object.CRDSchema, value any, path string) string {
 	var types []string
 	switch value := value.(type) {
 	case map[string]any:
@@ -103,7 +104,7 @@ func misfit(schema kube.CRDSchema, value any, path string) string {
 	return fmt.Sprintf("has %s, which would have to be of type %s", path, schema.Type)
 }
 
-func misfitFields(schema kube.CRDSchema, fields map[string]any, path string) string {
+func misfitFields(schema object.CRDSchema, fields map[string]any, path string) string {
 	for _, name := range schema.Required {
 		if _, ok := fields[name]; !ok && schema.Properties[name].Default == nil {
 			return fmt.Sprintf("lacks %s.%s, which would be required", path, name)

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -50,15 +50,15 @@ type ObjectChange struct {
 	// DiffText is filled by [Plan.AddDiffs].
 	DiffText string `json:"diff,omitempty"`
 
-	before, after *kube.Object
+	before, after *object.Object
 	secrets       *redactor
 }
 
 // AddDiffs puts each object's diff into the plan's data.
 func (p *Plan) AddDiffs() {
 	for _, change := range p.Changes {
-		for _, object := range change.Objects {
-			object.DiffText = object.Diff()
+		for _, obj := range change.Objects {
+			obj.DiffText = obj.Diff()
 		}
 	}
 }
@@ -69,7 +69,7 @@ func (c *ObjectChange) Diff() string {
 		return ""
 	}
 	before, after := presentable(c.before), presentable(c.after)
-	if kube.Is(after, kube.KindSecret) {
+	if object.Is(after, object.KindSecret) {
 		maskData(before, after)
 	}
 	c.redact(after.Object, before.Object)
@@ -77,18 +77,18 @@ func (c *ObjectChange) Diff() string {
 	return udiff.Unified("live", "planned", yamlOf(before), yamlOf(after))
 }
 
-func presentable(object *kube.Object) *kube.Object {
-	if object == nil {
-		return &kube.Object{}
+func presentable(obj *object.Object) *object.Object {
+	if obj == nil {
+		return &object.Object{}
 	}
-	object = content(object)
+	obj = content(obj)
 	for _, noise := range []string{digestAnnotation, runAnnotation, corev1.LastAppliedConfigAnnotation} {
-		unstructured.RemoveNestedField(object.Object, "metadata", "annotations", noise)
+		unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", noise)
 	}
-	for key, value := range kube.Field[map[string][]byte](object, "binaryData") {
-		_ = unstructured.SetNestedField(object.Object, summarise(value), "binaryData", key) // it was just read as a map
+	for key, value := range object.Field[map[string][]byte](obj, "binaryData") {
+		_ = unstructured.SetNestedField(obj.Object, summarise(value), "binaryData", key) // it was just read as a map
 	}
-	return object
+	return obj
 }
 
 func summarise(data []byte) string {
@@ -96,7 +96,7 @@ func summarise(data []byte) string {
 }
 
 // maskData shows which of a Secret's keys change, and no value.
-func maskData(before, after *kube.Object) {
+func maskData(before, after *object.Object) {
 	old, _ := before.Object["data"].(map[string]any)
 	current, _ := after.Object["data"].(map[string]any)
 	for key, value := range current {
@@ -110,15 +110,15 @@ func maskData(before, after *kube.Object) {
 	}
 }
 
-func yamlOf(object *kube.Object) string {
-	if len(object.Object) == 0 {
+func yamlOf(obj *object.Object) string {
+	if len(obj.Object) == 0 {
 		return ""
 	}
 	var text strings.Builder
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
 	encoder.CompactSeqIndent()
-	if err := encoder.Encode(object.Object); err != nil {
+	if err := encoder.Encode(obj.Object); err != nil {
 		return err.Error() + "\n"
 	}
 	return text.String()
@@ -154,12 +154,12 @@ func (c *ObjectChange) redact(value, former any) any {
 
 // managedPart trims a live object to the fields that desired has,
 // so that a diff with no dry run isn't all server defaults.
-func managedPart(live, desired *kube.Object) *kube.Object {
+func managedPart(live, desired *object.Object) *object.Object {
 	if live == nil {
 		return nil
 	}
 	trimmed, _ := trim(live.Object, desired.Object).(map[string]any)
-	return &kube.Object{Object: trimmed}
+	return &object.Object{Object: trimmed}
 }
 
 func trim(live, desired any) any {

@@ -11,7 +11,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/ssa"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -57,7 +59,7 @@ type Drift struct {
 	BlockingPods []string `json:"blockingPods,omitempty"`
 
 	item item
-	live *kube.Object
+	live *object.Object
 }
 
 // FieldDrift is one field of an edited object. Its values are JSON, with no secret in them.
@@ -71,8 +73,8 @@ type FieldDrift struct {
 }
 
 // Target returns the object's place. It lacks a plural if the object's kind is not known to be served.
-func (d Drift) Target() kube.Target {
-	return cmp.Or(d.item.Target, kube.Target{Resource: kube.Resource{Group: d.Group, Kind: d.Kind, Namespaced: d.Namespace != ""}, Namespace: d.Namespace, Name: d.Name})
+func (d Drift) Target() object.Target {
+	return cmp.Or(d.item.Target, object.Target{Resource: object.Resource{Group: d.Group, Kind: d.Kind, Namespaced: d.Namespace != ""}, Namespace: d.Namespace, Name: d.Name})
 }
 
 // Passing reports whether its obstacle will go by itself.
@@ -83,7 +85,7 @@ func (d Drift) LosesData() bool { return d.Change == DriftDeleted && isDataKind(
 
 // Inspect compares an instance's objects with its record. It needs no program and no lock, and writes nothing.
 // Each object is first shown to include, if that is set, and is left out unless it returns true.
-func (in *Installer) Inspect(ctx context.Context, key state.Key, include func(kube.Target) bool) (*Inspection, error) {
+func (in *Installer) Inspect(ctx context.Context, key state.Key, include func(object.Target) bool) (*Inspection, error) {
 	// A process that runs for long must not gather the secrets of every instance.
 	in = &Installer{Config: in.Config, store: in.store, locker: in.locker, user: in.user}
 	m, err := in.read(ctx, key)
@@ -107,7 +109,7 @@ func (in *Installer) Inspect(ctx context.Context, key state.Key, include func(ku
 	return inspection, in.secrets.error(inspection.compare(ctx, include))
 }
 
-func (i *Inspection) compare(ctx context.Context, include func(kube.Target) bool) error {
+func (i *Inspection) compare(ctx context.Context, include func(object.Target) bool) error {
 	e := i.pass
 	items, err := i.recorded(ctx)
 	if err != nil {
@@ -152,7 +154,7 @@ func (i *Inspection) recorded(ctx context.Context) ([]item, error) {
 	if err != nil {
 		return nil, err
 	}
-	var objects []*kube.Object
+	var objects []*object.Object
 	for _, output := range outputs {
 		decoded, err := decodeStored(output.Objects)
 		if err != nil {
@@ -161,16 +163,16 @@ func (i *Inspection) recorded(ctx context.Context) ([]item, error) {
 		objects = append(objects, decoded...)
 	}
 	if !secretsIntact {
-		objects = slices.DeleteFunc(objects, func(object *kube.Object) bool { return kube.Is(object, kube.KindSecret) })
+		objects = slices.DeleteFunc(objects, func(obj *object.Object) bool { return object.Is(obj, object.KindSecret) })
 	}
 	var items []item
 	// CRDs come first, to make their kinds known.
-	for _, object := range inApplyOrder(objects) {
-		placed, err := e.place(ctx, []*kube.Object{object}, true)
-		if errors.Is(err, kube.ErrNotServed) {
-			i.Drift = append(i.Drift, Drift{ObjectID: kube.IDOf(object), Change: DriftDeleted, Obstacle: "the cluster no longer serves its kind"})
-		} else if err = cmp.Or(err, keepsData(nil, object)); err != nil {
-			if _, refused := errors.AsType[*apierrors.StatusError](err); !refused && !cutOff(ctx, err) {
+	for _, obj := range inApplyOrder(objects) {
+		placed, err := e.place(ctx, []*object.Object{obj}, true)
+		if errors.Is(err, cluster.ErrNotServed) {
+			i.Drift = append(i.Drift, Drift{ObjectID: object.IDOf(obj), Change: DriftDeleted, Obstacle: "the cluster no longer serves its kind"})
+		} else if err = cmp.Or(err, keepsData(nil, obj)); err != nil {
+			if _, refused := errors.AsType[*apierrors.StatusError](err); !refused && !cluster.Interrupted(ctx, err) {
 				err = fmt.Errorf("%w: %w", ErrBadRecord, err)
 			}
 			return nil, err
@@ -208,7 +210,7 @@ func (i *Inspection) compareSecrets(ctx context.Context) (intact bool, err error
 func (r *run) findEdits(ctx context.Context, d *Drift, peers []item) {
 	desired := r.desired(d.item)
 	d.Change = DriftEdited
-	var edits []kube.Difference
+	var edits []ssa.Difference
 	for _, edit := range r.edits(ctx, d.item, desired, d.live, peers) {
 		if !slices.Contains(edit.By, r.patchManager()) {
 			edits = append(edits, edit.Parts()...)
@@ -217,7 +219,7 @@ func (r *run) findEdits(ctx context.Context, d *Drift, peers []item) {
 	for _, edit := range edits {
 		field := FieldDrift{Path: r.in.secrets.text(edit.Path), By: edit.By}
 		var secret bool
-		if field.Recorded, secret = r.in.shown(edit.Want); kube.Is(desired, kube.KindSecret) && strings.HasPrefix(edit.Path, ".data") {
+		if field.Recorded, secret = r.in.shown(edit.Want); object.Is(desired, object.KindSecret) && strings.HasPrefix(edit.Path, ".data") {
 			field.Recorded, secret = mask, true
 		}
 		// What has replaced a secret is likely to be one.
@@ -233,9 +235,9 @@ func (r *run) findEdits(ctx context.Context, d *Drift, peers []item) {
 	switch owner := annotation(d.live, ownerAnnotation); {
 	case owner != "" && owner != r.owner():
 		d.Obstacle = "it now belongs to the instance " + owner
-	case kube.Is(desired, kube.KindCRD) && digest != "" && digest != annotation(desired, digestAnnotation):
+	case object.Is(desired, object.KindCRD) && digest != "" && digest != annotation(desired, digestAnnotation):
 		d.Obstacle = "it is from a later revision, and kpkg never downgrades a CRD"
-	case kube.Is(desired, kube.KindClaim) && slices.ContainsFunc(d.Fields, func(f FieldDrift) bool { return strings.HasPrefix(f.Path, ".spec") }):
+	case object.Is(desired, object.KindClaim) && slices.ContainsFunc(d.Fields, func(f FieldDrift) bool { return strings.HasPrefix(f.Path, ".spec") }):
 		d.Obstacle = "a claim can't be changed back; make the instance's settings agree with it"
 	}
 }

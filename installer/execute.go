@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -72,7 +74,7 @@ func (tx *transaction) execute(ctx context.Context) error {
 	}
 	if len(locked) > 0 {
 		tx.headStart(ctx, tx.plan)
-		if err := kube.Each(ctx, tx.plan.Namespaces, func(_ int, name string) error { return tx.Cluster.CreateNamespace(ctx, name) }); err != nil {
+		if err := parallel.Each(ctx, tx.plan.Namespaces, func(_ int, name string) error { return tx.Cluster.CreateNamespace(ctx, name) }); err != nil {
 			return fmt.Errorf("creating a namespace: %w", err)
 		}
 		if err := tx.underLock(ctx, locked, tx.change); err != nil {
@@ -82,7 +84,7 @@ func (tx *transaction) execute(ctx context.Context) error {
 	if len(tx.plan.changing) == 0 {
 		tx.tidyAbandoned(ctx, tx.plan.members)
 	}
-	return kube.Each(ctx, tx.plan.members, func(_ int, m *member) error {
+	return parallel.Each(ctx, tx.plan.members, func(_ int, m *member) error {
 		if !m.awaited || tx.NoWait || tx.runs[m] != nil {
 			return nil
 		}
@@ -103,7 +105,7 @@ func (in *Installer) underLock(ctx context.Context, members []*member, work func
 	}
 	defer lock.Release(ctx)
 	ctx = kube.WithGuard(ctx, lock.Check)
-	err = kube.Each(ctx, members, func(_ int, m *member) error {
+	err = parallel.Each(ctx, members, func(_ int, m *member) error {
 		if m.record == nil {
 			return nil
 		}
@@ -127,7 +129,7 @@ func keysOf(members []*member) []state.Key {
 }
 
 func (tx *transaction) change(ctx context.Context) error {
-	err := kube.Each(ctx, tx.plan.members, func(_ int, m *member) error {
+	err := parallel.Each(ctx, tx.plan.members, func(_ int, m *member) error {
 		if !m.untidy || m.planned.changes() {
 			return nil
 		}
@@ -189,7 +191,7 @@ func (tx *transaction) declare(ctx context.Context, idle func(*member)) error {
 		newExecutor(r).idle = sync.OnceFunc(func() { idle(m) })
 		tx.runs[m] = r
 	}
-	return kube.Each(ctx, tx.plan.changing, func(_ int, m *member) error {
+	return parallel.Each(ctx, tx.plan.changing, func(_ int, m *member) error {
 		ledger := tx.runs[m].ledger
 		if m.target != nil {
 			var err error
@@ -198,7 +200,7 @@ func (tx *transaction) declare(ctx context.Context, idle func(*member)) error {
 			}
 		}
 		// Writing what the plan foresaw now saves a write before each batch.
-		var foreseen []kube.ID
+		var foreseen []object.ID
 		for _, change := range m.planned.objects {
 			if change.Action == ActionCreate || change.Action == ActionUpdate && m.op != state.OpRun {
 				foreseen = append(foreseen, change.ObjectID)
@@ -245,7 +247,7 @@ func (tx *transaction) finish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = kube.Each(ctx, members[1:], func(_ int, m *member) error {
+	err = parallel.Each(ctx, members[1:], func(_ int, m *member) error {
 		if r := tx.runs[m]; !r.unwinding {
 			return r.world.journal(ctx, func(record *state.Record) { record.Pending.Prepared = true })
 		}
@@ -275,5 +277,5 @@ func (tx *transaction) finish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return kube.Each(ctx, members[1:], end)
+	return parallel.Each(ctx, members[1:], end)
 }

@@ -7,7 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -22,15 +23,15 @@ type executor struct {
 
 	mu sync.Mutex
 	// changed holds the objects that this run has written and not yet seen ready.
-	changed map[kube.ID]bool
+	changed map[object.ID]bool
 	// ranJobs holds the Jobs that this run has followed, so that running one again starts it anew.
-	ranJobs map[kube.ID]bool
+	ranJobs map[object.ID]bool
 	// acted says that the cluster may differ from what the plan read.
 	acted bool
 }
 
 func newExecutor(r *run) *executor {
-	e := &executor{run: r, idle: func() {}, changed: map[kube.ID]bool{}, ranJobs: map[kube.ID]bool{}}
+	e := &executor{run: r, idle: func() {}, changed: map[object.ID]bool{}, ranJobs: map[object.ID]bool{}}
 	if r.record.Pending != nil {
 		e.changed = setOf(r.record.Pending.Touched)
 	}
@@ -68,30 +69,30 @@ func (e *executor) timeout() time.Duration {
 	return e.in.Timeout
 }
 
-func (e *executor) get(ctx context.Context, target kube.Target) (*kube.Object, error) {
+func (e *executor) get(ctx context.Context, target object.Target) (*object.Object, error) {
 	return e.in.Cluster.Get(ctx, target.Resource, target.Namespace, target.Name)
 }
 
-func (e *executor) list(ctx context.Context, query kube.Query) ([]*kube.Object, error) {
+func (e *executor) list(ctx context.Context, query cluster.Query) ([]*object.Object, error) {
 	return e.in.Cluster.List(ctx, query)
 }
 
-func (e *executor) lookup(ctx context.Context, targets []kube.Target) (map[kube.ID]kube.Found, error) {
+func (e *executor) lookup(ctx context.Context, targets []object.Target) (map[object.ID]cluster.Found, error) {
 	return e.in.Cluster.Lookup(ctx, targets, e.selector())
 }
 
-func (e *executor) await(ctx context.Context, goals []kube.Goal) error {
+func (e *executor) await(ctx context.Context, goals []cluster.Wait) error {
 	// A Job that this run didn't start has had its say, and may be gone.
-	goals = slices.DeleteFunc(slices.Clone(goals), func(g kube.Goal) bool {
+	goals = slices.DeleteFunc(slices.Clone(goals), func(g cluster.Wait) bool {
 		return isJob(g.ID()) && !g.Gone && (!e.changed[g.ID()] || e.unwinding)
 	})
 	selector := e.selector()
-	var fresh []kube.ID
+	var fresh []object.ID
 	for i, goal := range goals {
 		if goals[i].Fresh = e.changed[goal.ID()] && !e.unwinding; goals[i].Fresh && !goal.Gone {
 			fresh = append(fresh, goal.ID())
 		}
-		if goal.Resource == kube.StatefulSets {
+		if goal.Resource == object.StatefulSets {
 			goals[i].Unblock = e.deleteBlockingPods
 		}
 		if change := e.planned.byID[goal.ID()]; change == nil || goal.Gone {
@@ -100,7 +101,7 @@ func (e *executor) await(ctx context.Context, goals []kube.Goal) error {
 	}
 	if len(fresh) > 0 {
 		e.tell(newsProgress, "waiting for "+describeIDs(fresh))
-		if slices.ContainsFunc(fresh, func(id kube.ID) bool { return applyTier(id) == tierWorkloads }) {
+		if slices.ContainsFunc(fresh, func(id object.ID) bool { return applyTier(id) == tierWorkloads }) {
 			e.idle()
 		}
 	}
@@ -117,7 +118,7 @@ func (e *executor) await(ctx context.Context, goals []kube.Goal) error {
 	return nil
 }
 
-func (e *executor) reportProblem(problem kube.Problem) {
+func (e *executor) reportProblem(problem cluster.Problem) {
 	e.in.report(EventWarning, e.key.Name, problem.String())
 }
 
@@ -129,7 +130,7 @@ func (e *executor) deleteSecrets(ctx context.Context, prefix string) error {
 	return e.vault.delete(ctx, prefix)
 }
 
-func (e *executor) mustOwn(ctx context.Context, id kube.ID, refusal error) error {
+func (e *executor) mustOwn(ctx context.Context, id object.ID, refusal error) error {
 	if change := e.planned.byID[id]; change != nil && (change.Action == ActionCreate || change.Action == ActionAdopt) {
 		return nil
 	}

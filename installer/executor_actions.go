@@ -13,7 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 // maxJobLogBytes is how much of the end of a Job's log its program gets.
@@ -41,7 +42,7 @@ func (e *executor) runJob(ctx context.Context, job item) (protocol.Reply, error)
 		attempt += "-undo"
 	}
 	desired.SetAnnotations(with(desired.GetAnnotations(), runAnnotation, attempt))
-	if live != nil && (e.ranJobs[job.ID()] || live.GetDeletionTimestamp() != nil || kube.HealthOf(live).Failed ||
+	if live != nil && (e.ranJobs[job.ID()] || live.GetDeletionTimestamp() != nil || object.HealthOf(live).Failed ||
 		annotation(live, runAnnotation) != attempt || annotation(live, digestAnnotation) != annotation(desired, digestAnnotation)) {
 		if err := e.in.mustOwnNoData(ctx, liveObject{job.Target, live}); err != nil {
 			return none, err
@@ -73,20 +74,20 @@ func (e *executor) followJob(ctx context.Context, job liveObject) (protocol.Repl
 	})
 	waiting, cancel := e.bounded(ctx)
 	defer cancel()
-	err := e.in.Cluster.Await(waiting, []kube.Goal{{Target: job.Target}}, "", func(problem kube.Problem) {
+	err := e.in.Cluster.Await(waiting, []cluster.Wait{{Target: job.Target}}, "", func(problem cluster.Problem) {
 		problem.Log = nil // it is being streamed
 		e.reportProblem(problem)
 	})
 	stop()
 	reply := protocol.Reply{Output: &protocol.Output{Text: string(log[max(0, len(log)-maxJobLogBytes):])}}
-	if _, failed := errors.AsType[*kube.NotReadyError](err); failed {
+	if _, failed := errors.AsType[*cluster.NotReadyError](err); failed {
 		reply.Output.Code = 1
 		err = &protocol.Error{Code: protocol.CodeFailed, Message: err.Error()}
 	}
 	return reply, err
 }
 
-func (e *executor) exec(ctx context.Context, target *kube.Object, call protocol.Exec) (protocol.Reply, error) {
+func (e *executor) exec(ctx context.Context, target *object.Object, call protocol.Exec) (protocol.Reply, error) {
 	pod, err := e.podOf(ctx, target)
 	if err != nil {
 		return protocol.Reply{}, err
@@ -112,27 +113,27 @@ func (e *executor) exec(ctx context.Context, target *kube.Object, call protocol.
 
 // actionFault lets the program handle a command or request that failed, but not the end of the run.
 func actionFault(ctx context.Context, err error) error {
-	if cutOff(ctx, err) || apierrors.IsForbidden(err) {
+	if cluster.Interrupted(ctx, err) || apierrors.IsForbidden(err) {
 		return err
 	}
 	return &protocol.Error{Code: protocol.CodeFailed, Message: err.Error()}
 }
 
 // podOf returns the newest ready pod of a workload, after waiting for any rollout that this run began.
-func (e *executor) podOf(ctx context.Context, target *kube.Object) (*corev1.Pod, error) {
-	id := kube.IDOf(target)
+func (e *executor) podOf(ctx context.Context, target *object.Object) (*corev1.Pod, error) {
+	id := object.IDOf(target)
 	resource, err := e.in.Cluster.ResourceOf(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	goals := []kube.Goal{{Target: e.targetOf(resource, id.Namespace, id.Name)}}
+	goals := []cluster.Wait{{Target: e.targetOf(resource, id.Namespace, id.Name)}}
 	for waited := false; ; waited = true {
 		pods, err := e.in.Cluster.PodsOf(ctx, target)
 		if err != nil {
 			return nil, err
 		}
 		for _, pod := range pods {
-			if !kube.PodReady(&pod) || e.changed[id] {
+			if !object.PodReady(&pod) || e.changed[id] {
 				continue
 			}
 			// A selector can match pods that others made.
@@ -140,7 +141,7 @@ func (e *executor) podOf(ctx context.Context, target *kube.Object) (*corev1.Pod,
 			if err != nil {
 				return nil, err
 			}
-			if own, err := e.ownsThroughControllers(ctx, &kube.Object{Object: fields}); own || err != nil {
+			if own, err := e.ownsThroughControllers(ctx, &object.Object{Object: fields}); own || err != nil {
 				return &pod, err
 			}
 		}
@@ -173,12 +174,12 @@ func (e *executor) http(ctx context.Context, namespace string, call protocol.HTT
 var errNoRight = errors.New("you lack the right")
 
 // lacks tells the API server's refusal from the app's, which look alike. A transaction has asked for its rights beforehand.
-func (e *executor) lacks(ctx context.Context, right kube.Right) error {
+func (e *executor) lacks(ctx context.Context, permission object.Permission) error {
 	if !e.outside {
 		return nil
 	}
-	if missing, err := e.in.Cluster.MissingRights(ctx, []kube.Right{right}); err != nil || len(missing) == 0 {
+	if missing, err := e.in.Cluster.MissingPermissions(ctx, []object.Permission{permission}); err != nil || len(missing) == 0 {
 		return err
 	}
-	return fmt.Errorf("%w to %s %s in namespace %s", errNoRight, right.Verb, right.Object(), right.Namespace)
+	return fmt.Errorf("%w to %s %s in namespace %s", errNoRight, permission.Verb, permission.Object(), permission.Namespace)
 }

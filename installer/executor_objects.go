@@ -7,20 +7,23 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/ssa"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
 
 // lookupToApply is lookup, but takes what the plan has only just read, once.
-func (e *executor) lookupToApply(ctx context.Context, targets []kube.Target) (map[kube.ID]kube.Found, error) {
+func (e *executor) lookupToApply(ctx context.Context, targets []object.Target) (map[object.ID]cluster.Found, error) {
 	seen := e.planned.seen
 	if e.acted || !e.planned.fresh() || len(e.providers) > 0 {
 		seen = nil
 	}
-	found, err := e.lookup(ctx, slices.DeleteFunc(slices.Clone(targets), func(t kube.Target) bool { _, ok := seen[t.ID()]; return ok }))
+	found, err := e.lookup(ctx, slices.DeleteFunc(slices.Clone(targets), func(t object.Target) bool { _, ok := seen[t.ID()]; return ok }))
 	for _, target := range targets {
-		if object, ok := seen[target.ID()]; ok {
-			found[target.ID()] = kube.Found{Object: object}
+		if obj, ok := seen[target.ID()]; ok {
+			found[target.ID()] = cluster.Found{Object: obj}
 			delete(seen, target.ID())
 		}
 	}
@@ -28,14 +31,14 @@ func (e *executor) lookupToApply(ctx context.Context, targets []kube.Target) (ma
 }
 
 // announce journals that objects are about to be written, if the plan showed them.
-func (e *executor) announce(ctx context.Context, ids ...kube.ID) error {
+func (e *executor) announce(ctx context.Context, ids ...object.ID) error {
 	touched := e.touched()
 	for _, id := range ids {
 		if e.planned.byID[id] == nil && !touched[id] && e.planned.unforeseenFrom == "" && !e.unwinding && !e.checking && !e.outside {
 			return fmt.Errorf("the program tried to write %s, which the plan didn't show\nRun the command again to see a new plan; if this recurs, the program must act the same on each run", id)
 		}
 	}
-	if !slices.ContainsFunc(ids, func(id kube.ID) bool { return !touched[id] }) {
+	if !slices.ContainsFunc(ids, func(id object.ID) bool { return !touched[id] }) {
 		return nil
 	}
 	return e.journal(ctx, func(record *state.Record) { record.Pending.Touched = union(record.Pending.Touched, ids) })
@@ -47,9 +50,9 @@ func (e *executor) apply(ctx context.Context, items []item) error {
 		return err
 	}
 	var writes []item
-	var adopted []*kube.Object
-	var ids []kube.ID
-	desired := make(map[kube.ID]*kube.Object, len(items))
+	var adopted []*object.Object
+	var ids []object.ID
+	desired := make(map[object.ID]*object.Object, len(items))
 	for _, it := range items {
 		live := found[it.ID()].Object
 		if live != nil && !e.mayApplyOver(live) {
@@ -84,10 +87,10 @@ func (e *executor) apply(ctx context.Context, items []item) error {
 // inTiers writes items tier by tier, and waits until CRDs are served.
 func (e *executor) inTiers(ctx context.Context, items []item, write func(item) error) error {
 	for _, tier := range inTiers(items, applyTier) {
-		if err := kube.Each(ctx, tier, func(_ int, it item) error { return write(it) }); err != nil {
+		if err := parallel.Each(ctx, tier, func(_ int, it item) error { return write(it) }); err != nil {
 			return err
 		}
-		if crds := slices.DeleteFunc(tier, func(it item) bool { return !kube.Is(it.manifest, kube.KindCRD) }); len(crds) > 0 {
+		if crds := slices.DeleteFunc(tier, func(it item) bool { return !object.Is(it.manifest, object.KindCRD) }); len(crds) > 0 {
 			if err := e.await(ctx, readiness(crds)); err != nil {
 				return err
 			}
@@ -96,7 +99,7 @@ func (e *executor) inTiers(ctx context.Context, items []item, write func(item) e
 	return nil
 }
 
-func describeIDs(ids []kube.ID) string {
+func describeIDs(ids []object.ID) string {
 	if len(ids) > 3 {
 		return fmt.Sprintf("%d objects", len(ids))
 	}
@@ -107,13 +110,13 @@ func describeIDs(ids []kube.ID) string {
 	return strings.Join(names, ", ")
 }
 
-func (e *executor) write(ctx context.Context, it item, desired, live *kube.Object, peers []item) error {
+func (e *executor) write(ctx context.Context, it item, desired, live *object.Object, peers []item) error {
 	var err error
-	var applied *kube.Object
+	var applied *object.Object
 	replace := live != nil && live.GetDeletionTimestamp() != nil
 	if !replace {
 		applied, err = e.send(ctx, it, desired, live, peers, false)
-		if fields := kube.ImmutableFields(err); len(fields) > 0 && live != nil {
+		if fields := ssa.ImmutableFields(err); len(fields) > 0 && live != nil {
 			err = e.mayRecreate(ctx, liveObject{it.Target, live}, fields)
 			replace = err == nil
 		}
@@ -139,12 +142,12 @@ func (e *executor) clear(ctx context.Context, live liveObject) error {
 	}
 	ctx, cancel := bounded(ctx, e.timeout())
 	defer cancel()
-	return e.in.Cluster.Await(ctx, []kube.Goal{{Target: live.Target, Gone: true}}, "", e.reportProblem)
+	return e.in.Cluster.Await(ctx, []cluster.Wait{{Target: live.Target, Gone: true}}, "", e.reportProblem)
 }
 
-func (e *executor) patch(ctx context.Context, live liveObject, call protocol.Patch, vet func(*kube.Object) error) error {
+func (e *executor) patch(ctx context.Context, live liveObject, call protocol.Patch, vet func(*object.Object) error) error {
 	e.acted = true
-	options := kube.WriteOptions{Manager: e.patchManager(), DryRun: true}
+	options := cluster.WriteOptions{Manager: e.patchManager(), DryRun: true}
 	after, err := e.in.Cluster.Patch(ctx, live.Target, patchTypes[call.Type], call.Patch, options)
 	if err != nil {
 		return fmt.Errorf("patching %w", e.writeError(live.object, err))
@@ -163,19 +166,19 @@ func (e *executor) patch(ctx context.Context, live liveObject, call protocol.Pat
 
 func (e *executor) delete(ctx context.Context, objects []liveObject, wait bool) error {
 	e.acted = true
-	ids := idsWhere(objects, func(kube.ID) bool { return true })
+	ids := idsWhere(objects, func(object.ID) bool { return true })
 	if err := e.announce(ctx, ids...); err != nil {
 		return err
 	}
 	e.tell(newsProgress, "deleting "+describeIDs(ids))
-	var goals []kube.Goal
+	var goals []cluster.Wait
 	for _, live := range objects {
 		// Only finalizers and pods make a deletion last.
-		if template, _ := kube.PodTemplate(live.object); wait && (template != nil || isDataKind(live.ID()) || len(live.object.GetFinalizers()) > 0) {
-			goals = append(goals, kube.Goal{Target: live.Target, Gone: true})
+		if template, _ := object.PodTemplate(live.object); wait && (template != nil || isDataKind(live.ID()) || len(live.object.GetFinalizers()) > 0) {
+			goals = append(goals, cluster.Wait{Target: live.Target, Gone: true})
 		}
 	}
-	err := kube.Each(ctx, objects, func(_ int, live liveObject) error {
+	err := parallel.Each(ctx, objects, func(_ int, live liveObject) error {
 		if err := e.in.Cluster.Delete(ctx, live.Resource, live.object); err != nil {
 			return fmt.Errorf("deleting %s: %w", live.ID(), err)
 		}

@@ -10,7 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/resolver"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -32,7 +33,7 @@ func (in *Installer) externals(ctx context.Context, found survey, namespace stri
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
 		add(name, declared[name], "declared with --provided")
 	}
-	classes, err := in.listUnowned(ctx, kube.Query{Resource: kube.IngressClasses})
+	classes, err := in.listUnowned(ctx, cluster.Query{Resource: object.IngressClasses})
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
@@ -66,7 +67,7 @@ func (in *Installer) externals(ctx context.Context, found survey, namespace stri
 	}
 	for _, group := range groups {
 		add(group, "", "the cluster's API")
-		if !kube.IsCustom(group) {
+		if !object.IsCustom(group) {
 			continue
 		}
 		providers, err := in.Catalog.Providers(ctx, group)
@@ -105,7 +106,7 @@ func (in *Installer) classlessController(ctx context.Context, namespace string) 
 }
 
 // listUnowned leaves out what kpkg made, which counts through its instance.
-func (in *Installer) listUnowned(ctx context.Context, query kube.Query) ([]*kube.Object, error) {
+func (in *Installer) listUnowned(ctx context.Context, query cluster.Query) ([]*object.Object, error) {
 	objects, err := in.Cluster.List(ctx, query)
 	return slices.DeleteFunc(objects, marked), err
 }

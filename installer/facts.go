@@ -12,12 +12,14 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/parallel"
 )
 
 func (s *session) facts(ctx context.Context) (protocol.Reply, error) {
 	var facts protocol.Facts
-	err := kube.Each(ctx, []func() error{
+	err := parallel.Each(ctx, []func() error{
 		func() error {
 			version, err := s.in.Cluster.Version(ctx)
 			if err == nil {
@@ -27,11 +29,11 @@ func (s *session) facts(ctx context.Context) (protocol.Reply, error) {
 		},
 		func() (err error) { facts.APIs, err = s.in.Cluster.APIs(ctx); return err },
 		func() (err error) {
-			facts.IngressClasses, err = s.classes(ctx, kube.IngressClasses, "ingressclass.kubernetes.io/is-default-class")
+			facts.IngressClasses, err = s.classes(ctx, object.IngressClasses, "ingressclass.kubernetes.io/is-default-class")
 			return err
 		},
 		func() (err error) {
-			facts.StorageClasses, err = s.classes(ctx, kube.StorageClasses, "storageclass.kubernetes.io/is-default-class")
+			facts.StorageClasses, err = s.classes(ctx, object.StorageClasses, "storageclass.kubernetes.io/is-default-class")
 			return err
 		},
 		func() (err error) {
@@ -49,16 +51,16 @@ func (s *session) facts(ctx context.Context) (protocol.Reply, error) {
 	return protocol.Reply{Facts: &facts}, err
 }
 
-func (s *session) classes(ctx context.Context, resource kube.Resource, defaultMark string) (protocol.Classes, error) {
-	objects, err := s.world.list(ctx, kube.Query{Resource: resource})
+func (s *session) classes(ctx context.Context, resource object.Resource, defaultMark string) (protocol.Classes, error) {
+	objects, err := s.world.list(ctx, cluster.Query{Resource: resource})
 	if apierrors.IsForbidden(err) {
 		return protocol.Classes{}, nil
 	}
 	classes := protocol.Classes{Known: true}
-	for _, object := range objects {
-		classes.Names = append(classes.Names, object.GetName())
-		if annotation(object, defaultMark) == "true" {
-			classes.Default = object.GetName()
+	for _, obj := range objects {
+		classes.Names = append(classes.Names, obj.GetName())
+		if annotation(obj, defaultMark) == "true" {
+			classes.Default = obj.GetName()
 		}
 	}
 	return classes, err
@@ -66,23 +68,23 @@ func (s *session) classes(ctx context.Context, resource kube.Resource, defaultMa
 
 // gateways finds the Gateways that take HTTPRoutes from a namespace. For a user who
 // may not list them all, it finds those in that namespace.
-func (in *Installer) gateways(ctx context.Context, list func(context.Context, kube.Query) ([]*kube.Object, error), namespace string) (protocol.Gateways, error) {
+func (in *Installer) gateways(ctx context.Context, list func(context.Context, cluster.Query) ([]*object.Object, error), namespace string) (protocol.Gateways, error) {
 	found := protocol.Gateways{Known: true}
 	// The server refuses a user before it looks for the kind, so only discovery shows that there are none.
-	if apis, err := in.Cluster.APIs(ctx); err != nil || !slices.Contains(apis, kube.Gateways.APIVersion()) {
+	if apis, err := in.Cluster.APIs(ctx); err != nil || !slices.Contains(apis, object.Gateways.APIVersion()) {
 		return found, err
 	}
-	objects, err := list(ctx, kube.Query{Resource: kube.Gateways})
+	objects, err := list(ctx, cluster.Query{Resource: object.Gateways})
 	if apierrors.IsForbidden(err) {
 		found.Known = false
-		objects, err = list(ctx, kube.Query{Resource: kube.Gateways, Namespace: namespace})
+		objects, err = list(ctx, cluster.Query{Resource: object.Gateways, Namespace: namespace})
 	}
 	if err != nil && !apierrors.IsForbidden(err) {
 		return found, err
 	}
 	// A namespace that is yet to be made will have this label and no other.
 	marks, marksKnown := labels.Set{corev1.LabelMetadataName: namespace}, true
-	switch live, err := in.Cluster.Get(ctx, kube.Namespaces, "", namespace); {
+	switch live, err := in.Cluster.Get(ctx, object.Namespaces, "", namespace); {
 	case apierrors.IsForbidden(err):
 		found.Known, marksKnown = false, false
 	case err != nil:
@@ -90,28 +92,28 @@ func (in *Installer) gateways(ctx context.Context, list func(context.Context, ku
 	case live != nil:
 		marks = live.GetLabels()
 	}
-	for _, object := range objects {
+	for _, obj := range objects {
 		// With its HTTPS listeners left out, the Gateway would seem to serve only plain HTTP.
-		if !marksKnown && hasHTTPSForOtherLabels(object, marks) {
+		if !marksKnown && hasHTTPSForOtherLabels(obj, marks) {
 			continue
 		}
-		if listeners := openListeners(object, marks); len(listeners) > 0 {
-			found.Items = append(found.Items, protocol.Gateway{Namespace: object.GetNamespace(), Name: object.GetName(), Listeners: listeners})
+		if listeners := openListeners(obj, marks); len(listeners) > 0 {
+			found.Items = append(found.Items, protocol.Gateway{Namespace: obj.GetNamespace(), Name: obj.GetName(), Listeners: listeners})
 		}
 	}
 	return found, nil
 }
 
 // openListeners returns a Gateway's listeners that take HTTPRoutes from the namespace with those labels.
-func openListeners(gateway *kube.Object, namespace labels.Set) []protocol.Listener {
-	refused := slices.ContainsFunc(kube.Field[[]kube.Condition](gateway, "status", "conditions"), func(c kube.Condition) bool {
+func openListeners(gateway *object.Object, namespace labels.Set) []protocol.Listener {
+	refused := slices.ContainsFunc(object.Field[[]object.Condition](gateway, "status", "conditions"), func(c object.Condition) bool {
 		return c.Type == string(gatewayv1.GatewayConditionAccepted) && c.Status == "False"
 	})
 	if refused || gateway.GetDeletionTimestamp() != nil {
 		return nil
 	}
 	var open []protocol.Listener
-	for _, listener := range kube.Field[[]gatewayv1.Listener](gateway, "spec", "listeners") {
+	for _, listener := range object.Field[[]gatewayv1.Listener](gateway, "spec", "listeners") {
 		allowed := ptr.Deref(listener.AllowedRoutes, gatewayv1.AllowedRoutes{})
 		web := listener.Protocol == gatewayv1.HTTPProtocolType || listener.Protocol == gatewayv1.HTTPSProtocolType
 		if web && takesHTTPRoutes(allowed.Kinds) && admits(allowed.Namespaces, gateway.GetNamespace(), namespace) {
@@ -124,8 +126,8 @@ func openListeners(gateway *kube.Object, namespace labels.Set) []protocol.Listen
 }
 
 // hasHTTPSForOtherLabels reports whether an HTTPS listener selects namespaces by labels, and not those given.
-func hasHTTPSForOtherLabels(gateway *kube.Object, namespace labels.Set) bool {
-	return slices.ContainsFunc(kube.Field[[]gatewayv1.Listener](gateway, "spec", "listeners"), func(listener gatewayv1.Listener) bool {
+func hasHTTPSForOtherLabels(gateway *object.Object, namespace labels.Set) bool {
+	return slices.ContainsFunc(object.Field[[]gatewayv1.Listener](gateway, "spec", "listeners"), func(listener gatewayv1.Listener) bool {
 		rule := ptr.Deref(listener.AllowedRoutes, gatewayv1.AllowedRoutes{}).Namespaces
 		selects := rule != nil && ptr.Deref(rule.From, "") == gatewayv1.NamespacesFromSelector
 		return listener.Protocol == gatewayv1.HTTPSProtocolType && selects && !admits(rule, gateway.GetNamespace(), namespace)

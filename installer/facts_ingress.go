@@ -11,7 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 // builtInIngressController names the platform if it has a controller that needs no IngressClass.
@@ -27,7 +29,7 @@ func (in *Installer) builtInIngressController(ctx context.Context) (string, erro
 // classlessIngresses lists the Ingresses with no spec.ingressClassName in a namespace, or in all if that is empty.
 // It leaves out what a plan has yet to create, which has no UID or address to go by, and what is on its way out.
 func (in *Installer) classlessIngresses(ctx context.Context, namespace string) (protocol.Ingresses, error) {
-	ingresses, err := kube.ListAs[networkingv1.Ingress](ctx, in.Cluster, kube.Query{Resource: kube.Ingresses, Namespace: namespace})
+	ingresses, err := kube.ListAs[networkingv1.Ingress](ctx, in.Cluster, cluster.Query{Resource: object.Ingresses, Namespace: namespace})
 	if apierrors.IsForbidden(err) {
 		return protocol.Ingresses{}, nil
 	}
@@ -38,7 +40,7 @@ func (in *Installer) classlessIngresses(ctx context.Context, namespace string) (
 	if err != nil || len(ingresses) == 0 {
 		return found, err
 	}
-	terminating, err := in.Cluster.ListMetadata(ctx, kube.Query{Resource: kube.Namespaces, Fields: "status.phase=Terminating"})
+	terminating, err := in.Cluster.ListMetadata(ctx, cluster.Query{Resource: object.Namespaces, Fields: "status.phase=Terminating"})
 	if err != nil && !apierrors.IsForbidden(err) {
 		return found, err
 	}

@@ -7,7 +7,8 @@ import (
 	"fmt"
 	"strings"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -18,13 +19,8 @@ type CheckError struct {
 }
 
 func (e *CheckError) Error() string { return "the check failed: " + e.cause.Error() }
-func (e *CheckError) Unwrap() error { return e.cause }
 
-// cutOff reports whether an error leaves this run unable to write any more.
-func cutOff(ctx context.Context, err error) bool {
-	_, unreachable := errors.AsType[*kube.UnreachableError](err)
-	return ctx.Err() != nil || unreachable || errors.Is(err, state.ErrLockLost) || errors.Is(err, state.ErrChanged)
-}
+func (e *CheckError) Unwrap() error { return e.cause }
 
 // fail unwinds the transaction, unless it may not or can't.
 func (tx *transaction) fail(ctx context.Context, cause error) error {
@@ -32,7 +28,7 @@ func (tx *transaction) fail(ctx context.Context, cause error) error {
 	for _, r := range tx.runs {
 		final = final || r.unwinding || r.ledger.Pending.NoReturn != ""
 	}
-	if final || cutOff(ctx, cause) {
+	if final || cluster.Interrupted(ctx, cause) {
 		return tx.leave(ctx, cause)
 	}
 	first, _, _ := strings.Cut(cause.Error(), "\n")
@@ -71,7 +67,7 @@ func (tx *transaction) undoExceptions() string {
 
 // leave stops with the change pending, and notes the failure if it can.
 func (tx *transaction) leave(ctx context.Context, cause error) error {
-	if !cutOff(ctx, cause) {
+	if !cluster.Interrupted(ctx, cause) {
 		// If this fails too, the record says "cut short", and the advice is the same.
 		_ = tx.markFailed(ctx, cause)
 	}
@@ -80,7 +76,7 @@ func (tx *transaction) leave(ctx context.Context, cause error) error {
 
 func (tx *transaction) markFailed(ctx context.Context, cause error) error {
 	first, _, _ := strings.Cut(tx.secrets.text(cause.Error()), "\n")
-	return kube.Each(ctx, tx.plan.changing, func(_ int, m *member) error {
+	return parallel.Each(ctx, tx.plan.changing, func(_ int, m *member) error {
 		if r := tx.runs[m]; r.ledger.Pending != nil {
 			return r.world.journal(ctx, func(record *state.Record) { record.Pending.Failure = shorten(first, 500) })
 		}

@@ -7,7 +7,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -57,7 +59,7 @@ func (in *Installer) pinProviders(ctx context.Context, m *member) error {
 }
 
 // markedIDs lists the objects that may bear the instance's mark: by its record or, if it has none, from the cluster.
-func (in *Installer) markedIDs(ctx context.Context, m *member) ([]kube.ID, error) {
+func (in *Installer) markedIDs(ctx context.Context, m *member) ([]object.ID, error) {
 	if !m.record.Stored() {
 		objects, err := in.allMarkedObjects(ctx, m.key)
 		return (&state.Record{Kept: objects}).KeptIDs(), err
@@ -84,11 +86,11 @@ func (in *Installer) unmark(ctx context.Context, m *member) error {
 		return err
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:null},"annotations":{%q:null,%q:null}}}`, state.InstanceLabel, ownerAnnotation, digestAnnotation)
-	return kube.Each(ctx, targets, func(_ int, target kube.Target) error {
+	return parallel.Each(ctx, targets, func(_ int, target object.Target) error {
 		if live := found[target.ID()].Object; live == nil || !m.owns(live) {
 			return nil
 		}
-		_, err := in.Cluster.Patch(ctx, target, types.MergePatchType, patch, kube.WriteOptions{Manager: m.patchManager()})
+		_, err := in.Cluster.Patch(ctx, target, types.MergePatchType, patch, cluster.WriteOptions{Manager: m.patchManager()})
 		return err
 	})
 }

@@ -15,7 +15,8 @@ import (
 
 	names "k8s.io/apimachinery/pkg/util/validation"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
 )
@@ -30,10 +31,10 @@ const (
 
 // retireHelmReleases takes away the records of the Helm releases that the adopted objects
 // were the last of. Helm's uninstall goes by its record alone, and would delete them.
-func (r *run) retireHelmReleases(ctx context.Context, adopted []*kube.Object) error {
+func (r *run) retireHelmReleases(ctx context.Context, adopted []*object.Object) error {
 	var releases []state.Key
-	for _, object := range adopted {
-		release := state.Key{Namespace: annotation(object, helmNamespaceAnnotation), Name: annotation(object, helmNameAnnotation)}
+	for _, obj := range adopted {
+		release := state.Key{Namespace: annotation(obj, helmNamespaceAnnotation), Name: annotation(obj, helmNameAnnotation)}
 		valid := len(names.IsDNS1123Label(release.Namespace))+len(names.IsDNS1123Subdomain(release.Name)) == 0
 		if valid && !slices.Contains(releases, release) {
 			releases = append(releases, release)
@@ -55,11 +56,11 @@ func (r *run) retireHelmRelease(ctx context.Context, release state.Key) error {
 	if !r.key.ClusterScoped() && release.Namespace != r.namespace {
 		return stays("it is in namespace " + release.Namespace)
 	}
-	records, err := r.in.Cluster.List(ctx, kube.Query{Resource: kube.Secrets, Namespace: release.Namespace, Labels: "owner=helm,name=" + release.Name})
+	records, err := r.in.Cluster.List(ctx, cluster.Query{Resource: object.Secrets, Namespace: release.Namespace, Labels: "owner=helm,name=" + release.Name})
 	if err != nil || len(records) == 0 {
 		return err
 	}
-	slices.SortFunc(records, func(a, b *kube.Object) int { return cmp.Compare(helmRevision(a), helmRevision(b)) })
+	slices.SortFunc(records, func(a, b *object.Object) int { return cmp.Compare(helmRevision(a), helmRevision(b)) })
 	objects, err := helmObjects(records[len(records)-1])
 	if err != nil {
 		return stays("kpkg can't read it")
@@ -78,14 +79,14 @@ func (r *run) retireHelmRelease(ctx context.Context, release state.Key) error {
 	return r.world.retire(ctx, records)
 }
 
-func helmRevision(record *kube.Object) int {
+func helmRevision(record *object.Object) int {
 	number, _ := strconv.Atoi(record.GetLabels()["version"]) // one with none sorts first
 	return number
 }
 
 // helmObjects reads the manifest out of a record, which is base64 of gzipped JSON.
-func helmObjects(record *kube.Object) ([]*kube.Object, error) {
-	packed := kube.Field[map[string][]byte](record, "data")["release"]
+func helmObjects(record *object.Object) ([]*object.Object, error) {
+	packed := object.Field[map[string][]byte](record, "data")["release"]
 	plain, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(packed)))
 	if err != nil {
 		return nil, err
@@ -100,20 +101,20 @@ func helmObjects(record *kube.Object) ([]*kube.Object, error) {
 }
 
 // unadopted returns those of the objects that exist, or may, and are no instance's.
-func (r *run) unadopted(ctx context.Context, objects []*kube.Object, namespace string) ([]kube.ID, error) {
-	var targets []kube.Target
-	for _, object := range objects {
-		resource, err := r.in.Cluster.ResourceOf(ctx, kube.IDOf(object))
-		if errors.Is(err, kube.ErrNotServed) {
+func (r *run) unadopted(ctx context.Context, objects []*object.Object, namespace string) ([]object.ID, error) {
+	var targets []object.Target
+	for _, obj := range objects {
+		resource, err := r.in.Cluster.ResourceOf(ctx, object.IDOf(obj))
+		if errors.Is(err, cluster.ErrNotServed) {
 			continue
 		}
 		if err != nil {
 			return nil, err
 		}
-		targets = append(targets, r.targetOf(resource, cmp.Or(object.GetNamespace(), namespace), object.GetName()))
+		targets = append(targets, r.targetOf(resource, cmp.Or(obj.GetNamespace(), namespace), obj.GetName()))
 	}
 	found, err := r.world.lookup(ctx, targets)
-	var left []kube.ID
+	var left []object.ID
 	for _, target := range targets {
 		if f := found[target.ID()]; f.Forbidden || f.Object != nil && !marked(f.Object) {
 			left = append(left, target.ID())
@@ -122,22 +123,22 @@ func (r *run) unadopted(ctx context.Context, objects []*kube.Object, namespace s
 	return left, err
 }
 
-func (rec *recorder) retire(_ context.Context, records []*kube.Object) error {
-	rec.need(kube.Secrets.Rights(records[0].GetNamespace(), "create", "patch", "delete")...)
+func (rec *recorder) retire(_ context.Context, records []*object.Object) error {
+	rec.need(object.Secrets.Permissions(records[0].GetNamespace(), "create", "patch", "delete")...)
 	return nil
 }
 
 // retire deletes the newest record last, so that a run which is cut short finds the same manifest again.
-func (e *executor) retire(ctx context.Context, records []*kube.Object) error {
+func (e *executor) retire(ctx context.Context, records []*object.Object) error {
 	for _, record := range records {
-		backup := &kube.Object{Object: map[string]any{"apiVersion": "v1", "kind": kube.KindSecret, "type": record.Object["type"], "data": record.Object["data"]}}
+		backup := &object.Object{Object: map[string]any{"apiVersion": "v1", "kind": object.KindSecret, "type": record.Object["type"], "data": record.Object["data"]}}
 		backup.SetNamespace(record.GetNamespace())
 		backup.SetName(helmBackupPrefix + record.GetName())
 		backup.SetLabels(with(record.GetLabels(), "owner", helmBackupOwner))
-		if _, err := e.in.Cluster.Apply(ctx, kube.Secrets, backup, kube.WriteOptions{Manager: "kpkg", Force: true}); err != nil {
+		if _, err := e.in.Cluster.Apply(ctx, object.Secrets, backup, cluster.WriteOptions{Manager: "kpkg", Force: true}); err != nil {
 			return e.writeError(backup, err)
 		}
-		if err := e.in.Cluster.Delete(ctx, kube.Secrets, record); err != nil {
+		if err := e.in.Cluster.Delete(ctx, object.Secrets, record); err != nil {
 			return e.writeError(record, err)
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/links"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 // maxLinksListed is how many broken links, and how many doubtful ones, a plan lists for one instance.
@@ -17,17 +17,17 @@ const maxLinksListed = 20
 
 // PlainFacts describes, for a sketch, a recent cluster with nothing added to it.
 func PlainFacts() protocol.Facts {
-	return protocol.Facts{Version: "1.34.0", APIs: slices.Sorted(maps.Keys(kube.StableKinds))}
+	return protocol.Facts{Version: "1.34.0", APIs: slices.Sorted(maps.Keys(object.StableKinds))}
 }
 
 // BrokenLinks checks the objects, with those of their providers to consult.
 func (r *Rendering) BrokenLinks() []links.Finding {
 	var objects []links.Object
-	for _, object := range slices.Concat(r.Waves...) {
-		objects = append(objects, links.Object{Object: object, Partial: r.Unforeseen != ""})
+	for _, obj := range slices.Concat(r.Waves...) {
+		objects = append(objects, links.Object{Object: obj, Partial: r.Unforeseen != ""})
 	}
-	for _, object := range r.Bound {
-		objects = append(objects, links.Object{Object: object, Context: true})
+	for _, obj := range r.Bound {
+		objects = append(objects, links.Object{Object: obj, Context: true})
 	}
 	findings, _ := links.Check(objects, links.Outside{})
 	return findings
@@ -42,12 +42,12 @@ func checkLinks(ctx context.Context, members []*member) error {
 		return nil
 	}
 	var objects []links.Object
-	owners := map[kube.ID]*member{}
+	owners := map[object.ID]*member{}
 	for _, m := range members {
 		like := links.Object{Context: !checked(m), Partial: unforeseen(m) || slices.ContainsFunc(m.providers, unforeseen)}
 		for _, like.Object = range m.planned.outcome() {
 			// The plan has already refused an object that two members make.
-			if id := kube.IDOf(like.Object); owners[id] == nil {
+			if id := object.IDOf(like.Object); owners[id] == nil {
 				owners[id], objects = m, append(objects, like)
 			}
 		}
@@ -67,12 +67,12 @@ func checkLinks(ctx context.Context, members []*member) error {
 }
 
 // outcome returns the instance's objects and its bindings', as they would be after the change, and the Jobs that it would run.
-func (rec *recorder) outcome() []*kube.Object {
+func (rec *recorder) outcome() []*object.Object {
 	items := rec.result.made.items()
 	for _, dependent := range slices.Sorted(maps.Keys(rec.bound)) {
 		items = append(items, rec.bound[dependent].made.items()...)
 	}
-	var objects []*kube.Object
+	var objects []*object.Object
 	for _, it := range items {
 		if change := rec.byID[it.ID()]; change != nil && change.after != nil {
 			objects = append(objects, change.after)

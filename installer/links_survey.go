@@ -10,13 +10,15 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/links"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/parallel"
 )
 
 // podSources are where a namespace's pods, present and future, are found.
-var podSources = []kube.Resource{
-	kube.Pods, kube.Deployments, kube.StatefulSets,
+var podSources = []object.Resource{
+	object.Pods, object.Deployments, object.StatefulSets,
 	{Group: "apps", Version: "v1", Kind: "DaemonSet", Plural: "daemonsets", Namespaced: true},
 	{Group: "batch", Version: "v1", Kind: "CronJob", Plural: "cronjobs", Namespaced: true},
 }
@@ -31,8 +33,8 @@ type linkSurvey struct {
 
 func newLinkSurvey(rec *recorder) *linkSurvey {
 	return &linkSurvey{
-		Outside: links.Outside{Objects: map[kube.ID]*kube.Object{}, Names: map[kube.ID][]string{}, Pods: map[string][]*kube.Object{}},
-		asked:   links.Questions{Objects: map[kube.ID]bool{}, Names: map[kube.ID]bool{}, Pods: map[string]bool{}},
+		Outside: links.Outside{Objects: map[object.ID]*object.Object{}, Names: map[object.ID][]string{}, Pods: map[string][]*object.Object{}},
+		asked:   links.Questions{Objects: map[object.ID]bool{}, Names: map[object.ID]bool{}, Pods: map[string]bool{}},
 		rec:     rec,
 	}
 }
@@ -62,10 +64,10 @@ func (s *linkSurvey) answer(ctx context.Context, questions links.Questions) (boo
 	}
 	for _, kind := range kinds {
 		// These serve only for suggestions, so a failure loses nothing else.
-		if resource, err := s.rec.in.Cluster.ResourceOf(ctx, kind); err == nil && kube.CheckPathSegments(kind.Namespace) == nil {
-			listed, _ := s.rec.in.Cluster.ListMetadata(ctx, kube.Query{Resource: resource, Namespace: kind.Namespace})
-			for _, object := range listed {
-				s.Names[kind] = append(s.Names[kind], object.Name)
+		if resource, err := s.rec.in.Cluster.ResourceOf(ctx, kind); err == nil && object.CheckPathSegments(kind.Namespace) == nil {
+			listed, _ := s.rec.in.Cluster.ListMetadata(ctx, cluster.Query{Resource: resource, Namespace: kind.Namespace})
+			for _, obj := range listed {
+				s.Names[kind] = append(s.Names[kind], obj.Name)
 			}
 		}
 	}
@@ -77,18 +79,18 @@ func (s *linkSurvey) answer(ctx context.Context, questions links.Questions) (boo
 	return len(ids)+len(kinds)+len(namespaces) > 0, nil
 }
 
-func (s *linkSurvey) readObjects(ctx context.Context, ids []kube.ID) error {
-	var targets []kube.Target
+func (s *linkSurvey) readObjects(ctx context.Context, ids []object.ID) error {
+	var targets []object.Target
 	for _, id := range ids {
-		if object, written := s.rec.overlay.get(id); written || kube.CheckPathSegments(id.Namespace, id.Name) != nil {
-			s.Objects[id] = object
+		if obj, written := s.rec.overlay.get(id); written || object.CheckPathSegments(id.Namespace, id.Name) != nil {
+			s.Objects[id] = obj
 			continue
 		}
 		switch resource, err := s.rec.in.Cluster.ResourceOf(ctx, id); {
-		case errors.Is(err, kube.ErrNotServed):
+		case errors.Is(err, cluster.ErrNotServed):
 			s.Objects[id] = nil
 		case err == nil && resource.Namespaced == (id.Namespace != ""):
-			targets = append(targets, kube.Target{Resource: resource, Namespace: id.Namespace, Name: id.Name})
+			targets = append(targets, object.Target{Resource: resource, Namespace: id.Namespace, Name: id.Name})
 		}
 	}
 	found, err := s.rec.in.Cluster.Lookup(ctx, targets, s.rec.selector())
@@ -101,9 +103,9 @@ func (s *linkSurvey) readObjects(ctx context.Context, ids []kube.ID) error {
 }
 
 func (s *linkSurvey) readPods(ctx context.Context, namespace string) error {
-	lists := make([][]*kube.Object, len(podSources))
-	err := kube.Each(ctx, podSources, func(i int, resource kube.Resource) (err error) {
-		lists[i], err = s.rec.list(ctx, kube.Query{Resource: resource, Namespace: namespace})
+	lists := make([][]*object.Object, len(podSources))
+	err := parallel.Each(ctx, podSources, func(i int, resource object.Resource) (err error) {
+		lists[i], err = s.rec.list(ctx, cluster.Query{Resource: resource, Namespace: namespace})
 		return err
 	})
 	if err == nil {
@@ -113,12 +115,12 @@ func (s *linkSurvey) readPods(ctx context.Context, namespace string) error {
 }
 
 // replacesPod reports whether the transaction changes or deletes the workload that a pod comes from.
-func (rec *recorder) replacesPod(pod *kube.Object) bool {
+func (rec *recorder) replacesPod(pod *object.Object) bool {
 	owner := metav1.GetControllerOf(pod)
 	if owner == nil {
 		return false
 	}
-	id := kube.ID{Group: "apps", Kind: owner.Kind, Namespace: pod.GetNamespace(), Name: owner.Name}
+	id := object.ID{Group: "apps", Kind: owner.Kind, Namespace: pod.GetNamespace(), Name: owner.Name}
 	if name, ok := strings.CutSuffix(owner.Name, "-"+pod.GetLabels()["pod-template-hash"]); ok && owner.Kind == "ReplicaSet" {
 		id.Kind, id.Name = "Deployment", name
 	}

@@ -8,18 +8,20 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
 
 // telltaleResources are where an instance that has lost its record is looked for. Any other kind shows when a program applies it.
-var telltaleResources = []kube.Resource{kube.Claims, kube.StatefulSets, kube.Deployments, kube.Secrets, kube.ConfigMaps, kube.Services}
+var telltaleResources = []object.Resource{object.Claims, object.StatefulSets, object.Deployments, object.Secrets, object.ConfigMaps, object.Services}
 
 // LostRecordError says that an instance has no record, though objects bear its mark.
 type LostRecordError struct {
 	Key state.Key
 	// example is one of the objects.
-	example kube.ID
+	example object.ID
 }
 
 func (e *LostRecordError) Error() string {
@@ -31,18 +33,18 @@ func (e *LostRecordError) Error() string {
 func (m *member) lacksRecord() bool { return !m.record.Stored() && m.recovery == nil }
 
 // bearsMark passes over what is on its way out, and what has only inherited the mark from its controller.
-func bearsMark(object metav1.Object, key state.Key) bool {
-	return OwnerOf(object) == key && object.GetDeletionTimestamp() == nil && metav1.GetControllerOf(object) == nil
+func bearsMark(obj metav1.Object, key state.Key) bool {
+	return OwnerOf(obj) == key && obj.GetDeletionTimestamp() == nil && metav1.GetControllerOf(obj) == nil
 }
 
 // markedObjects lists the objects of some kinds that bear an instance's mark, as far as the user may see.
-func (in *Installer) markedObjects(ctx context.Context, key state.Key, resources []kube.Resource) ([]state.KeptObject, error) {
-	query := kube.Query{Namespace: key.Namespace, Labels: state.InstanceLabel + "=" + key.Name}
+func (in *Installer) markedObjects(ctx context.Context, key state.Key, resources []object.Resource) ([]state.KeptObject, error) {
+	query := cluster.Query{Namespace: key.Namespace, Labels: state.InstanceLabel + "=" + key.Name}
 	if key.ClusterScoped() {
 		query.Namespace = ""
 	}
 	lists := make([][]state.KeptObject, len(resources))
-	err := kube.Each(ctx, resources, func(i int, resource kube.Resource) error {
+	err := parallel.Each(ctx, resources, func(i int, resource object.Resource) error {
 		ofKind := query
 		ofKind.Resource = resource
 		items, err := in.Cluster.ListMetadata(ctx, ofKind)
@@ -65,7 +67,7 @@ func (in *Installer) allMarkedObjects(ctx context.Context, key state.Key) ([]sta
 	if err != nil {
 		return nil, err
 	}
-	return in.markedObjects(ctx, key, slices.DeleteFunc(resources, func(r kube.Resource) bool { return !r.Namespaced && !key.ClusterScoped() }))
+	return in.markedObjects(ctx, key, slices.DeleteFunc(resources, func(r object.Resource) bool { return !r.Namespaced && !key.ClusterScoped() }))
 }
 
 // checkNotLost is for an instance with no record. It returns a [LostRecordError] if there should be one.
@@ -79,7 +81,7 @@ func (in *Installer) checkNotLost(ctx context.Context, key state.Key) error {
 
 // checkNoneLost refuses to start afresh beside, or on top of, what an instance of the same name has left running.
 func (in *Installer) checkNoneLost(ctx context.Context, members []*member, missingNamespaces []string) error {
-	return kube.Each(ctx, members, func(_ int, m *member) error {
+	return parallel.Each(ctx, members, func(_ int, m *member) error {
 		if !m.lacksRecord() || slices.Contains(missingNamespaces, m.namespace) && !m.key.ClusterScoped() {
 			return nil
 		}
@@ -90,8 +92,8 @@ func (in *Installer) checkNoneLost(ctx context.Context, members []*member, missi
 // LostRecords finds the instances whose objects run with no record, in a namespace or, if that is empty, in all.
 func (in *Installer) LostRecords(ctx context.Context, namespace string) ([]*LostRecordError, error) {
 	lists := make([][]metav1.PartialObjectMetadata, len(telltaleResources))
-	err := kube.Each(ctx, telltaleResources, func(i int, resource kube.Resource) (err error) {
-		lists[i], err = in.Cluster.ListMetadata(ctx, kube.Query{Resource: resource, Namespace: namespace, Labels: state.InstanceLabel})
+	err := parallel.Each(ctx, telltaleResources, func(i int, resource object.Resource) (err error) {
+		lists[i], err = in.Cluster.ListMetadata(ctx, cluster.Query{Resource: resource, Namespace: namespace, Labels: state.InstanceLabel})
 		if apierrors.IsForbidden(err) {
 			return nil
 		}
@@ -111,16 +113,16 @@ func (in *Installer) LostRecords(ctx context.Context, namespace string) ([]*Lost
 	}
 	var lost []*LostRecordError
 	for i, list := range lists {
-		for _, object := range list {
-			key := OwnerOf(&object)
+		for _, obj := range list {
+			key := OwnerOf(&obj)
 			// A copy in another namespace still has its original's mark.
-			if judged[key] || key.Name == "" || !bearsMark(&object, key) || !key.Within(object.Namespace) {
+			if judged[key] || key.Name == "" || !bearsMark(&obj, key) || !key.Within(obj.Namespace) {
 				continue
 			}
 			judged[key] = true
 			// The user may not see every cluster-scoped instance.
 			if record, err := in.store.Load(ctx, key); err == nil && !record.Stored() {
-				lost = append(lost, &LostRecordError{key, telltaleResources[i].ID(object.Namespace, object.Name)})
+				lost = append(lost, &LostRecordError{key, telltaleResources[i].ID(obj.Namespace, obj.Name)})
 			}
 		}
 	}

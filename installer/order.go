@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 const (
@@ -29,17 +29,17 @@ const (
 	tierCustom
 )
 
-func applyTier(id kube.ID) int {
-	switch kube.KindOf(id) {
-	case kube.KindNamespace, kube.KindCRD:
+func applyTier(id object.ID) int {
+	switch object.KindOf(id) {
+	case object.KindNamespace, object.KindCRD:
 		return tierDefinitions
-	case kube.KindConfigMap, kube.KindSecret, kube.KindClaim, kindVolume, kindServiceAccount, kindRole, kindClusterRole,
+	case object.KindConfigMap, object.KindSecret, object.KindClaim, kindVolume, kindServiceAccount, kindRole, kindClusterRole,
 		"StorageClass.storage.k8s.io", "PriorityClass.scheduling.k8s.io", "ResourceQuota", "LimitRange":
 		return tierInputs
 	case kindValidatingWebhook, kindMutatingWebhook, kindAPIService:
 		return tierWebhooks
 	}
-	if kube.IsCustom(id.Group) {
+	if object.IsCustom(id.Group) {
 		return tierCustom
 	}
 	return tierWorkloads
@@ -48,9 +48,9 @@ func applyTier(id kube.ID) int {
 // deleteTier is the reverse of applyTier, but for two things. A CRD goes while
 // its operator can still run the finalizers of its objects, and a binding
 // outlasts the pods that act on it.
-func deleteTier(id kube.ID) int {
-	switch kube.KindOf(id) {
-	case kube.KindCRD:
+func deleteTier(id object.ID) int {
+	switch object.KindOf(id) {
+	case object.KindCRD:
 		return -2*tierCustom + 1
 	case kindRoleBinding, kindClusterRoleBinding:
 		return -2 * tierInputs
@@ -59,7 +59,7 @@ func deleteTier(id kube.ID) int {
 }
 
 // inTiers groups values by the tier of their ID, lowest first.
-func inTiers[T interface{ ID() kube.ID }](values []T, tier func(kube.ID) int) [][]T {
+func inTiers[T interface{ ID() object.ID }](values []T, tier func(object.ID) int) [][]T {
 	groups := map[int][]T{}
 	for _, value := range values {
 		groups[tier(value.ID())] = append(groups[tier(value.ID())], value)
@@ -71,4 +71,4 @@ func inTiers[T interface{ ID() kube.ID }](values []T, tier func(kube.ID) int) []
 	return tiers
 }
 
-func isJob(id kube.ID) bool { return kube.KindOf(id) == kube.KindJob }
+func isJob(id object.ID) bool { return object.KindOf(id) == object.KindJob }

@@ -9,12 +9,12 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
 // notePatch records a patch of an object that the program has applied, so that restoring the object restores that too.
-func (s *session) notePatch(live liveObject, after *kube.Object, call protocol.Patch) error {
+func (s *session) notePatch(live liveObject, after *object.Object, call protocol.Patch) error {
 	if !s.made.has(live.ID()) {
 		return nil
 	}
@@ -39,15 +39,15 @@ func (r *run) repeatPatches(ctx context.Context, patches []state.ObjectPatch, re
 		if i < 0 {
 			continue
 		}
-		object, err := r.world.get(ctx, restored[i].Target)
+		obj, err := r.world.get(ctx, restored[i].Target)
 		if err != nil {
 			return err
 		}
-		if object == nil {
+		if obj == nil {
 			continue
 		}
 		call := protocol.Patch{Type: protocol.PatchType(p.Type), Patch: p.Body}
-		err = r.world.patch(ctx, liveObject{restored[i].Target, object}, call, func(after *kube.Object) error { return keepsData(object, after) })
+		err = r.world.patch(ctx, liveObject{restored[i].Target, obj}, call, func(after *object.Object) error { return keepsData(obj, after) })
 		if err != nil {
 			return err
 		}

@@ -8,32 +8,32 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
 // OwnerOf returns the instance whose mark an object bears. It is zero if there is none.
-func OwnerOf(object metav1.Object) state.Key {
-	namespace, name, _ := strings.Cut(object.GetAnnotations()[ownerAnnotation], "/")
+func OwnerOf(obj metav1.Object) state.Key {
+	namespace, name, _ := strings.Cut(obj.GetAnnotations()[ownerAnnotation], "/")
 	return state.Key{Namespace: namespace, Name: name}
 }
 
 // marked reports whether an object bears any instance's mark.
-func marked(object *kube.Object) bool { return annotation(object, ownerAnnotation) != "" }
+func marked(obj *object.Object) bool { return annotation(obj, ownerAnnotation) != "" }
 
-func (m *member) owns(object *kube.Object) bool {
-	return annotation(object, ownerAnnotation) == m.owner()
+func (m *member) owns(obj *object.Object) bool {
+	return annotation(obj, ownerAnnotation) == m.owner()
 }
 
 // ownsThroughControllers reports whether an object is the instance's, or was made by one that is.
-func (r *run) ownsThroughControllers(ctx context.Context, object *kube.Object) (bool, error) {
-	ancestor, err := r.in.markedAncestor(ctx, object)
+func (r *run) ownsThroughControllers(ctx context.Context, obj *object.Object) (bool, error) {
+	ancestor, err := r.in.markedAncestor(ctx, obj)
 	return r.owns(ancestor), err
 }
 
-func (r *run) ownsLive(ctx context.Context, id kube.ID) (bool, error) {
+func (r *run) ownsLive(ctx context.Context, id object.ID) (bool, error) {
 	resource, err := r.in.Cluster.ResourceOf(ctx, id)
-	if err = cmp.Or(err, kube.CheckPathSegments(id.Name)); err != nil || id.Name == "" {
+	if err = cmp.Or(err, object.CheckPathSegments(id.Name)); err != nil || id.Name == "" {
 		return false, err
 	}
 	live, err := r.in.Cluster.Get(ctx, resource, id.Namespace, id.Name)
@@ -51,25 +51,25 @@ type Ownership struct {
 // Owner finds the instance that owns an object, or the object that made it.
 func (in *Installer) Owner(ctx context.Context, place Place, kind, name string) (Ownership, error) {
 	resource, err := in.Cluster.ResourceNamed(ctx, kind)
-	if err = cmp.Or(err, kube.CheckPathSegments(name)); err != nil {
+	if err = cmp.Or(err, object.CheckPathSegments(name)); err != nil {
 		return Ownership{}, err
 	}
 	ownership := Ownership{Object: resource.ID(place.Namespace, name)}
-	object, err := in.Cluster.Get(ctx, resource, place.Namespace, name)
-	if err == nil && object == nil {
+	obj, err := in.Cluster.Get(ctx, resource, place.Namespace, name)
+	if err == nil && obj == nil {
 		err = fmt.Errorf("%s doesn't exist; name another namespace with -n", ownership.Object)
 	}
 	if err != nil {
 		return ownership, err
 	}
-	if object, err = in.markedAncestor(ctx, object); err != nil {
+	if obj, err = in.markedAncestor(ctx, obj); err != nil {
 		return ownership, err
 	}
-	if id := kube.IDOf(object); id != ownership.Object {
+	if id := object.IDOf(obj); id != ownership.Object {
 		ownership.Through = &id
 	}
-	owner := OwnerOf(object)
-	if owner.Name == "" || kube.CheckPathSegments(owner.Namespace) != nil {
+	owner := OwnerOf(obj)
+	if owner.Name == "" || object.CheckPathSegments(owner.Namespace) != nil {
 		return ownership, fmt.Errorf("%s is not owned by any instance", ownership.Object)
 	}
 	found, err := in.survey(ctx, Place{Namespace: cmp.Or(ownership.Object.Namespace, place.Namespace)}, false)
@@ -85,22 +85,22 @@ func (in *Installer) Owner(ctx context.Context, place Place, kind, name string) 
 }
 
 // markedAncestor follows an object's controllers up to the first that has an owner's mark, or the last.
-func (in *Installer) markedAncestor(ctx context.Context, object *kube.Object) (*kube.Object, error) {
+func (in *Installer) markedAncestor(ctx context.Context, obj *object.Object) (*object.Object, error) {
 	// The longest chain of the built-in kinds is Pod, Job, CronJob.
 	for range 4 {
-		controller := metav1.GetControllerOf(object)
-		if marked(object) || controller == nil {
+		controller := metav1.GetControllerOf(obj)
+		if marked(obj) || controller == nil {
 			break
 		}
 		resource, err := in.Cluster.Resource(ctx, controller.APIVersion, controller.Kind)
-		if err = cmp.Or(err, kube.CheckPathSegments(controller.Name)); err != nil {
-			return object, err
+		if err = cmp.Or(err, object.CheckPathSegments(controller.Name)); err != nil {
+			return obj, err
 		}
-		parent, err := in.Cluster.Get(ctx, resource, object.GetNamespace(), controller.Name)
+		parent, err := in.Cluster.Get(ctx, resource, obj.GetNamespace(), controller.Name)
 		if err != nil || parent == nil || parent.GetUID() != controller.UID {
-			return object, err
+			return obj, err
 		}
-		object = parent
+		obj = parent
 	}
-	return object, nil
+	return obj, nil
 }

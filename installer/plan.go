@@ -15,7 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -121,7 +122,7 @@ func (in *Installer) record(ctx context.Context, members []*member) (*Plan, erro
 	for _, m := range members {
 		// What is sure to change will need these, and they can be asked for while its program starts.
 		if m.target != nil && m.current == nil {
-			in.Cluster.ForeseeRights(ctx, m.key.Namespace)
+			in.Cluster.PrefetchPermissions(ctx, m.key.Namespace)
 			go in.user()
 		}
 	}
@@ -161,7 +162,7 @@ func (in *Installer) record(ctx context.Context, members []*member) (*Plan, erro
 	}
 	for _, name := range missing {
 		// A cluster-scoped package may make its namespace itself.
-		if _, own := shared.get(kube.Namespaces.ID("", name)); !own && len(p.changing) > 0 {
+		if _, own := shared.get(object.Namespaces.ID("", name)); !own && len(p.changing) > 0 {
 			p.Namespaces = append(p.Namespaces, name)
 		}
 	}
@@ -194,8 +195,8 @@ func (in *Installer) missingNamespaces(ctx context.Context, members []*member) (
 		}
 	}
 	missing := slices.Sorted(maps.Keys(names))
-	err := kube.Each(ctx, missing, func(i int, name string) error {
-		namespace, err := in.Cluster.Get(ctx, kube.Namespaces, "", name)
+	err := parallel.Each(ctx, missing, func(i int, name string) error {
+		namespace, err := in.Cluster.Get(ctx, object.Namespaces, "", name)
 		if namespace != nil && namespace.GetDeletionTimestamp() != nil {
 			return fmt.Errorf("namespace %s is being deleted; wait until it is gone, or choose another with -n", name)
 		}

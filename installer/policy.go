@@ -7,16 +7,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
 )
 
 // ordinaryKinds may be read and written without being declared.
 var ordinaryKinds = []string{
-	kube.KindConfigMap, kube.KindSecret, kube.KindService, kube.KindClaim, kube.KindPod, kindServiceAccount,
-	kube.KindDeployment, kube.KindStatefulSet, kube.KindDaemonSet, kube.KindReplicaSet, kube.KindJob, kube.KindCronJob,
-	kube.KindAutoscaler, "PodDisruptionBudget.policy", "Ingress.networking.k8s.io", "NetworkPolicy.networking.k8s.io",
+	object.KindConfigMap, object.KindSecret, object.KindService, object.KindClaim, object.KindPod, kindServiceAccount,
+	object.KindDeployment, object.KindStatefulSet, object.KindDaemonSet, object.KindReplicaSet, object.KindJob, object.KindCronJob,
+	object.KindAutoscaler, "PodDisruptionBudget.policy", "Ingress.networking.k8s.io", "NetworkPolicy.networking.k8s.io",
 	"HTTPRoute.gateway.networking.k8s.io", "GRPCRoute.gateway.networking.k8s.io",
 }
 
@@ -28,9 +28,9 @@ func OrdinaryKind(kind string) bool { return slices.Contains(ordinaryKinds, kind
 
 // confine keeps an instance away from kpkg's own state, and a namespaced one
 // within its namespace. It holds for what a record says as for what a program asks.
-func (m *member) confine(target kube.Target) error {
+func (m *member) confine(target object.Target) error {
 	id := target.ID()
-	if err := kube.CheckPathSegments(id.Namespace, id.Name); err != nil {
+	if err := object.CheckPathSegments(id.Namespace, id.Name); err != nil {
 		return err
 	}
 	switch {
@@ -46,29 +46,29 @@ func (m *member) confine(target kube.Target) error {
 	return nil
 }
 
-func isKpkgState(id kube.ID) bool {
-	return state.Reserved(id.Name) && slices.Contains([]string{kube.KindSecret, kube.KindConfigMap, "Lease.coordination.k8s.io"}, kube.KindOf(id))
+func isKpkgState(id object.ID) bool {
+	return state.Reserved(id.Name) && slices.Contains([]string{object.KindSecret, object.KindConfigMap, "Lease.coordination.k8s.io"}, object.KindOf(id))
 }
 
-func declares(list []string, id kube.ID) bool {
-	return slices.Contains(list, kube.KindOf(id))
+func declares(list []string, id object.ID) bool {
+	return slices.Contains(list, object.KindOf(id))
 }
 
-func mayWrite(permissions pkgformat.Permissions, id kube.ID) error {
+func mayWrite(permissions pkgformat.Permissions, id object.ID) error {
 	if declares(ordinaryKinds, id) || declares(permissions.Write, id) {
 		return nil
 	}
-	return undeclared("write "+id.String(), "write: ["+kube.KindOf(id)+"]")
+	return undeclared("write "+id.String(), "write: ["+object.KindOf(id)+"]")
 }
 
 // mayRead lets a namespaced package read a cluster-wide kind if it has declared that.
-func (s *session) mayRead(target kube.Target) error {
+func (s *session) mayRead(target object.Target) error {
 	id := target.ID()
 	if !declares(slices.Concat(ordinaryKinds, readableKinds, s.permissions.Read, s.permissions.Write), id) {
-		return undeclared("read "+kube.KindOf(id), "read: ["+kube.KindOf(id)+"]")
+		return undeclared("read "+object.KindOf(id), "read: ["+object.KindOf(id)+"]")
 	}
 	if !target.Resource.Namespaced {
-		return kube.CheckPathSegments(target.Name)
+		return object.CheckPathSegments(target.Name)
 	}
 	return s.confine(target)
 }
@@ -78,20 +78,20 @@ func undeclared(wish, permission string) error {
 }
 
 // secretGiven reports whether the user or the package's permissions hand it a Secret that it doesn't own.
-func (s *session) secretGiven(id kube.ID) bool {
+func (s *session) secretGiven(id object.ID) bool {
 	return !isKpkgState(id) && (slices.Contains(s.givenSecrets, id.Name) && id.Namespace == s.namespace ||
 		s.key.ClusterScoped() && declares(s.permissions.Read, id))
 }
 
 // mayReveal reports whether the program may see an object that was read for it.
-func (s *session) mayReveal(object *kube.Object) bool {
-	id := kube.IDOf(object)
-	if kube.KindOf(id) != kube.KindSecret {
+func (s *session) mayReveal(obj *object.Object) bool {
+	id := object.IDOf(obj)
+	if object.KindOf(id) != object.KindSecret {
 		return !isKpkgState(id)
 	}
 	given := s.secretGiven(id)
-	s.in.secrets.addSecret(object, given)
-	return given || s.owns(object)
+	s.in.secrets.addSecret(obj, given)
+	return given || s.owns(obj)
 }
 
 func secretRefusal(user, name string) error {
@@ -99,25 +99,25 @@ func secretRefusal(user, name string) error {
 }
 
 // vet checks what an object would do once written. Before is as for keepsData.
-func (s *session) vet(ctx context.Context, before, object *kube.Object) error {
-	id := kube.IDOf(object)
-	if err := keepsData(before, object); err != nil || s.key.ClusterScoped() {
+func (s *session) vet(ctx context.Context, before, obj *object.Object) error {
+	id := object.IDOf(obj)
+	if err := keepsData(before, obj); err != nil || s.key.ClusterScoped() {
 		return err
 	}
-	uses, err := borrowedBy(object)
+	uses, err := borrowedBy(obj)
 	if err != nil {
 		return err
 	}
-	var earlier []kube.ID
+	var earlier []object.ID
 	if before != nil {
 		earlier, _ = borrowedBy(before)
 	}
 	for _, used := range uses {
-		if slices.Contains(earlier, used) || s.made.has(used) || kube.KindOf(used) == kube.KindSecret && s.secretGiven(used) {
+		if slices.Contains(earlier, used) || s.made.has(used) || object.KindOf(used) == object.KindSecret && s.secretGiven(used) {
 			continue
 		}
 		refusal := secretRefusal(id.String()+" uses", used.Name)
-		if kube.KindOf(used) == kindServiceAccount {
+		if object.KindOf(used) == kindServiceAccount {
 			refusal = fmt.Errorf("%s is refused: it would be filled with the token of %s, which the package doesn't own", id, used)
 		}
 		if err := s.world.mustOwn(ctx, used, refusal); err != nil {
@@ -128,20 +128,20 @@ func (s *session) vet(ctx context.Context, before, object *kube.Object) error {
 }
 
 // borrowedBy lists the Secrets, and the service accounts' tokens, that an object gets at.
-func borrowedBy(object *kube.Object) ([]kube.ID, error) {
-	namespace := object.GetNamespace()
-	if account := annotation(object, corev1.ServiceAccountNameKey); account != "" && kube.Is(object, kube.KindSecret) {
-		return []kube.ID{{Kind: kindServiceAccount, Namespace: namespace, Name: account}}, nil
+func borrowedBy(obj *object.Object) ([]object.ID, error) {
+	namespace := obj.GetNamespace()
+	if account := annotation(obj, corev1.ServiceAccountNameKey); account != "" && object.Is(obj, object.KindSecret) {
+		return []object.ID{{Kind: kindServiceAccount, Namespace: namespace, Name: account}}, nil
 	}
-	template, err := kube.PodTemplate(object)
+	template, err := object.PodTemplate(obj)
 	if template == nil {
 		return nil, err
 	}
-	var ids []kube.ID
-	for _, reference := range kube.PodReferences(&template.Spec) {
+	var ids []object.ID
+	for _, reference := range object.PodReferences(&template.Spec) {
 		// The kubelet uses a pull secret without showing it to the pod.
-		if reference.Kind == kube.KindSecret && !reference.Pull {
-			ids = append(ids, kube.Secrets.ID(namespace, reference.Name))
+		if reference.Kind == object.KindSecret && !reference.Pull {
+			ids = append(ids, object.Secrets.ID(namespace, reference.Name))
 		}
 	}
 	return ids, nil

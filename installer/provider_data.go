@@ -9,7 +9,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -66,12 +68,12 @@ func (r *run) dependentsData(ctx context.Context) (map[string]state.DataRef, err
 const dataIDAnnotation = "kpkg.dev/data-id"
 
 // listClaims returns the instance's claims, or none if the user may not list them.
-func (r *run) listClaims(ctx context.Context) ([]*kube.Object, error) {
-	claims, err := r.in.Cluster.List(ctx, kube.Query{Resource: kube.Claims, Namespace: r.namespace, Labels: r.selector()})
+func (r *run) listClaims(ctx context.Context) ([]*object.Object, error) {
+	claims, err := r.in.Cluster.List(ctx, cluster.Query{Resource: object.Claims, Namespace: r.namespace, Labels: r.selector()})
 	if apierrors.IsForbidden(err) {
 		return nil, nil
 	}
-	return slices.DeleteFunc(claims, func(claim *kube.Object) bool { return !r.owns(claim) }), err
+	return slices.DeleteFunc(claims, func(claim *object.Object) bool { return !r.owns(claim) }), err
 }
 
 // copyDataID follows a real run. If that has replaced the data, it notes so on the claims.
@@ -84,8 +86,8 @@ func (r *run) copyDataID(ctx context.Context) error {
 		return err
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, dataIDAnnotation, r.ledger.DataID)
-	return kube.Each(ctx, claims, func(_ int, claim *kube.Object) error {
-		_, err := r.in.Cluster.Patch(ctx, r.targetOf(kube.Claims, r.namespace, claim.GetName()), types.MergePatchType, patch, kube.WriteOptions{Manager: "kpkg"})
+	return parallel.Each(ctx, claims, func(_ int, claim *object.Object) error {
+		_, err := r.in.Cluster.Patch(ctx, r.targetOf(object.Claims, r.namespace, claim.GetName()), types.MergePatchType, patch, cluster.WriteOptions{Manager: "kpkg"})
 		return err
 	})
 }

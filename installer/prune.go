@@ -10,7 +10,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -29,12 +30,12 @@ func (r *run) prune(ctx context.Context) error {
 		return err
 	}
 	formerly = append(formerly, wereBound...)
-	givenBack, err := r.settleAdoptions(ctx, func(id kube.ID) bool { return r.result.made.has(id) || stayBound[id] })
+	givenBack, err := r.settleAdoptions(ctx, func(id object.ID) bool { return r.result.made.has(id) || stayBound[id] })
 	if err != nil {
 		return err
 	}
 	candidates := slices.Concat(formerly, r.ledger.Pending.Touched, r.ledger.KeptIDs())
-	leavings, err := r.leavings(ctx, slices.DeleteFunc(candidates, func(id kube.ID) bool { return stayBound[id] || givenBack[id] }), setOf(formerly))
+	leavings, err := r.leavings(ctx, slices.DeleteFunc(candidates, func(id object.ID) bool { return stayBound[id] || givenBack[id] }), setOf(formerly))
 	if err != nil {
 		return err
 	}
@@ -92,7 +93,7 @@ func (r *run) purge(ctx context.Context, sorted sortedLeavings) error {
 func (r *run) deleteLeavings(ctx context.Context, objects []liveObject, data []state.KeptObject) error {
 	err := r.world.journal(ctx, func(record *state.Record) {
 		record.Pending.Pruning, record.Kept = true, data
-		record.Pending.Touched = union(record.Pending.Touched, idsWhere(objects, func(id kube.ID) bool { return record.KeptObject(id) == nil }))
+		record.Pending.Touched = union(record.Pending.Touched, idsWhere(objects, func(id object.ID) bool { return record.KeptObject(id) == nil }))
 		if r.purging() {
 			record.Pending.NoReturn = state.PurgeBegun
 		}
@@ -102,15 +103,15 @@ func (r *run) deleteLeavings(ctx context.Context, objects []liveObject, data []s
 	}
 	for _, tier := range inTiers(objects, deleteTier) {
 		// Even with --no-wait, an operator must outlast its custom resources.
-		if err := r.world.delete(ctx, tier, !r.in.NoWait || kube.IsCustom(tier[0].Resource.Group)); err != nil {
+		if err := r.world.delete(ctx, tier, !r.in.NoWait || object.IsCustom(tier[0].Resource.Group)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func idsWhere(objects []liveObject, match func(kube.ID) bool) []kube.ID {
-	var ids []kube.ID
+func idsWhere(objects []liveObject, match func(object.ID) bool) []object.ID {
+	var ids []object.ID
 	for _, live := range objects {
 		if match(live.ID()) {
 			ids = append(ids, live.ID())
@@ -131,14 +132,14 @@ func union[T comparable](ids, more []T) []T {
 }
 
 // locateStored finds the places of objects that a record names. One whose kind is no longer served is gone.
-func (in *Installer) locateStored(ctx context.Context, m *member, ids []kube.ID) ([]kube.Target, error) {
-	var targets []kube.Target
+func (in *Installer) locateStored(ctx context.Context, m *member, ids []object.ID) ([]object.Target, error) {
+	var targets []object.Target
 	for _, id := range ids {
 		if id == state.GeneratedID(m.key) {
 			continue
 		}
 		resource, err := in.Cluster.ResourceOf(ctx, id)
-		if errors.Is(err, kube.ErrNotServed) {
+		if errors.Is(err, cluster.ErrNotServed) {
 			continue
 		}
 		if err != nil {
@@ -154,31 +155,31 @@ func (in *Installer) locateStored(ctx context.Context, m *member, ids []kube.ID)
 }
 
 // locateReachable is locateStored, but passes over what a tampered record names outside its reach.
-func (in *Installer) locateReachable(ctx context.Context, m *member, ids []kube.ID) []kube.Target {
-	var targets []kube.Target
+func (in *Installer) locateReachable(ctx context.Context, m *member, ids []object.ID) []object.Target {
+	var targets []object.Target
 	for _, id := range ids {
-		located, _ := in.locateStored(ctx, m, []kube.ID{id})
+		located, _ := in.locateStored(ctx, m, []object.ID{id})
 		targets = append(targets, located...)
 	}
 	return targets
 }
 
 // ids returns the identities of a stored release's objects.
-func (rel *release) ids() ([]kube.ID, error) {
+func (rel *release) ids() ([]object.ID, error) {
 	if rel == nil {
 		return nil, nil
 	}
 	return idsOf(rel.output.Objects)
 }
 
-func idsOf(objects []json.RawMessage) ([]kube.ID, error) {
-	ids := make([]kube.ID, len(objects))
+func idsOf(objects []json.RawMessage) ([]object.ID, error) {
+	ids := make([]object.ID, len(objects))
 	for i, encoded := range objects {
 		var head metav1.PartialObjectMetadata
 		if err := json.Unmarshal(encoded, &head); err != nil {
 			return nil, badRecordError(err)
 		}
-		ids[i] = kube.ID{Group: head.GroupVersionKind().Group, Kind: head.Kind, Namespace: head.Namespace, Name: head.Name}
+		ids[i] = object.ID{Group: head.GroupVersionKind().Group, Kind: head.Kind, Namespace: head.Namespace, Name: head.Name}
 	}
 	return ids, nil
 }

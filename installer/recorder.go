@@ -14,7 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -29,7 +30,7 @@ type recorder struct {
 	mu sync.Mutex
 	// objects holds what would happen to each object, in the order of first mention.
 	objects     []*ObjectChange
-	byID        map[kube.ID]*ObjectChange
+	byID        map[object.ID]*ObjectChange
 	work        []string
 	warnings    []string
 	unvalidated []string
@@ -42,12 +43,12 @@ type recorder struct {
 	// hasWork says that a step would run, or a secret be made.
 	hasWork  bool
 	problems []problem
-	rights   map[kube.Right]bool
-	borrowed map[kube.ID]error
+	rights   map[object.Permission]bool
+	borrowed map[object.ID]error
 	// podsToDelete holds the pods that the plan shows as holding up a rollout.
 	podsToDelete map[types.UID]bool
 	// seen holds the live objects that were read, at seenAt or later, for a run that follows at once.
-	seen   map[kube.ID]*kube.Object
+	seen   map[object.ID]*object.Object
 	seenAt time.Time
 }
 
@@ -55,13 +56,13 @@ type recorder struct {
 type problem struct {
 	err error
 	// unless, if set, is a right whose lack would explain the problem better.
-	unless kube.Right
+	unless object.Permission
 }
 
 func newRecorder(r *run, shared *overlay) *recorder {
 	rec := &recorder{
-		run: r, overlay: shared, byID: map[kube.ID]*ObjectChange{}, rights: map[kube.Right]bool{},
-		borrowed: map[kube.ID]error{}, podsToDelete: map[types.UID]bool{}, seen: map[kube.ID]*kube.Object{}, seenAt: time.Now(),
+		run: r, overlay: shared, byID: map[object.ID]*ObjectChange{}, rights: map[object.Permission]bool{},
+		borrowed: map[object.ID]error{}, podsToDelete: map[types.UID]bool{}, seen: map[object.ID]*object.Object{}, seenAt: time.Now(),
 	}
 	r.world = rec
 	return rec
@@ -73,18 +74,18 @@ func (rec *recorder) locked(do func()) {
 	do()
 }
 
-func (rec *recorder) need(rights ...kube.Right) {
+func (rec *recorder) need(permissions ...object.Permission) {
 	rec.locked(func() {
-		for _, right := range rights {
-			rec.rights[right] = true
+		for _, permission := range permissions {
+			rec.rights[permission] = true
 		}
 	})
 }
 
-func (rec *recorder) refuse(err error) { rec.refuseUnless(err, kube.Right{}) }
+func (rec *recorder) refuse(err error) { rec.refuseUnless(err, object.Permission{}) }
 
 // refuseUnless notes a problem that is left unsaid if the user turns out to lack the right.
-func (rec *recorder) refuseUnless(err error, lacking kube.Right) {
+func (rec *recorder) refuseUnless(err error, lacking object.Permission) {
 	rec.locked(func() { rec.problems = append(rec.problems, problem{err, lacking}) })
 }
 
@@ -102,36 +103,36 @@ func (rec *recorder) observe() {
 	})
 }
 
-func (rec *recorder) get(ctx context.Context, target kube.Target) (*kube.Object, error) {
-	if object, written := rec.overlay.get(target.ID()); written {
-		return object, nil
+func (rec *recorder) get(ctx context.Context, target object.Target) (*object.Object, error) {
+	if obj, written := rec.overlay.get(target.ID()); written {
+		return obj, nil
 	}
 	return rec.in.Cluster.Get(ctx, target.Resource, target.Namespace, target.Name)
 }
 
-func (rec *recorder) list(ctx context.Context, query kube.Query) ([]*kube.Object, error) {
+func (rec *recorder) list(ctx context.Context, query cluster.Query) ([]*object.Object, error) {
 	live, err := rec.in.Cluster.List(ctx, query)
 	return rec.overlay.over(query, live), err
 }
 
-func (rec *recorder) lookup(ctx context.Context, targets []kube.Target) (map[kube.ID]kube.Found, error) {
+func (rec *recorder) lookup(ctx context.Context, targets []object.Target) (map[object.ID]cluster.Found, error) {
 	found, err := rec.in.Cluster.Lookup(ctx, targets, rec.selector())
 	for _, target := range targets {
-		if object, written := rec.overlay.get(target.ID()); written {
-			found[target.ID()] = kube.Found{Object: object}
+		if obj, written := rec.overlay.get(target.ID()); written {
+			found[target.ID()] = cluster.Found{Object: obj}
 		}
 	}
 	return found, err
 }
 
-func (rec *recorder) await(ctx context.Context, goals []kube.Goal) error {
+func (rec *recorder) await(ctx context.Context, goals []cluster.Wait) error {
 	for _, goal := range goals {
 		if !goal.Gone {
 			if err := rec.planPodDeletions(ctx, goal.ID()); err != nil {
 				return err
 			}
 		}
-		rec.need(goal.Resource.Rights(goal.Namespace, "list", "watch")...)
+		rec.need(goal.Resource.Permissions(goal.Namespace, "list", "watch")...)
 		if _, written := rec.overlay.get(goal.ID()); written || goal.Condition != "" {
 			rec.locked(func() { rec.skipped = "waited for " + goal.ID().String() })
 		}
@@ -146,11 +147,11 @@ func (rec *recorder) skip(infinitive, past string) (protocol.Reply, error) {
 }
 
 func (rec *recorder) runJob(ctx context.Context, job item) (protocol.Reply, error) {
-	found, err := rec.lookup(ctx, []kube.Target{job.Target})
+	found, err := rec.lookup(ctx, []object.Target{job.Target})
 	if err != nil {
 		return protocol.Reply{}, err
 	}
-	rec.need(kube.Jobs.Rights(job.Namespace, "get", "list", "watch", "create", "patch", "delete")...)
+	rec.need(object.Jobs.Permissions(job.Namespace, "get", "list", "watch", "create", "patch", "delete")...)
 	desired := rec.desired(job)
 	switch live := found[job.ID()].Object; {
 	case live != nil && !rec.owns(live):
@@ -165,10 +166,10 @@ func (rec *recorder) runJob(ctx context.Context, job item) (protocol.Reply, erro
 	return rec.skip("run "+job.ID().String(), "run "+job.ID().String())
 }
 
-func (rec *recorder) exec(_ context.Context, target *kube.Object, call protocol.Exec) (protocol.Reply, error) {
+func (rec *recorder) exec(_ context.Context, target *object.Object, call protocol.Exec) (protocol.Reply, error) {
 	namespace := target.GetNamespace()
-	rec.need(append(kube.Pods.Rights(namespace, "list"), execRight(namespace))...)
-	text := fmt.Sprintf("run `%s` in %s", rec.in.commandLine(call.Command), kube.IDOf(target))
+	rec.need(append(object.Pods.Permissions(namespace, "list"), execRight(namespace))...)
+	text := fmt.Sprintf("run `%s` in %s", rec.in.commandLine(call.Command), object.IDOf(target))
 	return rec.skip(text, text)
 }
 
@@ -190,12 +191,12 @@ func shorten(text string, most int) string {
 
 var proxyVerbs = map[string]string{http.MethodPost: "create", http.MethodPut: "update", http.MethodPatch: "patch", http.MethodDelete: "delete"}
 
-func proxyRight(namespace string, call protocol.HTTP) kube.Right {
-	return kube.Right{Verb: cmp.Or(proxyVerbs[call.Method], "get"), Resource: "services", Subresource: "proxy", Namespace: namespace}
+func proxyRight(namespace string, call protocol.HTTP) object.Permission {
+	return object.Permission{Verb: cmp.Or(proxyVerbs[call.Method], "get"), Resource: "services", Subresource: "proxy", Namespace: namespace}
 }
 
-func execRight(namespace string) kube.Right {
-	return kube.Right{Verb: "create", Resource: "pods", Subresource: "exec", Namespace: namespace}
+func execRight(namespace string) object.Permission {
+	return object.Permission{Verb: "create", Resource: "pods", Subresource: "exec", Namespace: namespace}
 }
 
 func (rec *recorder) http(_ context.Context, namespace string, call protocol.HTTP) (protocol.Reply, error) {
@@ -213,7 +214,7 @@ func (rec *recorder) deleteSecrets(_ context.Context, prefix string) error {
 	return nil
 }
 
-func (rec *recorder) mustOwn(_ context.Context, id kube.ID, refusal error) error {
+func (rec *recorder) mustOwn(_ context.Context, id object.ID, refusal error) error {
 	rec.locked(func() { rec.borrowed[id] = cmp.Or(rec.borrowed[id], refusal) })
 	return nil
 }

@@ -13,7 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/ssa"
+	"kpkg.dev/kpkg/internal/parallel"
 )
 
 // validateAllBelow is the size of batch from which new ConfigMaps and Secrets
@@ -25,7 +28,7 @@ var patchTypes = map[protocol.PatchType]types.PatchType{
 }
 
 // show records what would happen to an object. Of several things, it keeps the first state and the last.
-func (rec *recorder) show(id kube.ID, action Action, before, after *kube.Object) {
+func (rec *recorder) show(id object.ID, action Action, before, after *object.Object) {
 	rec.locked(func() {
 		change := rec.byID[id]
 		if change == nil {
@@ -62,15 +65,15 @@ func (rec *recorder) apply(ctx context.Context, items []item) error {
 	}
 	rec.keepLiveSecrets(items, found)
 	// A dry run makes nothing, so only the namespaces and kinds that it would define need come first.
-	for _, tier := range inTiers(items, func(id kube.ID) int { return min(applyTier(id), tierInputs) }) {
-		if err := kube.Each(ctx, tier, func(_ int, it item) error { return rec.applyOne(ctx, it, found[it.ID()], items) }); err != nil {
+	for _, tier := range inTiers(items, func(id object.ID) int { return min(applyTier(id), tierInputs) }) {
+		if err := parallel.Each(ctx, tier, func(_ int, it item) error { return rec.applyOne(ctx, it, found[it.ID()], items) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (rec *recorder) applyOne(ctx context.Context, it item, found kube.Found, peers []item) error {
+func (rec *recorder) applyOne(ctx context.Context, it item, found cluster.Found, peers []item) error {
 	id, desired, live := it.ID(), rec.desired(it), found.Object
 	pending, written := rec.overlay.get(id)
 	switch {
@@ -79,7 +82,7 @@ func (rec *recorder) applyOne(ctx context.Context, it item, found kube.Found, pe
 		rec.overlay.put(id, desired)
 		return nil
 	case found.Forbidden:
-		rec.need(it.Resource.Rights(it.Namespace, "get", "create", "patch", "delete")...)
+		rec.need(it.Resource.Permissions(it.Namespace, "get", "create", "patch", "delete")...)
 		rec.show(id, ActionCreate, nil, desired)
 		rec.overlay.put(id, desired)
 		return nil
@@ -89,7 +92,7 @@ func (rec *recorder) applyOne(ctx context.Context, it item, found kube.Found, pe
 		return nil
 	case written && pending == nil:
 		// The program has deleted it, so nothing of the live object is in the way.
-		rec.need(it.Resource.Rights(it.Namespace, "create", "patch")...)
+		rec.need(it.Resource.Permissions(it.Namespace, "create", "patch")...)
 		rec.show(id, ActionCreate, nil, desired)
 		rec.overlay.put(id, desired)
 		return nil
@@ -113,20 +116,20 @@ func (rec *recorder) applyOne(ctx context.Context, it item, found kube.Found, pe
 	switch {
 	case live == nil:
 		action = ActionCreate
-		rec.need(it.Resource.Rights(it.Namespace, "create", "delete")...)
+		rec.need(it.Resource.Permissions(it.Namespace, "create", "delete")...)
 	case outcome.recreates || live.GetDeletionTimestamp() != nil:
 		action = ActionRecreate
-		rec.need(it.Resource.Rights(it.Namespace, "create", "delete", "list", "watch")...)
+		rec.need(it.Resource.Permissions(it.Namespace, "create", "delete", "list", "watch")...)
 	case !written && (sameContent(outcome.object, live) || outcome.unchecked && rec.conforms(ctx, it, desired, live, peers)):
 		return nil
-	case kube.Is(live, kube.KindCRD):
+	case object.Is(live, object.KindCRD):
 		if err := rec.checkCRD(ctx, live, desired); err != nil {
 			return err
 		}
 	}
-	rec.need(it.Resource.Rights(it.Namespace, "patch")...)
-	if kube.Is(desired, kube.KindCRD) {
-		rec.need(it.Resource.Rights("", "list", "watch")...)
+	rec.need(it.Resource.Permissions(it.Namespace, "patch")...)
+	if object.Is(desired, object.KindCRD) {
+		rec.need(it.Resource.Permissions("", "list", "watch")...)
 	}
 	rec.overlay.put(id, outcome.object)
 	if live == nil || outcome.unchecked || outcome.recreates {
@@ -140,16 +143,16 @@ func (rec *recorder) applyOne(ctx context.Context, it item, found kube.Found, pe
 // validation is what the server says of an apply.
 type validation struct {
 	// object is the result, or the object as sent if the server gave none.
-	object    *kube.Object
+	object    *object.Object
 	unchecked bool
 	recreates bool
 }
 
 // validate has the server try an apply. What it refuses becomes a problem of the plan.
-func (rec *recorder) validate(ctx context.Context, it item, desired, live *kube.Object, peers []item) (validation, error) {
+func (rec *recorder) validate(ctx context.Context, it item, desired, live *object.Object, peers []item) (validation, error) {
 	unchecked := validation{object: desired, unchecked: true}
-	kind := kube.KindOf(it.ID())
-	if live == nil && !rec.in.Preview && len(peers) >= validateAllBelow && (kind == kube.KindConfigMap || kind == kube.KindSecret) {
+	kind := object.KindOf(it.ID())
+	if live == nil && !rec.in.Preview && len(peers) >= validateAllBelow && (kind == object.KindConfigMap || kind == object.KindSecret) {
 		return unchecked, nil
 	}
 	cant := func(why string) (validation, error) {
@@ -167,7 +170,7 @@ func (rec *recorder) validate(ctx context.Context, it item, desired, live *kube.
 	result, err := rec.send(ctx, it, desired, live, peers, true)
 	_, refused := errors.AsType[*apierrors.StatusError](err)
 	_, conflicts := errors.AsType[*conflict](err)
-	switch fields := kube.ImmutableFields(err); {
+	switch fields := ssa.ImmutableFields(err); {
 	case err == nil:
 		return validation{object: result}, nil
 	case len(fields) > 0 && live != nil:
@@ -175,7 +178,7 @@ func (rec *recorder) validate(ctx context.Context, it item, desired, live *kube.
 	case conflicts:
 	case !refused:
 		return unchecked, err
-	case kube.IsWebhookDown(err):
+	case cluster.IsWebhookDown(err):
 		return cant("an admission webhook for " + it.Resource.Kind + " doesn't answer")
 	case obstacle != "":
 		return cant(obstacle)
@@ -188,7 +191,7 @@ func (rec *recorder) validate(ctx context.Context, it item, desired, live *kube.
 			if live == nil {
 				verb = "create"
 			}
-			rec.refuseUnless(err, it.Resource.Rights(it.Namespace, verb)[0])
+			rec.refuseUnless(err, it.Resource.Permissions(it.Namespace, verb)[0])
 		}
 		return unchecked, nil
 	}
@@ -201,22 +204,22 @@ func (rec *recorder) validate(ctx context.Context, it item, desired, live *kube.
 // needsUnmade reports whether admission refused an object for want of another,
 // as it does a binding without its role, or a pod without its service account.
 func (rec *recorder) needsUnmade(it item, err error) bool {
-	kind := kube.KindOf(it.ID())
+	kind := object.KindOf(it.ID())
 	return (kind == kindRoleBinding || kind == kindClusterRoleBinding) && apierrors.IsNotFound(err) ||
-		kind == kube.KindPod && apierrors.IsForbidden(err) && strings.Contains(err.Error(), "found")
+		kind == object.KindPod && apierrors.IsForbidden(err) && strings.Contains(err.Error(), "found")
 }
 
-func (rec *recorder) patch(ctx context.Context, live liveObject, call protocol.Patch, vet func(*kube.Object) error) error {
-	rec.need(live.Resource.Rights(live.Namespace, "patch")...)
-	var after *kube.Object
+func (rec *recorder) patch(ctx context.Context, live liveObject, call protocol.Patch, vet func(*object.Object) error) error {
+	rec.need(live.Resource.Permissions(live.Namespace, "patch")...)
+	var after *object.Object
 	var err error
 	if _, written := rec.overlay.get(live.ID()); written {
 		after, err = patchLocally(live.object, call)
 	} else {
-		after, err = rec.in.Cluster.Patch(ctx, live.Target, patchTypes[call.Type], call.Patch, kube.WriteOptions{Manager: rec.patchManager(), DryRun: true})
+		after, err = rec.in.Cluster.Patch(ctx, live.Target, patchTypes[call.Type], call.Patch, cluster.WriteOptions{Manager: rec.patchManager(), DryRun: true})
 	}
 	if apierrors.IsForbidden(err) {
-		rec.refuseUnless(err, live.Resource.Rights(live.Namespace, "patch")[0])
+		rec.refuseUnless(err, live.Resource.Permissions(live.Namespace, "patch")[0])
 		return nil
 	}
 	if err != nil {
@@ -235,41 +238,41 @@ func (rec *recorder) patch(ctx context.Context, live liveObject, call protocol.P
 }
 
 // patchLocally patches an object that the server doesn't have yet.
-func patchLocally(object *kube.Object, call protocol.Patch) (*kube.Object, error) {
-	encoded, err := json.Marshal(object.Object)
+func patchLocally(obj *object.Object, call protocol.Patch) (*object.Object, error) {
+	encoded, err := json.Marshal(obj.Object)
 	if err != nil {
 		return nil, err
 	}
 	switch call.Type {
 	case protocol.PatchJSON:
-		encoded, err = kube.JSONPatch(encoded, call.Patch)
+		encoded, err = object.JSONPatch(encoded, call.Patch)
 	case protocol.PatchStrategic:
-		encoded, err = kube.StrategicMerge(object.GroupVersionKind(), encoded, call.Patch)
+		encoded, err = object.StrategicMerge(obj.GroupVersionKind(), encoded, call.Patch)
 	default:
 		encoded, err = jsonpatch.MergePatch(encoded, call.Patch)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return kube.Decode(encoded)
+	return object.Decode(encoded)
 }
 
 func (rec *recorder) delete(ctx context.Context, objects []liveObject, wait bool) error {
 	for _, live := range objects {
-		rec.need(live.Resource.Rights(live.Namespace, "delete")...)
+		rec.need(live.Resource.Permissions(live.Namespace, "delete")...)
 		if wait {
-			rec.need(live.Resource.Rights(live.Namespace, "list", "watch")...)
+			rec.need(live.Resource.Permissions(live.Namespace, "list", "watch")...)
 		}
 		rec.overlay.put(live.ID(), nil)
 		rec.show(live.ID(), ActionDelete, live.object, nil)
-		switch kube.KindOf(live.ID()) {
-		case kube.KindCRD:
+		switch object.KindOf(live.ID()) {
+		case object.KindCRD:
 			objects, err := rec.customObjects(ctx, live.object, "")
 			if err != nil && !apierrors.IsForbidden(err) {
 				return err
 			}
 			rec.tell(newsWarning, fmt.Sprintf("deleting %s deletes every object of its kind, whoever made it: %d now", live.ID(), len(objects)))
-		case kube.KindNamespace:
+		case object.KindNamespace:
 			rec.tell(newsWarning, fmt.Sprintf("deleting %s deletes everything in it, whoever made it", live.ID()))
 		}
 	}

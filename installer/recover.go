@@ -8,7 +8,7 @@ import (
 	"maps"
 	"slices"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
@@ -66,7 +66,7 @@ func (in *Installer) startRecovery(ctx context.Context, m *member) error {
 }
 
 // mismatch is how far a plan is from describing the live objects.
-type mismatch struct{ changed, unexplained, created []kube.ID }
+type mismatch struct{ changed, unexplained, created []object.ID }
 
 func (rec *recorder) mismatch() mismatch {
 	var found mismatch
@@ -85,7 +85,7 @@ func (rec *recorder) mismatch() mismatch {
 
 // exact allows for what any instance may have left beside its objects: kept data, and the Jobs of finished steps.
 func (a mismatch) exact() bool {
-	surprising := func(id kube.ID) bool { return !isDataKind(id) && !isJob(id) }
+	surprising := func(id object.ID) bool { return !isDataKind(id) && !isJob(id) }
 	return len(a.changed)+len(a.created) == 0 && !slices.ContainsFunc(a.unexplained, surprising)
 }
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"sync"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 const (
@@ -73,8 +73,8 @@ func formsOf(secret string) []string {
 
 // addSecret learns a Secret's values: all, or only those whose keys sound
 // sensitive. Secrets also hold host and user names, which messages need.
-func (r *redactor) addSecret(secret *kube.Object, all bool) {
-	for key, value := range kube.Field[map[string][]byte](secret, "data") {
+func (r *redactor) addSecret(secret *object.Object, all bool) {
+	for key, value := range object.Field[map[string][]byte](secret, "data") {
 		if len(value) <= 1<<16 && (all || sensitiveKey.MatchString(key)) {
 			r.add(string(value))
 		}
@@ -115,6 +115,7 @@ type reworded struct {
 }
 
 func (e *reworded) Error() string { return e.text }
+
 func (e *reworded) Unwrap() error { return e.cause }
 
 // learnSecrets tells the redactor of the secrets that an instance's pods may print.
@@ -125,11 +126,11 @@ func (in *Installer) learnSecrets(ctx context.Context, m *member, rel *release) 
 		}
 	}
 	for _, name := range rel.givenSecrets() {
-		if name == "" || kube.CheckPathSegments(name) != nil {
+		if name == "" || object.CheckPathSegments(name) != nil {
 			continue
 		}
 		// One that is missing or unreadable shows when it is used.
-		if secret, err := in.Cluster.Get(ctx, kube.Secrets, m.namespace, name); err == nil && secret != nil {
+		if secret, err := in.Cluster.Get(ctx, object.Secrets, m.namespace, name); err == nil && secret != nil {
 			in.secrets.addSecret(secret, true)
 		}
 	}

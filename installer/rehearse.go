@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -48,7 +48,7 @@ func (rec *recorder) conclude(ctx context.Context) error {
 	switch {
 	case rec.cutShort && rec.in.Looking && rec.target.sameAs(rec.current):
 		// With the same input, the record stands in for the rest of the program.
-		err = rec.restore(ctx, rec.current.output, func(id kube.ID) bool { return rec.byID[id] == nil })
+		err = rec.restore(ctx, rec.current.output, func(id object.ID) bool { return rec.byID[id] == nil })
 	case rec.cutShort && rec.target != nil:
 		// What the program would still have applied can't be told from what it would have dropped.
 		err = rec.showVanished(ctx)
@@ -89,7 +89,7 @@ func (rec *recorder) showVanished(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	targets, err := rec.in.locateStored(ctx, rec.member, slices.DeleteFunc(ids, func(id kube.ID) bool { return rec.byID[id] != nil || isJob(id) }))
+	targets, err := rec.in.locateStored(ctx, rec.member, slices.DeleteFunc(ids, func(id object.ID) bool { return rec.byID[id] != nil || isJob(id) }))
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/registry"
 	"kpkg.dev/kpkg/state"
@@ -33,9 +33,9 @@ type RenderRequest struct {
 // Rendering is what a package's program makes.
 type Rendering struct {
 	// Waves holds the objects. Those of one wave must be ready before the next is applied.
-	Waves [][]*kube.Object
+	Waves [][]*object.Object
 	// Bound holds, in a sketch, what its providers would make for it.
-	Bound    []*kube.Object
+	Bound    []*object.Object
 	Warnings []string
 	// Unforeseen, if set, is what the rest of a sketch depends on.
 	Unforeseen string
@@ -67,11 +67,11 @@ type renderer struct {
 	RenderRequest
 	in      *Installer
 	patches *patch.Set
-	scopes  kube.Scopes
+	scopes  object.KindScopes
 	step    string
 	waits   int
-	waves   map[wave][]*kube.Object
-	placed  map[kube.ID]wave
+	waves   map[wave][]*object.Object
+	placed  map[object.ID]wave
 	exports map[string]json.RawMessage
 	// unread is a Secret of others that the program asked for. It may well fail without it.
 	unread string
@@ -79,7 +79,7 @@ type renderer struct {
 }
 
 func (in *Installer) render(ctx context.Context, request RenderRequest, start protocol.Start) (*renderer, error) {
-	r := &renderer{RenderRequest: request, in: in, waves: map[wave][]*kube.Object{}, placed: map[kube.ID]wave{}, exports: map[string]json.RawMessage{}}
+	r := &renderer{RenderRequest: request, in: in, waves: map[wave][]*object.Object{}, placed: map[object.ID]wave{}, exports: map[string]json.RawMessage{}}
 	rel, err := in.newRelease(request.Package, state.Input{}, request.Overrides)
 	if err != nil {
 		return nil, err
@@ -131,7 +131,7 @@ func (r *renderer) Answer(ctx context.Context, request protocol.Request) (protoc
 		r.result.Warnings = append(r.result.Warnings, r.in.clean(request.Warning.Text))
 	case request.Progress != nil, request.Note != nil, request.NoReturn != nil, request.DataReplaced != nil:
 	case request.Get != nil:
-		if request.Get.Kind == kube.KindSecret && r.givenSecret(request.Get.Name) {
+		if request.Get.Kind == object.KindSecret && r.givenSecret(request.Get.Name) {
 			r.unread = "Secret/" + request.Get.Name
 		}
 		return missing, r.needs("read " + request.Get.Kind + "/" + request.Get.Name + " from the cluster")
@@ -160,7 +160,7 @@ func (r *renderer) Answer(ctx context.Context, request protocol.Request) (protoc
 
 func (r *renderer) givenSecret(name string) bool {
 	permissions := r.Package.Permissions
-	return slices.Contains(permissions.Secrets, name) || slices.Contains(permissions.Read, kube.KindSecret)
+	return slices.Contains(permissions.Secrets, name) || slices.Contains(permissions.Read, object.KindSecret)
 }
 
 // needs refuses what plain YAML can't carry, unless this is a sketch.
@@ -181,48 +181,48 @@ func (r *renderer) add(encoded ...json.RawMessage) error {
 	if err != nil {
 		return err
 	}
-	for _, object := range objects {
-		r.scopes.Learn(object)
+	for _, obj := range objects {
+		r.scopes.Learn(obj)
 	}
-	batch := map[kube.ID]*kube.Object{}
-	for _, object := range objects {
-		kube.ReplaceImages(object, r.Package.ImageMap)
-		if object, err = r.settle(object); err != nil {
+	batch := map[object.ID]*object.Object{}
+	for _, obj := range objects {
+		object.ReplaceImages(obj, r.Package.ImageMap)
+		if obj, err = r.settle(obj); err != nil {
 			return err
 		}
-		if object == nil {
+		if obj == nil {
 			continue
 		}
-		id := kube.IDOf(object)
-		if twin := batch[id]; twin != nil && !reflect.DeepEqual(twin, object) {
+		id := object.IDOf(obj)
+		if twin := batch[id]; twin != nil && !reflect.DeepEqual(twin, obj) {
 			return fmt.Errorf("the program gave two different objects named %s", id)
 		}
-		batch[id] = object
-		r.place(object)
+		batch[id] = obj
+		r.place(obj)
 	}
 	return nil
 }
 
 // settle gives an object its namespace and its patches, under the rules of an install. It is nil if a patch deletes it.
-func (r *renderer) settle(object *kube.Object) (*kube.Object, error) {
-	id := kube.IDOf(object)
-	target := kube.Target{Resource: kube.Resource{Group: id.Group, Kind: id.Kind, Namespaced: !r.scopes.ClusterWide(id)}, Namespace: cmp.Or(id.Namespace, r.Namespace), Name: id.Name}
+func (r *renderer) settle(obj *object.Object) (*object.Object, error) {
+	id := object.IDOf(obj)
+	target := object.Target{Resource: object.Resource{Group: id.Group, Kind: id.Kind, Namespaced: !r.scopes.ClusterWide(id)}, Namespace: cmp.Or(id.Namespace, r.Namespace), Name: id.Name}
 	owner := member{key: KeyFor(r.Package.Manifest, r.Namespace, r.Name), namespace: r.Namespace}
-	if err := cmp.Or(owner.confine(target), mayWrite(r.Package.Permissions, id), normalise(object, target.ID().Namespace)); err != nil {
+	if err := cmp.Or(owner.confine(target), mayWrite(r.Package.Permissions, id), normalise(obj, target.ID().Namespace)); err != nil {
 		return nil, err
 	}
-	object, err := r.patches.Apply(object)
-	if object == nil {
+	obj, err := r.patches.Apply(obj)
+	if obj == nil {
 		return nil, err
 	}
-	return object, normalise(object, target.ID().Namespace)
+	return obj, normalise(obj, target.ID().Namespace)
 }
 
 // place puts an object in the present wave. One that was given earlier keeps its place.
-func (r *renderer) place(object *kube.Object) {
-	id := kube.IDOf(object)
+func (r *renderer) place(obj *object.Object) {
+	id := object.IDOf(obj)
 	if at, ok := r.placed[id]; ok {
-		r.waves[at][slices.IndexFunc(r.waves[at], func(o *kube.Object) bool { return kube.IDOf(o) == id })] = object
+		r.waves[at][slices.IndexFunc(r.waves[at], func(o *object.Object) bool { return object.IDOf(o) == id })] = obj
 		return
 	}
 	// A claim may bind only once its pod is there, so the two share a wave.
@@ -231,5 +231,5 @@ func (r *renderer) place(object *kube.Object) {
 		tier = tierWorkloads
 	}
 	at := wave{r.waits, tier}
-	r.placed[id], r.waves[at] = at, append(r.waves[at], object)
+	r.placed[id], r.waves[at] = at, append(r.waves[at], obj)
 }

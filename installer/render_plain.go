@@ -10,8 +10,8 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
-	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/links"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -22,7 +22,7 @@ var dataAnnotations = map[string]string{"argocd.argoproj.io/sync-options": "Prun
 
 // RenderPlain returns a package's objects for another tool to apply, in order. With
 // no namespace in the request they go where an install would put them by default.
-func RenderPlain(ctx context.Context, config Config, request RenderRequest) ([]*kube.Object, error) {
+func RenderPlain(ctx context.Context, config Config, request RenderRequest) ([]*object.Object, error) {
 	pkg := request.Package
 	if request.Namespace == "" {
 		if request.Namespace = "default"; pkg.Scope == pkgformat.ScopeCluster {
@@ -44,10 +44,10 @@ func RenderPlain(ctx context.Context, config Config, request RenderRequest) ([]*
 		return nil, err
 	}
 	first, second := slices.Concat(rendering.Waves...), slices.Concat(again.Waves...)
-	for i, object := range first {
-		if len(first) != len(second) || !reflect.DeepEqual(object, second[i]) {
+	for i, obj := range first {
+		if len(first) != len(second) || !reflect.DeepEqual(obj, second[i]) {
 			return nil, fmt.Errorf("%s can't be rendered: two runs gave different results, first at %s, as when a program uses the time or makes up a password\n"+
-				"See in `kpkg info` whether a setting gives that value", pkg.Name, kube.IDOf(object))
+				"See in `kpkg info` whether a setting gives that value", pkg.Name, object.IDOf(obj))
 		}
 	}
 	warnings := rendering.Warnings
@@ -62,21 +62,21 @@ func RenderPlain(ctx context.Context, config Config, request RenderRequest) ([]*
 	for _, text := range warnings {
 		config.Report(Event{Kind: EventWarning, Instance: request.Name, Text: text})
 	}
-	objects := []*kube.Object{}
+	objects := []*object.Object{}
 	for wave, members := range rendering.Waves {
-		for _, object := range inApplyOrder(members) {
+		for _, obj := range inApplyOrder(members) {
 			annotations := map[string]string{waveAnnotation: strconv.Itoa(wave)}
-			if isData(kube.IDOf(object), object) {
+			if isData(object.IDOf(obj), obj) {
 				maps.Copy(annotations, dataAnnotations)
 			}
-			maps.Copy(annotations, object.GetAnnotations())
-			object.SetAnnotations(annotations)
-			objects = append(objects, object)
+			maps.Copy(annotations, obj.GetAnnotations())
+			obj.SetAnnotations(annotations)
+			objects = append(objects, obj)
 		}
 	}
 	return objects, nil
 }
 
-func inApplyOrder(objects []*kube.Object) []*kube.Object {
-	return slices.SortedStableFunc(slices.Values(objects), func(a, b *kube.Object) int { return applyTier(kube.IDOf(a)) - applyTier(kube.IDOf(b)) })
+func inApplyOrder(objects []*object.Object) []*object.Object {
+	return slices.SortedStableFunc(slices.Values(objects), func(a, b *object.Object) int { return applyTier(object.IDOf(a)) - applyTier(object.IDOf(b)) })
 }

@@ -10,7 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -53,12 +54,12 @@ func (i *Inspection) Repairable() []Drift {
 
 // Repair restores objects from the record, and waits until they are ready. One that can't be restored
 // is among the failures, and stops no other. The error is [ErrStale] if the record has changed since the inspection.
-func (i *Inspection) Repair(ctx context.Context, drift []Drift) (failures map[kube.ID]error, err error) {
-	if failures = map[kube.ID]error{}; len(drift) == 0 {
+func (i *Inspection) Repair(ctx context.Context, drift []Drift) (failures map[object.ID]error, err error) {
+	if failures = map[object.ID]error{}; len(drift) == 0 {
 		return failures, nil
 	}
 	e := i.pass
-	byID := map[kube.ID]Drift{}
+	byID := map[object.ID]Drift{}
 	var items []item
 	for _, d := range drift {
 		byID[d.ObjectID] = d
@@ -88,10 +89,10 @@ func (i *Inspection) Repair(ctx context.Context, drift []Drift) (failures map[ku
 }
 
 // restore writes objects as the record has them, and adds to failures those that the server refuses.
-func (i *Inspection) restore(ctx context.Context, items []item, drift map[kube.ID]Drift, failures map[kube.ID]error) error {
+func (i *Inspection) restore(ctx context.Context, items []item, drift map[object.ID]Drift, failures map[object.ID]error) error {
 	e := i.pass
 	note := func(it item, err error) error {
-		if err == nil || cutOff(ctx, err) {
+		if err == nil || cluster.Interrupted(ctx, err) {
 			return err
 		}
 		e.mu.Lock()
@@ -147,7 +148,7 @@ func (i *Inspection) Check(ctx context.Context) (verdict string, err error) {
 	_, secretsLost := errors.AsType[*lostSecretsError](failure)
 	switch {
 	case failure == nil:
-	case secretsLost || cutOff(ctx, failure) || apierrors.IsForbidden(failure) || errors.Is(failure, errNoRight) || errors.Is(failure, ErrCheckWrites):
+	case secretsLost || cluster.Interrupted(ctx, failure) || apierrors.IsForbidden(failure) || errors.Is(failure, errNoRight) || errors.Is(failure, ErrCheckWrites):
 		err = failure
 	default:
 		verdict = e.in.secrets.text(failure.Error())

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -35,7 +35,7 @@ type InstallRequest struct {
 // depend on. One that is already there converges.
 func (in *Installer) Install(ctx context.Context, place Place, requests []InstallRequest, settings Settings) (*Plan, error) {
 	wishes := make([]*wish, len(requests))
-	err := kube.Each(ctx, requests, func(i int, request InstallRequest) (err error) {
+	err := parallel.Each(ctx, requests, func(i int, request InstallRequest) (err error) {
 		wishes[i], err = in.installation(ctx, place, request)
 		return err
 	})

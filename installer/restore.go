@@ -5,14 +5,14 @@ import (
 	"encoding/json"
 	"slices"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
 // restore makes a stored output the run's result, and applies the objects that
 // are wanted. Jobs are not run again, and data that is there is left as it is:
 // a CRD is never downgraded, nor a claim shrunk.
-func (r *run) restore(ctx context.Context, output state.Output, wanted func(kube.ID) bool) error {
+func (r *run) restore(ctx context.Context, output state.Output, wanted func(object.ID) bool) error {
 	items, err := r.revive(ctx, output.Objects, output.Secrets)
 	if err != nil {
 		return err
@@ -40,8 +40,8 @@ func (r *run) revive(ctx context.Context, objects []json.RawMessage, secrets []s
 }
 
 // withoutExisting drops the items that match and are in the cluster.
-func (r *run) withoutExisting(ctx context.Context, items []item, match func(kube.ID) bool) ([]item, error) {
-	found, err := r.world.lookup(ctx, slices.DeleteFunc(targetsOf(items), func(t kube.Target) bool { return !match(t.ID()) }))
+func (r *run) withoutExisting(ctx context.Context, items []item, match func(object.ID) bool) ([]item, error) {
+	found, err := r.world.lookup(ctx, slices.DeleteFunc(targetsOf(items), func(t object.Target) bool { return !match(t.ID()) }))
 	return slices.DeleteFunc(slices.Clone(items), func(it item) bool {
 		live := found[it.ID()].Object
 		return live != nil && live.GetDeletionTimestamp() == nil && r.owns(live)

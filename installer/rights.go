@@ -8,7 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -17,18 +18,18 @@ func (in *Installer) findProblems(ctx context.Context, p *Plan) error {
 	if len(p.changing) == 0 {
 		return nil
 	}
-	needed := map[kube.Right]bool{}
+	needed := map[object.Permission]bool{}
 	if len(p.Namespaces) > 0 {
-		needed[kube.Namespaces.Rights("", "create")[0]] = true
+		needed[object.Namespaces.Permissions("", "create")[0]] = true
 	}
 	for _, m := range p.changing {
 		maps.Copy(needed, m.planned.rights)
 		maps.Copy(needed, setOf(stateRights(m)))
 	}
-	var missing []kube.Right
-	err := kube.Each(ctx, []func() error{
+	var missing []object.Permission
+	err := parallel.Each(ctx, []func() error{
 		func() (err error) {
-			missing, err = in.Cluster.MissingRights(ctx, slices.Collect(maps.Keys(needed)))
+			missing, err = in.Cluster.MissingPermissions(ctx, slices.Collect(maps.Keys(needed)))
 			return err
 		},
 		func() error { in.user(); return nil },
@@ -55,30 +56,30 @@ func (in *Installer) findProblems(ctx context.Context, p *Plan) error {
 }
 
 // stateRights lists what keeping a member's record and lock takes.
-func stateRights(m *member) []kube.Right {
-	rights := slices.Concat(
-		kube.Secrets.Rights(m.key.Namespace, "get", "list", "create", "update", "delete"),
-		kube.Leases.Rights(m.key.Namespace, "get", "create", "update", "delete"),
+func stateRights(m *member) []object.Permission {
+	permissions := slices.Concat(
+		object.Secrets.Permissions(m.key.Namespace, "get", "list", "create", "update", "delete"),
+		object.Leases.Permissions(m.key.Namespace, "get", "create", "update", "delete"),
 	)
 	if !m.key.ClusterScoped() {
-		return rights
+		return permissions
 	}
-	return append(rights, kube.ConfigMaps.Rights(state.SystemNamespace, "create", "patch")...)
+	return append(permissions, object.ConfigMaps.Permissions(state.SystemNamespace, "create", "patch")...)
 }
 
-func describeMissing(user string, missing []kube.Right) string {
+func describeMissing(user string, missing []object.Permission) string {
 	verbs := map[string][]string{}
-	for _, right := range missing {
+	for _, permission := range missing {
 		where := "cluster-wide"
-		if right.Namespace != "" {
-			where = "in namespace " + right.Namespace
+		if permission.Namespace != "" {
+			where = "in namespace " + permission.Namespace
 		}
-		verbs[right.Object()+" "+where] = append(verbs[right.Object()+" "+where], right.Verb)
+		verbs[permission.Object()+" "+where] = append(verbs[permission.Object()+" "+where], permission.Verb)
 	}
 	text := fmt.Sprintf("%s lacks rights that this needs:", cmp.Or(user, "the user"))
-	for _, object := range slices.Sorted(maps.Keys(verbs)) {
-		slices.Sort(verbs[object])
-		text += fmt.Sprintf("\n  %s %s", strings.Join(verbs[object], ", "), object)
+	for _, obj := range slices.Sorted(maps.Keys(verbs)) {
+		slices.Sort(verbs[obj])
+		text += fmt.Sprintf("\n  %s %s", strings.Join(verbs[obj], ", "), obj)
 	}
 	return text + "\nAsk an administrator to grant them"
 }

@@ -7,7 +7,8 @@ import (
 	"sync"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -31,11 +32,11 @@ type run struct {
 	// notUndone names the steps whose work stays though their change is taken back.
 	notUndone []string
 	// keptFor says why pruning has kept an object whose kind doesn't explain it.
-	keptFor map[kube.ID]string
+	keptFor map[object.ID]string
 	// firstCall is how the pass first ran a program, if it did.
 	firstCall *programCall
 	// recordedIDs holds the objects of the installed revision and its bindings, once listRecorded has run.
-	recordedIDs  map[kube.ID]bool
+	recordedIDs  map[object.ID]bool
 	listRecorded sync.Once
 
 	// bindMu lets one dependent at a time use the pass.
@@ -76,7 +77,7 @@ func (r *run) perform(ctx context.Context) error {
 	case r.op.Removes():
 		return r.uninstall(ctx)
 	case r.op == state.OpBind:
-		if err := r.restore(ctx, r.current.output, func(kube.ID) bool { return false }); err != nil {
+		if err := r.restore(ctx, r.current.output, func(object.ID) bool { return false }); err != nil {
 			return err
 		}
 		return r.bindKnown(ctx)
@@ -135,7 +136,7 @@ func (r *run) check(ctx context.Context) error {
 	r.checking = true
 	defer func() { r.checking = false }()
 	_, err := r.call(ctx, r.target, protocol.Start{Entry: protocol.EntryCheck}, state.ScopeRun)
-	if err != nil && !cutOff(ctx, err) {
+	if err != nil && !cluster.Interrupted(ctx, err) {
 		err = &CheckError{r.key, err}
 	}
 	return err
@@ -180,8 +181,8 @@ func (r *run) act(ctx context.Context) error {
 		}
 	}
 	touched := r.touched()
-	err = r.restore(ctx, r.current.output, func(id kube.ID) bool {
-		return touched[id] || len(renewed) > 0 && kube.KindOf(id) == kube.KindSecret
+	err = r.restore(ctx, r.current.output, func(id object.ID) bool {
+		return touched[id] || len(renewed) > 0 && object.KindOf(id) == object.KindSecret
 	})
 	r.result.notes = s.notes
 	return err
@@ -194,7 +195,7 @@ func (r *run) passNoReturn(ctx context.Context, why string) error {
 	return r.world.journal(ctx, func(record *state.Record) { record.Pending.NoReturn = why })
 }
 
-func (r *run) touched() map[kube.ID]bool { return setOf(r.ledger.Pending.Touched) }
+func (r *run) touched() map[object.ID]bool { return setOf(r.ledger.Pending.Touched) }
 
 func setOf[T comparable](values []T) map[T]bool {
 	set := make(map[T]bool, len(values))
@@ -205,11 +206,11 @@ func setOf[T comparable](values []T) map[T]bool {
 }
 
 // readiness returns the goal of being ready for the items that take time over it.
-func readiness(items []item) []kube.Goal {
-	var goals []kube.Goal
+func readiness(items []item) []cluster.Wait {
+	var goals []cluster.Wait
 	for _, it := range items {
-		if kube.HasReadiness(it.ID()) {
-			goals = append(goals, kube.Goal{Target: it.Target})
+		if object.HasReadiness(it.ID()) {
+			goals = append(goals, cluster.Wait{Target: it.Target})
 		}
 	}
 	return goals

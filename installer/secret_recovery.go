@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -62,12 +63,12 @@ func (m *member) reliedOnSecrets() []state.SecretSpec {
 
 // leftData reports whether a removed instance has data in the cluster or with a provider. Its generated secrets don't count.
 func (m *member) leftData() bool {
-	other := func(id kube.ID) bool { return id != state.GeneratedID(m.key) }
+	other := func(id object.ID) bool { return id != state.GeneratedID(m.key) }
 	return slices.ContainsFunc(m.record.KeptData(), other) || m.latest != nil && len(m.latest.output.Bound) > 0
 }
 
 // secretCopy is a Secret as it was applied, with references, and as it is now.
-type secretCopy struct{ template, live *kube.Object }
+type secretCopy struct{ template, live *object.Object }
 
 // findSecrets returns, by name, the values of wanted secrets that the copies agree on.
 // One that kpkg could have generated outweighs a hand edit; with strict, no other counts at all.
@@ -78,8 +79,8 @@ func (v *vault) findSecrets(wanted []state.SecretSpec, copies []secretCopy, stri
 	}
 	known, _ := v.known()
 	for _, c := range copies {
-		live := kube.Field[map[string][]byte](c.live, "data")
-		for key, template := range kube.Field[map[string][]byte](c.template, "data") {
+		live := object.Field[map[string][]byte](c.live, "data")
+		for key, template := range object.Field[map[string][]byte](c.template, "data") {
 			for reference, value := range matchSecrets(string(template), string(live[key]), lengths, known) {
 				candidates[reference] = union(candidates[reference], []string{value})
 			}
@@ -111,8 +112,8 @@ func (in *Installer) recoverSecrets(ctx context.Context, m *member) (recovered [
 		if err != nil {
 			return nil, nil, err
 		}
-		for _, template := range slices.DeleteFunc(objects, func(object *kube.Object) bool { return !kube.Is(object, kube.KindSecret) }) {
-			for _, target := range in.locateReachable(ctx, m, []kube.ID{kube.IDOf(template)}) {
+		for _, template := range slices.DeleteFunc(objects, func(obj *object.Object) bool { return !object.Is(obj, object.KindSecret) }) {
+			for _, target := range in.locateReachable(ctx, m, []object.ID{object.IDOf(template)}) {
 				live, err := in.Cluster.Get(ctx, target.Resource, target.Namespace, target.Name)
 				if err != nil {
 					return nil, nil, err
@@ -154,7 +155,8 @@ func (r *run) secureSecrets(ctx context.Context) error {
 }
 
 func generateWork(name string) string { return "generate the secret " + name }
-func recoverWork(name string) string  { return "recover the secret " + name + " from the live Secrets" }
+
+func recoverWork(name string) string { return "recover the secret " + name + " from the live Secrets" }
 
 // useSecret makes a generated secret ready for use. It makes a value only for one that nothing was made with yet.
 func (r *run) useSecret(ctx context.Context, spec state.SecretSpec) error {
@@ -182,7 +184,7 @@ func (r *run) useSecret(ctx context.Context, spec state.SecretSpec) error {
 
 // keepLiveSecrets has a plan use the values that Secrets already hold, in place of those that it was
 // about to generate. That is for what no record tells of: a Secret that is adopted, or whose record or intent is lost.
-func (rec *recorder) keepLiveSecrets(items []item, found map[kube.ID]kube.Found) {
+func (rec *recorder) keepLiveSecrets(items []item, found map[object.ID]cluster.Found) {
 	invented := rec.vault.invented()
 	if len(invented) == 0 {
 		return
@@ -190,7 +192,7 @@ func (rec *recorder) keepLiveSecrets(items []item, found map[kube.ID]kube.Found)
 	var own, takenOver []secretCopy
 	for _, it := range items {
 		switch live := found[it.ID()].Object; {
-		case live == nil || !kube.Is(live, kube.KindSecret):
+		case live == nil || !object.Is(live, object.KindSecret):
 		case rec.adopts(live), rec.owns(live) && rec.ledger.Pending.Recovers:
 			takenOver = append(takenOver, secretCopy{it.manifest, live})
 		case rec.owns(live):

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -48,12 +48,12 @@ func (s *session) exec(ctx context.Context, call protocol.Exec) (protocol.Reply,
 }
 
 func (s *session) http(ctx context.Context, call protocol.HTTP) (protocol.Reply, error) {
-	live, err := s.read(ctx, protocol.Ref{APIVersion: "v1", Kind: kube.KindService, Name: call.Service})
+	live, err := s.read(ctx, protocol.Ref{APIVersion: "v1", Kind: object.KindService, Name: call.Service})
 	if err != nil {
 		return protocol.Reply{}, err
 	}
 	// The API server dials for us, so a Service that leads anywhere but to pods would lend its network.
-	spec := kube.Field[corev1.ServiceSpec](live.object, "spec")
+	spec := object.Field[corev1.ServiceSpec](live.object, "spec")
 	if !s.owns(live.object) || len(spec.Selector) == 0 || spec.Type == corev1.ServiceTypeExternalName {
 		return protocol.Reply{}, fmt.Errorf("the program may not send requests to %s: only to its own Services that select pods", live.ID())
 	}

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -17,8 +17,8 @@ func (s *session) admit(ctx context.Context, encoded []json.RawMessage) ([]item,
 	if err != nil {
 		return nil, err
 	}
-	for _, object := range objects {
-		kube.ReplaceImages(object, s.images)
+	for _, obj := range objects {
+		object.ReplaceImages(obj, s.images)
 	}
 	items, err := s.place(ctx, objects, false)
 	if err != nil {
@@ -56,16 +56,16 @@ func (s *session) admit(ctx context.Context, encoded []json.RawMessage) ([]item,
 func (s *session) patched(ctx context.Context, items []item) ([]item, error) {
 	result := make([]item, 0, len(items))
 	for _, it := range items {
-		object, err := s.patches.Apply(it.manifest)
+		obj, err := s.patches.Apply(it.manifest)
 		switch {
 		case err != nil:
 			return nil, err
-		case object == it.manifest:
+		case obj == it.manifest:
 			result = append(result, it)
-		case object != nil:
-			placed, err := s.place(ctx, []*kube.Object{object}, false)
+		case obj != nil:
+			placed, err := s.place(ctx, []*object.Object{obj}, false)
 			if err == nil {
-				err = keepsData(it.manifest, object)
+				err = keepsData(it.manifest, obj)
 			}
 			if err != nil {
 				return nil, fmt.Errorf("as patched, %w", err)
@@ -83,8 +83,8 @@ func (s *session) checkPatches() error {
 	}
 	for _, binding := range s.run.record.Bindings {
 		objects, _ := decodeObjects(binding.Output.Objects) // a bad one shows when it is pruned
-		for _, object := range objects {
-			s.patches.Offer(object)
+		for _, obj := range objects {
+			s.patches.Offer(obj)
 		}
 	}
 	return s.patches.Unmatched()

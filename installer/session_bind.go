@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -56,7 +56,7 @@ func (s *session) bind(ctx context.Context, requirement string) (protocol.Reply,
 		return reply, err
 	}
 	for _, id := range ids {
-		if kube.KindOf(id) == kube.KindSecret {
+		if object.KindOf(id) == object.KindSecret {
 			s.givenSecrets = append(s.givenSecrets, id.Name)
 		}
 	}

@@ -12,7 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 func (s *session) apply(ctx context.Context, call protocol.Apply) error {
@@ -24,13 +25,13 @@ func (s *session) apply(ctx context.Context, call protocol.Apply) error {
 }
 
 // locate resolves a program's reference to something that it may read.
-func (s *session) locate(ctx context.Context, ref protocol.Ref) (kube.Target, error) {
+func (s *session) locate(ctx context.Context, ref protocol.Ref) (object.Target, error) {
 	resource, err := s.in.Cluster.Resource(ctx, ref.APIVersion, ref.Kind)
-	if errors.Is(err, kube.ErrNotServed) {
-		return kube.Target{}, &protocol.Error{Code: protocol.CodeNotFound, Message: err.Error()}
+	if errors.Is(err, cluster.ErrNotServed) {
+		return object.Target{}, &protocol.Error{Code: protocol.CodeNotFound, Message: err.Error()}
 	}
 	if err != nil {
-		return kube.Target{}, err
+		return object.Target{}, err
 	}
 	target := s.targetOf(resource, ref.Namespace, ref.Name)
 	return target, s.mayRead(target)
@@ -45,16 +46,16 @@ func (s *session) read(ctx context.Context, ref protocol.Ref) (liveObject, error
 	if err != nil {
 		return liveObject{}, err
 	}
-	object, err := s.world.get(ctx, target)
+	obj, err := s.world.get(ctx, target)
 	switch {
 	case err != nil:
 		err = s.readFault(err)
-	case object == nil:
+	case obj == nil:
 		err = &protocol.Error{Code: protocol.CodeNotFound, Message: target.ID().String() + " doesn't exist"}
-	case !s.mayReveal(object):
+	case !s.mayReveal(obj):
 		err = secretRefusal("the program asks for", target.Name)
 	}
-	return liveObject{target, object}, err
+	return liveObject{target, obj}, err
 }
 
 func (s *session) readFault(err error) error {
@@ -70,7 +71,7 @@ func (s *session) readFault(err error) error {
 
 func (s *session) get(ctx context.Context, ref protocol.Ref) (protocol.Reply, error) {
 	// A binding's Secrets are written by the binding alone, so no wait or Job before it changes them.
-	if s.entry != protocol.EntryBind || ref.Kind != kube.KindSecret {
+	if s.entry != protocol.EntryBind || ref.Kind != object.KindSecret {
 		s.world.observe()
 	}
 	live, err := s.read(ctx, ref)
@@ -82,10 +83,10 @@ func (s *session) get(ctx context.Context, ref protocol.Ref) (protocol.Reply, er
 }
 
 // encodeForProgram leaves out managedFields: large, slow to decode, and of no use to a program.
-func encodeForProgram(object *kube.Object) (json.RawMessage, error) {
-	object = object.DeepCopy()
-	object.SetManagedFields(nil)
-	return json.Marshal(object.Object)
+func encodeForProgram(obj *object.Object) (json.RawMessage, error) {
+	obj = obj.DeepCopy()
+	obj.SetManagedFields(nil)
+	return json.Marshal(obj.Object)
 }
 
 func (s *session) list(ctx context.Context, call protocol.List) (protocol.Reply, error) {
@@ -98,13 +99,13 @@ func (s *session) list(ctx context.Context, call protocol.List) (protocol.Reply,
 	if _, err := labels.Parse(call.Selector); err != nil {
 		return reply, fmt.Errorf("the program gave a bad selector: %w", err)
 	}
-	objects, err := s.world.list(ctx, kube.Query{Resource: target.Resource, Namespace: target.Namespace, Labels: call.Selector})
+	objects, err := s.world.list(ctx, cluster.Query{Resource: target.Resource, Namespace: target.Namespace, Labels: call.Selector})
 	if err != nil {
 		return reply, s.readFault(err)
 	}
-	for _, object := range objects {
-		if s.mayReveal(object) {
-			encoded, err := encodeForProgram(object)
+	for _, obj := range objects {
+		if s.mayReveal(obj) {
+			encoded, err := encodeForProgram(obj)
 			if err != nil {
 				return reply, err
 			}
@@ -132,7 +133,7 @@ func (s *session) readToChange(ctx context.Context, verb string, ref protocol.Re
 	case marked(live.object):
 		return live, fmt.Errorf("the program may not %s %s, which belongs to the instance %s", verb, id, annotation(live.object, ownerAnnotation))
 	case !declares(s.permissions.Write, id):
-		return live, undeclared(verb+" "+id.String()+", which isn't its own", "write: ["+kube.KindOf(id)+"]")
+		return live, undeclared(verb+" "+id.String()+", which isn't its own", "write: ["+object.KindOf(id)+"]")
 	}
 	s.world.tell(newsWarning, fmt.Sprintf("will %s %s, which isn't its own; kpkg can't undo that", verb, id))
 	return live, nil
@@ -149,7 +150,7 @@ func (s *session) patch(ctx context.Context, call protocol.Patch) error {
 	if err != nil {
 		return err
 	}
-	return s.world.patch(ctx, live, call, func(after *kube.Object) error {
+	return s.world.patch(ctx, live, call, func(after *object.Object) error {
 		if annotation(after, ownerAnnotation) != annotation(live.object, ownerAnnotation) {
 			return fmt.Errorf("the patch of %s is refused: it changes who owns it", live.ID())
 		}
@@ -187,15 +188,15 @@ func (s *session) wait(ctx context.Context, call protocol.Wait) error {
 	if len(call.Targets) == 0 {
 		return s.world.await(ctx, readiness(s.made.items()))
 	}
-	var goals []kube.Goal
+	var goals []cluster.Wait
 	for _, ref := range call.Targets {
 		target, err := s.locate(ctx, ref)
 		if err != nil {
 			return err
 		}
-		goals = append(goals, kube.Goal{Target: target, Condition: call.Condition, Gone: call.Gone})
+		goals = append(goals, cluster.Wait{Target: target, Condition: call.Condition, Gone: call.Gone})
 	}
-	return s.world.await(ctx, slices.DeleteFunc(goals, func(g kube.Goal) bool {
-		return !g.Gone && g.Condition == "" && !kube.HasReadiness(g.ID()) && s.made.has(g.ID())
+	return s.world.await(ctx, slices.DeleteFunc(goals, func(g cluster.Wait) bool {
+		return !g.Gone && g.Condition == "" && !object.HasReadiness(g.ID()) && s.made.has(g.ID())
 	}))
 }

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -99,7 +99,7 @@ func (s *session) skipStep(ctx context.Context, mark state.Step) error {
 	}
 	items = slices.DeleteFunc(items, func(it item) bool { return isJob(it.ID()) })
 	repatched := s.current != nil && !samePatches(s.current, s.rel)
-	if items, err = s.withoutExisting(ctx, items, func(kube.ID) bool { return !repatched }); err != nil {
+	if items, err = s.withoutExisting(ctx, items, func(object.ID) bool { return !repatched }); err != nil {
 		return err
 	}
 	return s.world.apply(ctx, items)

@@ -6,7 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
 )
@@ -98,10 +98,10 @@ func (in *Installer) health(ctx context.Context, m *member) ([]ObjectStatus, err
 			continue
 		case live == nil:
 			status.Detail = "missing"
-		case !kube.HasReadiness(target.ID()):
+		case !object.HasReadiness(target.ID()):
 			status.Ready = true
 		default:
-			health := kube.HealthOf(live)
+			health := object.HealthOf(live)
 			if status.Ready = health.Ready; !health.Ready {
 				status.Detail = health.Detail
 				if problem := in.Cluster.Diagnose(ctx, live); problem != nil {

@@ -10,18 +10,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 // stopsRolling reports whether a Deployment moves to Recreate from a rollingUpdate that the server filled in.
 // Nobody owns that field, so an apply leaves it, and is refused for having both.
-func stopsRolling(desired, live *kube.Object) bool {
-	if live == nil || !kube.Is(desired, kube.KindDeployment) {
+func stopsRolling(desired, live *object.Object) bool {
+	if live == nil || !object.Is(desired, object.KindDeployment) {
 		return false
 	}
-	wanted := kube.Field[appsv1.DeploymentStrategy](desired, "spec", "strategy")
+	wanted := object.Field[appsv1.DeploymentStrategy](desired, "spec", "strategy")
 	return wanted == appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType} &&
-		kube.Field[appsv1.DeploymentStrategy](live, "spec", "strategy").RollingUpdate != nil &&
+		object.Field[appsv1.DeploymentStrategy](live, "spec", "strategy").RollingUpdate != nil &&
 		!slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 			return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:rollingUpdate"`))
 		})
@@ -29,7 +29,7 @@ func stopsRolling(desired, live *kube.Object) bool {
 
 // sendAsRecreate first claims the live strategy, so that the real apply drops it. The
 // Deployment is paused in between, lest its new pods start beside the old ones.
-func (r *run) sendAsRecreate(ctx context.Context, it item, desired, live *kube.Object, peers []item, dryRun bool) (*kube.Object, error) {
+func (r *run) sendAsRecreate(ctx context.Context, it item, desired, live *object.Object, peers []item, dryRun bool) (*object.Object, error) {
 	claim := desired.DeepCopy()
 	strategy, _, err := unstructured.NestedMap(live.Object, "spec", "strategy")
 	err = errors.Join(err, unstructured.SetNestedMap(claim.Object, strategy, "spec", "strategy"))

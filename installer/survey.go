@@ -9,7 +9,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
 )
@@ -44,7 +45,7 @@ func (in *Installer) survey(ctx context.Context, place Place, wide bool) (survey
 	if err != nil || !wide {
 		return found, err
 	}
-	namespaces, err := in.Cluster.ListMetadata(ctx, kube.Query{Resource: kube.Namespaces})
+	namespaces, err := in.Cluster.ListMetadata(ctx, cluster.Query{Resource: object.Namespaces})
 	if apierrors.IsForbidden(err) {
 		return found, nil
 	}
@@ -89,7 +90,7 @@ func (in *Installer) mayChangeCluster(ctx context.Context) (bool, error) {
 	if in.Looking {
 		return true, nil
 	}
-	missing, err := in.Cluster.MissingRights(ctx, kube.Secrets.Rights(state.SystemNamespace, "get", "create", "update"))
+	missing, err := in.Cluster.MissingPermissions(ctx, object.Secrets.Permissions(state.SystemNamespace, "get", "create", "update"))
 	return len(missing) == 0, err
 }
 

@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/patch"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -61,7 +61,7 @@ func (r *reconciler) loadListed(ctx context.Context) error {
 		}
 	}
 	r.listed = make([]*listing, len(readable))
-	return kube.Each(ctx, readable, func(i int, instance DesiredInstance) (err error) {
+	return parallel.Each(ctx, readable, func(i int, instance DesiredInstance) (err error) {
 		r.listed[i], err = r.list(ctx, instance)
 		return err
 	})

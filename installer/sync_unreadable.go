@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -17,7 +17,7 @@ func unreadableText(key state.Key, cause state.Summary) string {
 func (in *Installer) markDamaged(ctx context.Context, summaries []state.Summary) []state.Summary {
 	marked := slices.Clone(summaries)
 	// Any other fault shows when the record is needed.
-	_ = kube.Each(ctx, summaries, func(i int, s state.Summary) error {
+	_ = parallel.Each(ctx, summaries, func(i int, s state.Summary) error {
 		_, err := in.read(ctx, s.Key())
 		if fault, ok := errors.AsType[*state.UnreadableError](err); ok {
 			marked[i].Status = fault.Status()

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -35,11 +35,11 @@ func (r *run) unwind(ctx context.Context) error {
 	}
 	touched := r.touched()
 	for _, binding := range r.record.Bindings {
-		if err := r.restore(ctx, binding.Output, func(id kube.ID) bool { return touched[id] }); err != nil {
+		if err := r.restore(ctx, binding.Output, func(id object.ID) bool { return touched[id] }); err != nil {
 			return err
 		}
 	}
-	return r.restore(ctx, r.current.output, func(id kube.ID) bool { return touched[id] })
+	return r.restore(ctx, r.current.output, func(id object.ID) bool { return touched[id] })
 }
 
 // awaitRestored waits for what unwinding has put back.
@@ -79,7 +79,7 @@ func (r *run) rollBack(ctx context.Context) error {
 	if r.replays {
 		return r.install(ctx)
 	}
-	return r.restore(ctx, r.target.output, func(kube.ID) bool { return true })
+	return r.restore(ctx, r.target.output, func(object.ID) bool { return true })
 }
 
 // releasesAround returns the release of a revision, and of the one before it.
@@ -100,7 +100,7 @@ func (r *run) stopJobs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	jobs := slices.DeleteFunc(slices.Clone(r.ledger.Pending.Touched), func(id kube.ID) bool { return !isJob(id) || slices.Contains(adopted, id) })
+	jobs := slices.DeleteFunc(slices.Clone(r.ledger.Pending.Touched), func(id object.ID) bool { return !isJob(id) || slices.Contains(adopted, id) })
 	targets, err := r.in.locateStored(ctx, r.member, jobs)
 	if err != nil {
 		return err
@@ -108,7 +108,7 @@ func (r *run) stopJobs(ctx context.Context) error {
 	found, err := r.world.lookup(ctx, targets)
 	var running []liveObject
 	for _, target := range targets {
-		if job := found[target.ID()].Object; job != nil && r.owns(job) && !kube.HealthOf(job).Ready && !kube.HealthOf(job).Failed {
+		if job := found[target.ID()].Object; job != nil && r.owns(job) && !object.HealthOf(job).Ready && !object.HealthOf(job).Failed {
 			running = append(running, liveObject{target, job})
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -198,7 +198,7 @@ func (in *Installer) Upgrades(ctx context.Context, namespace string) ([]Upgrade,
 	}
 	summaries = slices.DeleteFunc(summaries, func(s state.Summary) bool { return s.Revision == 0 || s.Operation.Removes() || local(s.Release) })
 	upgrades := make([]Upgrade, len(summaries))
-	err = kube.Each(ctx, summaries, func(i int, s state.Summary) error {
+	err = parallel.Each(ctx, summaries, func(i int, s state.Summary) error {
 		own := manifestOf(s)
 		upgrades[i] = Upgrade{Name: s.Name, Namespace: s.Namespace, Package: own.Name, Version: own.FullVersion(), Held: s.Held, Summary: s}
 		within, beyond, err := in.newerBuilds(ctx, s.Release)

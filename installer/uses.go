@@ -14,7 +14,9 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -25,7 +27,7 @@ type use struct {
 	// how completes a sentence whose subject is the user.
 	how string
 	// route and through are set for a route.
-	route, through kube.ID
+	route, through object.ID
 }
 
 // usersOf returns the instances that rely on one, by their relations or otherwise.
@@ -94,10 +96,10 @@ func (in *Installer) strandedBindings(ctx context.Context, provider *state.Recor
 
 // routeUses lists the instances' routes that go through another instance's IngressClass, Gateway or GatewayClass, as far as the user may see.
 func (in *Installer) routeUses(ctx context.Context) ([]use, error) {
-	resources := []kube.Resource{kube.IngressClasses, kube.Ingresses, kube.GatewayClasses, kube.Gateways, kube.HTTPRoutes, kube.GRPCRoutes}
-	lists := make([][]*kube.Object, len(resources))
-	err := kube.Each(ctx, resources, func(i int, resource kube.Resource) (err error) {
-		lists[i], err = in.Cluster.List(ctx, kube.Query{Resource: resource, Labels: state.InstanceLabel})
+	resources := []object.Resource{object.IngressClasses, object.Ingresses, object.GatewayClasses, object.Gateways, object.HTTPRoutes, object.GRPCRoutes}
+	lists := make([][]*object.Object, len(resources))
+	err := parallel.Each(ctx, resources, func(i int, resource object.Resource) (err error) {
+		lists[i], err = in.Cluster.List(ctx, cluster.Query{Resource: resource, Labels: state.InstanceLabel})
 		if apierrors.IsForbidden(err) {
 			return nil
 		}
@@ -106,18 +108,18 @@ func (in *Installer) routeUses(ctx context.Context) ([]use, error) {
 	return routeUsesAmong(slices.Concat(lists...)), err
 }
 
-func routeUsesAmong(objects []*kube.Object) []use {
-	owners := map[kube.ID]state.Key{}
+func routeUsesAmong(objects []*object.Object) []use {
+	owners := map[object.ID]state.Key{}
 	var classes, defaultClasses []string
-	objects = slices.DeleteFunc(objects, func(object *kube.Object) bool { return !bearsMark(object, OwnerOf(object)) || !marked(object) })
-	for _, object := range objects {
-		owners[kube.IDOf(object)] = OwnerOf(object)
-		if object.GetKind() != kube.IngressClasses.Kind {
+	objects = slices.DeleteFunc(objects, func(obj *object.Object) bool { return !bearsMark(obj, OwnerOf(obj)) || !marked(obj) })
+	for _, obj := range objects {
+		owners[object.IDOf(obj)] = OwnerOf(obj)
+		if obj.GetKind() != object.IngressClasses.Kind {
 			continue
 		}
-		classes = append(classes, object.GetName())
-		if annotation(object, "ingressclass.kubernetes.io/is-default-class") == "true" {
-			defaultClasses = append(defaultClasses, object.GetName())
+		classes = append(classes, obj.GetName())
+		if annotation(obj, "ingressclass.kubernetes.io/is-default-class") == "true" {
+			defaultClasses = append(defaultClasses, obj.GetName())
 		}
 	}
 	var uses []use
@@ -128,7 +130,7 @@ func routeUsesAmong(objects []*kube.Object) []use {
 		}
 		for _, through := range routesThrough(route, implied...) {
 			if provider, owned := owners[through]; owned && provider != OwnerOf(route) {
-				id := kube.IDOf(route)
+				id := object.IDOf(route)
 				uses = append(uses, use{OwnerOf(route), provider, fmt.Sprintf("has %s, which uses %s", id, through), id, through})
 			}
 		}
@@ -137,39 +139,39 @@ func routeUsesAmong(objects []*kube.Object) []use {
 }
 
 // hasOwnControllersAddress reports whether a controller that a package runs has written a route's status.
-func hasOwnControllersAddress(route *kube.Object) bool {
+func hasOwnControllersAddress(route *object.Object) bool {
 	return slices.ContainsFunc(route.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Subresource == "status" && strings.HasPrefix(entry.Manager, protocol.OwnControllerPrefix)
 	})
 }
 
 // routesThrough returns the classes or the Gateways that serve an object. The implied classes are for an Ingress that names none.
-func routesThrough(object *kube.Object, impliedClasses ...string) []kube.ID {
-	switch object.GetKind() {
-	case kube.Ingresses.Kind:
-		if class := cmp.Or(kube.Field[string](object, "spec", "ingressClassName"), annotation(object, "kubernetes.io/ingress.class")); class != "" {
-			return []kube.ID{kube.IngressClasses.ID("", class)}
+func routesThrough(obj *object.Object, impliedClasses ...string) []object.ID {
+	switch obj.GetKind() {
+	case object.Ingresses.Kind:
+		if class := cmp.Or(object.Field[string](obj, "spec", "ingressClassName"), annotation(obj, "kubernetes.io/ingress.class")); class != "" {
+			return []object.ID{object.IngressClasses.ID("", class)}
 		}
-		var classes []kube.ID
+		var classes []object.ID
 		for _, class := range impliedClasses {
-			classes = append(classes, kube.IngressClasses.ID("", class))
+			classes = append(classes, object.IngressClasses.ID("", class))
 		}
 		return classes
-	case kube.Gateways.Kind:
-		return []kube.ID{kube.GatewayClasses.ID("", kube.Field[string](object, "spec", "gatewayClassName"))}
+	case object.Gateways.Kind:
+		return []object.ID{object.GatewayClasses.ID("", object.Field[string](obj, "spec", "gatewayClassName"))}
 	}
-	var gateways []kube.ID
-	for _, parent := range kube.Field[[]gatewayv1.ParentReference](object, "spec", "parentRefs") {
+	var gateways []object.ID
+	for _, parent := range object.Field[[]gatewayv1.ParentReference](obj, "spec", "parentRefs") {
 		if ptr.Deref(parent.Kind, "Gateway") == "Gateway" {
-			namespace := ptr.Deref(parent.Namespace, gatewayv1.Namespace(object.GetNamespace()))
-			gateways = append(gateways, kube.Gateways.ID(string(namespace), string(parent.Name)))
+			namespace := ptr.Deref(parent.Namespace, gatewayv1.Namespace(obj.GetNamespace()))
+			gateways = append(gateways, object.Gateways.ID(string(namespace), string(parent.Name)))
 		}
 	}
 	return gateways
 }
 
-func servesRoutes(id kube.ID) bool {
-	return slices.ContainsFunc([]kube.Resource{kube.IngressClasses, kube.GatewayClasses, kube.Gateways}, func(r kube.Resource) bool {
+func servesRoutes(id object.ID) bool {
+	return slices.ContainsFunc([]object.Resource{object.IngressClasses, object.GatewayClasses, object.Gateways}, func(r object.Resource) bool {
 		return r.Group == id.Group && r.Kind == id.Kind
 	})
 }
@@ -206,7 +208,7 @@ func (in *Installer) checkUnrecordedUses(ctx context.Context, p *Plan) error {
 
 // brokenRoutes returns the uses of the classes and Gateways that a member deletes, by routes that the plan leaves with them.
 func (in *Installer) brokenRoutes(ctx context.Context, m *member) ([]use, error) {
-	deleted := func(id kube.ID) bool {
+	deleted := func(id object.ID) bool {
 		change := m.planned.byID[id]
 		return change != nil && change.Action == ActionDelete
 	}

@@ -7,19 +7,19 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 func TestRouteUses(t *testing.T) {
 	const networking, gateway = "networking.k8s.io/v1", "gateway.networking.k8s.io/v1"
-	var objects []*kube.Object
+	var objects []*object.Object
 	add := func(owner, apiVersion, kind, namespace, name, annotations, spec string) {
-		object, err := kube.Decode(fmt.Appendf(nil, `{"apiVersion": %q, "kind": %q, "spec": {%s},
+		obj, err := object.Decode(fmt.Appendf(nil, `{"apiVersion": %q, "kind": %q, "spec": {%s},
 			"metadata": {"namespace": %q, "name": %q, "annotations": {%s "kpkg.dev/owner": %q}}}`, apiVersion, kind, spec, namespace, name, annotations, "x/"+owner))
 		if err != nil {
 			t.Fatal(err)
 		}
-		objects = append(objects, object)
+		objects = append(objects, obj)
 	}
 	add("edge", networking, "IngressClass", "", "edge", `"ingressclass.kubernetes.io/is-default-class": "true",`, "")
 	add("edge", gateway, "GatewayClass", "", "edge", "", "")

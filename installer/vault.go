@@ -13,7 +13,7 @@ import (
 	"strings"
 	"sync"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -243,9 +243,9 @@ func (v *vault) mentions(texts ...string) bool {
 }
 
 // fillSecret returns a Secret's data with the references replaced.
-func (v *vault) fillSecret(secret *kube.Object) map[string]any {
+func (v *vault) fillSecret(secret *object.Object) map[string]any {
 	filled := map[string]any{}
-	for key, value := range kube.Field[map[string][]byte](secret, "data") {
+	for key, value := range object.Field[map[string][]byte](secret, "data") {
 		filled[key] = base64.StdEncoding.EncodeToString([]byte(v.fill(string(value))))
 	}
 	return filled

@@ -7,37 +7,12 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/parallel"
 )
 
 const authorizationPath = "/apis/authorization.k8s.io/v1/"
-
-// Right is leave to do one thing to a kind of object.
-type Right struct {
-	Verb, Group, Resource, Subresource string
-	// Namespace is empty for a cluster-wide right.
-	Namespace string
-}
-
-// Rights returns the rights to use the verbs on the resource in a namespace.
-func (r Resource) Rights(namespace string, verbs ...string) []Right {
-	rights := make([]Right, len(verbs))
-	for i, verb := range verbs {
-		rights[i] = Right{Verb: verb, Group: r.Group, Resource: r.Plural, Namespace: r.ID(namespace, "").Namespace}
-	}
-	return rights
-}
-
-// Object returns what the right is over, as `kubectl auth can-i` writes it.
-func (r Right) Object() string {
-	object := r.Resource
-	if r.Group != "" {
-		object += "." + r.Group
-	}
-	if r.Subresource != "" {
-		object += "/" + r.Subresource
-	}
-	return object
-}
 
 type rulesReview func() ([]authorizationv1.ResourceRule, error)
 
@@ -49,8 +24,8 @@ func (c *Cluster) rulesReview(ctx context.Context, namespace string) rulesReview
 	})
 }
 
-// ForeseeRights starts to ask for the user's rights in a namespace, for the next call of [Cluster.MissingRights].
-func (c *Cluster) ForeseeRights(ctx context.Context, namespace string) {
+// PrefetchPermissions starts to ask for the user's rights in a namespace, for the next call of [Cluster.MissingRights].
+func (c *Cluster) PrefetchPermissions(ctx context.Context, namespace string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.reviews[namespace] == nil {
@@ -60,18 +35,18 @@ func (c *Cluster) ForeseeRights(ctx context.Context, namespace string) {
 	}
 }
 
-// MissingRights returns those of the rights that the user lacks.
-func (c *Cluster) MissingRights(ctx context.Context, rights []Right) ([]Right, error) {
+// MissingPermissions returns those of the rights that the user lacks.
+func (c *Cluster) MissingPermissions(ctx context.Context, permissions []object.Permission) ([]object.Permission, error) {
 	var namespaces []string
-	for _, right := range rights {
-		if right.Namespace != "" && !slices.Contains(namespaces, right.Namespace) {
-			namespaces = append(namespaces, right.Namespace)
+	for _, permission := range permissions {
+		if permission.Namespace != "" && !slices.Contains(namespaces, permission.Namespace) {
+			namespaces = append(namespaces, permission.Namespace)
 		}
 	}
 	// One rules review settles most rights of a namespace. Not every authorizer
 	// can list its rules, so only an access review proves a right missing.
 	rules := make([][]authorizationv1.ResourceRule, len(namespaces))
-	err := Each(ctx, namespaces, func(i int, namespace string) (err error) {
+	err := parallel.Each(ctx, namespaces, func(i int, namespace string) (err error) {
 		c.mu.Lock()
 		review := c.reviews[namespace]
 		delete(c.reviews, namespace)
@@ -85,39 +60,27 @@ func (c *Cluster) MissingRights(ctx context.Context, rights []Right) ([]Right, e
 	if err != nil {
 		return nil, err
 	}
-	unsettled := slices.DeleteFunc(slices.Clone(rights), func(right Right) bool {
-		i := slices.Index(namespaces, right.Namespace)
-		return i >= 0 && slices.ContainsFunc(rules[i], right.GrantedBy)
+	unsettled := slices.DeleteFunc(slices.Clone(permissions), func(permission object.Permission) bool {
+		i := slices.Index(namespaces, permission.Namespace)
+		return i >= 0 && slices.ContainsFunc(rules[i], permission.GrantedBy)
 	})
 	allowed := make([]bool, len(unsettled))
-	err = Each(ctx, unsettled, func(i int, right Right) error {
+	err = parallel.Each(ctx, unsettled, func(i int, permission object.Permission) error {
 		review, err := post(ctx, c, authorizationPath+"selfsubjectaccessreviews", authorizationv1.SelfSubjectAccessReview{
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Namespace: right.Namespace, Verb: right.Verb, Group: right.Group, Resource: right.Resource, Subresource: right.Subresource,
+				Namespace: permission.Namespace, Verb: permission.Verb, Group: permission.Group, Resource: permission.Resource, Subresource: permission.Subresource,
 			}},
 		})
 		allowed[i] = review.Status.Allowed
 		return err
 	})
-	var missing []Right
-	for i, right := range unsettled {
+	var missing []object.Permission
+	for i, permission := range unsettled {
 		if !allowed[i] {
-			missing = append(missing, right)
+			missing = append(missing, permission)
 		}
 	}
 	return missing, err
-}
-
-// GrantedBy reports whether a rule gives the right over every object of its kind.
-func (r Right) GrantedBy(rule authorizationv1.ResourceRule) bool {
-	covers := func(list []string, value string) bool {
-		return slices.Contains(list, "*") || slices.Contains(list, value)
-	}
-	resource := r.Resource
-	if r.Subresource != "" {
-		resource += "/" + r.Subresource
-	}
-	return len(rule.ResourceNames) == 0 && covers(rule.Verbs, r.Verb) && covers(rule.APIGroups, r.Group) && covers(rule.Resources, resource)
 }
 
 // User returns the name by which the server knows the user, or "unknown" if it won't say.

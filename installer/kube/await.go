@@ -8,6 +8,10 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/parallel"
 )
 
 const (
@@ -16,20 +20,9 @@ const (
 	diagnoseInterval = time.Second
 )
 
-// Goal is a state of one object that is waited for: by default, that it is ready.
-type Goal struct {
-	Target
-	Condition string
-	Gone      bool
-	// Fresh says that the object has just been changed, so that its pods have yet to prove themselves.
-	Fresh bool
-	// Unblock, if set, is called now and then while the object is there and not ready.
-	Unblock func(context.Context, *Object) error
-}
-
 // Await waits until every goal is met, by watching. It calls report with each
 // new reason that one is not. The goals' objects should match the label selector, if one is given.
-func (c *Cluster) Await(ctx context.Context, goals []Goal, labels string, report func(Problem)) error {
+func (c *Cluster) Await(ctx context.Context, goals []cluster.Wait, labels string, report func(cluster.Problem)) error {
 	if len(goals) == 0 {
 		return nil
 	}
@@ -38,16 +31,16 @@ func (c *Cluster) Await(ctx context.Context, goals []Goal, labels string, report
 	defer watchers.Wait()
 	defer cancel()
 
-	groups := map[Query][]*waiter{}
+	groups := map[cluster.Query][]*waiter{}
 	waiters := make([]*waiter, len(goals))
 	for i, goal := range goals {
-		waiters[i] = &waiter{Goal: goal, cluster: c, report: report}
-		query := Query{Resource: goal.Resource, Namespace: goal.Namespace, Labels: labels}
+		waiters[i] = &waiter{Wait: goal, client: c, report: report}
+		query := cluster.Query{Resource: goal.Resource, Namespace: goal.Namespace, Labels: labels}
 		groups[query] = append(groups[query], waiters[i])
 	}
 	type update struct {
 		waiters []*waiter
-		objects map[string]*Object
+		objects map[string]*object.Object
 	}
 	updates, failures := make(chan update), make(chan error, len(groups))
 	for query, group := range groups {
@@ -55,7 +48,7 @@ func (c *Cluster) Await(ctx context.Context, goals []Goal, labels string, report
 			query.Labels, query.Fields = "", "metadata.name="+strings.NewReplacer(`\`, `\\`, ",", `\,`, "=", `\=`).Replace(group[0].Name)
 		}
 		watchers.Go(func() {
-			failures <- c.Follow(ctx, query, func(objects map[string]*Object) {
+			failures <- c.Follow(ctx, query, func(objects map[string]*object.Object) {
 				select {
 				case updates <- update{group, objects}:
 				case <-ctx.Done():
@@ -74,7 +67,7 @@ func (c *Cluster) Await(ctx context.Context, goals []Goal, labels string, report
 				err = cmp.Or(err, w.observe(ctx, u.objects[w.Name]))
 			}
 		case <-ticker.C:
-			err = cmp.Or(checkGuard(ctx), Each(ctx, unmet(waiters), func(_ int, w *waiter) error { return w.examine(ctx) }))
+			err = cmp.Or(checkGuard(ctx), parallel.Each(ctx, unmet(waiters), func(_ int, w *waiter) error { return w.examine(ctx) }))
 		case err = <-failures:
 		case <-ctx.Done():
 		}
@@ -106,22 +99,17 @@ func describe(waiters []*waiter) string {
 	return strings.Join(lines, "\n")
 }
 
-// NotReadyError says that an object failed, so that waiting is of no use.
-type NotReadyError struct{ Problem }
-
-func (e *NotReadyError) Error() string { return e.String() }
-
 // waiter tracks one goal.
 type waiter struct {
-	Goal
-	cluster *Cluster
-	report  func(Problem)
+	cluster.Wait
+	client *Cluster
+	report func(cluster.Problem)
 
-	object                *Object
+	object                *object.Object
 	seen                  bool
 	met                   bool
 	detail                string
-	problem               *Problem
+	problem               *cluster.Problem
 	reported, reportedLog []string
 	ticks                 int
 	// readySince and restarts are set while an unprobed workload settles.
@@ -129,29 +117,29 @@ type waiter struct {
 	restarts   int
 }
 
-func (w *waiter) lastProblem() Problem {
+func (w *waiter) lastProblem() cluster.Problem {
 	if w.problem != nil {
 		return *w.problem
 	}
-	return Problem{Object: w.ID(), Reason: cmp.Or(w.detail, "not seen yet")}
+	return cluster.Problem{Object: w.ID(), Reason: cmp.Or(w.detail, "not seen yet")}
 }
 
 // observe judges the object's latest state.
-func (w *waiter) observe(ctx context.Context, object *Object) error {
-	if w.seen && object != nil && object == w.object {
+func (w *waiter) observe(ctx context.Context, obj *object.Object) error {
+	if w.seen && obj != nil && obj == w.object {
 		return nil
 	}
-	w.object, w.seen = object, true
+	w.object, w.seen = obj, true
 	switch {
 	case w.Gone:
-		w.met, w.detail = object == nil, "still being deleted"
-		if object != nil && len(holds(object.GetFinalizers())) > 0 {
-			w.detail = heldBy("it", holds(object.GetFinalizers()))
+		w.met, w.detail = obj == nil, "still being deleted"
+		if obj != nil && len(holds(obj.GetFinalizers())) > 0 {
+			w.detail = heldBy("it", holds(obj.GetFinalizers()))
 		}
-	case object == nil:
+	case obj == nil:
 		w.met, w.detail = false, "doesn't exist"
 	case w.Condition != "":
-		w.met, w.detail = trueCondition(object, w.Condition) != nil, "condition "+w.Condition+" is not True"
+		w.met, w.detail = object.TrueCondition(obj, w.Condition) != nil, "condition "+w.Condition+" is not True"
 	default:
 		return w.observeHealth(ctx)
 	}
@@ -159,22 +147,22 @@ func (w *waiter) observe(ctx context.Context, object *Object) error {
 }
 
 func (w *waiter) observeHealth(ctx context.Context) error {
-	health := HealthOf(w.object)
+	health := object.HealthOf(w.object)
 	w.detail = health.Detail
 	switch {
 	case health.Failed:
-		problem := Problem{Object: w.ID(), Reason: "failed: " + health.Detail}
-		if cause := w.cluster.Diagnose(ctx, w.object); cause != nil {
+		problem := cluster.Problem{Object: w.ID(), Reason: "failed: " + health.Detail}
+		if cause := w.client.Diagnose(ctx, w.object); cause != nil {
 			problem.Reason, problem.Log = problem.Reason+"; "+cause.Reason, cause.Log
 		}
 		w.met = false
-		return &NotReadyError{problem}
+		return &cluster.NotReadyError{Problem: problem}
 	case !health.Ready:
-		w.met, w.readySince = Is(w.object, KindClaim) && w.cluster.bindsLate(ctx, w.object), time.Time{}
-	case !w.Fresh || !unprobed(w.object):
+		w.met, w.readySince = object.Is(w.object, object.KindClaim) && w.client.bindsLate(ctx, w.object), time.Time{}
+	case !w.Fresh || !object.Unprobed(w.object):
 		w.met = true
 	case w.readySince.IsZero():
-		w.readySince, w.restarts = time.Now(), w.cluster.restarts(ctx, w.object)
+		w.readySince, w.restarts = time.Now(), w.client.restarts(ctx, w.object)
 		w.detail = "its pods have no readiness probe, and have only just started"
 	}
 	return nil
@@ -190,19 +178,19 @@ func (w *waiter) examine(ctx context.Context) error {
 		if time.Since(w.readySince) < settleTime {
 			return nil
 		}
-		restarts := w.cluster.restarts(ctx, w.object)
+		restarts := w.client.restarts(ctx, w.object)
 		if w.met = restarts <= w.restarts; w.met {
 			return nil
 		}
 		w.readySince, w.restarts = time.Now(), restarts
 	}
-	var problem *Problem
+	var problem *cluster.Problem
 	switch {
 	case w.Gone:
 		if w.ticks >= 3 {
-			problem = w.cluster.diagnoseDeletion(ctx, w.object)
+			problem = w.client.diagnoseDeletion(ctx, w.object)
 		}
-	case Is(w.object, KindClaim) && w.Condition == "" && w.cluster.bindsLate(ctx, w.object):
+	case object.Is(w.object, object.KindClaim) && w.Condition == "" && w.client.bindsLate(ctx, w.object):
 		w.met = true
 	default:
 		if w.Unblock != nil {
@@ -210,19 +198,19 @@ func (w *waiter) examine(ctx context.Context) error {
 				return err
 			}
 		}
-		problem = w.cluster.Diagnose(ctx, w.object)
+		problem = w.client.Diagnose(ctx, w.object)
 	}
 	if problem == nil {
 		return nil
 	}
-	if problem.hopeless {
-		return &NotReadyError{*problem}
+	if problem.Permanent {
+		return &cluster.NotReadyError{Problem: *problem}
 	}
-	if w.problem != nil && len(problem.Log) == 0 && problem.key == w.problem.key {
+	if w.problem != nil && len(problem.Log) == 0 && problem.Cause == w.problem.Cause {
 		problem.Log = w.problem.Log
 	}
 	w.problem = problem
-	if key := fmt.Sprint(problem.key, len(problem.Log) > 0); !slices.Contains(w.reported, key) {
+	if key := fmt.Sprint(problem.Cause, len(problem.Log) > 0); !slices.Contains(w.reported, key) {
 		w.reported = append(w.reported, key)
 		news := *problem
 		if slices.Equal(news.Log, w.reportedLog) {

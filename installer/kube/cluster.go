@@ -17,15 +17,13 @@ import (
 	"time"
 
 	"github.com/Masterminds/semver/v3"
-	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-)
 
-// requestsAtOnce bounds parallel requests of one kind of work. The server's own
-// flow control does the throttling.
-const requestsAtOnce = 32
+	"kpkg.dev/kpkg/installer/object"
+)
 
 // Cluster is a connection to one API server. It is safe for concurrent use.
 type Cluster struct {
@@ -34,7 +32,7 @@ type Cluster struct {
 
 	mu         sync.Mutex
 	discovery  map[string]*discovered
-	taught     map[groupVersionKind]Resource
+	taught     map[schema.GroupVersionKind]object.Resource
 	gitVersion string
 	reviews    map[string]rulesReview
 }
@@ -57,7 +55,7 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{config: config, client: client, discovery: map[string]*discovered{}, taught: map[groupVersionKind]Resource{}, reviews: map[string]rulesReview{}}, nil
+	return &Cluster{config: config, client: client, discovery: map[string]*discovered{}, taught: map[schema.GroupVersionKind]object.Resource{}, reviews: map[string]rulesReview{}}, nil
 }
 
 // REST returns the underlying JSON client.
@@ -81,7 +79,7 @@ func (c *Cluster) Endpoint() string {
 
 // UID returns the UID of the kube-system namespace, or "" if it can't be read.
 func (c *Cluster) UID(ctx context.Context) string {
-	namespace, err := c.Get(ctx, Namespaces, "", "kube-system")
+	namespace, err := c.Get(ctx, object.Namespaces, "", "kube-system")
 	if err != nil || namespace == nil {
 		return ""
 	}
@@ -148,25 +146,6 @@ func post[T any](ctx context.Context, c *Cluster, path string, review T) (T, err
 		return review, err
 	}
 	return fetch[T](ctx, c.client.Post().AbsPath(path).SetHeader("Content-Type", "application/json").Body(body))
-}
-
-// Each calls do for every item, many at once, and returns the first error. After
-// an error it starts no more calls, but lets those under way finish.
-func Each[T any](ctx context.Context, items []T, do func(index int, item T) error) error {
-	if len(items) == 1 {
-		return do(0, items[0])
-	}
-	group, stopped := errgroup.WithContext(ctx)
-	group.SetLimit(requestsAtOnce)
-	for i, item := range items {
-		group.Go(func() error {
-			if stopped.Err() != nil {
-				return context.Cause(stopped)
-			}
-			return do(i, item)
-		})
-	}
-	return group.Wait()
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

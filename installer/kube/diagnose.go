@@ -10,6 +10,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 const (
@@ -19,41 +22,25 @@ const (
 	probeGrace = 8 * time.Second
 )
 
-// Problem is a reason that an object is not ready.
-type Problem struct {
-	Object ID
-	Reason string
-	// Log is the end of a failed container's log.
-	Log []string
-
-	// key is the same for repeats of one cause.
-	key      string
-	hopeless bool
-}
-
-func (p Problem) String() string {
-	return strings.Join(append([]string{p.Object.String() + ": " + p.Reason}, p.Log...), "\n  | ")
-}
-
 // Diagnose looks in an object's pods and events for what keeps it from being
 // ready. It returns nil if it finds nothing, or may not look.
-func (c *Cluster) Diagnose(ctx context.Context, object *Object) *Problem {
-	ctx = withPatience(ctx, 0)
-	problem := c.diagnose(ctx, object)
+func (c *Cluster) Diagnose(ctx context.Context, obj *object.Object) *cluster.Problem {
+	ctx = withRetryBudget(ctx, 0)
+	problem := c.diagnose(ctx, obj)
 	if problem != nil {
-		problem.Object = IDOf(object)
+		problem.Object = object.IDOf(obj)
 	}
 	return problem
 }
 
-func (c *Cluster) diagnose(ctx context.Context, object *Object) *Problem {
-	if failure := trueCondition(object, "ReplicaFailure"); failure != nil {
-		return &Problem{Reason: failure.Message, key: failure.Reason}
+func (c *Cluster) diagnose(ctx context.Context, obj *object.Object) *cluster.Problem {
+	if failure := object.TrueCondition(obj, "ReplicaFailure"); failure != nil {
+		return &cluster.Problem{Reason: failure.Message, Cause: failure.Reason}
 	}
-	if Is(object, KindClaim) {
-		return c.diagnoseClaim(ctx, object.GetNamespace(), object.GetName())
+	if object.Is(obj, object.KindClaim) {
+		return c.diagnoseClaim(ctx, obj.GetNamespace(), obj.GetName())
 	}
-	pods, _ := c.PodsOf(ctx, object)
+	pods, _ := c.PodsOf(ctx, obj)
 	for _, pod := range pods {
 		if pod.DeletionTimestamp != nil {
 			continue
@@ -66,16 +53,16 @@ func (c *Cluster) diagnose(ctx context.Context, object *Object) *Problem {
 	if len(pods) > 0 {
 		return nil
 	}
-	return c.lastEvent(ctx, object.GetNamespace(), "involvedObject.uid="+string(object.GetUID())+",type=Warning")
+	return c.lastEvent(ctx, obj.GetNamespace(), "involvedObject.uid="+string(obj.GetUID())+",type=Warning")
 }
 
 // PodsOf returns a workload's pods, or the Pod itself, newest first.
-func (c *Cluster) PodsOf(ctx context.Context, object *Object) ([]corev1.Pod, error) {
-	query := Query{Resource: Pods, Namespace: object.GetNamespace()}
-	selector, err := metav1.LabelSelectorAsSelector(Field[*metav1.LabelSelector](object, "spec", "selector"))
+func (c *Cluster) PodsOf(ctx context.Context, obj *object.Object) ([]corev1.Pod, error) {
+	query := cluster.Query{Resource: object.Pods, Namespace: obj.GetNamespace()}
+	selector, err := metav1.LabelSelectorAsSelector(object.Field[*metav1.LabelSelector](obj, "spec", "selector"))
 	switch {
-	case Is(object, KindPod):
-		query.Fields = "metadata.name=" + object.GetName()
+	case object.Is(obj, object.KindPod):
+		query.Fields = "metadata.name=" + obj.GetName()
 	case err != nil || selector.String() == "":
 		return nil, nil
 	default:
@@ -86,20 +73,20 @@ func (c *Cluster) PodsOf(ctx context.Context, object *Object) ([]corev1.Pod, err
 	return pods, err
 }
 
-func (c *Cluster) diagnosePod(ctx context.Context, pod *corev1.Pod) *Problem {
+func (c *Cluster) diagnosePod(ctx context.Context, pod *corev1.Pod) *cluster.Problem {
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if problem := c.diagnoseContainer(ctx, pod, container); problem != nil {
 			return problem
 		}
 	}
-	if PodReady(pod) || pod.Status.Phase == corev1.PodSucceeded || time.Since(pod.CreationTimestamp.Time) < startGrace {
+	if object.PodReady(pod) || pod.Status.Phase == corev1.PodSucceeded || time.Since(pod.CreationTimestamp.Time) < startGrace {
 		return nil
 	}
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type != corev1.PodScheduled || condition.Status != corev1.ConditionFalse {
 			continue
 		}
-		problem := &Problem{Reason: "unschedulable: " + condition.Message, key: condition.Reason}
+		problem := &cluster.Problem{Reason: "unschedulable: " + condition.Message, Cause: condition.Reason}
 		for _, volume := range pod.Spec.Volumes {
 			if volume.PersistentVolumeClaim == nil || !strings.Contains(strings.ToLower(condition.Message), "volume") {
 				continue
@@ -111,7 +98,7 @@ func (c *Cluster) diagnosePod(ctx context.Context, pod *corev1.Pod) *Problem {
 		return problem
 	}
 	problem := c.lastEvent(ctx, pod.Namespace, "involvedObject.uid="+string(pod.UID)+",type=Warning,reason!=FailedScheduling")
-	if problem != nil && problem.key == "Unhealthy" {
+	if problem != nil && problem.Cause == "Unhealthy" {
 		if slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
 			return c.State.Running != nil && time.Since(c.State.Running.StartedAt.Time) < probeGrace
 		}) {
@@ -123,12 +110,12 @@ func (c *Cluster) diagnosePod(ctx context.Context, pod *corev1.Pod) *Problem {
 	return problem
 }
 
-func (c *Cluster) diagnoseContainer(ctx context.Context, pod *corev1.Pod, container corev1.ContainerStatus) *Problem {
+func (c *Cluster) diagnoseContainer(ctx context.Context, pod *corev1.Pod, container corev1.ContainerStatus) *cluster.Problem {
 	waiting, ended := container.State.Waiting, container.State.Terminated
 	if waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing", "CrashLoopBackOff"}, waiting.Reason) {
-		problem := &Problem{Reason: waiting.Reason + ": " + waiting.Message, key: waiting.Reason, hopeless: waiting.Reason == "InvalidImageName"}
+		problem := &cluster.Problem{Reason: waiting.Reason + ": " + waiting.Message, Cause: waiting.Reason, Permanent: waiting.Reason == "InvalidImageName"}
 		if strings.Contains(waiting.Reason, "ImagePull") {
-			problem.Reason, problem.key = "can't pull the image "+container.Image+": "+problem.Reason, "pull"
+			problem.Reason, problem.Cause = "can't pull the image "+container.Image+": "+problem.Reason, "pull"
 		}
 		return problem
 	}
@@ -152,12 +139,12 @@ func (c *Cluster) diagnoseContainer(ctx context.Context, pod *corev1.Pod, contai
 	if pod.Spec.RestartPolicy != corev1.RestartPolicyNever {
 		reason = "crash loop: " + reason
 	}
-	return &Problem{Reason: reason, key: "crash", Log: log}
+	return &cluster.Problem{Reason: reason, Cause: "crash", Log: log}
 }
 
-func (c *Cluster) diagnoseClaim(ctx context.Context, namespace, name string) *Problem {
-	claim, err := c.Get(ctx, Claims, namespace, name)
-	if err != nil || claim == nil || Field[string](claim, "status", "phase") == string(corev1.ClaimBound) {
+func (c *Cluster) diagnoseClaim(ctx context.Context, namespace, name string) *cluster.Problem {
+	claim, err := c.Get(ctx, object.Claims, namespace, name)
+	if err != nil || claim == nil || object.Field[string](claim, "status", "phase") == string(corev1.ClaimBound) {
 		return nil
 	}
 	problem := c.lastEvent(ctx, namespace, "involvedObject.uid="+string(claim.GetUID()))
@@ -169,9 +156,9 @@ func (c *Cluster) diagnoseClaim(ctx context.Context, namespace, name string) *Pr
 
 // bindsLate reports whether a pending claim is only waiting for a pod to use it.
 // Its events tell, and unlike its StorageClass they can be read from within the namespace.
-func (c *Cluster) bindsLate(ctx context.Context, claim *Object) bool {
+func (c *Cluster) bindsLate(ctx context.Context, claim *object.Object) bool {
 	last := c.lastEvent(ctx, claim.GetNamespace(), "involvedObject.uid="+string(claim.GetUID()))
-	return last != nil && last.key == "WaitForFirstConsumer"
+	return last != nil && last.Cause == "WaitForFirstConsumer"
 }
 
 // holds returns the finalizers that wait for someone other than the garbage collector.
@@ -183,38 +170,38 @@ func heldBy(holder string, finalizers []string) string {
 	return fmt.Sprintf("%s is held by the finalizer %s, which only its controller should remove", holder, strings.Join(finalizers, ", "))
 }
 
-func (c *Cluster) diagnoseDeletion(ctx context.Context, object *Object) *Problem {
-	holder, finalizers := "it", holds(object.GetFinalizers())
+func (c *Cluster) diagnoseDeletion(ctx context.Context, obj *object.Object) *cluster.Problem {
+	holder, finalizers := "it", holds(obj.GetFinalizers())
 	if len(finalizers) == 0 {
-		pods, _ := c.PodsOf(ctx, object)
+		pods, _ := c.PodsOf(ctx, obj)
 		for _, pod := range pods {
 			if len(finalizers) == 0 {
 				holder, finalizers = "its pod "+pod.Name, holds(pod.Finalizers)
 			}
 		}
 	}
-	if remaining := trueCondition(object, "NamespaceFinalizersRemaining"); remaining != nil {
-		return &Problem{Object: IDOf(object), Reason: remaining.Message, key: "finalizer"}
+	if remaining := object.TrueCondition(obj, "NamespaceFinalizersRemaining"); remaining != nil {
+		return &cluster.Problem{Object: object.IDOf(obj), Reason: remaining.Message, Cause: "finalizer"}
 	}
 	if len(finalizers) == 0 {
 		return nil
 	}
-	return &Problem{Object: IDOf(object), key: "finalizer", Reason: heldBy(holder, finalizers)}
+	return &cluster.Problem{Object: object.IDOf(obj), Cause: "finalizer", Reason: heldBy(holder, finalizers)}
 }
 
-func (c *Cluster) lastEvent(ctx context.Context, namespace, fields string) *Problem {
-	events, _ := ListAs[corev1.Event](ctx, c, Query{Resource: Events, Namespace: namespace, Fields: fields})
+func (c *Cluster) lastEvent(ctx context.Context, namespace, fields string) *cluster.Problem {
+	events, _ := ListAs[corev1.Event](ctx, c, cluster.Query{Resource: object.Events, Namespace: namespace, Fields: fields})
 	if len(events) == 0 {
 		return nil
 	}
 	last := slices.MaxFunc(events, func(a, b corev1.Event) int {
 		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), strings.Compare(a.Name, b.Name))
 	})
-	return &Problem{Reason: last.Reason + ": " + last.Message, key: last.Reason}
+	return &cluster.Problem{Reason: last.Reason + ": " + last.Message, Cause: last.Reason}
 }
 
-func (c *Cluster) restarts(ctx context.Context, object *Object) int {
-	pods, _ := c.PodsOf(ctx, object)
+func (c *Cluster) restarts(ctx context.Context, obj *object.Object) int {
+	pods, _ := c.PodsOf(ctx, obj)
 	total := 0
 	for _, pod := range pods {
 		for _, container := range pod.Status.ContainerStatuses {
@@ -222,11 +209,4 @@ func (c *Cluster) restarts(ctx context.Context, object *Object) int {
 		}
 	}
 	return total
-}
-
-// PodReady reports whether a pod is ready and not being deleted.
-func PodReady(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
 }

@@ -19,13 +19,14 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 // MaxOutputBytes bounds the output of an exec or an HTTP request.
 const MaxOutputBytes = 4 << 20
 
-// endpointPatience is how long a Service may lack endpoints after its pods are ready.
-const endpointPatience = 15 * time.Second
+// endpointRetryBudget is how long a Service may lack endpoints after its pods are ready.
+const endpointRetryBudget = 15 * time.Second
 
 var errTooMuchOutput = fmt.Errorf("its output is larger than %d MiB; write bulk data to a volume from a Job", MaxOutputBytes>>20)
 
@@ -48,7 +49,7 @@ func (c *Cluster) Exec(ctx context.Context, pod *corev1.Pod, call protocol.Exec)
 		return protocol.Output{}, err
 	}
 	container := cmp.Or(call.Container, pod.Annotations["kubectl.kubernetes.io/default-container"], pod.Spec.Containers[0].Name)
-	request := c.client.Post().AbsPath(Pods.path(pod.Namespace, pod.Name), "exec").
+	request := c.client.Post().AbsPath(object.Pods.Path(pod.Namespace, pod.Name), "exec").
 		Param("container", container).Param("stdout", "true").Param("stderr", "true")
 	for _, word := range call.Command {
 		request.Param("command", word)
@@ -98,14 +99,14 @@ func (c *Cluster) HTTP(ctx context.Context, namespace string, call protocol.HTTP
 	if err != nil || slices.Contains(strings.Split(target.Path, "/"), "..") {
 		return protocol.Output{}, fmt.Errorf("%q is not a path within the Service", call.Path)
 	}
-	address := c.client.Get().AbsPath(Services.path(namespace, call.Service+":"+call.Port), "proxy").URL()
+	address := c.client.Get().AbsPath(object.Services.Path(namespace, call.Service+":"+call.Port), "proxy").URL()
 	address.Path, address.RawQuery = address.Path+target.Path, target.RawQuery
 	for started := time.Now(); ; {
 		output, err := c.sendToService(ctx, address.String(), call)
 		// These two come from the proxy itself, which has sent nothing on.
 		unsent := output.Code == http.StatusServiceUnavailable && strings.Contains(output.Text, `"kind":"Status"`) &&
 			(strings.Contains(output.Text, "no endpoints available") || strings.Contains(output.Text, "dial tcp"))
-		if err != nil || !unsent || time.Since(started) > endpointPatience {
+		if err != nil || !unsent || time.Since(started) > endpointRetryBudget {
 			return output, err
 		}
 		if err := sleep(ctx, 100*time.Millisecond); err != nil {
@@ -115,7 +116,7 @@ func (c *Cluster) HTTP(ctx context.Context, namespace string, call protocol.HTTP
 }
 
 func (c *Cluster) sendToService(ctx context.Context, address string, call protocol.HTTP) (protocol.Output, error) {
-	request, err := http.NewRequestWithContext(withPatience(ctx, 0), cmp.Or(call.Method, http.MethodGet), address, strings.NewReader(call.Body))
+	request, err := http.NewRequestWithContext(withRetryBudget(ctx, 0), cmp.Or(call.Method, http.MethodGet), address, strings.NewReader(call.Body))
 	if err != nil {
 		return protocol.Output{}, err
 	}

@@ -11,6 +11,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 const (
@@ -20,7 +23,7 @@ const (
 )
 
 func (c *Cluster) logRequest(namespace, pod, container string) *rest.Request {
-	return c.client.Get().AbsPath(Pods.path(namespace, pod), "log").Param("container", container).SetHeader("Accept", "*/*")
+	return c.client.Get().AbsPath(object.Pods.Path(namespace, pod), "log").Param("container", container).SetHeader("Accept", "*/*")
 }
 
 func (c *Cluster) logTail(ctx context.Context, pod *corev1.Pod, container string, previous bool) []string {
@@ -34,8 +37,8 @@ func (c *Cluster) logTail(ctx context.Context, pod *corev1.Pod, container string
 
 // StreamLogs passes the log lines of a Job's containers to line, one call at a
 // time, until stop is called. Stop first collects what is left of ended containers.
-func (c *Cluster) StreamLogs(ctx context.Context, job *Object, line func(string)) (stop func()) {
-	ctx, cancel := context.WithCancel(withPatience(ctx, 2*time.Second))
+func (c *Cluster) StreamLogs(ctx context.Context, job *object.Object, line func(string)) (stop func()) {
+	ctx, cancel := context.WithCancel(withRetryBudget(ctx, 2*time.Second))
 	var (
 		mu       sync.Mutex
 		followed = map[string]bool{}
@@ -63,11 +66,11 @@ func (c *Cluster) StreamLogs(ctx context.Context, job *Object, line func(string)
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
-		query := Query{Resource: Pods, Namespace: job.GetNamespace(), Labels: "controller-uid=" + string(job.GetUID())}
+		query := cluster.Query{Resource: object.Pods, Namespace: job.GetNamespace(), Labels: "controller-uid=" + string(job.GetUID())}
 		// Logs are a courtesy: the Job's own status decides whether it worked.
-		_ = c.Follow(watching, query, func(pods map[string]*Object) {
+		_ = c.Follow(watching, query, func(pods map[string]*object.Object) {
 			for name, pod := range pods {
-				follow(name, Field[corev1.PodStatus](pod, "status"))
+				follow(name, object.Field[corev1.PodStatus](pod, "status"))
 			}
 		})
 	}()

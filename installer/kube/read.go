@@ -7,31 +7,17 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/parallel"
 )
 
 // listThreshold is the number of objects of one kind from which listing beats getting each.
 const listThreshold = 8
 
-// Target is an object's place on the server.
-type Target struct {
-	Resource        Resource
-	Namespace, Name string
-}
-
-// ID returns the target's identity.
-func (t Target) ID() ID { return t.Resource.ID(t.Namespace, t.Name) }
-
-func (t Target) path() string { return t.Resource.path(t.Namespace, t.Name) }
-
-// Query selects objects of one kind. An empty Namespace means all.
-type Query struct {
-	Resource       Resource
-	Namespace      string
-	Labels, Fields string
-}
-
-func (c *Cluster) query(q Query) *rest.Request {
-	request := c.client.Get().AbsPath(q.Resource.path(q.Namespace, ""))
+func (c *Cluster) query(q cluster.Query) *rest.Request {
+	request := c.client.Get().AbsPath(q.Resource.Path(q.Namespace, ""))
 	if q.Labels != "" {
 		request.Param("labelSelector", q.Labels)
 	}
@@ -42,46 +28,46 @@ func (c *Cluster) query(q Query) *rest.Request {
 }
 
 // Get returns an object, or nil if there is none.
-func (c *Cluster) Get(ctx context.Context, resource Resource, namespace, name string) (*Object, error) {
-	fields, err := fetch[map[string]any](ctx, c.client.Get().AbsPath(resource.path(namespace, name)))
+func (c *Cluster) Get(ctx context.Context, resource object.Resource, namespace, name string) (*object.Object, error) {
+	fields, err := fetch[map[string]any](ctx, c.client.Get().AbsPath(resource.Path(namespace, name)))
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &Object{Object: fields}, nil
+	return &object.Object{Object: fields}, nil
 }
 
 // List returns the matching objects: none, if their kind is not served yet.
-func (c *Cluster) List(ctx context.Context, q Query) ([]*Object, error) {
+func (c *Cluster) List(ctx context.Context, q cluster.Query) ([]*object.Object, error) {
 	objects, _, err := c.listObjects(ctx, q)
 	return objects, err
 }
 
-func (c *Cluster) listObjects(ctx context.Context, q Query) ([]*Object, string, error) {
+func (c *Cluster) listObjects(ctx context.Context, q cluster.Query) ([]*object.Object, string, error) {
 	items, version, err := list[map[string]any](ctx, c, q, "application/json")
-	objects := make([]*Object, len(items))
+	objects := make([]*object.Object, len(items))
 	for i, item := range items {
-		objects[i] = &Object{Object: item}
-		objects[i].SetGroupVersionKind(q.Resource.gvk())
+		objects[i] = &object.Object{Object: item}
+		objects[i].SetGroupVersionKind(q.Resource.GVK())
 	}
 	return objects, version, err
 }
 
 // ListAs is List for a kind whose Go type is known.
-func ListAs[T any](ctx context.Context, c *Cluster, q Query) ([]T, error) {
+func ListAs[T any](ctx context.Context, c *Cluster, q cluster.Query) ([]T, error) {
 	items, _, err := list[T](ctx, c, q, "application/json")
 	return items, err
 }
 
 // ListMetadata is List without the objects' contents.
-func (c *Cluster) ListMetadata(ctx context.Context, q Query) ([]metav1.PartialObjectMetadata, error) {
+func (c *Cluster) ListMetadata(ctx context.Context, q cluster.Query) ([]metav1.PartialObjectMetadata, error) {
 	items, _, err := list[metav1.PartialObjectMetadata](ctx, c, q, "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json")
 	return items, err
 }
 
-func list[T any](ctx context.Context, c *Cluster, q Query, accept string) (items []T, resourceVersion string, err error) {
+func list[T any](ctx context.Context, c *Cluster, q cluster.Query, accept string) (items []T, resourceVersion string, err error) {
 	for next := ""; ; {
 		page, err := fetch[struct {
 			Metadata metav1.ListMeta `json:"metadata"`
@@ -97,47 +83,40 @@ func list[T any](ctx context.Context, c *Cluster, q Query, accept string) (items
 	}
 }
 
-// Found is the result of looking for one object.
-type Found struct {
-	// Object is nil if there is none, or if it may not be read.
-	Object    *Object
-	Forbidden bool
-}
-
 // Lookup reads many objects in few requests. Those that exist are expected,
 // though not required, to match the label selector.
-func (c *Cluster) Lookup(ctx context.Context, targets []Target, labels string) (map[ID]Found, error) {
-	groups := map[Query][]Target{}
+func (c *Cluster) Lookup(ctx context.Context, targets []object.Target, labels string) (map[object.ID]cluster.Found, error) {
+	groups := map[cluster.Query][]object.Target{}
 	for _, target := range targets {
-		query := Query{Resource: target.Resource, Namespace: target.Namespace}
+		query := cluster.Query{Resource: target.Resource, Namespace: target.Namespace}
 		groups[query] = append(groups[query], target)
 	}
 	var (
 		mu      sync.Mutex
-		found   = make(map[ID]Found, len(targets))
-		queries []Query
+		found   = make(map[object.ID]cluster.Found, len(targets))
+		queries []cluster.Query
 	)
 	for query := range groups {
 		queries = append(queries, query)
 	}
-	err := Each(ctx, queries, func(_ int, query Query) error {
+	err := parallel.Each(ctx, queries, func(_ int, query cluster.Query) error {
 		listed, rest, err := c.lookupByList(ctx, query, groups[query], labels)
 		if err != nil {
 			return err
 		}
 		mu.Lock()
-		for _, object := range listed {
-			found[IDOf(object)] = Found{Object: object}
+		for _, obj := range listed {
+			found[object.IDOf(obj)] = cluster.Found{Object: obj}
 		}
 		mu.Unlock()
-		return Each(ctx, rest, func(_ int, target Target) error {
-			object, err := c.Get(ctx, target.Resource, target.Namespace, target.Name)
+		return parallel.Each(ctx, rest, func(_ int, target object.Target) error {
+			obj, err := c.Get(ctx, target.Resource, target.Namespace, target.Name)
 			if err != nil && !apierrors.IsForbidden(err) {
 				return err
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			found[target.ID()] = Found{Object: object, Forbidden: err != nil}
+			found[target.ID()] = cluster.Found{Object: obj, Forbidden: err != nil}
 			return nil
 		})
 	})
@@ -145,7 +124,7 @@ func (c *Cluster) Lookup(ctx context.Context, targets []Target, labels string) (
 }
 
 // lookupByList returns the objects that match labels, and the targets that must still be read one by one.
-func (c *Cluster) lookupByList(ctx context.Context, query Query, targets []Target, labels string) ([]*Object, []Target, error) {
+func (c *Cluster) lookupByList(ctx context.Context, query cluster.Query, targets []object.Target, labels string) ([]*object.Object, []object.Target, error) {
 	if len(targets) < listThreshold {
 		return nil, targets, nil
 	}
@@ -158,18 +137,18 @@ func (c *Cluster) lookupByList(ctx context.Context, query Query, targets []Targe
 	if err != nil {
 		return nil, nil, err
 	}
-	missing := make(map[string]Target, len(targets))
+	missing := make(map[string]object.Target, len(targets))
 	for _, target := range targets {
 		missing[target.Name] = target
 	}
-	for _, object := range listed {
-		delete(missing, object.GetName())
+	for _, obj := range listed {
+		delete(missing, obj.GetName())
 	}
 	if len(missing) == 0 {
 		return listed, nil, nil
 	}
 	all, err := c.ListMetadata(ctx, query)
-	var rest []Target
+	var rest []object.Target
 	for _, item := range all {
 		if target, ok := missing[item.Name]; ok {
 			rest = append(rest, target)

@@ -14,21 +14,22 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"kpkg.dev/kpkg/installer/cluster"
 )
 
 const (
-	defaultPatience = 30 * time.Second
-	// webhookPatience allows for the webhook's own pods to start.
-	webhookPatience = 2 * time.Minute
+	defaultRetryBudget = 30 * time.Second
+	// webhookRetryBudget allows for the webhook's own pods to start.
+	webhookRetryBudget = 2 * time.Minute
 	// firstContactTimeout bounds the wait for a server that accepts connections and says nothing.
 	firstContactTimeout = 20 * time.Second
-	webhookFailure      = "failed calling webhook"
 )
 
 type (
-	guardKey    struct{}
-	patienceKey struct{}
-	noticeKey   struct{}
+	guardKey       struct{}
+	retryBudgetKey struct{}
+	noticeKey      struct{}
 )
 
 // WithGuard returns a context in which no request, or retry of one, starts unless guard returns nil.
@@ -41,12 +42,12 @@ func WithNotice(ctx context.Context, notice func(text string)) context.Context {
 	return context.WithValue(ctx, noticeKey{}, notice)
 }
 
-// withPatience limits how long passing faults are retried.
-func withPatience(ctx context.Context, patience time.Duration) context.Context {
-	if set, ok := ctx.Value(patienceKey{}).(time.Duration); ok {
-		patience = min(patience, set)
+// withRetryBudget limits how long passing faults are retried.
+func withRetryBudget(ctx context.Context, budget time.Duration) context.Context {
+	if set, ok := ctx.Value(retryBudgetKey{}).(time.Duration); ok {
+		budget = min(budget, set)
 	}
-	return context.WithValue(ctx, patienceKey{}, patience)
+	return context.WithValue(ctx, retryBudgetKey{}, budget)
 }
 
 func checkGuard(ctx context.Context) error {
@@ -56,20 +57,10 @@ func checkGuard(ctx context.Context) error {
 	return nil
 }
 
-// UnreachableError says that the API server gave no answer.
-type UnreachableError struct {
-	Server string
-	Cause  error
-}
-
-func (e *UnreachableError) Error() string {
-	return fmt.Sprintf("can't reach the cluster at %s: %v\nCheck that it is running, and that --kubeconfig and --context name the one that you mean", e.Server, e.Cause)
-}
-
 // Explain strips the request's URL from an error that says more without it.
 func Explain(err error) error {
 	wrapper, ok := errors.AsType[*url.Error](err)
-	if _, unreachable := errors.AsType[*UnreachableError](err); !ok || !unreachable {
+	if _, unreachable := errors.AsType[*cluster.UnreachableError](err); !ok || !unreachable {
 		return err
 	}
 	return errors.New(strings.Replace(err.Error(), wrapper.Error(), wrapper.Err.Error(), 1))
@@ -102,13 +93,13 @@ func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, er
 		if ctx.Err() != nil && err != nil {
 			return nil, context.Cause(ctx)
 		}
-		fault, patience := t.judge(request, response, err)
-		if set, ok := ctx.Value(patienceKey{}).(time.Duration); ok {
-			patience = min(patience, set)
+		fault, budget := t.judge(request, response, err)
+		if set, ok := ctx.Value(retryBudgetKey{}).(time.Duration); ok {
+			budget = min(budget, set)
 		}
-		if time.Since(started) >= patience {
+		if time.Since(started) >= budget {
 			if err != nil {
-				return nil, &UnreachableError{t.server, err}
+				return nil, &cluster.UnreachableError{Server: t.server, Cause: err}
 			}
 			// client-go would heed it, and repeat all of this ten times.
 			response.Header.Del("Retry-After")
@@ -180,26 +171,21 @@ func (t *retryingTransport) judge(request *http.Request, response *http.Response
 		if !t.reached.Load() || !repeatable {
 			return "", 0
 		}
-		return err.Error(), defaultPatience
+		return err.Error(), defaultRetryBudget
 	}
 	body, _ := response.Body.(bufferedBody)
 	switch code := response.StatusCode; {
 	case code == http.StatusTooManyRequests, code == http.StatusServiceUnavailable:
 	case code < http.StatusInternalServerError, code == http.StatusNotImplemented:
 		return "", 0
-	case bytes.Contains(body.all, []byte(webhookFailure)):
+	case bytes.Contains(body.all, []byte(cluster.WebhookFailure)):
 		if request.URL.Query().Has("dryRun") {
 			return "", 0
 		}
-		return "an admission webhook doesn't answer yet", webhookPatience
+		return "an admission webhook doesn't answer yet", webhookRetryBudget
 	case bytes.Contains(body.all, []byte("failed to create typed")), !repeatable:
 		// Server-side apply reports an unknown field as an internal error.
 		return "", 0
 	}
-	return "the API server says " + response.Status, defaultPatience
-}
-
-// IsWebhookDown reports whether a write failed because an admission webhook couldn't be reached.
-func IsWebhookDown(err error) bool {
-	return err != nil && strings.Contains(err.Error(), webhookFailure)
+	return "the API server says " + response.Status, defaultRetryBudget
 }

@@ -8,25 +8,28 @@ import (
 
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 // Follow calls update with all matching objects, by name, at first and after
 // each change, until ctx ends or a list fails. A dropped watch starts afresh.
-func (c *Cluster) Follow(ctx context.Context, q Query, update func(map[string]*Object)) error {
+func (c *Cluster) Follow(ctx context.Context, q cluster.Query, update func(map[string]*object.Object)) error {
 	for {
 		listed, version, err := c.listObjects(ctx, q)
 		if err != nil {
 			return err
 		}
-		objects := make(map[string]*Object, len(listed))
-		for _, object := range listed {
-			objects[object.GetName()] = object
+		objects := make(map[string]*object.Object, len(listed))
+		for _, obj := range listed {
+			objects[obj.GetName()] = obj
 		}
 		update(maps.Clone(objects))
-		c.watch(ctx, q, version, func(change watch.EventType, object *Object) {
-			objects[object.GetName()] = object
+		c.watch(ctx, q, version, func(change watch.EventType, obj *object.Object) {
+			objects[obj.GetName()] = obj
 			if change == watch.Deleted {
-				delete(objects, object.GetName())
+				delete(objects, obj.GetName())
 			}
 			update(maps.Clone(objects))
 		})
@@ -37,7 +40,7 @@ func (c *Cluster) Follow(ctx context.Context, q Query, update func(map[string]*O
 }
 
 // watch returns when the stream ends, for whatever reason: the next list shows any lasting fault.
-func (c *Cluster) watch(ctx context.Context, q Query, version string, changed func(watch.EventType, *Object)) {
+func (c *Cluster) watch(ctx context.Context, q cluster.Query, version string, changed func(watch.EventType, *object.Object)) {
 	stream, err := c.query(q).Param("watch", "true").Param("resourceVersion", version).Param("timeoutSeconds", "60").Stream(ctx)
 	if err != nil {
 		return
@@ -48,10 +51,10 @@ func (c *Cluster) watch(ctx context.Context, q Query, version string, changed fu
 			Type   watch.EventType `json:"type"`
 			Object json.RawMessage `json:"object"`
 		}
-		object := &Object{}
-		if decoder.Decode(&event) != nil || event.Type == watch.Error || utiljson.Unmarshal(event.Object, &object.Object) != nil {
+		obj := &object.Object{}
+		if decoder.Decode(&event) != nil || event.Type == watch.Error || utiljson.Unmarshal(event.Object, &obj.Object) != nil {
 			return
 		}
-		changed(event.Type, object)
+		changed(event.Type, obj)
 	}
 }

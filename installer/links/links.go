@@ -6,7 +6,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 // uncheckedAnnotation, set to "true", exempts the links that start at an object.
@@ -36,7 +36,7 @@ type Finding struct {
 
 // End is an object, or one of its fields. File and Line are set if it was read from YAML.
 type End struct {
-	kube.ID
+	object.ID
 	Field string `json:"field,omitempty"`
 	File  string `json:"file,omitempty"`
 	Line  int    `json:"line,omitempty"`
@@ -52,16 +52,16 @@ func (e End) String() string {
 // Outside is what is known beyond the objects that are checked. Its zero value knows nothing.
 type Outside struct {
 	// Objects maps to nil what is known not to exist.
-	Objects map[kube.ID]*kube.Object
+	Objects map[object.ID]*object.Object
 	// Names holds the names of a kind in a namespace, under an ID with no name.
-	Names map[kube.ID][]string
+	Names map[object.ID][]string
 	// Pods holds all the other pods and workloads of a namespace.
-	Pods map[string][]*kube.Object
+	Pods map[string][]*object.Object
 }
 
 // Questions holds what [Outside] lacked, by the keys of its fields. Sound links among the objects raise none.
 type Questions struct {
-	Objects, Names map[kube.ID]bool
+	Objects, Names map[object.ID]bool
 	Pods           map[string]bool
 }
 
@@ -71,27 +71,27 @@ type checker struct {
 	asked    Questions
 	findings []Finding
 	// byID holds the first object of each identity, names those of each kind and namespace, and homes a namespace for each kind and name.
-	byID  map[kube.ID]*node
-	names map[kube.ID][]string
-	homes map[kube.ID]string
+	byID  map[object.ID]*node
+	names map[object.ID][]string
+	homes map[object.ID]string
 	// pods and otherPods hold, by namespace, those of the set and those outside it.
 	pods, otherPods map[string]*podIndex
 	makers          makers
 	// scaled and budgeted hold the autoscaler, and the disruption budget, that each workload has.
-	scaled, budgeted map[kube.ID]*node
+	scaled, budgeted map[object.ID]*node
 	searches         int
 }
 
 // Check returns the broken links in the order of the objects, whose namespaces must be settled.
 func Check(objects []Object, outside Outside) ([]Finding, Questions) {
 	c := &checker{
-		outside: outside, asked: Questions{map[kube.ID]bool{}, map[kube.ID]bool{}, map[string]bool{}},
-		byID: make(map[kube.ID]*node, len(objects)), names: map[kube.ID][]string{}, homes: map[kube.ID]string{},
-		pods: map[string]*podIndex{}, otherPods: map[string]*podIndex{}, scaled: map[kube.ID]*node{}, budgeted: map[kube.ID]*node{},
+		outside: outside, asked: Questions{map[object.ID]bool{}, map[object.ID]bool{}, map[string]bool{}},
+		byID: make(map[object.ID]*node, len(objects)), names: map[object.ID][]string{}, homes: map[object.ID]string{},
+		pods: map[string]*podIndex{}, otherPods: map[string]*podIndex{}, scaled: map[object.ID]*node{}, budgeted: map[object.ID]*node{},
 	}
 	nodes := make([]*node, len(objects))
-	for i, object := range objects {
-		nodes[i] = newNode(object)
+	for i, obj := range objects {
+		nodes[i] = newNode(obj)
 		c.index(nodes[i])
 	}
 	c.makers = findMakers(nodes, c.byID)
@@ -122,8 +122,9 @@ func (c *checker) index(n *node) {
 	}
 }
 
-func kindIn(id kube.ID) kube.ID   { id.Name = ""; return id }
-func anywhere(id kube.ID) kube.ID { id.Namespace = ""; return id }
+func kindIn(id object.ID) object.ID { id.Name = ""; return id }
+
+func anywhere(id object.ID) object.ID { id.Namespace = ""; return id }
 
 func (c *checker) check(n *node) {
 	if n.source.yaml != nil {
@@ -132,8 +133,8 @@ func (c *checker) check(n *node) {
 	if n.pod != nil {
 		c.checkWorkload(n)
 	}
-	switch kube.KindOf(n.id) {
-	case kube.KindService:
+	switch object.KindOf(n.id) {
+	case object.KindService:
 		c.checkService(n)
 	case "Ingress.networking.k8s.io":
 		c.checkIngress(n)
@@ -142,12 +143,12 @@ func (c *checker) check(n *node) {
 	case "ValidatingWebhookConfiguration.admissionregistration.k8s.io", "MutatingWebhookConfiguration.admissionregistration.k8s.io":
 		c.checkWebhooks(n)
 	case "APIService.apiregistration.k8s.io":
-		c.checkServerBackend(n, "spec.service", kube.Field[serverBackend](n.Object, "spec", "service"))
-	case kube.KindCRD:
-		c.checkServerBackend(n, "spec.conversion.webhook.clientConfig.service", kube.Field[serverBackend](n.Object, "spec", "conversion", "webhook", "clientConfig", "service"))
+		c.checkServerBackend(n, "spec.service", object.Field[serverBackend](n.Object, "spec", "service"))
+	case object.KindCRD:
+		c.checkServerBackend(n, "spec.conversion.webhook.clientConfig.service", object.Field[serverBackend](n.Object, "spec", "conversion", "webhook", "clientConfig", "service"))
 	case "RoleBinding." + rbacGroup, "ClusterRoleBinding." + rbacGroup:
 		c.checkBinding(n)
-	case kube.KindAutoscaler:
+	case object.KindAutoscaler:
 		c.checkAutoscaler(n)
 	case "PodDisruptionBudget.policy":
 		c.checkBudget(n)

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -55,12 +55,12 @@ func brief(findings []Finding) string {
 // inCluster checks the objects against a cluster that holds only the others.
 func inCluster(objects []Object, others ...Object) []Finding {
 	_, questions := Check(objects, Outside{})
-	outside := Outside{Objects: map[kube.ID]*kube.Object{}, Names: map[kube.ID][]string{}, Pods: map[string][]*kube.Object{"default": nil}}
+	outside := Outside{Objects: map[object.ID]*object.Object{}, Names: map[object.ID][]string{}, Pods: map[string][]*object.Object{"default": nil}}
 	for id := range questions.Objects {
 		outside.Objects[id] = nil
 	}
 	for _, other := range others {
-		id := kube.IDOf(other.Object)
+		id := object.IDOf(other.Object)
 		outside.Objects[id] = other.Object
 		outside.Names[kindIn(id)] = append(outside.Names[kindIn(id)], id.Name)
 		outside.Pods[id.Namespace] = append(outside.Pods[id.Namespace], other.Object)

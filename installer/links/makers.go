@@ -11,19 +11,19 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 const rbacGroup = rbacv1.GroupName
 
 // builtIn reports whether Kubernetes makes an object itself.
-func builtIn(id kube.ID) bool {
-	switch kube.KindOf(id) {
+func builtIn(id object.ID) bool {
+	switch object.KindOf(id) {
 	case "ServiceAccount":
 		return id.Name == "default"
-	case kube.KindConfigMap:
+	case object.KindConfigMap:
 		return id.Name == "kube-root-ca.crt"
-	case kube.KindService:
+	case object.KindService:
 		return id.Name == "kubernetes" && id.Namespace == "default"
 	case "ClusterRole." + rbacGroup:
 		return strings.HasPrefix(id.Name, "system:") || slices.Contains([]string{"cluster-admin", "admin", "edit", "view"}, id.Name)
@@ -49,32 +49,32 @@ type power struct{ verb, resource, name string }
 // makers knows what the objects may bring about once they run.
 type makers struct {
 	// promised holds what a well-known controller will make. A StatefulSet's claims lack their ordinals.
-	promised map[kube.ID]bool
+	promised map[object.ID]bool
 	// powers maps what the pods may do to a role or binding that lets them.
 	powers map[power]*node
 	// custom is a custom resource, whose operator may make anything.
 	custom *node
 }
 
-func findMakers(nodes []*node, byID map[kube.ID]*node) makers {
-	m := makers{promised: map[kube.ID]bool{}, powers: map[power]*node{}}
+func findMakers(nodes []*node, byID map[object.ID]*node) makers {
+	m := makers{promised: map[object.ID]bool{}, powers: map[power]*node{}}
 	for _, n := range nodes {
-		secret := func(name string) { m.promised[kube.Secrets.ID(n.id.Namespace, name)] = true }
-		switch kube.KindOf(n.id) {
-		case kube.KindStatefulSet:
+		secret := func(name string) { m.promised[object.Secrets.ID(n.id.Namespace, name)] = true }
+		switch object.KindOf(n.id) {
+		case object.KindStatefulSet:
 			for _, claim := range claimTemplates(n) {
-				m.promised[kube.Claims.ID(n.id.Namespace, claim+"-"+n.id.Name+"-")] = true
+				m.promised[object.Claims.ID(n.id.Namespace, claim+"-"+n.id.Name+"-")] = true
 			}
-		case kube.KindService:
+		case object.KindService:
 			secret(n.annotations["service.beta.openshift.io/serving-cert-secret-name"])
 		case "Certificate.cert-manager.io":
-			secret(kube.Field[string](n.Object, "spec", "secretName"))
+			secret(object.Field[string](n.Object, "spec", "secretName"))
 		case "ExternalSecret.external-secrets.io":
-			secret(cmp.Or(kube.Field[string](n.Object, "spec", "target", "name"), n.id.Name))
+			secret(cmp.Or(object.Field[string](n.Object, "spec", "target", "name"), n.id.Name))
 		case "SealedSecret.bitnami.com":
 			secret(n.id.Name)
 		case "Role." + rbacGroup, "ClusterRole." + rbacGroup:
-			for _, rule := range kube.Field[[]rbacv1.PolicyRule](n.Object, "rules") {
+			for _, rule := range object.Field[[]rbacv1.PolicyRule](n.Object, "rules") {
 				m.grant(n, rule)
 			}
 		case "RoleBinding." + rbacGroup, "ClusterRoleBinding." + rbacGroup:
@@ -82,7 +82,7 @@ func findMakers(nodes []*node, byID map[kube.ID]*node) makers {
 				m.powers[power{"*", "*", ""}] = n
 			}
 		default:
-			if kube.IsCustom(n.id.Group) && n.id.Group != gatewayGroup && !slices.Contains(passiveKinds, kube.KindOf(n.id)) {
+			if object.IsCustom(n.id.Group) && n.id.Group != gatewayGroup && !slices.Contains(passiveKinds, object.KindOf(n.id)) {
 				m.custom = cmp.Or(m.custom, n)
 			}
 		}
@@ -109,15 +109,15 @@ func (m makers) grant(role *node, rule rbacv1.PolicyRule) {
 
 var ordinal = regexp.MustCompile(`\d+$`)
 
-func (m makers) promises(id kube.ID) bool {
-	if id.Kind == kube.KindClaim {
+func (m makers) promises(id object.ID) bool {
+	if id.Kind == object.KindClaim {
 		id.Name = ordinal.ReplaceAllString(id.Name, "")
 	}
 	return m.promised[id]
 }
 
 // of returns an object that may lead to another being created or changed, or nil.
-func (m makers) of(verb string, id kube.ID) *node {
+func (m makers) of(verb string, id object.ID) *node {
 	plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: id.Kind})
 	for _, verb := range []string{verb, "*"} {
 		for _, resource := range []string{plural.Resource, "*"} {
@@ -134,16 +134,16 @@ func (m makers) of(verb string, id kube.ID) *node {
 
 // ofPods returns an object that may lead to more pods or to new labels on them, as on an elected leader.
 func (m makers) ofPods() *node {
-	maker := m.of(changeVerb, kube.ID{Kind: kube.KindPod})
-	for _, kind := range []string{kube.KindPod, "Deployment", "StatefulSet", "DaemonSet", "Job"} {
-		maker = cmp.Or(maker, m.of(createVerb, kube.ID{Kind: kind}))
+	maker := m.of(changeVerb, object.ID{Kind: object.KindPod})
+	for _, kind := range []string{object.KindPod, "Deployment", "StatefulSet", "DaemonSet", "Job"} {
+		maker = cmp.Or(maker, m.of(createVerb, object.ID{Kind: kind}))
 	}
 	return maker
 }
 
 func claimTemplates(n *node) []string {
 	var names []string
-	for _, claim := range kube.Field[[]corev1.PersistentVolumeClaim](n.Object, "spec", "volumeClaimTemplates") {
+	for _, claim := range object.Field[[]corev1.PersistentVolumeClaim](n.Object, "spec", "volumeClaimTemplates") {
 		names = append(names, claim.Name)
 	}
 	return names

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -16,7 +16,7 @@ import (
 const maxSearches = 200
 
 // confusedWith pairs the kinds that pods refer to in nearly the same words.
-var confusedWith = map[string]string{"ConfigMap": kube.KindSecret, kube.KindSecret: "ConfigMap"}
+var confusedWith = map[string]string{"ConfigMap": object.KindSecret, object.KindSecret: "ConfigMap"}
 
 func (c *checker) maySearch() bool {
 	c.searches++
@@ -31,16 +31,16 @@ func (c *checker) suggest(word string, known ...[]string) string {
 }
 
 // follow returns the object that a field names, or nil. Its absence is reported, at worst with the given severity.
-func (c *checker) follow(from *node, field string, id kube.ID, worst Severity) *node {
+func (c *checker) follow(from *node, field string, id object.ID, worst Severity) *node {
 	if n := c.byID[id]; n != nil {
 		return n
 	}
 	if id.Name == "" || builtIn(id) || c.makers.promises(id) {
 		return nil
 	}
-	object, known := c.outside.Objects[id]
-	if object != nil {
-		c.byID[id] = newNode(Object{Object: object})
+	obj, known := c.outside.Objects[id]
+	if obj != nil {
+		c.byID[id] = newNode(Object{Object: obj})
 		return c.byID[id]
 	}
 	severity, verdict := Warning, "isn't among these objects"
@@ -59,7 +59,7 @@ func (c *checker) follow(from *node, field string, id kube.ID, worst Severity) *
 		near = fmt.Sprintf("the one in namespace %s", home)
 	} else if near == id.Name {
 		near, verdict = "", "this change deletes"
-	} else if other := (kube.ID{Kind: confusedWith[id.Kind], Namespace: id.Namespace, Name: id.Name}); near == "" && c.byID[other] != nil {
+	} else if other := (object.ID{Kind: confusedWith[id.Kind], Namespace: id.Namespace, Name: id.Name}); near == "" && c.byID[other] != nil {
 		near = other.String()
 	}
 	c.report(severity, from.end(field), End{ID: id}, near, "names %s, which %s", name, verdict)
@@ -68,7 +68,7 @@ func (c *checker) follow(from *node, field string, id kube.ID, worst Severity) *
 
 // checkKind warns of a slip that would hide all of an object's links. The kind may also be newer than kpkg.
 func (c *checker) checkKind(n *node) {
-	known := kube.StableKinds[n.GetAPIVersion()]
+	known := object.StableKinds[n.GetAPIVersion()]
 	if known == nil || slices.Contains(known, n.GetKind()) {
 		return
 	}

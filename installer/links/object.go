@@ -12,13 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
 // Object is an object to check, with its YAML if it has any.
 type Object struct {
-	*kube.Object
+	*object.Object
 	// Context marks one that links may lead to, but whose own are not checked.
 	Context bool
 	// Partial says that more objects may follow it, so that no absence is certain for its links.
@@ -30,27 +30,27 @@ type Object struct {
 
 // FromDocuments decodes objects, and puts those that need a namespace and name none in the one given.
 func FromDocuments(documents []pkgformat.Document, namespace string) ([]Object, error) {
-	var scopes kube.Scopes
+	var scopes object.KindScopes
 	objects := make([]Object, 0, len(documents))
 	for _, document := range documents {
-		object := &kube.Object{}
-		if utiljson.Unmarshal(document.JSON, &object.Object) != nil || object.GetAPIVersion() == "" || object.GetKind() == "" {
+		obj := &object.Object{}
+		if utiljson.Unmarshal(document.JSON, &obj.Object) != nil || obj.GetAPIVersion() == "" || obj.GetKind() == "" {
 			return nil, document.Errorf("expected a Kubernetes object, with an apiVersion and a kind")
 		}
-		if kube.IDOf(object).Group == "kustomize.config.k8s.io" {
+		if object.IDOf(obj).Group == "kustomize.config.k8s.io" {
 			continue // it configures a tool, and never reaches a cluster
 		}
-		if object.GetName() == "" && object.GetGenerateName() == "" {
-			return nil, document.Errorf("this %s needs a metadata.name that is text", object.GetKind())
+		if obj.GetName() == "" && obj.GetGenerateName() == "" {
+			return nil, document.Errorf("this %s needs a metadata.name that is text", obj.GetKind())
 		}
-		scopes.Learn(object)
-		objects = append(objects, Object{Object: object, file: document.File, yaml: document.Node})
+		scopes.Learn(obj)
+		objects = append(objects, Object{Object: obj, file: document.File, yaml: document.Node})
 	}
-	for _, object := range objects {
-		if scopes.ClusterWide(kube.IDOf(object.Object)) {
-			object.SetNamespace("")
+	for _, obj := range objects {
+		if scopes.ClusterWide(object.IDOf(obj.Object)) {
+			obj.SetNamespace("")
 		} else {
-			object.SetNamespace(cmp.Or(object.GetNamespace(), namespace))
+			obj.SetNamespace(cmp.Or(obj.GetNamespace(), namespace))
 		}
 	}
 	return objects, nil
@@ -58,9 +58,9 @@ func FromDocuments(documents []pkgformat.Document, namespace string) ([]Object, 
 
 // node is an object with the parts that many links need, decoded once.
 type node struct {
-	*kube.Object
+	*object.Object
 	source      Object
-	id          kube.ID
+	id          object.ID
 	annotations map[string]string
 	// pod is set if the object is a pod or makes some.
 	pod *pod
@@ -77,18 +77,18 @@ type pod struct {
 	malformed error
 }
 
-func newNode(object Object) *node {
-	n := &node{Object: object.Object, source: object, id: kube.IDOf(object.Object), annotations: object.GetAnnotations()}
-	n.id.Name = cmp.Or(n.id.Name, object.GetGenerateName())
-	path, ok := kube.PodTemplatePath(n.Object)
+func newNode(obj Object) *node {
+	n := &node{Object: obj.Object, source: obj, id: object.IDOf(obj.Object), annotations: obj.GetAnnotations()}
+	n.id.Name = cmp.Or(n.id.Name, obj.GetGenerateName())
+	path, ok := object.PodTemplatePath(n.Object)
 	if !ok {
 		return n
 	}
 	n.pod = &pod{prefix: strings.Join(append(slices.Clone(path), ""), ".")}
-	if template, err := kube.PodTemplate(n.Object); err == nil {
+	if template, err := object.PodTemplate(n.Object); err == nil {
 		n.pod.PodTemplateSpec = *template
 	} else {
-		n.pod.malformed, n.pod.ObjectMeta = err, kube.Field[metav1.ObjectMeta](n.Object, append(path, "metadata")...)
+		n.pod.malformed, n.pod.ObjectMeta = err, object.Field[metav1.ObjectMeta](n.Object, append(path, "metadata")...)
 	}
 	return n
 }

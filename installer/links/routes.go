@@ -8,7 +8,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 const gatewayGroup = "gateway.networking.k8s.io"
@@ -30,7 +30,7 @@ func (c *checker) checkIngress(n *node) {
 		if name := backend.Service.Port.Name; name != "" {
 			field, port = "name", intstr.FromString(name)
 		}
-		c.checkBackend(n, at+".service.name", at+".service.port."+field, kube.Services.ID(n.id.Namespace, backend.Service.Name), port)
+		c.checkBackend(n, at+".service.name", at+".service.port."+field, object.Services.ID(n.id.Namespace, backend.Service.Name), port)
 	}
 	check("spec.defaultBackend", spec.DefaultBackend)
 	for i, rule := range spec.Rules {
@@ -46,7 +46,7 @@ func (c *checker) checkIngress(n *node) {
 	}
 	// Controllers serve a default certificate until the Secret is there.
 	for i, tls := range spec.TLS {
-		c.follow(n, fmt.Sprintf("spec.tls[%d].secretName", i), kube.Secrets.ID(n.id.Namespace, tls.SecretName), Warning)
+		c.follow(n, fmt.Sprintf("spec.tls[%d].secretName", i), object.Secrets.ID(n.id.Namespace, tls.SecretName), Warning)
 	}
 }
 
@@ -73,13 +73,13 @@ type gatewayRule struct {
 }
 
 // to returns what a reference names, if that is of the group and kind that it defaults to.
-func (r gatewayRef) to(route *node, group, kind string) (kube.ID, bool) {
-	id := kube.ID{Group: group, Kind: kind, Namespace: cmp.Or(r.Namespace, route.id.Namespace), Name: r.Name}
+func (r gatewayRef) to(route *node, group, kind string) (object.ID, bool) {
+	id := object.ID{Group: group, Kind: kind, Namespace: cmp.Or(r.Namespace, route.id.Namespace), Name: r.Name}
 	return id, (r.Group == nil || *r.Group == group) && cmp.Or(r.Kind, kind) == kind
 }
 
 func (c *checker) checkRoute(n *node) {
-	for i, parent := range kube.Field[[]gatewayRef](n.Object, "spec", "parentRefs") {
+	for i, parent := range object.Field[[]gatewayRef](n.Object, "spec", "parentRefs") {
 		c.checkParent(n, fmt.Sprintf("spec.parentRefs[%d]", i), parent)
 	}
 	rules, ok := wellFormed[[]gatewayRule](c, n, "rule", "spec", "rules")
@@ -95,7 +95,7 @@ func (c *checker) checkRoute(n *node) {
 }
 
 func (c *checker) checkRouteBackend(n *node, at string, backend gatewayRef) {
-	if id, ok := backend.to(n, "", kube.KindService); ok {
+	if id, ok := backend.to(n, "", object.KindService); ok {
 		c.checkBackend(n, at+".name", at+".port", id, intstr.FromInt32(backend.Port))
 	}
 	c.checkMirrors(n, at, backend.Filters)
@@ -118,7 +118,7 @@ func (c *checker) checkParent(n *node, at string, parent gatewayRef) {
 		return
 	}
 	var names []string
-	for _, listener := range kube.Field[[]gatewayRef](gateway.Object, "spec", "listeners") {
+	for _, listener := range object.Field[[]gatewayRef](gateway.Object, "spec", "listeners") {
 		names = append(names, listener.Name)
 	}
 	if to := gateway.end("spec.listeners"); !slices.Contains(names, parent.SectionName) {
@@ -134,7 +134,7 @@ type serverBackend struct {
 }
 
 func (c *checker) checkServerBackend(n *node, at string, backend serverBackend) {
-	c.checkBackend(n, at+".name", at+".port", kube.Services.ID(backend.Namespace, backend.Name), intstr.FromInt32(cmp.Or(backend.Port, 443)))
+	c.checkBackend(n, at+".name", at+".port", object.Services.ID(backend.Namespace, backend.Name), intstr.FromInt32(cmp.Or(backend.Port, 443)))
 }
 
 func (c *checker) checkWebhooks(n *node) {
@@ -143,7 +143,7 @@ func (c *checker) checkWebhooks(n *node) {
 			Service serverBackend `json:"service"`
 		} `json:"clientConfig"`
 	}
-	for i, hook := range kube.Field[[]webhook](n.Object, "webhooks") {
+	for i, hook := range object.Field[[]webhook](n.Object, "webhooks") {
 		c.checkServerBackend(n, fmt.Sprintf("webhooks[%d].clientConfig.service", i), hook.ClientConfig.Service)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 // controllerLabels are put on pods by Kubernetes, so no template has them.
@@ -27,7 +27,7 @@ type selector struct {
 
 // selectorAt reads spec.NAME. It reports false if that is absent, empty or not valid.
 func selectorAt(n *node, name string) (selector, bool) {
-	written := kube.Field[metav1.LabelSelector](n.Object, "spec", name)
+	written := object.Field[metav1.LabelSelector](n.Object, "spec", name)
 	parsed, err := metav1.LabelSelectorAsSelector(&written)
 	return selector{parsed, written.MatchLabels, "spec." + name + ".matchLabels"}, err == nil && !parsed.Empty()
 }
@@ -47,8 +47,8 @@ func (c *checker) selected(n *node, s selector, worst Severity) iter.Seq[*node] 
 	}
 	objects, known := c.outside.Pods[namespace]
 	if c.otherPods[namespace] == nil {
-		for _, object := range objects {
-			if other := newNode(Object{Object: object}); other.pod != nil {
+		for _, obj := range objects {
+			if other := newNode(Object{Object: obj}); other.pod != nil {
 				c.otherPods[namespace] = c.otherPods[namespace].with(other)
 			}
 		}
@@ -63,7 +63,7 @@ func (c *checker) selected(n *node, s selector, worst Severity) iter.Seq[*node] 
 	} else {
 		c.asked.Pods[namespace] = true
 	}
-	from, to, near := n.end(s.field), End{ID: kube.Pods.ID(namespace, "")}, ""
+	from, to, near := n.end(s.field), End{ID: object.Pods.ID(namespace, "")}, ""
 	if closest, miss := c.closest(s, c.pods[namespace], c.otherPods[namespace]); closest != nil {
 		from, to, near = n.end(s.field+"["+miss.key+"]"), closest.labelEnd(miss), miss.instead.String()
 		verdict += fmt.Sprintf(": the closest is %s", to)
@@ -74,8 +74,8 @@ func (c *checker) selected(n *node, s selector, worst Severity) iter.Seq[*node] 
 
 // ownSelector returns the selector by which one of Kubernetes' own controllers claims pods.
 func ownSelector(n *node) (selector, bool) {
-	switch kube.KindOf(n.id) {
-	case kube.KindDeployment, kube.KindStatefulSet, kube.KindDaemonSet, kube.KindReplicaSet, kube.KindJob:
+	switch object.KindOf(n.id) {
+	case object.KindDeployment, object.KindStatefulSet, object.KindDaemonSet, object.KindReplicaSet, object.KindJob:
 		return selectorAt(n, "selector")
 	case "ReplicationController":
 		return plainSelector(n)
@@ -85,7 +85,7 @@ func ownSelector(n *node) (selector, bool) {
 
 // plainSelector reads a spec.selector that is a map of labels.
 func plainSelector(n *node) (selector, bool) {
-	pairs := kube.Field[map[string]string](n.Object, "spec", "selector")
+	pairs := object.Field[map[string]string](n.Object, "spec", "selector")
 	return selector{labels.SelectorFromValidatedSet(pairs), pairs, "spec.selector"}, len(pairs) > 0
 }
 

@@ -11,12 +11,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 func (n *node) serviceSpec() *corev1.ServiceSpec {
 	if n.service == nil {
-		n.service = new(kube.Field[corev1.ServiceSpec](n.Object, "spec"))
+		n.service = new(object.Field[corev1.ServiceSpec](n.Object, "spec"))
 	}
 	return n.service
 }
@@ -56,7 +56,7 @@ func (c *checker) checkTargetPort(n *node, field string, target intstr.IntOrStri
 		if candidate.pod.malformed != nil || candidate.pod.serves(target, protocol) {
 			return
 		}
-		certain = certain && !candidate.pod.injected() && !kube.IsCustom(candidate.id.Group)
+		certain = certain && !candidate.pod.injected() && !object.IsCustom(candidate.id.Group)
 	}
 	workload := first(pods)
 	if workload == nil {
@@ -64,7 +64,7 @@ func (c *checker) checkTargetPort(n *node, field string, target intstr.IntOrStri
 	}
 	var ports portList
 	toField := ""
-	for at, container := range kube.Containers(&workload.pod.Spec) {
+	for at, container := range object.Containers(&workload.pod.Spec) {
 		for _, port := range container.Ports {
 			ports.add(port.Name, port.ContainerPort, port.Protocol)
 			toField = cmp.Or(toField, at+".ports")
@@ -84,7 +84,7 @@ func (c *checker) checkTargetPort(n *node, field string, target intstr.IntOrStri
 // serves reports whether a pod has a port or, for a number, gives no ground for doubt.
 func (p *pod) serves(target intstr.IntOrString, protocol corev1.Protocol) bool {
 	named, declares := target.Type == intstr.String, false
-	for _, container := range kube.Containers(&p.Spec) {
+	for _, container := range object.Containers(&p.Spec) {
 		for _, port := range container.Ports {
 			declares = true
 			if cmp.Or(port.Protocol, corev1.ProtocolTCP) == protocol && (named && port.Name == target.StrVal || !named && port.ContainerPort == target.IntVal) {
@@ -139,7 +139,7 @@ func (c *checker) nearestPort(wanted intstr.IntOrString, ports portList) string 
 }
 
 // checkBackend follows a link to a Service and its port.
-func (c *checker) checkBackend(n *node, nameField, portField string, id kube.ID, port intstr.IntOrString) {
+func (c *checker) checkBackend(n *node, nameField, portField string, id object.ID, port intstr.IntOrString) {
 	service := c.follow(n, nameField, id, Error)
 	if service == nil {
 		return

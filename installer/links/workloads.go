@@ -11,28 +11,28 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 func (c *checker) checkWorkload(n *node) {
 	spec, at := &n.pod.Spec, n.pod.prefix+"spec."
 	// An operator gives the template of a custom resource its own meaning, and adds to it.
-	custom := kube.IsCustom(n.id.Group)
+	custom := object.IsCustom(n.id.Group)
 	if n.pod.malformed != nil {
 		if !custom {
-			path, _ := kube.PodTemplatePath(n.Object)
+			path, _ := object.PodTemplatePath(n.Object)
 			wellFormed[corev1.PodTemplateSpec](c, n, "pod template", path...)
 		}
 		return
 	}
 	c.checkOwnSelector(n)
-	if name := kube.Field[string](n.Object, "spec", "serviceName"); kube.KindOf(n.id) == kube.KindStatefulSet {
-		c.follow(n, "spec.serviceName", kube.Services.ID(n.id.Namespace, name), Warning)
+	if name := object.Field[string](n.Object, "spec", "serviceName"); object.KindOf(n.id) == object.KindStatefulSet {
+		c.follow(n, "spec.serviceName", object.Services.ID(n.id.Namespace, name), Warning)
 	}
-	c.follow(n, at+"priorityClassName", kube.ID{Group: "scheduling.k8s.io", Kind: "PriorityClass", Name: spec.PriorityClassName}, errorIf(!custom))
-	missing := map[kube.ID]bool{}
-	for _, ref := range kube.PodReferences(spec) {
-		id := kube.ID{Kind: ref.Kind, Namespace: n.id.Namespace, Name: ref.Name}
+	c.follow(n, at+"priorityClassName", object.ID{Group: "scheduling.k8s.io", Kind: "PriorityClass", Name: spec.PriorityClassName}, errorIf(!custom))
+	missing := map[object.ID]bool{}
+	for _, ref := range object.PodReferences(spec) {
+		id := object.ID{Kind: ref.Kind, Namespace: n.id.Namespace, Name: ref.Name}
 		if ref.Optional && !ref.Pull || missing[id] {
 			continue
 		}
@@ -59,7 +59,7 @@ func (c *checker) checkContainers(n *node, at string) {
 	for _, claim := range claimTemplates(n) {
 		volumes[claim] = "spec.volumeClaimTemplates"
 	}
-	for field, container := range kube.Containers(&n.pod.Spec) {
+	for field, container := range object.Containers(&n.pod.Spec) {
 		c.unique(n, containers, "containers", container.Name, at+field+".name")
 		for i, mount := range container.VolumeMounts {
 			if volumes[mount.Name] != "" {
@@ -105,8 +105,8 @@ func probePort(probe *corev1.Probe) (field string, port intstr.IntOrString) {
 
 func (c *checker) checkAutoscaler(n *node) {
 	const field = "spec.scaleTargetRef.name"
-	ref := kube.Field[autoscalingv2.CrossVersionObjectReference](n.Object, "spec", "scaleTargetRef")
-	id := kube.ID{Group: schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group, Kind: ref.Kind, Namespace: n.id.Namespace, Name: ref.Name}
+	ref := object.Field[autoscalingv2.CrossVersionObjectReference](n.Object, "spec", "scaleTargetRef")
+	id := object.ID{Group: schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group, Kind: ref.Kind, Namespace: n.id.Namespace, Name: ref.Name}
 	if other := c.scaled[id]; other != nil {
 		to := other.end(field)
 		c.report(Error, n.end(field), to, "", "scales %s, as does %s, so neither will", id, to)
@@ -116,11 +116,11 @@ func (c *checker) checkAutoscaler(n *node) {
 	if ref.APIVersion == "" && ref.Kind != "ReplicationController" {
 		id.Group = "apps"
 	}
-	c.followKind(n, field, id, kube.ID{Group: "apps", Kind: "Deployment"}, kube.ID{Group: "apps", Kind: "StatefulSet"})
+	c.followKind(n, field, id, object.ID{Group: "apps", Kind: "Deployment"}, object.ID{Group: "apps", Kind: "StatefulSet"})
 }
 
 // followKind is follow for a link that also names a kind. If the name is there under a sibling kind, it suggests that.
-func (c *checker) followKind(n *node, field string, id kube.ID, siblings ...kube.ID) {
+func (c *checker) followKind(n *node, field string, id object.ID, siblings ...object.ID) {
 	before := len(c.findings)
 	c.follow(n, field, id, Error)
 	for _, sibling := range siblings {
@@ -139,9 +139,9 @@ func (c *checker) followKind(n *node, field string, id kube.ID, siblings ...kube
 	}
 }
 
-func roleOf(binding *node) kube.ID {
-	ref := kube.Field[rbacv1.RoleRef](binding.Object, "roleRef")
-	id := kube.ID{Group: rbacGroup, Kind: ref.Kind, Name: ref.Name}
+func roleOf(binding *node) object.ID {
+	ref := object.Field[rbacv1.RoleRef](binding.Object, "roleRef")
+	id := object.ID{Group: rbacGroup, Kind: ref.Kind, Name: ref.Name}
 	if ref.Kind == "Role" {
 		id.Namespace = binding.id.Namespace
 	}
@@ -149,14 +149,14 @@ func roleOf(binding *node) kube.ID {
 }
 
 func (c *checker) checkBinding(n *node) {
-	c.followKind(n, "roleRef.name", roleOf(n), kube.ID{Group: rbacGroup, Kind: "Role"}, kube.ID{Group: rbacGroup, Kind: "ClusterRole"})
-	for i, subject := range kube.Field[[]rbacv1.Subject](n.Object, "subjects") {
+	c.followKind(n, "roleRef.name", roleOf(n), object.ID{Group: rbacGroup, Kind: "Role"}, object.ID{Group: rbacGroup, Kind: "ClusterRole"})
+	for i, subject := range object.Field[[]rbacv1.Subject](n.Object, "subjects") {
 		if subject.Namespace == "" {
 			subject.Namespace = n.id.Namespace
 		}
 		// A grant may be made ahead of its account.
 		if subject.Kind == rbacv1.ServiceAccountKind && subject.Namespace != "" {
-			c.follow(n, fmt.Sprintf("subjects[%d].name", i), kube.ID{Kind: subject.Kind, Namespace: subject.Namespace, Name: subject.Name}, Warning)
+			c.follow(n, fmt.Sprintf("subjects[%d].name", i), object.ID{Kind: subject.Kind, Namespace: subject.Namespace, Name: subject.Name}, Warning)
 		}
 	}
 }

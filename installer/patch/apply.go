@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
 )
@@ -21,7 +21,7 @@ import (
 func isJSONPatch(p state.Patch) bool { return bytes.HasPrefix(p.Body, []byte("[")) }
 
 // matcher reports whether a target selects an object, given the namespace that it goes to.
-type matcher func(object *kube.Object, namespace string) bool
+type matcher func(obj *object.Object, namespace string) bool
 
 func compile(target state.PatchTarget) (matcher, error) {
 	var patterns []*regexp.Regexp
@@ -37,10 +37,10 @@ func compile(target state.PatchTarget) (matcher, error) {
 	if err := cmp.Or(labelErr, annotationErr); err != nil {
 		return nil, fmt.Errorf("the target has a bad selector: %w", err)
 	}
-	return func(object *kube.Object, namespace string) bool {
-		gvk := object.GroupVersionKind()
-		return slices.EqualFunc(patterns, []string{gvk.Group, gvk.Version, gvk.Kind, object.GetName(), namespace}, (*regexp.Regexp).MatchString) &&
-			byLabel.Matches(labels.Set(object.GetLabels())) && byAnnotation.Matches(labels.Set(object.GetAnnotations()))
+	return func(obj *object.Object, namespace string) bool {
+		gvk := obj.GroupVersionKind()
+		return slices.EqualFunc(patterns, []string{gvk.Group, gvk.Version, gvk.Kind, obj.GetName(), namespace}, (*regexp.Regexp).MatchString) &&
+			byLabel.Matches(labels.Set(obj.GetLabels())) && byAnnotation.Matches(labels.Set(obj.GetAnnotations()))
 	}, nil
 }
 
@@ -66,12 +66,12 @@ type Set struct {
 	// offered names the objects that it was shown.
 	offered []string
 	// dataEdits holds, for each ConfigMap and Secret whose data was patched, the patches that did it.
-	dataEdits map[kube.ID][]byte
+	dataEdits map[object.ID][]byte
 }
 
 // NewSet readies patches for objects that by default go to a namespace.
 func NewSet(patches []state.Patch, namespace string) (*Set, error) {
-	s := &Set{patches: patches, matched: make([]bool, len(patches)), namespace: namespace, dataEdits: map[kube.ID][]byte{}}
+	s := &Set{patches: patches, matched: make([]bool, len(patches)), namespace: namespace, dataEdits: map[object.ID][]byte{}}
 	for _, p := range patches {
 		match, err := compile(p.Target)
 		if err != nil {
@@ -83,58 +83,58 @@ func NewSet(patches []state.Patch, namespace string) (*Set, error) {
 }
 
 // Apply returns the patched object: the same one if no patch bears on it, and nil if one deletes it.
-func (s *Set) Apply(object *kube.Object) (*kube.Object, error) {
+func (s *Set) Apply(obj *object.Object) (*object.Object, error) {
 	if len(s.patches) > 0 {
-		s.offered = append(s.offered, kube.IDOf(object).String())
-		delete(s.dataEdits, s.idOf(object)) // several workloads may each bring it
+		s.offered = append(s.offered, object.IDOf(obj).String())
+		delete(s.dataEdits, s.idOf(obj)) // several workloads may each bring it
 	}
 	for i, p := range s.patches {
-		if object == nil || !s.matchers[i](object, cmp.Or(object.GetNamespace(), s.namespace)) {
+		if obj == nil || !s.matchers[i](obj, cmp.Or(obj.GetNamespace(), s.namespace)) {
 			continue
 		}
-		patched, err := apply(p, object)
+		patched, err := apply(p, obj)
 		if err != nil {
-			return nil, fmt.Errorf("the patch from %s doesn't fit %s: %w\nMend it and give it again, or drop it with --unpatch %[1]s", p.File, kube.IDOf(object), err)
+			return nil, fmt.Errorf("the patch from %s doesn't fit %s: %w\nMend it and give it again, or drop it with --unpatch %[1]s", p.File, object.IDOf(obj), err)
 		}
-		s.noteDataEdit(p, object, patched)
-		object, s.matched[i] = patched, true
+		s.noteDataEdit(p, obj, patched)
+		obj, s.matched[i] = patched, true
 	}
-	return s.restamp(object), nil
+	return s.restamp(obj), nil
 }
 
 // Offer counts as matched the patches that select an object, which is patched elsewhere.
-func (s *Set) Offer(object *kube.Object) {
+func (s *Set) Offer(obj *object.Object) {
 	for i, match := range s.matchers {
-		s.matched[i] = s.matched[i] || match(object, object.GetNamespace())
+		s.matched[i] = s.matched[i] || match(obj, obj.GetNamespace())
 	}
 }
 
-func apply(p state.Patch, object *kube.Object) (*kube.Object, error) {
-	data, err := json.Marshal(object.Object)
+func apply(p state.Patch, obj *object.Object) (*object.Object, error) {
+	data, err := json.Marshal(obj.Object)
 	if err != nil {
 		return nil, err
 	}
 	if isJSONPatch(p) {
 		data, err = operate(p.Body, data)
 	} else {
-		data, err = merge(p, object, data)
+		data, err = merge(p, obj, data)
 	}
 	if err != nil || data == nil {
 		return nil, err
 	}
-	patched, err := kube.Decode(data)
-	if err == nil && kube.IDOf(patched) != kube.IDOf(object) {
+	patched, err := object.Decode(data)
+	if err == nil && object.IDOf(patched) != object.IDOf(obj) {
 		err = errors.New("it changes the object's kind, name or namespace, by which the package knows it")
 	}
 	if err == nil {
-		err = strayContainer(object, patched)
+		err = strayContainer(obj, patched)
 	}
 	return patched, err
 }
 
 // merge returns nil for a patch that deletes the object.
-func merge(p state.Patch, object *kube.Object, data []byte) ([]byte, error) {
-	var part kube.Object
+func merge(p state.Patch, obj *object.Object, data []byte) ([]byte, error) {
+	var part object.Object
 	decoder := json.NewDecoder(bytes.NewReader(p.Body))
 	decoder.UseNumber()
 	if err := decoder.Decode(&part.Object); err != nil || part.Object["$patch"] == "delete" {
@@ -148,7 +148,7 @@ func merge(p state.Patch, object *kube.Object, data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return kube.StrategicMerge(object.GroupVersionKind(), data, body)
+	return object.StrategicMerge(obj.GroupVersionKind(), data, body)
 }
 
 // Unmatched is an error for each patch that has matched no object.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -99,10 +99,10 @@ func overlapsAny(pointer string, others []string) bool {
 // selectsKind reports whether a target could select some object of a kind of the core group.
 func selectsKind(target state.PatchTarget, kind string) bool {
 	match, err := compile(state.PatchTarget{Group: target.Group, Kind: target.Kind})
-	var object kube.Object
-	object.SetAPIVersion("v1")
-	object.SetKind(kind)
-	return err != nil || match(&object, "")
+	var obj object.Object
+	obj.SetAPIVersion("v1")
+	obj.SetKind(kind)
+	return err != nil || match(&obj, "")
 }
 
 func fieldsWithin(at Field) []Field {
@@ -159,7 +159,7 @@ func WithValues(p state.Patch, values map[string]json.RawMessage) (state.Patch, 
 		if err != nil {
 			return p, err
 		}
-		p.Body, err = kube.JSONPatch(p.Body, replace)
+		p.Body, err = object.JSONPatch(p.Body, replace)
 		if err != nil {
 			return p, err
 		}

@@ -7,19 +7,19 @@ import (
 	"strings"
 	"testing"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
-func deployment(t *testing.T) *kube.Object {
-	object, err := kube.Decode([]byte(`{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web", "labels": {"a": "b"}},
+func deployment(t *testing.T) *object.Object {
+	obj, err := object.Decode([]byte(`{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web", "labels": {"a": "b"}},
 		"spec": {"replicas": 1, "template": {"spec": {"containers": [{"name": "main", "args": ["x"], "ports": [{"containerPort": 80}]}]}}}}`))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return object
+	return obj
 }
 
-func patched(text string, object *kube.Object) (*kube.Object, error) {
+func patched(text string, obj *object.Object) (*object.Object, error) {
 	patches, err := Read("f", []byte(text))
 	if err != nil {
 		return nil, err
@@ -28,7 +28,7 @@ func patched(text string, object *kube.Object) (*kube.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return set.Apply(object)
+	return set.Apply(obj)
 }
 
 func TestCopiesAreBounded(t *testing.T) {
@@ -55,13 +55,13 @@ func FuzzPatch(f *testing.F) {
 		if elsewhere.MatchString(text) {
 			return
 		}
-		object := deployment(t)
-		result, err := patched(text, object)
-		if !reflect.DeepEqual(object, deployment(t)) {
-			t.Errorf("the original became %v", object)
+		obj := deployment(t)
+		result, err := patched(text, obj)
+		if !reflect.DeepEqual(obj, deployment(t)) {
+			t.Errorf("the original became %v", obj)
 		}
-		if err == nil && result != nil && kube.IDOf(result) != kube.IDOf(object) {
-			t.Errorf("the object became %s", kube.IDOf(result))
+		if err == nil && result != nil && object.IDOf(result) != object.IDOf(obj) {
+			t.Errorf("the object became %s", object.IDOf(result))
 		}
 	})
 }

@@ -11,7 +11,7 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 func decodeOperations(body []byte) (jsonpatch.Patch, error) {
@@ -48,8 +48,8 @@ func operate(body, data []byte) ([]byte, error) {
 			return nil, fmt.Errorf("can't %s %s, as that path isn't there: add its parent first, and write a slash within a key as ~1", verb, pointer)
 		case err != nil:
 			return nil, err
-		case verb == "copy" && len(data) > kube.MaxCopiedBytes:
-			return nil, fmt.Errorf("its copies take the object past the limit of %d MiB", kube.MaxCopiedBytes>>20)
+		case verb == "copy" && len(data) > object.MaxCopiedBytes:
+			return nil, fmt.Errorf("its copies take the object past the limit of %d MiB", object.MaxCopiedBytes>>20)
 		}
 	}
 	return data, nil

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 const (
@@ -26,16 +26,16 @@ func lastPatched(t *testing.T, file string, objects ...string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var object *kube.Object
+	var obj *object.Object
 	for _, text := range objects {
-		if object, err = kube.Decode([]byte(text)); err != nil {
+		if obj, err = object.Decode([]byte(text)); err != nil {
 			t.Fatal(err)
 		}
-		if object, err = set.Apply(object); err != nil {
+		if obj, err = set.Apply(obj); err != nil {
 			return err.Error()
 		}
 	}
-	encoded, _ := json.Marshal(object.Object)
+	encoded, _ := json.Marshal(obj.Object)
 	return string(encoded)
 }
 

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -81,7 +81,7 @@ func Run(ctx context.Context, in *installer.Installer, options Options) error {
 		namespaces = []string{""}
 	}
 	for _, namespace := range namespaces {
-		if err := a.watches.ensure(ctx, kube.Secrets, namespace); err != nil {
+		if err := a.watches.ensure(ctx, object.Secrets, namespace); err != nil {
 			return fmt.Errorf("can't watch kpkg's records: %w", err)
 		}
 	}
@@ -154,7 +154,7 @@ func (a *agent) reconcile(ctx context.Context, key state.Key) (err error) {
 	warnings := map[string]bool{}
 	defer a.remember(key, warnings)
 	var watchErr error
-	inspection, err := a.in.Inspect(ctx, key, func(target kube.Target) bool {
+	inspection, err := a.in.Inspect(ctx, key, func(target object.Target) bool {
 		err := a.admit(ctx, key, target)
 		if _, lasting := errors.AsType[refusal](err); lasting {
 			a.warn(ctx, key, warnings, target, reasonNotWatched, err.Error())

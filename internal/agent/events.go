@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -41,7 +41,7 @@ func describe(d installer.Drift) string {
 }
 
 // warn emits a warning, unless the instance's last inspection did. Standing gathers those of this one.
-func (a *agent) warn(ctx context.Context, key state.Key, standing map[string]bool, target kube.Target, why reason, text string) {
+func (a *agent) warn(ctx context.Context, key state.Key, standing map[string]bool, target object.Target, why reason, text string) {
 	a.mu.Lock()
 	repeated := a.said[key][text]
 	a.mu.Unlock()
@@ -59,7 +59,7 @@ func (a *agent) remember(key state.Key, standing map[string]bool) {
 }
 
 // emit logs, and makes an Event of an object.
-func (a *agent) emit(ctx context.Context, key state.Key, target kube.Target, why reason, text string) {
+func (a *agent) emit(ctx context.Context, key state.Key, target object.Target, why reason, text string) {
 	a.Log(key.String() + ": " + text)
 	event := corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{GenerateName: key.Name + ".", Namespace: cmp.Or(target.Namespace, metav1.NamespaceDefault)},

@@ -8,6 +8,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 
 	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -28,7 +29,7 @@ func (r refusal) Error() string { return string(r) }
 
 // admit has an object's kind watched, if the agent may look after it. Whoever has the edit
 // role in a namespace can write its records, and must gain nothing by the agent's rights.
-func (a *agent) admit(ctx context.Context, key state.Key, target kube.Target) error {
+func (a *agent) admit(ctx context.Context, key state.Key, target object.Target) error {
 	if !key.ClusterScoped() && !a.editable(target.Resource) {
 		return refusal(target.ID().String() + " is not looked after: its record is a namespace's, and the edit role can't write its kind")
 	}
@@ -43,17 +44,17 @@ func (a *agent) admit(ctx context.Context, key state.Key, target kube.Target) er
 	return err
 }
 
-func (a *agent) editable(resource kube.Resource) bool {
-	return slices.Contains(builtInEdit[resource.Group], resource.Plural) || !slices.ContainsFunc(resource.Rights("", "create", "patch"), func(right kube.Right) bool {
-		return !slices.ContainsFunc(a.editRole(), right.GrantedBy)
+func (a *agent) editable(resource object.Resource) bool {
+	return slices.Contains(builtInEdit[resource.Group], resource.Plural) || !slices.ContainsFunc(resource.Permissions("", "create", "patch"), func(permission object.Permission) bool {
+		return !slices.ContainsFunc(a.editRole(), permission.GrantedBy)
 	})
 }
 
 // readEditRole returns the cluster's edit role, to which operators add their kinds. It is empty if it can't be read.
 func readEditRole(ctx context.Context, cluster *kube.Cluster) []authorizationv1.ResourceRule {
-	role, err := cluster.Get(ctx, kube.Resource{Group: "rbac.authorization.k8s.io", Version: "v1", Kind: "ClusterRole", Plural: "clusterroles"}, "", "edit")
+	role, err := cluster.Get(ctx, object.Resource{Group: "rbac.authorization.k8s.io", Version: "v1", Kind: "ClusterRole", Plural: "clusterroles"}, "", "edit")
 	if err != nil || role == nil {
 		return nil
 	}
-	return kube.Field[[]authorizationv1.ResourceRule](role, "rules")
+	return object.Field[[]authorizationv1.ResourceRule](role, "rules")
 }

@@ -18,7 +18,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -39,17 +41,17 @@ type sighting struct {
 	edits, status uint64
 }
 
-func sight(resource kube.Resource, object *metav1.PartialObjectMetadata) *sighting {
+func sight(resource object.Resource, obj *metav1.PartialObjectMetadata) *sighting {
 	s := &sighting{
-		ObjectMeta: metav1.ObjectMeta{Namespace: object.Namespace, Name: object.Name, ResourceVersion: object.ResourceVersion, Generation: object.Generation},
-		id:         resource.ID(object.Namespace, object.Name), instance: installer.OwnerOf(object),
+		ObjectMeta: metav1.ObjectMeta{Namespace: obj.Namespace, Name: obj.Name, ResourceVersion: obj.ResourceVersion, Generation: obj.Generation},
+		id:         resource.ID(obj.Namespace, obj.Name), instance: installer.OwnerOf(obj),
 	}
-	if key, isHead, ok := state.RecordKey(object); ok && resource == kube.Secrets {
+	if key, isHead, ok := state.RecordKey(obj); ok && resource == object.Secrets {
 		s.instance, s.isHead = key, isHead
 	}
 	edits, status := fnv.New64a(), fnv.New64a()
-	_, _ = fmt.Fprint(edits, object.UID, object.Generation, object.Labels, object.Annotations, object.DeletionTimestamp != nil)
-	for _, entry := range object.ManagedFields {
+	_, _ = fmt.Fprint(edits, obj.UID, obj.Generation, obj.Labels, obj.Annotations, obj.DeletionTimestamp != nil)
+	for _, entry := range obj.ManagedFields {
 		digest := edits
 		if entry.Subresource == "status" {
 			digest = status
@@ -77,7 +79,7 @@ type watches struct {
 	failed   atomic.Pointer[time.Time]
 
 	mu    sync.Mutex
-	kinds map[kube.Query]*watched
+	kinds map[cluster.Query]*watched
 }
 
 type watched struct {
@@ -88,9 +90,9 @@ type watched struct {
 	denied  time.Time
 }
 
-func newWatches(lifetime context.Context, running *sync.WaitGroup, cluster *kube.Cluster, changed func(sighting, bool), log func(string)) (*watches, error) {
-	client, err := metadata.NewForConfig(cluster.Config())
-	return &watches{lifetime: lifetime, running: running, cluster: cluster, client: client, changed: changed, log: log, kinds: map[kube.Query]*watched{}}, err
+func newWatches(lifetime context.Context, running *sync.WaitGroup, api *kube.Cluster, changed func(sighting, bool), log func(string)) (*watches, error) {
+	client, err := metadata.NewForConfig(api.Config())
+	return &watches{lifetime: lifetime, running: running, cluster: api, client: client, changed: changed, log: log, kinds: map[cluster.Query]*watched{}}, err
 }
 
 func (ws *watches) failing() bool {
@@ -99,8 +101,8 @@ func (ws *watches) failing() bool {
 }
 
 // ensure returns once no later change of the kind's objects can be missed. An empty namespace means all.
-func (ws *watches) ensure(ctx context.Context, resource kube.Resource, namespace string) error {
-	query := kube.Query{Resource: resource, Namespace: namespace}
+func (ws *watches) ensure(ctx context.Context, resource object.Resource, namespace string) error {
+	query := cluster.Query{Resource: resource, Namespace: namespace}
 	ws.mu.Lock()
 	if ws.kinds[query] == nil {
 		ws.kinds[query] = &watched{}
@@ -115,7 +117,7 @@ func (ws *watches) ensure(ctx context.Context, resource kube.Resource, namespace
 	default:
 	}
 	if w.synced == nil && time.Since(w.denied) > denialMemory {
-		missing, err := ws.cluster.MissingRights(ctx, resource.Rights(namespace, "list", "watch"))
+		missing, err := ws.cluster.MissingPermissions(ctx, resource.Permissions(namespace, "list", "watch"))
 		if err != nil {
 			return err
 		}
@@ -126,7 +128,7 @@ func (ws *watches) ensure(ctx context.Context, resource kube.Resource, namespace
 		}
 	}
 	if w.synced == nil {
-		return refusal(fmt.Sprintf("there is no right to list and watch %s in %s", resource.Rights("", "")[0].Object(), cmp.Or(namespace, "all namespaces")))
+		return refusal(fmt.Sprintf("there is no right to list and watch %s in %s", resource.Permissions("", "")[0].Object(), cmp.Or(namespace, "all namespaces")))
 	}
 	for !w.synced() {
 		select {
@@ -140,7 +142,7 @@ func (ws *watches) ensure(ctx context.Context, resource kube.Resource, namespace
 	return nil
 }
 
-func (ws *watches) start(w *watched, query kube.Query) error {
+func (ws *watches) start(w *watched, query cluster.Query) error {
 	resource := query.Resource
 	client := ws.client.Resource(schema.GroupVersionResource{Group: resource.Group, Version: resource.Version, Resource: resource.Plural}).Namespace(query.Namespace)
 	informer := cache.NewSharedInformer(&cache.ListWatch{
@@ -155,16 +157,16 @@ func (ws *watches) start(w *watched, query kube.Query) error {
 	}, &metav1.PartialObjectMetadata{}, 0)
 	ctx, stop := context.WithCancel(ws.lifetime)
 	handler, err := informer.AddEventHandler(ws.handler())
-	err = cmp.Or(err, informer.SetTransform(func(object any) (any, error) {
-		if whole, ok := object.(*metav1.PartialObjectMetadata); ok {
+	err = cmp.Or(err, informer.SetTransform(func(obj any) (any, error) {
+		if whole, ok := obj.(*metav1.PartialObjectMetadata); ok {
 			return sight(resource, whole), nil
 		}
-		return object, nil
+		return obj, nil
 	}), informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *cache.Reflector, err error) {
 		switch {
 		case ctx.Err() != nil, apierrors.IsResourceExpired(err):
 			return
-		case resource != kube.Secrets && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)):
+		case resource != object.Secrets && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)):
 			stop() // the kind is gone, or the right to it; the next inspection that needs it asks again
 		default:
 			ws.failed.Store(new(time.Now()))
@@ -184,17 +186,17 @@ func (ws *watches) start(w *watched, query kube.Query) error {
 }
 
 func (ws *watches) handler() cache.ResourceEventHandler {
-	tell := func(object any, atStart bool) {
-		if last, missed := object.(cache.DeletedFinalStateUnknown); missed {
-			object = last.Obj
+	tell := func(obj any, atStart bool) {
+		if last, missed := obj.(cache.DeletedFinalStateUnknown); missed {
+			obj = last.Obj
 		}
-		if s, ok := object.(*sighting); ok {
+		if s, ok := obj.(*sighting); ok {
 			ws.changed(*s, atStart)
 		}
 	}
 	return cache.ResourceEventHandlerDetailedFuncs{
 		AddFunc:    tell,
-		DeleteFunc: func(object any) { tell(object, false) },
+		DeleteFunc: func(obj any) { tell(obj, false) },
 		UpdateFunc: func(old, current any) {
 			before, wasSighted := old.(*sighting)
 			// The edit may have been to the mark that names its instance.

@@ -31,7 +31,7 @@ var layers = [][]string{
 var ioPackages = []string{
 	"os", "net", "syscall", "io/fs", "io/ioutil", "log", "database", "path/filepath",
 	"k8s.io/client-go", "oras.land", "go.etcd.io",
-	module + "hooks", module + "state", module + "registry", module + "repo-index", module + "installer/kube",
+	module + "hooks", module + "state", module + "registry", module + "repo-index", module + "installer/kube", module + "installer/cluster",
 }
 
 func within(pkg string, trees ...string) bool {

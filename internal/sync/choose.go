@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/resolver"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -43,7 +43,7 @@ type choices struct {
 func (c *chooser) choose() (choices, error) {
 	entries := c.File.entries
 	candidates := make([][]repoindex.Build, len(entries))
-	err := kube.Each(c.ctx, entries, func(i int, e *entry) (err error) {
+	err := parallel.Each(c.ctx, entries, func(i int, e *entry) (err error) {
 		if candidates[i], err = c.candidates(e); err != nil && e.stray {
 			err = e.at.Errorf("no earlier file lists %s in namespace %s, so it is taken for a new entry: %w", e.name, c.home(e), err)
 		} else if err != nil {

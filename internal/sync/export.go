@@ -13,7 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
@@ -111,7 +111,7 @@ func readStored(ctx context.Context, in *installer.Installer, instances, present
 		}
 	}
 	stored, faults := make([]installer.Stored, len(all)), make([]error, len(all))
-	_ = kube.Each(ctx, all, func(i int, s state.Summary) error { // no fault stops another instance
+	_ = parallel.Each(ctx, all, func(i int, s state.Summary) error { // no fault stops another instance
 		if s.Status.Unreadable() {
 			faults[i] = s.Fault()
 		} else if s.Revision > 0 {

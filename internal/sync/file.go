@@ -12,7 +12,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 	"go.yaml.in/yaml/v3"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
@@ -157,7 +157,7 @@ func eachItem(list pkgformat.Document, what string, visit func(pkgformat.Documen
 }
 
 func checkNamespace(at pkgformat.Document, namespace string) error {
-	if err := kube.ValidateNamespace(namespace); err != nil && namespace != "" {
+	if err := object.ValidateNamespace(namespace); err != nil && namespace != "" {
 		return at.Errorf("%w", err)
 	}
 	return nil

@@ -40,7 +40,7 @@ var fileKinds = map[string]struct {
 			values, err := edited(f.entries[0].values...)
 			return f.entries[0].request() + " " + values, err
 		}},
-	"patch": {object, objectJSON,
+	"patch": {objectYAML, objectJSON,
 		func(_ *testing.T, text []byte) (got string, _ error) {
 			patches, err := patch.Read("0.yaml", text)
 			for _, p := range patches {
@@ -48,7 +48,7 @@ var fileKinds = map[string]struct {
 			}
 			return got, err
 		}},
-	"manifest": {object, objectJSON,
+	"manifest": {objectYAML, objectJSON,
 		func(_ *testing.T, text []byte) (got string, _ error) {
 			objects, err := pkgformat.ReadObjects("0.yaml", text)
 			for _, o := range objects {
@@ -59,7 +59,7 @@ var fileKinds = map[string]struct {
 }
 
 const (
-	object     = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: app\n  labels:\n    a: \"1.10\"\ndata:\n  b: \"1.10\"\n"
+	objectYAML = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: app\n  labels:\n    a: \"1.10\"\ndata:\n  b: \"1.10\"\n"
 	objectJSON = `{"apiVersion":"v1","data":{"b":"1.10"},"kind":"ConfigMap","metadata":{"labels":{"a":"1.10"},"name":"app"}}`
 )
 
@@ -90,7 +90,7 @@ func TestEveryFileInEveryForm(t *testing.T) {
 			"JSON":            string(asJSON),
 			"unquoted 1.10":   strings.ReplaceAll(clean, `"`, ""),
 		}
-		if clean == object {
+		if clean == objectYAML {
 			forms["List"] = "apiVersion: v1\nkind: List\nitems:\n- " + strings.ReplaceAll(clean, "\n", "\n  ")
 		}
 		for form, text := range forms {

@@ -11,6 +11,7 @@ import (
 
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -152,7 +153,7 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, namespace strin
 		Syncer: owned.syncer, Claims: owned.claims, Unlisted: owned.unlisted, OverwritePaused: j.OverwritePaused,
 		Instances: make([]installer.DesiredInstance, len(f.entries)), Dependencies: chosen.dependencies,
 	}
-	err = kube.Each(ctx, f.entries, func(i int, e *entry) (err error) {
+	err = parallel.Each(ctx, f.entries, func(i int, e *entry) (err error) {
 		desired.Instances[i], err = j.instance(ctx, in.Cluster, e, chosen.listed[i], namespace)
 		return err
 	})

@@ -16,6 +16,7 @@ import (
 
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -55,7 +56,7 @@ func readSecretRef(setting string, value pkgformat.Document) (secretRef, error) 
 		}
 	}
 	places := slices.DeleteFunc([]string{ref.Env, ref.File, ref.Secret}, func(place string) bool { return place == "" })
-	if len(places) != 1 || (ref.Secret == "") != (ref.Key == "") || kube.CheckPathSegments(ref.Secret) != nil {
+	if len(places) != 1 || (ref.Secret == "") != (ref.Key == "") || object.CheckPathSegments(ref.Secret) != nil {
 		return ref, value.Errorf("the secret %s must say where its value is: %s", setting, secretForms)
 	}
 	return ref, nil
@@ -80,12 +81,12 @@ func (ref secretRef) read(ctx context.Context, cluster *kube.Cluster, namespace 
 			}
 		}
 	default:
-		secret, err := cluster.Get(ctx, kube.Secrets, namespace, ref.Secret)
+		secret, err := cluster.Get(ctx, object.Secrets, namespace, ref.Secret)
 		if secret == nil {
 			return nil, fmt.Sprintf("namespace %s has no Secret %s", namespace, ref.Secret), err
 		}
 		var found bool
-		if value, found = kube.Field[map[string][]byte](secret, "data")[ref.Key]; !found {
+		if value, found = object.Field[map[string][]byte](secret, "data")[ref.Key]; !found {
 			missing = fmt.Sprintf("the Secret %s has no key %s", ref.Secret, ref.Key)
 		}
 	}

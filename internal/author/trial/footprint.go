@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
 )
@@ -28,7 +28,7 @@ type footprint struct {
 	instances  []state.Key
 	namespaces []string
 	// furniture is what the cluster itself put in the scratch namespace.
-	furniture map[kube.ID]metav1.ObjectMeta
+	furniture map[object.ID]metav1.ObjectMeta
 }
 
 // checkRoom refuses a trial that would have to touch what is there.
@@ -36,7 +36,7 @@ func (t *Trial) checkRoom(ctx context.Context) error {
 	if t.Namespace == state.SystemNamespace {
 		return fmt.Errorf("namespace %s is kpkg's own: name another, or leave out -n", t.Namespace)
 	}
-	existing, err := t.Installer.Cluster.Get(ctx, kube.Namespaces, "", t.Namespace)
+	existing, err := t.Installer.Cluster.Get(ctx, object.Namespaces, "", t.Namespace)
 	if err != nil {
 		return fmt.Errorf("a test makes and deletes a namespace of its own: %w", err)
 	}
@@ -102,15 +102,15 @@ func (t *Trial) makeNamespaces(ctx context.Context, plan *installer.Plan) error 
 	if err := t.Installer.Cluster.CreateNamespace(ctx, t.Namespace); err != nil {
 		return fmt.Errorf("a test makes and deletes a namespace of its own: %w", err)
 	}
-	return t.poll(ctx, func(contents map[kube.ID]metav1.ObjectMeta) bool {
+	return t.poll(ctx, func(contents map[object.ID]metav1.ObjectMeta) bool {
 		t.furniture = contents
-		_, settled := contents[kube.ID{Kind: "ServiceAccount", Namespace: t.Namespace, Name: "default"}]
+		_, settled := contents[object.ID{Kind: "ServiceAccount", Namespace: t.Namespace, Name: "default"}]
 		return settled
 	})
 }
 
 // poll shows done the contents of the scratch namespace, until it is satisfied or the time is up.
-func (t *Trial) poll(ctx context.Context, done func(map[kube.ID]metav1.ObjectMeta) bool) error {
+func (t *Trial) poll(ctx context.Context, done func(map[object.ID]metav1.ObjectMeta) bool) error {
 	deadline := time.Now().Add(t.Installer.Timeout)
 	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
 		contents, err := t.Installer.Cluster.Contents(ctx, t.Namespace)
@@ -126,7 +126,7 @@ func (t *Trial) poll(ctx context.Context, done func(map[kube.ID]metav1.ObjectMet
 func (t *Trial) awaitVacant(ctx context.Context) error {
 	var left []string
 	lastLeaving := time.Now()
-	err := t.poll(ctx, func(contents map[kube.ID]metav1.ObjectMeta) bool {
+	err := t.poll(ctx, func(contents map[object.ID]metav1.ObjectMeta) bool {
 		left = nil
 		present := map[types.UID]bool{}
 		for _, meta := range contents {
@@ -180,16 +180,16 @@ func (t *Trial) deleteNamespace(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, max(t.Installer.Timeout, time.Minute))
 	defer cancel()
 	cluster := t.Installer.Cluster
-	live, err := cluster.Get(ctx, kube.Namespaces, "", name)
+	live, err := cluster.Get(ctx, object.Namespaces, "", name)
 	if live == nil {
 		return err
 	}
-	if err := cluster.Delete(ctx, kube.Namespaces, live); err != nil || name == t.Namespace {
+	if err := cluster.Delete(ctx, object.Namespaces, live); err != nil || name == t.Namespace {
 		return err
 	}
 	// A dependency's namespace has a fixed name, which the next test needs free.
 	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		live, err := cluster.Get(ctx, kube.Namespaces, "", name)
+		live, err := cluster.Get(ctx, object.Namespaces, "", name)
 		return live == nil, err
 	})
 }

@@ -137,9 +137,9 @@ func (t *Trial) installAgain(ctx context.Context) error {
 	}
 	lines := plan.Problems
 	for _, change := range plan.Changes {
-		for _, object := range change.Objects {
-			if object.Action != installer.ActionUnchanged {
-				lines = append(lines, strings.TrimSpace(fmt.Sprintf("%s: %s %s\n%s", change.Name, object.Action, object.ObjectID, object.Diff())))
+		for _, obj := range change.Objects {
+			if obj.Action != installer.ActionUnchanged {
+				lines = append(lines, strings.TrimSpace(fmt.Sprintf("%s: %s %s\n%s", change.Name, obj.Action, obj.ObjectID, obj.Diff())))
 			}
 		}
 		for _, work := range change.Work {

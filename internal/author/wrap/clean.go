@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -28,18 +28,18 @@ var (
 )
 
 // clean drops the objects and fields that the cluster made, and what kpkg would refuse.
-func (p *Package) clean(objects []*object) []*object {
+func (p *Package) clean(objects []*manifest) []*manifest {
 	selecting := sets.New[[2]string]()
 	for _, o := range objects {
-		if o.kind() == kube.KindService && len(kube.Field[map[string]string](o.Object, "spec", "selector")) > 0 {
+		if o.kind() == object.KindService && len(object.Field[map[string]string](o.Object, "spec", "selector")) > 0 {
 			selecting.Insert([2]string{o.GetNamespace(), o.GetName()})
 		}
 	}
-	made, objects := split(objects, func(o *object) bool {
+	made, objects := split(objects, func(o *manifest) bool {
 		return o.live && (o.madeByOthers() || o.kind() == "Endpoints" && selecting.Has([2]string{o.GetNamespace(), o.GetName()}))
 	})
 	p.noteAbout(made, "left out what the cluster or a tool makes by itself: %s")
-	var retaining []*object
+	var retaining []*manifest
 	for _, o := range objects {
 		o.drop(serverFields...)
 		// It holds the whole object again, with a Secret's values.
@@ -48,7 +48,7 @@ func (p *Package) clean(objects []*object) []*object {
 			o.dropAssigned()
 		}
 		const policy = "persistentVolumeClaimRetentionPolicy"
-		if slices.Contains(slices.Collect(maps.Values(kube.Field[map[string]string](o.Object, "spec", policy))), "Delete") {
+		if slices.Contains(slices.Collect(maps.Values(object.Field[map[string]string](o.Object, "spec", policy))), "Delete") {
 			o.drop("spec." + policy)
 			retaining = append(retaining, o)
 		}
@@ -57,11 +57,11 @@ func (p *Package) clean(objects []*object) []*object {
 	return objects
 }
 
-func (o *object) madeByOthers() bool {
+func (o *manifest) madeByOthers() bool {
 	switch name := o.GetName(); o.kind() {
 	case "Event", "Event.events.k8s.io", "Lease.coordination.k8s.io", "PodMetrics.metrics.k8s.io":
 		return true
-	case kube.KindConfigMap, kube.KindSecret:
+	case object.KindConfigMap, object.KindSecret:
 		if name == "kube-root-ca.crt" || state.Reserved(name) || strings.HasPrefix(name, "sh.helm.release.") {
 			return true
 		}
@@ -69,7 +69,7 @@ func (o *object) madeByOthers() bool {
 		if name == "default" {
 			return true
 		}
-	case kube.KindService, "Endpoints", "EndpointSlice.discovery.k8s.io":
+	case object.KindService, "Endpoints", "EndpointSlice.discovery.k8s.io":
 		if name == "kubernetes" && o.GetNamespace() == metav1.NamespaceDefault {
 			return true
 		}
@@ -78,45 +78,45 @@ func (o *object) madeByOthers() bool {
 }
 
 // dropAssigned drops what was picked for this copy of a live object, and would be wrong for another.
-func (o *object) dropAssigned() {
+func (o *manifest) dropAssigned() {
 	o.drop("metadata.finalizers")
 	o.dropKeys(serverAnnotations, "metadata", "annotations")
 	o.dropKeys([]string{state.InstanceLabel}, "metadata", "labels")
 	switch o.kind() {
-	case kube.KindService:
+	case object.KindService:
 		o.drop("spec.healthCheckNodePort", "spec.clusterIPs", "spec.ipFamilies")
-		if kube.Field[string](o.Object, "spec", "clusterIP") != corev1.ClusterIPNone {
+		if object.Field[string](o.Object, "spec", "clusterIP") != corev1.ClusterIPNone {
 			o.drop("spec.clusterIP")
 		}
-	case kube.KindClaim:
+	case object.KindClaim:
 		o.drop("spec.volumeName")
 	case "PersistentVolume":
 		o.drop("spec.claimRef.uid", "spec.claimRef.resourceVersion")
-	case kube.KindNamespace:
+	case object.KindNamespace:
 		o.drop("spec")
-	case kube.KindPod:
+	case object.KindPod:
 		o.drop("spec.nodeName")
-	case kube.KindJob:
-		if !kube.Field[bool](o.Object, "spec", "manualSelector") {
+	case object.KindJob:
+		if !object.Field[bool](o.Object, "spec", "manualSelector") {
 			o.drop("spec.selector")
 			o.dropKeys(jobLabels, "metadata", "labels")
 			o.dropKeys(jobLabels, "spec", "template", "metadata", "labels")
 		}
-	case kube.KindSecret:
-		if kube.Field[corev1.SecretType](o.Object, "type") == corev1.SecretTypeServiceAccountToken {
+	case object.KindSecret:
+		if object.Field[corev1.SecretType](o.Object, "type") == corev1.SecretTypeServiceAccountToken {
 			o.drop("data")
 		}
 	}
 }
 
-func (o *object) drop(paths ...string) {
+func (o *manifest) drop(paths ...string) {
 	for _, path := range paths {
 		unstructured.RemoveNestedField(o.Object.Object, strings.Split(path, ".")...)
 	}
 }
 
 // dropKeys drops the keys of a map that start with one of the prefixes, and the map if that empties it.
-func (o *object) dropKeys(prefixes []string, path ...string) {
+func (o *manifest) dropKeys(prefixes []string, path ...string) {
 	value, _, _ := unstructured.NestedFieldNoCopy(o.Object.Object, path...)
 	entries, _ := value.(map[string]any)
 	maps.DeleteFunc(entries, func(key string, _ any) bool {

@@ -26,7 +26,7 @@ func Scalar(name string) string {
 	return strconv.Quote(name)
 }
 
-func encode(objects []*object) ([]byte, error) {
+func encode(objects []*manifest) ([]byte, error) {
 	var text bytes.Buffer
 	for i, o := range objects {
 		if i > 0 {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 const hookAnnotation = "helm.sh/hook"
@@ -31,8 +31,8 @@ func (h hook) compare(other hook) int {
 }
 
 // takeHooks makes ordinary objects of Helm's install hooks, and drops its other hooks.
-func (p *Package) takeHooks(objects []*object) []*object {
-	var kept, installs, tests, others []*object
+func (p *Package) takeHooks(objects []*manifest) []*manifest {
+	var kept, installs, tests, others []*manifest
 	for _, o := range objects {
 		annotations := o.GetAnnotations()
 		events := strings.FieldsFunc(strings.ToLower(annotations[hookAnnotation]), func(r rune) bool { return r == ',' || r == ' ' })
@@ -53,7 +53,7 @@ func (p *Package) takeHooks(objects []*object) []*object {
 		}
 		o.hook.weight, _ = strconv.Atoi(annotations[hookAnnotation+"-weight"]) // to Helm too, a bad one is 0
 		o.dropKeys([]string{hookAnnotation}, "metadata", "annotations")
-		if o.kind() == kube.KindJob {
+		if o.kind() == object.KindJob {
 			// A Job that has deleted itself would be made again by every run.
 			o.drop("spec.ttlSecondsAfterFinished")
 		}
@@ -67,13 +67,13 @@ func (p *Package) takeHooks(objects []*object) []*object {
 
 type stage struct {
 	name    string
-	objects []*object
+	objects []*manifest
 }
 
 // inStages cuts the objects where Helm would wait for a hook, and before the post-install hooks. There is always one stage.
-func inStages(objects []*object) []stage {
-	definitions, rest := split(objects, func(o *object) bool { return o.kind() == kube.KindCRD || o.kind() == kube.KindNamespace })
-	slices.SortStableFunc(rest, func(a, b *object) int { return a.hook.compare(b.hook) })
+func inStages(objects []*manifest) []stage {
+	definitions, rest := split(objects, func(o *manifest) bool { return o.kind() == object.KindCRD || o.kind() == object.KindNamespace })
+	slices.SortStableFunc(rest, func(a, b *manifest) int { return a.hook.compare(b.hook) })
 	stages := []stage{{phaseNames[0], definitions}}
 	running := false
 	for i, o := range rest {
@@ -82,7 +82,7 @@ func inStages(objects []*object) []stage {
 		}
 		last := &stages[len(stages)-1]
 		last.name, last.objects = phaseNames[o.hook.phase], append(last.objects, o)
-		running = running || o.hook.phase != 0 && (o.kind() == kube.KindJob || o.kind() == kube.KindPod)
+		running = running || o.hook.phase != 0 && (o.kind() == object.KindJob || o.kind() == object.KindPod)
 	}
 	return stages
 }

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -17,20 +17,20 @@ import (
 const placeholder = "${KPKG_NAMESPACE}"
 
 // place settles each object's namespace, and from those the scope.
-func (p *Package) place(objects []*object, relocate string) ([]*object, error) {
-	var scopes kube.Scopes
+func (p *Package) place(objects []*manifest, relocate string) ([]*manifest, error) {
+	var scopes object.KindScopes
 	for _, o := range objects {
 		scopes.Learn(o.Object)
 	}
 	if relocate != "" {
-		if !slices.ContainsFunc(objects, func(o *object) bool { return o.names(relocate) }) {
+		if !slices.ContainsFunc(objects, func(o *manifest) bool { return o.names(relocate) }) {
 			return nil, fmt.Errorf("no object names the namespace %q: check --relocate, or leave it out", relocate)
 		}
-		var own []*object
-		own, objects = split(objects, func(o *object) bool { return o.kind() == kube.KindNamespace && o.GetName() == relocate })
+		var own []*manifest
+		own, objects = split(objects, func(o *manifest) bool { return o.kind() == object.KindNamespace && o.GetName() == relocate })
 		p.noteAbout(own, "left out %s, with its labels: the instance's namespace takes its place")
 	}
-	wide, namespaced := split(objects, func(o *object) bool { return scopes.ClusterWide(o.id()) })
+	wide, namespaced := split(objects, func(o *manifest) bool { return scopes.ClusterWide(o.id()) })
 	for _, o := range wide {
 		o.SetNamespace("")
 	}
@@ -60,22 +60,22 @@ func (p *Package) place(objects []*object, relocate string) ([]*object, error) {
 }
 
 // names reports whether an object is in a namespace, or refers to it.
-func (o *object) names(namespace string) bool {
+func (o *manifest) names(namespace string) bool {
 	return bytes.Contains(o.source.JSON, []byte(`"namespace":"`+namespace+`"`)) || bytes.Contains(o.source.JSON, []byte("."+namespace+".svc"))
 }
 
 // releaseNamespace returns the namespace of Helm's release, if the objects show it. A chart may write
 // it on some objects and not on others, which must stay together wherever the package is installed.
-func releaseNamespace(objects []*object) string {
+func releaseNamespace(objects []*manifest) string {
 	// Charts put monitors, dashboards and grants in others' namespaces, and anything in kube-system, but seldom these.
-	nearPods := []string{kube.KindService, kube.KindSecret, kube.KindClaim, "ServiceAccount"}
+	nearPods := []string{object.KindService, object.KindSecret, object.KindClaim, "ServiceAccount"}
 	candidates, made := sets.New[string](), sets.New[string]()
 	for _, o := range objects {
-		_, runsPods := kube.PodTemplatePath(o.Object)
+		_, runsPods := object.PodTemplatePath(o.Object)
 		if o.helm && (runsPods || slices.Contains(nearPods, o.kind()) || o.GetNamespace() == metav1.NamespaceDefault) {
 			candidates.Insert(o.GetNamespace())
 		}
-		if o.kind() == kube.KindNamespace {
+		if o.kind() == object.KindNamespace {
 			made.Insert(o.GetName())
 		}
 	}
@@ -87,11 +87,11 @@ func releaseNamespace(objects []*object) string {
 }
 
 // followInstance puts the placeholder in references to what goes to the instance's namespace.
-func (p *Package) followInstance(objects []*object, relocated string) {
+func (p *Package) followInstance(objects []*manifest, relocated string) {
 	if p.Home != "" {
 		return
 	}
-	present := sets.New[kube.ID]()
+	present := sets.New[object.ID]()
 	for _, o := range objects {
 		present.Insert(o.id())
 	}
@@ -99,9 +99,9 @@ func (p *Package) followInstance(objects []*object, relocated string) {
 	moves := func(kind string, reference map[string]any) bool {
 		name, _ := reference["name"].(string)
 		namespace, _ := reference["namespace"].(string)
-		return namespace != "" && present.Has(kube.ID{Kind: kind, Name: name}) && !present.Has(kube.ID{Kind: kind, Namespace: namespace, Name: name})
+		return namespace != "" && present.Has(object.ID{Kind: kind, Name: name}) && !present.Has(object.ID{Kind: kind, Namespace: namespace, Name: name})
 	}
-	var changed []*object
+	var changed []*manifest
 	for _, o := range objects {
 		edits := 0
 		var visit func(key string, value any) any
@@ -114,7 +114,7 @@ func (p *Package) followInstance(objects []*object, relocated string) {
 			case map[string]any:
 				account := key == "subjects" && value["kind"] == "ServiceAccount"
 				unplaced := account && value["namespace"] == nil && o.GetKind() == "ClusterRoleBinding"
-				if unplaced || account && moves("ServiceAccount", value) || key == "service" && moves(kube.KindService, value) ||
+				if unplaced || account && moves("ServiceAccount", value) || key == "service" && moves(object.KindService, value) ||
 					relocated != "" && value["namespace"] == relocated {
 					value["namespace"] = placeholder
 					edits++

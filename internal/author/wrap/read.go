@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -62,8 +62,8 @@ func Read(path string) ([]File, error) {
 	return files, nil
 }
 
-func parse(files []File) ([]*object, error) {
-	var objects []*object
+func parse(files []File) ([]*manifest, error) {
+	var objects []*manifest
 	for _, file := range files {
 		documents, err := pkgformat.ReadObjects(file.Name, file.Data)
 		if err != nil {
@@ -80,7 +80,7 @@ func parse(files []File) ([]*object, error) {
 			if err != nil {
 				return nil, document.Errorf("%w", err)
 			}
-			objects = append(objects, &object{Object: decoded, source: document, helm: helm, live: decoded.GetUID() != ""})
+			objects = append(objects, &manifest{Object: decoded, source: document, helm: helm, live: decoded.GetUID() != ""})
 		}
 	}
 	if len(objects) == 0 {
@@ -90,8 +90,8 @@ func parse(files []File) ([]*object, error) {
 }
 
 // decode leaves the name unchecked, as a hook that will be left out may have none.
-func decode(document pkgformat.Document) (*kube.Object, error) {
-	decoded := &kube.Object{}
+func decode(document pkgformat.Document) (*object.Object, error) {
+	decoded := &object.Object{}
 	if err := utiljson.Unmarshal(document.JSON, &decoded.Object); err != nil {
 		return nil, err
 	}
@@ -100,7 +100,7 @@ func decode(document pkgformat.Document) (*kube.Object, error) {
 		return nil, errors.New("expected a Kubernetes object, with an apiVersion and a kind")
 	case !kindName.MatchString(kind.Kind):
 		return nil, fmt.Errorf("%.60q is not a kind: write one like Deployment", kind.Kind)
-	case kind.Group == "" && kind.Kind != kube.KindSecret && strings.EqualFold(kind.Kind, kube.KindSecret):
+	case kind.Group == "" && kind.Kind != object.KindSecret && strings.EqualFold(kind.Kind, object.KindSecret):
 		// Taken for another kind, it would keep its values.
 		return nil, fmt.Errorf("%q is not a kind: write Secret", kind.Kind)
 	case kind.Group == "kustomize.config.k8s.io":
@@ -117,5 +117,5 @@ func decode(document pkgformat.Document) (*kube.Object, error) {
 			return nil, fmt.Errorf("metadata.%s must map strings to strings: quote a value that starts with [ or {", field)
 		}
 	}
-	return decoded, kube.CheckPathSegments(decoded.GetName(), decoded.GetNamespace())
+	return decoded, object.CheckPathSegments(decoded.GetName(), decoded.GetNamespace())
 }

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 )
 
 // shortestTelling is the length from which a Secret's value is looked for in other objects. Shorter ones are there by chance.
@@ -26,12 +26,12 @@ type Secret struct {
 }
 
 // withholdSecrets moves to p.Secrets those whose values stay out of the source, and returns the other objects.
-func (p *Package) withholdSecrets(objects []*object, options Options) ([]*object, error) {
-	values := map[*object]map[string][]byte{}
-	var withheld, exposed []*object
+func (p *Package) withholdSecrets(objects []*manifest, options Options) ([]*manifest, error) {
+	values := map[*manifest]map[string][]byte{}
+	var withheld, exposed []*manifest
 	names := map[string]int{}
 	for _, o := range objects {
-		if o.kind() != kube.KindSecret {
+		if o.kind() != object.KindSecret {
 			continue
 		}
 		data, err := o.secretData()
@@ -48,11 +48,11 @@ func (p *Package) withholdSecrets(objects []*object, options Options) ([]*object
 	}
 	p.noteAbout(exposed, "the source and the built package hold the values of %s; --omit-secrets leaves them out")
 	p.noteAbout(withheld, "left out the values of %s: an install takes them from the setting `secrets`, else from the cluster; --keep-secrets keeps them")
-	objects = slices.DeleteFunc(objects, func(o *object) bool { return values[o] != nil })
+	objects = slices.DeleteFunc(objects, func(o *manifest) bool { return values[o] != nil })
 	for _, o := range withheld {
 		secret := Secret{
 			Setting: o.GetName(), Name: o.GetName(), Namespace: o.GetNamespace(), Labels: o.GetLabels(), Annotations: o.GetAnnotations(),
-			Type: kube.Field[string](o.Object, "type"), Immutable: kube.Field[bool](o.Object, "immutable"),
+			Type: object.Field[string](o.Object, "type"), Immutable: object.Field[bool](o.Object, "immutable"),
 		}
 		if names[secret.Name] > 1 && secret.Namespace != "" {
 			secret.Setting = secret.Namespace + "/" + secret.Name
@@ -67,7 +67,7 @@ func (p *Package) withholdSecrets(objects []*object, options Options) ([]*object
 			if len(value) < shortestTelling {
 				continue
 			}
-			if i := slices.IndexFunc(objects, func(other *object) bool { return bytes.Contains(other.source.JSON, value) }); i >= 0 {
+			if i := slices.IndexFunc(objects, func(other *manifest) bool { return bytes.Contains(other.source.JSON, value) }); i >= 0 {
 				p.note("the value of %s in %s also stands in %s, and so in the source", key, o, objects[i])
 			}
 		}
@@ -76,7 +76,7 @@ func (p *Package) withholdSecrets(objects []*object, options Options) ([]*object
 	return objects, nil
 }
 
-func (o *object) secretData() (map[string][]byte, error) {
+func (o *manifest) secretData() (map[string][]byte, error) {
 	encoded, _, dataErr := unstructured.NestedNullCoercingStringMap(o.Object.Object, "data")
 	text, _, textErr := unstructured.NestedNullCoercingStringMap(o.Object.Object, "stringData")
 	if dataErr != nil || textErr != nil {

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -49,25 +49,27 @@ type Stage struct {
 	YAML []byte
 }
 
-// object is a manifest, and where it came from.
-type object struct {
-	*kube.Object
+// manifest is an object, and where it came from.
+type manifest struct {
+	*object.Object
 	source pkgformat.Document
 	// helm and live say that Helm, or an API server, printed it.
 	helm, live bool
 	hook       hook
 }
 
-func (o *object) id() kube.ID    { return kube.IDOf(o.Object) }
-func (o *object) kind() string   { return kube.KindOf(o.id()) }
-func (o *object) String() string { return o.GetKind() + "/" + o.GetName() }
+func (o *manifest) id() object.ID { return object.IDOf(o.Object) }
+
+func (o *manifest) kind() string { return object.KindOf(o.id()) }
+
+func (o *manifest) String() string { return o.GetKind() + "/" + o.GetName() }
 
 func (p *Package) note(format string, args ...any) {
 	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
 }
 
 // noteAbout adds a note with a %s for the objects, if there are any.
-func (p *Package) noteAbout(objects []*object, format string) {
+func (p *Package) noteAbout(objects []*manifest, format string) {
 	const most = 5
 	var names []string
 	for _, o := range objects[:min(len(objects), most)] {
@@ -82,7 +84,7 @@ func (p *Package) noteAbout(objects []*object, format string) {
 }
 
 // split returns the objects that match, and the rest.
-func split(objects []*object, matches func(*object) bool) (matching, rest []*object) {
+func split(objects []*manifest, matches func(*manifest) bool) (matching, rest []*manifest) {
 	for _, o := range objects {
 		if matches(o) {
 			matching = append(matching, o)
@@ -138,9 +140,9 @@ func Manifests(files []File, options Options) (*Package, error) {
 }
 
 // distinct drops exact repeats, and refuses two different objects of one name.
-func distinct(objects []*object) ([]*object, error) {
-	var result []*object
-	seen := map[kube.ID]*object{}
+func distinct(objects []*manifest) ([]*manifest, error) {
+	var result []*manifest
+	seen := map[object.ID]*manifest{}
 	for _, o := range objects {
 		switch first := seen[o.id()]; {
 		case o.GetName() == "":
@@ -163,26 +165,26 @@ func (p *Package) declare(stages []stage) error {
 		if secret.Namespace == "" || secret.Namespace == p.Home {
 			secrets.Insert(secret.Name)
 		} else {
-			p.Permissions.Read = []string{kube.KindSecret}
+			p.Permissions.Read = []string{object.KindSecret}
 		}
 	}
 	for _, stage := range stages {
 		for _, o := range stage.objects {
 			switch o.kind() {
-			case kube.KindSecret:
+			case object.KindSecret:
 				made.Insert(o.GetName())
-			case kube.KindCRD, "APIService.apiregistration.k8s.io":
-				defined.Insert(kube.Field[string](o.Object, "spec", "group"))
+			case object.KindCRD, "APIService.apiregistration.k8s.io":
+				defined.Insert(object.Field[string](o.Object, "spec", "group"))
 			}
 			if !installer.OrdinaryKind(o.kind()) {
 				kinds.Insert(o.kind())
 			}
-			if group := o.id().Group; kube.IsCustom(group) {
+			if group := o.id().Group; object.IsCustom(group) {
 				used.Insert(group)
 			}
 		}
 		for _, o := range stage.objects {
-			pods, err := kube.PodTemplate(o.Object)
+			pods, err := object.PodTemplate(o.Object)
 			if err != nil {
 				return o.source.Errorf("%w", err)
 			}
@@ -192,8 +194,8 @@ func (p *Package) declare(stages []stage) error {
 			for _, container := range slices.Concat(pods.Spec.InitContainers, pods.Spec.Containers) {
 				images.Insert(container.Image)
 			}
-			for _, reference := range kube.PodReferences(&pods.Spec) {
-				if reference.Kind == kube.KindSecret && !reference.Pull && !made.Has(reference.Name) && p.Scope == pkgformat.ScopeNamespace {
+			for _, reference := range object.PodReferences(&pods.Spec) {
+				if reference.Kind == object.KindSecret && !reference.Pull && !made.Has(reference.Name) && p.Scope == pkgformat.ScopeNamespace {
 					secrets.Insert(reference.Name)
 				}
 			}

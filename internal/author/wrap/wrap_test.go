@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -19,8 +19,8 @@ const (
 	pods     = `spec: {template: {spec: {containers: [{name: c, image: "img:1", envFrom: [{secretRef: {name: env}}]}]}}}`
 )
 
-// manifest writes an object from "KIND NAME", more of its metadata, and its other fields.
-func manifest(kindAndName, metadata, rest string) string {
+// yamlFile writes an object from "KIND NAME", more of its metadata, and its other fields.
+func yamlFile(kindAndName, metadata, rest string) string {
 	kind, name, _ := strings.Cut(kindAndName, " ")
 	version := map[string]string{
 		"Deployment": "apps/v1", "StatefulSet": "apps/v1", "Job": "batch/v1", "Widget": "example.com/v1", "CustomResourceDefinition": "apiextensions.k8s.io/v1",
@@ -63,14 +63,14 @@ func outline(t *testing.T, p *Package) string {
 	return strings.Join(parts, " ")
 }
 
-func reread(t *testing.T, stage Stage) []*kube.Object {
+func reread(t *testing.T, stage Stage) []*object.Object {
 	documents, err := pkgformat.ReadObjects(stage.File, stage.YAML)
 	if err != nil {
 		t.Fatalf("%v in:\n%s", err, stage.YAML)
 	}
-	objects := make([]*kube.Object, len(documents))
+	objects := make([]*object.Object, len(documents))
 	for i, document := range documents {
-		if objects[i], err = kube.Decode(document.JSON); err != nil {
+		if objects[i], err = object.Decode(document.JSON); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -87,53 +87,53 @@ func wrapped(t *testing.T, text string, options Options) *Package {
 }
 
 func TestPackages(t *testing.T) {
-	free, inProd := manifest("ConfigMap a", "", ""), manifest("ConfigMap b", "namespace: prod", "")
-	secret := manifest("Secret s", "", `data: {a: eA==, none: ""}, stringData: {b: text}`)
+	free, inProd := yamlFile("ConfigMap a", "", ""), yamlFile("ConfigMap b", "namespace: prod", "")
+	secret := yamlFile("Secret s", "", `data: {a: eA==, none: ""}, stringData: {b: text}`)
 	for name, c := range map[string]struct {
 		text    string
 		options Options
 		want    string
 	}{
-		"another's Secret":  {text: manifest("Deployment d", "", pods), want: "namespace secrets=env images=img:1 objects.yaml=d"},
-		"its own Secret":    {text: manifest("Deployment d", "", pods) + manifest("Secret env", "", ""), want: "namespace images=img:1 objects.yaml=d,env"},
-		"a role":            {text: manifest("Role r", "", ""), want: "namespace write=Role.rbac.authorization.k8s.io objects.yaml=r"},
+		"another's Secret":  {text: yamlFile("Deployment d", "", pods), want: "namespace secrets=env images=img:1 objects.yaml=d"},
+		"its own Secret":    {text: yamlFile("Deployment d", "", pods) + yamlFile("Secret env", "", ""), want: "namespace images=img:1 objects.yaml=d,env"},
+		"a role":            {text: yamlFile("Role r", "", ""), want: "namespace write=Role.rbac.authorization.k8s.io objects.yaml=r"},
 		"a repeat":          {text: free + free, want: "namespace objects.yaml=a"},
 		"one namespace":     {text: inProd, want: "namespace home=prod objects.yaml=prod/b"},
 		"a stray namespace": {text: fromHelm + free + inProd, want: "cluster objects.yaml=a,prod/b"},
 		"the release's namespace": {
-			text: fromHelm + free + manifest("Deployment d", "namespace: prod", pods), want: "namespace secrets=env images=img:1 objects.yaml=a,d",
+			text: fromHelm + free + yamlFile("Deployment d", "namespace: prod", pods), want: "namespace secrets=env images=img:1 objects.yaml=a,d",
 		},
 		"the same, kept": {
-			text: fromHelm + free + manifest("Service s", "namespace: prod", ""), options: Options{KeepNamespaces: true}, want: "cluster objects.yaml=a,prod/s",
+			text: fromHelm + free + yamlFile("Service s", "namespace: prod", ""), options: Options{KeepNamespaces: true}, want: "cluster objects.yaml=a,prod/s",
 		},
 		"a chart's own namespace": {
-			text: fromHelm + manifest("Service s", "namespace: prod", "") + manifest("Namespace prod", "", ""), want: "cluster write=Namespace objects.yaml=prod,prod/s",
+			text: fromHelm + yamlFile("Service s", "namespace: prod", "") + yamlFile("Namespace prod", "", ""), want: "cluster write=Namespace objects.yaml=prod,prod/s",
 		},
-		"the release's Secret": {text: fromHelm + free + manifest("Secret s", "namespace: prod", "data: {c: eA==}"), want: "namespace secrets=s withheld=s[c] [] objects.yaml=a"},
-		"relocated":            {text: manifest("Namespace prod", "", "") + inProd, options: Options{Relocate: "prod"}, want: "namespace objects.yaml=b"},
-		"another's kind":       {text: manifest("Widget w", "", ""), want: "namespace write=Widget.example.com requires=example.com objects.yaml=w"},
+		"the release's Secret": {text: fromHelm + free + yamlFile("Secret s", "namespace: prod", "data: {c: eA==}"), want: "namespace secrets=s withheld=s[c] [] objects.yaml=a"},
+		"relocated":            {text: yamlFile("Namespace prod", "", "") + inProd, options: Options{Relocate: "prod"}, want: "namespace objects.yaml=b"},
+		"another's kind":       {text: yamlFile("Widget w", "", ""), want: "namespace write=Widget.example.com requires=example.com objects.yaml=w"},
 		"a plain Secret":       {text: secret, want: "namespace objects.yaml=s"},
 		"an omitted one":       {text: secret, options: Options{OmitSecrets: true}, want: "namespace secrets=s withheld=s[a b] [none]"},
 		"Helm's Secret":        {text: "Pulled: x\nDigest: y\n" + fromHelm + secret, want: "namespace secrets=s withheld=s[a b] [none]"},
 		"a kept one":           {text: fromHelm + secret, options: Options{KeepSecrets: true}, want: "namespace objects.yaml=s"},
 		"Secrets that share a name": {
-			text: fromHelm + secret + manifest("Secret s", "namespace: kube-system", "data: {c: eA==}"),
+			text: fromHelm + secret + yamlFile("Secret s", "namespace: kube-system", "data: {c: eA==}"),
 			want: "cluster read=Secret secrets=s withheld=s[a b] [none] withheld=kube-system/s[c] []",
 		},
 		"its own kind": {
-			text: manifest("Widget w", "namespace: prod", "") + manifest("CustomResourceDefinition crd", "", "spec: {group: example.com, scope: Cluster, names: {kind: Widget}}"),
+			text: yamlFile("Widget w", "namespace: prod", "") + yamlFile("CustomResourceDefinition crd", "", "spec: {group: example.com, scope: Cluster, names: {kind: Widget}}"),
 			want: "cluster write=CustomResourceDefinition.apiextensions.k8s.io,Widget.example.com objects.yaml=crd,w",
 		},
 		"hooks": {
-			text: manifest("Job after", hookOf("pre-upgrade,post-install", 0), "") + free + manifest("Pod test", hookOf("test", 0), pods) +
-				manifest("Job second", hookOf("pre-install", 2), "") + manifest("Job first", hookOf("pre-install, pre-upgrade", 1), "") +
-				manifest("ServiceAccount account", hookOf("pre-install", -5), "") + manifest("Job", hookOf("pre-delete", 0), ""),
+			text: yamlFile("Job after", hookOf("pre-upgrade,post-install", 0), "") + free + yamlFile("Pod test", hookOf("test", 0), pods) +
+				yamlFile("Job second", hookOf("pre-install", 2), "") + yamlFile("Job first", hookOf("pre-install, pre-upgrade", 1), "") +
+				yamlFile("ServiceAccount account", hookOf("pre-install", -5), "") + yamlFile("Job", hookOf("pre-delete", 0), ""),
 			want: "namespace 1-pre-install.yaml=account,first 2-pre-install.yaml=second 3-objects.yaml=a 4-post-install.yaml=after",
 		},
 		"what the cluster made": {
-			text: manifest("Pod p", "uid: u, ownerReferences: [{controller: true}]", "") + manifest("ConfigMap kube-root-ca.crt", "uid: u", "") +
-				manifest("ServiceAccount default", "uid: u", "") + manifest("Secret sh.helm.release.v1.x.v1", "uid: u", "") + manifest("Secret kpkg.x", "uid: u", "") +
-				manifest("Service s", "uid: u", "spec: {selector: {a: b}}") + manifest("Endpoints s", "uid: u", "") + manifest("Endpoints by-hand", "uid: u", ""),
+			text: yamlFile("Pod p", "uid: u, ownerReferences: [{controller: true}]", "") + yamlFile("ConfigMap kube-root-ca.crt", "uid: u", "") +
+				yamlFile("ServiceAccount default", "uid: u", "") + yamlFile("Secret sh.helm.release.v1.x.v1", "uid: u", "") + yamlFile("Secret kpkg.x", "uid: u", "") +
+				yamlFile("Service s", "uid: u", "spec: {selector: {a: b}}") + yamlFile("Endpoints s", "uid: u", "") + yamlFile("Endpoints by-hand", "uid: u", ""),
 			want: "namespace write=Endpoints objects.yaml=s,by-hand",
 		},
 	} {
@@ -148,34 +148,34 @@ func TestPackages(t *testing.T) {
 func TestEdits(t *testing.T) {
 	const follows = `"` + placeholder + `"`
 	binding := func(first, second string) string {
-		return manifest("ClusterRoleBinding b", "", "subjects: [{kind: ServiceAccount, name: own, namespace: "+first+"}, {kind: ServiceAccount, name: other, namespace: "+second+"}]")
+		return yamlFile("ClusterRoleBinding b", "", "subjects: [{kind: ServiceAccount, name: own, namespace: "+first+"}, {kind: ServiceAccount, name: other, namespace: "+second+"}]")
 	}
 	for name, c := range map[string]struct {
 		text, want string
 		options    Options
 	}{
 		"a live Service": {
-			text: manifest("Service s", "uid: u, resourceVersion: '1', annotations: {meta.helm.sh/release-name: x}", "spec: {clusterIP: 10.0.0.1, clusterIPs: [10.0.0.1]}, status: {}"),
-			want: manifest("Service s", "", "spec: {}"),
+			text: yamlFile("Service s", "uid: u, resourceVersion: '1', annotations: {meta.helm.sh/release-name: x}", "spec: {clusterIP: 10.0.0.1, clusterIPs: [10.0.0.1]}, status: {}"),
+			want: yamlFile("Service s", "", "spec: {}"),
 		},
-		"a headless one":   {text: manifest("Service s", "uid: u", "spec: {clusterIP: None}"), want: manifest("Service s", "", "spec: {clusterIP: None}")},
-		"a chosen address": {text: manifest("Service s", "", "spec: {clusterIP: 10.0.0.1}"), want: manifest("Service s", "", "spec: {clusterIP: 10.0.0.1}")},
+		"a headless one":   {text: yamlFile("Service s", "uid: u", "spec: {clusterIP: None}"), want: yamlFile("Service s", "", "spec: {clusterIP: None}")},
+		"a chosen address": {text: yamlFile("Service s", "", "spec: {clusterIP: 10.0.0.1}"), want: yamlFile("Service s", "", "spec: {clusterIP: 10.0.0.1}")},
 		"a live claim": {
-			text: manifest("PersistentVolumeClaim c", "uid: u, finalizers: [f], annotations: {pv.kubernetes.io/bind-completed: 'yes', a: b}", "spec: {volumeName: v}"),
-			want: manifest("PersistentVolumeClaim c", "annotations: {a: b}", "spec: {}"),
+			text: yamlFile("PersistentVolumeClaim c", "uid: u, finalizers: [f], annotations: {pv.kubernetes.io/bind-completed: 'yes', a: b}", "spec: {volumeName: v}"),
+			want: yamlFile("PersistentVolumeClaim c", "annotations: {a: b}", "spec: {}"),
 		},
 		"a live Job": {
-			text: manifest("Job j", "uid: u", "spec: {selector: {}, template: {metadata: {labels: {batch.kubernetes.io/controller-uid: u, a: b}}}}"),
-			want: manifest("Job j", "", "spec: {template: {metadata: {labels: {a: b}}}}"),
+			text: yamlFile("Job j", "uid: u", "spec: {selector: {}, template: {metadata: {labels: {batch.kubernetes.io/controller-uid: u, a: b}}}}"),
+			want: yamlFile("Job j", "", "spec: {template: {metadata: {labels: {a: b}}}}"),
 		},
-		"a hook": {text: manifest("Job j", hookOf("pre-install", 1), "spec: {ttlSecondsAfterFinished: 0}"), want: manifest("Job j", "", "spec: {}")},
+		"a hook": {text: yamlFile("Job j", hookOf("pre-install", 1), "spec: {ttlSecondsAfterFinished: 0}"), want: yamlFile("Job j", "", "spec: {}")},
 		"a policy that deletes claims": {
-			text: manifest("StatefulSet s", "", "spec: {persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}}"), want: manifest("StatefulSet s", "", "spec: {}"),
+			text: yamlFile("StatefulSet s", "", "spec: {persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}}"), want: yamlFile("StatefulSet s", "", "spec: {}"),
 		},
-		"a binding of its own account": {text: binding("default", "default") + manifest("ServiceAccount own", "", ""), want: binding(follows, "default")},
+		"a binding of its own account": {text: binding("default", "default") + yamlFile("ServiceAccount own", "", ""), want: binding(follows, "default")},
 		"a relocated host name": {
-			text: manifest("ConfigMap c", "namespace: prod", "data: {url: 'db.prod.svc:1', tier: prod}"), options: Options{Relocate: "prod"},
-			want: manifest("ConfigMap c", "", "data: {url: 'db."+placeholder+".svc:1', tier: prod}"),
+			text: yamlFile("ConfigMap c", "namespace: prod", "data: {url: 'db.prod.svc:1', tier: prod}"), options: Options{Relocate: "prod"},
+			want: yamlFile("ConfigMap c", "", "data: {url: 'db."+placeholder+".svc:1', tier: prod}"),
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -189,16 +189,16 @@ func TestEdits(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		manifest("SECRET s", "", ""):               "in.yaml:2: \"SECRET\" is not a kind",
-		manifest("job j", "", ""):                  "in.yaml:2: \"job\" is not a kind",
+		yamlFile("SECRET s", "", ""):               "in.yaml:2: \"SECRET\" is not a kind",
+		yamlFile("job j", "", ""):                  "in.yaml:2: \"job\" is not a kind",
 		"# nothing\n":                              "hold no objects",
 		"replicas: 2\n":                            "in.yaml:1: expected a Kubernetes object",
-		manifest("Job", "generateName: j-", ""):    "in.yaml:2: the Job has no metadata.name",
-		manifest("Job [7]", "", ""):                "metadata.name must be text",
-		manifest("Job j", "labels: {v: [1]}", ""):  "metadata.labels must map strings to strings",
-		manifest("Secret s", "", "data: {a: '!'}"): "data.a is not base64",
-		manifest("Pod p", hookOf("test", 0), ""):   "no object is left to wrap: left out Helm's tests: Pod/p",
-		manifest("ConfigMap c", "", "") + manifest("ConfigMap c", "", "data: {}"): "in.yaml:4: ConfigMap/c is also at in.yaml:2",
+		yamlFile("Job", "generateName: j-", ""):    "in.yaml:2: the Job has no metadata.name",
+		yamlFile("Job [7]", "", ""):                "metadata.name must be text",
+		yamlFile("Job j", "labels: {v: [1]}", ""):  "metadata.labels must map strings to strings",
+		yamlFile("Secret s", "", "data: {a: '!'}"): "data.a is not base64",
+		yamlFile("Pod p", hookOf("test", 0), ""):   "no object is left to wrap: left out Helm's tests: Pod/p",
+		yamlFile("ConfigMap c", "", "") + yamlFile("ConfigMap c", "", "data: {}"): "in.yaml:4: ConfigMap/c is also at in.yaml:2",
 		"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n":      "kustomize build",
 	} {
 		if _, err := Manifests([]File{{"in.yaml", []byte(text)}}, Options{}); err == nil || !strings.Contains(err.Error(), want) {
@@ -208,7 +208,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestCopiedSecretIsNoted(t *testing.T) {
-	text := fromHelm + manifest("Secret s", "", "stringData: {key: correct-horse}") + manifest("ConfigMap c", "", "data: {url: 'db://correct-horse@db'}")
+	text := fromHelm + yamlFile("Secret s", "", "stringData: {key: correct-horse}") + yamlFile("ConfigMap c", "", "data: {url: 'db://correct-horse@db'}")
 	if notes := strings.Join(wrapped(t, text, Options{}).Notes, "\n"); !strings.Contains(notes, "key in Secret/s also stands in ConfigMap/c") {
 		t.Errorf("the notes are:\n%s", notes)
 	}
@@ -229,7 +229,7 @@ func TestTextSurvives(t *testing.T) {
 		for range random.IntN(5) {
 			text += pieces[random.IntN(len(pieces))]
 		}
-		original := &kube.Object{Object: map[string]any{"apiVersion": "v1", "kind": "K", "metadata": map[string]any{"name": "n"}, "list": []any{text, map[string]any{text: text}}, "z": text}}
+		original := &object.Object{Object: map[string]any{"apiVersion": "v1", "kind": "K", "metadata": map[string]any{"name": "n"}, "list": []any{text, map[string]any{text: text}}, "z": text}}
 		data, _ := json.Marshal(original)
 		stage := wrapped(t, string(data), Options{}).Stages[0]
 		if got := reread(t, stage)[0]; !reflect.DeepEqual(got, original) {

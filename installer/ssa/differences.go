@@ -1,4 +1,4 @@
-package kube
+package ssa
 
 import (
 	"fmt"
@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
+
+	"kpkg.dev/kpkg/installer/object"
 )
 
 // Difference is a field that a manager has applied, and that someone else has since changed or removed.
@@ -24,12 +26,12 @@ type Difference struct {
 
 // Differences compares an object with what a manager last applied, in the fields that this sets.
 // A value that is still the manager's own is as the server made it of what was applied, and so is no difference.
-func Differences(desired, live *Object, manager string) []Difference {
+func Differences(desired, live *object.Object, manager string) []Difference {
 	if contains("", live.Object, desired.Object) {
 		return nil
 	}
-	c := comparison{own: holder{fields: fieldpath.NewSet()}}
-	for _, h := range holdersOf(live) {
+	c := comparison{own: fieldManager{fields: fieldpath.NewSet()}}
+	for _, h := range managersOf(live) {
 		if h.applies(manager) {
 			c.own = h
 		} else {
@@ -99,8 +101,8 @@ func contains(name string, have, want any) bool {
 }
 
 type comparison struct {
-	own    holder
-	others []holder
+	own    fieldManager
+	others []fieldManager
 	found  []Difference
 }
 

@@ -1,4 +1,4 @@
-package kube
+package object
 
 // StableKinds lists, by API version, the stored kinds that Kubernetes 1.34 serves by default.
 // client-go's scheme knows them too, but would add a third to the binary, and to its start-up time.

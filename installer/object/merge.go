@@ -1,4 +1,4 @@
-package kube
+package object
 
 import (
 	"fmt"
@@ -10,6 +10,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 )
@@ -23,10 +24,10 @@ var mergeKeyed = sync.OnceValue(func() *runtime.Scheme {
 
 // StrategicMerge applies a strategic merge patch locally. For a kind whose merge
 // keys it doesn't know, lists are replaced whole, as Kustomize does.
-func StrategicMerge(gvk groupVersionKind, object, patch []byte) (merged []byte, err error) {
+func StrategicMerge(gvk schema.GroupVersionKind, obj, patch []byte) (merged []byte, err error) {
 	typed, err := mergeKeyed().New(gvk)
 	if err != nil {
-		return jsonpatch.MergePatch(object, patch)
+		return jsonpatch.MergePatch(obj, patch)
 	}
 	// The library compares keys with ==, which panics for a map or a list.
 	defer func() {
@@ -34,19 +35,19 @@ func StrategicMerge(gvk groupVersionKind, object, patch []byte) (merged []byte, 
 			merged, err = nil, fmt.Errorf("it can't be merged; check that each item's name or other key is a single value (%v)", reason)
 		}
 	}()
-	return strategicpatch.StrategicMergePatch(object, patch, typed)
+	return strategicpatch.StrategicMergePatch(obj, patch, typed)
 }
 
 // MaxCopiedBytes bounds what a JSON patch copies, as the API server does: each copy can double the object.
 const MaxCopiedBytes = 3 << 20
 
 // JSONPatch applies a JSON patch locally.
-func JSONPatch(object, patch []byte) ([]byte, error) {
+func JSONPatch(obj, patch []byte) ([]byte, error) {
 	operations, err := jsonpatch.DecodePatch(patch)
 	if err != nil {
 		return nil, err
 	}
 	options := jsonpatch.NewApplyOptions()
 	options.AccumulatedCopySizeLimit = MaxCopiedBytes
-	return operations.ApplyWithOptions(object, options)
+	return operations.ApplyWithOptions(obj, options)
 }

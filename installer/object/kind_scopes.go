@@ -1,4 +1,4 @@
-package kube
+package object
 
 import (
 	"slices"
@@ -23,23 +23,23 @@ var clusterWideKinds = map[string][]string{
 	"storage.k8s.io":               {"CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass"},
 }
 
-// Scopes tells, with no cluster to ask, which kinds have no namespace. Its zero value is ready to use.
-type Scopes struct{ defined map[string]bool }
+// KindScopes tells, with no cluster to ask, which kinds have no namespace. Its zero value is ready to use.
+type KindScopes struct{ defined map[string]bool }
 
 // Learn notes the scope of a kind, if the object is its CRD.
-func (s *Scopes) Learn(object *Object) {
-	if !Is(object, KindCRD) {
+func (s *KindScopes) Learn(obj *Object) {
+	if !Is(obj, KindCRD) {
 		return
 	}
 	if s.defined == nil {
 		s.defined = map[string]bool{}
 	}
-	spec := Field[CRDSpec](object, "spec")
+	spec := Field[CRDSpec](obj, "spec")
 	s.defined[spec.Names.Kind+"."+spec.Group] = spec.Scope == "Cluster"
 }
 
 // ClusterWide goes by the name for a custom kind whose CRD it hasn't seen: by convention that starts with "Cluster".
-func (s *Scopes) ClusterWide(id ID) bool {
+func (s *KindScopes) ClusterWide(id ID) bool {
 	if wide, known := s.defined[KindOf(id)]; known {
 		return wide
 	}

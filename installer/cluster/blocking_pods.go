@@ -1,4 +1,4 @@
-package kube
+package cluster
 
 import (
 	"context"
@@ -8,27 +8,29 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kpkg.dev/kpkg/installer/object"
 )
 
 // BlockingPods returns the pods that hold up a StatefulSet's rollout for good: those that are outdated and not ready.
 // Under the policy OrderedReady its controller waits for them, even after the template that broke them is reverted.
 // With templateChanges, every pod counts as outdated.
-func (c *Cluster) BlockingPods(ctx context.Context, set *Object, templateChanges bool) ([]corev1.Pod, error) {
-	if !Is(set, KindStatefulSet) {
+func BlockingPods(ctx context.Context, reader Reader, set *object.Object, templateChanges bool) ([]corev1.Pod, error) {
+	if !object.Is(set, object.KindStatefulSet) {
 		return nil, nil
 	}
-	spec, status := Field[appsv1.StatefulSetSpec](set, "spec"), Field[appsv1.StatefulSetStatus](set, "status")
-	rolls := spec.UpdateStrategy.Type == appsv1.RollingUpdateStatefulSetStrategyType && Field[int](set, "spec", "updateStrategy", "rollingUpdate", "partition") == 0
+	spec, status := object.Field[appsv1.StatefulSetSpec](set, "spec"), object.Field[appsv1.StatefulSetStatus](set, "status")
+	rolls := spec.UpdateStrategy.Type == appsv1.RollingUpdateStatefulSetStrategyType && object.Field[int](set, "spec", "updateStrategy", "rollingUpdate", "partition") == 0
 	revisionIsKnown := status.ObservedGeneration == set.GetGeneration()
 	if !rolls || spec.PodManagementPolicy == appsv1.ParallelPodManagement || !templateChanges && !revisionIsKnown {
 		return nil, nil
 	}
-	pods, err := c.PodsOf(ctx, set)
+	pods, err := reader.PodsOf(ctx, set)
 	if apierrors.IsForbidden(err) {
 		return nil, nil
 	}
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
 		outdated := templateChanges || pod.Labels[appsv1.StatefulSetRevisionLabel] != status.UpdateRevision
-		return !metav1.IsControlledBy(&pod, set) || pod.DeletionTimestamp != nil || PodReady(&pod) || !outdated
+		return !metav1.IsControlledBy(&pod, set) || pod.DeletionTimestamp != nil || object.PodReady(&pod) || !outdated
 	}), err
 }

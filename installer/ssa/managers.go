@@ -1,18 +1,17 @@
-package kube
+// Package ssa decides what to do with one object, and does it by server-side apply. Plans and real runs share it.
+package ssa
 
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"slices"
 	"strings"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"kpkg.dev/kpkg/installer/object"
 )
 
 // makers are the field managers of the tools that write whole objects, as opposed to editing them.
@@ -22,8 +21,8 @@ var makers = []string{
 	"helm-controller", "kustomize-controller", "argocd-controller",
 }
 
-// Claim selects fields, by their manager and their path.
-type Claim func(entry metav1.ManagedFieldsEntry, path fieldpath.Path) bool
+// FieldSelector selects fields, by their manager and their path.
+type FieldSelector func(entry metav1.ManagedFieldsEntry, path fieldpath.Path) bool
 
 // Made claims the fields of the tool that made an object. That may be an instance which kpkg has forgotten.
 func Made(entry metav1.ManagedFieldsEntry, _ fieldpath.Path) bool {
@@ -32,9 +31,9 @@ func Made(entry metav1.ManagedFieldsEntry, _ fieldpath.Path) bool {
 
 // MadeOrShared also claims the fields that the manager applies and that someone had set
 // to the same value, as with `kubectl set env`. They would outlast a version that drops them.
-func MadeOrShared(live *Object, manager string) Claim {
+func MadeOrShared(live *object.Object, manager string) FieldSelector {
 	own := fieldpath.NewSet()
-	for _, h := range holdersOf(live) {
+	for _, h := range managersOf(live) {
 		if h.applies(manager) {
 			own = h.fields
 		}
@@ -44,16 +43,16 @@ func MadeOrShared(live *Object, manager string) Claim {
 	}
 }
 
-// holder is a manager and its fields.
-type holder struct {
+// fieldManager is a manager and its fields.
+type fieldManager struct {
 	metav1.ManagedFieldsEntry
 	fields *fieldpath.Set
 }
 
-func holdersOf(object *Object) []holder {
-	var holders []holder
-	for _, entry := range object.GetManagedFields() {
-		h := holder{entry, fieldpath.NewSet()}
+func managersOf(obj *object.Object) []fieldManager {
+	var holders []fieldManager
+	for _, entry := range obj.GetManagedFields() {
+		h := fieldManager{entry, fieldpath.NewSet()}
 		if entry.FieldsV1 != nil {
 			_ = h.fields.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) // the server has checked it
 		}
@@ -62,11 +61,11 @@ func holdersOf(object *Object) []holder {
 	return holders
 }
 
-func (h holder) applies(manager string) bool {
+func (h fieldManager) applies(manager string) bool {
 	return h.Manager == manager && h.Operation == metav1.ManagedFieldsOperationApply && h.Subresource == ""
 }
 
-func (h holder) below(path fieldpath.Path) *fieldpath.Set {
+func (h fieldManager) below(path fieldpath.Path) *fieldpath.Set {
 	fields := h.fields
 	for _, element := range path {
 		fields = fields.WithPrefix(element)
@@ -75,9 +74,11 @@ func (h holder) below(path fieldpath.Path) *fieldpath.Set {
 }
 
 // holds reports whether it manages a path, or anything below it.
-func (h holder) holds(path fieldpath.Path) bool { return h.fields.Has(path) || !h.below(path).Empty() }
+func (h fieldManager) holds(path fieldpath.Path) bool {
+	return h.fields.Has(path) || !h.below(path).Empty()
+}
 
-func (h holder) claimed(claim Claim) *fieldpath.Set {
+func (h fieldManager) claimed(claim FieldSelector) *fieldpath.Set {
 	claimed := fieldpath.NewSet()
 	for path := range h.fields.All() {
 		if claim(h.ManagedFieldsEntry, path) {
@@ -87,32 +88,14 @@ func (h holder) claimed(claim Claim) *fieldpath.Set {
 	return claimed
 }
 
-// TakeOver makes fields the manager's own, as if it had applied them, so that its
-// next apply removes those that it doesn't set. It reports whether there were any.
-func (c *Cluster) TakeOver(ctx context.Context, target Target, live *Object, manager string, claim Claim) (*Object, bool, error) {
-	for attempt := 0; ; attempt++ {
-		entries, err := inherit(live, manager, claim)
-		if entries == nil {
-			return live, false, err
-		}
-		taken, err := c.setManagers(ctx, target, live.GetResourceVersion(), entries)
-		if !apierrors.IsConflict(err) || attempt == 10 {
-			return taken, true, err
-		}
-		if live, err = c.Get(ctx, target.Resource, target.Namespace, target.Name); live == nil {
-			return nil, false, err
-		}
-	}
-}
-
 // inherit returns nil if the claim selects nothing.
-func inherit(live *Object, manager string, claim Claim) ([]metav1.ManagedFieldsEntry, error) {
-	heir := holder{metav1.ManagedFieldsEntry{
+func inherit(live *object.Object, manager string, claim FieldSelector) ([]metav1.ManagedFieldsEntry, error) {
+	heir := fieldManager{metav1.ManagedFieldsEntry{
 		Manager: manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1", Time: new(metav1.Now()),
 	}, fieldpath.NewSet()}
-	var holders []holder
+	var holders []fieldManager
 	inherits := false
-	for _, h := range holdersOf(live) {
+	for _, h := range managersOf(live) {
 		taken := h.fields
 		if !h.applies(manager) {
 			taken = h.claimed(claim)
@@ -138,45 +121,10 @@ func inherit(live *Object, manager string, claim Claim) ([]metav1.ManagedFieldsE
 	return entries, nil
 }
 
-func (c *Cluster) setManagers(ctx context.Context, target Target, resourceVersion string, entries []metav1.ManagedFieldsEntry) (*Object, error) {
-	if len(entries) == 0 {
-		// The server ignores an empty list, and takes this to mean none.
-		entries = []metav1.ManagedFieldsEntry{{}}
-	}
-	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: resourceVersion, ManagedFields: entries}})
-	if err != nil {
-		return nil, err
-	}
-	return c.Patch(ctx, target, types.MergePatchType, patch, WriteOptions{Manager: "kpkg"})
-}
-
-// Revise sends the difference between two states of an object.
-func (c *Cluster) Revise(ctx context.Context, target Target, before, after *Object, options WriteOptions) (*Object, error) {
-	from, err := json.Marshal(before.Object)
-	if err != nil {
-		return nil, err
-	}
-	to, err := json.Marshal(after.Object)
-	if err != nil {
-		return nil, err
-	}
-	patch, err := jsonpatch.CreateMergePatch(from, to)
-	if err != nil {
-		return nil, err
-	}
-	return c.Patch(ctx, target, types.MergePatchType, patch, options)
-}
-
-// RestoreManagers gives an object the field managers of an earlier state.
-func (c *Cluster) RestoreManagers(ctx context.Context, target Target, earlier *Object) error {
-	_, err := c.setManagers(ctx, target, "", earlier.GetManagedFields())
-	return err
-}
-
 // Remade predicts, but for the server's defaults, what taking over the claimed fields and applying would leave.
-func Remade(live, desired *Object, claim Claim) (*Object, error) {
-	made, edited := holder{fields: fieldpath.NewSet()}, holder{fields: fieldpath.NewSet()}
-	for _, h := range holdersOf(live) {
+func Remade(live, desired *object.Object, claim FieldSelector) (*object.Object, error) {
+	made, edited := fieldManager{fields: fieldpath.NewSet()}, fieldManager{fields: fieldpath.NewSet()}
+	for _, h := range managersOf(live) {
 		claimed := h.claimed(claim)
 		made.fields, edited.fields = made.fields.Union(claimed), edited.fields.Union(h.fields.Difference(claimed))
 	}
@@ -225,9 +173,9 @@ func Remade(live, desired *Object, claim Claim) (*Object, error) {
 	if err = cmp.Or(baseErr, err); err != nil {
 		return nil, err
 	}
-	merged, err := StrategicMerge(desired.GroupVersionKind(), base, patch)
+	merged, err := object.StrategicMerge(desired.GroupVersionKind(), base, patch)
 	if err != nil {
 		return nil, err
 	}
-	return Decode(merged)
+	return object.Decode(merged)
 }

@@ -1,6 +1,10 @@
-package kube
+package ssa
 
-import "testing"
+import (
+	"testing"
+
+	"kpkg.dev/kpkg/installer/object"
+)
 
 func FuzzDifferences(f *testing.F) {
 	const ports = `{"f:ports":{"k:{\"port\":80,\"protocol\":\"TCP\"}":{".":{},"f:name":{}}}}`
@@ -8,8 +12,8 @@ func FuzzDifferences(f *testing.F) {
 	f.Add(`{"ips":["a",["b"]],"resources":{"cpu":1}}`, `{"ips":["c"],"resources":{"cpu":"1000m"}}`, `{"f:ips":{"v:\"a\"":{},"i:0":{}}}`, `{"f:resources":{}}`)
 	f.Fuzz(func(t *testing.T, want, have, own, others string) {
 		const head = `{"apiVersion":"v1","kind":"Service","metadata":{"name":"a"`
-		desired, desiredErr := Decode([]byte(head + `},"spec":` + want + `}`))
-		live, liveErr := Decode([]byte(head + `,"managedFields":[{"manager":"own","operation":"Apply","fieldsV1":{"f:spec":` + own +
+		desired, desiredErr := object.Decode([]byte(head + `},"spec":` + want + `}`))
+		live, liveErr := object.Decode([]byte(head + `,"managedFields":[{"manager":"own","operation":"Apply","fieldsV1":{"f:spec":` + own +
 			`}},{"manager":"other","operation":"Update","fieldsV1":{"f:spec":` + others + `}}]},"spec":` + have + `}`))
 		if desiredErr != nil || liveErr != nil {
 			return

@@ -1,4 +1,4 @@
-package kube
+package ssa
 
 import (
 	"regexp"
@@ -7,13 +7,15 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"kpkg.dev/kpkg/installer/object"
 )
 
 var subscripts = regexp.MustCompile(`\[[^]]*\]`)
 
 // Clashing claims what stands beside the differences that are nearest to the fields which the server
 // refused, such as a port that has replaced another of its name. It is nil if no other manager has any.
-func Clashing(live *Object, differences []Difference, refusal error, manager string) Claim {
+func Clashing(live *object.Object, differences []Difference, refusal error, manager string) FieldSelector {
 	if len(ImmutableFields(refusal)) > 0 {
 		return nil
 	}
@@ -26,7 +28,7 @@ func Clashing(live *Object, differences []Difference, refusal error, manager str
 			return len(path) > len(parent) && path[:len(parent)].Equals(parent)
 		})
 	}
-	if !slices.ContainsFunc(holdersOf(live), func(h holder) bool { return !h.applies(manager) && !h.claimed(claim).Empty() }) {
+	if !slices.ContainsFunc(managersOf(live), func(h fieldManager) bool { return !h.applies(manager) && !h.claimed(claim).Empty() }) {
 		return nil
 	}
 	return claim

@@ -1,4 +1,4 @@
-package kube
+package object
 
 import (
 	"slices"
@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-var workloadKinds = []string{KindDeployment, KindStatefulSet, KindDaemonSet, KindReplicaSet, KindJob, KindCronJob, KindPod}
+var WorkloadKinds = []string{KindDeployment, KindStatefulSet, KindDaemonSet, KindReplicaSet, KindJob, KindCronJob, KindPod}
 
 // Health is how far an object is from ready.
 type Health struct {
@@ -26,9 +26,9 @@ type Condition struct {
 	Message string `json:"message"`
 }
 
-// trueCondition returns the condition of that type if it holds, and else nil.
-func trueCondition(object *Object, conditionType string) *Condition {
-	for _, condition := range Field[[]Condition](object, "status", "conditions") {
+// TrueCondition returns the condition of that type if it holds, and else nil.
+func TrueCondition(obj *Object, conditionType string) *Condition {
+	for _, condition := range Field[[]Condition](obj, "status", "conditions") {
 		if strings.EqualFold(condition.Type, conditionType) && condition.Status == "True" {
 			return &condition
 		}
@@ -50,43 +50,50 @@ func HasReadiness(id ID) bool {
 	case KindClaim, KindCRD, "APIService.apiregistration.k8s.io":
 		return true
 	default:
-		return slices.Contains(workloadKinds, kind) || IsCustom(id.Group) && id.Group != "gateway.networking.k8s.io"
+		return slices.Contains(WorkloadKinds, kind) || IsCustom(id.Group) && id.Group != "gateway.networking.k8s.io"
 	}
 }
 
 // HealthOf judges an object by its own status.
-func HealthOf(object *Object) Health {
-	switch KindOf(IDOf(object)) {
+func HealthOf(obj *Object) Health {
+	switch KindOf(IDOf(obj)) {
 	case KindJob:
 		// kstatus calls a running Job current.
 		for _, ending := range []string{"Failed", "FailureTarget"} {
-			if failed := trueCondition(object, ending); failed != nil {
+			if failed := TrueCondition(obj, ending); failed != nil {
 				return Health{Failed: true, Detail: failed.Message}
 			}
 		}
-		done := trueCondition(object, "Complete") != nil || trueCondition(object, "SuccessCriteriaMet") != nil
-		return Health{Ready: done || Field[bool](object, "spec", "suspend"), Detail: "running"}
+		done := TrueCondition(obj, "Complete") != nil || TrueCondition(obj, "SuccessCriteriaMet") != nil
+		return Health{Ready: done || Field[bool](obj, "spec", "suspend"), Detail: "running"}
 	case "APIService.apiregistration.k8s.io":
-		return Health{Ready: trueCondition(object, "Available") != nil, Detail: "not available"}
+		return Health{Ready: TrueCondition(obj, "Available") != nil, Detail: "not available"}
 	case KindPod:
-		phase := Field[corev1.PodPhase](object, "status", "phase")
-		ready := phase == corev1.PodSucceeded || trueCondition(object, "Ready") != nil
+		phase := Field[corev1.PodPhase](obj, "status", "phase")
+		ready := phase == corev1.PodSucceeded || TrueCondition(obj, "Ready") != nil
 		return Health{Ready: ready, Failed: phase == corev1.PodFailed, Detail: string(phase)}
 	}
-	result, err := status.Compute(object)
+	result, err := status.Compute(obj)
 	if err != nil {
 		return Health{Detail: err.Error()}
 	}
 	return Health{Ready: result.Status == status.CurrentStatus, Failed: result.Status == status.FailedStatus, Detail: result.Message}
 }
 
-// unprobed reports whether an object's pods count as ready the moment that they start.
-func unprobed(object *Object) bool {
-	template, _ := PodTemplate(object)
-	if replicas := Field[*int](object, "spec", "replicas"); template == nil || Is(object, KindJob) || replicas != nil && *replicas == 0 {
+// Unprobed reports whether an object's pods count as ready the moment that they start.
+func Unprobed(obj *Object) bool {
+	template, _ := PodTemplate(obj)
+	if replicas := Field[*int](obj, "spec", "replicas"); template == nil || Is(obj, KindJob) || replicas != nil && *replicas == 0 {
 		return false
 	}
 	return slices.ContainsFunc(template.Spec.Containers, func(c corev1.Container) bool {
 		return c.ReadinessProbe == nil && c.StartupProbe == nil
+	})
+}
+
+// PodReady reports whether a pod is ready and not being deleted.
+func PodReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
 }

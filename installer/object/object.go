@@ -1,4 +1,5 @@
-package kube
+// Package object holds what kpkg knows about Kubernetes objects without asking a cluster.
+package object
 
 import (
 	"encoding/json"
@@ -23,18 +24,18 @@ type ID = state.ObjectID
 
 // Decode reads an object from JSON. It must have an apiVersion, a kind and a name.
 func Decode(data json.RawMessage) (*Object, error) {
-	object := &Object{}
-	if err := utiljson.Unmarshal(data, &object.Object); err != nil {
+	obj := &Object{}
+	if err := utiljson.Unmarshal(data, &obj.Object); err != nil {
 		return nil, errors.New("an object is not a JSON object")
 	}
-	name := object.GetName()
+	name := obj.GetName()
 	switch {
-	case object.GetAPIVersion() == "" || object.GetKind() == "":
+	case obj.GetAPIVersion() == "" || obj.GetKind() == "":
 		return nil, fmt.Errorf("the object %q has no apiVersion or no kind", name)
 	case name == "":
-		return nil, fmt.Errorf("a %s has no metadata.name", object.GetKind())
+		return nil, fmt.Errorf("a %s has no metadata.name", obj.GetKind())
 	}
-	return object, CheckPathSegments(name, object.GetNamespace())
+	return obj, CheckPathSegments(name, obj.GetNamespace())
 }
 
 // CheckPathSegments refuses names that would change the meaning of a request's path.
@@ -56,9 +57,9 @@ func ValidateNamespace(name string) error {
 }
 
 // IDOf returns an object's identity.
-func IDOf(object *Object) ID {
-	gvk := object.GroupVersionKind()
-	return ID{Group: gvk.Group, Kind: gvk.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+func IDOf(obj *Object) ID {
+	gvk := obj.GroupVersionKind()
+	return ID{Group: gvk.Group, Kind: gvk.Kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
 }
 
 // KindOf returns "Kind" for the core group and "Kind.group" for the others.
@@ -88,23 +89,23 @@ const (
 )
 
 // Is reports whether the object is of a kind, as KindOf writes it.
-func Is(object *Object, kind string) bool { return KindOf(IDOf(object)) == kind }
+func Is(obj *Object, kind string) bool { return KindOf(IDOf(obj)) == kind }
 
 // Field returns the part of an object at path, as a T. It is the zero T if that
 // part is absent or of another shape: the server reports those.
-func Field[T any](object *Object, path ...string) T {
+func Field[T any](obj *Object, path ...string) T {
 	var holder struct {
 		Value T `json:"value"`
 	}
-	if value, found, _ := unstructured.NestedFieldNoCopy(object.Object, path...); found {
+	if value, found, _ := unstructured.NestedFieldNoCopy(obj.Object, path...); found {
 		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"value": value}, &holder)
 	}
 	return holder.Value
 }
 
 // PodTemplatePath returns where a workload holds its pod template. For a Pod it is empty.
-func PodTemplatePath(object *Object) (path []string, ok bool) {
-	switch KindOf(IDOf(object)) {
+func PodTemplatePath(obj *Object) (path []string, ok bool) {
+	switch KindOf(IDOf(obj)) {
 	case KindPod:
 		return nil, true
 	case KindCronJob:
@@ -113,33 +114,33 @@ func PodTemplatePath(object *Object) (path []string, ok bool) {
 		return []string{"template"}, true
 	}
 	// The built-in workloads agree on this place, and so do most custom ones.
-	_, ok, _ = unstructured.NestedFieldNoCopy(object.Object, "spec", "template", "spec", "containers")
+	_, ok, _ = unstructured.NestedFieldNoCopy(obj.Object, "spec", "template", "spec", "containers")
 	return []string{"spec", "template"}, ok
 }
 
 // PodTemplate returns the pods that an object makes, or nil if it makes none.
-func PodTemplate(object *Object) (*corev1.PodTemplateSpec, error) {
-	path, ok := PodTemplatePath(object)
+func PodTemplate(obj *Object) (*corev1.PodTemplateSpec, error) {
+	path, ok := PodTemplatePath(obj)
 	if !ok {
 		return nil, nil
 	}
-	value, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
+	value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, path...)
 	fields, _ := value.(map[string]any)
 	template := &corev1.PodTemplateSpec{}
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, template); err != nil {
-		return nil, fmt.Errorf("%s has a malformed pod template: %w", IDOf(object), err)
+		return nil, fmt.Errorf("%s has a malformed pod template: %w", IDOf(obj), err)
 	}
 	return template, nil
 }
 
 // ReplaceImages swaps, in place, the images of an object's pods for those that the map gives.
-func ReplaceImages(object *Object, images map[string]string) {
-	path, ok := PodTemplatePath(object)
+func ReplaceImages(obj *Object, images map[string]string) {
+	path, ok := PodTemplatePath(obj)
 	if !ok || len(images) == 0 {
 		return
 	}
 	for _, list := range []string{"initContainers", "containers"} {
-		value, _, _ := unstructured.NestedFieldNoCopy(object.Object, append(path, "spec", list)...)
+		value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, append(path, "spec", list)...)
 		containers, _ := value.([]any)
 		for _, container := range containers {
 			fields, _ := container.(map[string]any)

@@ -1,0 +1,119 @@
+// Package cluster is the Kubernetes API as the installer sees it: interfaces that package kube
+// implements, and the questions that take several reads to answer. It imports no client.
+package cluster
+
+import (
+	"context"
+
+	"github.com/Masterminds/semver/v3"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/object"
+)
+
+// Query selects objects of one kind. An empty Namespace means all.
+type Query struct {
+	Resource       object.Resource
+	Namespace      string
+	Labels, Fields string
+}
+
+// Found is the result of looking for one object.
+type Found struct {
+	// Object is nil if there is none, or if it may not be read.
+	Object    *object.Object
+	Forbidden bool
+}
+
+// WriteOptions modifies a patch.
+type WriteOptions struct {
+	Manager string
+	// Force takes fields from other managers.
+	Force  bool
+	DryRun bool
+}
+
+// Reader reads from a cluster. An object that doesn't exist is nil, and no error.
+type Reader interface {
+	// Resource finds a kind at one API version, and ResourceOf at the one that the server prefers.
+	// Their error wraps [ErrNotServed] if there is none.
+	Resource(ctx context.Context, apiVersion, kind string) (object.Resource, error)
+	ResourceOf(ctx context.Context, id object.ID) (object.Resource, error)
+	// APIs lists the served group versions.
+	APIs(ctx context.Context) ([]string, error)
+	Version(ctx context.Context) (*semver.Version, error)
+	IsGKE(ctx context.Context) (bool, error)
+
+	Get(ctx context.Context, resource object.Resource, namespace, name string) (*object.Object, error)
+	List(ctx context.Context, query Query) ([]*object.Object, error)
+	ListMetadata(ctx context.Context, query Query) ([]metav1.PartialObjectMetadata, error)
+	// Lookup reads many objects in few requests. It is fastest if they match the label selector.
+	Lookup(ctx context.Context, targets []object.Target, labels string) (map[object.ID]Found, error)
+	// PodsOf returns a workload's pods, or the Pod itself, newest first.
+	PodsOf(ctx context.Context, workload *object.Object) ([]corev1.Pod, error)
+}
+
+// Patcher creates and changes objects, and returns the result.
+type Patcher interface {
+	Apply(ctx context.Context, resource object.Resource, obj *object.Object, options WriteOptions) (*object.Object, error)
+	Patch(ctx context.Context, target object.Target, patchType types.PatchType, patch []byte, options WriteOptions) (*object.Object, error)
+}
+
+// Writer changes a cluster.
+type Writer interface {
+	Patcher
+	// Delete deletes the object that was read as live. One that has since taken its name is left alone.
+	Delete(ctx context.Context, resource object.Resource, live *object.Object) error
+	CreateNamespace(ctx context.Context, name string) error
+}
+
+// Workloads waits for objects, and talks to their pods.
+type Workloads interface {
+	Await(ctx context.Context, waits []Wait, labels string, report func(Problem)) error
+	// Diagnose returns nil if it finds no reason that an object is not ready.
+	Diagnose(ctx context.Context, obj *object.Object) *Problem
+	StreamLogs(ctx context.Context, job *object.Object, line func(string)) (stop func())
+	Exec(ctx context.Context, pod *corev1.Pod, call protocol.Exec) (protocol.Output, error)
+	HTTP(ctx context.Context, namespace string, call protocol.HTTP) (protocol.Output, error)
+}
+
+// Authorizer says who the user is, and what RBAC allows them.
+type Authorizer interface {
+	User(ctx context.Context) string
+	MissingPermissions(ctx context.Context, permissions []object.Permission) ([]object.Permission, error)
+	// PrefetchPermissions starts the request that the next MissingPermissions will need for a namespace.
+	PrefetchPermissions(ctx context.Context, namespace string)
+}
+
+// Client is a whole connection to a cluster.
+type Client interface {
+	Reader
+	Writer
+	Workloads
+	Authorizer
+	// Deletable returns every resource that holds objects.
+	Deletable(ctx context.Context) ([]object.Resource, error)
+	// ResourceNamed finds a resource as kubectl's users name it.
+	ResourceNamed(ctx context.Context, name string) (object.Resource, error)
+}
+
+// DryRunner is a [Patcher] that can send nothing but dry runs.
+type DryRunner struct{ patcher Patcher }
+
+// DryRun limits a patcher to dry runs.
+func DryRun(patcher Patcher) DryRunner { return DryRunner{patcher} }
+
+// Apply implements [Patcher].
+func (d DryRunner) Apply(ctx context.Context, resource object.Resource, obj *object.Object, options WriteOptions) (*object.Object, error) {
+	options.DryRun = true
+	return d.patcher.Apply(ctx, resource, obj, options)
+}
+
+// Patch implements [Patcher].
+func (d DryRunner) Patch(ctx context.Context, target object.Target, patchType types.PatchType, patch []byte, options WriteOptions) (*object.Object, error) {
+	options.DryRun = true
+	return d.patcher.Patch(ctx, target, patchType, patch, options)
+}

@@ -1,0 +1,38 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"kpkg.dev/kpkg/state"
+)
+
+// UnreachableError says that the API server gave no answer.
+type UnreachableError struct {
+	Server string
+	Cause  error
+}
+
+func (e *UnreachableError) Error() string {
+	return fmt.Sprintf("can't reach the cluster at %s: %v\nCheck that it is running, and that --kubeconfig and --context name the one that you mean", e.Server, e.Cause)
+}
+
+// IsWebhookDown reports whether a write failed because an admission webhook couldn't be reached.
+func IsWebhookDown(err error) bool {
+	return err != nil && strings.Contains(err.Error(), WebhookFailure)
+}
+
+// WebhookFailure is how the API server words an admission webhook that it can't reach.
+const WebhookFailure = "failed calling webhook"
+
+// ErrNotServed says that the cluster has no such kind.
+var ErrNotServed = errors.New("the cluster doesn't serve")
+
+// Interrupted reports whether an error leaves this process unable to write any more:
+// it was cancelled, can't reach the cluster, or has lost an instance to another process.
+func Interrupted(ctx context.Context, err error) bool {
+	_, unreachable := errors.AsType[*UnreachableError](err)
+	return ctx.Err() != nil || unreachable || errors.Is(err, state.ErrLockLost) || errors.Is(err, state.ErrChanged)
+}

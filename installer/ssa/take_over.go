@@ -1,0 +1,67 @@
+package ssa
+
+import (
+	"context"
+	"encoding/json"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+)
+
+// TakeOver makes fields the manager's own, as if it had applied them, so that its
+// next apply removes those that it doesn't set. It reports whether there were any.
+func TakeOver(ctx context.Context, reader cluster.Reader, patcher cluster.Patcher, target object.Target, live *object.Object, manager string, claim FieldSelector) (*object.Object, bool, error) {
+	for attempt := 0; ; attempt++ {
+		entries, err := inherit(live, manager, claim)
+		if entries == nil {
+			return live, false, err
+		}
+		taken, err := setManagers(ctx, patcher, target, live.GetResourceVersion(), entries)
+		if !apierrors.IsConflict(err) || attempt == 10 {
+			return taken, true, err
+		}
+		if live, err = reader.Get(ctx, target.Resource, target.Namespace, target.Name); live == nil {
+			return nil, false, err
+		}
+	}
+}
+
+func setManagers(ctx context.Context, patcher cluster.Patcher, target object.Target, resourceVersion string, entries []metav1.ManagedFieldsEntry) (*object.Object, error) {
+	if len(entries) == 0 {
+		// The server ignores an empty list, and takes this to mean none.
+		entries = []metav1.ManagedFieldsEntry{{}}
+	}
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: resourceVersion, ManagedFields: entries}})
+	if err != nil {
+		return nil, err
+	}
+	return patcher.Patch(ctx, target, types.MergePatchType, patch, cluster.WriteOptions{Manager: "kpkg"})
+}
+
+// Revise sends the difference between two states of an object.
+func Revise(ctx context.Context, patcher cluster.Patcher, target object.Target, before, after *object.Object, options cluster.WriteOptions) (*object.Object, error) {
+	from, err := json.Marshal(before.Object)
+	if err != nil {
+		return nil, err
+	}
+	to, err := json.Marshal(after.Object)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := jsonpatch.CreateMergePatch(from, to)
+	if err != nil {
+		return nil, err
+	}
+	return patcher.Patch(ctx, target, types.MergePatchType, patch, options)
+}
+
+// RestoreManagers gives an object the field managers of an earlier state.
+func RestoreManagers(ctx context.Context, patcher cluster.Patcher, target object.Target, earlier *object.Object) error {
+	_, err := setManagers(ctx, patcher, target, "", earlier.GetManagedFields())
+	return err
+}
