@@ -103,7 +103,7 @@ type Installer struct {
 
 // New returns an installer. It sends nothing; ctx bounds later background reads.
 func New(ctx context.Context, config Config) *Installer {
-	in := &Installer{Config: config, store: state.NewStore(config.Cluster.REST())}
+	in := &Installer{Config: config, store: state.NewStore(config.Cluster.Records())}
 	in.locker = state.NewLocker(in.store, filepath.Join(config.CacheDir, "runs"), func(key state.Key, holder string) {
 		in.report(EventWarning, key.Name, "waiting for the lock held by "+holder)
 	})

@@ -166,7 +166,7 @@ func (s *Store) readParts(ctx context.Context, key Key, ref BlobRef) ([]byte, er
 	parts := make([][]byte, ref.Parts)
 	err := eachPart(ref, func(index int) error {
 		name := ref.partName(key.Name, index)
-		part, err := s.api.secrets(key.Namespace).get(ctx, name)
+		part, err := s.secrets(key.Namespace).get(ctx, name)
 		if err != nil {
 			return readError(key.Namespace, err)
 		}
@@ -185,7 +185,7 @@ func (s *Store) writeParts(ctx context.Context, r *Record) error {
 		packed := r.blobs[ref.Digest]
 		err := eachPart(ref, func(index int) error {
 			meta := recordMeta(r.Key, ref.partName(r.Key.Name, index), partRecord)
-			_, err := s.api.secrets(r.Key.Namespace).put(ctx, meta, &corev1.Secret{
+			_, err := s.client.Put(ctx, Secrets, &corev1.Secret{
 				ObjectMeta: meta, Type: recordType, Immutable: &immutable,
 				Data: map[string][]byte{partKey: packed[index*partBytes : min(len(packed), (index+1)*partBytes)]},
 			})
@@ -221,9 +221,9 @@ func (s *Store) Tidy(ctx context.Context, r *Record) error {
 			used[ref.partName(r.Key.Name, index)] = true
 		}
 	}
-	secrets := s.api.secrets(r.Key.Namespace)
+	secrets := s.secrets(r.Key.Namespace)
 	selector := recordLabel + "=" + partRecord + "," + InstanceLabel + "=" + r.Key.Name
-	return eachMetadata(ctx, secrets, selector, func(part metav1.PartialObjectMetadata) error {
+	return secrets.eachMetadata(ctx, selector, func(part metav1.PartialObjectMetadata) error {
 		if used[part.Name] {
 			return nil
 		}

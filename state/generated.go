@@ -23,7 +23,7 @@ func GeneratedID(key Key) ObjectID {
 
 // LoadGenerated reads an instance's generated secrets, of which there may be none.
 func (s *Store) LoadGenerated(ctx context.Context, key Key) (*Generated, error) {
-	secret, err := s.api.secrets(key.Namespace).get(ctx, GeneratedID(key).Name)
+	secret, err := s.secrets(key.Namespace).get(ctx, GeneratedID(key).Name)
 	if err != nil {
 		return nil, readError(key.Namespace, err)
 	}
@@ -49,5 +49,5 @@ func (s *Store) SaveGenerated(ctx context.Context, g *Generated) error {
 
 // DeleteGenerated deletes an instance's generated secrets for good.
 func (s *Store) DeleteGenerated(ctx context.Context, key Key) error {
-	return s.api.secrets(key.Namespace).delete(ctx, GeneratedID(key).Name, "")
+	return s.secrets(key.Namespace).delete(ctx, GeneratedID(key).Name, "")
 }

@@ -86,7 +86,7 @@ func (l *Lock) grab(ctx context.Context, leases []*heldLease) error {
 	busy := slices.IndexFunc(leases, func(held *heldLease) bool { return held.renewed.IsZero() })
 	for i := busy + 1; busy >= 0 && i < len(leases) && err == nil; i++ {
 		if held := leases[i]; !held.renewed.IsZero() {
-			err = l.store.api.leases(held.key.Namespace).delete(ctx, headName(held.key.Name), held.resourceVersion)
+			err = l.store.leases(held.key.Namespace).delete(ctx, headName(held.key.Name), held.resourceVersion)
 			*held = heldLease{key: held.key}
 		}
 	}
@@ -126,18 +126,18 @@ func (l *Lock) write(ctx context.Context, held *heldLease) error {
 	sent, seconds := time.Now(), int32(leaseDuration/time.Second)
 	meta := recordMeta(held.key, headName(held.key.Name), lockRecord)
 	meta.ResourceVersion, meta.Annotations = held.resourceVersion, map[string]string{holderAnnotation: l.holder}
-	leases := l.store.api.leases(held.key.Namespace)
-	written, err := leases.put(ctx, meta, &coordinationv1.Lease{ObjectMeta: meta, Spec: coordinationv1.LeaseSpec{
+	leases := l.store.leases(held.key.Namespace)
+	written, err := l.store.client.Put(ctx, Leases, &coordinationv1.Lease{ObjectMeta: meta, Spec: coordinationv1.LeaseSpec{
 		HolderIdentity: &l.run, LeaseDurationSeconds: &seconds, RenewTime: &metav1.MicroTime{Time: sent},
 	}})
-	if overtaken(err) || apierrors.IsNotFound(err) && held.resourceVersion != "" {
+	if isConflict(err) || apierrors.IsNotFound(err) && held.resourceVersion != "" {
 		// The write that got there first may be our own, whose reply was lost.
 		var live *coordinationv1.Lease
 		if live, err = leases.get(ctx, meta.Name); err == nil {
 			if live == nil || runOf(live) != l.run {
 				return ErrLockLost
 			}
-			written, sent = live.ObjectMeta, renewTime(live)
+			written, sent = live.ResourceVersion, renewTime(live)
 		}
 	}
 	if err != nil {
@@ -145,7 +145,7 @@ func (l *Lock) write(ctx context.Context, held *heldLease) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	held.resourceVersion, held.renewed = written.ResourceVersion, sent
+	held.resourceVersion, held.renewed = written, sent
 	return nil
 }
 
@@ -198,7 +198,7 @@ func (l *Lock) release(ctx context.Context, mayHoldMore bool) {
 		var deletions sync.WaitGroup
 		for i, held := range l.leases {
 			deletions.Go(func() {
-				failures[i] = l.store.api.leases(held.key.Namespace).delete(ctx, headName(held.key.Name), held.resourceVersion)
+				failures[i] = l.store.leases(held.key.Namespace).delete(ctx, headName(held.key.Name), held.resourceVersion)
 			})
 		}
 		deletions.Wait()

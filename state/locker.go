@@ -62,7 +62,7 @@ func NewLocker(store *Store, runDir string, onWait func(key Key, holder string))
 // Holder describes who holds an instance's lock. It is empty if nobody does, or
 // if the holder is known to be dead.
 func (l *Locker) Holder(ctx context.Context, key Key) (string, error) {
-	lease, err := l.store.api.leases(key.Namespace).get(ctx, headName(key.Name))
+	lease, err := l.store.leases(key.Namespace).get(ctx, headName(key.Name))
 	if err != nil || l.free(key, lease) || time.Since(renewTime(lease)) > leaseDuration {
 		return "", ignore(err, apierrors.IsForbidden)
 	}
@@ -84,8 +84,8 @@ func (l *Locker) Abandoned(ctx context.Context, namespace string) ([]Key, error)
 		return nil, nil
 	}
 	var keys []Key
-	err := eachItem(ctx, l.store.api.leases(namespace), "application/json", recordLabel+"="+lockRecord, func(lease coordinationv1.Lease) error {
-		if l.diedHere(runOf(&lease)) {
+	err := l.store.leases(namespace).each(ctx, recordLabel+"="+lockRecord, func(lease *coordinationv1.Lease) error {
+		if l.diedHere(runOf(lease)) {
 			keys = append(keys, Key{Namespace: namespace, Name: lease.Labels[InstanceLabel]})
 		}
 		return nil
@@ -96,7 +96,7 @@ func (l *Locker) Abandoned(ctx context.Context, namespace string) ([]Key, error)
 // awaitFree returns nil, or a lease that may be taken over.
 func (l *Locker) awaitFree(ctx context.Context, key Key) (*coordinationv1.Lease, error) {
 	for holder := ""; ; {
-		lease, err := l.store.api.leases(key.Namespace).get(ctx, headName(key.Name))
+		lease, err := l.store.leases(key.Namespace).get(ctx, headName(key.Name))
 		if holder != "" && ctx.Err() != nil {
 			return nil, fmt.Errorf("%s is locked by %s: %w", key.Name, holder, context.Cause(ctx))
 		}

@@ -16,17 +16,15 @@ const (
 
 	// askedAnnotation marks the binding as one that a user has asked for.
 	askedAnnotation = "kpkg.dev/asked-for"
-	rbacPath        = "/apis/" + rbacv1.GroupName + "/v1"
 )
 
-func (a api) summaryBindings() collection[rbacv1.RoleBinding] {
-	return collection[rbacv1.RoleBinding]{a.client, rbacPath, SystemNamespace, "rolebindings"}
+func (s *Store) summaryBindings() collection[*rbacv1.RoleBinding] {
+	return collection[*rbacv1.RoleBinding]{s.client, RoleBindings, SystemNamespace}
 }
 
 // CreateSummariesRole makes the Role, which grants nothing until it is bound.
 func (s *Store) CreateSummariesRole(ctx context.Context) error {
-	roles := collection[rbacv1.Role]{s.api.client, rbacPath, SystemNamespace, "roles"}
-	return roles.apply(ctx, SummariesRole, &rbacv1.Role{
+	return s.client.Apply(ctx, Roles, &rbacv1.Role{
 		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "Role"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: SystemNamespace, Name: SummariesRole},
 		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "list", "watch"}}},
@@ -39,7 +37,7 @@ func (s *Store) ShareSummaries(ctx context.Context, asked bool) error {
 	if asked {
 		meta.Annotations = map[string]string{askedAnnotation: "true"}
 	}
-	return s.api.summaryBindings().apply(ctx, SummariesRole, &rbacv1.RoleBinding{
+	return s.client.Apply(ctx, RoleBindings, &rbacv1.RoleBinding{
 		TypeMeta: metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "RoleBinding"}, ObjectMeta: meta,
 		RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: SummariesRole},
 		Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: "Group", Name: Everyone}},
@@ -48,7 +46,7 @@ func (s *Store) ShareSummaries(ctx context.Context, asked bool) error {
 
 // SummariesShared reports whether the binding has [Everyone], and whether a user asked for that.
 func (s *Store) SummariesShared(ctx context.Context) (shared, asked bool, err error) {
-	binding, err := s.api.summaryBindings().get(ctx, SummariesRole)
+	binding, err := s.summaryBindings().get(ctx, SummariesRole)
 	if binding == nil {
 		return false, false, err
 	}
@@ -57,7 +55,7 @@ func (s *Store) SummariesShared(ctx context.Context) (shared, asked bool, err er
 
 // UnshareSummaries takes [Everyone] out of the binding, and leaves any subject that an administrator has added.
 func (s *Store) UnshareSummaries(ctx context.Context) error {
-	bindings := s.api.summaryBindings()
+	bindings := s.summaryBindings()
 	binding, err := bindings.get(ctx, SummariesRole)
 	if binding == nil {
 		return err
@@ -66,7 +64,7 @@ func (s *Store) UnshareSummaries(ctx context.Context) error {
 	if len(binding.Subjects) == 0 {
 		return bindings.delete(ctx, SummariesRole, binding.ResourceVersion)
 	}
-	_, err = bindings.put(ctx, binding.ObjectMeta, binding)
+	_, err = s.client.Put(ctx, RoleBindings, binding)
 	return err
 }
 

@@ -15,7 +15,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"kpkg.dev/kpkg/pkgformat"
 )
@@ -62,10 +61,10 @@ func recordMeta(key Key, name, part string) metav1.ObjectMeta {
 }
 
 // Store reads and writes the records of one cluster.
-type Store struct{ api api }
+type Store struct{ client Client }
 
-// NewStore returns a store that uses client, which must speak JSON and have no base path.
-func NewStore(client rest.Interface) *Store { return &Store{api{client}} }
+// NewStore returns a store that keeps its records through client.
+func NewStore(client Client) *Store { return &Store{client: client} }
 
 // NewRecord returns the empty record of an instance that has none.
 func NewRecord(key Key) *Record {
@@ -74,7 +73,7 @@ func NewRecord(key Key) *Record {
 
 // Load reads a record. If there is none it returns an empty one, which is not [Record.Stored].
 func (s *Store) Load(ctx context.Context, key Key) (*Record, error) {
-	head, err := s.api.secrets(key.Namespace).get(ctx, headName(key.Name))
+	head, err := s.secrets(key.Namespace).get(ctx, headName(key.Name))
 	if err != nil {
 		return nil, readError(key.Namespace, err)
 	}
@@ -86,12 +85,12 @@ func (s *Store) Load(ctx context.Context, key Key) (*Record, error) {
 
 // LoadAll reads the records in a namespace, or in all if it is empty. One that is unreadable hides no other.
 func (s *Store) LoadAll(ctx context.Context, namespace string) (records []*Record, unreadable []*UnreadableError, err error) {
-	err = eachItem(ctx, s.api.secrets(namespace), "application/json", recordLabel+"="+headRecord, func(head corev1.Secret) error {
+	err = s.secrets(namespace).each(ctx, recordLabel+"="+headRecord, func(head *corev1.Secret) error {
 		key, named := keyOf(head.ObjectMeta)
 		if !named {
 			return nil
 		}
-		record, err := s.decode(ctx, key, &head)
+		record, err := s.decode(ctx, key, head)
 		if fault, ok := errors.AsType[*UnreadableError](err); ok {
 			unreadable = append(unreadable, fault)
 			return nil
@@ -113,7 +112,7 @@ func keyOf(meta metav1.ObjectMeta) (key Key, named bool) {
 
 // Blank returns an empty record that, once saved, takes the place of a damaged one.
 func (s *Store) Blank(ctx context.Context, key Key) (*Record, error) {
-	head, err := s.api.secrets(key.Namespace).get(ctx, headName(key.Name))
+	head, err := s.secrets(key.Namespace).get(ctx, headName(key.Name))
 	r := NewRecord(key)
 	if head != nil {
 		r.resourceVersion = head.ResourceVersion
@@ -165,7 +164,7 @@ func lastWritten(meta metav1.ObjectMeta) time.Time {
 
 // Changed reports whether the record has been written since it was read.
 func (s *Store) Changed(ctx context.Context, r *Record) (bool, error) {
-	head, err := s.api.secrets(r.Key.Namespace).get(ctx, headName(r.Key.Name))
+	head, err := s.secrets(r.Key.Namespace).get(ctx, headName(r.Key.Name))
 	if head == nil {
 		return r.Stored(), err
 	}
@@ -238,12 +237,14 @@ func (s *Store) putSecret(ctx context.Context, secret *corev1.Secret, version st
 	secret.ResourceVersion = version
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, formatAnnotation, strconv.Itoa(Format))
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, writeAnnotation, rand.Text())
-	secrets := s.api.secrets(secret.Namespace)
-	written, err := secrets.put(ctx, secret.ObjectMeta, secret)
-	if !overtaken(err) {
-		return written.ResourceVersion, err
+	written, err := s.client.Put(ctx, Secrets, secret)
+	if err == nil {
+		return written, nil
 	}
-	live, err := secrets.get(ctx, secret.Name)
+	if !isConflict(err) {
+		return version, err
+	}
+	live, err := s.secrets(secret.Namespace).get(ctx, secret.Name)
 	if err != nil {
 		return version, err
 	}
@@ -256,11 +257,11 @@ func (s *Store) putSecret(ctx context.Context, secret *corev1.Secret, version st
 // Delete removes a record, damaged or not, but for its generated secrets. The caller holds its lock.
 func (s *Store) Delete(ctx context.Context, key Key) error {
 	if key.ClusterScoped() {
-		if err := s.api.configMaps(key.Namespace).delete(ctx, headName(key.Name), ""); err != nil {
+		if err := s.configMaps(key.Namespace).delete(ctx, headName(key.Name), ""); err != nil {
 			return err
 		}
 	}
-	if err := s.api.secrets(key.Namespace).delete(ctx, headName(key.Name), ""); err != nil {
+	if err := s.secrets(key.Namespace).delete(ctx, headName(key.Name), ""); err != nil {
 		return err
 	}
 	return s.Tidy(ctx, NewRecord(key))

@@ -102,10 +102,10 @@ func (s *Store) List(ctx context.Context, namespace string) ([]Summary, error) {
 	if namespace != "" && namespace != SystemNamespace {
 		// A user who may not read the summaries is shown none. See [Store.ShareSummaries].
 		sharing.Go(func() error {
-			return ignore(eachMetadata(ctx, s.api.configMaps(SystemNamespace), recordLabel+"="+summaryRecord, addTo(&shared)), apierrors.IsForbidden)
+			return ignore(s.configMaps(SystemNamespace).eachMetadata(ctx, recordLabel+"="+summaryRecord, addTo(&shared)), apierrors.IsForbidden)
 		})
 	}
-	err := eachMetadata(ctx, s.api.secrets(namespace), recordLabel+"="+headRecord, addTo(&summaries))
+	err := s.secrets(namespace).eachMetadata(ctx, recordLabel+"="+headRecord, addTo(&summaries))
 	if err = cmp.Or(readError(namespace, err), readError(SystemNamespace, sharing.Wait())); err != nil {
 		return nil, err
 	}
@@ -116,7 +116,7 @@ func (s *Store) List(ctx context.Context, namespace string) ([]Summary, error) {
 
 // ClusterSummary returns the public summary of a cluster-scoped instance, or nil.
 func (s *Store) ClusterSummary(ctx context.Context, name string) (*Summary, error) {
-	public, err := s.api.configMaps(SystemNamespace).get(ctx, headName(name))
+	public, err := s.configMaps(SystemNamespace).get(ctx, headName(name))
 	if public == nil || apierrors.IsForbidden(err) {
 		return nil, ignore(err, apierrors.IsForbidden)
 	}
@@ -165,7 +165,7 @@ func (s *Store) summarise(ctx context.Context, key Key, newer bool) (Summary, er
 func (s *Store) publishSummary(ctx context.Context, key Key, summary []byte) error {
 	meta := recordMeta(key, headName(key.Name), summaryRecord)
 	meta.Annotations = map[string]string{summaryAnnotation: string(summary)}
-	return s.api.configMaps(SystemNamespace).apply(ctx, meta.Name, &corev1.ConfigMap{
+	return s.client.Apply(ctx, ConfigMaps, &corev1.ConfigMap{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: meta,
 	})
 }

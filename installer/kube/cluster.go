@@ -58,9 +58,6 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	return &Cluster{config: config, client: client, discovery: map[string]*discovered{}, taught: map[schema.GroupVersionKind]object.Resource{}, reviews: map[string]rulesReview{}}, nil
 }
 
-// REST returns the underlying JSON client.
-func (c *Cluster) REST() rest.Interface { return c.client }
-
 // Config returns the connection's settings, for a client of another kind.
 func (c *Cluster) Config() *rest.Config { return rest.CopyConfig(c.config) }
 
@@ -125,14 +122,19 @@ func (c *Cluster) fullVersion(ctx context.Context) (string, error) {
 	return info.GitVersion, err
 }
 
+// send makes a request and returns the body of its reply.
+func send(ctx context.Context, request *rest.Request) ([]byte, error) {
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, plain(err)
+	}
+	return result.Raw()
+}
+
 // fetch sends a request and decodes its JSON reply, keeping integers exact.
 func fetch[T any](ctx context.Context, request *rest.Request) (T, error) {
 	var value T
-	result := request.Do(ctx)
-	if err := result.Error(); err != nil {
-		return value, plain(err)
-	}
-	body, err := result.Raw()
+	body, err := send(ctx, request)
 	if err == nil {
 		err = utiljson.Unmarshal(body, &value)
 	}

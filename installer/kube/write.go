@@ -61,16 +61,24 @@ func (c *Cluster) Delete(ctx context.Context, resource object.Resource, live *ob
 	if path, _ := object.PodTemplatePath(live); slices.Contains(object.WorkloadKinds, object.KindOf(object.IDOf(live))) && path != nil {
 		propagation = metav1.DeletePropagationForeground
 	}
-	body, err := json.Marshal(metav1.DeleteOptions{
-		TypeMeta:      metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"},
+	err := c.delete(ctx, resource.Path(live.GetNamespace(), live.GetName()), metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &uid}, PropagationPolicy: &propagation,
 	})
+	if apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}
+
+// delete takes an object that is already gone for a success.
+func (c *Cluster) delete(ctx context.Context, path string, options metav1.DeleteOptions) error {
+	options.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"}
+	body, err := json.Marshal(options)
 	if err != nil {
 		return err
 	}
-	err = c.client.Delete().AbsPath(resource.Path(live.GetNamespace(), live.GetName())).
-		SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error()
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+	err = c.client.Delete().AbsPath(path).SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error()
+	if apierrors.IsNotFound(err) {
 		return nil
 	}
 	return plain(err)
