@@ -1,23 +1,27 @@
 package installer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"time"
 
-	"kpkg.dev/kpkg/installer/kube"
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"kpkg.dev/kpkg/installer/apply"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/plan"
+	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
-
-// ErrStale says that a record changed between the plan and the lock. Nothing was done; plan again.
-var ErrStale = errors.New("another run changed the same instance since the plan was made")
 
 // Result is what a transaction did.
 type Result struct {
@@ -34,248 +38,196 @@ type Note struct {
 	Text     string `json:"text"`
 }
 
-// transaction is a plan being executed, under its locks.
-type transaction struct {
-	*Installer
-	plan *Plan
-	runs map[*member]*run
-}
-
-// Execute carries out a plan. The result is never nil.
-func (in *Installer) Execute(ctx context.Context, p *Plan) (*Result, error) {
-	tx := &transaction{Installer: in, plan: p, runs: map[*member]*run{}}
-	err := p.Err()
-	if err == nil {
-		err = tx.execute(ctx)
-	}
+// Execute carries out a plan. The result is never nil. The error wraps [instance.ErrStale] if the plan must be made again.
+func (in *Installer) Execute(ctx context.Context, p *plan.Plan) (*Result, error) {
+	ran, err := in.execute(ctx, p)
 	result := &Result{}
-	for _, m := range p.members {
-		record := m.record
-		if r := tx.runs[m]; r != nil {
-			record, result.Transaction = r.ledger, p.transaction
-			for _, text := range r.result.notes {
-				if err == nil && !r.unwinding && m.op != state.OpBind {
-					result.Notes = append(result.Notes, Note{m.key.Name, text})
-				}
-			}
+	for _, m := range p.Members {
+		outcome, ok := ran[m.Change]
+		if !ok {
+			result.Records = append(result.Records, m.Change.Record)
+			continue
 		}
-		result.Records = append(result.Records, record)
+		result.Transaction, result.Records = p.ID, append(result.Records, outcome.Record)
+		for _, text := range outcome.Notes {
+			result.Notes = append(result.Notes, Note{m.Change.Key.Name, text})
+		}
 	}
-	return result, in.secrets.error(err)
+	return result, in.redact(err)
 }
 
-func (tx *transaction) execute(ctx context.Context) error {
-	var locked []*member
-	for _, m := range tx.plan.members {
-		// A provider that stays as it is must still not be removed under a dependent that arrives.
-		if m.untidy || m.planned.changes() || slices.ContainsFunc(m.dependents, func(d *member) bool { return d.planned.changes() }) {
-			locked = append(locked, m)
-		}
+func (in *Installer) execute(ctx context.Context, p *plan.Plan) (ran map[*txn.Change]txn.Result, err error) {
+	if err := p.Err(); err != nil {
+		return nil, err
 	}
-	if len(locked) > 0 {
-		tx.headStart(ctx, tx.plan)
-		if err := parallel.Each(ctx, tx.plan.Namespaces, func(_ int, name string) error { return tx.Cluster.CreateNamespace(ctx, name) }); err != nil {
-			return fmt.Errorf("creating a namespace: %w", err)
+	if locked := changesToLock(p); len(locked) > 0 {
+		err := parallel.Each(ctx, p.Namespaces, func(_ int, name string) error { return in.config.Cluster.CreateNamespace(ctx, name) })
+		if err != nil {
+			return nil, fmt.Errorf("creating a namespace: %w", err)
 		}
-		if err := tx.underLock(ctx, locked, tx.change); err != nil {
+		err = in.store.Lock(ctx, lockKeys(locked), func(ctx context.Context) (err error) {
+			ran, err = in.runLocked(ctx, p, locked)
 			return err
+		})
+		if err != nil {
+			return ran, err
 		}
 	}
-	if len(tx.plan.changing) == 0 {
-		tx.tidyAbandoned(ctx, tx.plan.members)
+	if len(p.Changes) == 0 {
+		in.tidyAbandoned(ctx, p)
 	}
-	return parallel.Each(ctx, tx.plan.members, func(_ int, m *member) error {
-		if !m.awaited || tx.NoWait || tx.runs[m] != nil {
-			return nil
-		}
-		return newExecutor(&run{member: m, in: tx.Installer}).await(ctx, readiness(m.planned.result.made.items()))
-	})
+	return ran, in.awaitUnchanged(ctx, p)
 }
 
-// underLock calls work while holding the members' locks, if their records are as they were read.
-func (in *Installer) underLock(ctx context.Context, members []*member, work func(context.Context) error) error {
-	keys := keysOf(members)
-	host, _ := os.Hostname() // only for display
-	holder := fmt.Sprintf("%s on %s (pid %d) since %s", in.user(), host, os.Getpid(), time.Now().Format(time.DateTime))
-	waiting, cancel := bounded(ctx, in.Timeout)
-	defer cancel()
-	lock, err := in.locker.Acquire(waiting, keys, holder)
-	if err != nil {
-		return err
-	}
-	defer lock.Release(ctx)
-	ctx = kube.WithGuard(ctx, lock.Check)
-	err = parallel.Each(ctx, members, func(_ int, m *member) error {
-		if m.record == nil {
-			return nil
+// changesToLock includes a provider that stays as it is, which must not be removed under a dependent that arrives.
+func changesToLock(p *plan.Plan) []*txn.Change {
+	changes := func(c *txn.Change) bool { return p.Member(c.Key).Changes }
+	var locked []*txn.Change
+	for _, m := range p.Members {
+		if m.Changes || m.Change.Untidy || slices.ContainsFunc(p.Graph.Dependents(m.Change), changes) {
+			locked = append(locked, m.Change)
 		}
-		if changed, err := in.store.Changed(ctx, m.record); changed || err != nil {
-			return cmp.Or(err, ErrStale)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
 	}
-	return work(ctx)
+	return locked
 }
 
-func keysOf(members []*member) []state.Key {
-	keys := make([]state.Key, len(members))
-	for i, m := range members {
-		keys[i] = m.key
+// lockKeys adds the lock under its package's name for a new cluster-scoped instance, so that two names can't both be the first.
+func lockKeys(changes []*txn.Change) []state.Key {
+	keys := txn.Keys(changes)
+	for _, c := range changes {
+		if c.Key.ClusterScoped() && c.Op == state.OpInstall {
+			keys = collect.Union(keys, []state.Key{{Namespace: state.SystemNamespace, Name: c.Target.Package}})
+		}
 	}
 	return keys
 }
 
-func (tx *transaction) change(ctx context.Context) error {
-	err := parallel.Each(ctx, tx.plan.members, func(_ int, m *member) error {
-		if !m.untidy || m.planned.changes() {
+func (in *Installer) runLocked(ctx context.Context, p *plan.Plan, locked []*txn.Change) (map[*txn.Change]txn.Result, error) {
+	records := make([]*state.Record, len(locked))
+	for i, c := range locked {
+		records[i] = c.Record
+	}
+	var checks errgroup.Group
+	checks.Go(func() error { return in.store.CheckUnchanged(ctx, records...) })
+	checks.Go(func() error { return in.checkAssumptions(ctx, p) })
+	if err := checks.Wait(); err != nil {
+		return nil, err
+	}
+	err := parallel.Each(ctx, p.Members, func(_ int, m *plan.Member) error {
+		if !m.Change.Untidy || m.Changes {
 			return nil
 		}
-		return tx.tidy(ctx, m)
+		return in.store.Tidy(ctx, m.Change.Record)
 	})
-	members := tx.plan.changing
-	if err != nil || len(members) == 0 {
+	if err != nil || len(p.Changes) == 0 {
+		return nil, err
+	}
+	if err := in.applySharing(ctx, p.Sharing); err != nil {
+		return nil, err
+	}
+	return in.runTransaction(ctx, p)
+}
+
+// checkAssumptions returns [instance.ErrStale] if what the plan took for granted about other instances no longer holds.
+func (in *Installer) checkAssumptions(ctx context.Context, p *plan.Plan) error {
+	if len(p.Changes) == 0 || p.Assumptions == nil {
+		return nil
+	}
+	if err := p.Assumptions.Check(ctx, in.store); err != nil {
 		return err
 	}
-	if err := tx.applySharing(ctx); err != nil {
-		return err
+	return in.planner().RecheckUses(ctx, p)
+}
+
+func (in *Installer) runTransaction(ctx context.Context, p *plan.Plan) (map[*txn.Change]txn.Result, error) {
+	kinds := cluster.NewKinds(in.config.Cluster)
+	tx := txn.Transaction{
+		Env:    txn.Env{Store: in.store, Cluster: kinds, Programs: in.config.programs(), Options: in.config.transaction()},
+		Intent: txn.Intent{Transaction: p.ID, User: in.store.User(), Started: time.Now().UTC().Truncate(time.Millisecond)},
+		Graph:  p.Graph, Planned: map[*txn.Change]*txn.Outcome{}, Creates: map[*txn.Change][]object.ID{}, Report: in.report,
 	}
+	for _, m := range p.Members {
+		tx.Planned[m.Change] = m.Outcome
+		if m.Changes {
+			tx.Changes, tx.Creates[m.Change] = append(tx.Changes, m.Change), m.Creates()
+		}
+	}
+	tx.Intent.Members = txn.Keys(tx.Changes)
+	// Of two runs that hold different locks, each stores its intent and then looks for the other's, so at least one sees it.
+	if p.Assumptions != nil && p.Assumptions.CrossesLocks() {
+		tx.Recheck = func(ctx context.Context) error { return p.Assumptions.Check(ctx, in.store) }
+	}
+
+	// A wait for pods is time in which to compile the program for its next run.
 	var warming sync.WaitGroup
-	warm, stopWarming := context.WithCancel(ctx)
 	defer warming.Wait()
+	warmingCtx, stopWarming := context.WithCancel(ctx)
 	defer stopWarming()
-	if err := tx.declare(ctx, func(m *member) { warming.Go(func() { tx.warm(warm, m) }) }); err != nil {
-		return tx.stopped(err)
+	tx.NewBackend = func(c *txn.Change, journal *instance.Journal) txn.Backend {
+		config := in.backendConfig(p.Member(c.Key), journal, kinds)
+		config.OnSlowWait = sync.OnceFunc(func() { warming.Go(func() { in.config.programs().Warm(warmingCtx, c.Target) }) })
+		return apply.New(config)
 	}
-	err = inOrder(ctx, members, func(ctx context.Context, m *member) error {
-		r := tx.runs[m]
-		ctx = kube.WithNotice(ctx, func(text string) { r.world.tell(newsWarning, text) })
-		tx.reportProgress(EventStarted, m.key, "")
-		err := r.perform(ctx)
-		if err == nil {
-			err = r.copyDataID(ctx)
+	return txn.Run(ctx, tx)
+}
+
+func (in *Installer) backendConfig(m *plan.Member, journal *instance.Journal, kinds *cluster.Kinds) apply.Config {
+	return apply.Config{
+		Instance: &m.Change.Instance, Release: m.Change.Serving(), Journal: journal, Client: in.config.Cluster, Kinds: kinds, Report: in.report,
+		Policy: in.config.policy(), Timeout: in.config.Timeout,
+		Approval: m.Approval, Planned: m.Result.Objects, Warned: m.Warnings, Unguarded: in.config.Disposable,
+	}
+}
+
+// awaitUnchanged waits for the instances that the user wants ready, and that had nothing to change.
+func (in *Installer) awaitUnchanged(ctx context.Context, p *plan.Plan) error {
+	return parallel.Each(ctx, p.Members, func(_ int, m *plan.Member) error {
+		if !m.Change.Awaited || m.Changes || in.config.NoWait {
+			return nil
 		}
-		if err == nil {
-			err = r.check(ctx)
-		}
-		r.succeeded = err == nil
-		switch {
-		case err != nil && ctx.Err() == nil:
-			tx.reportProgress(EventFailed, m.key, "")
-		case err == nil && !m.op.Removes(): // a removal's work is its pruning
-			tx.reportProgress(EventDone, m.key, "")
-		}
-		return err
+		backend := apply.New(in.backendConfig(m, instance.NewMemoryJournal(m.Change.Record), cluster.NewKinds(in.config.Cluster)))
+		return backend.Await(ctx, cluster.Readiness(m.Result.Objects.Items()))
 	})
-	if err != nil {
-		return tx.fail(ctx, err)
+}
+
+// tidyAbandoned is for the rerun of a command that was killed once it had committed.
+// With nothing to do, its plan leaves out the providers whose locks the killed run held too.
+func (in *Installer) tidyAbandoned(ctx context.Context, p *plan.Plan) {
+	namespaces := sets.New[string]()
+	for _, m := range p.Members {
+		namespaces.Insert(m.Change.Key.Namespace)
 	}
-	if err := tx.finish(ctx); err != nil {
-		return tx.leave(ctx, err)
+	for namespace := range namespaces {
+		in.store.TidyAbandoned(ctx, namespace)
+	}
+}
+
+// Warm compiles the plan's programs until ctx ends. Call it while waiting for the user.
+func (in *Installer) Warm(ctx context.Context, p *plan.Plan) {
+	for _, m := range p.Changing() {
+		in.config.programs().Warm(ctx, m.Change.Target)
+	}
+}
+
+// applySharing goes on past a refusal, as hardened clusters forbid the binding, and nothing but other users' view depends on it.
+func (in *Installer) applySharing(ctx context.Context, sharing plan.Sharing) error {
+	records := in.store.Records
+	var err error
+	if sharing.CreateRole {
+		err = records.CreateSummariesRole(ctx)
+	}
+	if err == nil && sharing.Share {
+		err = records.ShareSummaries(ctx, in.config.ShareSummaries)
+	}
+	if _, refused := errors.AsType[*apierrors.StatusError](err); refused {
+		in.report.Warn("", fmt.Sprintf("users of one namespace won't see the cluster-scoped instances, as the cluster refuses to share their summaries: %v\n%s", err, plan.SharingAdvice))
+		err = nil
+	}
+	if err == nil && sharing.Unshare {
+		err = records.UnshareSummaries(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("setting who may read the summaries in %s: %w", state.SystemNamespace, err)
 	}
 	return nil
-}
-
-// declare writes each member's intent, before anything else is touched.
-func (tx *transaction) declare(ctx context.Context, idle func(*member)) error {
-	intent := state.Pending{
-		Transaction: tx.plan.transaction, Members: keysOf(tx.plan.changing), User: tx.user(), Started: time.Now().UTC().Truncate(time.Millisecond),
-	}
-	for _, m := range tx.plan.changing {
-		r, err := tx.newRun(m, intent)
-		if err != nil {
-			return err
-		}
-		newExecutor(r).idle = sync.OnceFunc(func() { idle(m) })
-		tx.runs[m] = r
-	}
-	return parallel.Each(ctx, tx.plan.changing, func(_ int, m *member) error {
-		ledger := tx.runs[m].ledger
-		if m.target != nil {
-			var err error
-			if ledger.Pending.Target.Input, err = ledger.AddInput(m.target.input); err != nil {
-				return err
-			}
-		}
-		// Writing what the plan foresaw now saves a write before each batch.
-		var foreseen []object.ID
-		for _, change := range m.planned.objects {
-			if change.Action == ActionCreate || change.Action == ActionUpdate && m.op != state.OpRun {
-				foreseen = append(foreseen, change.ObjectID)
-			}
-		}
-		ledger.Pending.Touched = union(ledger.Pending.Touched, foreseen)
-		return tx.store.Save(ctx, ledger)
-	})
-}
-
-// finish prunes, and ends the transaction in every record. The first member's
-// write decides: the others are prepared before it, and follow it.
-func (tx *transaction) finish(ctx context.Context) error {
-	members := tx.plan.changing
-	err := dependentsFirst(ctx, members, func(ctx context.Context, m *member) (err error) {
-		defer func() {
-			if err == nil {
-				tx.reportProgress(EventDone, m.key, "")
-			}
-		}()
-		r := tx.runs[m]
-		if err := r.prune(ctx); err != nil {
-			return err
-		}
-		if r.unwinding {
-			if err := r.awaitRestored(ctx); err != nil && ctx.Err() == nil {
-				r.world.tell(newsWarning, "its objects are restored, but not ready: "+err.Error())
-			}
-			return nil
-		}
-		r.ledger.Pending.Bindings = r.bindings()
-		if m.target != nil {
-			if m.key.ClusterScoped() {
-				r.ledger.Pending.Target.Relations.Exports = r.result.exports
-			}
-			var err error
-			if r.ledger.Pending.Target.Output, err = r.ledger.AddOutput(r.result.output()); err != nil {
-				return err
-			}
-			retireSteps(r.ledger, r.result.steps)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	err = parallel.Each(ctx, members[1:], func(_ int, m *member) error {
-		if r := tx.runs[m]; !r.unwinding {
-			return r.world.journal(ctx, func(record *state.Record) { record.Pending.Prepared = true })
-		}
-		return nil
-	})
-	end := func(_ int, m *member) error {
-		r, end := tx.runs[m], (*state.Record).Commit
-		if r.unwinding {
-			end = (*state.Record).Abandon
-		}
-		// The values of an install that failed by itself may be its fault, and must not come back.
-		if r.unwinding && r.succeeded && m.latest == nil && len(r.ledger.Kept) > 0 {
-			r.ledger.Undone = r.ledger.Pending.Target
-		}
-		if err := r.world.journal(ctx, end); err != nil {
-			return err
-		}
-		// Parts that stay are harmless, and the next change deletes them.
-		if m.untidy || m.record.Pending != nil || m.record.HasParts() || r.ledger.HasParts() {
-			_ = tx.store.Tidy(ctx, r.ledger)
-		}
-		return nil
-	}
-	if err == nil {
-		err = end(0, members[0])
-	}
-	if err != nil {
-		return err
-	}
-	return parallel.Each(ctx, members[1:], end)
 }

@@ -1,31 +1,45 @@
-// Package installer turns requests into transactions: it chooses packages, plans
-// by running their programs against a recorder, and executes by running them
-// again against the cluster. It is not for import.
+// Package installer turns commands into goals, and wires together the packages under it,
+// which choose, plan and carry out the changes. None of them is for import.
 package installer
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"sync"
 	"time"
 
-	"kpkg.dev/kpkg/hooks"
-	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/choose"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/event"
+	"kpkg.dev/kpkg/installer/inspect"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/plan"
+	"kpkg.dev/kpkg/installer/program"
+	"kpkg.dev/kpkg/installer/render"
+	"kpkg.dev/kpkg/installer/secret"
+	"kpkg.dev/kpkg/installer/ssa"
+	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/registry"
-	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
 
+// Catalog is the repositories and registries that packages come from.
+type Catalog interface {
+	choose.Catalog
+	program.Catalog
+}
+
 // Config holds what an [Installer] works with.
 type Config struct {
-	Cluster *kube.Cluster
-	Catalog *repoindex.Catalog
-	Runner  *hooks.Runner
+	// Cluster and Records are nil for work that needs no cluster.
+	Cluster cluster.Client
+	Records state.Client
+	Catalog Catalog
+	Runtime program.Runtime
 	// CacheDir holds the files of running commands.
 	CacheDir string
 	// Report is told of progress, from any goroutine.
-	Report func(Event)
+	Report func(event.Event)
 	Options
 }
 
@@ -37,7 +51,8 @@ type Options struct {
 	// Preview says that the plan will only be shown: it validates every object, and waits for no lock.
 	Preview    bool
 	KeepFailed bool
-	// Disposable says that the caller purges whatever fails, so a failure is not undone and comes with no advice.
+	// Disposable says that the caller purges whatever fails, and shows the plan to nobody.
+	// The run is then not held to it, and a failure is not undone and comes with no advice.
 	Disposable bool
 	// ForceConflicts overwrites fields that someone else has set.
 	ForceConflicts bool
@@ -49,9 +64,9 @@ type Options struct {
 	Regenerate bool
 	// ShareSummaries lets every authenticated user read the summaries of cluster-scoped instances, on GKE too.
 	ShareSummaries bool
-	// Looking says that a preview is only to find differences, so that the rights to make them don't matter.
-	Looking bool
-	NoHooks bool
+	// DiffOnly says that a preview is only to find differences, so that the permissions to make them don't matter.
+	DiffOnly bool
+	NoHooks  bool
 	// RunJobs lets a check run its Jobs outside a transaction, where it otherwise may write nothing.
 	RunJobs bool
 	// AllowBrokenLinks makes warnings of the links that would stop a plan.
@@ -66,63 +81,79 @@ type Options struct {
 	From *registry.Package
 }
 
-// EventKind classifies an [Event].
-type EventKind int
-
-// The kinds of event.
-const (
-	EventProgress EventKind = iota
-	// EventLog is a line from a package's program or Job.
-	EventLog
-	EventWarning
-	// The others have no text. They say that an instance's work, or the undoing of it, has started or ended.
-	EventStarted
-	EventUndoing
-	EventDone
-	EventFailed
-)
-
-// Event is news from a running command. Its text holds no secret.
-type Event struct {
-	Kind     EventKind
-	Instance string
-	Text     string
-	// Key tells apart the members of a transaction. Logs and warnings lack it.
-	Key state.Key
-}
-
 // Installer serves one command against one cluster.
 type Installer struct {
-	Config
-	store   *state.Store
-	locker  *state.Locker
-	secrets redactor
-	// user is the server's name for the user.
-	user func() string
+	config Config
+	store  *instance.Store
+	report event.Reporter
 }
 
 // New returns an installer. It sends nothing; ctx bounds later background reads.
 func New(ctx context.Context, config Config) *Installer {
-	in := &Installer{Config: config, store: state.NewStore(config.Cluster.Records())}
-	in.locker = state.NewLocker(in.store, filepath.Join(config.CacheDir, "runs"), func(key state.Key, holder string) {
-		in.report(EventWarning, key.Name, "waiting for the lock held by "+holder)
+	report := event.Reporter{Sink: config.Report, Redactor: &secret.Redactor{}}
+	records := state.NewStore(config.Records)
+	locks := state.NewLocker(records, filepath.Join(config.CacheDir, "runs"), func(key state.Key, holder string) {
+		report.Warn(key.Name, "waiting for the lock held by "+holder)
 	})
-	in.user = sync.OnceValue(func() string { return config.Cluster.User(ctx) })
-	return in
+	return &Installer{config: config, report: report, store: &instance.Store{
+		Records: records, Locks: locks, Cluster: config.Cluster, Redactor: report.Redactor,
+		User:    sync.OnceValue(func() string { return config.Cluster.User(ctx) }),
+		Timeout: config.Timeout, Preview: config.Preview,
+	}}
 }
 
-// Store returns the cluster's records.
-func (in *Installer) Store() *state.Store { return in.store }
+// Config returns what the installer was made with. Change it and call [New] for an installer with other options.
+func (in *Installer) Config() Config { return in.config }
 
-func (in *Installer) report(kind EventKind, instance, text string) {
-	in.Report(Event{Kind: kind, Instance: instance, Text: in.secrets.text(text)})
+// Store returns the cluster's instances.
+func (in *Installer) Store() *instance.Store { return in.store }
+
+// Inspector returns what looks at instances, and repairs them.
+func (in *Installer) Inspector() inspect.Inspector {
+	c := in.config
+	return inspect.Inspector{
+		Store: in.store, Client: c.Cluster, Programs: c.programs(), Report: in.report,
+		Options: inspect.Options{Timeout: c.Timeout, NoWait: c.NoWait, Recreate: c.Recreate, RunJobs: c.RunJobs},
+	}
 }
 
-func (in *Installer) reportProgress(kind EventKind, key state.Key, text string) {
-	in.Report(Event{Kind: kind, Instance: key.Name, Text: in.secrets.text(text), Key: key})
+// Renderer returns what runs programs with no cluster.
+func (c Config) Renderer() render.Renderer {
+	return render.Renderer{Catalog: c.Catalog, Programs: c.programs(), Report: event.Reporter{Sink: c.Report, Redactor: &secret.Redactor{}}}
 }
 
-// bounded returns a context for one wait.
-func bounded(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s (see --timeout)", timeout))
+func (c Config) programs() program.Loader {
+	return program.Loader{Catalog: c.Catalog, Runtime: c.Runtime, From: c.From, AllowNative: c.AllowNative}
 }
+
+func (in *Installer) chooser() choose.Chooser {
+	c := in.config
+	return choose.Chooser{Store: in.store, Access: c.Cluster, Catalog: c.Catalog, Programs: c.programs(), Options: c.Choosing()}
+}
+
+func (in *Installer) planner() plan.Planner {
+	c := in.config
+	return plan.Planner{
+		Store: in.store, Server: cluster.DryRun(c.Cluster), Access: c.Cluster, Programs: c.programs(), Report: in.report,
+		Options: plan.Options{
+			Transaction: c.transaction(), Policy: c.policy(), Preview: c.Preview, DiffOnly: c.DiffOnly,
+			AllowBrokenLinks: c.AllowBrokenLinks, Regenerate: c.Regenerate, ShareSummaries: c.ShareSummaries,
+		},
+	}
+}
+
+// Choosing returns the options that decide what is chosen.
+func (o Options) Choosing() choose.Options {
+	return choose.Options{Prereleases: o.Prereleases, NoRecommends: o.NoRecommends, Provided: o.Provided, Adopt: o.Adopt, NoHooks: o.NoHooks, DiffOnly: o.DiffOnly}
+}
+
+func (o Options) transaction() txn.Options {
+	return txn.Options{NoWait: o.NoWait, NoHooks: o.NoHooks, KeepFailed: o.KeepFailed, Disposable: o.Disposable, SkipForbidden: o.DiffOnly}
+}
+
+func (o Options) policy() ssa.Policy {
+	return ssa.Policy{Adopt: o.Adopt, ForceConflicts: o.ForceConflicts, OverwriteEdits: o.ForceConflicts, Recreate: o.Recreate}
+}
+
+// redact hides the secrets in an error on its way out.
+func (in *Installer) redact(err error) error { return in.store.Redactor.Error(err) }

@@ -2,51 +2,98 @@ package installer
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 
+	"kpkg.dev/kpkg/installer/choose"
+	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/state"
 )
 
 // Remove plans to remove instances. With purge it deletes their data too, even after an earlier removal.
-func (in *Installer) Remove(ctx context.Context, place Place, names []string, purge bool) (*Plan, error) {
-	var wishes []*wish
+func (in *Installer) Remove(ctx context.Context, place installed.Place, names []string, purge bool) (*plan.Plan, error) {
+	var goals []*choose.Goal
 	for _, name := range names {
-		m, err := in.loadNamed(ctx, place, name)
+		inst, err := installed.LoadNamed(ctx, in.store, place, name)
 		if err != nil {
 			return nil, err
 		}
-		wishes = append(wishes, removal(m, purge))
+		goals = append(goals, choose.Removal(inst, purge))
 	}
-	return in.resolve(ctx, place, wishes, Settings{})
+	return in.resolve(ctx, place, goals, instance.Settings{})
 }
 
 // RemoveKeys is [Installer.Remove] for instances in any namespace, where a name could mean another.
-func (in *Installer) RemoveKeys(ctx context.Context, place Place, keys []state.Key, purge bool) (*Plan, error) {
-	var wishes []*wish
+func (in *Installer) RemoveKeys(ctx context.Context, place installed.Place, keys []state.Key, purge bool) (*plan.Plan, error) {
+	var goals []*choose.Goal
 	for _, key := range keys {
-		m, err := in.load(ctx, key)
+		inst, err := in.store.Load(ctx, key)
 		if err != nil {
-			return nil, in.secrets.error(err)
+			return nil, in.redact(err)
 		}
-		if m.record.Stored() {
-			wishes = append(wishes, removal(m, purge))
+		if inst.Record.Stored() {
+			goals = append(goals, choose.Removal(inst, purge))
 		}
 	}
-	return in.resolve(ctx, place, wishes, Settings{})
+	return in.resolve(ctx, place, goals, instance.Settings{})
 }
 
-func removal(m *member, purge bool) *wish {
-	m.op = state.OpRemove
-	if purge {
-		m.op = state.OpPurge
+// Autoremove plans to remove the dependencies that nothing needs any more: in
+// the namespace, or in all if everywhere is set, and the cluster-scoped ones.
+func (in *Installer) Autoremove(ctx context.Context, place installed.Place, everywhere, purge bool) (*plan.Plan, error) {
+	found, err := installed.List(ctx, in.store, place, true)
+	if err != nil {
+		return nil, err
 	}
-	w := &wish{member: m}
-	if !m.present() && !purge {
-		w.notice = m.key.Name + " is already removed"
+	if err := found.AddUnrecordedUses(ctx, in.store); err != nil {
+		return nil, err
 	}
-	return w
-}
-
-// removed reports whether a removal has nothing left to do.
-func (m *member) removed() bool {
-	return !m.present() && (m.op == state.OpRemove || m.op == state.OpPurge && len(m.record.Revisions)+len(m.record.KeptData())+len(m.record.Steps) == 0)
+	homes := map[string]bool{place.Namespace: true}
+	for _, summary := range found.Summaries {
+		if summary.Cluster && installed.IsPresent(summary) {
+			homes[summary.Namespace] = true
+		}
+	}
+	var notices []string
+	var leaving []state.Key
+	for _, summary := range found.Summaries {
+		inReach := everywhere || homes[summary.Namespace]
+		if installed.IsPresent(summary) && summary.Reason == state.ReasonDependency && !summary.Held && inReach {
+			leaving = append(leaving, summary.Key())
+		}
+	}
+	members := map[state.Key]instance.Instance{}
+	for _, key := range found.Unneeded(leaving) {
+		if key.ClusterScoped() && found.Unseen != "" {
+			notices = append(notices, fmt.Sprintf("%s stays: you can't list what depends on it in: %s", key.Name, found.Unseen))
+			continue
+		}
+		inst, err := in.store.Load(ctx, key)
+		if state.Unreadable(err) {
+			notices = append(notices, key.Name+" stays, as "+in.store.Redactor.Text(err.Error()))
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		members[key] = inst
+	}
+	unneeded := found.Unneeded(slices.SortedFunc(maps.Keys(members), state.Key.Compare))
+	var goals []*choose.Goal
+	for _, key := range unneeded {
+		goals = append(goals, choose.Removal(members[key], purge))
+	}
+	for _, u := range found.Unrecorded {
+		if slices.Contains(leaving, u.Provider) && !slices.Contains(unneeded, u.Provider) && !slices.Contains(unneeded, u.User) {
+			notices = append(notices, fmt.Sprintf("%s stays: %s in namespace %s %s", u.Provider.Name, u.User.Name, u.User.Namespace, u.How))
+		}
+	}
+	p, err := in.resolve(ctx, place, goals, nil)
+	if err == nil {
+		p.Notices = append(p.Notices, notices...)
+	}
+	return p, err
 }

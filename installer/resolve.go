@@ -2,165 +2,142 @@ package installer
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
-	"kpkg.dev/kpkg/installer/resolver"
-	"kpkg.dev/kpkg/pkgformat"
-	"kpkg.dev/kpkg/registry"
-	repoindex "kpkg.dev/kpkg/repo-index"
-	"kpkg.dev/kpkg/state"
+	"kpkg.dev/kpkg/installer/choose"
+	"kpkg.dev/kpkg/installer/effects"
+	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/plan"
+	"kpkg.dev/kpkg/installer/txn"
 )
 
-// wish is what a command wants of one instance: a target or an operation that
-// is already settled, or else one of several builds.
-type wish struct {
-	*member
-	// text is how the user named it.
-	text string
-	// builds lists the candidates, best first. opened is the package of one, if it is at hand.
-	builds []repoindex.Build
-	opened *registry.Package
-	// widen, if set, gives more candidates, which are costly to list.
-	widen     func() ([]repoindex.Build, error)
-	overrides Overrides
-	// keepsVersion says that the command is to change anything but the version.
-	keepsVersion bool
-	// returnNotice tells of the data and settings that a removed instance takes back.
-	returnNotice string
-	notice       string
-}
+// maxPlans bounds how often a command plans again because another run got there first.
+const maxPlans = 20
 
-// installs reports whether the wish leads to a new revision.
-func (w *wish) installs() bool { return w.target != nil || len(w.builds) > 0 }
-
-// resolution turns a command's wishes into a transaction's members.
-type resolution struct {
-	*Installer
-	// ctx is the command's. The resolver, which does no I/O of its own, passes none to its source.
-	ctx      context.Context
-	place    Place
-	wishes   []*wish
-	settings Settings
-	options  options
-	// pins, if not nil, holds the only builds that dependencies may come from, and leaves all else as it is.
-	pins     []repoindex.Build
-	found    survey
-	declared map[string]string
-	problem  resolver.Problem
-	// offered holds the builds that the resolver was shown, for installed instances.
-	offered map[state.Key][]repoindex.Build
-	notices []string
-}
-
-// resolve completes the wishes with all that they depend on, and plans them.
-func (in *Installer) resolve(ctx context.Context, place Place, wishes []*wish, settings Settings) (*Plan, error) {
-	return resolution{Installer: in, ctx: ctx, place: place, settings: settings, options: options{}}.settle(wishes)
-}
-
-// settle plans until the optional dependencies are known. It adds to the options.
-func (blank resolution) settle(wishes []*wish) (*Plan, error) {
-	for {
-		r := blank
-		r.settings, r.offered = maps.Clone(blank.settings), map[state.Key][]repoindex.Build{}
-		p, err := r.attempt(wishes)
-		if lost, ok := errors.AsType[*LostRecordError](err); ok {
-			return blank.recoverInPassing(wishes, lost)
+// Replan calls attempt, which plans and executes, again for as long as its plan goes stale. It tells onStale each time.
+func Replan(attempt func() error, onStale func(error)) error {
+	for count := 1; ; count++ {
+		err := attempt()
+		if !errors.Is(err, instance.ErrStale) || count == maxPlans {
+			return err
 		}
-		if !r.options.learn(p, err) {
+		onStale(err)
+	}
+}
+
+// resolve completes goals with all that they depend on, and plans them.
+func (in *Installer) resolve(ctx context.Context, place installed.Place, goals []*choose.Goal, settings instance.Settings) (*plan.Plan, error) {
+	p, err := in.settle(ctx, choose.Request{Place: place, Goals: goals, Settings: settings, Optionals: choose.Optionals{}})
+	return p, in.redact(err)
+}
+
+// settle plans until the optional dependencies are known, and adds them to the request's.
+func (in *Installer) settle(ctx context.Context, request choose.Request) (*plan.Plan, error) {
+	for {
+		p, err := in.attempt(ctx, request)
+		if lost, ok := errors.AsType[*instance.LostRecordError](err); ok {
+			return in.recoverInPassing(ctx, request, lost)
+		}
+		if !learnOptionals(request.Optionals, p, err) {
 			return p, err
 		}
 	}
 }
 
-// attempt plans with the optional dependencies that are known so far. It works on copies of the wishes.
-func (r *resolution) attempt(wishes []*wish) (*Plan, error) {
-	for _, w := range wishes {
-		w = new(*w)
-		w.member, w.builds = new(*w.member), slices.Clone(w.builds)
-		if twin := r.wish(w.key); twin != nil && twin.text != w.text {
-			return nil, fmt.Errorf("%s is named twice, as %s and as %s", w.key.Name, twin.text, w.text)
-		} else if twin == nil {
-			r.wishes = append(r.wishes, w)
-		}
-	}
-	members, err := r.members()
+// attempt plans with the optional dependencies that are known so far.
+func (in *Installer) attempt(ctx context.Context, request choose.Request) (*plan.Plan, error) {
+	selection, err := in.chooser().Resolve(ctx, request)
 	if err != nil {
-		return nil, r.secrets.error(err)
+		return nil, err
 	}
-	for _, w := range r.wishes {
-		if w.notice != "" {
-			r.notices = append(r.notices, w.notice)
-		}
-		if w.recovery != nil {
-			r.notices = append(r.notices, recoveryNotice(w.key))
-		}
-	}
-	p, err := r.plan(r.ctx, members, r.notices...)
+	p, err := in.planner().Plan(ctx, selection.Changes)
 	if err != nil {
 		return nil, err
 	}
 	// Only now is it known that no optional dependency will take them.
-	if unused := slices.Sorted(maps.Keys(r.settings)); len(unused) > 0 {
+	if unused := selection.UnusedSettings; len(unused) > 0 {
 		return nil, fmt.Errorf("values are given for %s, which is neither named nor a dependency here\nWrite them as --set NAME:key=value, with a name from the plan", unused[0])
 	}
-	p.Notices = append(p.Notices, r.found.outdated(p)...)
+	p.Notices = slices.Concat(p.Notices, selection.Notices, outdatedDependents(p, selection.Installed))
+	p.Assumptions = selection.Installed.Assume(subjectsOf(p))
 	return p, nil
 }
 
-func (r *resolution) wish(key state.Key) *wish {
-	if i := slices.IndexFunc(r.wishes, func(w *wish) bool { return w.key == key }); i >= 0 {
-		return r.wishes[i]
+// learnOptionals takes in the outcome of planning, and reports whether it calls for another plan.
+func learnOptionals(known choose.Optionals, p *plan.Plan, err error) (again bool) {
+	if asked, ok := errors.AsType[*effects.OptionalError](err); ok {
+		optional := choose.Optional{Instance: asked.Instance, Name: asked.Requirement}
+		again = !known[optional]
+		known[optional] = true
+		return again
 	}
-	return nil
-}
-
-// candidates lists the releases that a wish would take, best first.
-func (r *resolution) candidates(w *wish) []pkgformat.Manifest {
-	manifests := repoindex.Manifests(w.builds)
-	if w.target != nil {
-		manifests = []pkgformat.Manifest{w.target.manifest()}
-	}
-	for i, manifest := range manifests {
-		manifests[i] = r.options.require(w.key, manifest, w.had())
-	}
-	return manifests
-}
-
-func (r *resolution) members() ([]*member, error) {
-	if len(r.wishes) == 0 {
-		return nil, nil
-	}
-	if err := r.pose(); err != nil {
-		return nil, err
-	}
-	solution, err := r.solve()
 	if err != nil {
-		return nil, err
+		return false
 	}
-	r.notices = append(r.notices, solution.Skipped...)
-	var members []*member
-	for _, choice := range solution.Choices {
-		m, err := r.accept(choice)
-		if err != nil {
-			return nil, err
+	for _, m := range p.Members {
+		c := m.Change
+		if c.Target == nil || c.Backward() || m.CutShort {
+			continue
 		}
-		members = append(members, m)
-	}
-	for _, w := range r.wishes {
-		if !w.installs() {
-			members = append(members, w.member)
-		}
-	}
-	if members, err = r.withProviders(members); err != nil {
-		return nil, err
-	}
-	for _, m := range members {
-		if m.key.ClusterScoped() && m.current != nil && r.found.blind != "" {
-			r.notices = append(r.notices, fmt.Sprintf("warning: you can't list what depends on %s in: %s", m.key.Name, r.found.blind))
+		for name := range c.Target.Manifest().Optional {
+			optional := choose.Optional{Instance: c.Key, Name: name}
+			_, shown := known[optional]
+			if !shown && c.Relations.Requires[name] != "" && !slices.Contains(m.Result.Asked, name) {
+				known[optional], again = false, true
+			}
 		}
 	}
-	return members, nil
+	return again
+}
+
+// subjectsOf describes the instances whose revisions a plan changes.
+func subjectsOf(p *plan.Plan) []installed.Subject {
+	var subjects []installed.Subject
+	for _, m := range p.Changing() {
+		c := m.Change
+		subject := installed.Subject{Key: c.Key, Uses: c.ProviderKeys()}
+		if c.Target != nil {
+			subject.Package = c.Target.Package
+			subject.Conflicts = slices.Collect(maps.Keys(c.Relations.Conflicts))
+			subject.Answers = slices.AppendSeq([]string{subject.Package}, maps.Keys(c.Relations.Provides))
+		}
+		subjects = append(subjects, subject)
+	}
+	return subjects
+}
+
+// outdatedDependents has a notice for each dependent that took exports which the plan changes, and that is not run again.
+func outdatedDependents(p *plan.Plan, set installed.Set) []string {
+	same := func(a, b map[string]json.RawMessage) bool { return maps.EqualFunc(a, b, object.SameJSON) }
+	var notices []string
+	for _, m := range p.Changing() {
+		c := m.Change
+		if c.Current == nil || c.Target == nil || m.CutShort {
+			continue
+		}
+		for _, other := range set.Summaries {
+			if !installed.IsPresent(other) || !slices.Contains(other.Relations.Providers(), c.Key) || p.Member(other.Key()) != nil {
+				continue
+			}
+			before, after := c.Record.Binding(other.Name), m.Bindings[other.Name]
+			bindingChanges := before != nil && after != nil && !same(before.Output.Exports, after.Exports)
+			if bindingChanges || !same(c.Current.Output.Exports, m.Result.Exports) {
+				notices = append(notices, fmt.Sprintf("What %s exports changes. For %s to take that up, run `kpkg reinstall %[2]s -n %s` afterwards.", c.Key.Name, other.Name, other.Namespace))
+			}
+		}
+	}
+	return notices
+}
+
+// planNothing is the plan for an instance that is as it should be. Executing it only tidies up after a killed run.
+func planNothing(c *txn.Change, notice string) *plan.Plan {
+	p := plan.Empty(notice)
+	p.Members = append(p.Members, plan.Idle(c))
+	return p
 }

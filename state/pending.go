@@ -63,6 +63,12 @@ type Pending struct {
 	Touched []ObjectID `json:"touched,omitempty"`
 	// Adopted holds the objects that the change has taken over, as they were before.
 	Adopted []json.RawMessage `json:"adopted,omitempty"`
+	// Overwritten holds the objects that had edits by others when the change came to write them, as they were before.
+	Overwritten []json.RawMessage `json:"overwritten,omitempty"`
+	// Unapproved holds what the change stopped short of, as its plan could not foresee it. The next plan calls it out.
+	Unapproved []string `json:"unapproved,omitempty"`
+	// PurgedBindings names the dependents whose data the change has begun to delete.
+	PurgedBindings []string `json:"purgedBindings,omitempty"`
 	// Renewed holds an action's new values for generated secrets.
 	Renewed  map[string]string `json:"renewed,omitempty"`
 	NoReturn string            `json:"noReturn,omitempty"`
@@ -206,7 +212,7 @@ func (r *Record) Commit() {
 	r.DropSteps(func(s Step) bool { return s.Scope == ScopeRun || s.Revision > r.LastRevision })
 }
 
-// Supersede ends the pending change, whose leavings another will take over.
+// Supersede ends the pending change, whose objects another will take over.
 func (r *Record) Supersede() {
 	r.end(OutcomeSuperseded)
 	r.DropSteps(func(s Step) bool { return s.Scope == ScopeRun })

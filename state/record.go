@@ -29,6 +29,14 @@ func (k Key) ClusterScoped() bool { return k.Namespace == SystemNamespace }
 
 func (k Key) String() string { return k.Namespace + "/" + k.Name }
 
+// NamespaceFlag is what a command line needs to find the instance from any context.
+func (k Key) NamespaceFlag() string {
+	if k.ClusterScoped() {
+		return ""
+	}
+	return " -n " + k.Namespace
+}
+
 // Compare gives the order in which locks are taken.
 func (k Key) Compare(other Key) int { return strings.Compare(k.String(), other.String()) }
 

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -76,4 +77,41 @@ func (a *Ancestry) read(ctx context.Context, namespace string, reference metav1.
 	}
 	a.owners[reference.UID] = owner
 	return owner, nil
+}
+
+// MarkedAncestor follows an object's controllers up to the first that has an owner's mark, or the last.
+func MarkedAncestor(ctx context.Context, reader Reader, obj *object.Object) (*object.Object, error) {
+	// The longest chain of the built-in kinds is Pod, Job, CronJob.
+	for range 4 {
+		controller := metav1.GetControllerOf(obj)
+		if object.Marked(obj) || controller == nil {
+			break
+		}
+		resource, err := reader.Resource(ctx, controller.APIVersion, controller.Kind)
+		if err := cmp.Or(err, object.CheckPathSegments(controller.Name)); err != nil {
+			return obj, err
+		}
+		parent, err := reader.Get(ctx, resource, obj.GetNamespace(), controller.Name)
+		if err != nil || parent == nil || parent.GetUID() != controller.UID {
+			return obj, err
+		}
+		obj = parent
+	}
+	return obj, nil
+}
+
+// OwnsThroughControllers reports whether an object is the instance's, or was made by one that is.
+func OwnsThroughControllers(ctx context.Context, reader Reader, scope object.Scope, obj *object.Object) (bool, error) {
+	ancestor, err := MarkedAncestor(ctx, reader, obj)
+	return scope.Owns(ancestor), err
+}
+
+// OwnsLive reports whether an object exists, and is the instance's.
+func OwnsLive(ctx context.Context, reader Reader, scope object.Scope, id object.ID) (bool, error) {
+	resource, err := reader.ResourceOf(ctx, id)
+	if err := cmp.Or(err, object.CheckPathSegments(id.Name)); err != nil || id.Name == "" {
+		return false, err
+	}
+	live, err := reader.Get(ctx, resource, id.Namespace, id.Name)
+	return live != nil && scope.Owns(live), err
 }

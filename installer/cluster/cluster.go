@@ -44,6 +44,8 @@ type Reader interface {
 	ResourceOf(ctx context.Context, id object.ID) (object.Resource, error)
 	// APIs lists the served group versions.
 	APIs(ctx context.Context) ([]string, error)
+	// Deletable returns every resource that holds objects.
+	Deletable(ctx context.Context) ([]object.Resource, error)
 	Version(ctx context.Context) (*semver.Version, error)
 	IsGKE(ctx context.Context) (bool, error)
 
@@ -75,7 +77,7 @@ type Workloads interface {
 	Await(ctx context.Context, waits []Wait, labels string, report func(Problem)) error
 	// Diagnose returns nil if it finds no reason that an object is not ready.
 	Diagnose(ctx context.Context, obj *object.Object) *Problem
-	StreamLogs(ctx context.Context, job *object.Object, line func(string)) (stop func())
+	StreamLogs(ctx context.Context, job *object.Object, line func(string)) (stop func() error)
 	Exec(ctx context.Context, pod *corev1.Pod, call protocol.Exec) (protocol.Output, error)
 	HTTP(ctx context.Context, namespace string, call protocol.HTTP) (protocol.Output, error)
 }
@@ -94,8 +96,6 @@ type Client interface {
 	Writer
 	Workloads
 	Authorizer
-	// Deletable returns every resource that holds objects.
-	Deletable(ctx context.Context) ([]object.Resource, error)
 	// ResourceNamed finds a resource as kubectl's users name it.
 	ResourceNamed(ctx context.Context, name string) (object.Resource, error)
 }

@@ -2,7 +2,9 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"strings"
+	"time"
 
 	"kpkg.dev/kpkg/installer/object"
 )
@@ -37,4 +39,20 @@ type Problem struct {
 
 func (p Problem) String() string {
 	return strings.Join(append([]string{p.Object.String() + ": " + p.Reason}, p.Log...), "\n  | ")
+}
+
+// WithTimeout returns the context for one wait.
+func WithTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s (see --timeout)", timeout))
+}
+
+// Readiness returns a wait for each of the items whose kind takes time to become ready.
+func Readiness(items []object.Item) []Wait {
+	var waits []Wait
+	for _, it := range items {
+		if object.HasReadiness(it.ID()) {
+			waits = append(waits, Wait{Target: it.Target})
+		}
+	}
+	return waits
 }

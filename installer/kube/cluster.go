@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/Masterminds/semver/v3"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -32,7 +31,6 @@ type Cluster struct {
 
 	mu         sync.Mutex
 	discovery  map[string]*discovered
-	taught     map[schema.GroupVersionKind]object.Resource
 	gitVersion string
 	reviews    map[string]rulesReview
 }
@@ -55,7 +53,7 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{config: config, client: client, discovery: map[string]*discovered{}, taught: map[schema.GroupVersionKind]object.Resource{}, reviews: map[string]rulesReview{}}, nil
+	return &Cluster{config: config, client: client, discovery: map[string]*discovered{}, reviews: map[string]rulesReview{}}, nil
 }
 
 // Config returns the connection's settings, for a client of another kind.

@@ -55,18 +55,12 @@ func (c *Cluster) discover(ctx context.Context, path string, fresh bool) (*disco
 
 // Resource finds a kind at one API version.
 func (c *Cluster) Resource(ctx context.Context, apiVersion, kind string) (object.Resource, error) {
-	gvk := schema.FromAPIVersionAndKind(apiVersion, kind)
-	if gvk.Version == "" || object.CheckPathSegments(gvk.Group, gvk.Version) != nil {
-		return object.Resource{}, fmt.Errorf("%q is not a valid apiVersion", apiVersion)
+	gvk, err := object.GVKOf(apiVersion, kind)
+	if err != nil {
+		return object.Resource{}, err
 	}
 	if i := slices.IndexFunc(object.BuiltIn, func(r object.Resource) bool { return r.GVK() == gvk }); i >= 0 {
 		return object.BuiltIn[i], nil
-	}
-	c.mu.Lock()
-	resource, ok := c.taught[gvk]
-	c.mu.Unlock()
-	if ok {
-		return resource, nil
 	}
 	// A miss is looked up again: an operator may have added the kind since.
 	for _, fresh := range []bool{false, true} {
@@ -108,7 +102,7 @@ func (c *Cluster) ResourceOf(ctx context.Context, id object.ID) (object.Resource
 	return object.Resource{}, fmt.Errorf("%w %s", cluster.ErrNotServed, object.KindOf(id))
 }
 
-// APIs lists the group versions that are served, or about to be.
+// APIs lists the group versions that are served.
 func (c *Cluster) APIs(ctx context.Context) ([]string, error) {
 	document, err := c.discover(ctx, "/apis", true)
 	if err != nil {
@@ -119,11 +113,6 @@ func (c *Cluster) APIs(ctx context.Context) ([]string, error) {
 		for _, version := range group.Versions {
 			apis = append(apis, version.GroupVersion)
 		}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, resource := range c.taught {
-		apis = append(apis, resource.APIVersion())
 	}
 	slices.Sort(apis)
 	return slices.Compact(apis), nil
@@ -156,21 +145,4 @@ func (c *Cluster) ResourceNamed(ctx context.Context, name string) (object.Resour
 		}
 	}
 	return object.Resource{}, fmt.Errorf("%w %q; see `kubectl api-resources`", cluster.ErrNotServed, name)
-}
-
-// Teach makes the kinds of a CRD known before the server serves them, and returns them.
-func (c *Cluster) Teach(crd *object.Object) []object.Resource {
-	spec := object.Field[object.CRDSpec](crd, "spec")
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var resources []object.Resource
-	for _, version := range spec.Versions {
-		resource := object.Resource{Group: spec.Group, Version: version.Name, Kind: spec.Names.Kind, Plural: spec.Names.Plural, Namespaced: spec.Scope != "Cluster"}
-		// A CRD's group has a dot, so no CRD can stand in for a built-in kind of apps or batch.
-		if version.Served && strings.Contains(spec.Group, ".") && object.CheckPathSegments(spec.Group, version.Name, spec.Names.Plural) == nil {
-			c.taught[resource.GVK()] = resource
-			resources = append(resources, resource)
-		}
-	}
-	return resources
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,19 +22,7 @@ func (c *Cluster) Apply(ctx context.Context, resource object.Resource, obj *obje
 		return nil, err
 	}
 	target := object.Target{Resource: resource, Namespace: obj.GetNamespace(), Name: obj.GetName()}
-	c.mu.Lock()
-	_, taught := c.taught[resource.GVK()]
-	c.mu.Unlock()
-	for attempt := 0; ; attempt++ {
-		applied, err := c.Patch(ctx, target, types.ApplyPatchType, body, options)
-		// An API server can take a moment to serve a CRD that is already established.
-		if !taught || options.DryRun || !apierrors.IsNotFound(err) || attempt == 20 {
-			return applied, err
-		}
-		if err := sleep(ctx, 250*time.Millisecond); err != nil {
-			return nil, err
-		}
-	}
+	return c.Patch(ctx, target, types.ApplyPatchType, body, options)
 }
 
 // Patch changes an object and returns the result.

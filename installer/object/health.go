@@ -38,7 +38,10 @@ func TrueCondition(obj *Object, conditionType string) *Condition {
 
 // IsCustom reports whether a group is not one of Kubernetes' own.
 func IsCustom(group string) bool {
-	return strings.Contains(group, ".") && (!strings.HasSuffix(group, ".k8s.io") || group == "gateway.networking.k8s.io" || group == "snapshot.storage.k8s.io")
+	if group == Gateways.Group || group == Snapshots.Group {
+		return true
+	}
+	return strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
 }
 
 // HasReadiness reports whether objects of a kind take time to become ready.

@@ -1,6 +1,8 @@
 package object
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -11,8 +13,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
+
+	"kpkg.dev/kpkg/hooks/protocol"
 )
 
 // mergeKeyed holds the kinds that have lists which merge by key.
@@ -50,4 +55,39 @@ func JSONPatch(obj, patch []byte) ([]byte, error) {
 	options := jsonpatch.NewApplyOptions()
 	options.AccumulatedCopySizeLimit = MaxCopiedBytes
 	return operations.ApplyWithOptions(obj, options)
+}
+
+// PatchTypes maps the protocol's patch types to the API's.
+var PatchTypes = map[protocol.PatchType]types.PatchType{
+	protocol.PatchMerge: types.MergePatchType, protocol.PatchStrategic: types.StrategicMergePatchType, protocol.PatchJSON: types.JSONPatchType,
+}
+
+// PatchLocally patches an object that the server doesn't have yet.
+func PatchLocally(obj *Object, call protocol.Patch) (*Object, error) {
+	encoded, err := json.Marshal(obj.Object)
+	if err != nil {
+		return nil, err
+	}
+	switch call.Type {
+	case protocol.PatchJSON:
+		encoded, err = JSONPatch(encoded, call.Patch)
+	case protocol.PatchStrategic:
+		encoded, err = StrategicMerge(obj.GroupVersionKind(), encoded, call.Patch)
+	default:
+		encoded, err = jsonpatch.MergePatch(encoded, call.Patch)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return Decode(encoded)
+}
+
+// MergePatchBetween returns the JSON merge patch that turns one state of an object into another.
+func MergePatchBetween(before, after *Object) ([]byte, error) {
+	from, fromErr := json.Marshal(before.Object)
+	to, toErr := json.Marshal(after.Object)
+	if err := errors.Join(fromErr, toErr); err != nil {
+		return nil, err
+	}
+	return jsonpatch.CreateMergePatch(from, to)
 }

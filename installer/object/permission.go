@@ -1,9 +1,13 @@
 package object
 
 import (
+	"cmp"
+	"net/http"
 	"slices"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+
+	"kpkg.dev/kpkg/hooks/protocol"
 )
 
 // Permission is one RBAC verb on one resource.
@@ -44,4 +48,16 @@ func (r Permission) GrantedBy(rule authorizationv1.ResourceRule) bool {
 		resource += "/" + r.Subresource
 	}
 	return len(rule.ResourceNames) == 0 && covers(rule.Verbs, r.Verb) && covers(rule.APIGroups, r.Group) && covers(rule.Resources, resource)
+}
+
+var proxyVerbs = map[string]string{http.MethodPost: "create", http.MethodPut: "update", http.MethodPatch: "patch", http.MethodDelete: "delete"}
+
+// ProxyPermission is what sending a request to a Service takes.
+func ProxyPermission(namespace string, call protocol.HTTP) Permission {
+	return Permission{Verb: cmp.Or(proxyVerbs[call.Method], "get"), Resource: "services", Subresource: "proxy", Namespace: namespace}
+}
+
+// ExecPermission is what running a command in a pod takes.
+func ExecPermission(namespace string) Permission {
+	return Permission{Verb: "create", Resource: "pods", Subresource: "exec", Namespace: namespace}
 }

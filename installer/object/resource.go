@@ -1,6 +1,7 @@
 package object
 
 import (
+	"fmt"
 	"path"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -51,6 +52,7 @@ var (
 // APIVersion returns the resource's group and version as objects write them.
 func (r Resource) APIVersion() string { return r.GVK().GroupVersion().String() }
 
+// GVK returns the resource's group, version and kind.
 func (r Resource) GVK() schema.GroupVersionKind {
 	return schema.GroupVersionKind{Group: r.Group, Version: r.Version, Kind: r.Kind}
 }
@@ -63,6 +65,7 @@ func (r Resource) ID(namespace, name string) ID {
 	return ID{Group: r.Group, Kind: r.Kind, Namespace: namespace, Name: name}
 }
 
+// APIPath returns the URL path of a group version.
 func APIPath(group, version string) string {
 	if group == "" {
 		return path.Join("/api", version)
@@ -70,6 +73,7 @@ func APIPath(group, version string) string {
 	return path.Join("/apis", group, version)
 }
 
+// Path returns the URL path of an object, or of the collection if name is empty.
 func (r Resource) Path(namespace, name string) string {
 	if !r.Namespaced || namespace == "" {
 		return path.Join(APIPath(r.Group, r.Version), r.Plural, name)
@@ -86,4 +90,14 @@ type Target struct {
 // ID returns the target's identity.
 func (t Target) ID() ID { return t.Resource.ID(t.Namespace, t.Name) }
 
+// Path returns the object's URL path.
 func (t Target) Path() string { return t.Resource.Path(t.Namespace, t.Name) }
+
+// GVKOf parses an object's apiVersion and kind. It refuses what would change the meaning of a request's path.
+func GVKOf(apiVersion, kind string) (schema.GroupVersionKind, error) {
+	gvk := schema.FromAPIVersionAndKind(apiVersion, kind)
+	if gvk.Version == "" || CheckPathSegments(gvk.Group, gvk.Version) != nil {
+		return gvk, fmt.Errorf("%q is not a valid apiVersion", apiVersion)
+	}
+	return gvk, nil
+}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -45,15 +44,7 @@ func setManagers(ctx context.Context, patcher cluster.Patcher, target object.Tar
 
 // Revise sends the difference between two states of an object.
 func Revise(ctx context.Context, patcher cluster.Patcher, target object.Target, before, after *object.Object, options cluster.WriteOptions) (*object.Object, error) {
-	from, err := json.Marshal(before.Object)
-	if err != nil {
-		return nil, err
-	}
-	to, err := json.Marshal(after.Object)
-	if err != nil {
-		return nil, err
-	}
-	patch, err := jsonpatch.CreateMergePatch(from, to)
+	patch, err := object.MergePatchBetween(before, after)
 	if err != nil {
 		return nil, err
 	}
@@ -64,4 +55,39 @@ func Revise(ctx context.Context, patcher cluster.Patcher, target object.Target, 
 func RestoreManagers(ctx context.Context, patcher cluster.Patcher, target object.Target, earlier *object.Object) error {
 	_, err := setManagers(ctx, patcher, target, "", earlier.GetManagedFields())
 	return err
+}
+
+// PredictAdoption returns, but for the server's defaults, what adopting an object would leave.
+// No dry run of an apply shows that, as the fields which the old manager alone has set would stay.
+func (a *Applier) PredictAdoption(ctx context.Context, w Write) (*object.Object, error) {
+	after, err := Remade(w.Live, w.Desired, Made)
+	replicas := replicasOf(w.Live)
+	if err != nil || replicas == nil {
+		return after, err
+	}
+	if replicasOf(w.Desired) == nil || a.Autoscaled(ctx, w) {
+		after = object.WithReplicas(after, replicas)
+	}
+	return after, nil
+}
+
+// Adopt takes over the fields of the tool that made an object, and applies. Those that the package doesn't set go.
+func (a *Applier) Adopt(ctx context.Context, patcher cluster.Patcher, w Write) (*object.Object, error) {
+	manager := a.Scope.Manager()
+	// The first apply gives an object with no managers one for all its fields, and shows which are shared. The second round takes those.
+	for round := range 2 {
+		taken, found, err := TakeOver(ctx, a.Reader, patcher, w.Target, w.Live, manager, MadeOrShared(w.Live, manager))
+		if err != nil {
+			return nil, a.Explain(w.Desired, err)
+		}
+		if !found && round > 0 {
+			break
+		}
+		w.Live = taken
+		w.Live, err = a.Apply(ctx, patcher, w)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return w.Live, nil
 }

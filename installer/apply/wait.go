@@ -1,0 +1,104 @@
+package apply
+
+import (
+	"context"
+	"slices"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+)
+
+// Await implements [effects.Actor].
+func (b *Backend) Await(ctx context.Context, waits []cluster.Wait) error {
+	waits, selector := b.prepareWaits(waits), b.inst.Selector()
+	if len(waits) == 0 {
+		return nil
+	}
+	var fresh []object.ID
+	for _, wait := range waits {
+		if wait.Fresh && !wait.Gone {
+			fresh = append(fresh, wait.ID())
+		}
+		// Only what the instance applies is sure to have its label.
+		if wait.Gone || !b.config.Planned.Has(wait.ID()) {
+			selector = ""
+		}
+	}
+	if len(fresh) > 0 {
+		b.Progress("waiting for " + object.DescribeIDs(fresh))
+	}
+	if slices.ContainsFunc(fresh, func(id object.ID) bool { return object.ApplyTier(id) == object.TierWorkloads }) {
+		b.beginSlowWait()
+	}
+	ctx, cancel := cluster.WithTimeout(ctx, b.timeout)
+	defer cancel()
+	if err := b.config.Client.Await(ctx, waits, selector, b.reportProblem); err != nil {
+		return err
+	}
+	for _, wait := range waits {
+		if wait.Condition == "" {
+			b.progress.setUnready(wait.ID(), false)
+		}
+	}
+	return nil
+}
+
+func (b *Backend) prepareWaits(waits []cluster.Wait) []cluster.Wait {
+	var prepared []cluster.Wait
+	for _, wait := range waits {
+		wait.Fresh = b.provesWrites && b.Unready(wait.ID())
+		if wait.Resource == object.StatefulSets {
+			wait.Unblock = b.deleteStalePods
+		}
+		// A Job that this run didn't start has ended long ago, and may be gone.
+		if !object.IsJob(wait.ID()) || wait.Gone || wait.Fresh {
+			prepared = append(prepared, wait)
+		}
+	}
+	return prepared
+}
+
+// Unready reports whether an object has been written, and not yet seen ready.
+func (b *Backend) Unready(id object.ID) bool {
+	b.progress.mu.Lock()
+	defer b.progress.mu.Unlock()
+	return b.progress.unready.Has(id)
+}
+
+func (b *Backend) beginSlowWait() {
+	if b.config.OnSlowWait != nil {
+		b.config.OnSlowWait()
+	}
+}
+
+func (b *Backend) reportProblem(problem cluster.Problem) {
+	b.config.Report.Warn(b.inst.Key.Name, problem.String())
+}
+
+// deleteStalePods deletes the pods that hold up a StatefulSet's rollout, if the plan showed them or the rollout is being taken back.
+func (b *Backend) deleteStalePods(ctx context.Context, set *object.Object) error {
+	approved := b.config.Approval.Pods
+	failedRollout := b.clearsRollouts && b.journal.Touched().Has(object.IDOf(set))
+	mayDelete := failedRollout || len(approved) > 0
+	if !mayDelete || !b.inst.Owns(set) {
+		return nil
+	}
+	pods, err := cluster.BlockingPods(ctx, b.config.Client, set, false)
+	for _, pod := range pods {
+		if !failedRollout && !approved.Has(pod.UID) {
+			continue
+		}
+		stale := object.Live{Target: b.inst.TargetOf(object.Pods, pod.Namespace, pod.Name), Object: &object.Object{}}
+		stale.Object.SetNamespace(pod.Namespace)
+		stale.Object.SetName(pod.Name)
+		stale.Object.SetUID(pod.UID)
+		if err := cluster.MustOwnNoData(ctx, b.config.Kinds, stale); err != nil {
+			return err
+		}
+		b.Progress("deleting Pod/" + pod.Name + ", which is not ready and holds up the rollout")
+		if err := b.writer.Delete(ctx, object.Pods, stale.Object); err != nil {
+			return err
+		}
+	}
+	return err
+}

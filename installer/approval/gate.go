@@ -1,0 +1,174 @@
+package approval
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/ssa"
+)
+
+// Gate admits or refuses each write of one run. A nil Gate admits everything. It is safe for concurrent use.
+type Gate struct {
+	approval *Approval
+	// open admits any write that calls for no warning.
+	open bool
+
+	mu sync.Mutex
+	// asked holds the objects that the run has asked about.
+	asked sets.Set[object.ID]
+}
+
+// NewGate returns the gate for the run of an approved plan.
+func NewGate(approval *Approval) *Gate {
+	return &Gate{approval: approval, asked: sets.New[object.ID]()}
+}
+
+// Open returns a gate for code whose writes no plan lists: a check, or undo code after a failure.
+// It still refuses what a plan would have called out.
+func (g *Gate) Open() *Gate {
+	if g == nil {
+		return nil
+	}
+	return &Gate{approval: g.approval, open: true, asked: sets.New[object.ID]()}
+}
+
+// Admit judges an apply, a patch or a Job. Powers describes what the result would grant, and is called only for a write that the plan didn't show.
+func (g *Gate) Admit(id object.ID, w Write, powers func() []string) error {
+	if g == nil {
+		return nil
+	}
+	first := g.ask(id)
+	planned := g.approval.Writes[id]
+	if slices.ContainsFunc(planned, func(p Write) bool { return covers(p, w, first) }) {
+		return nil
+	}
+	if !g.mayDiffer(planned, first) {
+		return deviation(id, planned, w)
+	}
+	if w.Action == ssa.Unchanged {
+		return nil
+	}
+	return g.AdmitCallOuts(powers()...)
+}
+
+// ask reports whether this is the run's first write of an object.
+func (g *Gate) ask(id object.ID) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	first := !g.asked.Has(id)
+	g.asked.Insert(id)
+	return first
+}
+
+// covers reports whether a planned write is the one that the run is about to make.
+// After the first, an object's state is the run's own doing, so only the content has to match.
+func covers(planned, actual Write, first bool) bool {
+	if planned.Digest != actual.Digest || planned.Action == ssa.Delete {
+		return false
+	}
+	deletionFinished := planned.Action == ssa.Recreate && actual.Action == ssa.Create
+	return !first || planned.Action == actual.Action || actual.Action == ssa.Unchanged || deletionFinished
+}
+
+// mayDiffer reports whether the plan said that a write depends on a result.
+func (g *Gate) mayDiffer(planned []Write, first bool) bool {
+	switch {
+	case g.open:
+		return true
+	case first && len(planned) > 0:
+		return planned[0].Provisional
+	}
+	return g.approval.Unforeseen || slices.ContainsFunc(planned, func(p Write) bool { return p.Provisional })
+}
+
+func deviation(id object.ID, planned []Write, actual Write) error {
+	if len(planned) == 0 {
+		return &DeviationError{id, fmt.Sprintf("tried to write %s, which the plan didn't show", id)}
+	}
+	if planned[0].Digest == actual.Digest {
+		return &DeviationError{id, fmt.Sprintf("would now have to %s %s, for which the plan showed %q: the object has changed since", actual.Action, id, planned[0].Action)}
+	}
+	return &DeviationError{id, fmt.Sprintf("tried to write %s with other content than the plan showed", id)}
+}
+
+// AdmitCallOuts returns a [NeededError] for those of the warnings that the plan didn't give.
+func (g *Gate) AdmitCallOuts(callOuts ...string) error {
+	if g == nil {
+		return nil
+	}
+	missing := slices.DeleteFunc(slices.Clone(callOuts), g.approval.CalledOut.Has)
+	if len(missing) > 0 {
+		return &NeededError{missing}
+	}
+	return nil
+}
+
+// AdmitRecreate judges the deletion of an object whose update the server has refused as immutable.
+func (g *Gate) AdmitRecreate(id object.ID) error {
+	if g == nil || g.approval.Recreatable.Has(id) || g.mayDiffer(g.approval.Writes[id], false) {
+		return nil
+	}
+	return &DeviationError{id, fmt.Sprintf("would now have to recreate %s, which the plan didn't show", id)}
+}
+
+// AdmitDelete judges a deletion. Scratch says that the object is this change's own, and no part of the installed revision.
+// Data goes only if the plan showed that very object, whatever it could or couldn't foresee.
+func (g *Gate) AdmitDelete(live object.Live, scratch bool) error {
+	if g == nil {
+		return nil
+	}
+	id, planned := live.ID(), g.approval.Writes[live.ID()]
+	isData := object.IsData(id, live.Object)
+	shown := slices.ContainsFunc(planned, func(p Write) bool {
+		sameObject := p.Digest == string(live.Object.GetUID()) || p.Digest == ""
+		return p.Action == ssa.Delete && sameObject
+	})
+	switch {
+	case shown:
+	case isData:
+		return &DeviationError{id, fmt.Sprintf("has come to have the data %s, whose deletion the plan didn't show", id)}
+	case !scratch && !g.mayDiffer(planned, !g.hasAsked(id)):
+		return &DeviationError{id, fmt.Sprintf("would now delete %s, which the plan didn't show", id)}
+	}
+	return nil
+}
+
+// Deleted notes that the run has deleted an object, so that making it again is its own doing.
+func (g *Gate) Deleted(id object.ID) {
+	if g != nil {
+		g.ask(id)
+	}
+}
+
+func (g *Gate) hasAsked(id object.ID) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.asked.Has(id)
+}
+
+// AdmitResult compares what the program has made in all with what it made in the plan.
+// That finds what no single write shows: an object that was left out, or that ends in one of its earlier states.
+func (g *Gate) AdmitResult(planned, actual *object.Inventory) error {
+	if g == nil {
+		return nil
+	}
+	for _, item := range planned.Items() {
+		id := item.ID()
+		if g.mayDiffer(g.approval.Writes[id], false) {
+			continue
+		}
+		made, ok := actual.Get(id)
+		if !ok {
+			return &DeviationError{id, fmt.Sprintf("left out %s, which the plan showed", id)}
+		}
+		if !bytes.Equal(made.Encoded, item.Encoded) {
+			return &DeviationError{id, fmt.Sprintf("left %s with other content than the plan showed", id)}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+// Package choose turns a command's goals, and what is installed, into an ordered list of changes.
+package choose
+
+import (
+	"context"
+	"slices"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/program"
+	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
+)
+
+// Catalog is the repositories and registries that packages come from.
+type Catalog interface {
+	Named(ctx context.Context, spec repoindex.Spec, prereleases bool) ([]repoindex.Build, error)
+	Builds(ctx context.Context, name string) ([]repoindex.Build, error)
+	BuildsAt(ctx context.Context, origin registry.Origin, name, versionRange string) ([]repoindex.Build, error)
+	Providers(ctx context.Context, capability string) ([]string, error)
+	Find(ctx context.Context, spec repoindex.Spec) (*registry.Package, error)
+	Open(ctx context.Context, build repoindex.Build) (*registry.Package, error)
+}
+
+// Options are the user's choices that decide what is chosen.
+type Options struct {
+	// Prereleases lets the resolver choose them, and NoRecommends leaves recommendations out.
+	Prereleases, NoRecommends bool
+	// Provided maps what is there without kpkg to its version, which may be empty.
+	Provided map[string]string
+	// Adopt lets a package have the data that another has left under its instance's name.
+	Adopt bool
+	// NoHooks lets a purge go on though a provider that keeps some of the data is not installed.
+	NoHooks bool
+	// DiffOnly chooses as for a user who may do everything.
+	DiffOnly bool
+}
+
+// Chooser serves one command.
+type Chooser struct {
+	Store    *instance.Store
+	Access   cluster.Authorizer
+	Catalog  Catalog
+	Programs program.Loader
+	Options  Options
+}
+
+// Goal is what a command wants of one instance: a change whose operation is already settled, or else one of several builds.
+type Goal struct {
+	*txn.Change
+	// Text is how the user named it.
+	Text string
+	// Builds lists the candidates, best first. Opened is the package of one, if it is at hand.
+	Builds    []repoindex.Build
+	Opened    *registry.Package
+	Overrides instance.Overrides
+	// KeepsVersion says that the command is to change anything but the version.
+	KeepsVersion bool
+	// Notice is shown with the plan.
+	Notice string
+
+	// widen, if set, gives more candidates, which are costly to list.
+	widen func() ([]repoindex.Build, error)
+	// returnNotice tells of the data and settings that a removed instance takes back.
+	returnNotice string
+}
+
+// NewGoal returns a goal that asks nothing of an instance yet.
+func NewGoal(inst instance.Instance) *Goal { return &Goal{Change: txn.NewChange(inst)} }
+
+// Removal returns the goal of removing an instance.
+func Removal(inst instance.Instance, purge bool) *Goal {
+	goal := NewGoal(inst)
+	goal.Op = state.OpRemove
+	if purge {
+		goal.Op = state.OpPurge
+	} else if !inst.Present() {
+		goal.Notice = inst.Key.Name + " is already removed"
+	}
+	return goal
+}
+
+// Installs reports whether the goal leads to a new revision.
+func (goal *Goal) Installs() bool { return goal.Target != nil || len(goal.Builds) > 0 }
+
+// Clone returns a copy that can be resolved without changing the original.
+func (goal *Goal) Clone() *Goal {
+	clone := *goal
+	clone.Change, clone.Builds = new(*goal.Change), slices.Clone(goal.Builds)
+	return &clone
+}
+
+// leaves reports whether the instance is gone once the goal is met.
+func (goal *Goal) leaves() bool {
+	abandonsInstall := goal.Op == state.OpAbandon && goal.Current == nil
+	return goal.Op.Removes() || abandonsInstall
+}

@@ -1,0 +1,111 @@
+package choose
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/Masterminds/semver/v3"
+
+	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
+)
+
+// NewerMajorNotice says how to move an instance to a newer major version.
+func NewerMajorNotice(name, version string) string {
+	return fmt.Sprintf("%s has a newer major version, %s. To move to it: kpkg upgrade %s@%s", name, version, name, version)
+}
+
+// ListMoves finds the builds that an instance may move to. It stays with its origin.
+func (ch Chooser) ListMoves(ctx context.Context, goal *Goal, versionRange string) error {
+	rel := goal.Active()
+	if rel == nil {
+		return installed.NotInstalledError(goal.Key)
+	}
+	if goal.KeepsVersion {
+		// Other values may be what mends an upgrade that can only go on.
+		if canOnlyGoOn(goal.Change) {
+			rel = goal.Unfinished
+		}
+		goal.Builds = []repoindex.Build{rel.Build()}
+		return nil
+	}
+	nothingNewer := goal.Op == state.OpUpgrade && instance.IsLocal(rel.Release)
+	staysPut := goal.Op == state.OpReinstall || nothingNewer
+	if versionRange == "" && staysPut {
+		goal.Builds = []repoindex.Build{rel.Build()}
+		return nil
+	}
+	if versionRange == "" && goal.Op == state.OpUpgrade {
+		within, beyond, err := ch.NewerBuilds(ctx, rel.Release)
+		if len(beyond) > 0 {
+			goal.Notice = NewerMajorNotice(goal.Key.Name, beyond[0].Version)
+		}
+		goal.Builds = append(within, rel.Build())
+		return err
+	}
+	wanted := versionRange
+	if wanted == "" {
+		wanted = "<" + rel.Version
+	}
+	builds, err := ch.buildsAt(ctx, rel.Origin, rel.Package, wanted)
+	if versionRange == "" && errors.Is(err, registry.ErrNoVersion) {
+		return fmt.Errorf("%s is at %s, and %s has no older version of it", goal.Key.Name, rel.Version, rel.Origin)
+	}
+	if err != nil {
+		return err
+	}
+	goal.Builds = slices.DeleteFunc(slices.Clone(builds), func(b repoindex.Build) bool {
+		order := pkgformat.Compare(b.Manifest, rel.Manifest())
+		if order < 0 {
+			return goal.Op == state.OpUpgrade
+		}
+		return order > 0 && goal.Op == state.OpDowngrade
+	})
+	switch {
+	case len(goal.Builds) > 0:
+		return nil
+	case goal.Op == state.OpUpgrade:
+		return fmt.Errorf("%s is at %s, which is newer than %s\nTo go back, use `kpkg downgrade '%s'`", goal.Key.Name, rel.Version, builds[0].Version, goal.Text)
+	}
+	return fmt.Errorf("%s is at %s, which is older than %s\nTo go forward, use `kpkg upgrade '%s'`", goal.Key.Name, rel.Version, builds[0].Version, goal.Text)
+}
+
+// canOnlyGoOn reports whether a pending change of version has passed its point of no return.
+func canOnlyGoOn(c *txn.Change) bool {
+	pending := c.Record.Pending
+	if c.Unfinished == nil || pending.Operation == state.OpRollback || pending.Operation.Removes() {
+		return false
+	}
+	return pending.NoReturn != ""
+}
+
+// NewerBuilds returns what a release's origin has from that release on: within its major version, and beyond.
+func (ch Chooser) NewerBuilds(ctx context.Context, rel state.Release) (within, beyond []repoindex.Build, err error) {
+	major, err := repoindex.SameMajor(rel.Version)
+	if err != nil {
+		return nil, nil, err
+	}
+	// A registry gives only its newest few in a range, so each part is asked for by itself.
+	within, err = ch.buildsAt(ctx, rel.Origin, rel.Package, major)
+	if err != nil && !errors.Is(err, registry.ErrNoVersion) {
+		return nil, nil, err
+	}
+	own := pkgformat.Manifest{Version: rel.Version, Release: rel.Release}
+	within = slices.DeleteFunc(within, func(b repoindex.Build) bool { return pkgformat.Compare(b.Manifest, own) < 0 })
+	version, err := semver.NewVersion(rel.Version)
+	if err != nil {
+		return nil, nil, err
+	}
+	beyond, err = ch.buildsAt(ctx, rel.Origin, rel.Package, fmt.Sprintf(">=%d", version.Major()+1))
+	if errors.Is(err, registry.ErrNoVersion) {
+		err = nil
+	}
+	return within, beyond, err
+}

@@ -1,0 +1,168 @@
+package choose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/resolver"
+	"kpkg.dev/kpkg/pkgformat"
+	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
+)
+
+func related(manifest pkgformat.Manifest) bool {
+	return len(manifest.Requires)+len(manifest.Recommends)+len(manifest.Conflicts) > 0
+}
+
+// buildProblem states the resolver's problem. For a package with no relations that costs one list of its namespace.
+func (r *resolution) buildProblem(ctx context.Context) (err error) {
+	ch := r.chooser
+	r.problem = resolver.Problem{Source: r.source, Prereleases: ch.Options.Prereleases, NoRecommends: ch.Options.NoRecommends}
+	var hasRelations, leavesNamespace, needsVersion bool
+	for _, goal := range r.goals {
+		if goal.Installs() {
+			if err := goal.obeyHold(); err != nil {
+				return err
+			}
+		}
+		hasRelations = hasRelations || slices.ContainsFunc(r.candidates(goal), related)
+		needsVersion = needsVersion || slices.ContainsFunc(r.candidates(goal), func(m pkgformat.Manifest) bool { return m.Kubernetes != "" })
+		leavesNamespace = leavesNamespace || goal.Key.ClusterScoped() || goal.Key.Namespace != r.place.Namespace
+	}
+	r.installed, err = installed.List(ctx, ch.Store, r.place, hasRelations || leavesNamespace)
+	if err != nil {
+		return err
+	}
+	r.declared = ch.declared(r.installed, r.place)
+	if hasRelations || needsVersion {
+		r.problem.Kubernetes, err = ch.Store.Cluster.Version(ctx)
+	}
+	if hasRelations && err == nil {
+		r.problem.External, err = ch.externals(ctx, r.installed, r.place.Namespace, r.declared)
+	}
+	mayChangeCluster := leavesNamespace
+	if hasRelations && err == nil {
+		mayChangeCluster, err = ch.mayChangeCluster(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if !mayChangeCluster {
+		r.problem.NoClusterScope = "you may not install cluster-scoped packages"
+	}
+	for _, summary := range r.installed.Summaries {
+		r.addInstalled(ctx, summary, mayChangeCluster)
+	}
+	return nil
+}
+
+func (r *resolution) addInstalled(ctx context.Context, summary state.Summary, mayChangeCluster bool) {
+	key, goal := summary.Key(), r.goal(summary.Key())
+	leaving, installs := goal != nil && goal.leaves(), goal != nil && goal.Installs()
+	// One that is half removed, or whose first install is being repeated, is chosen afresh.
+	halfRemoved := summary.Operation.Removes() && !leaving
+	installsAgain := summary.Revision == 0 && installs
+	if !installed.IsPresent(summary) || halfRemoved || installsAgain {
+		return
+	}
+	entry := resolver.Instance{Ref: refOf(key), Home: summary.Namespace, Release: installed.ManifestOf(summary), Uses: map[string]resolver.Ref{}}
+	for requirement, provider := range summary.Relations.Uses {
+		entry.Uses[requirement] = refOf(provider)
+	}
+	switch {
+	case installs:
+	case summary.Held:
+		entry.Fixed = "it is held"
+	case slices.ContainsFunc(r.goals, func(goal *Goal) bool { return goal.Op == state.OpRollback || goal.Undoes != "" }):
+		entry.Fixed = "going back upgrades nothing else"
+	case r.source.Only != nil:
+		entry.Fixed = "the file doesn't list it"
+	case summary.Cluster && !mayChangeCluster:
+		entry.Fixed = "you may not change it"
+	case !instance.IsLocal(summary.Release):
+		entry.Alternatives = func() ([]pkgformat.Manifest, error) {
+			builds, _, err := r.chooser.NewerBuilds(ctx, summary.Release)
+			r.offered[key] = builds
+			manifests := repoindex.Manifests(builds)
+			for i, manifest := range manifests {
+				manifests[i] = r.optionals.require(key, manifest, summary.Relations)
+			}
+			return manifests, err
+		}
+	}
+	r.problem.Installed = append(r.problem.Installed, entry)
+	if leaving {
+		r.problem.Removing = append(r.problem.Removing, entry.Ref)
+	}
+}
+
+func refOf(key state.Key) resolver.Ref {
+	if key.ClusterScoped() {
+		key.Namespace = ""
+	}
+	return resolver.Ref{Namespace: key.Namespace, Name: key.Name}
+}
+
+func keyOf(ref resolver.Ref) state.Key {
+	return state.Key{Namespace: cmp.Or(ref.Namespace, state.SystemNamespace), Name: ref.Name}
+}
+
+// solve lists the candidates that are costly to list only if the others won't do.
+func (r *resolution) solve(ctx context.Context) (resolver.Solution, error) {
+	for {
+		r.problem.Requests = nil
+		for _, goal := range r.goals {
+			if goal.Installs() {
+				r.problem.Requests = append(r.problem.Requests, resolver.Request{
+					Ref: refOf(goal.Key), Home: goal.Namespace, Text: cmp.Or(goal.Text, goal.Key.Name), Candidates: r.candidates(goal),
+				})
+			}
+		}
+		solution, err := resolver.Solve(ctx, r.problem)
+		i := slices.IndexFunc(r.goals, func(goal *Goal) bool { return goal.widen != nil })
+		if err == nil || i < 0 || errors.Is(err, context.Canceled) {
+			return solution, err
+		}
+		if builds, err := r.goals[i].widen(); err == nil {
+			r.goals[i].Builds = builds
+		}
+		r.goals[i].widen = nil
+	}
+}
+
+// mayChangeCluster reports whether the user can keep the records of cluster-scoped instances.
+func (ch Chooser) mayChangeCluster(ctx context.Context) (bool, error) {
+	if ch.Options.DiffOnly {
+		return true, nil
+	}
+	missing, err := ch.Access.MissingPermissions(ctx, object.Secrets.Permissions(state.SystemNamespace, "get", "create", "update"))
+	return len(missing) == 0, err
+}
+
+// preferKeptMajor ranks a new dependency's builds: if it has left data here, those of the same major version come first.
+func (r *resolution) preferKeptMajor(name string, builds []repoindex.Build) ([]repoindex.Build, error) {
+	for _, s := range r.installed.Summaries {
+		leftDataHere := !installed.IsPresent(s) && s.Kept > 0 && s.Key().Within(r.place.Namespace)
+		if leftDataHere && s.Name == name && s.Release.Package == name {
+			builds = preferMajor(builds, s.Release.Version)
+		}
+	}
+	return builds, nil
+}
+
+// requireAsked has a new dependency require the optional ones that its own program has asked for.
+func (r *resolution) requireAsked(manifests []pkgformat.Manifest) []pkgformat.Manifest {
+	for optional := range r.optionals {
+		for i, manifest := range manifests {
+			if optional.Instance.Name == manifest.Name && r.goal(optional.Instance) == nil {
+				manifests[i] = r.optionals.require(optional.Instance, manifest, state.Relations{})
+			}
+		}
+	}
+	return manifests
+}

@@ -1,0 +1,138 @@
+package choose
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/resolver"
+	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/pkgformat"
+	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
+)
+
+// Request asks for the changes that meet some goals.
+type Request struct {
+	Place    installed.Place
+	Goals    []*Goal
+	Settings instance.Settings
+	// Optionals is what earlier plans for the same goals have shown.
+	Optionals Optionals
+	// Pins, if not nil, holds the only builds that dependencies may come from. Nothing else that is installed then moves.
+	Pins []repoindex.Build
+}
+
+// Selection is what meets a request.
+type Selection struct {
+	// Changes has the goals' instances, all that they depend on, and the providers that serve them.
+	Changes []*txn.Change
+	Notices []string
+	// Installed is what the choice was based on.
+	Installed installed.Set
+	// UnusedSettings names, sorted, the settings that no instance has taken.
+	UnusedSettings []string
+}
+
+// resolution is the work on one request. It has copies of the goals and the settings.
+type resolution struct {
+	chooser   Chooser
+	place     installed.Place
+	goals     []*Goal
+	settings  instance.Settings
+	optionals Optionals
+
+	source    *Source
+	installed installed.Set
+	declared  map[string]string
+	problem   resolver.Problem
+	// offered holds the builds that the resolver was shown for installed instances.
+	offered map[state.Key][]repoindex.Build
+	notices []string
+}
+
+// Resolve completes the goals with all that they depend on. It leaves the request as it is.
+func (ch Chooser) Resolve(ctx context.Context, request Request) (Selection, error) {
+	r := &resolution{
+		chooser: ch, place: request.Place, settings: maps.Clone(request.Settings), optionals: request.Optionals,
+		source: NewSource(ctx, ch.Catalog), offered: map[state.Key][]repoindex.Build{},
+	}
+	r.source.Only, r.source.Rank, r.source.Adjust = request.Pins, r.preferKeptMajor, r.requireAsked
+	for _, goal := range request.Goals {
+		switch twin := r.goal(goal.Key); {
+		case twin == nil:
+			r.goals = append(r.goals, goal.Clone())
+		case twin.Text != goal.Text:
+			return Selection{}, fmt.Errorf("%s is named twice, as %s and as %s", goal.Key.Name, twin.Text, goal.Text)
+		}
+	}
+	changes, err := r.changes(ctx)
+	if err != nil {
+		return Selection{}, err
+	}
+	for _, goal := range r.goals {
+		if goal.Notice != "" {
+			r.notices = append(r.notices, goal.Notice)
+		}
+		if goal.Recovery != nil {
+			r.notices = append(r.notices, "The record of "+goal.Key.Name+" is lost, and is rebuilt from its live objects. Its history is gone, and its steps are taken as done.")
+		}
+	}
+	return Selection{Changes: changes, Notices: r.notices, Installed: r.installed, UnusedSettings: slices.Sorted(maps.Keys(r.settings))}, nil
+}
+
+func (r *resolution) goal(key state.Key) *Goal {
+	if i := slices.IndexFunc(r.goals, func(goal *Goal) bool { return goal.Key == key }); i >= 0 {
+		return r.goals[i]
+	}
+	return nil
+}
+
+// candidates lists the releases that a goal would take, best first.
+func (r *resolution) candidates(goal *Goal) []pkgformat.Manifest {
+	manifests := repoindex.Manifests(goal.Builds)
+	if goal.Target != nil {
+		manifests = []pkgformat.Manifest{goal.Target.Manifest()}
+	}
+	for i, manifest := range manifests {
+		manifests[i] = r.optionals.require(goal.Key, manifest, goal.had())
+	}
+	return manifests
+}
+
+func (r *resolution) changes(ctx context.Context) ([]*txn.Change, error) {
+	if len(r.goals) == 0 {
+		return nil, nil
+	}
+	if err := r.buildProblem(ctx); err != nil {
+		return nil, err
+	}
+	solution, err := r.solve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r.notices = append(r.notices, solution.Skipped...)
+	var changes []*txn.Change
+	for _, choice := range solution.Choices {
+		c, err := r.accept(ctx, choice)
+		if err != nil {
+			return nil, err
+		}
+		changes = append(changes, c)
+	}
+	for _, goal := range r.goals {
+		if !goal.Installs() {
+			changes = append(changes, goal.Change)
+		}
+	}
+	changes, err = r.withProviders(ctx, changes)
+	for _, c := range changes {
+		if c.Key.ClusterScoped() && c.Current != nil && r.installed.Unseen != "" {
+			r.notices = append(r.notices, fmt.Sprintf("warning: you can't list what depends on %s in: %s", c.Key.Name, r.installed.Unseen))
+		}
+	}
+	return changes, err
+}

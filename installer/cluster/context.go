@@ -1,0 +1,33 @@
+package cluster
+
+import "context"
+
+type (
+	guardKey  struct{}
+	noticeKey struct{}
+)
+
+// WithGuard returns a context in which no request, or retry of one, starts unless guard returns nil.
+func WithGuard(ctx context.Context, guard func(context.Context) error) context.Context {
+	return context.WithValue(ctx, guardKey{}, guard)
+}
+
+// CheckGuard calls the context's guard, if it has one. A [Client] must do so before each request.
+func CheckGuard(ctx context.Context) error {
+	if guard, ok := ctx.Value(guardKey{}).(func(context.Context) error); ok {
+		return guard(ctx)
+	}
+	return nil
+}
+
+// WithNotice returns a context in which notice is told why a request is still being retried.
+func WithNotice(ctx context.Context, notice func(text string)) context.Context {
+	return context.WithValue(ctx, noticeKey{}, notice)
+}
+
+// Notice passes text to the context's notice function, if it has one.
+func Notice(ctx context.Context, text string) {
+	if notice, ok := ctx.Value(noticeKey{}).(func(string)); ok {
+		notice(text)
+	}
+}

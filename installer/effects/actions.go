@@ -1,0 +1,75 @@
+package effects
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+)
+
+func (h *host) job(ctx context.Context, call protocol.Job) (protocol.Reply, error) {
+	items, err := h.admit(ctx, []json.RawMessage{call.Object})
+	if err != nil {
+		return protocol.Reply{}, err
+	}
+	if len(items) != 1 || !object.IsJob(items[0].ID()) {
+		return protocol.Reply{}, errors.New("the program asked to run something that is not one batch/v1 Job")
+	}
+	return h.backend.RunJob(ctx, items[0])
+}
+
+func (h *host) exec(ctx context.Context, call protocol.Exec) (protocol.Reply, error) {
+	var none protocol.Reply
+	switch {
+	case !h.code.Permissions.Exec:
+		return none, undeclared("run commands in pods", "exec: true")
+	case len(call.Command) == 0:
+		return none, errors.New("the program asked to run an empty command")
+	case h.inst.Secrets.Mentions(call.Command...):
+		return none, errors.New("a command line can't hold a generated secret, as audit logs would show it: pass it on stdin")
+	}
+	live, err := h.read(ctx, call.Target, Access{What: "run `" + h.redactor.CommandLine(call.Command) + "` in a pod"})
+	if err != nil {
+		return none, err
+	}
+	if own, err := cluster.OwnsThroughControllers(ctx, h.runner.Cluster, h.inst.Scope, live.Object); !own {
+		return none, cmp.Or(err, fmt.Errorf("the program may not run commands in %s, which isn't its own", live.ID()))
+	}
+	return h.backend.Exec(ctx, live.Object, call)
+}
+
+func (h *host) http(ctx context.Context, call protocol.HTTP) (protocol.Reply, error) {
+	service := protocol.Ref{APIVersion: "v1", Kind: object.KindService, Name: call.Service}
+	live, err := h.read(ctx, service, Access{What: "send a request to Service/" + call.Service})
+	if err != nil {
+		return protocol.Reply{}, err
+	}
+	// The API server dials for us, so a Service that leads anywhere but to pods would lend its network.
+	spec := object.Field[corev1.ServiceSpec](live.Object, "spec")
+	if !h.inst.Owns(live.Object) || len(spec.Selector) == 0 || spec.Type == corev1.ServiceTypeExternalName {
+		return protocol.Reply{}, fmt.Errorf("the program may not send requests to %s: only to its own Services that select pods", live.ID())
+	}
+	i := slices.IndexFunc(spec.Ports, func(port corev1.ServicePort) bool {
+		return call.Port == "" || call.Port == port.Name || call.Port == strconv.Itoa(int(port.Port))
+	})
+	if i < 0 {
+		return protocol.Reply{}, fmt.Errorf("%s has no port %q", live.ID(), call.Port)
+	}
+	call.Port = cmp.Or(spec.Ports[i].Name, strconv.Itoa(int(spec.Ports[i].Port)))
+	return h.backend.HTTP(ctx, h.inst.Namespace, call)
+}
+
+// RequestLine describes a request to a Service.
+func RequestLine(call protocol.HTTP) string {
+	return fmt.Sprintf("%s %s to Service/%s", cmp.Or(call.Method, http.MethodGet), cmp.Or(call.Path, "/"), call.Service)
+}

@@ -1,0 +1,36 @@
+package effects
+
+import (
+	"encoding/json"
+	"maps"
+
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/state"
+)
+
+// Product is what a run of a program, or one of its steps, has made.
+type Product struct {
+	Objects object.Inventory
+	Exports map[string]json.RawMessage
+	Notes   []string
+	Steps   []string
+	Secrets []state.SecretSpec
+	// Patches are those that the program made to its own objects.
+	Patches []state.ObjectPatch
+	// BoundTo names the providers that have made a binding for it.
+	BoundTo []string
+	// Asked names the dependencies that the program has asked for.
+	Asked []string
+}
+
+// Output returns the product as a record stores it.
+func (p *Product) Output() state.Output {
+	return state.Output{Objects: p.Objects.Encoded(), Exports: p.Exports, Notes: p.Notes, Steps: p.Steps, Bound: p.BoundTo, Secrets: p.Secrets, Patches: p.Patches}
+}
+
+func (p *Product) addExports(exports map[string]json.RawMessage) {
+	if p.Exports == nil && len(exports) > 0 {
+		p.Exports = map[string]json.RawMessage{}
+	}
+	maps.Copy(p.Exports, exports)
+}

@@ -1,0 +1,130 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/apply"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/effects"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/prune"
+	"kpkg.dev/kpkg/installer/secret"
+	"kpkg.dev/kpkg/state"
+)
+
+// cleanUpTimeout bounds the deletion of a check's Jobs, which goes on after a cancellation.
+const cleanUpTimeout = 10 * time.Second
+
+var (
+	// ErrCheckWrites says that a check was stopped before a Job, as [Options.RunJobs] is not set.
+	ErrCheckWrites  = errors.New("it has to write")
+	errNoPermission = errors.New("you lack the right")
+)
+
+// HasCheck reports whether the instance's package can say if the app works.
+func (i *Inspection) HasCheck() bool {
+	return i.subject != nil && i.subject.inst.Current.Handles(protocol.EntryCheck)
+}
+
+// Check runs the package's check, and deletes any Jobs that it was let run. The verdict is empty if it passes.
+// The error is for a check that couldn't be run to its end.
+func (i *Inspection) Check(ctx context.Context) (verdict string, err error) {
+	s := i.subject
+	current, redactor := s.inst.Current, s.in.Store.Redactor
+	if _, err := s.in.Programs.Load(ctx, current); err != nil {
+		return "", redactor.Error(err)
+	}
+	config, err := s.backendConfig()
+	if err != nil {
+		return "", err
+	}
+	base := apply.New(config)
+	backend := checkBackend{Backend: base.ForCheck(), access: s.in.Client, runJobs: s.in.Options.RunJobs}
+	call := effects.Call{Release: current, Start: protocol.Start{Entry: protocol.EntryCheck}, Steps: state.ScopeRun, Exports: current.Output.Exports}
+	_, failure := s.newRunner(config.Journal, backend).Run(ctx, call)
+	err = s.deleteJobs(ctx, base, config.Journal)
+	switch {
+	case failure == nil:
+	case isNoVerdict(ctx, failure):
+		err = failure
+	default:
+		verdict = redactor.Text(failure.Error())
+	}
+	return verdict, redactor.Error(err)
+}
+
+// isNoVerdict reports whether a check's failure says nothing about the app.
+func isNoVerdict(ctx context.Context, failure error) bool {
+	_, secretsLost := errors.AsType[*secret.LostError](failure)
+	notAllowed := apierrors.IsForbidden(failure) || errors.Is(failure, errNoPermission) || errors.Is(failure, ErrCheckWrites)
+	return secretsLost || notAllowed || cluster.Interrupted(ctx, failure)
+}
+
+func (s *subject) deleteJobs(ctx context.Context, backend *apply.Backend, journal *instance.Journal) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
+	defer cancel()
+	finder := prune.Finder{Instance: s.inst, Journal: journal, View: backend, Cluster: s.kinds, Wanted: &s.objects}
+	jobs, err := finder.Unwanted(ctx, backend.RanJobs())
+	if err != nil || len(jobs) == 0 {
+		return err
+	}
+	if err := cluster.MustOwnNoData(ctx, s.kinds, jobs...); err != nil {
+		return err
+	}
+	return backend.Delete(ctx, jobs, false)
+}
+
+// checkBackend is for a check outside a transaction, where no plan has asked for the user's permissions or for their yes.
+type checkBackend struct {
+	effects.Backend
+	access  cluster.Authorizer
+	runJobs bool
+}
+
+func (b checkBackend) StoreSecret(_ context.Context, name string, recovered bool) error {
+	if recovered {
+		return nil
+	}
+	return fmt.Errorf("the check asks for the secret %s, which the instance has never generated", name)
+}
+
+func (b checkBackend) RunJob(ctx context.Context, job object.Item) (protocol.Reply, error) {
+	if !b.runJobs {
+		return protocol.Reply{}, fmt.Errorf("%w: it would create %s", ErrCheckWrites, job.ID())
+	}
+	return b.Backend.RunJob(ctx, job)
+}
+
+func (b checkBackend) Exec(ctx context.Context, target *object.Object, call protocol.Exec) (protocol.Reply, error) {
+	reply, err := b.Backend.Exec(ctx, target, call)
+	if err != nil && reply.Output == nil {
+		err = cmp.Or(b.lacks(ctx, object.ExecPermission(target.GetNamespace())), err)
+	}
+	return reply, err
+}
+
+func (b checkBackend) HTTP(ctx context.Context, namespace string, call protocol.HTTP) (protocol.Reply, error) {
+	reply, err := b.Backend.HTTP(ctx, namespace, call)
+	if err == nil && reply.Output.Code == http.StatusForbidden {
+		err = b.lacks(ctx, object.ProxyPermission(namespace, call))
+	}
+	return reply, err
+}
+
+// lacks tells the API server's refusal from the app's, which look alike.
+func (b checkBackend) lacks(ctx context.Context, permission object.Permission) error {
+	missing, err := b.access.MissingPermissions(ctx, []object.Permission{permission})
+	if err != nil || len(missing) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w to %s %s in namespace %s", errNoPermission, permission.Verb, permission.Object(), permission.Namespace)
+}

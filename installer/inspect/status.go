@@ -1,0 +1,122 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/collect"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/state"
+)
+
+// Status describes an instance as it is now.
+type Status struct {
+	Summary state.Summary
+	// Record is nil for a cluster-scoped instance of which the user may read only the summary.
+	Record *state.Record
+	// Holder describes the run that is changing the instance now, if one is.
+	Holder   string
+	Settings []pkgformat.Setting
+	Patches  []state.Patch
+	Objects  []ObjectStatus
+	Actions  []pkgformat.Action
+	Notes    []string
+	// StepsDue lists the steps of the installed revision that no longer count as done.
+	StepsDue []StepStatus
+}
+
+// ObjectStatus is the health of one of an instance's objects.
+type ObjectStatus struct {
+	state.ObjectID `json:",inline"`
+	Ready          bool   `json:"ready"`
+	Detail         string `json:"detail,omitempty"`
+}
+
+// Status reads an instance's record and objects. It waits for no lock.
+func (in Inspector) Status(ctx context.Context, place installed.Place, name string) (*Status, error) {
+	summary, err := installed.Locate(ctx, in.Store, place, name)
+	if err != nil {
+		return nil, err
+	}
+	status := &Status{Summary: summary}
+	inst, err := in.Store.Read(ctx, summary.Key())
+	if apierrors.IsForbidden(err) && summary.Cluster {
+		return status, nil
+	}
+	if err != nil {
+		return nil, in.Store.Redactor.Error(err)
+	}
+	status.Summary, status.Record = inst.Record.Summary(), inst.Record
+	if status.StepsDue, err = in.stepsDue(ctx, &inst); err != nil {
+		return nil, err
+	}
+	for i, step := range inst.Record.Steps {
+		inst.Record.Steps[i].Name = in.Store.Redactor.Text(step.Name)
+	}
+	if inst.Record.Pending != nil {
+		if status.Holder, err = in.Store.Locks.Holder(ctx, inst.Key); err != nil {
+			return nil, err
+		}
+	}
+	rel := inst.Active()
+	if rel == nil {
+		return status, nil
+	}
+	status.Settings, status.Actions, status.Notes = rel.Settings(in.Store.Redactor), rel.Input.Metadata.Actions, rel.Output.Notes
+	status.Patches = rel.Input.Patches
+	status.Objects, err = in.health(ctx, &inst)
+	return status, in.Store.Redactor.Error(err)
+}
+
+func (in Inspector) health(ctx context.Context, inst *instance.Instance) ([]ObjectStatus, error) {
+	ids, err := inst.Current.IDs()
+	if err != nil {
+		return nil, err
+	}
+	wanted := sets.New(ids...)
+	if inst.Record.Pending != nil {
+		ids = collect.Union(ids, inst.Record.Pending.Touched)
+	}
+	targets, err := cluster.Locate(ctx, in.Client, inst.Scope, ids)
+	if err != nil {
+		return nil, err
+	}
+	found, err := in.Client.Lookup(ctx, targets, inst.Selector())
+	// The causes below can quote a pod's log.
+	if err = cmp.Or(err, inst.LearnSecrets(ctx, in.Client, inst.Active(), in.Store.Redactor)); err != nil {
+		return nil, err
+	}
+	var statuses []ObjectStatus
+	for _, target := range targets {
+		status, live := ObjectStatus{ObjectID: target.ID()}, found[target.ID()].Object
+		switch {
+		case found[target.ID()].Forbidden:
+			status.Detail = "you may not read it"
+		case live == nil && object.IsJob(target.ID()), live == nil && !wanted.Has(target.ID()):
+			continue
+		case live == nil:
+			status.Detail = "missing"
+		case !object.HasReadiness(target.ID()):
+			status.Ready = true
+		default:
+			health := object.HealthOf(live)
+			status.Ready = health.Ready
+			if !health.Ready {
+				status.Detail = health.Detail
+				if problem := in.Client.Diagnose(ctx, live); problem != nil {
+					status.Detail = problem.Reason
+				}
+			}
+		}
+		status.Detail = in.Store.Redactor.Text(status.Detail)
+		statuses = append(statuses, status)
+	}
+	return statuses, nil
+}

@@ -1,0 +1,77 @@
+package inspect
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/state"
+)
+
+// Why says why an instance is there.
+type Why struct {
+	Name      string       `json:"name"`
+	Namespace string       `json:"namespace"`
+	Reason    state.Reason `json:"reason"`
+	// Relation is how it relates to the instance above it, as in "requires postgresql >=15".
+	Relation string `json:"relation,omitempty"`
+	// NeededBy is empty for an instance that has already been shown.
+	NeededBy []Why `json:"neededBy,omitempty"`
+	// Unseen, if set, says where the user may not look for more dependents.
+	Unseen string `json:"unseen,omitempty"`
+}
+
+// Why traces an instance's dependents, and theirs.
+func (in Inspector) Why(ctx context.Context, place installed.Place, name string) (Why, error) {
+	summary, err := installed.Locate(ctx, in.Store, place, name)
+	if err != nil {
+		return Why{}, err
+	}
+	if !installed.IsPresent(summary) {
+		return Why{}, installed.NotInstalledError(summary.Key())
+	}
+	found, err := installed.List(ctx, in.Store, place, summary.Cluster)
+	if err != nil {
+		return Why{}, err
+	}
+	if found.Unrecorded, err = installed.RouteUses(ctx, in.Client); err != nil {
+		return Why{}, err
+	}
+	why := trace(found, summary, map[state.Key]bool{})
+	if summary.Cluster {
+		why.Unseen = found.Unseen
+	}
+	return why, nil
+}
+
+func trace(s installed.Set, summary state.Summary, seen map[state.Key]bool) Why {
+	why := Why{Name: summary.Name, Namespace: summary.Namespace, Reason: summary.Reason}
+	if seen[summary.Key()] {
+		return why
+	}
+	seen[summary.Key()] = true
+	for _, other := range s.Summaries {
+		for _, requirement := range slices.Sorted(maps.Keys(other.Relations.Uses)) {
+			if !installed.IsPresent(other) || other.Relations.Uses[requirement] != summary.Key() {
+				continue
+			}
+			dependent := trace(s, other, seen)
+			dependent.Relation = "requires " + requirement + " " + other.Relations.Requires[requirement]
+			if wanted := other.Relations.Recommends[requirement]; wanted != "" {
+				dependent.Relation = "recommends " + requirement + " " + wanted
+			}
+			why.NeededBy = append(why.NeededBy, dependent)
+		}
+	}
+	for _, u := range s.Unrecorded {
+		user := s.Find(u.User)
+		listed := slices.ContainsFunc(why.NeededBy, func(goal Why) bool { return user != nil && goal.Name == user.Name && goal.Namespace == user.Namespace })
+		if u.Provider == summary.Key() && user != nil && !listed {
+			dependent := trace(s, *user, seen)
+			dependent.Relation = u.How
+			why.NeededBy = append(why.NeededBy, dependent)
+		}
+	}
+	return why
+}

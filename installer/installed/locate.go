@@ -1,0 +1,120 @@
+package installed
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/state"
+)
+
+// Locate finds the instance that a name means: the namespace's, or else the
+// cluster's. Of the two, one that is installed comes before one that was removed.
+func Locate(ctx context.Context, store *instance.Store, place Place, name string) (state.Summary, error) {
+	summaries, err := store.Records.List(ctx, place.Namespace)
+	if err != nil {
+		return state.Summary{}, err
+	}
+	var best *state.Summary
+	var names []string
+	better := func(a, b *state.Summary) bool {
+		if b == nil {
+			return true
+		}
+		if aGone, bGone := a.Status == state.StatusRemoved, b.Status == state.StatusRemoved; aGone != bGone {
+			return bGone
+		}
+		return b.Cluster
+	}
+	for _, summary := range summaries {
+		if summary.Name == name && better(&summary, best) {
+			best = &summary
+		}
+		if summary.Status != state.StatusRemoved {
+			names = append(names, summary.Name)
+		}
+	}
+	if best != nil {
+		return *best, nil
+	}
+	if pkgformat.ValidateName(name) == nil {
+		for _, namespace := range []string{place.Namespace, state.SystemNamespace} {
+			if err := store.CheckNotLost(ctx, state.Key{Namespace: namespace, Name: name}); err != nil {
+				return state.Summary{}, err
+			}
+		}
+	}
+	err = NotInstalledError(state.Key{Namespace: place.Namespace, Name: name})
+	if near := pkgformat.Suggest(name, names); near != "" {
+		err = fmt.Errorf("%s is not installed in namespace %s; did you mean %s?", name, place.Namespace, near)
+	}
+	return state.Summary{}, err
+}
+
+// NotInstalledError is the error for an instance that isn't there.
+func NotInstalledError(key state.Key) error {
+	return fmt.Errorf("%s is not installed in namespace %s\nSee what is with `kpkg list -A`, and name another namespace with -n", key.Name, key.Namespace)
+}
+
+// MayManage reports whether the user can read an instance's record. Everyone sees a cluster-scoped one's summary.
+func MayManage(ctx context.Context, store *instance.Store, key state.Key) bool {
+	if !key.ClusterScoped() {
+		return true
+	}
+	_, err := store.Records.Load(ctx, key)
+	return !apierrors.IsForbidden(err)
+}
+
+// Present returns the instances that the names mean. With none it returns those that the user may manage, in the namespace or everywhere.
+func Present(ctx context.Context, store *instance.Store, place Place, everywhere bool, names []string) ([]state.Summary, error) {
+	namespace := place.Namespace
+	if everywhere {
+		namespace = ""
+	}
+	summaries, err := store.Records.List(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	summaries = slices.DeleteFunc(summaries, func(s state.Summary) bool { return s.Status == state.StatusRemoved })
+	if len(names) == 0 {
+		return slices.DeleteFunc(summaries, func(s state.Summary) bool { return !everywhere && !MayManage(ctx, store, s.Key()) }), nil
+	}
+	var named []state.Summary
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		matches := slices.DeleteFunc(slices.Clone(summaries), func(s state.Summary) bool { return s.Name != name })
+		if !everywhere || len(matches) == 0 {
+			summary, err := Locate(ctx, store, place, name)
+			if err == nil && summary.Status == state.StatusRemoved {
+				err = NotInstalledError(summary.Key())
+			}
+			if err != nil {
+				return nil, err
+			}
+			matches = []state.Summary{summary}
+		}
+		named = append(named, matches...)
+	}
+	return named, nil
+}
+
+// LoadNamed loads the instance that a name means, even if it was removed.
+func LoadNamed(ctx context.Context, store *instance.Store, place Place, name string) (instance.Instance, error) {
+	summary, err := Locate(ctx, store, place, name)
+	if err != nil {
+		return instance.Instance{}, err
+	}
+	return store.Load(ctx, summary.Key())
+}
+
+// LoadPresent loads the instance that a name means, which must be installed, wholly or in part.
+func LoadPresent(ctx context.Context, store *instance.Store, place Place, name string) (instance.Instance, error) {
+	inst, err := LoadNamed(ctx, store, place, name)
+	if err == nil && !inst.Present() {
+		err = NotInstalledError(inst.Key)
+	}
+	return inst, err
+}

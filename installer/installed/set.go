@@ -1,0 +1,118 @@
+// Package installed answers questions about all that is installed: which instance a name means, and what relies on what.
+package installed
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/state"
+)
+
+// Set is what is installed, as far as the user may see.
+type Set struct {
+	Summaries []state.Summary
+	// Unseen, if set, says where the user can't look for the dependents of cluster-scoped instances.
+	Unseen string
+	// Unrecorded is set by [Set.AddUnrecordedUses].
+	Unrecorded []Use
+
+	// place and wide are what it was listed with.
+	place Place
+	wide  bool
+}
+
+// List lists a command's namespaces and the cluster-scoped instances or, if wide is set, every namespace that it can.
+func List(ctx context.Context, store *instance.Store, place Place, wide bool) (Set, error) {
+	if wide {
+		all, err := store.Records.List(ctx, "")
+		if !apierrors.IsForbidden(err) {
+			return Set{Summaries: all, place: place, wide: wide}, err
+		}
+	}
+	own, err := store.Records.List(ctx, place.Namespace)
+	found := Set{Summaries: own, place: place, wide: wide, Unseen: "any other namespace"}
+	add := func(namespace string) error {
+		summaries, err := store.Records.List(ctx, namespace)
+		found.Summaries = append(found.Summaries, slices.DeleteFunc(summaries, func(s state.Summary) bool { return s.Cluster })...)
+		return err
+	}
+	for _, other := range place.Others {
+		err = cmp.Or(err, add(other))
+	}
+	if err != nil || !wide {
+		return found, err
+	}
+	namespaces, err := store.Cluster.ListMetadata(ctx, cluster.Query{Resource: object.Namespaces})
+	if apierrors.IsForbidden(err) {
+		return found, nil
+	}
+	var closed []string
+	for _, other := range namespaces {
+		if other.Name == place.Namespace || other.Name == state.SystemNamespace || slices.Contains(place.Others, other.Name) {
+			continue
+		}
+		if err := add(other.Name); apierrors.IsForbidden(err) {
+			closed = append(closed, other.Name)
+		} else if err != nil {
+			return found, err
+		}
+	}
+	found.Unseen = message.Shorten(strings.Join(closed, ", "), 200)
+	return found, err
+}
+
+// Find returns an instance's summary, or nil.
+func (s Set) Find(key state.Key) *state.Summary {
+	if i := slices.IndexFunc(s.Summaries, func(summary state.Summary) bool { return summary.Key() == key }); i >= 0 {
+		return &s.Summaries[i]
+	}
+	return nil
+}
+
+// IsPresent reports whether an instance is installed, wholly or in part.
+func IsPresent(s state.Summary) bool {
+	return s.Status != state.StatusRemoved && s.Release.Version != ""
+}
+
+// ManifestOf returns what a summary says of its package.
+func ManifestOf(s state.Summary) pkgformat.Manifest {
+	scope := pkgformat.ScopeNamespace
+	if s.Cluster {
+		scope = pkgformat.ScopeCluster
+	}
+	return pkgformat.Manifest{
+		Name: s.Release.Package, Version: s.Release.Version, Release: s.Release.Release, Scope: scope,
+		Requires: s.Relations.Requires, Recommends: s.Relations.Recommends, Provides: s.Relations.Provides, Conflicts: s.Relations.Conflicts,
+	}
+}
+
+// Unneeded returns those of the candidates for removal that nothing which stays relies on.
+func (s Set) Unneeded(candidates []state.Key) []state.Key {
+	candidates = slices.Clone(candidates)
+	stays := func(key state.Key) bool { return !slices.Contains(candidates, key) }
+	for {
+		i := slices.IndexFunc(candidates, func(key state.Key) bool { return slices.ContainsFunc(s.UsersOf(key), stays) })
+		if i < 0 {
+			return candidates
+		}
+		candidates = slices.Delete(candidates, i, i+1)
+	}
+}
+
+// Place is the namespace that a command works in.
+type Place struct {
+	Namespace string
+	// Explicit says that the user named it with -n.
+	Explicit bool
+	// Others lists more namespaces that the command works in.
+	Others []string
+}

@@ -1,0 +1,187 @@
+package installed
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/collect"
+	"kpkg.dev/kpkg/internal/parallel"
+	"kpkg.dev/kpkg/state"
+)
+
+// Use is one instance's reliance on another that its relations don't show: its
+// route goes through the other's class or Gateway, or its record is lost or unreadable.
+type Use struct {
+	User, Provider state.Key
+	// How completes a sentence whose subject is the user.
+	How string
+	// Route and Through are set for a route.
+	Route, Through object.ID
+}
+
+// UsersOf returns the instances that rely on one, by their relations or otherwise.
+func (s Set) UsersOf(provider state.Key) []state.Key {
+	var users []state.Key
+	for _, other := range s.Summaries {
+		if IsPresent(other) && slices.Contains(other.Relations.Providers(), provider) {
+			users = append(users, other.Key())
+		}
+	}
+	for _, u := range s.Unrecorded {
+		if u.Provider == provider {
+			users = collect.Union(users, []state.Key{u.User})
+		}
+	}
+	return users
+}
+
+// AddUnrecordedUses completes the set for deciding which dependencies may go.
+func (s *Set) AddUnrecordedUses(ctx context.Context, store *instance.Store) error {
+	uses, err := RouteUses(ctx, store.Cluster)
+	if err != nil {
+		return err
+	}
+	for _, summary := range s.Summaries {
+		if !IsPresent(summary) || summary.Cluster || summary.Reason != state.ReasonDependency {
+			continue
+		}
+		record, err := store.Records.Load(ctx, summary.Key())
+		if state.Unreadable(err) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		bound, err := s.StrandedBindings(ctx, store, record)
+		if err != nil {
+			return err
+		}
+		uses = append(uses, bound...)
+	}
+	s.Unrecorded = uses
+	return nil
+}
+
+// StrandedBindings returns the uses of a provider by dependents whose records are lost or unreadable.
+func (s Set) StrandedBindings(ctx context.Context, store *instance.Store, provider *state.Record) ([]Use, error) {
+	var uses []Use
+	for _, binding := range provider.Bindings {
+		key := state.Key{Namespace: provider.Key.Namespace, Name: binding.Dependent}
+		switch summary := s.Find(key); {
+		case binding.Released:
+		case summary == nil:
+			err := store.CheckNotLost(ctx, key)
+			if _, lost := errors.AsType[*instance.LostRecordError](err); lost {
+				uses = append(uses, Use{User: key, Provider: provider.Key, How: "is bound to it, and has lost its record: see `kpkg recover`"})
+			} else if err != nil {
+				return nil, err
+			}
+		case summary.Status.Unreadable():
+			uses = append(uses, Use{User: key, Provider: provider.Key, How: "is bound to it, and has a record that can't be read"})
+		}
+	}
+	return uses, nil
+}
+
+// RouteUses lists the instances' routes that go through another instance's IngressClass, Gateway or GatewayClass, as far as the user may see.
+func RouteUses(ctx context.Context, reader cluster.Reader) ([]Use, error) {
+	resources := []object.Resource{object.IngressClasses, object.Ingresses, object.GatewayClasses, object.Gateways, object.HTTPRoutes, object.GRPCRoutes}
+	lists := make([][]*object.Object, len(resources))
+	err := parallel.Each(ctx, resources, func(i int, resource object.Resource) (err error) {
+		lists[i], err = reader.List(ctx, cluster.Query{Resource: resource, Labels: state.InstanceLabel})
+		if apierrors.IsForbidden(err) {
+			return nil
+		}
+		return err
+	})
+	return routeUsesAmong(slices.Concat(lists...)), err
+}
+
+func routeUsesAmong(objects []*object.Object) []Use {
+	owners := map[object.ID]state.Key{}
+	var classes, defaultClasses []string
+	objects = slices.DeleteFunc(objects, func(obj *object.Object) bool {
+		return !object.BearsMark(obj, object.OwnerOf(obj)) || !object.Marked(obj)
+	})
+	for _, obj := range objects {
+		owners[object.IDOf(obj)] = object.OwnerOf(obj)
+		if obj.GetKind() != object.IngressClasses.Kind {
+			continue
+		}
+		classes = append(classes, obj.GetName())
+		if object.Annotation(obj, "ingressclass.kubernetes.io/is-default-class") == "true" {
+			defaultClasses = append(defaultClasses, obj.GetName())
+		}
+	}
+	var uses []Use
+	for _, route := range objects {
+		implied := defaultClasses
+		if hasOwnControllersAddress(route) {
+			implied = classes // a controller goes on serving a class-less Ingress after its class ceases to be the default
+		}
+		for _, through := range routesThrough(route, implied...) {
+			if provider, owned := owners[through]; owned && provider != object.OwnerOf(route) {
+				id := object.IDOf(route)
+				uses = append(uses, Use{object.OwnerOf(route), provider, fmt.Sprintf("has %s, which uses %s", id, through), id, through})
+			}
+		}
+	}
+	return uses
+}
+
+// hasOwnControllersAddress reports whether a controller that a package runs has written a route's status.
+func hasOwnControllersAddress(route *object.Object) bool {
+	return slices.ContainsFunc(route.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Subresource == "status" && strings.HasPrefix(entry.Manager, protocol.OwnControllerPrefix)
+	})
+}
+
+// routesThrough returns the classes or the Gateways that serve an object. The implied classes are for an Ingress that names none.
+func routesThrough(obj *object.Object, impliedClasses ...string) []object.ID {
+	switch obj.GetKind() {
+	case object.Ingresses.Kind:
+		if class := cmp.Or(object.Field[string](obj, "spec", "ingressClassName"), object.Annotation(obj, "kubernetes.io/ingress.class")); class != "" {
+			return []object.ID{object.IngressClasses.ID("", class)}
+		}
+		var classes []object.ID
+		for _, class := range impliedClasses {
+			classes = append(classes, object.IngressClasses.ID("", class))
+		}
+		return classes
+	case object.Gateways.Kind:
+		return []object.ID{object.GatewayClasses.ID("", object.Field[string](obj, "spec", "gatewayClassName"))}
+	}
+	var gateways []object.ID
+	for _, parent := range object.Field[[]gatewayv1.ParentReference](obj, "spec", "parentRefs") {
+		if ptr.Deref(parent.Kind, "Gateway") == "Gateway" {
+			namespace := ptr.Deref(parent.Namespace, gatewayv1.Namespace(obj.GetNamespace()))
+			gateways = append(gateways, object.Gateways.ID(string(namespace), string(parent.Name)))
+		}
+	}
+	return gateways
+}
+
+// ServesRoutes reports whether an object is a class or a Gateway.
+func ServesRoutes(id object.ID) bool {
+	return slices.ContainsFunc([]object.Resource{object.IngressClasses, object.GatewayClasses, object.Gateways}, func(r object.Resource) bool {
+		return r.Group == id.Group && r.Kind == id.Kind
+	})
+}
+
+// HoldsFor reports whether the use would hold if its route became the given object. It is false for nil, which stands for a deletion.
+func (u Use) HoldsFor(route *object.Object) bool {
+	return route != nil && slices.Contains(routesThrough(route, u.Through.Name), u.Through)
+}

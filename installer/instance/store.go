@@ -1,0 +1,202 @@
+package instance
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/secret"
+	"kpkg.dev/kpkg/state"
+)
+
+// Store reads and locks instances for one command.
+type Store struct {
+	Records *state.Store
+	Locks   *state.Locker
+	Cluster cluster.Reader
+	// Redactor is told the secrets of each instance that is read.
+	Redactor *secret.Redactor
+	// User returns the server's name for the user.
+	User func() string
+	// Timeout bounds the wait for a lock.
+	Timeout time.Duration
+	// Preview says that the command only shows a diff, and so waits for no lock.
+	Preview bool
+}
+
+// Load reads an instance in order to change it, once no live run holds its lock.
+func (s *Store) Load(ctx context.Context, key state.Key) (Instance, error) {
+	deadLease, err := s.awaitIdle(ctx, key)
+	if err != nil {
+		return Instance{}, err
+	}
+	inst, err := s.Read(ctx, key)
+	if err != nil {
+		return Instance{}, err
+	}
+	inst.Untidy = inst.Untidy || deadLease
+	return inst, s.identifyKept(ctx, &inst)
+}
+
+func (s *Store) awaitIdle(ctx context.Context, key state.Key) (deadLease bool, err error) {
+	if s.Preview {
+		return false, nil
+	}
+	ctx, cancel := cluster.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	return s.Locks.AwaitIdle(ctx, key)
+}
+
+// Read reads an instance as it is now. If it has no record, it gets an empty one.
+func (s *Store) Read(ctx context.Context, key state.Key) (Instance, error) {
+	record, err := s.Records.Load(ctx, key)
+	if err != nil {
+		return Instance{}, err
+	}
+	inst := s.New(record)
+	committed, err := s.committedElsewhere(ctx, record)
+	if err != nil {
+		return Instance{}, err
+	}
+	if committed {
+		record.Commit()
+		inst.Untidy = true
+	}
+	return inst, s.readReleases(ctx, &inst)
+}
+
+// New returns the instance of a record, with no releases.
+func (s *Store) New(record *state.Record) Instance {
+	return Instance{
+		Scope:  object.Scope{Key: record.Key, Namespace: record.Namespace},
+		Record: record, Secrets: secret.NewGenerated(s.Records, record.Key, s.Redactor),
+	}
+}
+
+// committedElsewhere reports whether a prepared change has committed, which its first member's record decides.
+// If that record is unreadable or forbidden, the change stays pending, and resuming it does its work again.
+func (s *Store) committedElsewhere(ctx context.Context, record *state.Record) (bool, error) {
+	pending := record.Pending
+	if pending == nil || !pending.Prepared || pending.Members[0] == record.Key {
+		return false, nil
+	}
+	first, err := s.Records.Load(ctx, pending.Members[0])
+	if state.Unreadable(err) || apierrors.IsForbidden(err) {
+		return false, nil
+	}
+	return err == nil && first.Committed(pending.Transaction), err
+}
+
+func (s *Store) readReleases(ctx context.Context, inst *Instance) (err error) {
+	record := inst.Record
+	inst.Latest, err = s.Release(ctx, record, record.Latest())
+	if err != nil {
+		return err
+	}
+	if record.Installed {
+		inst.Current = inst.Latest
+	}
+	inst.LastRun = inst.Latest
+	if inst.Latest == nil {
+		inst.LastRun, err = s.Release(ctx, record, record.Undone)
+	}
+	if err == nil && record.Pending != nil {
+		inst.Unfinished, err = s.Release(ctx, record, record.Pending.Target)
+	}
+	if err != nil || !s.Preview || inst.Latest == nil || !mayHoldSecrets(inst.Latest.Input) {
+		return err
+	}
+	// A live object may still hold an earlier revision's secret. Reading the revision keeps that out of the diff.
+	for _, revision := range record.Revisions[:len(record.Revisions)-1] {
+		if _, err := s.Release(ctx, record, &revision); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Release reads the release of a revision. It is nil for a nil revision.
+func (s *Store) Release(ctx context.Context, record *state.Record, revision *state.Revision) (*Release, error) {
+	if revision == nil {
+		return nil, nil
+	}
+	input, err := s.Records.Input(ctx, record, revision)
+	if err != nil {
+		return nil, err
+	}
+	output, err := s.Records.Output(ctx, record, revision)
+	if err != nil {
+		return nil, err
+	}
+	rel := &Release{Release: revision.Release, Stored: true, Relations: revision.Relations, Input: input, Output: output}
+	if err := rel.configure(nil, s.Redactor); err != nil {
+		return nil, state.Damaged(record.Key, err)
+	}
+	return rel, nil
+}
+
+// identifyKept gives UIDs to kept objects that the record lists by name alone.
+// An object that is newer than the record can't be the one that it meant.
+func (s *Store) identifyKept(ctx context.Context, inst *Instance) error {
+	var unidentified []object.ID
+	for _, kept := range inst.Record.Kept {
+		if kept.UID == "" {
+			unidentified = append(unidentified, kept.ObjectID)
+		}
+	}
+	targets := cluster.LocateReachable(ctx, s.Cluster, inst.Scope, unidentified)
+	found, err := s.Cluster.Lookup(ctx, targets, inst.Selector())
+	for _, target := range targets {
+		live := found[target.ID()].Object
+		if live != nil && !live.GetCreationTimestamp().After(inst.Record.Written) {
+			inst.Record.KeptObject(target.ID()).UID = live.GetUID()
+		}
+	}
+	return err
+}
+
+// BoundData returns, by requirement, the present data of the providers that have a binding for an instance.
+func (s *Store) BoundData(ctx context.Context, inst *Instance) (map[string]state.DataRef, error) {
+	data := map[string]state.DataRef{}
+	for requirement, key := range inst.Record.Summary().Relations.Uses {
+		if key.ClusterScoped() || key.Namespace != inst.Key.Namespace {
+			continue
+		}
+		provider, err := s.Records.Load(ctx, key)
+		if state.Unreadable(err) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		if provider.Binding(inst.Key.Name) != nil {
+			data[requirement] = state.DataRef{Provider: key.Name, ID: provider.DataID}
+		}
+	}
+	return data, nil
+}
+
+// DependentsData finds the installed instances that have run steps on a provider's data.
+// It maps each one's name to the data that its latest such step saw.
+func (s *Store) DependentsData(ctx context.Context, provider state.Key) (map[string]state.DataRef, error) {
+	if provider.ClusterScoped() {
+		return nil, nil
+	}
+	records, _, err := s.Records.LoadAll(ctx, provider.Namespace)
+	seen := map[string]state.DataRef{}
+	byRevision := func(a, b state.Step) int { return a.Revision - b.Revision }
+	for _, record := range records {
+		for _, step := range slices.SortedStableFunc(slices.Values(record.Steps), byRevision) {
+			for _, data := range step.Data {
+				if data.Provider == provider.Name && record.Installed {
+					seen[record.Key.Name] = data
+				}
+			}
+		}
+	}
+	return seen, err
+}

@@ -1,0 +1,57 @@
+package object
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+)
+
+// dataResources hold data, or take it with them when they are deleted.
+var dataResources = []Resource{Claims, Volumes, CRDs, Namespaces, Snapshots, SnapshotContents}
+
+// IsDataKind reports whether every object of a kind is data.
+func IsDataKind(id ID) bool {
+	return slices.ContainsFunc(dataResources, func(r Resource) bool { return r.Group == id.Group && r.Kind == id.Kind })
+}
+
+// IsData reports whether only a purge may delete an object, by its kind or by a mark. An owner of data counts too, but that takes a cluster to tell.
+func IsData(id ID, obj metav1.Object) bool {
+	return IsDataKind(id) || protocol.MarkedKeep(obj.GetAnnotations())
+}
+
+// KeepsData refuses what would have the cluster delete data. Before is the former state if the object is being patched, and else nil.
+func KeepsData(before, obj *Object) error {
+	id := IDOf(obj)
+	hadOwner := before != nil && len(before.GetOwnerReferences()) > 0
+	if IsData(id, obj) && len(obj.GetOwnerReferences()) > 0 && !hadOwner {
+		return fmt.Errorf("%s is refused: with an owner reference it would be deleted with its owner, and only --purge may delete data", id)
+	}
+	for _, when := range []string{"whenDeleted", "whenScaled"} {
+		if Field[string](obj, "spec", "persistentVolumeClaimRetentionPolicy", when) == "Delete" {
+			return fmt.Errorf("%s is refused: persistentVolumeClaimRetentionPolicy.%s would delete claims, and only --purge may delete data", id, when)
+		}
+	}
+	return nil
+}
+
+// NeverBound recognises a claim that can't have held data.
+func NeverBound(live Live) bool {
+	return Is(live.Object, KindClaim) && Field[string](live.Object, "spec", "volumeName") == "" && !protocol.MarkedKeep(live.Object.GetAnnotations())
+}
+
+// ClaimTemplates returns a StatefulSet's volumeClaimTemplates.
+func ClaimTemplates(set *Object) []corev1.PersistentVolumeClaim {
+	return Field[[]corev1.PersistentVolumeClaim](set, "spec", "volumeClaimTemplates")
+}
+
+// MadeFromTemplate reports whether a claim has a name that one of a StatefulSet's templates gives.
+func MadeFromTemplate(set, claim *Object) bool {
+	return set.GetNamespace() == claim.GetNamespace() && slices.ContainsFunc(ClaimTemplates(set), func(template corev1.PersistentVolumeClaim) bool {
+		return regexp.MustCompile("^" + regexp.QuoteMeta(template.Name+"-"+set.GetName()) + `-\d+$`).MatchString(claim.GetName())
+	})
+}

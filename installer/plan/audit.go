@@ -1,0 +1,83 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/installer/approval"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+// audit calls out whatever reaches past the sandbox.
+func (m *Member) audit() {
+	c, rec := m.Change, m.recorder
+	if c.Target != nil {
+		asks := strings.Join(newPermissions(c.Current, c.Target), "; ")
+		switch {
+		case asks == "":
+		case c.Current != nil:
+			rec.Warn("asks for more than before: " + asks)
+		default:
+			rec.Warn("asks to " + asks)
+		}
+	}
+	own := func(id object.ID) bool {
+		return rec.found.byID[id] != nil || m.pass().Result().Objects.Has(id) || rec.applier.Installed().Has(id)
+	}
+	for _, obj := range slices.Concat(m.writtenInOrder(), m.installedAndUnseen()) {
+		for _, power := range approval.Powers(obj, own) {
+			rec.found.callOut(power)
+		}
+	}
+	for _, text := range rec.journal.Pending().Unapproved {
+		rec.found.callOut(text)
+	}
+}
+
+// writtenInOrder returns every state that the plan writes, in the order of its objects.
+func (m *Member) writtenInOrder() []*object.Object {
+	found := m.recorder.found
+	position := map[object.ID]int{}
+	for i, shown := range found.objects {
+		position[shown.ObjectID] = i
+	}
+	return slices.SortedStableFunc(slices.Values(found.written), func(a, b *object.Object) int {
+		return position[object.IDOf(a)] - position[object.IDOf(b)]
+	})
+}
+
+// installedAndUnseen returns the installed objects that the rest of an incomplete plan may still write.
+func (m *Member) installedAndUnseen() []*object.Object {
+	c := m.Change
+	if !m.CutShort || c.Current == nil || c.Target == nil {
+		return nil
+	}
+	objects, _ := object.DecodeStored(c.Current.Output.Objects) // a bad record is reported where its objects are used
+	return slices.DeleteFunc(objects, func(obj *object.Object) bool { return m.recorder.found.byID[object.IDOf(obj)] != nil })
+}
+
+func newPermissions(before, after *instance.Release) []string {
+	var had pkgformat.Manifest
+	if before != nil {
+		had = before.Input.Metadata.Manifest
+	}
+	has := after.Input.Metadata.Manifest
+	var asks []string
+	add := func(verb string, now, formerly []string) {
+		if added := slices.DeleteFunc(slices.Clone(now), func(name string) bool { return slices.Contains(formerly, name) }); len(added) > 0 {
+			asks = append(asks, verb+" "+strings.Join(added, ", "))
+		}
+	}
+	add("read", has.Permissions.Read, slices.Concat(had.Permissions.Read, had.Permissions.Write))
+	add("write", has.Permissions.Write, had.Permissions.Write)
+	add("use the Secrets", has.Permissions.Secrets, had.Permissions.Secrets)
+	if has.Permissions.Exec && !had.Permissions.Exec {
+		asks = append(asks, "run commands in its pods")
+	}
+	if has.Runtime == pkgformat.RuntimeNative && had.Runtime != pkgformat.RuntimeNative {
+		asks = append(asks, "run unconfined on this machine")
+	}
+	return asks
+}

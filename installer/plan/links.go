@@ -1,0 +1,110 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/installer/links"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/ssa"
+	"kpkg.dev/kpkg/installer/txn"
+)
+
+// maxLinksListed is how many broken links, and how many doubtful ones, a plan lists for one instance.
+const maxLinksListed = 20
+
+// checkLinks looks for broken links in what each member that changes would consist of.
+func checkLinks(ctx context.Context, p *Plan) error {
+	checked := func(m *Member) bool { return !m.Change.Op.Removes() && m.changes() }
+	first := slices.IndexFunc(p.Members, checked)
+	if first < 0 {
+		return nil
+	}
+	incomplete := func(c *txn.Change) bool { return p.Member(c.Key).recorder.timeline.unforeseen != "" }
+	var objects []links.Object
+	owners := map[object.ID]*Member{}
+	for _, m := range p.Members {
+		onlyContext := !checked(m)
+		partial := incomplete(m.Change) || slices.ContainsFunc(p.Graph.Providers(m.Change), incomplete)
+		for _, obj := range m.finalObjects() {
+			// The plan has already refused an object that two members make.
+			if id := object.IDOf(obj); owners[id] == nil {
+				owners[id], objects = m, append(objects, links.Object{Object: obj, Context: onlyContext, Partial: partial})
+			}
+		}
+	}
+	findings, err := newLinkTargets(p.Members[first].recorder).check(ctx, objects)
+	if err != nil {
+		return fmt.Errorf("checking links: %w", err)
+	}
+	byOwner := map[*Member][]links.Finding{}
+	for _, finding := range findings {
+		byOwner[owners[finding.From.ID]] = append(byOwner[owners[finding.From.ID]], finding)
+	}
+	for m, findings := range byOwner {
+		m.recorder.judgeLinks(findings)
+	}
+	return nil
+}
+
+// finalObjects returns the instance's objects and its bindings', as they would be after the change, and the Jobs that it would run.
+func (m *Member) finalObjects() []*object.Object {
+	found, items := m.recorder.found, m.pass().Result().Objects.Items()
+	if m.forward != nil {
+		for _, dependent := range slices.Sorted(maps.Keys(m.forward.Bound())) {
+			items = append(items, m.forward.Bound()[dependent].Objects.Items()...)
+		}
+	}
+	var objects []*object.Object
+	for _, item := range items {
+		if shown := found.byID[item.ID()]; shown != nil && shown.after != nil {
+			objects = append(objects, shown.after)
+		} else if !object.IsJob(item.ID()) { // the Job of a finished step doesn't run again
+			objects = append(objects, item.Manifest)
+		}
+	}
+	for _, shown := range found.objects {
+		if shown.Action == ssa.Run && shown.after != nil {
+			objects = append(objects, shown.after)
+		}
+	}
+	return objects
+}
+
+// judgeLinks turns findings into the plan's problems and warnings.
+func (rec *recorder) judgeLinks(findings []links.Finding) {
+	// Only a change that goes forward is stopped: the way back must stay open.
+	refuses := rec.change.Target != nil && !rec.change.Backward() && !rec.options.AllowBrokenLinks
+	var broken, doubtful []string
+	for _, finding := range findings {
+		_, written := rec.overlay.get(finding.To.ID)
+		switch {
+		case object.IsJob(finding.From.ID) && written && finding.To.Field == "":
+			// A Job is done before what it uses is deleted.
+		case finding.Severity == links.Error && refuses:
+			broken = append(broken, finding.Message)
+		default:
+			doubtful = append(doubtful, finding.Message)
+		}
+	}
+	for _, text := range firstLinks(doubtful) {
+		rec.Warn(text)
+	}
+	switch len(broken) {
+	case 0:
+	case 1:
+		rec.found.refuse(fmt.Errorf("%s\nMend that link, or add --allow-broken-links", broken[0]))
+	default:
+		rec.found.refuse(fmt.Errorf("%d links are broken:\n- %s\nMend them, or add --allow-broken-links", len(broken), strings.Join(firstLinks(broken), "\n- ")))
+	}
+}
+
+func firstLinks(texts []string) []string {
+	if len(texts) <= maxLinksListed {
+		return texts
+	}
+	return append(texts[:maxLinksListed:maxLinksListed], fmt.Sprintf("and %d more such links", len(texts)-maxLinksListed))
+}

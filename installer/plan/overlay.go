@@ -1,0 +1,93 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+)
+
+// overlay holds the writes that a plan has recorded, so that later reads see them.
+type overlay struct {
+	mu sync.Mutex
+	// objects maps to nil what is deleted.
+	objects map[object.ID]*object.Object
+	// newNamespaces and newKinds hold what the server doesn't know yet, and so can't validate against.
+	newNamespaces map[string]bool
+	newKinds      map[string]bool
+}
+
+func newOverlay() *overlay {
+	return &overlay{objects: map[object.ID]*object.Object{}, newNamespaces: map[string]bool{}, newKinds: map[string]bool{}}
+}
+
+func (o *overlay) get(id object.ID) (obj *object.Object, written bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	obj, written = o.objects[id]
+	return obj, written
+}
+
+func (o *overlay) put(id object.ID, obj *object.Object) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.objects[id] = obj
+	switch {
+	case obj == nil:
+	case object.Is(obj, object.KindNamespace) && obj.GetResourceVersion() == "":
+		o.newNamespaces[id.Name] = true
+	case object.Is(obj, object.KindCRD):
+		spec := object.Field[object.CRDSpec](obj, "spec")
+		o.newKinds[spec.Names.Kind+"."+spec.Group] = true
+	}
+}
+
+// obstacle says why the server can't validate an object yet. It is empty if it can.
+func (o *overlay) obstacle(id object.ID) string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch {
+	case o.newNamespaces[id.Namespace]:
+		return "namespace " + id.Namespace + " doesn't exist yet"
+	case o.newKinds[object.KindOf(id)]:
+		return "the CRD of " + id.Kind + " is new or changes"
+	}
+	return ""
+}
+
+// over lays the writes over the result of a query.
+func (o *overlay) over(query cluster.Query, live []*object.Object) []*object.Object {
+	selector, err := labels.Parse(query.Labels)
+	if err != nil {
+		return live
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	objects := slices.DeleteFunc(live, func(obj *object.Object) bool {
+		_, written := o.objects[object.IDOf(obj)]
+		return written
+	})
+	for id, obj := range o.objects {
+		if obj != nil && id == query.Resource.ID(query.Namespace, id.Name) && selector.Matches(labels.Set(obj.GetLabels())) {
+			objects = append(objects, obj)
+		}
+	}
+	slices.SortFunc(objects, func(a, b *object.Object) int { return strings.Compare(a.GetName(), b.GetName()) })
+	return objects
+}
+
+// writesKind reports whether the plan has written any object of a kind in a namespace.
+func (o *overlay) writesKind(resource object.Resource, namespace string) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for id, obj := range o.objects {
+		if obj != nil && id == resource.ID(namespace, id.Name) {
+			return true
+		}
+	}
+	return false
+}

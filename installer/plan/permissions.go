@@ -1,0 +1,82 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/state"
+)
+
+// findProblems gathers the members' problems, and every permission that the user lacks.
+func (pl Planner) findProblems(ctx context.Context, p *Plan) error {
+	changing := p.Changing()
+	if len(changing) == 0 {
+		return nil
+	}
+	needed := sets.New[object.Permission]()
+	if len(p.Namespaces) > 0 {
+		needed.Insert(object.Namespaces.Permissions("", "create")...)
+	}
+	for _, m := range changing {
+		maps.Copy(needed, m.recorder.found.permissions)
+		needed.Insert(statePermissions(m.Change)...)
+	}
+	go pl.Store.User() // the run will need it, and it can be asked for meanwhile
+	missing, err := pl.Access.MissingPermissions(ctx, needed.UnsortedList())
+	if err != nil {
+		return err
+	}
+	if len(missing) > 0 && !pl.Options.DiffOnly {
+		p.Problems = append(p.Problems, describeMissing(pl.Store.User(), missing))
+	}
+	for _, m := range changing {
+		var texts []string
+		for _, problem := range m.recorder.found.problems {
+			alsoPatch := problem.unless
+			alsoPatch.Verb = "patch"
+			if !slices.Contains(missing, problem.unless) && !slices.Contains(missing, alsoPatch) {
+				texts = append(texts, pl.Store.Redactor.Text(m.Change.Key.Name+": "+problem.err.Error()))
+			}
+		}
+		slices.Sort(texts)
+		p.Problems = append(p.Problems, slices.Compact(texts)...)
+	}
+	return nil
+}
+
+// statePermissions lists what keeping a member's record and lock takes.
+func statePermissions(c *txn.Change) []object.Permission {
+	permissions := slices.Concat(
+		object.Secrets.Permissions(c.Key.Namespace, "get", "list", "create", "update", "delete"),
+		object.Leases.Permissions(c.Key.Namespace, "get", "create", "update", "delete"),
+	)
+	if !c.Key.ClusterScoped() {
+		return permissions
+	}
+	return append(permissions, object.ConfigMaps.Permissions(state.SystemNamespace, "create", "patch")...)
+}
+
+func describeMissing(user string, missing []object.Permission) string {
+	verbs := map[string][]string{}
+	for _, permission := range missing {
+		where := "cluster-wide"
+		if permission.Namespace != "" {
+			where = "in namespace " + permission.Namespace
+		}
+		verbs[permission.Object()+" "+where] = append(verbs[permission.Object()+" "+where], permission.Verb)
+	}
+	text := fmt.Sprintf("%s lacks rights that this needs:", cmp.Or(user, "the user"))
+	for _, obj := range slices.Sorted(maps.Keys(verbs)) {
+		slices.Sort(verbs[obj])
+		text += fmt.Sprintf("\n  %s %s", strings.Join(verbs[obj], ", "), obj)
+	}
+	return text + "\nAsk an administrator to grant them"
+}

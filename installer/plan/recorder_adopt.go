@@ -1,0 +1,79 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/ssa"
+)
+
+// planAdoption has the server try the predicted result of taking over an object.
+func (rec *recorder) planAdoption(ctx context.Context, w ssa.Write) error {
+	id, patch := w.ID(), w.Resource.Permissions(w.Namespace, "patch")[0]
+	rec.found.need(patch)
+	if object.Is(w.Live, object.KindSecret) {
+		rec.redactor.AddSecret(w.Live, false)
+	}
+	after, err := rec.applier.PredictAdoption(ctx, w)
+	if err != nil {
+		return fmt.Errorf("%s: %w", id, err)
+	}
+	tried, err := ssa.Revise(ctx, rec.server, w.Target, w.Live, after, cluster.WriteOptions{Manager: rec.change.Manager()})
+	_, refused := errors.AsType[*apierrors.StatusError](err)
+	switch immutable := ssa.ImmutableFields(err); {
+	case err == nil:
+		after = tried
+		if restartsPods(w.Live, after) {
+			rec.Warn("adopting " + id.String() + " changes its pods, and so restarts them: --dry-run shows how")
+		}
+	case len(immutable) > 0:
+		rec.found.refuse(fmt.Errorf("%s can't be adopted in place, as the package changes %s, which is immutable\nMake the two agree, with a setting or --patch, or delete the object first",
+			id, strings.Join(immutable, ", ")))
+	case refused:
+		rec.found.refuseUnless(rec.applier.Explain(w.Desired, err), patch)
+	default:
+		return err
+	}
+	if err := rec.checkCRD(ctx, w.Live, w.Desired); err != nil {
+		return err
+	}
+	rec.overlay.put(id, after)
+	rec.show(id, ssa.Adopt, w.Live, after)
+	rec.found.locked(func() {
+		pending := rec.journal.Pending()
+		pending.Adopted, err = object.Snapshot(pending.Adopted, w.Live)
+	})
+	return err
+}
+
+// restartsPods reports whether a workload's pod template differs between two states.
+func restartsPods(before, after *object.Object) bool {
+	path, ok := object.PodTemplatePath(before)
+	if !ok || len(path) == 0 || object.Is(before, object.KindCronJob) {
+		return false
+	}
+	old, _, _ := unstructured.NestedFieldNoCopy(before.Object, path...)
+	current, _, _ := unstructured.NestedFieldNoCopy(after.Object, path...)
+	return !reflect.DeepEqual(old, current)
+}
+
+func (rec *recorder) GiveBack(_ context.Context, live object.Live, earlier *object.Object) error {
+	rec.found.need(live.Resource.Permissions(live.Namespace, "patch")...)
+	if restored := object.Restored(live.Object, earlier); !object.SameContent(restored, live.Object) {
+		rec.show(live.ID(), ssa.GiveBack, live.Object, restored)
+	}
+	return nil
+}
+
+func (rec *recorder) RetireHelmRecords(_ context.Context, records []*object.Object) error {
+	rec.found.need(object.Secrets.Permissions(records[0].GetNamespace(), "create", "patch", "delete")...)
+	return nil
+}

@@ -1,0 +1,90 @@
+// Package program finds the package of a release, and decides whether its program may run.
+package program
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"kpkg.dev/kpkg/installer/effects"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry"
+)
+
+// Runtime turns packages into programs.
+type Runtime interface {
+	Program(pkg *registry.Package) effects.Program
+	// Preload starts to ready a package's program for its first run, and returns at once.
+	Preload(ctx context.Context, pkg *registry.Package)
+	// Warm makes later runs of the program start faster. It blocks until that is done, or ctx is.
+	Warm(ctx context.Context, pkg *registry.Package)
+}
+
+// Catalog finds a package again from what a record says of it.
+type Catalog interface {
+	Reopen(ctx context.Context, origin registry.Origin, name, version, digest string) (*registry.Package, error)
+}
+
+// Loader is the [effects.Loader] of one command.
+type Loader struct {
+	Catalog Catalog
+	Runtime Runtime
+	// From stands in for the installed programs of the same package.
+	From *registry.Package
+	// AllowNative names the packages whose native programs may run.
+	AllowNative []string
+}
+
+// Find returns a release's package: from the cache, from its origin, or as the newest of its major version.
+func (l Loader) Find(ctx context.Context, rel *instance.Release) (*registry.Package, error) {
+	return rel.Open(func() (*registry.Package, error) {
+		if l.From != nil && l.From.Name == rel.Package {
+			return l.From, nil
+		}
+		pkg, err := l.Catalog.Reopen(ctx, rel.Origin, rel.Package, rel.Version, rel.Digest)
+		if err != nil {
+			return nil, fmt.Errorf("%w of %s %s: %w\nGive a copy of the package with --from PATH; remove, rollback and history undo can also go on without its code, with --no-hooks",
+				effects.ErrNoPackage, rel.Package, rel.Version, err)
+		}
+		return pkg, nil
+	})
+}
+
+// Load implements [effects.Loader].
+func (l Loader) Load(ctx context.Context, rel *instance.Release) (effects.Code, error) {
+	pkg, err := l.Find(ctx, rel)
+	if err != nil {
+		return effects.Code{}, err
+	}
+	if !l.mayRun(pkg) {
+		return effects.Code{}, NativeRefusal(pkg.Name, pkg.Origin.String())
+	}
+	return effects.Code{Program: l.Runtime.Program(pkg), Permissions: pkg.Permissions, Images: pkg.ImageMap}, nil
+}
+
+// Preload has a package's program readied while the cluster is being asked.
+func (l Loader) Preload(ctx context.Context, pkg *registry.Package) {
+	if l.mayRun(pkg) {
+		l.Runtime.Preload(ctx, pkg)
+	}
+}
+
+// Warm compiles a release's program, if its package is at hand. The release may be nil.
+func (l Loader) Warm(ctx context.Context, rel *instance.Release) {
+	if rel == nil {
+		return
+	}
+	if pkg := rel.Opened(); pkg != nil && l.mayRun(pkg) {
+		l.Runtime.Warm(ctx, pkg)
+	}
+}
+
+func (l Loader) mayRun(pkg *registry.Package) bool {
+	return pkg.Runtime != pkgformat.RuntimeNative || slices.Contains(l.AllowNative, pkg.Name)
+}
+
+// NativeRefusal is the error for a native package that the user hasn't named with --allow-native.
+func NativeRefusal(name, source string) error {
+	return fmt.Errorf("%s is a native program: it would run unconfined on this machine, as you, even to make a plan\nIf you trust %s, add --allow-native %s", name, source, name)
+}

@@ -1,0 +1,183 @@
+// Package prune finds the objects that an instance no longer wants, and tells the data among them from the rest.
+package prune
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/effects"
+	"kpkg.dev/kpkg/installer/helm"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/collect"
+	"kpkg.dev/kpkg/state"
+)
+
+// Candidates are the objects that an instance no longer wants, sorted by what may become of them.
+type Candidates struct {
+	// Disposable objects may be deleted by any change, and Data only by a purge.
+	Disposable, Data []object.Live
+	// Kept is the record's entry for each of Data.
+	Kept []state.KeptObject
+	// Reasons says why an object is data, where its kind doesn't.
+	Reasons map[object.ID]string
+}
+
+// Policy adjusts the sorting to the kind of change. The zero value is for an install, an upgrade or a removal.
+type Policy struct {
+	// ListAllOwned also lists what kept objects own, as a purge's plan must name all that goes.
+	ListAllOwned bool
+	// DropUnboundClaims makes a claim disposable if this change made it and it was never bound.
+	DropUnboundClaims bool
+	// SkipForbidden passes over an object that the user may not read, which is otherwise an error.
+	SkipForbidden bool
+}
+
+// Finder finds the candidates of one instance. It writes nothing.
+type Finder struct {
+	Instance *instance.Instance
+	Journal  *instance.Journal
+	// View has the pass's own writes, and Cluster doesn't in a plan.
+	View    effects.Reader
+	Cluster cluster.Reader
+	Policy  Policy
+	// Wanted is what the instance consists of from now on, and Installed what it has consisted of.
+	Wanted    *object.Inventory
+	Installed sets.Set[object.ID]
+}
+
+// Find returns the candidates among some objects.
+func (f Finder) Find(ctx context.Context, ids []object.ID) (Candidates, error) {
+	unwanted, err := f.Unwanted(ctx, ids)
+	if err != nil {
+		return Candidates{}, err
+	}
+	return f.sort(ctx, unwanted)
+}
+
+// Unwanted returns those of the objects that exist, are the instance's and are not wanted,
+// and the claims that any StatefulSets among them have made.
+func (f Finder) Unwanted(ctx context.Context, ids []object.ID) ([]object.Live, error) {
+	targets, err := cluster.Locate(ctx, f.Cluster, f.Instance.Scope, slices.DeleteFunc(collect.Union(nil, ids), f.Wanted.Has))
+	if err != nil {
+		return nil, err
+	}
+	found, err := f.View.Lookup(ctx, targets)
+	if err != nil {
+		return nil, err
+	}
+	var unwanted []object.Live
+	listed, touched := sets.New[object.ID](), f.Journal.Touched()
+	for _, target := range targets {
+		id, obj := target.ID(), found[target.ID()].Object
+		if found[id].Forbidden && !f.Policy.SkipForbidden {
+			return nil, fmt.Errorf("you may not read %s, so kpkg can't remove it\nAsk for the rights to get and delete %s", id, target.Resource.Plural)
+		}
+		if obj == nil || !f.isOwn(obj, touched) {
+			continue
+		}
+		claims, err := f.templateClaims(ctx, obj)
+		if err != nil {
+			return nil, err
+		}
+		for _, live := range append(claims, object.Live{Target: target, Object: obj}) {
+			if !listed.Has(live.ID()) && !f.isWantedClaim(live.Object) {
+				listed.Insert(live.ID())
+				unwanted = append(unwanted, live)
+			}
+		}
+	}
+	return f.withoutOthersClaims(ctx, unwanted)
+}
+
+// isOwn reports whether a live object is the instance's to keep or delete.
+// For one that is listed as kept, a mark is no proof, as a copy has it too: the UID must match.
+func (f Finder) isOwn(obj *object.Object, touched sets.Set[object.ID]) bool {
+	id, marked := object.IDOf(obj), f.Instance.Owns(obj)
+	kept := f.Journal.Record().KeptObject(id)
+	if kept == nil {
+		return marked
+	}
+	inUse := f.Installed.Has(id) && !f.Instance.Record.Pending.Purging()
+	backInUse := inUse || touched.Has(id)
+	if marked && backInUse {
+		return true
+	}
+	if kept.UID != obj.GetUID() || f.Wanted.Has(kept.Owner) {
+		return false
+	}
+	// What a claim template or an operator made never had a mark. Any other object has lost it to someone who wants the object.
+	madeByController := object.Is(obj, object.KindClaim) || kept.Owner != object.ID{}
+	unclaimed := madeByController && !object.Marked(obj) && helm.ReleaseOf(obj).Name == ""
+	return marked || unclaimed
+}
+
+// sort keeps an owner of data whole. If only the owner reference were taken off, its operator could put that back, or delete the data itself.
+func (f Finder) sort(ctx context.Context, unwanted []object.Live) (Candidates, error) {
+	sorted := Candidates{Reasons: map[object.ID]string{}}
+	var undecided []object.Live
+	for _, live := range unwanted {
+		kept := f.Journal.Record().KeptObject(live.ID())
+		switch {
+		case f.Policy.DropUnboundClaims && f.isNewAndUnbound(live):
+			sorted.Disposable = append(sorted.Disposable, live)
+		case kept != nil:
+			sorted.keep(live, kept.Owner)
+		case object.IsData(live.ID(), live.Object):
+			sorted.keep(live, object.ID{})
+		default:
+			undecided = append(undecided, live)
+		}
+	}
+	owners := undecided
+	if f.Policy.ListAllOwned {
+		owners = unwanted
+	}
+	holdings, err := cluster.OwnedData(ctx, f.Cluster, owners)
+	if err != nil {
+		return sorted, err
+	}
+	for _, live := range undecided {
+		if held := holdings[live.ID()]; held.HoldsData() {
+			sorted.keep(live, object.ID{})
+			sorted.Reasons[live.ID()] = held.String()
+		} else {
+			sorted.Disposable = append(sorted.Disposable, live)
+		}
+	}
+	for _, owner := range owners {
+		if err := f.keepOwned(ctx, &sorted, owner.ID(), holdings[owner.ID()]); err != nil {
+			return sorted, err
+		}
+	}
+	return sorted, nil
+}
+
+// keepOwned lists an owner's data as kept. What has a second owner, or another instance's mark, is not this instance's to purge.
+func (f Finder) keepOwned(ctx context.Context, sorted *Candidates, owner object.ID, held cluster.Holding) error {
+	for _, owned := range held.Data {
+		obj, err := f.View.Get(ctx, owned.Target)
+		if err != nil && !apierrors.IsForbidden(err) {
+			return err
+		}
+		if obj == nil || len(obj.GetOwnerReferences()) != 1 {
+			continue
+		}
+		if !object.Marked(obj) || f.Instance.Owns(obj) {
+			sorted.keep(object.Live{Target: owned.Target, Object: obj}, owner)
+		}
+	}
+	return nil
+}
+
+func (c *Candidates) keep(live object.Live, owner object.ID) {
+	if !slices.ContainsFunc(c.Kept, func(kept state.KeptObject) bool { return kept.ObjectID == live.ID() }) {
+		c.Data = append(c.Data, live)
+		c.Kept = append(c.Kept, state.KeptObject{ObjectID: live.ID(), UID: live.Object.GetUID(), Owner: owner})
+	}
+}

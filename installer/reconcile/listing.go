@@ -1,0 +1,139 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"kpkg.dev/kpkg/installer/choose"
+	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/patch"
+	"kpkg.dev/kpkg/internal/parallel"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
+)
+
+// DesiredInstance is all that an instance is to be: nothing stored is kept, unless Keep or KeepInPatches says so.
+type DesiredInstance struct {
+	// Namespace is empty if the entry names none.
+	Name, Namespace string
+	// Overlay is the file that added the entry, if the base file doesn't list it.
+	Overlay string
+	Reason  state.Reason
+	Package *registry.Package
+	// CheckRunning refuses a running version from which the file doesn't ask to move to the package's.
+	CheckRunning func(version string) error
+	// Values are written in the file, and Secrets only referred to there.
+	Values, Secrets []pkgformat.Edit
+	Patches         []state.Patch
+	// Hidden holds the texts of the secrets.
+	Hidden []string
+	// Keep maps the keys that keep their stored values to what is wrong if they have none.
+	Keep          map[string]error
+	KeepInPatches []KeptField
+}
+
+// KeptField is a field of a patch that keeps its stored value.
+type KeptField struct {
+	// Patch is an index of the instance's patches, and Pointer a place in that one's body.
+	Patch   int
+	Pointer string
+	// Missing is the error if no value is stored.
+	Missing error
+}
+
+// listing is the goal for an instance that the file lists.
+type listing struct {
+	*choose.Goal
+	entry DesiredInstance
+}
+
+func (r *reconciler) loadListed(ctx context.Context) error {
+	var readable []DesiredInstance
+	for _, entry := range r.desired.Instances {
+		key := instance.KeyFor(entry.Package.Manifest, cmp.Or(entry.Namespace, r.desired.Syncer.Namespace), entry.Name)
+		if cause := r.unreadableCause(key, entry.Package.Requires); cause != nil {
+			r.heldBack = append(r.heldBack, unreadableText(key, *cause))
+		} else {
+			readable = append(readable, entry)
+		}
+	}
+	r.listed = make([]*listing, len(readable))
+	return parallel.Each(ctx, readable, func(i int, entry DesiredInstance) (err error) {
+		r.listed[i], err = r.list(ctx, entry)
+		return err
+	})
+}
+
+func (r *reconciler) list(ctx context.Context, entry DesiredInstance) (*listing, error) {
+	r.env.Store.Redactor.Add(entry.Hidden...)
+	pkg := entry.Package
+	place := installed.Place{Namespace: cmp.Or(entry.Namespace, r.desired.Syncer.Namespace), Explicit: entry.Namespace != ""}
+	spec := repoindex.Spec{Kind: repoindex.SpecName, Location: pkg.Name, Range: pkg.FullVersion()}
+	goal, err := r.env.Chooser.Installation(ctx, place, choose.InstallRequest{Spec: spec, Package: pkg, Name: entry.Name})
+	if err != nil {
+		return nil, err
+	}
+	if running := goal.Active(); running != nil {
+		if err := entry.CheckRunning(running.Version); err != nil {
+			return nil, err
+		}
+	}
+	var stored state.Input
+	if rel := cmp.Or(goal.Active(), goal.Latest); rel != nil {
+		stored = rel.Input
+		// What a secret replaces is hidden too, even if it wasn't stored as one.
+		r.env.Store.Redactor.Add(rel.Schema.MarkedValues(stored.Values, entry.secretKeys())...)
+	}
+	goal.Reason, goal.Notice = entry.Reason, secrecyNotice(entry)
+	goal.Overrides, err = entry.overrides(stored)
+	return &listing{goal, entry}, err
+}
+
+// overrides returns all of the instance's values and patches, with what it keeps of those that are stored.
+func (d DesiredInstance) overrides(stored state.Input) (instance.Overrides, error) {
+	overrides := instance.Overrides{Values: slices.Concat(d.Values, d.Secrets), Patches: slices.Clone(d.Patches), Whole: true}
+	for _, key := range slices.Sorted(maps.Keys(d.Keep)) {
+		edit, found := pkgformat.Keep(key, stored.Values)
+		if !found {
+			return overrides, d.Keep[key]
+		}
+		overrides.Values = append(overrides.Values, edit)
+	}
+	for _, field := range d.KeepInPatches {
+		value, found := patch.StoredValue(stored.Patches, d.Patches, field.Patch, field.Pointer)
+		if !found {
+			return overrides, field.Missing
+		}
+		filled, err := patch.WithValues(overrides.Patches[field.Patch], map[string]json.RawMessage{field.Pointer: value})
+		if err != nil {
+			return overrides, err
+		}
+		overrides.Patches[field.Patch] = filled
+	}
+	// The same patches are no change for having come from another file.
+	if slices.EqualFunc(stored.Patches, overrides.Patches, sameEffect) {
+		for i, p := range stored.Patches {
+			overrides.Patches[i].File, overrides.Patches[i].Body = p.File, p.Body
+		}
+	}
+	return overrides, nil
+}
+
+func sameEffect(p, q state.Patch) bool {
+	return p.Target == q.Target && object.SameJSON(p.Body, q.Body)
+}
+
+// listing returns the file's listing of an instance, or nil.
+func (r *reconciler) listing(key state.Key) *listing {
+	if i := slices.IndexFunc(r.listed, func(l *listing) bool { return l.Key == key }); i >= 0 {
+		return r.listed[i]
+	}
+	return nil
+}

@@ -1,0 +1,260 @@
+// Package reconcile plans to bring a cluster to what a file says: which instances it changes, takes over, removes or leaves.
+package reconcile
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/installer/choose"
+	"kpkg.dev/kpkg/installer/inspect"
+	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/plan"
+	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/pkgformat"
+	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
+)
+
+// Desired is what a file wants of a cluster, with every version chosen.
+type Desired struct {
+	// Syncer is what records are to say of the file. Its namespace is for the instances that name none.
+	Syncer state.Syncer
+	// Claims says, by their identity, which of the files that records name are this one.
+	Claims    map[state.Syncer]Claim
+	Instances []DesiredInstance
+	// Unlisted names the instances that the file has brought, and doesn't list.
+	Unlisted []state.Key
+	// Dependencies holds the builds that the instances' dependencies are to have, if they are needed.
+	Dependencies map[state.Key]repoindex.Build
+	// OverwritePaused lets the file change a paused instance, at the cost of its hand edits.
+	OverwritePaused bool
+}
+
+// Plan is a plan, and what a sync does or leaves undone besides.
+type Plan struct {
+	*plan.Plan
+	// TakeOvers need the user's yes, as changes do.
+	TakeOvers []TakeOver
+	// HeldBack has, for each instance that can't be brought to the file now, the reason and the way on.
+	HeldBack []string
+}
+
+// Differs reports whether the cluster is not as the file says.
+func (p *Plan) Differs() bool { return len(p.Changes)+len(p.TakeOvers)+len(p.HeldBack) > 0 }
+
+// Env is what a sync works with.
+type Env struct {
+	Store     *instance.Store
+	Chooser   choose.Chooser
+	Inspector inspect.Inspector
+	// Plan resolves and plans a request. It adds to the request's Optionals.
+	Plan func(context.Context, choose.Request) (*plan.Plan, error)
+}
+
+// Sync plans to bring the cluster to a file. Present lists what is installed, including instances whose records are unreadable.
+func (env Env) Sync(ctx context.Context, place installed.Place, desired Desired, present []state.Summary) (*Plan, error) {
+	p, err := env.newReconciler(place, desired, present).reconcile(ctx)
+	if state.Unreadable(err) {
+		// A record can be damaged behind a sound summary, which only reading it shows.
+		p, err = env.newReconciler(place, desired, env.markDamaged(ctx, present)).reconcile(ctx)
+	}
+	return p, env.Store.Redactor.Error(err)
+}
+
+// reconciler makes one plan for a file.
+type reconciler struct {
+	env     Env
+	place   installed.Place
+	desired Desired
+	present []state.Summary
+
+	listed   []*listing
+	unlisted map[state.Key]*txn.Change
+	// unrecorded is looked for only if something might leave.
+	unrecorded []installed.Use
+	paused     map[state.Key]*pause
+	notices    []string
+	heldBack   []string
+}
+
+func (env Env) newReconciler(place installed.Place, desired Desired, present []state.Summary) *reconciler {
+	return &reconciler{env: env, place: place, desired: desired, present: present, unlisted: map[state.Key]*txn.Change{}, paused: map[state.Key]*pause{}}
+}
+
+func (r *reconciler) reconcile(ctx context.Context) (*Plan, error) {
+	if err := r.loadListed(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.loadUnlisted(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.findPaused(ctx); err != nil {
+		return nil, err
+	}
+	goals, err := r.listedGoals()
+	if err != nil {
+		return nil, err
+	}
+	planned, err := r.settle(ctx, goals)
+	if err != nil {
+		return nil, r.explain(err)
+	}
+	r.reportPaused(planned)
+	r.notices = append(r.notices, r.keptMajors(planned.Members)...)
+	p := &Plan{Plan: planned, HeldBack: r.heldBack}
+	p.Notices = append(p.Notices, r.notices...)
+	if err := r.rememberSecrets(ctx, planned); err != nil {
+		return nil, err
+	}
+	r.claim(p)
+	return p, nil
+}
+
+func (r *reconciler) loadUnlisted(ctx context.Context) error {
+	for _, key := range r.desired.Unlisted {
+		if r.unreadableCause(key, nil) != nil {
+			continue
+		}
+		inst, err := r.env.Store.Load(ctx, key)
+		if err != nil {
+			return err
+		}
+		c := txn.NewChange(inst)
+		// It may have changed hands since the survey.
+		if r.desired.claimOn(c) != ClaimNone {
+			r.unlisted[key] = c
+		}
+	}
+	if len(r.unlisted) == 0 {
+		return nil
+	}
+	found := installed.Set{Summaries: r.present}
+	err := found.AddUnrecordedUses(ctx, r.env.Store)
+	r.unrecorded = found.Unrecorded
+	return err
+}
+
+// settle plans until it is known what leaves: only a plan shows which of the dependencies the programs still ask for.
+func (r *reconciler) settle(ctx context.Context, listed []*choose.Goal) (*plan.Plan, error) {
+	request := choose.Request{Place: r.place, Optionals: choose.Optionals{}, Pins: r.desired.pins()}
+	staying := r.unremovable()
+	leaving := r.unneeded(plan.Empty(), slices.AppendSeq(slices.Clone(staying), maps.Keys(r.desired.Dependencies)))
+	for {
+		request.Goals = slices.Concat(listed, r.leftovers(leaving))
+		p, err := r.env.Plan(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		more := r.unneeded(p, staying)
+		maps.Copy(more, leaving)
+		if len(more) == len(leaving) {
+			return p, nil
+		}
+		leaving = more
+	}
+}
+
+// pins returns the dependencies' builds, newest first. It is never nil.
+func (d Desired) pins() []repoindex.Build {
+	pins := []repoindex.Build{}
+	for _, build := range d.Dependencies {
+		if !slices.ContainsFunc(pins, func(b repoindex.Build) bool { return b.Digest == build.Digest }) {
+			pins = append(pins, build)
+		}
+	}
+	slices.SortFunc(pins, func(a, b repoindex.Build) int { return pkgformat.Compare(b.Manifest, a.Manifest) })
+	return pins
+}
+
+// unremovable lists the unlisted instances that stay even if nothing needs them.
+func (r *reconciler) unremovable() []state.Key {
+	var keys []state.Key
+	for key, c := range r.unlisted {
+		if r.desired.claimOn(c) == ClaimChange || r.protects(key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// explain adds to a failure to plan what the sync has kept as it is, which may be the cause.
+func (r *reconciler) explain(err error) error {
+	kept := slices.Concat(r.heldBack, r.keptMajors(nil))
+	if len(kept) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w\n%s", err, strings.Join(kept, "\n"))
+}
+
+// unneeded returns those of the unlisted instances that nothing else uses, once the plan is carried out.
+func (r *reconciler) unneeded(p *plan.Plan, spared []state.Key) map[state.Key]bool {
+	uses := map[state.Key][]state.Key{}
+	for _, summary := range assumeUses(r.present) {
+		uses[summary.Key()] = summary.Relations.Providers()
+	}
+	for _, m := range p.Members {
+		if c := m.Change; c.Target != nil {
+			uses[c.Key] = c.Relations.Providers()
+		}
+	}
+	for _, u := range r.unrecorded {
+		if !p.Ends(u) {
+			uses[u.User] = append(uses[u.User], u.Provider)
+		}
+	}
+	leaving := map[state.Key]bool{}
+	for key := range r.unlisted {
+		leaving[key] = true
+	}
+	var keep func(keys ...state.Key)
+	keep = func(keys ...state.Key) {
+		for _, key := range keys {
+			if leaving[key] {
+				delete(leaving, key)
+				keep(uses[key]...)
+			}
+		}
+	}
+	keep(spared...)
+	for key, providers := range uses {
+		if c := r.unlisted[key]; c == nil {
+			keep(providers...)
+		} else if c.Record.Held && c.Reason == state.ReasonDependency {
+			keep(key)
+		}
+	}
+	return leaving
+}
+
+// leftovers says what becomes of the instances that the file has brought, and doesn't list.
+func (r *reconciler) leftovers(leaving map[state.Key]bool) []*choose.Goal {
+	var goals []*choose.Goal
+	for _, key := range slices.SortedFunc(maps.Keys(r.unlisted), state.Key.Compare) {
+		c := new(*r.unlisted[key])
+		if leaving[key] {
+			goals = append(goals, choose.Removal(c.Instance, false))
+			continue
+		}
+		if c.Active() == nil || r.protects(key) {
+			continue
+		}
+		build, follows := r.pinToFollow(c)
+		delisted := c.Reason != state.ReasonDependency
+		if !follows && !delisted && c.Record.Pending == nil {
+			continue
+		}
+		if !follows {
+			build = c.Active().Build()
+		}
+		goal := &choose.Goal{Change: c, Builds: []repoindex.Build{build}}
+		if delisted {
+			c.Reason, goal.Notice = state.ReasonDependency, key.Name+" is no longer listed, and stays as a dependency for as long as something needs it"
+		}
+		goals = append(goals, goal)
+	}
+	return goals
+}

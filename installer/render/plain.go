@@ -1,0 +1,80 @@
+package render
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+
+	"github.com/Masterminds/semver/v3"
+
+	"kpkg.dev/kpkg/installer/event"
+	"kpkg.dev/kpkg/installer/links"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+const waveAnnotation = "argocd.argoproj.io/sync-wave"
+
+// dataAnnotations have Argo CD and Flux keep an object that leaves the YAML, as kpkg would.
+var dataAnnotations = map[string]string{"argocd.argoproj.io/sync-options": "Prune=false,Delete=false", "kustomize.toolkit.fluxcd.io/prune": "disabled"}
+
+// Plain returns a package's objects for another tool to apply, in order. With
+// no namespace in the request they go where an install would put them by default.
+func (r Renderer) Plain(ctx context.Context, request Request) ([]*object.Object, error) {
+	pkg := request.Package
+	if request.Namespace == "" {
+		request.Namespace = "default"
+		if pkg.Scope == pkgformat.ScopeCluster {
+			request.Namespace = request.Name
+		}
+	}
+	if wanted, err := semver.NewConstraint(pkg.Kubernetes); err == nil && !wanted.Check(semver.MustParse(request.Facts.Version)) {
+		return nil, fmt.Errorf("%s needs Kubernetes %s, and is being rendered for %s\nName the cluster's version with --kube-version", pkg.Name, pkg.Kubernetes, request.Facts.Version)
+	}
+	rendering, err := r.Render(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	// A program has a clock and a random source, and a second run shows whether it has used them.
+	quiet := r
+	quiet.Report.Sink = func(event.Event) {}
+	again, err := quiet.Render(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	first, second := slices.Concat(rendering.Waves...), slices.Concat(again.Waves...)
+	for i, obj := range first {
+		if len(first) != len(second) || !reflect.DeepEqual(obj, second[i]) {
+			return nil, fmt.Errorf("%s can't be rendered: two runs gave different results, first at %s, as when a program uses the time or makes up a password\n"+
+				"See in `kpkg info` whether a setting gives that value", pkg.Name, object.IDOf(obj))
+		}
+	}
+	warnings := rendering.Warnings
+	for _, name := range slices.Sorted(maps.Keys(pkg.Requires)) {
+		warnings = append(warnings, fmt.Sprintf("it requires %s %s, which is not in the output", name, pkg.Requires[name]))
+	}
+	for _, finding := range rendering.BrokenLinks() {
+		if finding.Severity == links.Error {
+			warnings = append(warnings, finding.Message)
+		}
+	}
+	for _, text := range warnings {
+		r.Report.Warn(request.Name, text)
+	}
+	objects := []*object.Object{}
+	for wave, members := range rendering.Waves {
+		for _, obj := range object.InApplyOrder(members) {
+			annotations := map[string]string{waveAnnotation: strconv.Itoa(wave)}
+			if object.IsData(object.IDOf(obj), obj) {
+				maps.Copy(annotations, dataAnnotations)
+			}
+			maps.Copy(annotations, obj.GetAnnotations())
+			obj.SetAnnotations(annotations)
+			objects = append(objects, obj)
+		}
+	}
+	return objects, nil
+}

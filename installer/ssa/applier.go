@@ -1,0 +1,217 @@
+package ssa
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/secret"
+	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/state"
+)
+
+const (
+	replicasField     = ".spec.replicas"
+	controllerManager = "kube-controller-manager"
+)
+
+// Applier sends an instance's objects, and settles the conflicts that are not the user's to decide.
+type Applier struct {
+	Decider
+	Reader   cluster.Reader
+	Redactor *secret.Redactor
+	// Patches are the user's, which an error may be the fault of.
+	Patches []state.Patch
+	// Warn is told of each field that is taken from another manager.
+	Warn func(text string)
+}
+
+// WithPolicy returns an applier that differs only in its policy.
+func (a *Applier) WithPolicy(policy Policy) *Applier {
+	other := *a
+	other.Policy = policy
+	return &other
+}
+
+// Write is one object to apply.
+type Write struct {
+	object.Target
+	// Live is nil if the object doesn't exist.
+	Desired, Live *object.Object
+	// Peers are the objects that the instance applies along with it.
+	Peers []object.Item
+}
+
+// Apply writes an object, and returns the result.
+func (a *Applier) Apply(ctx context.Context, patcher cluster.Patcher, w Write) (*object.Object, error) {
+	if stopsRolling(w.Desired, w.Live) {
+		return a.applyAsRecreate(ctx, patcher, w)
+	}
+	result, refusal := a.send(ctx, patcher, w)
+	clashing, err := a.clashingEdits(ctx, w, refusal)
+	if clashing == nil {
+		return result, err
+	}
+	w.Live, _, err = TakeOver(ctx, a.Reader, patcher, w.Target, w.Live, a.Scope.Manager(), clashing)
+	if err != nil {
+		return nil, a.Explain(w.Desired, err)
+	}
+	return a.send(ctx, patcher, w)
+}
+
+// Preview returns what [Applier.Apply] would.
+func (a *Applier) Preview(ctx context.Context, server cluster.DryRunner, w Write) (*object.Object, error) {
+	if stopsRolling(w.Desired, w.Live) {
+		return a.previewAsRecreate(ctx, server, w)
+	}
+	result, refusal := a.send(ctx, server, w)
+	clashing, err := a.clashingEdits(ctx, w, refusal)
+	if clashing == nil {
+		return result, err
+	}
+	result, err = Remade(w.Live, w.Desired, clashing)
+	if err == nil {
+		result, err = Revise(ctx, server, w.Target, w.Live, result, cluster.WriteOptions{Manager: a.Scope.Manager()})
+	}
+	return result, a.Explain(w.Desired, err)
+}
+
+// clashingEdits looks for edits that explain why an apply was refused. What someone has put in the place of a
+// field can clash with it, since an apply removes only its own manager's fields.
+// It returns either the fields to take over, or the error to report, which is nil if refusal is.
+func (a *Applier) clashingEdits(ctx context.Context, w Write, refusal error) (FieldSelector, error) {
+	if w.Live == nil || !apierrors.IsInvalid(refusal) {
+		return nil, refusal
+	}
+	clashing := Clashing(w.Live, a.Edits(ctx, w), refusal, a.Scope.Manager())
+	switch {
+	case clashing == nil:
+		return nil, refusal
+	case !a.Policy.OverwriteEdits:
+		return nil, fmt.Errorf("%w\nAn edit by hand may be in the way: see `kpkg verify %s`, or overwrite it with --force-conflicts", refusal, a.Scope.Key.Name)
+	}
+	return clashing, nil
+}
+
+func (a *Applier) send(ctx context.Context, patcher cluster.Patcher, w Write) (*object.Object, error) {
+	desired, options := w.Desired, cluster.WriteOptions{Manager: a.Scope.Manager()}
+	// Dropping replicas before an autoscaler has set them would reset them to 1.
+	holdsReplicas := replicasOf(desired) == nil && a.managesReplicas(w.Live)
+	if holdsReplicas {
+		desired = object.WithReplicas(desired, replicasOf(w.Live))
+	}
+	result, err := patcher.Apply(ctx, w.Resource, desired, options)
+	conflicts := Conflicts(err)
+	if len(conflicts) == 0 {
+		return result, a.Explain(desired, err)
+	}
+	var others []Conflict
+	for _, conflict := range conflicts {
+		overReplicas := conflict.Field == replicasField
+		switch {
+		case overReplicas && holdsReplicas, overReplicas && a.Autoscaled(ctx, w):
+			desired = object.WithReplicas(desired, nil)
+		case overReplicas && conflict.Manager == controllerManager, conflict.Manager == a.Scope.PatchManager():
+		default:
+			others = append(others, conflict)
+		}
+	}
+	if err := a.allowForce(w, others); err != nil {
+		return nil, err
+	}
+	options.Force = true
+	result, err = patcher.Apply(ctx, w.Resource, desired, options)
+	return result, a.Explain(desired, err)
+}
+
+// allowForce returns a [ConflictError] unless the fields may be taken from their managers.
+func (a *Applier) allowForce(w Write, conflicts []Conflict) error {
+	adopting := w.Live != nil && !a.Scope.Owns(w.Live)
+	if len(conflicts) == 0 || adopting {
+		return nil
+	}
+	// An object that wasn't there a moment ago is someone else's.
+	if w.Live == nil || !a.Policy.ForceConflicts {
+		return &ConflictError{w.ID(), conflicts}
+	}
+	for _, conflict := range conflicts {
+		a.Warn(fmt.Sprintf("overwrites %s of %s, which %s has set; once the change is done, no undo brings that value back", conflict.Field, w.ID(), conflict.Manager))
+	}
+	return nil
+}
+
+// Edits lists what others have changed of a live object, but for an autoscaler's replicas.
+func (a *Applier) Edits(ctx context.Context, w Write) []Difference {
+	return slices.DeleteFunc(Differences(w.Desired, w.Live, a.Scope.Manager()), func(d Difference) bool {
+		return d.Path == replicasField && a.Autoscaled(ctx, w)
+	})
+}
+
+// HasEdits reports whether applying would overwrite something that others have set.
+func (a *Applier) HasEdits(ctx context.Context, w Write) bool {
+	if !a.Scope.Owns(w.Live) {
+		return true
+	}
+	byOthers := func(manager string) bool { return manager != a.Scope.PatchManager() }
+	return slices.ContainsFunc(a.Edits(ctx, w), func(d Difference) bool { return slices.ContainsFunc(d.By, byOthers) })
+}
+
+// Conforms reports, with no dry run, that applying would change nothing but for an autoscaler's replicas.
+func (a *Applier) Conforms(ctx context.Context, w Write) bool {
+	return sameManifest(w.Desired, w.Live) && len(a.Edits(ctx, w)) == 0
+}
+
+// CheckRecreate returns nil if an object whose immutable fields change may be deleted and made anew.
+func (a *Applier) CheckRecreate(ctx context.Context, w Write, fields []string) error {
+	id := w.ID()
+	problem := fmt.Sprintf("%s can't be changed in place, as %s is immutable", id, strings.Join(fields, ", "))
+	switch {
+	case object.IsData(id, w.Live) && !object.IsJob(id):
+		return fmt.Errorf("%s, and recreating it would lose data\nKeep that setting as it was, or move the data to a new instance", problem)
+	case object.IsJob(id), a.Policy.Recreate:
+		return cluster.MustOwnNoData(ctx, a.Reader, object.Live{Target: w.Target, Object: w.Live})
+	}
+	return fmt.Errorf("%s\nTo delete it and make it anew, with the downtime that this brings, add --recreate", problem)
+}
+
+// Explain names the object in an error from the server, and makes any of a Secret's data that it quotes known as secret.
+func (a *Applier) Explain(obj *object.Object, err error) error {
+	if err == nil {
+		return nil
+	}
+	if object.Is(obj, object.KindSecret) {
+		a.Redactor.AddSecret(obj, true)
+	}
+	fault, malformed := SchemaFault(err)
+	if !malformed {
+		return fmt.Errorf("%s: %w", object.IDOf(obj), err)
+	}
+	var files []string
+	for _, patch := range a.Patches {
+		files = append(files, patch.File)
+	}
+	if len(files) > 0 {
+		fault += "\nIf that is not the package's doing, mend the patch, which is from " + strings.Join(slices.Compact(files), " or ")
+	}
+	return message.Reword(err, fmt.Sprintf("%s doesn't fit its kind: %s", object.IDOf(obj), fault))
+}
+
+// ConflictError is for fields that someone else has set.
+type ConflictError struct {
+	ID     object.ID
+	Fields []Conflict
+}
+
+func (e *ConflictError) Error() string {
+	var fields []string
+	for _, field := range e.Fields {
+		fields = append(fields, fmt.Sprintf("%s (by %s)", field.Field, field.Manager))
+	}
+	return fmt.Sprintf("%s has fields that someone else has set: %s\nMake the package's settings agree with them, or overwrite them with --force-conflicts",
+		e.ID, strings.Join(fields, ", "))
+}

@@ -1,0 +1,62 @@
+package txn
+
+import (
+	"context"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/effects"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+)
+
+// Backend is an [effects.Backend] that can also do what a transaction does on its own account.
+type Backend interface {
+	effects.Backend
+
+	// ForCheck, ForUnwind and ForRestore return backends for the same instance and journal, with other rules.
+	// A check's writes are not listed in a plan. Unwinding overwrites and recreates what it must.
+	// A restore only takes back this change's own writes, and so needs no approval.
+	ForCheck() Backend
+	ForUnwind() Backend
+	ForRestore() Backend
+
+	// Provisional reports whether what the program has made so far may differ in the real run.
+	Provisional() bool
+	// ApproveResult is shown all that the program has made, once it has ended.
+	ApproveResult(made *object.Inventory) error
+	// ApproveDeletion is shown all that pruning is about to delete.
+	ApproveDeletion(objects []object.Live) error
+
+	// GiveBack returns an object to an earlier state, with the field managers that it had.
+	GiveBack(ctx context.Context, live object.Live, earlier *object.Object) error
+	// RetireHelmRecords backs up and deletes the records of a Helm release, which come oldest first.
+	RetireHelmRecords(ctx context.Context, records []*object.Object) error
+	// Annotate sets an annotation of kpkg's own, which no revision has.
+	Annotate(ctx context.Context, target object.Target, key, value string) error
+	// SaveRenewed stores new values of generated secrets.
+	SaveRenewed(ctx context.Context, renewed map[string]string) error
+	// DeleteSecrets deletes the generated secrets whose names start with prefix.
+	DeleteSecrets(ctx context.Context, prefix string) error
+}
+
+// Env is what the passes of one plan, or of one run, have in common.
+type Env struct {
+	Store    *instance.Store
+	Cluster  *cluster.Kinds
+	Programs effects.Loader
+	Options  Options
+}
+
+// Options are the user's choices that shape a transaction.
+type Options struct {
+	// NoWait doesn't wait until objects are ready, and skips checks.
+	NoWait bool
+	// NoHooks skips uninstall, unbind, undo and check code.
+	NoHooks bool
+	// KeepFailed leaves a failed change pending, and doesn't unwind it.
+	KeepFailed bool
+	// Disposable says that the caller purges whatever fails, so a failure is not unwound and comes with no advice.
+	Disposable bool
+	// SkipForbidden passes over unwanted objects that the user may not read.
+	SkipForbidden bool
+}

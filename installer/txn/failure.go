@@ -1,0 +1,133 @@
+package txn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"kpkg.dev/kpkg/installer/approval"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/event"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/state"
+)
+
+const (
+	maxFailureText = 500
+	maxFailureHint = 100
+	maxStepsText   = 300
+)
+
+// fail unwinds the transaction, unless it may not or can't.
+func (r *run) fail(ctx context.Context, cause error) error {
+	if cluster.Interrupted(ctx, cause) || !r.mayUnwind(cause) {
+		return r.leavePending(ctx, cause)
+	}
+	r.tx.Report.Warn("", "undoing the transaction: "+r.firstLine(cause, maxFailureHint))
+	if err := r.unwind(ctx, cause); err != nil {
+		if _, needed := errors.AsType[*approval.NeededError](err); !needed {
+			return r.unfinished(fmt.Errorf("%w\nUndoing the change failed too: %w", cause, err))
+		}
+		return r.unfinished(fmt.Errorf("%w\nUndoing the change %w", cause, err))
+	}
+	return fmt.Errorf("%w\nThe change was undone%s. To look into such a failure where it happened, add --keep-failed", cause, r.undoExceptions())
+}
+
+func (r *run) mayUnwind(cause error) bool {
+	options := r.tx.Env.Options
+	// A change that waits for approval has not failed. It stays pending, so that the next plan can ask.
+	_, needsApproval := errors.AsType[*approval.NeededError](cause)
+	if options.KeepFailed || options.Disposable || needsApproval {
+		return false
+	}
+	for _, m := range r.members {
+		if m.unwind != nil || !PhaseOf(m.journal.Record()).CanUnwind() {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *run) unwind(ctx context.Context, cause error) error {
+	if err := r.markFailed(ctx, cause, beginUnwinding); err != nil {
+		return err
+	}
+	err := r.tx.Graph.DependentsFirst(ctx, r.tx.Changes, func(ctx context.Context, c *Change) error {
+		m := r.members[c]
+		m.unwind = NewUnwind(r.tx.Env, c, m.journal, m.backend)
+		r.tx.Report.Mark(event.Undoing, c.Key)
+		return m.unwind.Perform(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	return r.finish(ctx)
+}
+
+// undoExceptions qualifies "undone" by the steps whose work stays.
+func (r *run) undoExceptions() string {
+	var steps []string
+	for _, c := range r.tx.Changes {
+		steps = append(steps, r.members[c].unwind.NotUndone...)
+	}
+	switch len(steps) {
+	case 0:
+		return ""
+	case 1:
+		return ", but for what the step " + steps[0] + " did"
+	}
+	return ", but for what these steps did: " + r.tx.Env.Store.Redactor.Shorten(strings.Join(steps, ", "), maxStepsText)
+}
+
+// leavePending stops with the change pending, and notes the failure if it can.
+func (r *run) leavePending(ctx context.Context, cause error) error {
+	if !cluster.Interrupted(ctx, cause) {
+		// If this fails too, the record says "cut short", and the advice is the same.
+		_ = r.markFailed(ctx, cause, func(*state.Record) {})
+	}
+	return r.unfinished(cause)
+}
+
+// markFailed journals the failure, and what else is given, in each record that is still pending.
+func (r *run) markFailed(ctx context.Context, cause error, also func(*state.Record)) error {
+	failure := r.firstLine(cause, maxFailureText)
+	return r.each(ctx, r.tx.Changes, func(m *member) error {
+		if m.journal.Pending() == nil {
+			return nil
+		}
+		return m.journal.Update(ctx, func(record *state.Record) {
+			record.Pending.Failure = failure
+			also(record)
+		})
+	})
+}
+
+func (r *run) firstLine(err error, limit int) string {
+	line, _, _ := strings.Cut(r.tx.Env.Store.Redactor.Text(err.Error()), "\n")
+	return message.Shorten(line, limit)
+}
+
+// unfinished adds to an error what the user can do about the pending change.
+func (r *run) unfinished(cause error) error {
+	if r.tx.Env.Options.Disposable {
+		return cause
+	}
+	var advice string
+	for _, c := range r.tx.Changes {
+		pending := r.members[c].journal.Pending()
+		if pending == nil {
+			continue
+		}
+		// One member's point of no return holds for all.
+		if advice == "" || pending.NoReturn != "" {
+			advice = instance.PendingAdvice(c.Key, pending)
+		}
+	}
+	if errors.Is(cause, state.ErrLockLost) || errors.Is(cause, state.ErrChanged) {
+		advice = "Another run may have taken over: see `kpkg status`"
+	}
+	return fmt.Errorf("%w\nThe change is unfinished. %s", cause, cmp.Or(advice, "Run the same command again to finish it"))
+}

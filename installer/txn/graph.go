@@ -1,0 +1,120 @@
+package txn
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"kpkg.dev/kpkg/installer/cluster"
+)
+
+// changesAtOnce bounds the programs that are in memory together.
+const changesAtOnce = 32
+
+// Graph says which of a transaction's changes depend on each other.
+type Graph struct {
+	providers map[*Change][]*Change
+	// acyclic holds those of a change's providers that don't depend on it in turn.
+	acyclic    map[*Change][]*Change
+	dependents map[*Change][]*Change
+}
+
+// NewGraph links changes by their relations and their bindings.
+func NewGraph(changes []*Change) *Graph {
+	g := &Graph{providers: map[*Change][]*Change{}, acyclic: map[*Change][]*Change{}, dependents: map[*Change][]*Change{}}
+	for _, c := range changes {
+		keys := c.ProviderKeys()
+		for _, other := range changes {
+			neighbour := other.Key.Namespace == c.Namespace
+			hasBinding := neighbour && other.Record.Binding(c.Key.Name) != nil
+			provides := hasBinding || slices.Contains(keys, other.Key)
+			if other == c || !provides {
+				continue
+			}
+			g.providers[c] = append(g.providers[c], other)
+			if neighbour && !other.Key.ClusterScoped() {
+				g.dependents[other] = append(g.dependents[other], c)
+			}
+		}
+	}
+	for _, c := range changes {
+		g.acyclic[c] = slices.DeleteFunc(slices.Clone(g.providers[c]), func(provider *Change) bool {
+			return g.reaches(provider, c, sets.New[*Change]())
+		})
+	}
+	return g
+}
+
+func (g *Graph) reaches(from, to *Change, seen sets.Set[*Change]) bool {
+	if from == to || seen.Has(from) {
+		return from == to
+	}
+	seen.Insert(from)
+	return slices.ContainsFunc(g.providers[from], func(next *Change) bool { return g.reaches(next, to, seen) })
+}
+
+// Providers returns the changes that one depends on.
+func (g *Graph) Providers(c *Change) []*Change { return g.providers[c] }
+
+// Dependents returns the changes that have, or may come to have, a binding with one.
+func (g *Graph) Dependents(c *Change) []*Change { return g.dependents[c] }
+
+func (g *Graph) uses(dependent, provider *Change) bool {
+	return slices.Contains(g.acyclic[dependent], provider)
+}
+
+// InOrder calls do for each change: providers first or, where both go backward, dependents first.
+func (g *Graph) InOrder(ctx context.Context, changes []*Change, do func(context.Context, *Change) error) error {
+	return schedule(ctx, changes, do, func(c, other *Change) bool {
+		if c.Backward() {
+			return other.Backward() && g.uses(other, c)
+		}
+		return g.uses(c, other)
+	})
+}
+
+// DependentsFirst calls do for each change once it has returned for those that use it.
+func (g *Graph) DependentsFirst(ctx context.Context, changes []*Change, do func(context.Context, *Change) error) error {
+	return schedule(ctx, changes, do, func(c, other *Change) bool { return g.uses(other, c) })
+}
+
+// schedule calls do for each change once it has returned for those that the change follows. The others run side by side.
+// The first error cancels the rest, though not a write that is under way.
+func schedule(ctx context.Context, changes []*Change, do func(context.Context, *Change) error, follows func(c, other *Change) bool) error {
+	ctx, cancel := cluster.WithSiblings(ctx)
+	defer cancel(nil)
+	done, slots := make([]chan struct{}, len(changes)), make(chan struct{}, changesAtOnce)
+	for i := range done {
+		done[i] = make(chan struct{})
+	}
+	var (
+		workers sync.WaitGroup
+		once    sync.Once
+		first   error
+	)
+	for i, c := range changes {
+		workers.Go(func() {
+			defer close(done[i])
+			for j, other := range changes {
+				if follows(c, other) {
+					<-done[j]
+				}
+			}
+			slots <- struct{}{}
+			defer func() { <-slots }()
+			err := context.Cause(ctx)
+			if err == nil {
+				err = do(ctx, c)
+			}
+			if err != nil {
+				once.Do(func() { first = fmt.Errorf("%s: %w", c.Key.Name, err) })
+				cancel(fmt.Errorf("%s failed", c.Key.Name))
+			}
+		})
+	}
+	workers.Wait()
+	return first
+}

@@ -1,0 +1,161 @@
+package txn
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/effects"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/prune"
+	"kpkg.dev/kpkg/state"
+)
+
+// Unwind is the pass that takes back a pending change, after its failure or when the user abandons it.
+type Unwind struct {
+	// worker runs the undo code, and restorer puts back what the record has.
+	worker
+	restorer worker
+
+	result effects.Product
+	// NotUndone names the steps whose work stays.
+	NotUndone []string
+}
+
+// NewUnwind returns the pass that unwinds the change which a journal has pending.
+func NewUnwind(env Env, c *Change, journal *instance.Journal, backend Backend) *Unwind {
+	w := newWorker(env, c, journal, backend.ForUnwind(), StoredProviders{env.Store, c.Key})
+	w.runner.IgnoreNoReturn = true
+	return &Unwind{worker: w, restorer: w.against(w.backend.ForRestore())}
+}
+
+// Result implements [Pass].
+func (u *Unwind) Result() *effects.Product { return &u.result }
+
+// Perform implements [Pass]. It undoes the steps, newest first, and then restores the objects that the change has written.
+func (u *Unwind) Perform(ctx context.Context) error {
+	if _, err := u.storeRecoveredSecrets(ctx); err != nil {
+		return err
+	}
+	u.change.Secrets.Unstage()
+	if err := u.stopJobs(ctx); err != nil {
+		return err
+	}
+	if err := u.undoSteps(ctx); err != nil || u.change.Current == nil {
+		return err
+	}
+	return u.restoreObjects(ctx)
+}
+
+func (u *Unwind) undoSteps(ctx context.Context) error {
+	c := u.change
+	unfinished := c.Target
+	if c.Op == state.OpAbandon || c.Op.Removes() {
+		unfinished = c.Unfinished
+	}
+	undo := func(scope state.StepScope, rel, from *instance.Release) error {
+		stay, err := u.runner.Undo(ctx, u.pendingSteps(scope), rel, from)
+		u.NotUndone = append(u.NotUndone, stay...)
+		return err
+	}
+	// The steps of an action or a removal are the installed program's.
+	if err := undo(state.ScopeRun, cmp.Or(c.Current, unfinished), nil); err != nil {
+		return err
+	}
+	return undo("", unfinished, c.Current)
+}
+
+func (u *Unwind) restoreObjects(ctx context.Context) error {
+	c := u.change
+	returned, err := u.returnOverwritten(ctx)
+	if err != nil {
+		return err
+	}
+	written := u.journal.Touched().Difference(returned)
+	for _, binding := range c.Record.Bindings {
+		if _, err := u.restorer.runner.Restore(ctx, binding.Output, written.Has); err != nil {
+			return err
+		}
+	}
+	u.result, err = u.restorer.runner.Restore(ctx, c.Current.Output, written.Has)
+	return err
+}
+
+// returnOverwritten puts back, with their edits, the objects that others had edited before the change came to them.
+// It returns those that need no restoring from the record after that.
+func (u *Unwind) returnOverwritten(ctx context.Context) (sets.Set[object.ID], error) {
+	snapshots, err := object.DecodeStored(u.journal.Pending().Overwritten)
+	if err != nil {
+		return nil, err
+	}
+	installed, err := u.installedDigests()
+	if err != nil {
+		return nil, err
+	}
+	returned := sets.New[object.ID]()
+	for _, earlier := range snapshots {
+		id, digest := object.IDOf(earlier), object.Annotation(earlier, object.DigestAnnotation)
+		// One that an earlier, superseded change had written is not the installed revision's.
+		if digest != "" && digest != installed[id] {
+			continue
+		}
+		done, err := u.restorer.giveBack(ctx, earlier)
+		if err != nil && !apierrors.IsInvalid(err) {
+			return nil, err
+		}
+		if done && err == nil {
+			returned.Insert(id)
+		}
+	}
+	return returned, nil
+}
+
+// installedDigests returns the digest of each manifest of the installed revision and its bindings.
+func (u *Unwind) installedDigests() (map[object.ID]string, error) {
+	digests := map[object.ID]string{}
+	if len(u.journal.Pending().Overwritten) == 0 {
+		return digests, nil
+	}
+	for _, output := range u.change.RecordedOutputs() {
+		ids, err := object.DecodeIDs(output.Objects)
+		if err != nil {
+			return nil, err
+		}
+		for i, id := range ids {
+			digests[id] = cmp.Or(digests[id], object.Digest(output.Objects[i]))
+		}
+	}
+	return digests, nil
+}
+
+// Prune implements [Pass]. It deletes what the change has made, but for data.
+func (u *Unwind) Prune(ctx context.Context) (map[object.ID]string, error) {
+	c := u.change
+	policy := prune.Policy{DropUnboundClaims: true}
+	candidates, _, err := u.restorer.findCandidates(ctx, &u.result.Objects, c.Record.Bindings, policy)
+	if err != nil {
+		return nil, err
+	}
+	if len(candidates.Disposable) > 0 {
+		// The change itself is not pruning: if it is resumed, its program must still run.
+		if err := u.restorer.deleteCandidates(ctx, candidates.Disposable, candidates.Kept, func(*state.Pending) {}); err != nil {
+			return nil, err
+		}
+	}
+	return candidates.Reasons, u.listKept(ctx, candidates.Kept, c.Current != nil)
+}
+
+// AwaitRestored waits for the objects that unwinding has put back.
+func (u *Unwind) AwaitRestored(ctx context.Context) error {
+	if u.env.Options.NoWait {
+		return nil
+	}
+	touched := u.journal.Touched()
+	restored := slices.DeleteFunc(u.result.Objects.Items(), func(item object.Item) bool { return !touched.Has(item.ID()) })
+	return u.backend.Await(ctx, cluster.Readiness(restored))
+}
