@@ -78,7 +78,9 @@ func (e *executor) followJob(ctx context.Context, job liveObject) (protocol.Repl
 		problem.Log = nil // it is being streamed
 		e.reportProblem(problem)
 	})
-	stop()
+	if incomplete := stop(); err == nil {
+		err = incomplete
+	}
 	reply := protocol.Reply{Output: &protocol.Output{Text: string(log[max(0, len(log)-maxJobLogBytes):])}}
 	if _, failed := errors.AsType[*cluster.NotReadyError](err); failed {
 		reply.Output.Code = 1

@@ -38,6 +38,9 @@ var compressors = sync.Pool{New: func() any {
 	return writer
 }}
 
+// decompressors holds gzip readers, each of which takes 40 KB.
+var decompressors = sync.Pool{New: func() any { return new(gzip.Reader) }}
+
 // BlobRef refers to gzipped JSON that is inline in a record's head, or split over part Secrets.
 type BlobRef struct {
 	// Digest is the start of the SHA-256 of the JSON, in hex.
@@ -135,12 +138,14 @@ func readBlob[T any](ctx context.Context, s *Store, r *Record, ref BlobRef, into
 	packed, ok := r.blobs[ref.Digest]
 	if !ok {
 		var err error
-		if packed, err = s.readParts(ctx, r.Key, ref); err != nil {
+		packed, err = s.readParts(ctx, r.Key, ref)
+		if err != nil {
 			return err
 		}
 	}
-	reader, err := gzip.NewReader(bytes.NewReader(packed))
-	if err != nil {
+	reader := decompressors.Get().(*gzip.Reader)
+	defer decompressors.Put(reader)
+	if err := reader.Reset(bytes.NewReader(packed)); err != nil {
 		return Damaged(r.Key, err)
 	}
 	plain, err := io.ReadAll(io.LimitReader(reader, MaxBlobBytes))

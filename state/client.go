@@ -25,7 +25,8 @@ type Client interface {
 	// ListMetadata is List without the objects' contents.
 	ListMetadata(ctx context.Context, resource Resource, namespace, selector string) ([]metav1.PartialObjectMetadata, error)
 	// Put creates the object if it has no resourceVersion, and else replaces that version of it.
-	Put(ctx context.Context, resource Resource, object Object) (resourceVersion string, err error)
+	// The object's UID, if it has one, is a precondition. Put returns the new metadata.
+	Put(ctx context.Context, resource Resource, object Object) (metav1.ObjectMeta, error)
 	// Apply is a forced server-side apply. The object's resourceVersion, if it has one, is a precondition.
 	Apply(ctx context.Context, resource Resource, object Object) error
 	// Delete removes an object if it is there. The resourceVersion, unless empty, is a precondition.

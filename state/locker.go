@@ -18,6 +18,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
+// OutageLimit is how long a run waits for a lease that it can't renew, before it takes it for lost.
+const OutageLimit = 90 * time.Second
+
 const (
 	// leaseDuration is how long a waiter must see a lease unchanged before it takes it over.
 	leaseDuration = 12 * time.Second
@@ -26,6 +29,11 @@ const (
 	leaseTrust    = 9 * time.Second
 	renewInterval = 2 * time.Second
 	pollInterval  = 250 * time.Millisecond
+	// maxSightingGap is the most that the time between two sightings of a lease counts towards
+	// leaseDuration. A longer gap may be an outage, in which the holder couldn't renew either.
+	maxSightingGap = time.Second
+	// releaseGrace is how long a run that is cancelled goes on trying to delete its leases.
+	releaseGrace = 5 * time.Second
 
 	leasesAtOnce     = 32
 	holderAnnotation = "kpkg.dev/holder"
@@ -50,8 +58,10 @@ type Locker struct {
 
 type sighting struct {
 	resourceVersion, run string
-	since                time.Time
-	announced            bool
+	last                 time.Time
+	// unchanged is for how long the lease has been seen at resourceVersion.
+	unchanged time.Duration
+	announced bool
 }
 
 // NewLocker returns a locker that keeps its files in runDir.
@@ -129,10 +139,13 @@ func (l *Locker) free(key Key, lease *coordinationv1.Lease) bool {
 		seen = &sighting{run: runOf(lease)}
 		l.seen[key] = seen
 	}
-	if seen.resourceVersion != lease.ResourceVersion {
-		seen.resourceVersion, seen.since = lease.ResourceVersion, time.Now()
+	if seen.resourceVersion == lease.ResourceVersion {
+		seen.unchanged += min(time.Since(seen.last), maxSightingGap)
+	} else {
+		seen.resourceVersion, seen.unchanged = lease.ResourceVersion, 0
 	}
-	return time.Since(seen.since) > leaseDuration
+	seen.last = time.Now()
+	return seen.unchanged > leaseDuration
 }
 
 func runOf(lease *coordinationv1.Lease) string {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"testing/synctest"
@@ -18,11 +19,13 @@ func leaseOf(run, resourceVersion string) *coordinationv1.Lease {
 func TestLeaseExpiresByTheWaitersClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := NewLocker(nil, t.TempDir(), nil)
-		for _, renewal := range []string{"1", "1", "2", "2"} {
-			if l.free(testKey, leaseOf("elsewhere", renewal)) {
-				t.Fatalf("renewal %s was taken for expired", renewal)
+		for _, renewal := range []string{"1", "2"} {
+			for range leaseDuration/pollInterval + 1 {
+				if l.free(testKey, leaseOf("elsewhere", renewal)) {
+					t.Fatalf("renewal %s was taken for expired", renewal)
+				}
+				time.Sleep(pollInterval)
 			}
-			time.Sleep(leaseDuration - time.Second)
 		}
 		if !l.free(testKey, leaseOf("elsewhere", "2")) {
 			t.Error("an unchanged lease didn't expire")
@@ -48,12 +51,14 @@ func TestHolderStopsBeforeAWaiterStarts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lock := &Lock{leases: []*heldLease{{renewed: time.Now()}}}
 		time.Sleep(3 * renewInterval)
-		if err := lock.Check(); err != nil {
+		if err := lock.Check(t.Context()); err != nil {
 			t.Errorf("two missed renewals give %v", err)
 		}
 		time.Sleep(leaseDuration - 4*renewInterval)
-		if err := lock.Check(); !errors.Is(err, ErrLockLost) {
-			t.Errorf("shortly before expiry the check gives %v", err)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		if err := lock.Check(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("shortly before expiry the check must block, and gives %v", err)
 		}
 	})
 }

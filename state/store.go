@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -61,7 +62,11 @@ func recordMeta(key Key, name, part string) metav1.ObjectMeta {
 }
 
 // Store reads and writes the records of one cluster.
-type Store struct{ client Client }
+type Store struct {
+	client Client
+	// staleSummaries holds the keys whose last save may have written the head and not the public summary.
+	staleSummaries sync.Map
+}
 
 // NewStore returns a store that keeps its records through client.
 func NewStore(client Client) *Store { return &Store{client: client} }
@@ -182,7 +187,8 @@ func (r *Record) Clone() (*Record, error) {
 }
 
 // Save writes the record, if nobody else has since it was read; else it returns [ErrChanged].
-// The head is written last, so a save that is cut short leaves the record as it was.
+// The head is written after its parts, so a save that is cut short leaves the record whole, as it was or as it is now.
+// The public summary of a cluster-scoped instance follows the head. Saving a record unchanged mends a summary that was left behind.
 func (s *Store) Save(ctx context.Context, r *Record) error {
 	if err := s.save(ctx, r); err != nil {
 		return fmt.Errorf("saving the record of %s: %w", r.Key.Name, err)
@@ -198,18 +204,38 @@ func (s *Store) save(ctx context.Context, r *Record) error {
 	if err := s.writeParts(ctx, r); err != nil {
 		return err
 	}
-	if r.Key.ClusterScoped() {
-		if err := s.publishSummary(ctx, r.Key, []byte(head.Annotations[summaryAnnotation])); err != nil {
-			return err
-		}
+	if !r.Key.ClusterScoped() {
+		return s.writeHead(ctx, r, head, root)
 	}
-	if r.resourceVersion, err = s.putSecret(ctx, head, r.resourceVersion); err != nil {
+	// The summary is read before the head is written, so that publishing conflicts with any later writer's summary.
+	public, err := s.configMaps(SystemNamespace).get(ctx, head.Name)
+	if err != nil {
+		return err
+	}
+	s.staleSummaries.Store(r.Key, true)
+	err = s.writeHead(ctx, r, head, root)
+	if errors.Is(err, ErrChanged) {
+		s.staleSummaries.Delete(r.Key)
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.publishSummary(ctx, r, head.Annotations[summaryAnnotation], public); err != nil {
+		return fmt.Errorf("publishing its summary: %w", err)
+	}
+	s.staleSummaries.Delete(r.Key)
+	return nil
+}
+
+func (s *Store) writeHead(ctx context.Context, r *Record, head *corev1.Secret, root BlobRef) error {
+	version, err := s.putSecret(ctx, head, r.resourceVersion)
+	if err != nil {
 		return err
 	}
 	if r.root != root {
 		delete(r.blobs, r.root.Digest)
 	}
-	r.root = root
+	r.resourceVersion, r.root = version, root
 	return nil
 }
 
@@ -239,7 +265,7 @@ func (s *Store) putSecret(ctx context.Context, secret *corev1.Secret, version st
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, writeAnnotation, rand.Text())
 	written, err := s.client.Put(ctx, Secrets, secret)
 	if err == nil {
-		return written, nil
+		return written.ResourceVersion, nil
 	}
 	if !isConflict(err) {
 		return version, err
@@ -264,6 +290,7 @@ func (s *Store) Delete(ctx context.Context, key Key) error {
 	if err := s.secrets(key.Namespace).delete(ctx, headName(key.Name), ""); err != nil {
 		return err
 	}
+	s.staleSummaries.Delete(key)
 	return s.Tidy(ctx, NewRecord(key))
 }
 

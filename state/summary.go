@@ -161,11 +161,41 @@ func (s *Store) summarise(ctx context.Context, key Key, newer bool) (Summary, er
 	return record.Summary(), nil
 }
 
-// publishSummary copies a cluster-scoped record's summary to where users who may not read the record can be let at it.
-func (s *Store) publishSummary(ctx context.Context, key Key, summary []byte) error {
-	meta := recordMeta(key, headName(key.Name), summaryRecord)
-	meta.Annotations = map[string]string{summaryAnnotation: string(summary)}
-	return s.client.Apply(ctx, ConfigMaps, &corev1.ConfigMap{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: meta,
-	})
+// publishSummary copies the summary of a record that has just been saved to a ConfigMap, for users
+// who may not read Secrets. Public is that ConfigMap as it was before the save, or nil.
+func (s *Store) publishSummary(ctx context.Context, r *Record, summary string, public *corev1.ConfigMap) error {
+	const attempts = 5
+	for attempt := 1; ; attempt++ {
+		err := s.replaceSummary(ctx, r.Key, summary, public)
+		if !isConflict(err) || attempt == attempts {
+			return err
+		}
+		public, err = s.configMaps(SystemNamespace).get(ctx, headName(r.Key.Name))
+		if err != nil {
+			return err
+		}
+		// If another run has saved the record since, the summary is that run's to publish.
+		superseded, err := s.Changed(ctx, r)
+		if superseded || err != nil {
+			return err
+		}
+	}
+}
+
+// replaceSummary writes a summary on the condition that its ConfigMap is still public, or still absent.
+func (s *Store) replaceSummary(ctx context.Context, key Key, summary string, public *corev1.ConfigMap) error {
+	next := &corev1.ConfigMap{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+		ObjectMeta: recordMeta(key, headName(key.Name), summaryRecord),
+	}
+	next.Annotations = map[string]string{summaryAnnotation: summary}
+	if public == nil {
+		_, err := s.client.Put(ctx, ConfigMaps, next)
+		return err
+	}
+	if public.Annotations[summaryAnnotation] == summary && public.Labels[recordLabel] == summaryRecord {
+		return nil
+	}
+	next.ResourceVersion = public.ResourceVersion
+	return s.client.Apply(ctx, ConfigMaps, next)
 }

@@ -75,7 +75,7 @@ type Workloads interface {
 	Await(ctx context.Context, waits []Wait, labels string, report func(Problem)) error
 	// Diagnose returns nil if it finds no reason that an object is not ready.
 	Diagnose(ctx context.Context, obj *object.Object) *Problem
-	StreamLogs(ctx context.Context, job *object.Object, line func(string)) (stop func())
+	StreamLogs(ctx context.Context, job *object.Object, line func(string)) (stop func() error)
 	Exec(ctx context.Context, pod *corev1.Pod, call protocol.Exec) (protocol.Output, error)
 	HTTP(ctx context.Context, namespace string, call protocol.HTTP) (protocol.Output, error)
 }

@@ -133,8 +133,8 @@ func (w *waiter) observe(ctx context.Context, obj *object.Object) error {
 	switch {
 	case w.Gone:
 		w.met, w.detail = obj == nil, "still being deleted"
-		if obj != nil && len(holds(obj.GetFinalizers())) > 0 {
-			w.detail = heldBy("it", holds(obj.GetFinalizers()))
+		if obj != nil && len(blockingFinalizers(obj.GetFinalizers())) > 0 {
+			w.detail = heldBy("it", blockingFinalizers(obj.GetFinalizers()))
 		}
 	case obj == nil:
 		w.met, w.detail = false, "doesn't exist"
@@ -162,7 +162,11 @@ func (w *waiter) observeHealth(ctx context.Context) error {
 	case !w.Fresh || !object.Unprobed(w.object):
 		w.met = true
 	case w.readySince.IsZero():
-		w.readySince, w.restarts = time.Now(), w.client.restarts(ctx, w.object)
+		restarts, err := w.client.restarts(ctx, w.object)
+		if err != nil {
+			return err
+		}
+		w.readySince, w.restarts = time.Now(), restarts
 		w.detail = "its pods have no readiness probe, and have only just started"
 	}
 	return nil
@@ -171,15 +175,21 @@ func (w *waiter) observeHealth(ctx context.Context) error {
 // examine looks, beyond the object itself, for the reason that the goal is not met.
 func (w *waiter) examine(ctx context.Context) error {
 	w.ticks++
-	if w.object == nil || w.ticks > 20 && w.ticks%3 != 0 {
+	// A long wait is examined only at every third tick.
+	skipped := w.ticks > 20 && w.ticks%3 != 0
+	if w.object == nil || skipped {
 		return nil
 	}
 	if !w.readySince.IsZero() {
 		if time.Since(w.readySince) < settleTime {
 			return nil
 		}
-		restarts := w.client.restarts(ctx, w.object)
-		if w.met = restarts <= w.restarts; w.met {
+		restarts, err := w.client.restarts(ctx, w.object)
+		if err != nil {
+			return err
+		}
+		w.met = restarts <= w.restarts
+		if w.met {
 			return nil
 		}
 		w.readySince, w.restarts = time.Now(), restarts

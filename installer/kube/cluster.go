@@ -42,19 +42,23 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	config = dynamic.ConfigFor(config)
 	config.GroupVersion, config.APIPath = nil, ""
 	config.QPS, config.DisableCompression = -1, true
-	config.Dial = (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext
+	if config.Dial == nil {
+		config.Dial = (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext
+	}
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
 	}
+	transport := &retryingTransport{next: httpClient.Transport, server: config.Host}
 	client, err := rest.UnversionedRESTClientForConfigAndClient(config, &http.Client{
-		Transport: &retryingTransport{next: httpClient.Transport, server: config.Host},
+		Transport: transport,
 		// A Service's redirect, seen through the proxy, must not lead the user's credentials elsewhere.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	})
 	if err != nil {
 		return nil, err
 	}
+	transport.versionURL = client.Get().AbsPath("/version").URL()
 	return &Cluster{config: config, client: client, discovery: map[string]*discovered{}, taught: map[schema.GroupVersionKind]object.Resource{}, reviews: map[string]rulesReview{}}, nil
 }
 
@@ -124,7 +128,8 @@ func (c *Cluster) fullVersion(ctx context.Context) (string, error) {
 
 // send makes a request and returns the body of its reply.
 func send(ctx context.Context, request *rest.Request) ([]byte, error) {
-	result := request.Do(ctx)
+	// client-go would repeat a GET that ends in a reset ten times, each with a retry budget of its own.
+	result := request.MaxRetries(0).Do(ctx)
 	if err := result.Error(); err != nil {
 		return nil, plain(err)
 	}

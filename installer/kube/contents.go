@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -27,7 +28,8 @@ func (c *Cluster) Contents(ctx context.Context, namespace string) (map[object.ID
 	resources = slices.DeleteFunc(resources, func(r object.Resource) bool { return !r.Namespaced })
 	lists := make([][]metav1.PartialObjectMetadata, len(resources))
 	err = parallel.Each(ctx, resources, func(i int, resource object.Resource) (err error) {
-		if lists[i], err = c.ListMetadata(ctx, cluster.Query{Resource: resource, Namespace: namespace}); apierrors.IsForbidden(err) {
+		lists[i], err = c.ListMetadata(ctx, cluster.Query{Resource: resource, Namespace: namespace})
+		if apierrors.IsForbidden(err) {
 			return nil
 		}
 		return err
@@ -56,7 +58,10 @@ func (c *Cluster) Deletable(ctx context.Context) ([]object.Resource, error) {
 	var resources []object.Resource
 	seen := sets.New(derivedKinds...)
 	for _, version := range versions {
-		document, err := c.discover(withRetryBudget(ctx, 0), object.APIPath(version.Group, version.Version), true)
+		document, err := c.discover(withServerErrorBudget(ctx, 0), object.APIPath(version.Group, version.Version), true)
+		if cluster.Interrupted(ctx, err) {
+			return nil, cmp.Or(err, context.Cause(ctx))
+		}
 		if err != nil {
 			continue // a dead API must not hide the others
 		}

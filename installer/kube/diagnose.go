@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kpkg.dev/kpkg/installer/cluster"
@@ -17,15 +18,17 @@ import (
 
 const (
 	logTailLines = 10
-	// startGrace is how long a pod may be unscheduled, and probeGrace how long a container may fail its probe, before that is worth a word.
+	// startGrace is how long a pod may be unscheduled before that is reported.
 	startGrace = 3 * time.Second
+	// probeGrace is the same for a container that fails its probe.
 	probeGrace = 8 * time.Second
 )
 
 // Diagnose looks in an object's pods and events for what keeps it from being
 // ready. It returns nil if it finds nothing, or may not look.
 func (c *Cluster) Diagnose(ctx context.Context, obj *object.Object) *cluster.Problem {
-	ctx = withRetryBudget(ctx, 0)
+	// A kubelet that can't serve a log must not hold up the wait.
+	ctx = withServerErrorBudget(ctx, 0)
 	problem := c.diagnose(ctx, obj)
 	if problem != nil {
 		problem.Object = object.IDOf(obj)
@@ -125,7 +128,12 @@ func (c *Cluster) diagnoseContainer(ctx context.Context, pod *corev1.Pod, contai
 	}
 	finishes := pod.Spec.RestartPolicy != corev1.RestartPolicyAlways ||
 		slices.ContainsFunc(pod.Spec.InitContainers, func(init corev1.Container) bool { return init.Name == container.Name })
-	if ended == nil || ended.ExitCode == 0 && finishes || container.Ready && time.Since(ended.FinishedAt.Time) > time.Minute {
+	if ended == nil {
+		return nil
+	}
+	succeeded := ended.ExitCode == 0 && finishes
+	recovered := container.Ready && time.Since(ended.FinishedAt.Time) > time.Minute
+	if succeeded || recovered {
 		return nil
 	}
 	reason := fmt.Sprintf("container %s exited with code %d", container.Name, ended.ExitCode)
@@ -161,8 +169,8 @@ func (c *Cluster) bindsLate(ctx context.Context, claim *object.Object) bool {
 	return last != nil && last.Cause == "WaitForFirstConsumer"
 }
 
-// holds returns the finalizers that wait for someone other than the garbage collector.
-func holds(finalizers []string) []string {
+// blockingFinalizers returns the finalizers that wait for someone other than the garbage collector.
+func blockingFinalizers(finalizers []string) []string {
 	return slices.DeleteFunc(finalizers, func(name string) bool { return name == metav1.FinalizerDeleteDependents })
 }
 
@@ -171,12 +179,12 @@ func heldBy(holder string, finalizers []string) string {
 }
 
 func (c *Cluster) diagnoseDeletion(ctx context.Context, obj *object.Object) *cluster.Problem {
-	holder, finalizers := "it", holds(obj.GetFinalizers())
+	holder, finalizers := "it", blockingFinalizers(obj.GetFinalizers())
 	if len(finalizers) == 0 {
 		pods, _ := c.PodsOf(ctx, obj)
 		for _, pod := range pods {
 			if len(finalizers) == 0 {
-				holder, finalizers = "its pod "+pod.Name, holds(pod.Finalizers)
+				holder, finalizers = "its pod "+pod.Name, blockingFinalizers(pod.Finalizers)
 			}
 		}
 	}
@@ -200,13 +208,17 @@ func (c *Cluster) lastEvent(ctx context.Context, namespace, fields string) *clus
 	return &cluster.Problem{Reason: last.Reason + ": " + last.Message, Cause: last.Reason}
 }
 
-func (c *Cluster) restarts(ctx context.Context, obj *object.Object) int {
-	pods, _ := c.PodsOf(ctx, obj)
+// restarts counts those of a workload's containers. A user who may not list pods sees none.
+func (c *Cluster) restarts(ctx context.Context, obj *object.Object) (int, error) {
+	pods, err := c.PodsOf(ctx, obj)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return 0, err
+	}
 	total := 0
 	for _, pod := range pods {
 		for _, container := range pod.Status.ContainerStatuses {
 			total += int(container.RestartCount)
 		}
 	}
-	return total
+	return total, nil
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ import (
 	"kpkg.dev/kpkg/installer/object"
 )
 
-// discoveryRetryBudget is short, because a dead aggregated API answers 503 for good.
+// discoveryRetryBudget is short, because the API server answers 503 for a dead aggregated API for good.
 const discoveryRetryBudget = 4 * time.Second
 
 // discovered is one discovery document: a group version's resources, a group's versions, or all groups.
@@ -44,7 +45,7 @@ func (c *Cluster) discover(ctx context.Context, path string, fresh bool) (*disco
 	entry.mu.Lock()
 	defer entry.mu.Unlock()
 	if entry.document == nil || fresh {
-		document, err := fetch[discoveryDocument](withRetryBudget(ctx, discoveryRetryBudget), c.client.Get().AbsPath(path))
+		document, err := fetch[discoveryDocument](withServerErrorBudget(ctx, discoveryRetryBudget), c.client.Get().AbsPath(path))
 		if err != nil && !apierrors.IsNotFound(err) {
 			return nil, fmt.Errorf("the API at %s doesn't answer: %w", path, err)
 		}
@@ -142,10 +143,14 @@ func (c *Cluster) ResourceNamed(ctx context.Context, name string) (object.Resour
 	})
 	for _, api := range apis {
 		version, err := schema.ParseGroupVersion(api)
-		if err != nil || qualified && version.Group != group {
+		otherGroup := qualified && version.Group != group
+		if err != nil || otherGroup {
 			continue
 		}
-		document, err := c.discover(withRetryBudget(ctx, 0), object.APIPath(version.Group, version.Version), false)
+		document, err := c.discover(withServerErrorBudget(ctx, 0), object.APIPath(version.Group, version.Version), false)
+		if cluster.Interrupted(ctx, err) {
+			return object.Resource{}, cmp.Or(err, context.Cause(ctx))
+		}
 		if err != nil {
 			continue // a dead API must not hide the others
 		}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -30,6 +31,8 @@ const endpointRetryBudget = 15 * time.Second
 
 var errTooMuchOutput = fmt.Errorf("its output is larger than %d MiB; write bulk data to a volume from a Job", MaxOutputBytes>>20)
 
+var errBrokenReply = errors.New("the reply broke off")
+
 // boundedBuffer drops what is past the limit rather than failing, which would leave the command blocked.
 type boundedBuffer struct {
 	data     bytes.Buffer
@@ -37,17 +40,43 @@ type boundedBuffer struct {
 }
 
 func (b *boundedBuffer) Write(p []byte) (int, error) {
-	if b.overflow = b.overflow || b.data.Len()+len(p) > MaxOutputBytes; b.overflow {
+	b.overflow = b.overflow || b.data.Len()+len(p) > MaxOutputBytes
+	if b.overflow {
 		return len(p), nil
 	}
 	return b.data.Write(p)
 }
 
 // Exec runs a command in a pod. An exit code other than zero is no error.
+// It waits out an outage that began before the command, and never repeats a command that may have started.
 func (c *Cluster) Exec(ctx context.Context, pod *corev1.Pod, call protocol.Exec) (protocol.Output, error) {
-	if err := checkGuard(ctx); err != nil {
-		return protocol.Output{}, err
+	for started := time.Now(); ; {
+		if err := c.awaitServer(ctx); err != nil {
+			return protocol.Output{}, err
+		}
+		if err := checkGuard(ctx); err != nil {
+			return protocol.Output{}, err
+		}
+		output, err := c.execOnce(ctx, pod, call)
+		if !isDialError(err) || time.Since(started) > defaultRetryBudget {
+			return output, err
+		}
+		if err := sleep(ctx, time.Second); err != nil {
+			return output, err
+		}
 	}
+}
+
+func isDialError(err error) bool {
+	// client-go reports a failure to connect as a failure to upgrade, and doesn't unwrap it.
+	if upgrade, ok := errors.AsType[*httpstream.UpgradeFailureError](err); ok {
+		err = upgrade.Cause
+	}
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && failure.Op == "dial"
+}
+
+func (c *Cluster) execOnce(ctx context.Context, pod *corev1.Pod, call protocol.Exec) (protocol.Output, error) {
 	container := cmp.Or(call.Container, pod.Annotations["kubectl.kubernetes.io/default-container"], pod.Spec.Containers[0].Name)
 	request := c.client.Post().AbsPath(object.Pods.Path(pod.Namespace, pod.Name), "exec").
 		Param("container", container).Param("stdout", "true").Param("stderr", "true")
@@ -101,12 +130,25 @@ func (c *Cluster) HTTP(ctx context.Context, namespace string, call protocol.HTTP
 	}
 	address := c.client.Get().AbsPath(object.Services.Path(namespace, call.Service+":"+call.Port), "proxy").URL()
 	address.Path, address.RawQuery = address.Path+target.Path, target.RawQuery
-	for started := time.Now(); ; {
+	call.Method = cmp.Or(call.Method, http.MethodGet)
+	var firstMiss time.Time
+	for brokenReplies := 0; ; {
+		if err := c.awaitServer(ctx); err != nil {
+			return protocol.Output{}, err
+		}
 		output, err := c.sendToService(ctx, address.String(), call)
-		// These two come from the proxy itself, which has sent nothing on.
-		unsent := output.Code == http.StatusServiceUnavailable && strings.Contains(output.Text, `"kind":"Status"`) &&
-			(strings.Contains(output.Text, "no endpoints available") || strings.Contains(output.Text, "dial tcp"))
-		if err != nil || !unsent || time.Since(started) > endpointRetryBudget {
+		retry := false
+		switch {
+		case errors.Is(err, errBrokenReply):
+			brokenReplies++
+			retry = isSafeMethod(call.Method) && brokenReplies < 3
+		case err == nil && lacksEndpoint(output):
+			if firstMiss.IsZero() {
+				firstMiss = time.Now()
+			}
+			retry = time.Since(firstMiss) < endpointRetryBudget
+		}
+		if !retry {
 			return output, err
 		}
 		if err := sleep(ctx, 100*time.Millisecond); err != nil {
@@ -115,8 +157,21 @@ func (c *Cluster) HTTP(ctx context.Context, namespace string, call protocol.HTTP
 	}
 }
 
+func isSafeMethod(method string) bool { return method == http.MethodGet || method == http.MethodHead }
+
+// lacksEndpoint recognises the answers that the API server's proxy gives itself, when it has sent nothing on.
+func lacksEndpoint(output protocol.Output) bool {
+	if output.Code != http.StatusServiceUnavailable || !strings.Contains(output.Text, `"kind":"Status"`) {
+		return false
+	}
+	return strings.Contains(output.Text, "no endpoints available") || strings.Contains(output.Text, "dial tcp")
+}
+
 func (c *Cluster) sendToService(ctx context.Context, address string, call protocol.HTTP) (protocol.Output, error) {
-	request, err := http.NewRequestWithContext(withRetryBudget(ctx, 0), cmp.Or(call.Method, http.MethodGet), address, strings.NewReader(call.Body))
+	ctx = withPolicy(ctx, func(p *retryPolicy) {
+		*p = retryPolicy{proxied: true, streamed: true, atMostOnce: !isSafeMethod(call.Method)}
+	})
+	request, err := http.NewRequestWithContext(ctx, call.Method, address, strings.NewReader(call.Body))
 	if err != nil {
 		return protocol.Output{}, err
 	}
@@ -131,6 +186,8 @@ func (c *Cluster) sendToService(ctx context.Context, address string, call protoc
 	body, err := io.ReadAll(io.LimitReader(response.Body, MaxOutputBytes+1))
 	if len(body) > MaxOutputBytes {
 		err = errTooMuchOutput
+	} else if err != nil {
+		err = fmt.Errorf("%w: %w", errBrokenReply, err)
 	}
 	return protocol.Output{Text: string(body), Code: response.StatusCode}, err
 }

@@ -62,10 +62,10 @@ func (r recordClient) ListMetadata(ctx context.Context, resource state.Resource,
 	return r.cluster.ListMetadata(ctx, recordQuery(resource, namespace, selector))
 }
 
-func (r recordClient) Put(ctx context.Context, resource state.Resource, obj state.Object) (string, error) {
+func (r recordClient) Put(ctx context.Context, resource state.Resource, obj state.Object) (metav1.ObjectMeta, error) {
 	body, err := json.Marshal(obj)
 	if err != nil {
-		return "", err
+		return metav1.ObjectMeta{}, err
 	}
 	request := r.cluster.client.Put().AbsPath(recordResource(resource).Path(obj.GetNamespace(), obj.GetName()))
 	if obj.GetResourceVersion() == "" {
@@ -74,7 +74,7 @@ func (r recordClient) Put(ctx context.Context, resource state.Resource, obj stat
 	written, err := fetch[metav1.PartialObjectMetadata](ctx, request.Param("fieldManager", recordManager).
 		SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").
 		SetHeader("Content-Type", "application/json").Body(body))
-	return written.ResourceVersion, err
+	return written.ObjectMeta, err
 }
 
 func (r recordClient) Apply(ctx context.Context, resource state.Resource, obj state.Object) error {

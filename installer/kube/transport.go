@@ -3,38 +3,59 @@ package kube
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/state"
 )
 
 const (
-	defaultRetryBudget = 30 * time.Second
+	// defaultRetryBudget lets a request last as long as the lock under which it is made.
+	defaultRetryBudget = state.OutageLimit
 	// webhookRetryBudget allows for the webhook's own pods to start.
 	webhookRetryBudget = 2 * time.Minute
 	// firstContactTimeout bounds the wait for a server that accepts connections and says nothing.
 	firstContactTimeout = 20 * time.Second
+	// silenceTimeout ends an attempt of which nothing is heard. An admission webhook may take 30 s.
+	// It is doubled for the next attempt, which then outlasts the API server's own limit of 60 s.
+	silenceTimeout = 35 * time.Second
+	probeTimeout   = 5 * time.Second
+
+	// auditHeader is on every reply of the API server, and so tells them from a load balancer's.
+	auditHeader = "Audit-Id"
 )
+
+var errSilence = errors.New("no answer")
 
 type (
-	guardKey       struct{}
-	retryBudgetKey struct{}
-	noticeKey      struct{}
+	guardKey  struct{}
+	policyKey struct{}
+	noticeKey struct{}
 )
 
-// WithGuard returns a context in which no request, or retry of one, starts unless guard returns nil.
-func WithGuard(ctx context.Context, guard func() error) context.Context {
+// WithGuard returns a context in which no request, or retry of one, is sent until guard has returned nil.
+// The guard may block.
+func WithGuard(ctx context.Context, guard func(context.Context) error) context.Context {
 	return context.WithValue(ctx, guardKey{}, guard)
+}
+
+func checkGuard(ctx context.Context) error {
+	if guard, ok := ctx.Value(guardKey{}).(func(context.Context) error); ok {
+		return guard(ctx)
+	}
+	return nil
 }
 
 // WithNotice returns a context in which notice is told why a request is still being retried.
@@ -42,19 +63,48 @@ func WithNotice(ctx context.Context, notice func(text string)) context.Context {
 	return context.WithValue(ctx, noticeKey{}, notice)
 }
 
-// withRetryBudget limits how long passing faults are retried.
-func withRetryBudget(ctx context.Context, budget time.Duration) context.Context {
-	if set, ok := ctx.Value(retryBudgetKey{}).(time.Duration); ok {
-		budget = min(budget, set)
-	}
-	return context.WithValue(ctx, retryBudgetKey{}, budget)
+// retryPolicy says how the transport treats the requests of a context.
+type retryPolicy struct {
+	// serverErrorBudget is for how long a 5xx from a running API server is retried. It doesn't apply to an outage.
+	serverErrorBudget time.Duration
+	// atMostOnce marks a request that must not be repeated if it may have arrived.
+	atMostOnce bool
+	// streamed hands the reply's body over as it comes. The caller deals with one that breaks off.
+	streamed bool
+	// proxied marks a request to a Service, which may take any time and answer with any status.
+	proxied bool
 }
 
-func checkGuard(ctx context.Context) error {
-	if guard, ok := ctx.Value(guardKey{}).(func() error); ok {
-		return guard()
+func policyOf(ctx context.Context) retryPolicy {
+	if policy, ok := ctx.Value(policyKey{}).(retryPolicy); ok {
+		return policy
 	}
-	return nil
+	return retryPolicy{serverErrorBudget: defaultRetryBudget}
+}
+
+func withPolicy(ctx context.Context, change func(*retryPolicy)) context.Context {
+	policy := policyOf(ctx)
+	change(&policy)
+	return context.WithValue(ctx, policyKey{}, policy)
+}
+
+// withServerErrorBudget is for requests that the API server passes on to something that may be down for good.
+func withServerErrorBudget(ctx context.Context, budget time.Duration) context.Context {
+	return withPolicy(ctx, func(p *retryPolicy) { p.serverErrorBudget = min(p.serverErrorBudget, budget) })
+}
+
+func withStreaming(ctx context.Context) context.Context {
+	return withPolicy(ctx, func(p *retryPolicy) { p.streamed = true })
+}
+
+// awaitServer waits out an outage. It goes before a request that can't be repeated,
+// because a broken connection doesn't tell whether that request has arrived.
+func (c *Cluster) awaitServer(ctx context.Context) error {
+	_, err := send(ctx, c.client.Get().AbsPath("/version"))
+	if _, answered := errors.AsType[*apierrors.StatusError](err); answered {
+		return nil
+	}
+	return err
 }
 
 // Explain strips the request's URL from an error that says more without it.
@@ -73,119 +123,226 @@ func plain(err error) error {
 	return err
 }
 
-// retryingTransport retries throttling, server faults and broken connections.
+// retryingTransport retries outages, throttling and server errors.
 // A denial is an answer, and is not retried.
 type retryingTransport struct {
 	next   http.RoundTripper
 	server string
+	// versionURL is what is asked for to see whether the server is up.
+	versionURL *url.URL
 	// reached is set by the first answer. Until then a network error most
 	// likely means a wrong address, and is reported at once.
 	reached atomic.Bool
 }
 
+// exchange is one request over all its attempts.
+type exchange struct {
+	transport *retryingTransport
+	request   *http.Request
+	policy    retryPolicy
+	started   time.Time
+	// silence is how long an attempt may hear nothing.
+	silence time.Duration
+	// firstServerError is when the server-error budget began to run.
+	firstServerError time.Time
+	// serverWasUp is the result of the last probe.
+	serverWasUp bool
+}
+
+// attempt is the outcome of sending a request once. It has a response or an error.
+type attempt struct {
+	response *http.Response
+	// body is the response's, unless that is streamed.
+	body []byte
+	err  error
+	// connected is false if the request surely never left.
+	connected bool
+}
+
 func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	ctx, started, noticed := request.Context(), time.Now(), false
-	for delay := 50 * time.Millisecond; ; delay = min(delay*2, 2*time.Second) {
+	ctx := request.Context()
+	x := &exchange{transport: t, request: request, policy: policyOf(ctx), started: time.Now(), silence: silenceTimeout}
+	notice, _ := ctx.Value(noticeKey{}).(func(string))
+	for backoff := 50 * time.Millisecond; ; backoff = min(backoff*2, 2*time.Second) {
 		if err := checkGuard(ctx); err != nil {
 			return nil, err
 		}
-		response, err := t.send(request)
-		if ctx.Err() != nil && err != nil {
+		a := x.send()
+		if a.err != nil && ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
-		fault, budget := t.judge(request, response, err)
-		if set, ok := ctx.Value(retryBudgetKey{}).(time.Duration); ok {
-			budget = min(budget, set)
+		if errors.Is(a.err, state.ErrLockLost) {
+			return nil, a.err
 		}
-		if time.Since(started) >= budget {
-			if err != nil {
-				return nil, &cluster.UnreachableError{Server: t.server, Cause: err}
-			}
+		fault, retry := x.judge(a)
+		if !retry && a.err != nil {
+			return nil, &cluster.UnreachableError{Server: t.server, Cause: a.err}
+		}
+		if !retry {
 			// client-go would heed it, and repeat all of this ten times.
-			response.Header.Del("Retry-After")
-			return response, nil
+			a.response.Header.Del("Retry-After")
+			return a.response, nil
 		}
-		if response != nil {
-			if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil {
-				delay = max(delay, min(time.Duration(seconds)*time.Second, 5*time.Second))
-			}
-			_ = response.Body.Close()
+		if a.response != nil {
+			seconds, _ := strconv.Atoi(a.response.Header.Get("Retry-After")) // zero if there is none
+			backoff = max(backoff, min(time.Duration(seconds)*time.Second, 5*time.Second))
+			_ = a.response.Body.Close()
 		}
-		if notice, ok := ctx.Value(noticeKey{}).(func(string)); ok && !noticed && time.Since(started) > 2*time.Second {
+		if errors.Is(a.err, errSilence) {
+			x.silence = 2 * silenceTimeout
+		}
+		if notice != nil && time.Since(x.started) > 2*time.Second {
 			notice("retrying: " + fault)
-			noticed = true
+			notice = nil
 		}
-		if err := sleep(ctx, delay); err != nil {
+		if err := sleep(ctx, backoff); err != nil {
 			return nil, err
 		}
 	}
 }
 
-func (t *retryingTransport) send(request *http.Request) (*http.Response, error) {
-	ctx := request.Context()
-	if !t.reached.Load() {
-		var cancel context.CancelCauseFunc
-		ctx, cancel = context.WithCancelCause(ctx)
-		defer time.AfterFunc(firstContactTimeout, func() { cancel(fmt.Errorf("no answer in %s", firstContactTimeout)) }).Stop()
+func (x *exchange) send() attempt {
+	ctx, cancel := context.WithCancelCause(x.request.Context())
+	silence := x.silence
+	if !x.transport.reached.Load() {
+		silence = firstContactTimeout
 	}
-	request = request.Clone(ctx)
-	if request.GetBody != nil {
-		var err error
-		if request.Body, err = request.GetBody(); err != nil {
-			return nil, err
+	watchdog := time.AfterFunc(silence, func() { cancel(fmt.Errorf("%w in %s", errSilence, silence)) })
+	defer watchdog.Stop()
+	if x.policy.proxied {
+		watchdog.Stop()
+	}
+
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+		// Connecting can take longer than the guard's answer holds.
+		if err := checkGuard(ctx); err != nil {
+			cancel(err)
+			closeIfHTTP1(info)
+			return
 		}
+		connected.Store(true)
+	}}
+	failed := func(err error) attempt {
+		cancel(err) // an earlier cause stays, and says more
+		return attempt{err: context.Cause(ctx), connected: connected.Load()}
 	}
-	response, err := t.next.RoundTrip(request)
+	request := x.request.Clone(httptrace.WithClientTrace(ctx, trace))
+	if request.GetBody != nil {
+		body, err := request.GetBody()
+		if err != nil {
+			return failed(err)
+		}
+		request.Body = body
+	}
+	response, err := x.transport.next.RoundTrip(request)
 	if err != nil {
-		return nil, err
+		return failed(err)
 	}
-	t.reached.Store(true)
-	if streams(request) {
-		return response, nil
+	x.transport.reached.Store(true)
+	if x.policy.streamed {
+		response.Body = streamedBody{response.Body, cancel}
+		return attempt{response: response, connected: true}
 	}
 	// Reading the body here makes a reply that breaks off a fault to retry, too.
-	body, err := io.ReadAll(response.Body)
-	if err = errors.Join(err, response.Body.Close()); err != nil {
-		return nil, err
-	}
-	response.Body = bufferedBody{bytes.NewReader(body), body}
-	return response, nil
-}
-
-type bufferedBody struct {
-	io.Reader
-	all []byte
-}
-
-func (bufferedBody) Close() error { return nil }
-
-func streams(request *http.Request) bool {
-	return request.URL.Query().Has("watch") || strings.HasSuffix(request.URL.Path, "/log") || strings.Contains(request.URL.Path, "/proxy/")
-}
-
-// judge describes a passing fault, and says for how long to retry it: zero if it is not one.
-func (t *retryingTransport) judge(request *http.Request, response *http.Response, err error) (string, time.Duration) {
-	// Our other writes are idempotent or conditional, but a JSON patch may have been applied already.
-	repeatable := request.Header.Get("Content-Type") != string(types.JSONPatchType)
+	body, err := io.ReadAll(watchedReader{response.Body, watchdog, silence})
+	err = errors.Join(err, response.Body.Close())
 	if err != nil {
-		if !t.reached.Load() || !repeatable {
-			return "", 0
-		}
-		return err.Error(), defaultRetryBudget
+		return failed(err)
 	}
-	body, _ := response.Body.(bufferedBody)
-	switch code := response.StatusCode; {
-	case code == http.StatusTooManyRequests, code == http.StatusServiceUnavailable:
+	cancel(nil)
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return attempt{response: response, body: body, connected: true}
+}
+
+// closeIfHTTP1 stops a cancelled request from being written. HTTP/2 looks at the context first, and HTTP/1 doesn't.
+func closeIfHTTP1(info httptrace.GotConnInfo) {
+	secure, isTLS := info.Conn.(*tls.Conn)
+	if !isTLS || secure.ConnectionState().NegotiatedProtocol != "h2" {
+		_ = info.Conn.Close()
+	}
+}
+
+// streamedBody ends its request's context when it is closed.
+type streamedBody struct {
+	io.ReadCloser
+	cancel context.CancelCauseFunc
+}
+
+func (b streamedBody) Close() error {
+	defer b.cancel(nil)
+	return b.ReadCloser.Close()
+}
+
+// watchedReader restarts a watchdog at each read, so that a slow reply isn't taken for a silent one.
+type watchedReader struct {
+	io.Reader
+	watchdog *time.Timer
+	silence  time.Duration
+}
+
+func (r watchedReader) Read(p []byte) (int, error) {
+	r.watchdog.Reset(r.silence)
+	return r.Reader.Read(p)
+}
+
+// judge says whether to try again, and describes the fault if so.
+func (x *exchange) judge(a attempt) (fault string, retry bool) {
+	inBudget := time.Since(x.started) < defaultRetryBudget
+	if a.err != nil {
+		repeatable := !x.policy.atMostOnce || !a.connected
+		return a.err.Error(), inBudget && repeatable && x.transport.reached.Load()
+	}
+	fault = "the API server says " + a.response.Status
+	code := a.response.StatusCode
+	// After these two, the request has not been acted on.
+	turnedAway := code == http.StatusTooManyRequests || code == http.StatusServiceUnavailable
+	switch {
+	case code == http.StatusTooManyRequests:
+		return fault, inBudget && !x.policy.proxied
 	case code < http.StatusInternalServerError, code == http.StatusNotImplemented:
-		return "", 0
-	case bytes.Contains(body.all, []byte(cluster.WebhookFailure)):
-		if request.URL.Query().Has("dryRun") {
-			return "", 0
-		}
-		return "an admission webhook doesn't answer yet", webhookRetryBudget
-	case bytes.Contains(body.all, []byte("failed to create typed")), !repeatable:
+		return "", false
+	case !turnedAway && bytes.Contains(a.body, []byte(cluster.WebhookFailure)):
+		dryRun := x.request.URL.Query().Has("dryRun")
+		return "an admission webhook doesn't answer yet", !dryRun && time.Since(x.started) < webhookRetryBudget
+	case bytes.Contains(a.body, []byte("failed to create typed")):
 		// Server-side apply reports an unknown field as an internal error.
-		return "", 0
+		return "", false
+	case x.policy.atMostOnce && !turnedAway:
+		return "", false
+	case x.policy.serverErrorBudget >= defaultRetryBudget, x.mayBeOutage(a.response):
+		return fault, inBudget
 	}
-	return "the API server says " + response.Status, defaultRetryBudget
+	if x.firstServerError.IsZero() {
+		x.firstServerError = time.Now()
+	}
+	return fault, inBudget && time.Since(x.firstServerError) < x.policy.serverErrorBudget
+}
+
+// mayBeOutage tells a load balancer that has no API server from an API server whose backend has failed.
+func (x *exchange) mayBeOutage(response *http.Response) bool {
+	if response.Header.Get(auditHeader) != "" {
+		return false
+	}
+	// A proxy may have stripped the header, so the server is probed.
+	wasUp := x.serverWasUp
+	x.serverWasUp = x.transport.probe(x.request.Context())
+	if x.policy.atMostOnce {
+		return !x.serverWasUp
+	}
+	// One good probe is not enough: the outage may have ended just before it.
+	return !x.serverWasUp || !wasUp
+}
+
+// probe reports whether the API server answers.
+func (t *retryingTransport) probe(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	request := &http.Request{Method: http.MethodGet, URL: t.versionURL, Header: http.Header{}}
+	response, err := t.next.RoundTrip(request.WithContext(ctx))
+	if err != nil {
+		return false
+	}
+	_ = response.Body.Close()
+	return response.StatusCode < http.StatusInternalServerError
 }

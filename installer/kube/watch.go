@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"strconv"
 	"time"
 
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -12,6 +13,9 @@ import (
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
 )
+
+// watchDuration is how long one watch lasts, before the objects are listed again.
+const watchDuration = time.Minute
 
 // Follow calls update with all matching objects, by name, at first and after
 // each change, until ctx ends or a list fails. A dropped watch starts afresh.
@@ -41,7 +45,11 @@ func (c *Cluster) Follow(ctx context.Context, q cluster.Query, update func(map[s
 
 // watch returns when the stream ends, for whatever reason: the next list shows any lasting fault.
 func (c *Cluster) watch(ctx context.Context, q cluster.Query, version string, changed func(watch.EventType, *object.Object)) {
-	stream, err := c.query(q).Param("watch", "true").Param("resourceVersion", version).Param("timeoutSeconds", "60").Stream(ctx)
+	// The server ends the watch in time, unless the stream has died without a sign.
+	ctx, cancel := context.WithTimeout(withStreaming(ctx), watchDuration+5*time.Second)
+	defer cancel()
+	seconds := strconv.Itoa(int(watchDuration / time.Second))
+	stream, err := c.query(q).Param("watch", "true").Param("resourceVersion", version).Param("timeoutSeconds", seconds).Stream(ctx)
 	if err != nil {
 		return
 	}

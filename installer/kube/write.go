@@ -47,6 +47,13 @@ func (c *Cluster) Patch(ctx context.Context, target object.Target, patchType typ
 	if options.DryRun {
 		request.Param("dryRun", metav1.DryRunAll)
 	}
+	// Every other write is idempotent or conditional, but a JSON patch may append to a list.
+	if patchType == types.JSONPatchType && !options.DryRun {
+		if err := c.awaitServer(ctx); err != nil {
+			return nil, err
+		}
+		ctx = withPolicy(ctx, func(p *retryPolicy) { p.atMostOnce = true })
+	}
 	fields, err := fetch[map[string]any](ctx, request)
 	if err != nil {
 		return nil, err
@@ -77,11 +84,11 @@ func (c *Cluster) delete(ctx context.Context, path string, options metav1.Delete
 	if err != nil {
 		return err
 	}
-	err = c.client.Delete().AbsPath(path).SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error()
+	_, err = send(ctx, c.client.Delete().AbsPath(path).SetHeader("Content-Type", "application/json").Body(body))
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	return plain(err)
+	return err
 }
 
 // CreateNamespace makes a namespace unless it exists.

@@ -129,7 +129,10 @@ func (s *site) overtake(paused *heldRun) {
 	paused.signal(syscall.SIGCONT)
 	mustSay(s.t, paused.exits(1), "the lock has expired", "Another run may have taken over")
 	for _, r := range paused.proxy.Requests()[seen:] {
-		s.t.Errorf("after waking it sent %s %s", r.Method, r.URL)
+		// Only its lease can tell it that it has been overtaken.
+		if !strings.Contains(r.URL.Path, "/leases/") || isChange(r) {
+			s.t.Errorf("after waking it sent %s %s", r.Method, r.URL)
+		}
 	}
 	s.mustEqual(s.scene(), want)
 }

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"kpkg.dev/kpkg/state"
 )
@@ -109,7 +110,7 @@ func (m *Memory) ListMetadata(ctx context.Context, resource state.Resource, name
 	objects, err := m.matching(ctx, resource, namespace, selector)
 	items := make([]metav1.PartialObjectMetadata, len(objects))
 	for i, object := range objects {
-		object.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta).DeepCopyInto(&items[i].ObjectMeta)
+		items[i].ObjectMeta = copyMetadata(object)
 	}
 	return items, err
 }
@@ -138,7 +139,7 @@ func (m *Memory) matching(ctx context.Context, resource state.Resource, namespac
 }
 
 // Put implements [state.Client].
-func (m *Memory) Put(ctx context.Context, resource state.Resource, object state.Object) (string, error) {
+func (m *Memory) Put(ctx context.Context, resource state.Resource, object state.Object) (metav1.ObjectMeta, error) {
 	verb := Update
 	if object.GetResourceVersion() == "" {
 		verb = Create
@@ -158,53 +159,68 @@ func (m *Memory) Delete(ctx context.Context, resource state.Resource, namespace,
 	return err
 }
 
-func (m *Memory) write(ctx context.Context, w Write, precondition string, object state.Object) (string, error) {
+func (m *Memory) write(ctx context.Context, w Write, precondition string, object state.Object) (metav1.ObjectMeta, error) {
 	if ctx.Err() != nil {
-		return "", context.Cause(ctx)
+		return metav1.ObjectMeta{}, context.Cause(ctx)
 	}
 	if m.Intercept == nil {
 		return m.contents.write(w, precondition, object)
 	}
-	var written string
+	var written metav1.ObjectMeta
 	err := m.Intercept(ctx, w, func() (err error) {
 		written, err = m.contents.write(w, precondition, object)
 		return err
 	})
 	if err != nil {
-		return "", err
+		return metav1.ObjectMeta{}, err
 	}
 	return written, nil
 }
 
-func (c *contents) write(w Write, precondition string, object state.Object) (resourceVersion string, err error) {
+func (c *contents) write(w Write, precondition string, object state.Object) (metav1.ObjectMeta, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	at := place{w.Resource, w.Namespace, w.Name}
 	resource := schema.GroupResource{Group: w.Resource.GroupVersion().Group, Resource: string(w.Resource)}
 	live := c.objects[at]
 	switch {
-	case live == nil && w.Verb == Update:
-		return "", apierrors.NewNotFound(resource, w.Name)
+	case w.Verb == Update && !matchesUID(object, live):
+		return metav1.ObjectMeta{}, apierrors.NewConflict(resource, w.Name, errors.New("the UID precondition failed"))
+	case live == nil && w.Verb == Update && w.Resource != state.Leases: // the API server creates a Lease on update
+		return metav1.ObjectMeta{}, apierrors.NewNotFound(resource, w.Name)
 	case live != nil && w.Verb == Create:
-		return "", apierrors.NewAlreadyExists(resource, w.Name)
+		return metav1.ObjectMeta{}, apierrors.NewAlreadyExists(resource, w.Name)
 	case live != nil && precondition != "" && precondition != live.GetResourceVersion():
-		return "", apierrors.NewConflict(resource, w.Name, errors.New("the object has been modified"))
+		return metav1.ObjectMeta{}, apierrors.NewConflict(resource, w.Name, errors.New("the object has been modified"))
 	case w.Verb == Delete:
 		delete(c.objects, at)
-		return "", nil
+		return metav1.ObjectMeta{}, nil
 	}
 	stored := deepCopy(object)
 	if secret, ok := stored.(*corev1.Secret); ok {
 		foldStringData(secret)
 	}
+	c.version++
 	stored.SetCreationTimestamp(metav1.Now())
+	stored.SetUID(types.UID("uid-" + strconv.Itoa(c.version)))
 	if live != nil {
 		stored.SetCreationTimestamp(live.GetCreationTimestamp())
+		stored.SetUID(live.GetUID())
 	}
-	c.version++
 	stored.SetResourceVersion(strconv.Itoa(c.version))
 	c.objects[at] = stored
-	return stored.GetResourceVersion(), nil
+	return copyMetadata(stored), nil
+}
+
+func matchesUID(object, live state.Object) bool {
+	if object.GetUID() == "" {
+		return true
+	}
+	return live != nil && live.GetUID() == object.GetUID()
+}
+
+func copyMetadata(object state.Object) metav1.ObjectMeta {
+	return *object.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta).DeepCopy()
 }
 
 func foldStringData(secret *corev1.Secret) {
