@@ -46,6 +46,9 @@ type Proxy struct {
 	mu       sync.Mutex
 	requests []*http.Request
 	closed   bool
+	outage   Outage
+	// blackHoles counts the outages of that kind so far. One swallows every request that is under way.
+	blackHoles int
 }
 
 // Start serves a proxy for the server, and with the credentials, of config.
@@ -84,8 +87,17 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	p.requests = append(p.requests, &http.Request{Method: r.Method, URL: r.URL})
 	p.serving.Add(1)
+	outage, blackHoles := p.outage, p.blackHoles
 	p.mu.Unlock()
 	defer p.serving.Done()
+
+	if outage != "" {
+		outage.answer(w, r)
+		return
+	}
+	reply := &swallowableReply{ResponseWriter: w, proxy: p, blackHoles: blackHoles}
+	defer reply.hangIfSwallowed(r.Context())
+	w = reply
 
 	if IsWrite(r) {
 		// A write outlives its client, and Close waits for it: none lands after that.
