@@ -213,7 +213,7 @@ func eachPart(ref BlobRef, do func(index int) error) error {
 	return group.Wait()
 }
 
-// HasParts reports whether any of the record is, or since it was read has been, outside its head.
+// HasParts reports whether the record refers to part Secrets, or has written any since it was read.
 func (r *Record) HasParts() bool {
 	return r.wroteParts || slices.ContainsFunc(append(r.blobRefs(), r.root), func(ref BlobRef) bool { return ref.Parts > 0 })
 }

@@ -11,7 +11,8 @@ type KeptObject struct {
 	ObjectID
 	// UID tells it from a later object of its name. Generated secrets have none, nor do the entries of older records.
 	UID types.UID `json:"uid,omitempty"`
-	// Owner, if set, is the instance's object that owns this one, at any depth, and is kept for its sake.
+	// Owner, if set, is the instance's object that owns this one, directly or not.
+	// It is kept too, as deleting it would garbage-collect this one.
 	Owner ObjectID `json:"owner,omitzero"`
 }
 

@@ -9,7 +9,7 @@ func (r *Record) fillIn() {
 	if r.Pending.Purging() {
 		r.Pending.NoReturn = PurgeBegun
 	}
-	// Which providers a step relied on is not known, so it is taken to rely on all, with the data that they first had.
+	// An older record doesn't say which providers a step used. Assume all of them, with their original data.
 	for i := range r.Steps {
 		step := &r.Steps[i]
 		if step.Scope != "" || step.Data != nil {

@@ -14,8 +14,8 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-// mirrorPatience bounds the wait for another process, which has the file open only briefly.
-const mirrorPatience = time.Second
+// mirrorLockTimeout bounds the wait for another process, which has the file open only briefly.
+const mirrorLockTimeout = time.Second
 
 // The mirror's buckets. Their names carry the format, so that releases can share a file.
 var (
@@ -193,7 +193,7 @@ func (m Mirror) attempt(work func(*bolt.Tx) error) (err error) {
 			err = fmt.Errorf("%s is corrupt: %v", m.Path, cause)
 		}
 	}()
-	db, err := bolt.Open(m.Path, 0o600, &bolt.Options{Timeout: mirrorPatience, NoSync: true, NoGrowSync: true})
+	db, err := bolt.Open(m.Path, 0o600, &bolt.Options{Timeout: mirrorLockTimeout, NoSync: true, NoGrowSync: true})
 	if err != nil {
 		return err
 	}

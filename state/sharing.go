@@ -31,7 +31,7 @@ func (s *Store) CreateSummariesRole(ctx context.Context) error {
 	})
 }
 
-// ShareSummaries binds the Role to [Everyone]. Asked says that the user wants that even where kpkg wouldn't do it by itself.
+// ShareSummaries binds the Role to [Everyone]. Asked marks the binding as one that the user requested explicitly.
 func (s *Store) ShareSummaries(ctx context.Context, asked bool) error {
 	meta := metav1.ObjectMeta{Namespace: SystemNamespace, Name: SummariesRole}
 	if asked {

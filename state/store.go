@@ -46,7 +46,7 @@ var ErrChanged = errors.New("another run has changed its record")
 // Reserved reports whether a name is kept for kpkg's own Secrets, ConfigMaps and Leases.
 func Reserved(name string) bool { return strings.HasPrefix(name, namePrefix) }
 
-// RecordKey returns the instance whose record an object is the head of, or whose generated secrets it holds.
+// RecordKey returns the instance that a Secret belongs to, if it is a record's head or holds generated secrets.
 func RecordKey(object metav1.Object) (key Key, isHead, ok bool) {
 	part := object.GetLabels()[recordLabel]
 	return Key{object.GetNamespace(), object.GetLabels()[InstanceLabel]}, part == headRecord, part == headRecord || part == generatedRecord
@@ -109,7 +109,8 @@ func (s *Store) LoadAll(ctx context.Context, namespace string) (records []*Recor
 	return records, unreadable, nil
 }
 
-// keyOf goes by the name of a head or a summary. Named is false for a copy that someone has saved under another.
+// keyOf derives an instance's key from the name of its head or summary.
+// Named is false if that is not a name that kpkg gives, as for a copy that someone has made.
 func keyOf(meta metav1.ObjectMeta) (key Key, named bool) {
 	name, named := strings.CutPrefix(meta.Name, namePrefix)
 	return Key{meta.Namespace, name}, named && pkgformat.ValidateName(name) == nil
@@ -250,7 +251,8 @@ func encodeHead(r *Record) (*corev1.Secret, BlobRef, error) {
 			head.Data[ref.Digest] = r.blobs[ref.Digest]
 		}
 	}
-	if head.Data[rootKey], err = json.Marshal(root); err != nil {
+	head.Data[rootKey], err = json.Marshal(root)
+	if err != nil {
 		return nil, root, err
 	}
 	summary, err := json.Marshal(r.Summary())
@@ -258,7 +260,7 @@ func encodeHead(r *Record) (*corev1.Secret, BlobRef, error) {
 	return head, root, err
 }
 
-// putSecret replaces one version of a Secret, and returns the version that is then known.
+// putSecret creates a Secret or replaces the given version of it, and returns the new version.
 func (s *Store) putSecret(ctx context.Context, secret *corev1.Secret, version string) (string, error) {
 	secret.ResourceVersion = version
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, formatAnnotation, strconv.Itoa(Format))
@@ -268,19 +270,19 @@ func (s *Store) putSecret(ctx context.Context, secret *corev1.Secret, version st
 		return written.ResourceVersion, nil
 	}
 	if !isConflict(err) {
-		return version, err
+		return "", err
 	}
 	live, err := s.secrets(secret.Namespace).get(ctx, secret.Name)
 	if err != nil {
-		return version, err
+		return "", err
 	}
 	if live == nil || live.Annotations[writeAnnotation] != secret.Annotations[writeAnnotation] {
-		return version, ErrChanged
+		return "", ErrChanged
 	}
 	return live.ResourceVersion, nil
 }
 
-// Delete removes a record, damaged or not, but for its generated secrets. The caller holds its lock.
+// Delete removes a record, damaged or not, and keeps its generated secrets. The caller holds its lock.
 func (s *Store) Delete(ctx context.Context, key Key) error {
 	if key.ClusterScoped() {
 		if err := s.configMaps(key.Namespace).delete(ctx, headName(key.Name), ""); err != nil {
@@ -302,5 +304,5 @@ func readError(namespace string, err error) error {
 	if namespace == "" {
 		where = "all namespaces"
 	}
-	return fmt.Errorf("can't tell what is installed in %s: kpkg's records are Secrets, and %w\nAsk for the right to read Secrets there, which the edit role has, or name another namespace with -n", where, err)
+	return fmt.Errorf("can't tell what is installed in %s: kpkg's records are Secrets, and %w\nAsk for permission to read Secrets there, which the edit role has, or name another namespace with -n", where, err)
 }

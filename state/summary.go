@@ -106,7 +106,8 @@ func (s *Store) List(ctx context.Context, namespace string) ([]Summary, error) {
 		})
 	}
 	err := s.secrets(namespace).eachMetadata(ctx, recordLabel+"="+headRecord, addTo(&summaries))
-	if err = cmp.Or(readError(namespace, err), readError(SystemNamespace, sharing.Wait())); err != nil {
+	err = cmp.Or(readError(namespace, err), readError(SystemNamespace, sharing.Wait()))
+	if err != nil {
 		return nil, err
 	}
 	summaries = append(summaries, shared...)
@@ -125,14 +126,15 @@ func (s *Store) ClusterSummary(ctx context.Context, name string) (*Summary, erro
 }
 
 // readSummary takes the instance's name and place from the object that holds the summary, never
-// from its text, which anyone in that namespace can edit. If that text is of no use, the record itself is asked.
+// from its text, which anyone in that namespace can edit. If the text is invalid, it reads the record.
 func (s *Store) readSummary(ctx context.Context, meta metav1.ObjectMeta) (Summary, error) {
 	key, _ := keyOf(meta)
 	var summary Summary
 	decodeErr := json.Unmarshal([]byte(meta.Annotations[summaryAnnotation]), &summary)
 	if decodeErr != nil || !summary.valid() || headFormat(meta) > Format {
 		var err error
-		if summary, err = s.summarise(ctx, key, summary.Format > Format); err != nil {
+		summary, err = s.summarise(ctx, key, summary.Format > Format)
+		if err != nil {
 			return summary, err
 		}
 	}

@@ -44,7 +44,7 @@ func (e *UnreadableError) Status() Status {
 	return StatusDamaged
 }
 
-// Unreadable reports whether an error is the fault of one record, and not of the cluster or the user's rights.
+// Unreadable reports whether an error is the fault of one record, and not of the cluster or the user's permissions.
 func Unreadable(err error) bool {
 	_, unreadable := errors.AsType[*UnreadableError](err)
 	return unreadable
@@ -60,7 +60,7 @@ func newerFormatError(key Key, format int) error {
 // Fault returns the [UnreadableError] of a summary whose status is unreadable.
 func (s Summary) Fault() error { return &UnreadableError{Key: s.Key(), Newer: s.Status == StatusNewer} }
 
-// validate checks what the rest of kpkg takes for granted of a record.
+// validate checks the invariants that the rest of kpkg relies on.
 func (r *Record) validate() error {
 	if r.Installed && len(r.Revisions) == 0 {
 		return errors.New("it is installed, and has no revision")
@@ -132,5 +132,8 @@ func (s Summary) valid() bool {
 	known := slices.Contains([]Status{StatusInstalled, StatusRemoved, StatusPending, StatusFailed}, s.Status)
 	// After a purge, or a first install that was undone, there is no release.
 	noRelease := s.Release.Version == "" && s.Revision == 0 && s.Status != StatusInstalled
-	return s.Format <= Format && known && (noRelease || validateRelease(s.Release, s.Relations) == nil)
+	if s.Format > Format || !known {
+		return false
+	}
+	return noRelease || validateRelease(s.Release, s.Relations) == nil
 }

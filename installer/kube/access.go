@@ -24,7 +24,7 @@ func (c *Cluster) rulesReview(ctx context.Context, namespace string) rulesReview
 	})
 }
 
-// PrefetchPermissions starts to ask for the user's rights in a namespace, for the next call of [Cluster.MissingRights].
+// PrefetchPermissions starts to ask for the user's permissions in a namespace, for the next call of [Cluster.MissingPermissions].
 func (c *Cluster) PrefetchPermissions(ctx context.Context, namespace string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -35,7 +35,7 @@ func (c *Cluster) PrefetchPermissions(ctx context.Context, namespace string) {
 	}
 }
 
-// MissingPermissions returns those of the rights that the user lacks.
+// MissingPermissions returns those of the permissions that the user lacks.
 func (c *Cluster) MissingPermissions(ctx context.Context, permissions []object.Permission) ([]object.Permission, error) {
 	var namespaces []string
 	for _, permission := range permissions {
@@ -43,8 +43,8 @@ func (c *Cluster) MissingPermissions(ctx context.Context, permissions []object.P
 			namespaces = append(namespaces, permission.Namespace)
 		}
 	}
-	// One rules review settles most rights of a namespace. Not every authorizer
-	// can list its rules, so only an access review proves a right missing.
+	// One rules review settles most permissions in a namespace. Not every authorizer
+	// can list its rules, so only an access review proves a permission missing.
 	rules := make([][]authorizationv1.ResourceRule, len(namespaces))
 	err := parallel.Each(ctx, namespaces, func(i int, namespace string) (err error) {
 		c.mu.Lock()

@@ -172,7 +172,7 @@ func (w *waiter) observeHealth(ctx context.Context) error {
 	return nil
 }
 
-// examine looks, beyond the object itself, for the reason that the goal is not met.
+// examine looks in the object's pods and events for the reason that the goal is not met.
 func (w *waiter) examine(ctx context.Context) error {
 	w.ticks++
 	// A long wait is examined only at every third tick.

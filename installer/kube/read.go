@@ -77,7 +77,8 @@ func list[T any](ctx context.Context, c *Cluster, q cluster.Query, accept string
 			return nil, "", err
 		}
 		items = append(items, page.Items...)
-		if next = page.Metadata.Continue; next == "" {
+		next = page.Metadata.Continue
+		if next == "" {
 			return items, page.Metadata.ResourceVersion, nil
 		}
 	}

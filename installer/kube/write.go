@@ -65,7 +65,9 @@ func (c *Cluster) Patch(ctx context.Context, target object.Target, patchType typ
 // name is left alone. An object that makes pods stays until they are gone.
 func (c *Cluster) Delete(ctx context.Context, resource object.Resource, live *object.Object) error {
 	uid, propagation := live.GetUID(), metav1.DeletePropagationBackground
-	if path, _ := object.PodTemplatePath(live); slices.Contains(object.WorkloadKinds, object.KindOf(object.IDOf(live))) && path != nil {
+	templatePath, _ := object.PodTemplatePath(live)
+	isWorkload := slices.Contains(object.WorkloadKinds, object.KindOf(object.IDOf(live)))
+	if isWorkload && templatePath != nil {
 		propagation = metav1.DeletePropagationForeground
 	}
 	err := c.delete(ctx, resource.Path(live.GetNamespace(), live.GetName()), metav1.DeleteOptions{
