@@ -14,7 +14,7 @@ import (
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
-	"kpkg.dev/kpkg/state"
+	"kpkg.dev/kpkg/state/mirrordb"
 )
 
 // app holds the streams, the global flags, and what commands share. Anything
@@ -76,7 +76,7 @@ func localDir(name string, platform func() (string, error)) string {
 
 func cacheDir() string { return localDir("cache", os.UserCacheDir) }
 
-func mirror() state.Mirror { return state.Mirror{Path: filepath.Join(cacheDir(), "mirror.db")} }
+func mirror() mirrordb.Mirror { return mirrordb.Mirror{Path: filepath.Join(cacheDir(), "mirror.db")} }
 
 func (a *app) registry() *registry.Client {
 	a.making.Lock()

@@ -14,6 +14,7 @@ import (
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
+	"kpkg.dev/kpkg/state/mirrordb"
 )
 
 // listed is an instance as -o prints it.
@@ -34,7 +35,7 @@ type listed struct {
 	Paused    bool            `json:"paused,omitempty"`
 	Updated   time.Time       `json:"updated"`
 	// Cluster is filled by `list --all-clusters`.
-	Cluster *state.Cluster `json:"cluster,omitempty"`
+	Cluster *mirrordb.Cluster `json:"cluster,omitempty"`
 	// Kept is filled by `list --kept` and by status.
 	Kept []state.ObjectID `json:"kept,omitempty"`
 }
@@ -209,7 +210,7 @@ func (a *app) listClusters(output format) error {
 	if err != nil {
 		return err
 	}
-	slices.SortStableFunc(clusters, func(a, b state.MirroredCluster) int { return strings.Compare(a.Context, b.Context) })
+	slices.SortStableFunc(clusters, func(a, b mirrordb.MirroredCluster) int { return strings.Compare(a.Context, b.Context) })
 	instances := []listed{}
 	var rows [][]string
 	for _, cluster := range clusters {

@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
+	"kpkg.dev/kpkg/state/mirrordb"
 )
 
 // target is the cluster and namespace that a command works on.
@@ -21,7 +22,7 @@ type target struct {
 	place   installer.Place
 	context string
 	// identity is the cluster's entry in the local mirror.
-	identity func() state.Cluster
+	identity func() mirrordb.Cluster
 }
 
 // introduce names the cluster that is about to be changed.
@@ -66,8 +67,8 @@ func (a *app) connect(ctx context.Context, options installer.Options) (*target, 
 	if err != nil {
 		return nil, fmt.Errorf("can't use the context %s: %w", t.context, err)
 	}
-	t.identity = sync.OnceValue(func() state.Cluster {
-		return state.Cluster{ID: cluster.UID(ctx), Endpoint: cluster.Endpoint(), Server: cluster.Server(), Context: t.context}
+	t.identity = sync.OnceValue(func() mirrordb.Cluster {
+		return mirrordb.Cluster{ID: cluster.UID(ctx), Endpoint: cluster.Endpoint(), Server: cluster.Server(), Context: t.context}
 	})
 	t.Installer = installer.New(ctx, a.installerConfig(cluster, options))
 	return t, nil

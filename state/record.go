@@ -1,5 +1,5 @@
-// Package state stores what is installed: the records and locks in the cluster,
-// which are the truth, and a mirror of them on this machine. It is not for import.
+// Package state stores what is installed: the records and locks in the cluster.
+// It reaches them through a [Client], and links no Kubernetes client itself. It is not for import.
 package state
 
 import (
@@ -26,6 +26,11 @@ type Key struct {
 
 // ClusterScoped reports whether the key is that of a cluster-scoped instance.
 func (k Key) ClusterScoped() bool { return k.Namespace == SystemNamespace }
+
+// Within reports whether a list of the namespace, or of all if it is empty, includes the instance.
+func (k Key) Within(namespace string) bool {
+	return namespace == "" || k.Namespace == namespace || k.ClusterScoped()
+}
 
 func (k Key) String() string { return k.Namespace + "/" + k.Name }
 

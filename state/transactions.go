@@ -22,6 +22,12 @@ type Part struct {
 	Event     `json:",inline"`
 }
 
+// Mirrored is the local copy of a record. It holds no secrets.
+type Mirrored struct {
+	Summary Summary `json:"summary"`
+	History []Event `json:"history,omitempty"`
+}
+
 // Mirrors returns what the mirror would hold of the records.
 func Mirrors(records []*Record) []Mirrored {
 	mirrors := make([]Mirrored, len(records))

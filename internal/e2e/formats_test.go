@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/state"
+	"kpkg.dev/kpkg/state/mirrordb"
 )
 
 func formatFixture(t *testing.T, name string) []byte {
@@ -67,7 +67,7 @@ func TestFormat1Artifact(t *testing.T) {
 }
 
 func TestFormat1Mirror(t *testing.T) {
-	mirror := state.Mirror{Path: filepath.Join(t.TempDir(), "mirror.db")}
+	mirror := mirrordb.Mirror{Path: filepath.Join(t.TempDir(), "mirror.db")}
 	noError(t, os.WriteFile(mirror.Path, formatFixture(t, "mirror.db"), 0o600))
 	clusters, err := mirror.Read("833f8452810251a001bef67f46e8488e")
 	noError(t, err)

@@ -1,4 +1,5 @@
-package state
+// Package mirrordb keeps this machine's copy of the summaries and histories that it has seen. It is not for import.
+package mirrordb
 
 import (
 	"encoding/json"
@@ -12,6 +13,8 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"kpkg.dev/kpkg/state"
 )
 
 // mirrorLockTimeout bounds the wait for another process, which has the file open only briefly.
@@ -40,23 +43,17 @@ type Cluster struct {
 	Seen    time.Time `json:"seen"`
 }
 
-// Mirrored is the local copy of a record. It holds no secrets.
-type Mirrored struct {
-	Summary Summary `json:"summary"`
-	History []Event `json:"history,omitempty"`
-}
-
 // Mirror is this machine's copy of what is installed. Its file can be deleted
 // at any time, and is started afresh when it is corrupt.
 type Mirror struct{ Path string }
 
 // PutRecords notes the records' present state.
-func (m Mirror) PutRecords(cluster Cluster, records []*Record) error {
+func (m Mirror) PutRecords(cluster Cluster, records []*state.Record) error {
 	return m.updateCluster(cluster, func(instances, _ *bolt.Bucket) error {
 		for _, r := range records {
 			var err error
 			if r.Stored() {
-				err = putJSON(instances, r.Key.String(), Mirrored{r.Summary(), r.Events()})
+				err = putJSON(instances, r.Key.String(), state.Mirrored{Summary: r.Summary(), History: r.Events()})
 			} else {
 				err = instances.Delete([]byte(r.Key.String()))
 			}
@@ -68,14 +65,14 @@ func (m Mirror) PutRecords(cluster Cluster, records []*Record) error {
 	})
 }
 
-// PutList notes the result of [Store.List], dropping what is no longer there.
-func (m Mirror) PutList(cluster Cluster, namespace string, summaries []Summary) error {
+// PutList notes the result of [state.Store.List], dropping what is no longer there.
+func (m Mirror) PutList(cluster Cluster, namespace string, summaries []state.Summary) error {
 	return m.updateCluster(cluster, func(instances, vanished *bolt.Bucket) error {
-		known, err := allJSON[Mirrored](instances)
+		known, err := allJSON[state.Mirrored](instances)
 		if err != nil {
 			return err
 		}
-		histories, readable := map[Key][]Event{}, map[Key]bool{}
+		histories, readable := map[state.Key][]state.Event{}, map[state.Key]bool{}
 		for _, summary := range summaries {
 			readable[summary.Key()] = !summary.Status.Unreadable()
 		}
@@ -92,17 +89,12 @@ func (m Mirror) PutList(cluster Cluster, namespace string, summaries []Summary) 
 			}
 		}
 		for _, summary := range summaries {
-			if err := putJSON(instances, summary.Key().String(), Mirrored{summary, histories[summary.Key()]}); err != nil {
+			if err := putJSON(instances, summary.Key().String(), state.Mirrored{Summary: summary, History: histories[summary.Key()]}); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-}
-
-// Within reports whether a list of the namespace, or of all if it is empty, includes the instance.
-func (k Key) Within(namespace string) bool {
-	return namespace == "" || k.Namespace == namespace || k.ClusterScoped()
 }
 
 func (m Mirror) updateCluster(cluster Cluster, change func(instances, vanished *bolt.Bucket) error) error {
@@ -137,9 +129,9 @@ func (m Mirror) updateCluster(cluster Cluster, change func(instances, vanished *
 // MirroredCluster is all that the mirror knows of one cluster.
 type MirroredCluster struct {
 	Cluster
-	Instances []Mirrored
+	Instances []state.Mirrored
 	// Vanished holds instances as they were before their records were gone or damaged.
-	Vanished []Summary
+	Vanished []state.Summary
 }
 
 // Read returns the cluster that was last seen at an endpoint, or every cluster if endpoint is empty.
@@ -156,11 +148,11 @@ func (m Mirror) Read(endpoint string) ([]MirroredCluster, error) {
 			clusters = slices.DeleteFunc(clusters, func(c Cluster) bool { return c.ID != id })
 		}
 		for _, cluster := range clusters {
-			instances, err := allJSON[Mirrored](tx.Bucket(instancesBucket(cluster.ID)))
+			instances, err := allJSON[state.Mirrored](tx.Bucket(instancesBucket(cluster.ID)))
 			if err != nil {
 				return err
 			}
-			vanished, err := allJSON[Summary](tx.Bucket(vanishedBucket(cluster.ID)))
+			vanished, err := allJSON[state.Summary](tx.Bucket(vanishedBucket(cluster.ID)))
 			if err != nil {
 				return err
 			}
