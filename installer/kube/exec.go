@@ -68,10 +68,6 @@ func (c *Cluster) Exec(ctx context.Context, pod *corev1.Pod, call protocol.Exec)
 }
 
 func isDialError(err error) bool {
-	// client-go reports a failure to connect as a failure to upgrade, and doesn't unwrap it.
-	if upgrade, ok := errors.AsType[*httpstream.UpgradeFailureError](err); ok {
-		err = upgrade.Cause
-	}
 	failure, ok := errors.AsType[*net.OpError](err)
 	return ok && failure.Op == "dial"
 }

@@ -231,7 +231,7 @@ func TestAwaitOutlastsAnOutage(t *testing.T) {
 	})
 }
 
-// Exec has its own dialer, so these tests use a socket and the real clock.
+// Exec has its own dialer, so its tests use a socket and the real clock.
 func TestExecWaitsForTheServer(t *testing.T) {
 	var versions, execs atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -15,7 +15,7 @@ import (
 )
 
 // watchDuration is how long one watch lasts, before the objects are listed again.
-const watchDuration = time.Minute
+const watchDuration = 30 * time.Second
 
 // Follow calls update with all matching objects, by name, at first and after
 // each change, until ctx ends or a list fails. A dropped watch starts afresh.

@@ -12,6 +12,7 @@ import (
 const outageLength = 30 * time.Second
 
 func TestOutages(t *testing.T) {
+	t.Parallel()
 	l := newLab(t)
 	l.buildKillable(t)
 	tests := map[string]func(*testing.T){
