@@ -213,9 +213,9 @@ func (s *Store) save(ctx context.Context, r *Record) error {
 	if err != nil {
 		return err
 	}
-	s.staleSummaries.Store(r.Key, true)
+	_, alreadyStale := s.staleSummaries.LoadOrStore(r.Key, true)
 	err = s.writeHead(ctx, r, head, root)
-	if errors.Is(err, ErrChanged) {
+	if errors.Is(err, ErrChanged) && !alreadyStale {
 		s.staleSummaries.Delete(r.Key)
 	}
 	if err != nil {

@@ -86,10 +86,13 @@ func TestSummaryLeftBehindIsSafeAndIsMended(t *testing.T) {
 	} {
 		lock, err := state.NewLocker(dying, t.TempDir(), nil).Acquire(t.Context(), []state.Key{operator}, "a test")
 		must(t, err)
-		r := load(t, dying, operator)
+		r, earlier := load(t, dying, operator), load(t, dying, operator)
 		step.change(r)
 		if err := dying.Save(t.Context(), r); !errors.Is(err, errKilled) {
 			t.Fatalf("a save that didn't publish gives %v", err)
+		}
+		if err := dying.Save(t.Context(), earlier); !errors.Is(err, state.ErrChanged) {
+			t.Fatalf("saving the earlier copy gives %v", err)
 		}
 		lock.Release(t.Context())
 		mustPublish(t, store, step.left)
