@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,7 +46,7 @@ var ErrChanged = errors.New("another run has changed its record")
 // Reserved reports whether a name is kept for kpkg's own Secrets, ConfigMaps and Leases.
 func Reserved(name string) bool { return strings.HasPrefix(name, namePrefix) }
 
-// RecordKey returns the instance whose record an object is the head of, or whose generated secrets it holds.
+// RecordKey returns the instance that a Secret belongs to, if it is a record's head or holds generated secrets.
 func RecordKey(object metav1.Object) (key Key, isHead, ok bool) {
 	part := object.GetLabels()[recordLabel]
 	return Key{object.GetNamespace(), object.GetLabels()[InstanceLabel]}, part == headRecord, part == headRecord || part == generatedRecord
@@ -61,7 +62,11 @@ func recordMeta(key Key, name, part string) metav1.ObjectMeta {
 }
 
 // Store reads and writes the records of one cluster.
-type Store struct{ client Client }
+type Store struct {
+	client Client
+	// staleSummaries holds the keys whose last save may have written the head and not the public summary.
+	staleSummaries sync.Map
+}
 
 // NewStore returns a store that keeps its records through client.
 func NewStore(client Client) *Store { return &Store{client: client} }
@@ -104,7 +109,8 @@ func (s *Store) LoadAll(ctx context.Context, namespace string) (records []*Recor
 	return records, unreadable, nil
 }
 
-// keyOf goes by the name of a head or a summary. Named is false for a copy that someone has saved under another.
+// keyOf derives an instance's key from the name of its head or summary.
+// Named is false if that is not a name that kpkg gives, as for a copy that someone has made.
 func keyOf(meta metav1.ObjectMeta) (key Key, named bool) {
 	name, named := strings.CutPrefix(meta.Name, namePrefix)
 	return Key{meta.Namespace, name}, named && pkgformat.ValidateName(name) == nil
@@ -182,7 +188,8 @@ func (r *Record) Clone() (*Record, error) {
 }
 
 // Save writes the record, if nobody else has since it was read; else it returns [ErrChanged].
-// The head is written last, so a save that is cut short leaves the record as it was.
+// The head is written after its parts, so a save that is cut short leaves the record whole, as it was or as it is now.
+// The public summary of a cluster-scoped instance follows the head. Saving a record unchanged mends a summary that was left behind.
 func (s *Store) Save(ctx context.Context, r *Record) error {
 	if err := s.save(ctx, r); err != nil {
 		return fmt.Errorf("saving the record of %s: %w", r.Key.Name, err)
@@ -198,18 +205,38 @@ func (s *Store) save(ctx context.Context, r *Record) error {
 	if err := s.writeParts(ctx, r); err != nil {
 		return err
 	}
-	if r.Key.ClusterScoped() {
-		if err := s.publishSummary(ctx, r.Key, []byte(head.Annotations[summaryAnnotation])); err != nil {
-			return err
-		}
+	if !r.Key.ClusterScoped() {
+		return s.writeHead(ctx, r, head, root)
 	}
-	if r.resourceVersion, err = s.putSecret(ctx, head, r.resourceVersion); err != nil {
+	// The summary is read before the head is written, so that publishing conflicts with any later writer's summary.
+	public, err := s.configMaps(SystemNamespace).get(ctx, head.Name)
+	if err != nil {
+		return err
+	}
+	_, alreadyStale := s.staleSummaries.LoadOrStore(r.Key, true)
+	err = s.writeHead(ctx, r, head, root)
+	if errors.Is(err, ErrChanged) && !alreadyStale {
+		s.staleSummaries.Delete(r.Key)
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.publishSummary(ctx, r, head.Annotations[summaryAnnotation], public); err != nil {
+		return fmt.Errorf("publishing its summary: %w", err)
+	}
+	s.staleSummaries.Delete(r.Key)
+	return nil
+}
+
+func (s *Store) writeHead(ctx context.Context, r *Record, head *corev1.Secret, root BlobRef) error {
+	version, err := s.putSecret(ctx, head, r.resourceVersion)
+	if err != nil {
 		return err
 	}
 	if r.root != root {
 		delete(r.blobs, r.root.Digest)
 	}
-	r.root = root
+	r.resourceVersion, r.root = version, root
 	return nil
 }
 
@@ -224,7 +251,8 @@ func encodeHead(r *Record) (*corev1.Secret, BlobRef, error) {
 			head.Data[ref.Digest] = r.blobs[ref.Digest]
 		}
 	}
-	if head.Data[rootKey], err = json.Marshal(root); err != nil {
+	head.Data[rootKey], err = json.Marshal(root)
+	if err != nil {
 		return nil, root, err
 	}
 	summary, err := json.Marshal(r.Summary())
@@ -232,29 +260,29 @@ func encodeHead(r *Record) (*corev1.Secret, BlobRef, error) {
 	return head, root, err
 }
 
-// putSecret replaces one version of a Secret, and returns the version that is then known.
+// putSecret creates a Secret or replaces the given version of it, and returns the new version.
 func (s *Store) putSecret(ctx context.Context, secret *corev1.Secret, version string) (string, error) {
 	secret.ResourceVersion = version
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, formatAnnotation, strconv.Itoa(Format))
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, writeAnnotation, rand.Text())
 	written, err := s.client.Put(ctx, Secrets, secret)
 	if err == nil {
-		return written, nil
+		return written.ResourceVersion, nil
 	}
 	if !isConflict(err) {
-		return version, err
+		return "", err
 	}
 	live, err := s.secrets(secret.Namespace).get(ctx, secret.Name)
 	if err != nil {
-		return version, err
+		return "", err
 	}
 	if live == nil || live.Annotations[writeAnnotation] != secret.Annotations[writeAnnotation] {
-		return version, ErrChanged
+		return "", ErrChanged
 	}
 	return live.ResourceVersion, nil
 }
 
-// Delete removes a record, damaged or not, but for its generated secrets. The caller holds its lock.
+// Delete removes a record, damaged or not, and keeps its generated secrets. The caller holds its lock.
 func (s *Store) Delete(ctx context.Context, key Key) error {
 	if key.ClusterScoped() {
 		if err := s.configMaps(key.Namespace).delete(ctx, headName(key.Name), ""); err != nil {
@@ -264,6 +292,7 @@ func (s *Store) Delete(ctx context.Context, key Key) error {
 	if err := s.secrets(key.Namespace).delete(ctx, headName(key.Name), ""); err != nil {
 		return err
 	}
+	s.staleSummaries.Delete(key)
 	return s.Tidy(ctx, NewRecord(key))
 }
 
@@ -275,5 +304,5 @@ func readError(namespace string, err error) error {
 	if namespace == "" {
 		where = "all namespaces"
 	}
-	return fmt.Errorf("can't tell what is installed in %s: kpkg's records are Secrets, and %w\nAsk for the right to read Secrets there, which the edit role has, or name another namespace with -n", where, err)
+	return fmt.Errorf("can't tell what is installed in %s: kpkg's records are Secrets, and %w\nAsk for permission to read Secrets there, which the edit role has, or name another namespace with -n", where, err)
 }

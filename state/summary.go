@@ -106,7 +106,8 @@ func (s *Store) List(ctx context.Context, namespace string) ([]Summary, error) {
 		})
 	}
 	err := s.secrets(namespace).eachMetadata(ctx, recordLabel+"="+headRecord, addTo(&summaries))
-	if err = cmp.Or(readError(namespace, err), readError(SystemNamespace, sharing.Wait())); err != nil {
+	err = cmp.Or(readError(namespace, err), readError(SystemNamespace, sharing.Wait()))
+	if err != nil {
 		return nil, err
 	}
 	summaries = append(summaries, shared...)
@@ -125,14 +126,15 @@ func (s *Store) ClusterSummary(ctx context.Context, name string) (*Summary, erro
 }
 
 // readSummary takes the instance's name and place from the object that holds the summary, never
-// from its text, which anyone in that namespace can edit. If that text is of no use, the record itself is asked.
+// from its text, which anyone in that namespace can edit. If the text is invalid, it reads the record.
 func (s *Store) readSummary(ctx context.Context, meta metav1.ObjectMeta) (Summary, error) {
 	key, _ := keyOf(meta)
 	var summary Summary
 	decodeErr := json.Unmarshal([]byte(meta.Annotations[summaryAnnotation]), &summary)
 	if decodeErr != nil || !summary.valid() || headFormat(meta) > Format {
 		var err error
-		if summary, err = s.summarise(ctx, key, summary.Format > Format); err != nil {
+		summary, err = s.summarise(ctx, key, summary.Format > Format)
+		if err != nil {
 			return summary, err
 		}
 	}
@@ -161,11 +163,41 @@ func (s *Store) summarise(ctx context.Context, key Key, newer bool) (Summary, er
 	return record.Summary(), nil
 }
 
-// publishSummary copies a cluster-scoped record's summary to where users who may not read the record can be let at it.
-func (s *Store) publishSummary(ctx context.Context, key Key, summary []byte) error {
-	meta := recordMeta(key, headName(key.Name), summaryRecord)
-	meta.Annotations = map[string]string{summaryAnnotation: string(summary)}
-	return s.client.Apply(ctx, ConfigMaps, &corev1.ConfigMap{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: meta,
-	})
+// publishSummary copies the summary of a record that has just been saved to a ConfigMap, for users
+// who may not read Secrets. Public is that ConfigMap as it was before the save, or nil.
+func (s *Store) publishSummary(ctx context.Context, r *Record, summary string, public *corev1.ConfigMap) error {
+	const attempts = 5
+	for attempt := 1; ; attempt++ {
+		err := s.replaceSummary(ctx, r.Key, summary, public)
+		if !isConflict(err) || attempt == attempts {
+			return err
+		}
+		public, err = s.configMaps(SystemNamespace).get(ctx, headName(r.Key.Name))
+		if err != nil {
+			return err
+		}
+		// If another run has saved the record since, the summary is that run's to publish.
+		superseded, err := s.Changed(ctx, r)
+		if superseded || err != nil {
+			return err
+		}
+	}
+}
+
+// replaceSummary writes a summary on the condition that its ConfigMap is still public, or still absent.
+func (s *Store) replaceSummary(ctx context.Context, key Key, summary string, public *corev1.ConfigMap) error {
+	next := &corev1.ConfigMap{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+		ObjectMeta: recordMeta(key, headName(key.Name), summaryRecord),
+	}
+	next.Annotations = map[string]string{summaryAnnotation: summary}
+	if public == nil {
+		_, err := s.client.Put(ctx, ConfigMaps, next)
+		return err
+	}
+	if public.Annotations[summaryAnnotation] == summary && public.Labels[recordLabel] == summaryRecord {
+		return nil
+	}
+	next.ResourceVersion = public.ResourceVersion
+	return s.client.Apply(ctx, ConfigMaps, next)
 }

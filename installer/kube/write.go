@@ -34,6 +34,13 @@ func (c *Cluster) Patch(ctx context.Context, target object.Target, patchType typ
 	if options.DryRun {
 		request.Param("dryRun", metav1.DryRunAll)
 	}
+	// Every other write is idempotent or conditional, but a JSON patch may append to a list.
+	if patchType == types.JSONPatchType && !options.DryRun {
+		if err := c.awaitServer(ctx); err != nil {
+			return nil, err
+		}
+		ctx = withPolicy(ctx, func(p *retryPolicy) { p.atMostOnce = true })
+	}
 	fields, err := fetch[map[string]any](ctx, request)
 	if err != nil {
 		return nil, err
@@ -45,7 +52,9 @@ func (c *Cluster) Patch(ctx context.Context, target object.Target, patchType typ
 // name is left alone. An object that makes pods stays until they are gone.
 func (c *Cluster) Delete(ctx context.Context, resource object.Resource, live *object.Object) error {
 	uid, propagation := live.GetUID(), metav1.DeletePropagationBackground
-	if path, _ := object.PodTemplatePath(live); slices.Contains(object.WorkloadKinds, object.KindOf(object.IDOf(live))) && path != nil {
+	templatePath, _ := object.PodTemplatePath(live)
+	isWorkload := slices.Contains(object.WorkloadKinds, object.KindOf(object.IDOf(live)))
+	if isWorkload && templatePath != nil {
 		propagation = metav1.DeletePropagationForeground
 	}
 	err := c.delete(ctx, resource.Path(live.GetNamespace(), live.GetName()), metav1.DeleteOptions{
@@ -64,11 +73,11 @@ func (c *Cluster) delete(ctx context.Context, path string, options metav1.Delete
 	if err != nil {
 		return err
 	}
-	err = c.client.Delete().AbsPath(path).SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error()
+	_, err = send(ctx, c.client.Delete().AbsPath(path).SetHeader("Content-Type", "application/json").Body(body))
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	return plain(err)
+	return err
 }
 
 // CreateNamespace makes a namespace unless it exists.
