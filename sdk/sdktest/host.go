@@ -3,9 +3,12 @@ package sdktest
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"strings"
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/sdk"
@@ -22,6 +25,8 @@ const (
 )
 
 func bindingScope(dependent string) scope { return scope("binding/" + dependent) }
+
+func (s scope) dependent() (string, bool) { return strings.CutPrefix(string(s), "binding/") }
 
 type stepID struct {
 	scope scope
@@ -41,6 +46,7 @@ func (in *Instance) forgetSteps(scope scope) {
 type product struct {
 	objects map[objectID]object
 	exports map[string]json.RawMessage
+	notes   int
 }
 
 func (p *product) add(more product) {
@@ -49,6 +55,7 @@ func (p *product) add(more product) {
 	}
 	maps.Copy(p.objects, more.objects)
 	maps.Copy(p.exports, more.exports)
+	p.notes += more.notes
 }
 
 // host answers the effects of one run.
@@ -62,72 +69,137 @@ type host struct {
 	done  protocol.Done
 	// fault is the first effect at which kpkg would have ended the run.
 	fault error
+
+	givenSecrets []string
+	borrowed     []borrowing
+	// applied holds all that the run has applied, even if it has since deleted it.
+	applied map[objectID]bool
+	// bound says that a dependency has given the program its exports.
+	bound bool
 }
 
 // Call implements wire.Host.
-func (h *host) Call(request protocol.Request) (reply protocol.Reply, _ error) {
-	switch {
-	case request.Done != nil:
+func (h *host) Call(request protocol.Request) (protocol.Reply, error) {
+	if request.Done != nil {
 		h.done = *request.Done
-	case h.fault == nil:
-		h.in.Last.Effects = append(h.in.Last.Effects, request)
-		if h.fault = h.vet(request); h.fault == nil {
-			reply, h.fault = h.answer(request)
-		}
+	}
+	if request.Done != nil || h.fault != nil {
+		return protocol.Reply{}, h.fault
+	}
+	h.in.Last.Effects = append(h.in.Last.Effects, request)
+	reply, err := h.answer(request)
+	if handleable, ok := errors.AsType[*protocol.Error](err); ok {
+		reply.Error = handleable
+	} else {
+		h.fault = err
 	}
 	return reply, h.fault
 }
 
-func refusal(code protocol.Code, format string, args ...any) *protocol.Error {
+// outcome is the error of a run whose program has returned.
+func (h *host) outcome() error {
+	switch {
+	case h.fault != nil:
+		return h.fault
+	case h.done.Error != "":
+		return errors.New(h.done.Error)
+	case h.open != nil:
+		return fmt.Errorf("the program ended inside the step %s, which so didn't finish", h.open.Name)
+	}
+	return h.settleBorrowed()
+}
+
+// failure is an error that the program can handle. Any other ends the run.
+func failure(code protocol.Code, format string, args ...any) error {
 	return &protocol.Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+func isNotFound(err error) bool {
+	handleable, ok := errors.AsType[*protocol.Error](err)
+	return ok && handleable.Code == protocol.CodeNotFound
+}
+
 func (h *host) answer(request protocol.Request) (reply protocol.Reply, err error) {
+	if err := h.vetEntry(request); err != nil {
+		return reply, err
+	}
 	in := h.in
 	switch {
 	case request.Apply != nil:
 		err = h.apply(request.Apply.Objects...)
 	case request.Get != nil:
-		if reply.Object = in.objects[in.idOf(*request.Get)].data; reply.Object == nil {
-			reply.Error = refusal(protocol.CodeNotFound, "%s %s doesn't exist", request.Get.Kind, request.Get.Name)
-		}
+		reply.Object, err = h.get(*request.Get)
 	case request.List != nil:
-		reply.Objects, err = in.list(*request.List)
+		reply.Objects, err = h.list(*request.List)
 	case request.Delete != nil:
-		h.delete(in.idOf(*request.Delete))
+		err = h.delete(*request.Delete)
 	case request.Patch != nil:
-		reply.Error = in.missing(request.Patch.Target)
+		err = h.patch(*request.Patch)
+	case request.Wait != nil:
+		for _, target := range request.Wait.Targets {
+			err = cmp.Or(err, in.mayRead(in.idOf(target)))
+		}
 	case request.Job != nil:
-		return h.job(request.Job.Object)
+		reply.Output, err = h.job(request.Job.Object)
 	case request.Exec != nil:
-		return h.exec(*request.Exec), nil
+		reply.Output, err = h.exec(*request.Exec)
 	case request.HTTP != nil:
-		return h.http(*request.HTTP), nil
+		reply.Output, err = h.http(*request.HTTP)
 	case request.Facts != nil:
 		reply.Facts = &in.Facts
 	case request.Secret != nil:
-		reply.Secret = Secret(request.Secret.Name)
+		reply.Secret, err = h.secret(*request.Secret)
 	case request.StepBegin != nil:
 		reply.Step, err = h.beginStep(request.StepBegin.Name)
 	case request.StepEnd != nil:
-		h.open.Finished, h.open.Result = true, request.StepEnd.Result
-		h.open = nil
+		err = h.endStep(request.StepEnd.Result)
 	case request.Bind != nil:
-		return h.bind(request.Bind.Requirement)
+		reply.Exports, err = h.bind(request.Bind.Requirement)
 	case request.Export != nil:
-		h.record(product{exports: map[string]json.RawMessage{request.Export.Name: request.Export.Value}})
+		err = h.export(*request.Export)
 	case request.Warning != nil:
 		in.Last.Warnings = append(in.Last.Warnings, request.Warning.Text)
 	case request.Note != nil:
-		in.Last.Notes = append(in.Last.Notes, request.Note.Text)
+		err = h.note(request.Note.Text)
 	}
 	return reply, err
 }
 
-// Secret returns the text that stands for a generated secret in a test's objects and commands.
-func Secret(name string) string { return secretPrefix + name + ">" }
+// read resolves a reference to an object that exists and that the program may see.
+func (h *host) read(ref protocol.Ref) (objectID, error) {
+	id := h.in.idOf(ref)
+	if ref.Name == "" {
+		return id, fmt.Errorf("the program asked for a %s with no name", ref.Kind)
+	}
+	if err := h.in.mayRead(id); err != nil {
+		return id, err
+	}
+	if !h.in.exists(id) {
+		return id, failure(protocol.CodeNotFound, "%s doesn't exist", id)
+	}
+	if !h.mayReveal(id) {
+		return id, secretRefusal("the program asks for", id.name)
+	}
+	return id, nil
+}
 
-func (h *host) delete(id objectID) {
+func (h *host) get(ref protocol.Ref) (json.RawMessage, error) {
+	id, err := h.read(ref)
+	if err != nil {
+		return nil, err
+	}
+	return h.in.objects[id].data, nil
+}
+
+// delete succeeds for what is already gone, so that it is safe to repeat.
+func (h *host) delete(ref protocol.Ref) error {
+	id, err := h.read(ref)
+	if err == nil {
+		err = h.in.mayChange("delete", id)
+	}
+	if err != nil && !isNotFound(err) {
+		return err
+	}
 	delete(h.made.objects, id)
 	if h.open != nil {
 		delete(h.open.made.objects, id)
@@ -135,6 +207,7 @@ func (h *host) delete(id objectID) {
 	if !h.in.objects[id].isData {
 		delete(h.in.objects, id)
 	}
+	return nil
 }
 
 func (h *host) record(made product) {
@@ -145,7 +218,8 @@ func (h *host) record(made product) {
 }
 
 func (h *host) apply(objects ...json.RawMessage) error {
-	for _, data := range objects {
+	batch := map[objectID]map[string]any{}
+	for _, data := range expandLists(objects) {
 		var text string
 		if json.Unmarshal(data, &text) == nil {
 			h.in.Last.YAML, h.in.hasYAML = append(h.in.Last.YAML, text), true
@@ -153,29 +227,92 @@ func (h *host) apply(objects ...json.RawMessage) error {
 		}
 		id, made, err := h.in.parse(data)
 		if err != nil {
+			return fmt.Errorf("the program gave a bad object: %w", err)
+		}
+		normal, err := normalise(id, data)
+		if err := cmp.Or(h.in.confine(id), err); err != nil {
 			return err
 		}
-		if id.kind != "Secret" && holdsSecret(string(data)) {
-			return fmt.Errorf("%s/%s holds a generated secret, which kpkg fills in only in a Secret's data", id.kind, id.name)
+		if twin := batch[id]; twin != nil && !reflect.DeepEqual(twin, normal) {
+			return fmt.Errorf("the program gave two different objects named %s", id)
+		}
+		batch[id] = normal
+		if err := h.admit(id, made, normal); err != nil {
+			return err
 		}
 		// An action that applies one of the instance's objects doesn't take it over.
-		made.scope = cmp.Or(h.in.objects[id].scope, h.scope)
-		h.in.objects[id] = made
+		made.scope, made.applied = cmp.Or(h.in.objects[id].scope, h.scope), data
+		h.in.put(id, made)
+		h.applied[id] = true
 		h.record(product{objects: map[objectID]object{id: made}})
+		if id.groupKind() == kindSecret {
+			h.in.learnSecretData(data, false)
+		}
+	}
+	if len(h.made.objects) > maxObjects {
+		return fmt.Errorf("the program gave more than %d objects, the limit for one instance", maxObjects)
 	}
 	return nil
 }
 
+// admit checks one object. In its normal form a Secret's data is in base64, so a generated secret doesn't show there.
+func (h *host) admit(id objectID, made object, normal map[string]any) error {
+	if err := errors.Join(h.in.mayWrite(id), h.vetWrite(id, object{}, made)); err != nil {
+		return err
+	}
+	if h.in.generated.foundIn(textsOf(normal)...) {
+		return fmt.Errorf("%s holds a generated secret, which only a Secret's data may: put it in a Secret and refer to that", id)
+	}
+	if live := h.in.objects[id]; live.foreign {
+		return foreignError(id, live)
+	}
+	return nil
+}
+
+func (h *host) note(text string) error {
+	if h.made.notes >= maxNotes {
+		return fmt.Errorf("the program wrote more than %d notes", maxNotes)
+	}
+	h.record(product{notes: 1})
+	h.in.Last.Notes = append(h.in.Last.Notes, text)
+	return nil
+}
+
+func (h *host) export(export protocol.Export) error {
+	if export.Name == "" {
+		return errors.New("an export needs a name and a value")
+	}
+	if texts := textsOf(decode(export.Value)); h.in.generated.foundIn(texts...) || h.in.sensitive.foundIn(texts...) {
+		return fmt.Errorf("the export %s holds a secret, and exports are not kept secret: export the name of a Secret instead", export.Name)
+	}
+	h.record(product{exports: map[string]json.RawMessage{export.Name: export.Value}})
+	size := 0
+	for name, value := range h.made.exports {
+		size += len(name) + len(value)
+	}
+	if size > maxExportBytes {
+		return fmt.Errorf("the program's exports are larger than %d KiB", maxExportBytes>>10)
+	}
+	return nil
+}
+
+// beginStep leaves steps that nest or have no name to the SDK, which refuses them before it asks.
 func (h *host) beginStep(name string) (*protocol.StepState, error) {
-	if slices.Contains(h.named, name) {
+	switch {
+	case len(name) > maxStepName:
+		return nil, fmt.Errorf("a step needs a name of 1 to %d bytes", maxStepName)
+	case slices.Contains(h.named, name):
 		return nil, fmt.Errorf("the program has two steps named %s", name)
+	case len(h.named) == maxSteps:
+		return nil, fmt.Errorf("the program has more than %d steps", maxSteps)
 	}
 	h.named = append(h.named, name)
 	id := stepID{h.scope, name}
 	if mark := h.in.steps[id]; mark != nil && mark.Finished {
 		h.made.add(mark.made)
 		for id, made := range mark.made.objects {
-			if _, exists := h.in.objects[id]; !exists && id.kind != "Job" {
+			h.applied[id] = true
+			if !h.in.exists(id) && id.groupKind() != kindJob {
 				h.in.objects[id] = made
 			}
 		}
@@ -186,53 +323,96 @@ func (h *host) beginStep(name string) (*protocol.StepState, error) {
 	return &h.open.StepState, nil
 }
 
-func (h *host) bind(requirement string) (reply protocol.Reply, err error) {
-	exports, installed := h.in.Dependencies[requirement]
-	if !installed {
-		reply.Error = refusal(protocol.CodeNotFound, "%s is not installed: give its exports in the Instance's Dependencies", requirement)
+func (h *host) endStep(result json.RawMessage) error {
+	if len(result) > maxStepResultBytes {
+		return fmt.Errorf("the result of the step %s is larger than %d KiB", h.open.Name, maxStepResultBytes>>10)
 	}
-	reply.Exports, err = codec.Marshal(exports)
-	return reply, err
+	h.open.Finished, h.open.Result = true, result
+	h.open = nil
+	return nil
 }
 
-func (h *host) job(data json.RawMessage) (protocol.Reply, error) {
+func (h *host) bind(requirement string) (json.RawMessage, error) {
+	exports, installed := h.in.Dependencies[requirement]
+	switch manifest := h.in.Manifest; {
+	case manifest != nil && !slices.Contains(manifest.Dependencies, requirement):
+		return nil, fmt.Errorf("the program asks for %s, which kpkg.yaml doesn't list under requires, recommends or optional", requirement)
+	case h.open != nil:
+		return nil, errors.New("the program binds inside a step; it must do so on every run, or the binding is let go")
+	case !installed:
+		return nil, failure(protocol.CodeNotFound, "%s is not installed: give its exports in the Instance's Dependencies", requirement)
+	}
+	data, err := codec.Marshal(exports)
+	// Any text in the exports may name a Secret of the binding.
+	h.givenSecrets, h.bound = append(h.givenSecrets, textsOf(decode(data))...), true
+	return data, err
+}
+
+func (h *host) job(data json.RawMessage) (*Output, error) {
+	if err := h.apply(data); err != nil {
+		return nil, err
+	}
+	if id, _, err := h.in.parse(data); err != nil || id.groupKind() != kindJob {
+		return nil, errors.New("the program asked to run something that is not one batch/v1 Job")
+	}
 	var job k8s.Job
-	if err := cmp.Or(codec.Unmarshal(data, &job), h.apply(data)); err != nil {
-		return protocol.Reply{}, err
+	if err := codec.Unmarshal(data, &job); err != nil {
+		return nil, err
 	}
 	var output Output
 	if h.in.Job != nil {
 		output = h.in.Job(job)
 	}
-	return exited("Job "+job.Metadata.Name, output), nil
+	return exited("Job "+job.Metadata.Name, output)
 }
 
-func (h *host) exec(call protocol.Exec) protocol.Reply {
+func (h *host) exec(call protocol.Exec) (*Output, error) {
+	in := h.in
+	switch {
+	case in.Manifest != nil && !in.Manifest.Permissions.Exec:
+		return nil, undeclared("run commands in pods", "exec: true")
+	case in.generated.foundIn(call.Command...):
+		return nil, errors.New("a command line can't hold a generated secret, as audit logs would show it: pass it on stdin")
+	}
+	id, err := h.read(call.Target)
+	mayExist := in.hasUnknownObjects() || id.isAmong(controlledKinds)
+	if isNotFound(err) && mayExist {
+		err = nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if in.isOthers(id) {
+		return nil, fmt.Errorf("the program may not run commands in %s, which isn't its own", id)
+	}
 	var output Output
-	if h.in.Exec != nil {
-		output = h.in.Exec(sdk.Ref(call.Target), sdk.Command{Args: call.Command, Container: call.Container, Stdin: call.Stdin})
+	if in.Exec != nil {
+		output = in.Exec(sdk.Ref(call.Target), sdk.Command{Args: call.Command, Container: call.Container, Stdin: call.Stdin})
 	}
 	return exited(call.Command[0], output)
 }
 
-func exited(subject string, output Output) protocol.Reply {
-	reply := protocol.Reply{Output: &output}
+func exited(subject string, output Output) (*Output, error) {
 	if output.Code != 0 {
-		reply.Error = refusal(protocol.CodeFailed, "%s exited with %d: %s", subject, output.Code, cmp.Or(output.Stderr, output.Text))
+		return &output, failure(protocol.CodeFailed, "%s exited with %d: %s", subject, output.Code, cmp.Or(output.Stderr, output.Text))
 	}
-	return reply
+	return &output, nil
 }
 
-func (h *host) http(call protocol.HTTP) protocol.Reply {
-	if absent := h.in.missing(protocol.Ref{APIVersion: "v1", Kind: "Service", Name: call.Service}); absent != nil {
-		return protocol.Reply{Error: absent}
+func (h *host) http(call protocol.HTTP) (*Output, error) {
+	id, err := h.read(protocol.Ref{APIVersion: "v1", Kind: "Service", Name: call.Service})
+	if isNotFound(err) && h.in.hasYAML {
+		err = nil
+	}
+	if err := cmp.Or(err, h.in.vetRequest(id, call.Port)); err != nil {
+		return nil, err
 	}
 	output := Output{Code: 200}
 	if h.in.HTTP != nil {
 		output = h.in.HTTP(call)
 	}
 	if output.Code == 0 {
-		return protocol.Reply{Error: refusal(protocol.CodeFailed, "Service %s gave no response", call.Service)}
+		return nil, failure(protocol.CodeFailed, "Service %s gave no response", call.Service)
 	}
-	return protocol.Reply{Output: &output}
+	return &output, nil
 }

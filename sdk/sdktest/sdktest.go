@@ -6,12 +6,14 @@
 //	}
 //	app := sdktest.Get[k8s.Deployment](in, in.Name)
 //
+// It refuses what kpkg refuses, in the same words, and takes the package's scope, permissions and
+// dependencies from kpkg.yaml in the test's folder. Where it can't know what kpkg would do, it accepts.
+//
 // It stands in for kpkg, not for Kubernetes: objects are ready at once, nothing validates or
-// patches them, and kpkg.yaml is not read. `kpkg test --cluster` covers those.
+// patches them, and applied YAML stays text. `kpkg test --cluster` covers those.
 package sdktest
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -36,6 +38,9 @@ type Output = protocol.Output
 type Instance struct {
 	// Name and Package start as "app", Namespace as "test", and Version as "1.0.0".
 	Name, Namespace, Package, Version string
+	// Manifest starts as what kpkg.yaml in the test's folder says. It is nil if there is none, or if
+	// that can't be read with certainty, which is logged. The rules that depend on it are then not checked.
+	Manifest *Manifest
 	// RollbackTo is the version at which [Instance.Undo] says that a rollback ends. Empty is for a failed change.
 	RollbackTo string
 	// Facts starts as a cluster with the common APIs and no classes.
@@ -63,6 +68,11 @@ type Instance struct {
 	exports map[string]json.RawMessage
 	// hasYAML says that there may be more objects than are known.
 	hasYAML bool
+	// hasUnseenPast says that an upgrade has left a version that was never installed here, whose objects are not known.
+	hasUnseenPast   bool
+	clusterWideCRDs map[string]bool
+	// generated holds the references to generated secrets, and sensitive the values of other secrets.
+	generated, sensitive textSet
 }
 
 // Run is what one run of the program did.
@@ -86,9 +96,11 @@ func New[C any](t testing.TB, p sdk.Package[C]) *Instance {
 			APIs:           []string{"v1", "apps/v1", "autoscaling/v2", "batch/v1", "networking.k8s.io/v1", "policy/v1", "rbac.authorization.k8s.io/v1"},
 			IngressClasses: protocol.Classes{Known: true}, StorageClasses: protocol.Classes{Known: true},
 		},
+		Manifest:     loadManifest(t),
 		Dependencies: map[string]Values{},
 		t:            t, program: p,
 		objects: map[objectID]object{}, steps: map[stepID]*step{},
+		clusterWideCRDs: map[string]bool{}, generated: textSet{}, sensitive: textSet{},
 	}
 	h, err := in.run(protocol.Start{Entry: protocol.EntryDescribe}, ownScope)
 	in.must(err)
@@ -110,6 +122,9 @@ func (in *Instance) Upgrade(from string, values Values) error {
 	previous := protocol.Previous{Version: from}
 	if in.installed != nil {
 		previous.Config = in.installed.Config
+	}
+	if in.installed == nil || in.installed.Version != from {
+		in.hasUnseenPast = true
 	}
 	return in.converge(&previous, values)
 }
@@ -245,13 +260,13 @@ func (in *Instance) run(start protocol.Start, scope scope) (*host, error) {
 	}
 	start.Protocol, start.Config, start.Exports = protocol.Version, in.config, in.encode(in.exports)
 	start.Name, start.Namespace, start.Package, start.Version = in.Name, in.Namespace, in.Package, in.Version
-	h := &host{in: in, entry: start.Entry, scope: scope}
+	h := &host{in: in, entry: start.Entry, scope: scope, applied: map[objectID]bool{}}
+	h.learnSettings()
 	in.Last = Run{}
-	err := cmp.Or(wire.Serve(in.program, h, start), h.fault)
-	if err == nil && h.done.Error != "" {
-		err = errors.New(h.done.Error)
+	if err := wire.Serve(in.program, h, start); err != nil {
+		return h, err
 	}
-	return h, err
+	return h, h.outcome()
 }
 
 func (in *Instance) encode(value any) json.RawMessage {

@@ -1,6 +1,7 @@
 package sdktest_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -190,6 +191,7 @@ func TestBindings(t *testing.T) {
 func TestListingSeededObjects(t *testing.T) {
 	for selector, want := range map[string][]string{
 		"": {"a", "b", "c"}, "tier=web": {"a"}, "tier==db": {"b"}, "tier != web": {"b", "c"}, "tier": {"a", "b"}, "!tier": {"c"}, "tier,tier!=db": {"a"},
+		"tier in (web, db)": {"a", "b"}, "tier notin (web),tier": {"b"}, "tier>1": nil,
 	} {
 		in := sdktest.New(t, sdk.Package[config]{Install: func(c *sdk.Context, _ config) error {
 			pods, err := sdk.List[k8s.Pod](c, selector)
@@ -226,8 +228,8 @@ func TestRefusesWhatKpkgDoes(t *testing.T) {
 			return err
 		}),
 		"only an action may":    func(c *sdk.Context, _ config) error { _, err := c.RenewSecret("p"); return err },
-		"Service typo doesn't":  func(c *sdk.Context, _ config) error { _, err := c.HTTP(sdk.Request{Service: "typo"}); return err },
-		"ConfigMap own doesn't": func(c *sdk.Context, _ config) error { return c.Patch(own, sdk.PatchMerge, "{}") },
+		"Service/typo doesn't":  func(c *sdk.Context, _ config) error { _, err := c.HTTP(sdk.Request{Service: "typo"}); return err },
+		"ConfigMap/own doesn't": func(c *sdk.Context, _ config) error { return c.Patch(own, sdk.PatchMerge, "{}") },
 		"needs an apiVersion":   func(c *sdk.Context, _ config) error { return c.Apply(map[string]string{"kind": "Pod"}) },
 		"two steps named a": func(c *sdk.Context, _ config) error {
 			return errors.Join(c.Step("a", func() error { return nil }), c.Step("a", func() error { return nil }))
@@ -253,4 +255,58 @@ func TestAServiceMayBeInYAML(t *testing.T) {
 	must(t, in.Check())
 	in.HTTP = func(sdk.Request) sdktest.Output { return sdktest.Output{} }
 	wantError(t, in.Check(), "no response")
+}
+
+func TestAcceptsWhatMayBeItsOwn(t *testing.T) {
+	pod := coreRef("Pod", "own-0")
+	controlledPod := objectWith("Pod", `"name": "own-0", "ownerReferences": [{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "own", "controller": true}]`, "")
+	for name, c := range map[string]struct {
+		code  effect
+		setUp func(*sdktest.Instance)
+		// from, if set, is a version to upgrade from.
+		from string
+		// otherwise is the refusal with no setUp and no from.
+		otherwise string
+	}{
+		"a seeded Secret": {code: apply(mounting("theirs")), otherwise: neitherOwnNor, setUp: func(in *sdktest.Instance) { in.Seed(json.RawMessage(theirSecret)) }},
+		"a binding's Secret": {code: inOrder(bind("db"), apply(mounting("theirs"))), otherwise: neitherOwnNor, setUp: func(in *sdktest.Instance) {
+			in.SeedForeign(json.RawMessage(theirSecret))
+			in.Dependencies["db"] = sdktest.Values{"url": sdk.SecretKey{Secret: "theirs", Key: "url"}}
+		}},
+		"a workload of an earlier version": {code: execIn(deploymentRef("own"), "true"), otherwise: "Deployment/own doesn't exist", from: "0.9.0"},
+		"a pod of its workload": {code: inOrder(apply(retaining("{}")), execIn(pod, "true"), patch(pod, sdk.PatchMerge, "{}")), otherwise: "Pod/own-0 doesn't exist",
+			setUp: func(in *sdktest.Instance) { in.SeedForeign(json.RawMessage(controlledPod)) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			newInstance := func() *sdktest.Instance {
+				in := sdktest.New(t, installing(c.code))
+				in.Manifest = &sdktest.Manifest{Permissions: sdktest.Permissions{Exec: true}, Dependencies: []string{"db"}}
+				return in
+			}
+			wantError(t, newInstance().Install(nil), c.otherwise)
+			in := newInstance()
+			if c.from != "" {
+				must(t, in.Upgrade(c.from, nil))
+				return
+			}
+			c.setUp(in)
+			must(t, in.Install(nil))
+		})
+	}
+}
+
+func TestVetsWhatAJSONPatchLeadsTo(t *testing.T) {
+	const volumes = "/spec/template/spec/volumes"
+	const addTheirs = `{"op": "add", "path": "` + volumes + `/0", "value": {"secret": {"secretName": "theirs"}}}`
+	for operations, refusal := range map[string]string{
+		`{"op": "replace", "path": "` + volumes + `/0/secret/secretName", "value": "theirs"}`:                                           neitherOwnNor,
+		`{"op": "add", "path": "/a", "value": "theirs"}, {"op": "copy", "from": "/a", "path": "` + volumes + `/0/secret/secretName"}`:   neitherOwnNor,
+		`{"op": "move", "from": "/metadata/annotations/kpkg.dev~1owner", "path": "/a"}`:                                                 "changes who owns it",
+		addTheirs + `, {"op": "remove", "path": "` + volumes + `/0"}`:                                                                   "",
+		`{"op": "test", "path": "/kind", "value": "Deployment"}, {"op": "replace", "path": "/spec/strategy/type", "value": "Recreate"}`: "",
+	} {
+		in := sdktest.New(t, installing(apply(ownSecret, mounting("own")), patch(deploymentRef("own"), sdk.PatchJSON, "["+operations+"]")))
+		in.Manifest = &sdktest.Manifest{}
+		agreementCase{refusal: refusal}.judge(t, in.Install(nil))
+	}
 }

@@ -12,7 +12,7 @@ import (
 	"kpkg.dev/kpkg/sdk/internal/codec"
 )
 
-// setting is the part of a schema that decides defaults.
+// setting is the part of a schema that decides defaults, and what is secret.
 type setting struct {
 	Default    json.RawMessage    `json:"default"`
 	Properties map[string]setting `json:"properties"`
@@ -21,6 +21,8 @@ type setting struct {
 	// Additional is false, or the setting of a map's values.
 	Additional json.RawMessage `json:"additionalProperties"`
 	Files      bool            `json:"x-kpkg-files"`
+	Secret     bool            `json:"x-kpkg-secret"`
+	SecretName bool            `json:"x-kpkg-secret-name"`
 }
 
 // resolve lays values over the schema's defaults. A test holds it to what kpkg does.
@@ -102,6 +104,27 @@ func (s setting) underlay(object map[string]any, defaults any) {
 			object[name] = fallback
 		} else if inner, ok := object[name].(map[string]any); ok && !member.Files {
 			member.underlay(inner, fallback)
+		}
+	}
+}
+
+// walk visits each string in a value with its setting, which has the secret marks of those around it too.
+func (s setting) walk(value any, visit func(setting, string)) {
+	descend := func(inner setting, value any) {
+		inner.Secret, inner.SecretName = inner.Secret || s.Secret, inner.SecretName || s.SecretName
+		inner.walk(value, visit)
+	}
+	switch value := value.(type) {
+	case string:
+		visit(s, value)
+	case []any:
+		for _, item := range value {
+			descend(*cmp.Or(s.Items, &setting{}), item)
+		}
+	case map[string]any:
+		for name, inner := range value {
+			member, _ := s.member(name)
+			descend(member, inner)
 		}
 	}
 }
