@@ -82,6 +82,7 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 		RequireExplicitExec: true,
 		RequireUniqueNames:  true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"absent":     positive(2, "KIND NAME [FLAG...]", absent),
 			"deadend":    positive(1, "VAR", deadEnd),
 			"defer":      positive(1, "PROGRAM [ARG...]", deferCommand),
 			"developer":  positive(1, "PROGRAM [ARG...]", developer),
