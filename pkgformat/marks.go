@@ -3,6 +3,7 @@ package pkgformat
 import (
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -99,7 +100,7 @@ func (s *Schema) DisplayMarked(values json.RawMessage, marks Marks) []Setting {
 }
 
 // SplitSecrets returns values less what must not be shown, and the keys of what it took: secret
-// settings, marked ones, hidden files, and those with a text for which holdsSecret is true. An item of a list
+// settings, marked ones, hidden files, and those with a text or a map key for which holdsSecret is true. An item of a list
 // leaves an empty value in its place, so that setting the keys again gives the original values.
 func (s *Schema) SplitSecrets(values json.RawMessage, marks Marks, holdsSecret func(string) bool) (json.RawMessage, []string, error) {
 	object, err := decodeObject(values)
@@ -107,6 +108,9 @@ func (s *Schema) SplitSecrets(values json.RawMessage, marks Marks, holdsSecret f
 		return nil, nil, err
 	}
 	splitter := secretSplitter{marked: marks.matcher(), holdsSecret: holdsSecret}
+	if splitter.hasSecretKey(s.root, object) {
+		return nil, nil, errors.New("the name of one of its settings holds a secret, and a name can't be left out: unset that setting")
+	}
 	splitter.strip(s.root, nil, object)
 	public, err := encodeJSON(object)
 	return public, splitter.keys, err
@@ -163,6 +167,10 @@ func (sp *secretSplitter) isSecret(s shape, at keyPath, value any) bool {
 	case []any:
 		return s.item().secret
 	case map[string]any:
+		// An entry can't be named without its key, so the whole map goes.
+		if sp.hasSecretKey(s, value) {
+			return true
+		}
 		if !s.marked(keywordFiles) {
 			return false
 		}
@@ -175,6 +183,17 @@ func (sp *secretSplitter) isSecret(s shape, at keyPath, value any) bool {
 		}
 	}
 	return s.secret || slices.ContainsFunc(s.texts(value), sp.holdsSecret)
+}
+
+// hasSecretKey looks only at the keys that the user chose: those that the schema names are public.
+func (sp *secretSplitter) hasSecretKey(s shape, entries map[string]any) bool {
+	for key := range entries {
+		declared := slices.ContainsFunc(s.parts, func(p part) bool { return p.object("properties")[key] != nil })
+		if !declared && sp.holdsSecret(key) {
+			return true
+		}
+	}
+	return false
 }
 
 func emptyLike(value any) any {

@@ -55,6 +55,8 @@ func TestSplitSecretsCanBeReversed(t *testing.T) {
 		{"an empty one", `{"token":""}`, nil, `{"token":""}`, ""},
 		{"a marked one", `{"port":1,"word":"w"}`, Marks{"port"}, `{"word":"w"}`, "port"},
 		{"a repeat in a map", `{"env":{"a.b":"x:hunter2@y"}}`, nil, `{}`, "env[a.b]"},
+		{"a repeat in a map's key", `{"env":{"a":"b","x-hunter2":""},"word":"w"}`, nil, `{"word":"w"}`, "env"},
+		{"a repeat in a file's name", `{"site":{"hunter2.txt":"Yg=="}}`, nil, `{}`, "site"},
 		{"a repeat in a list", `{"args":["hunter2","b"]}`, nil, `{"args":["","b"]}`, "args[0]"},
 		{"a repeat in a file", `{"site":{"a.js":"aHVudGVyMg==","b":"Yg=="}}`, nil, `{"site":{"b":"Yg=="}}`, "site[a.js]"},
 		{"a hidden file", `{"site":{".well-known/a":"YQ==","b/.env":"Yg=="}}`, nil, `{"site":{".well-known/a":"YQ=="}}`, "site[b/.env]"},
@@ -77,5 +79,19 @@ func TestSplitSecretsCanBeReversed(t *testing.T) {
 		if again, err := schema.Edit(nil, edits); err != nil || string(again) != c.values {
 			t.Errorf("%s: put together again it is %s, %v", c.why, again, err)
 		}
+	}
+}
+
+func TestSecretsInTheNamesOfSettings(t *testing.T) {
+	schema, err := ParseSchema([]byte(`{"properties": {"password": {"type": "string"}}, "additionalProperties": {"type": "string"}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	holdsSecret := func(text string) bool { return strings.Contains(text, "pass") }
+	if public, _, err := schema.SplitSecrets(json.RawMessage(`{"password":"a"}`), nil, holdsSecret); err != nil || string(public) != `{"password":"a"}` {
+		t.Errorf("a name from the schema gives %s, %v", public, err)
+	}
+	if public, _, err := schema.SplitSecrets(json.RawMessage(`{"my-pass":"a"}`), nil, holdsSecret); err == nil || strings.Contains(err.Error(), "pass") {
+		t.Errorf("a name of the user's gives %s, %v", public, err)
 	}
 }
