@@ -3,6 +3,8 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # For example: make test TESTS=./internal/e2e TESTFLAGS='-v -run TestScript/caddy'
 TESTS ?= ./...
 TESTFLAGS ?=
+# For example: make unit UNIT_TESTS=./state/...
+UNIT_TESTS ?= $(filter-out %/internal/e2e,$(shell go list ./...))
 # For example: make bench BENCHFLAGS='-rows warm -tools kpkg -trace'
 BENCHFLAGS ?=
 # What `make dist` builds for; "host" is this machine.
@@ -22,10 +24,12 @@ endif
 LINK_FLAGS := -s -w -X kpkg.dev/kpkg/cmd.version=$(VERSION)
 # The names by which kubectl finds the plugins and their completion.
 PLUGINS := kubectl-kpkg kubectl-install kubectl_complete-kpkg kubectl_complete-install
+# The tests of hooks in which wazero compiles a Go program, or interprets it at length. Under the race detector that takes minutes.
+RACE_SKIP := ^TestRuntimes$$/^(interpreted|compiled)$$|^Test(SlowProgramMoves|CacheServesLater|LargeInputIsCompiled|SecondUseCompiles|HeadStart|DescribeRefusals)
 CLUSTER := internal/testcluster/cluster
 BINDIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 
-.PHONY: build base install dist image test test-full bench lint cross generate demo cluster cluster-down clean
+.PHONY: build base install dist image unit test test-full bench lint cross generate demo cluster cluster-down clean
 
 build: base
 	go build -tags base -ldflags '$(LINK_FLAGS)' -o bin/kpkg ./cmd/kpkg
@@ -47,12 +51,16 @@ image:
 	GOOS=linux go build -tags base -ldflags '$(LINK_FLAGS)' -o dist/image/kpkg ./cmd/kpkg
 	GOARCH= go run ./internal/mkimage -binary dist/image/kpkg -o dist/kpkg-image.tar -push '$(IMAGE)'
 
+# The race detector needs cgo, and by default sleeps for a second at each exit. `make test` runs what this skips.
+unit:
+	@CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -short -vet=off -count=1 -skip '$(RACE_SKIP)' $(TESTFLAGS) $(UNIT_TESTS)
+
 # -count=1: go can't know that the cluster has changed.
 test: build
 	CI=true $(CLUSTER) run go test -count=1 -timeout 40m $(TESTFLAGS) $(TESTS)
 
-# The same, with the tests that are too slow for CI.
-test-full: build
+# Every tier, with the tests and builds that are too slow for CI.
+test-full: build unit cross
 	CI=true KPKG_TEST_FULL=true $(CLUSTER) run go test -count=1 -timeout 120m $(TESTFLAGS) $(TESTS)
 
 # The figures are always those of the test cluster.

@@ -15,6 +15,9 @@ import (
 var seeds = flag.Uint64("seeds", 4000, "how many random problems TestAgainstOracle solves")
 
 func TestAgainstOracle(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow under the race detector: see make test")
+	}
 	var solved, failures uint64
 	for seed := range *seeds {
 		random := rand.New(rand.NewPCG(seed, 0))

@@ -138,6 +138,9 @@ func pigeonhole(slots int) Problem {
 }
 
 func TestHopelessGraphEndsInAMessage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow under the race detector: see make test")
+	}
 	if _, err := Solve(t.Context(), pigeonhole(5)); err == nil || !failureShape.MatchString(err.Error()) {
 		t.Errorf("5 slots: got %v, want a short chain of reasons", err)
 	}

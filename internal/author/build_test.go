@@ -35,6 +35,9 @@ func buildFiles(t *testing.T, manifest, source string) (*registry.Artifact, erro
 }
 
 func TestBuildIsReproducible(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it compiles two programs: see make test")
+	}
 	source := program(`"entries":["install"],"images":["b","a"]`)
 	first, err := buildFiles(t, manifest, source)
 	if err != nil {

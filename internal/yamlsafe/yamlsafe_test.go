@@ -11,6 +11,9 @@ import (
 )
 
 func TestEveryCharacterReadsBack(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow under the race detector: see make test")
+	}
 	const perKey = 32 // YAML limits the length of a key
 	for first := rune(0); first <= unicode.MaxRune; first += perKey {
 		var text strings.Builder

@@ -222,6 +222,9 @@ func TestCommentsAndOrderStay(t *testing.T) {
 }
 
 func TestTextSurvives(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow under the race detector: see make test")
+	}
 	pieces := []string{"a", "no", "Y", "~", "null", "1", "0", "0x", "e", "_", ".", ":", "-", "---", "#", "<<", "'", `"`, `\`, " ", "\t", "\n", "\n", "\r", "\x00", "\u0085", "\u2028", "\ufeff", "é", "😀", "2001-01-01", "99999999999999999999"}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 3000 {
