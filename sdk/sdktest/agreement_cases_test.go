@@ -63,6 +63,28 @@ const (
 	neitherOwnNor = "the Secret theirs, which the package neither owns nor was given"
 )
 
+// workloadYAML ends inside its container.
+const workloadYAML = `apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: own
+spec:
+  replicas: 0
+  selector: {matchLabels: {app.kubernetes.io/name: own}}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: own
+    spec:
+      containers:
+      - name: main
+        image: busybox:1.35
+        args:
+        - --script
+        - |
+          kind: Role
+`
+
 // workload is an apps/v1 object named own with no replicas. Its spec and its pods' get more fields, each with a comma after it.
 func workload(kind, spec, podSpec string) string {
 	return fmt.Sprintf(`{"apiVersion": "apps/v1", "kind": %q, "metadata": {"name": "own"}, "spec": {%s "replicas": 0, "selector": {"matchLabels": {"app": "own"}},
@@ -126,6 +148,10 @@ func apply(objects ...string) effect {
 		}
 		return c.Apply(batch)
 	}
+}
+
+func applyYAML(text string) effect {
+	return func(c *sdk.Context, _ caseConfig) error { return c.Apply(sdk.YAML(text)) }
 }
 
 // get carries on if the object is missing, as it is where a host has no cluster.
@@ -284,8 +310,19 @@ var agreementCases = []agreementCase{
 		program: installing(bind("db")),
 		refusal: "asks for db, which kpkg.yaml doesn't list",
 	},
+	{
+		name: "undeclared write in YAML", entry: protocol.EntryInstall,
+		program: installing(applyYAML(workloadYAML + "---\napiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata: {name: own}\n")),
+		refusal: "no permission to write Role/own",
+	},
 
 	// The Secrets of others.
+	{
+		name: "use their Secret in YAML", entry: protocol.EntryInstall,
+		foreign: []string{theirSecret},
+		program: installing(applyYAML(workloadYAML + "        envFrom:\n          - secretRef:\n              name: theirs\n")),
+		refusal: "Deployment/own uses " + neitherOwnNor,
+	},
 	{
 		name: "read their Secret", entry: protocol.EntryInstall, checkSafe: true, needsCluster: true,
 		foreign: []string{theirSecret},
@@ -594,6 +631,12 @@ var agreementCases = []agreementCase{
 			return func(c *sdk.Context, _ caseConfig) error {
 				return c.Apply(kube.NewSecret("own").Set("url", "db://app:"+p+"@db"), kube.NewConfigMap("own").Set("a.xml", `<secret name="a">`))
 			}
+		})),
+	},
+	{
+		name: "a generated secret in a Secret in YAML", entry: protocol.EntryInstall,
+		program: installing(withPassword(func(p string) effect {
+			return applyYAML(workloadYAML + "        envFrom: [{secretRef: {name: own}}]\n---\napiVersion: v1\nkind: Secret\nmetadata: {name: own}\nstringData:\n  a: " + p)
 		})),
 	},
 	{name: "just within the limits", entry: protocol.EntryInstall, program: installing(notes(50), step(strings.Repeat("a", 512)))},

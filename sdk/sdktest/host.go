@@ -1,6 +1,7 @@
 package sdktest
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -223,6 +224,9 @@ func (h *host) apply(objects ...json.RawMessage) error {
 		var text string
 		if json.Unmarshal(data, &text) == nil {
 			h.in.Last.YAML, h.in.hasYAML = append(h.in.Last.YAML, text), true
+			if err := h.vetYAML(text); err != nil {
+				return err
+			}
 			continue
 		}
 		id, made, err := h.in.parse(data)
@@ -251,6 +255,38 @@ func (h *host) apply(objects ...json.RawMessage) error {
 	}
 	if len(h.made.objects) > maxObjects {
 		return fmt.Errorf("the program gave more than %d objects, the limit for one instance", maxObjects)
+	}
+	return nil
+}
+
+// vetYAML checks the documents that parseYAML can read. It doesn't learn the types
+// of scalars, so it can't tell what is malformed, and puts nothing in the cluster.
+func (h *host) vetYAML(text string) error {
+	var objects []json.RawMessage
+	for _, document := range documentBreakPattern.Split(text, -1) {
+		if root, err := parseYAML(document); err != nil {
+			h.in.hasUnreadYAML = true
+		} else if root.kind != yamlNull {
+			objects = append(objects, h.in.encode(root.value()))
+		}
+	}
+	for _, data := range expandLists(objects) {
+		id, made, _ := h.in.parse(data)
+		if id.kind == "" || id.name == "" || !bytes.HasPrefix(field(data, "apiVersion"), []byte(`"`)) {
+			h.in.hasUnreadYAML = true
+			continue
+		}
+		h.in.inYAML[id] = true
+		fields, _ := decode(data).(map[string]any)
+		switch id.groupKind() {
+		case kindSecret:
+			delete(fields, "stringData")
+		case kindCRD:
+			h.in.registerCRD(data)
+		}
+		if err := cmp.Or(h.in.confine(id), h.admit(id, made, fields)); err != nil {
+			return err
+		}
 	}
 	return nil
 }

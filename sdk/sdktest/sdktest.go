@@ -68,6 +68,9 @@ type Instance struct {
 	exports map[string]json.RawMessage
 	// hasYAML says that there may be more objects than are known.
 	hasYAML bool
+	// inYAML holds the objects that were seen in applied YAML, and hasUnreadYAML says that there may be others.
+	inYAML        map[objectID]bool
+	hasUnreadYAML bool
 	// hasUnseenPast says that an upgrade has left a version that was never installed here, whose objects are not known.
 	hasUnseenPast   bool
 	clusterWideCRDs map[string]bool
@@ -100,7 +103,7 @@ func New[C any](t testing.TB, p sdk.Package[C]) *Instance {
 		Dependencies: map[string]Values{},
 		t:            t, program: p,
 		objects: map[objectID]object{}, steps: map[stepID]*step{},
-		clusterWideCRDs: map[string]bool{}, generated: textSet{}, sensitive: textSet{},
+		inYAML: map[objectID]bool{}, clusterWideCRDs: map[string]bool{}, generated: textSet{}, sensitive: textSet{},
 	}
 	h, err := in.run(protocol.Start{Entry: protocol.EntryDescribe}, ownScope)
 	in.must(err)

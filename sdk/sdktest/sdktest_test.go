@@ -273,6 +273,13 @@ func TestAcceptsWhatMayBeItsOwn(t *testing.T) {
 			in.SeedForeign(json.RawMessage(theirSecret))
 			in.Dependencies["db"] = sdktest.Values{"url": sdk.SecretKey{Secret: "theirs", Key: "url"}}
 		}},
+		"a Secret in YAML that can't be read": {otherwise: neitherOwnNor, setUp: func(in *sdktest.Instance) { in.Version = "2.0.0" },
+			code: func(c *sdk.Context, cfg caseConfig) error {
+				if c.Version == "2.0.0" {
+					must(t, c.Apply(sdk.YAML("{apiVersion: v1, kind: Secret, metadata: {name: &name theirs}}")))
+				}
+				return apply(mounting("theirs"))(c, cfg)
+			}},
 		"a workload of an earlier version": {code: execIn(deploymentRef("own"), "true"), otherwise: "Deployment/own doesn't exist", from: "0.9.0"},
 		"a pod of its workload": {code: inOrder(apply(retaining("{}")), execIn(pod, "true"), patch(pod, sdk.PatchMerge, "{}")), otherwise: "Pod/own-0 doesn't exist",
 			setUp: func(in *sdktest.Instance) { in.SeedForeign(json.RawMessage(controlledPod)) }},

@@ -179,9 +179,9 @@ func (h *host) noteBorrowed(id objectID, before, after object) error {
 // settleBorrowed refuses, at the end of a run, the first use of what is surely not the instance's.
 func (h *host) settleBorrowed() error {
 	// A binding may make Secrets that its exports don't name.
-	mayBeOwn := h.in.hasUnknownObjects() || h.bound
+	mayBeOwn := h.in.hasUnreadYAML || h.in.hasUnseenPast || h.bound
 	for _, use := range h.borrowed {
-		unaccounted := !h.applied[use.id] && !mayBeOwn
+		unaccounted := !h.applied[use.id] && !h.in.inYAML[use.id] && !mayBeOwn
 		if unaccounted || h.in.objects[use.id].foreign {
 			return use.refusal
 		}
@@ -204,7 +204,7 @@ func borrowedBy(id objectID, o object) ([]objectID, error) {
 	}
 	var ids []objectID
 	for _, ref := range spec.secretRefs() {
-		if ref != nil {
+		if ref != nil && *ref != (secretRef{}) {
 			ids = append(ids, objectID{kind: kindSecret, namespace: id.namespace, name: cmp.Or(ref.Name, ref.SecretName)})
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// The SDK may import no YAML library, so this file reads the subset that manifests are written in: block and flow
+// The SDK may import no YAML library, so this file reads the subset that most files are written in: block and flow
 // collections, scalars and comments. Anything else, such as an anchor or a tag, is an error and never a guess.
 
 type yamlKind int
@@ -29,14 +29,36 @@ type yamlNode struct {
 	fields map[string]yamlNode
 }
 
+// value returns the node as decoded JSON in which every scalar is a string, or null if it is opaque.
+func (n yamlNode) value() any {
+	switch n.kind {
+	case yamlScalar:
+		return n.text
+	case yamlSequence:
+		items := make([]any, len(n.items))
+		for i, item := range n.items {
+			items[i] = item.value()
+		}
+		return items
+	case yamlMapping:
+		fields := map[string]any{}
+		for key, field := range n.fields {
+			fields[key] = field.value()
+		}
+		return fields
+	}
+	return nil
+}
+
 var (
 	blankPattern         = regexp.MustCompile(`^([ \n]|#.*)*`)
 	documentStartPattern = regexp.MustCompile(`^--- *\n`)
-	keyPattern           = regexp.MustCompile(`^(\w[\w.-]* *:[ \n]|"[\w.-]+" *:|'[\w.-]+' *:)`)
+	documentBreakPattern = regexp.MustCompile(`(?m)^--- *\r?$`)
+	keyPattern           = regexp.MustCompile(`^(\w[\w./-]* *:[ \n]|"[\w./-]+" *:|'[\w./-]+' *:)`)
 	dashPattern          = regexp.MustCompile(`^-[ \n]`)
 	quotedPattern        = regexp.MustCompile(`^(?s:"([^"\\]|\\.)*"|'([^']|'')*')`)
 	// A plain scalar ends at a comment, at a colon that makes it a key and, in a flow collection, at punctuation.
-	blockPlainPattern = regexp.MustCompile(`^[\pL\pN_^~<=(/.$+]([^\s:]|:+[^\s:]| +[^\s#:])*`)
+	blockPlainPattern = regexp.MustCompile(`^([\pL\pN_^~<=(/.$+]|-[\w-])([^\s:]|:+[^\s:]| +[^\s#:])*`)
 	flowPlainPattern  = regexp.MustCompile(`^[\pL\pN_^~<=(/.$+]([^\s:,?\[\]{}]|:[^\s:,?\[\]{}]| +[^\s#:,?\[\]{}])*`)
 )
 
@@ -45,6 +67,8 @@ type yamlParser struct {
 	text string
 	pos  int
 	err  error
+	// breaks counts the line breaks before the offset counted.
+	breaks, counted int
 }
 
 func parseYAML(text string) (yamlNode, error) {
@@ -63,8 +87,12 @@ func parseYAML(text string) (yamlNode, error) {
 }
 
 func (p *yamlParser) rest() string { return p.text[p.pos:] }
-func (p *yamlParser) line() int    { return strings.Count(p.text[:p.pos], "\n") + 1 }
 func (p *yamlParser) column() int  { return p.pos - strings.LastIndexByte(p.text[:p.pos], '\n') - 1 }
+
+func (p *yamlParser) line() int {
+	p.breaks, p.counted = p.breaks+strings.Count(p.text[p.counted:p.pos], "\n"), p.pos
+	return p.breaks + 1
+}
 
 func (p *yamlParser) startsLine() bool {
 	return strings.Trim(p.text[p.pos-p.column():p.pos], " ") == ""
@@ -145,14 +173,19 @@ func (p *yamlParser) continuesAt(column int) bool {
 func (p *yamlParser) blockSequence(column int) yamlNode {
 	node := yamlNode{kind: yamlSequence, line: p.line()}
 	for p.continuesAt(column) && p.take(dashPattern) != "" {
-		node.items = append(node.items, p.block(column))
+		// A map may begin on the line of its dash.
+		if p.more() && !p.startsLine() && keyPattern.MatchString(p.rest()) {
+			node.items = append(node.items, p.blockMapping(p.column()))
+		} else {
+			node.items = append(node.items, p.block(column))
+		}
 	}
 	return node
 }
 
 func (p *yamlParser) blockMapping(column int) yamlNode {
 	node := yamlNode{kind: yamlMapping, line: p.line(), fields: map[string]yamlNode{}}
-	for p.continuesAt(column) {
+	for more := true; more; more = p.continuesAt(column) {
 		key := p.key()
 		node.fields[key] = p.block(column)
 	}
