@@ -65,7 +65,7 @@ func TestModulesAreBounded(t *testing.T) {
 
 // hear gives a conversation a program's stdout in pieces, and returns the requests that the host got.
 func hear(pieces ...string) (requests []protocol.Request, err error) {
-	c := conversation{name: "demo", limits: defaultLimits, input: make(chan []byte, defaultLimits.effects)}
+	c := newConversation(new(notes))
 	c.answer = func(req protocol.Request) (protocol.Reply, error) {
 		requests = append(requests, req)
 		return protocol.Reply{}, nil

@@ -23,6 +23,8 @@ const exitGrace = time.Second
 type conversation struct {
 	name   string
 	limits limits
+	host   Host
+	// answer is host.Answer, with the run's context.
 	answer func(protocol.Request) (protocol.Reply, error)
 	log    programLog
 
@@ -74,7 +76,8 @@ func (c *conversation) run(ctx context.Context, program *execution) (protocol.Do
 			if c.done != nil {
 				return *c.done, nil
 			}
-			if err = errStopped; ctx.Err() == nil {
+			err = errStopped
+			if ctx.Err() == nil {
 				err = c.explainExit(program.exit)
 			}
 		case <-ctx.Done():
@@ -87,7 +90,9 @@ func (c *conversation) run(ctx context.Context, program *execution) (protocol.Do
 }
 
 func (c *conversation) readStderr(data []byte) error {
-	if c.log.size += len(data); c.log.size > c.limits.logBytes {
+	c.log.size += len(data)
+	if c.log.size > c.limits.logBytes {
+		c.log.partial = nil // the limit may have cut a secret in two
 		return c.fault("wrote more than "+mebibytes(c.limits.logBytes)+" to its log", reportIt)
 	}
 	c.log.write(data)
@@ -133,7 +138,8 @@ func (c *conversation) handle(line []byte) error {
 		c.done = req.Done
 		return nil
 	}
-	if c.effects++; c.effects > c.limits.effects {
+	c.effects++
+	if c.effects > c.limits.effects {
 		return c.fault(fmt.Sprintf("asked for more than %d effects", c.limits.effects), "It may be in an endless loop. "+reportIt)
 	}
 
@@ -143,7 +149,8 @@ func (c *conversation) handle(line []byte) error {
 	}}
 	if count == 1 {
 		var err error
-		if reply, err = c.answer(*req); err != nil {
+		reply, err = c.answer(*req)
+		if err != nil {
 			return err
 		}
 	}

@@ -18,12 +18,12 @@ type streams struct {
 	slow <-chan struct{}
 }
 
-// exitError says how a program ended, such as "exit status 2".
+// exitError says how a program ended, such as "exit status 2" or a trap. It is not yet redacted or clipped.
 type exitError string
 
 func (e exitError) Error() string { return string(e) }
 
-// execution is a guest that is running. It stands still at its first output until a conversation takes that.
+// execution is a guest that is running. Each of its writes blocks until the conversation has read it.
 type execution struct {
 	input          chan []byte
 	stdout, stderr *outlet

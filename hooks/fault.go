@@ -20,7 +20,7 @@ const (
 	junkRunes       = 60
 )
 
-// fault words a program's misbehaviour: what it did, the end of its log, and what to do.
+// fault returns the error for a program that misbehaved: what it did, the end of its log, and what to do.
 func fault(name, what, next string, tail []string) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "the program of %s %s\n", name, what)
@@ -32,15 +32,20 @@ func fault(name, what, next string, tail []string) error {
 
 func (c *conversation) fault(what, next string) error {
 	c.log.flush()
-	return fault(c.name, what, next, c.log.tail)
+	// The host may have learned of a secret since a line was logged.
+	tail := make([]string, len(c.log.tail))
+	for i, line := range c.log.tail {
+		tail[i] = c.host.Redact(line)
+	}
+	return fault(c.name, what, next, tail)
 }
 
 func (c *conversation) junk(line []byte) error {
-	return c.fault(fmt.Sprintf("printed something that is not a request: %.*q", junkRunes, line),
+	return c.fault(fmt.Sprintf("printed something that is not a request: %.*q", junkRunes, c.host.Redact(string(line))),
 		"Stdout is for the protocol, and stderr for logs. "+reportIt)
 }
 
-// explainExit words the end of a program that never sent Done.
+// explainExit returns the error for a program that ended without sending Done.
 func (c *conversation) explainExit(exit error) error {
 	var status exitError
 	if exit != nil && !errors.As(exit, &status) {
@@ -58,10 +63,10 @@ func (c *conversation) explainExit(exit error) error {
 	case len(c.partial) > 0:
 		return c.junk(c.partial)
 	}
-	return c.fault(fmt.Sprintf("ended before it was done (%s)", status), reportIt)
+	return c.fault(fmt.Sprintf("ended before it was done (%s)", firstLine(c.host.Redact(string(status)))), reportIt)
 }
 
-// isOutOfMemory knows the last words of the Go and Rust runtimes.
+// isOutOfMemory recognizes the out-of-memory messages of the Go and Rust runtimes.
 func isOutOfMemory(line string) bool {
 	if fatal, ok := strings.CutPrefix(line, "fatal error: "); ok {
 		return strings.Contains(fatal, "out of memory") || strings.Contains(fatal, "cannot allocate memory")
@@ -72,8 +77,9 @@ func isOutOfMemory(line string) bool {
 // programLog splits stderr into lines, and keeps the few that explain a failure:
 // the first of a crash report, or else the last.
 type programLog struct {
-	forward func(line string)
-	size    int
+	host Host
+	size int
+	// partial is the unfinished line. It is kept whole for redaction; limits.logBytes bounds it.
 	partial []byte
 	tail    []string
 	crashed bool
@@ -88,14 +94,13 @@ var (
 	plumbingFrame = regexp.MustCompile(`^(goroutine \d|panic\(|runtime\.|kpkg\.dev/kpkg/sdk\.)`)
 )
 
-// starvedFrame is where a native Go 1.26 program dies of SIGSEGV, with no word of memory, if its garbage
-// collector is the first to be refused some: the runtime doesn't check that allocation.
+// starvedFrame marks a SIGSEGV that means out of memory. Go 1.26's garbage collector doesn't
+// check this function's allocation, so a native program crashes here when it fails.
 const starvedFrame = "runtime.(*spanQueue).tryDrain("
 
 func (l *programLog) write(data []byte) {
 	for piece := range bytes.Lines(data) {
-		room := maxLogLineBytes - len(l.partial)
-		l.partial = append(l.partial, piece[:min(len(piece), room)]...)
+		l.partial = append(l.partial, piece...)
 		if piece[len(piece)-1] == '\n' {
 			l.flush()
 		}
@@ -106,15 +111,16 @@ func (l *programLog) flush() {
 	if len(l.partial) == 0 {
 		return
 	}
-	line := printable(strings.TrimRight(string(l.partial), "\r\n"))
+	line := l.host.Redact(strings.TrimRight(string(l.partial), "\r\n"))
+	line = printable(line[:min(len(line), maxLogLineBytes)])
 	l.partial = l.partial[:0]
-	if l.forward != nil {
-		l.forward(line)
-	}
+	l.host.Log(line)
 	if !l.crashed && crashStart.MatchString(line) {
 		l.crashed, l.tail = true, nil
 	}
-	l.starved = l.starved || l.crashed && strings.HasPrefix(line, starvedFrame)
+	if l.crashed && strings.HasPrefix(line, starvedFrame) {
+		l.starved = true
+	}
 	if l.crashed && !strings.HasPrefix(line, "\t") { // a frame's second line is indented
 		l.inPlumbing = plumbingFrame.MatchString(line)
 	}
@@ -125,6 +131,12 @@ func (l *programLog) flush() {
 	case !l.crashed:
 		l.tail = append(l.tail[1:], line)
 	}
+}
+
+// firstLine returns the printable start of an error's text, without the stack trace that wazero adds to a trap.
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return printable(fmt.Sprintf("%.*s", tailLineRunes, line))
 }
 
 // printable replaces the characters by which a program could drive the user's terminal.

@@ -154,7 +154,7 @@ func notWASI(name string, cause error) error {
 	if _, pastLimit := errors.AsType[moduleLimit](cause); pastLimit {
 		advice = "make it smaller or simpler, or tell the package's author"
 	}
-	return fmt.Errorf("the program of %s is not a WASI module that kpkg can run: %s; %s", name, printable(firstLine(cause)), advice)
+	return fmt.Errorf("the program of %s is not a WASI module that kpkg can run: %s; %s", name, firstLine(cause.Error()), advice)
 }
 
 // lazy holds a value that one caller makes while the others wait. A failure is not kept.

@@ -4,14 +4,12 @@ package hooks
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -36,11 +34,16 @@ type Program struct {
 	Load func(context.Context) ([]byte, error)
 }
 
-// Host answers a program's effects.
+// Host answers a program's effects and takes its log. Its methods are called on the goroutine of [Runner.Run].
 type Host interface {
 	// Answer gets a request with exactly one effect, never Done. An error ends
 	// the program at once, and Run returns it unchanged.
 	Answer(ctx context.Context, req protocol.Request) (protocol.Reply, error)
+	// Log gets each line of stderr: redacted, with control characters replaced, and clipped to 8 KiB.
+	Log(line string)
+	// Redact hides the secrets in a program's text. It gets the text before any
+	// clipping, since half a secret can't be recognized.
+	Redact(text string) string
 }
 
 // limits bounds one run. docs/limits.md states them.
@@ -48,9 +51,7 @@ type limits struct {
 	// time is the program's own: waiting for the host is not counted.
 	time time.Duration
 	// interpreted is the part of it after which a program moves to compiled code.
-	interpreted time.Duration
-	// headStart is how long a program that was launched early waits for its run.
-	headStart    time.Duration
+	interpreted  time.Duration
 	memoryBytes  int
 	messageBytes int
 	logBytes     int
@@ -60,7 +61,6 @@ type limits struct {
 var defaultLimits = limits{
 	time:         20 * time.Second,
 	interpreted:  time.Second,
-	headStart:    time.Second,
 	memoryBytes:  1 << 30,
 	messageBytes: protocol.MaxMessageBytes,
 	logBytes:     4 << 20,
@@ -87,7 +87,6 @@ type Runner struct {
 	// cores is held while a program is decoded or is computing, so that many at once neither
 	// use up each other's time nor starve kpkg's own work. compiler lets one be compiled at a time.
 	cores, compiler *semaphore.Weighted
-	ahead           atomic.Pointer[headStart]
 
 	mu      sync.Mutex
 	modules map[string]*module // by digest
@@ -118,10 +117,19 @@ func (r *Runner) Close() {
 
 // Run runs p from start to its Done. The program's own failure is in Done.Error;
 // the error is for the host's, and for a program that crashes or breaks the rules.
-//
-// log, which may be nil, gets each line of stderr with control characters
-// replaced. It and host are called on the caller's goroutine.
-func (r *Runner) Run(ctx context.Context, p Program, start protocol.Start, host Host, log func(line string)) (protocol.Done, error) {
+// Done and the requests reach the caller as the program sent them, unredacted.
+func (r *Runner) Run(ctx context.Context, p Program, start protocol.Start, host Host) (protocol.Done, error) {
+	done, err := r.run(ctx, p, start, host)
+	switch {
+	case !errors.Is(err, errStopped):
+		return done, err
+	case ctx.Err() != nil:
+		return done, ctx.Err()
+	}
+	return done, errClosed
+}
+
+func (r *Runner) run(ctx context.Context, p Program, start protocol.Start, host Host) (protocol.Done, error) {
 	first, err := encodeStart(start)
 	if err != nil {
 		return protocol.Done{}, fmt.Errorf("encode the input of %s: %w", p.Name, err)
@@ -129,42 +137,41 @@ func (r *Runner) Run(ctx context.Context, p Program, start protocol.Start, host 
 	runCtx, cancel := r.whileOpen(ctx)
 	defer cancel()
 
-	var done protocol.Done
 	program, err := r.prepare(runCtx, p, len(first) > largeStartBytes)
-	if err == nil && r.cores.Acquire(runCtx, 1) != nil {
-		err = errStopped
+	if err != nil {
+		return protocol.Done{}, err
 	}
-	if err == nil {
-		computing := true
-		c := conversation{
-			name:   p.Name,
-			limits: r.limits,
-			log:    programLog{forward: log},
-			answer: func(req protocol.Request) (protocol.Reply, error) {
-				r.cores.Release(1)
-				reply, err := host.Answer(ctx, req)
-				if computing = err == nil && r.cores.Acquire(runCtx, 1) == nil; !computing {
-					return reply, cmp.Or(err, errStopped)
-				}
-				return reply, nil
-			},
-		}
-		if done, err = c.run(runCtx, r.takeOrLaunch(runCtx, p, program, first)); computing {
-			r.cores.Release(1)
-		}
+	if r.cores.Acquire(runCtx, 1) != nil {
+		return protocol.Done{}, errStopped
 	}
-	if errors.Is(err, errStopped) {
-		if err = ctx.Err(); err == nil {
-			err = errClosed
+	holdsCore := true
+	// The program gives up its core while it waits for the host.
+	answer := func(req protocol.Request) (protocol.Reply, error) {
+		r.cores.Release(1)
+		holdsCore = false
+		reply, err := host.Answer(ctx, req)
+		if err != nil {
+			return reply, err
 		}
+		if r.cores.Acquire(runCtx, 1) != nil {
+			return reply, errStopped
+		}
+		holdsCore = true
+		return reply, nil
+	}
+	c := conversation{name: p.Name, limits: r.limits, host: host, answer: answer, log: programLog{host: host}}
+	done, err := c.run(runCtx, launch(runCtx, program, first))
+	if holdsCore {
+		r.cores.Release(1)
 	}
 	return done, err
 }
 
 // Describe asks p for its schema, images and entry points.
 func (r *Runner) Describe(ctx context.Context, p Program) (protocol.Description, error) {
-	done, err := r.Run(ctx, p, protocol.Start{Entry: protocol.EntryDescribe}, noEffects{p.Name}, nil)
-	switch d := done.Description; {
+	done, err := r.Run(ctx, p, protocol.Start{Entry: protocol.EntryDescribe}, noEffects{p.Name})
+	d := done.Description
+	switch {
 	case err != nil:
 	case d != nil && d.Protocol > protocol.Version:
 		err = fmt.Errorf("the program of %s speaks protocol %d, and this kpkg speaks %d; upgrade kpkg",
@@ -250,7 +257,11 @@ func await[T any](ctx context.Context, r *Runner, work func() (T, error)) (T, er
 	return result, err
 }
 
+// noEffects is the host of a program that describes itself. Such a program is given no secrets.
 type noEffects struct{ name string }
+
+func (noEffects) Log(string)                {}
+func (noEffects) Redact(text string) string { return text }
 
 func (h noEffects) Answer(context.Context, protocol.Request) (protocol.Reply, error) {
 	return protocol.Reply{}, fault(h.name, "asked for an effect while describing itself",

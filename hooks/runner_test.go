@@ -49,6 +49,25 @@ func (f hostFunc) Answer(_ context.Context, req protocol.Request) (protocol.Repl
 	return f(req)
 }
 
+func (hostFunc) Log(string)                {}
+func (hostFunc) Redact(text string) string { return text }
+
+// loggingHost adds to a host a log, and one secret to redact.
+type loggingHost struct {
+	Host
+	secret string
+	log    []string
+}
+
+func (h *loggingHost) Log(line string) { h.log = append(h.log, line) }
+
+func (h *loggingHost) Redact(text string) string {
+	if h.secret == "" {
+		return text
+	}
+	return strings.ReplaceAll(text, h.secret, "***")
+}
+
 // notes is a host that keeps the notes that it is sent.
 type notes []string
 
@@ -56,6 +75,9 @@ func (n *notes) Answer(_ context.Context, req protocol.Request) (protocol.Reply,
 	*n = append(*n, req.Note.Text)
 	return protocol.Reply{Secret: "<ok>"}, nil
 }
+
+func (*notes) Log(string)                {}
+func (*notes) Redact(text string) string { return text }
 
 func mode(name string) protocol.Start {
 	return protocol.Start{Entry: protocol.EntryInstall, Name: name}
@@ -71,7 +93,7 @@ func newRunner(t testing.TB, cacheDir string) *Runner {
 func mustRun(t testing.TB, r *Runner, p Program, start protocol.Start) notes {
 	t.Helper()
 	var host notes
-	if done, err := r.Run(t.Context(), p, start, &host, nil); err != nil || done.Error != "" {
+	if done, err := r.Run(t.Context(), p, start, &host); err != nil || done.Error != "" {
 		t.Fatalf("Run = %+v, %v", done, err)
 	}
 	return host
@@ -117,19 +139,19 @@ func TestRuntimes(t *testing.T) {
 
 func testConversation(t *testing.T, r *Runner, p Program) {
 	var host notes
-	var log []string
+	logged := &loggingHost{Host: &host}
 	start := mode("echo")
 	start.Config = json.RawMessage("{\n\"n\": 9007199254740993}")
-	if _, err := r.Run(t.Context(), p, start, &host, func(line string) { log = append(log, line) }); err != nil {
+	if _, err := r.Run(t.Context(), p, start, logged); err != nil {
 		t.Fatal(err)
 	}
 	if want := (notes{`{"protocol":1,"entry":"install","name":"echo","config":{"n":9007199254740993}}`, `{"secret":"<ok>"}`}); !slices.Equal(host, want) {
 		t.Errorf("notes = %q, want %q", host, want)
 	}
-	if want := []string{"first", "\uFFFD[2Jsecond", "unfinished"}; !slices.Equal(log, want) {
-		t.Errorf("log = %q, want %q", log, want)
+	if want := []string{"first", "\uFFFD[2Jsecond", "unfinished"}; !slices.Equal(logged.log, want) {
+		t.Errorf("log = %q, want %q", logged.log, want)
 	}
-	if done, err := r.Run(t.Context(), p, mode("fail"), &host, nil); err != nil || done.Error != "no luck" {
+	if done, err := r.Run(t.Context(), p, mode("fail"), &host); err != nil || done.Error != "no luck" {
 		t.Errorf("a failing program gave %+v, %v", done, err)
 	}
 	if got := mustRun(t, r, p, mode("unknown")); len(got) != 1 || !strings.Contains(got[0], `"code":"unsupported"`) {
@@ -162,13 +184,13 @@ func testStopping(t *testing.T, r *Runner, p Program) {
 	_, err := r.Run(t.Context(), p, mode("chatty"), hostFunc(func(protocol.Request) (protocol.Reply, error) {
 		calls++
 		return protocol.Reply{}, refusal
-	}), nil)
+	}))
 	if err != refusal || calls != 1 { //nolint:errorlint // it must come back unwrapped
 		t.Errorf("after %d calls Run = %v, want the host's error after one", calls, err)
 	}
 	for _, name := range []string{"sleep", "loop", "stuck"} {
 		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
-		if _, err := r.Run(ctx, p, mode(name), new(notes), nil); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := r.Run(ctx, p, mode(name), new(notes)); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%s: Run = %v, want the context's error", name, err)
 		}
 		cancel()
@@ -194,7 +216,7 @@ func testFaults(t *testing.T, r *Runner, p Program) {
 			continue // only Linux limits a native program's memory
 		}
 		t.Run(name, func(t *testing.T) {
-			_, err := r.Run(t.Context(), p, mode(name), new(notes), nil)
+			_, err := r.Run(t.Context(), p, mode(name), new(notes))
 			wantError(t, err, append(words, "the program of demo")...)
 		})
 	}
@@ -203,7 +225,7 @@ func testFaults(t *testing.T, r *Runner, p Program) {
 func testTime(t *testing.T, r *Runner, p Program) {
 	r.limits.time, r.limits.interpreted = 300*time.Millisecond, 300*time.Millisecond
 	for _, name := range []string{"loop", "sleep", "stuck"} {
-		_, err := r.Run(t.Context(), p, mode(name), new(notes), nil)
+		_, err := r.Run(t.Context(), p, mode(name), new(notes))
 		wantError(t, err, "ran for more than 300ms")
 	}
 }
@@ -215,7 +237,7 @@ func TestWaitingForTheHostIsNotCounted(t *testing.T) {
 	_, err := r.Run(t.Context(), native, mode("echo"), hostFunc(func(protocol.Request) (protocol.Reply, error) {
 		time.Sleep(1600 * time.Millisecond)
 		return protocol.Reply{}, nil
-	}), nil)
+	}))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -225,9 +247,9 @@ func TestSlowProgramMovesToCompiledCodeUnnoticed(t *testing.T) {
 	t.Parallel()
 	r := newRunner(t, "")
 	r.limits.time, r.limits.interpreted = 5*time.Minute, 200*time.Millisecond
-	var got, log []string
+	var got []string
 	roundsCompiled := 0
-	_, err := r.Run(t.Context(), wasm, mode("busy"), hostFunc(func(req protocol.Request) (protocol.Reply, error) {
+	host := &loggingHost{Host: hostFunc(func(req protocol.Request) (protocol.Reply, error) {
 		got = append(got, req.Note.Text)
 		if r.modules[wasm.Digest].compiled.Load() != nil {
 			roundsCompiled++
@@ -236,7 +258,8 @@ func TestSlowProgramMovesToCompiledCodeUnnoticed(t *testing.T) {
 			return protocol.Reply{Secret: "enough"}, nil
 		}
 		return protocol.Reply{Secret: fmt.Sprint("reply ", len(got))}, nil
-	}), func(line string) { log = append(log, line) })
+	})}
+	_, err := r.Run(t.Context(), wasm, mode("busy"), host)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -246,8 +269,8 @@ func TestSlowProgramMovesToCompiledCodeUnnoticed(t *testing.T) {
 			t.Fatalf("note = %q, want %q", note, want)
 		}
 	}
-	if !slices.Equal(log, []string{"working"}) {
-		t.Errorf("log = %q", log)
+	if !slices.Equal(host.log, []string{"working"}) {
+		t.Errorf("log = %q", host.log)
 	}
 }
 
@@ -290,7 +313,7 @@ func TestConcurrentRunsLoadOnce(t *testing.T) {
 		var runs sync.WaitGroup
 		for range 6 {
 			runs.Go(func() {
-				if _, err := r.Run(t.Context(), p, mode("echo"), new(notes), nil); err != nil {
+				if _, err := r.Run(t.Context(), p, mode("echo"), new(notes)); err != nil {
 					t.Error(err)
 				}
 			})
@@ -306,7 +329,7 @@ func TestCloseStopsRuns(t *testing.T) {
 	r := newRunner(t, "")
 	closeRunner := hostFunc(func(protocol.Request) (protocol.Reply, error) { r.Close(); return protocol.Reply{}, nil })
 	for range 2 {
-		if _, err := r.Run(t.Context(), native, mode("sleep"), closeRunner, nil); !errors.Is(err, errClosed) {
+		if _, err := r.Run(t.Context(), native, mode("sleep"), closeRunner); !errors.Is(err, errClosed) {
 			t.Errorf("Run = %v, want %v", err, errClosed)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/tetratelabs/wazero"
@@ -74,11 +73,5 @@ func (c *code) run(ctx context.Context, name string, w *world) error {
 	case instance == nil:
 		return notWASI(name, err)
 	}
-	return exitError(printable(firstLine(err)))
-}
-
-// firstLine drops the stack trace that wazero adds to a trap.
-func firstLine(err error) string {
-	line, _, _ := strings.Cut(err.Error(), "\n")
-	return fmt.Sprintf("%.*s", tailLineRunes, line)
+	return exitError(err.Error())
 }

@@ -8,17 +8,10 @@ import (
 	"fmt"
 	"strings"
 
-	"kpkg.dev/kpkg/hooks"
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/state"
 )
-
-// programCall is a program and its input.
-type programCall struct {
-	program hooks.Program
-	start   protocol.Start
-}
 
 // call runs one entry point of a release's program.
 func (r *run) call(ctx context.Context, rel *release, start protocol.Start, scope state.StepScope) (*session, error) {
@@ -54,10 +47,7 @@ func (r *run) call(ctx context.Context, rel *release, start protocol.Start, scop
 	if err := r.in.learnSecrets(ctx, r.member, rel); err != nil {
 		return nil, err
 	}
-	if r.firstCall == nil {
-		r.firstCall = &programCall{program, start}
-	}
-	done, err := r.in.Runner.Run(ctx, program, start, s, func(line string) { r.world.tell(newsLog, line) })
+	done, err := r.in.Runner.Run(ctx, program, start, s)
 	if err == nil {
 		// Compiled code may have served in its place, and a removal may have nowhere else to get it.
 		err = pkg.Keep(ctx)
@@ -75,6 +65,12 @@ func (r *run) call(ctx context.Context, rel *release, start protocol.Start, scop
 	}
 	return s, nil
 }
+
+// Log implements hooks.Host.
+func (s *session) Log(line string) { s.world.tell(newsLog, line) }
+
+// Redact implements hooks.Host.
+func (s *session) Redact(text string) string { return s.in.secrets.text(text) }
 
 // programError is a failure that a program reported itself.
 type programError struct{ message string }

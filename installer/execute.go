@@ -71,7 +71,6 @@ func (tx *transaction) execute(ctx context.Context) error {
 		}
 	}
 	if len(locked) > 0 {
-		tx.headStart(ctx, tx.plan)
 		if err := kube.Each(ctx, tx.plan.Namespaces, func(_ int, name string) error { return tx.Cluster.CreateNamespace(ctx, name) }); err != nil {
 			return fmt.Errorf("creating a namespace: %w", err)
 		}

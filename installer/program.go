@@ -8,7 +8,6 @@ import (
 	"kpkg.dev/kpkg/hooks"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
-	"kpkg.dev/kpkg/state"
 )
 
 // findPackage finds a release's package: in the cache, at its origin, or as the newest of its major version.
@@ -43,16 +42,6 @@ func (in *Installer) program(pkg *registry.Package) (hooks.Program, error) {
 func (in *Installer) preload(ctx context.Context, pkg *registry.Package) {
 	if program, err := in.program(pkg); err == nil {
 		in.Runner.Preload(ctx, program)
-	}
-}
-
-// headStart has a program of the plan start its real run while the locks are being taken.
-func (in *Installer) headStart(ctx context.Context, p *Plan) {
-	for _, m := range p.changing {
-		if call := m.planned.firstCall; call != nil && len(m.uses) == 0 && !m.backward() && m.op != state.OpBind {
-			in.Runner.HeadStart(ctx, call.program, call.start)
-			return
-		}
 	}
 }
 

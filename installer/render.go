@@ -92,7 +92,7 @@ func (in *Installer) render(ctx context.Context, request RenderRequest, start pr
 		return nil, err
 	}
 	start.Name, start.Namespace, start.Package, start.Version, start.Config = r.Name, r.Namespace, rel.Package, rel.Version, rel.config
-	done, err := in.Runner.Run(ctx, program, start, r, func(line string) { in.report(EventLog, r.Name, line) })
+	done, err := in.Runner.Run(ctx, program, start, renderHost{r, in})
 	switch {
 	case errors.Is(err, errUnforeseen):
 		return r, nil
@@ -103,6 +103,15 @@ func (in *Installer) render(ctx context.Context, request RenderRequest, start pr
 	}
 	return r, err
 }
+
+// renderHost gives a renderer the log and the redaction of a hooks.Host.
+type renderHost struct {
+	*renderer
+	installer *Installer
+}
+
+func (h renderHost) Log(line string)           { h.installer.report(EventLog, h.Name, line) }
+func (h renderHost) Redact(text string) string { return h.installer.secrets.text(text) }
 
 // Answer implements hooks.Host.
 func (r *renderer) Answer(ctx context.Context, request protocol.Request) (protocol.Reply, error) {

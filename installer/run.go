@@ -32,8 +32,6 @@ type run struct {
 	notUndone []string
 	// keptFor says why pruning has kept an object whose kind doesn't explain it.
 	keptFor map[kube.ID]string
-	// firstCall is how the pass first ran a program, if it did.
-	firstCall *programCall
 	// recordedIDs holds the objects of the installed revision and its bindings, once listRecorded has run.
 	recordedIDs  map[kube.ID]bool
 	listRecorded sync.Once
