@@ -18,8 +18,8 @@ import (
 
 const (
 	cacheFormat = "wasm-v1"
-	// rewriting names what kpkg does to a module before compiling it. Change it when that changes.
-	rewriting     = "confined, joined in runs, outlined"
+	// rewriting is part of each key. Change it when the confinement of modules, or what an entry holds, changes.
+	rewriting     = "confined, joined in runs, stored whole"
 	maxCacheBytes = 512 << 20
 	sumFile       = "sum"
 	draftPrefix   = "draft-"

@@ -54,11 +54,12 @@ func TestCacheServesLaterProcessesAndHeals(t *testing.T) {
 		t.Error("a cached program was interpreted, or loaded")
 	}
 
-	// To another kind of processor the code has another name, and the outline must not run in its place.
+	// To another kind of processor the code has another name, so wazero compiles the stored module again.
 	entry := filepath.Dir(filepath.Dir(files[0]))
 	foreign := filepath.Join(t.TempDir(), cacheFormat, filepath.Base(entry))
 	must(t, os.CopyFS(foreign, os.DirFS(entry)))
-	must(t, os.Rename(codeFiles(foreign)[0], codeFiles(foreign)[0]+"0"))
+	foreignCode := filepath.Join(foreign, strings.TrimPrefix(files[0], entry))
+	must(t, os.Rename(foreignCode, foreignCode+"0"))
 	mustRun(t, newRunner(t, filepath.Dir(filepath.Dir(foreign))), wasm, mode("echo"))
 
 	// The start of the file holds function offsets, which wazero doesn't check.

@@ -82,20 +82,3 @@ func (r *wasmReader) dataSegment() (offset uint64, data []byte, ok bool) {
 	data = r.take(r.length())
 	return offset, data, r.err == nil
 }
-
-// outline returns a valid module with every function's body left out.
-func outline(module []byte) []byte {
-	out := []byte(wasmHeader)
-	for r := (wasmReader{rest: module[len(wasmHeader):]}); len(r.rest) > 0; {
-		id, section := r.take(1)[0], wasmReader{rest: r.take(r.length())}
-		if id == codeSection {
-			functions := section.length()
-			section.rest = binary.AppendUvarint(nil, uint64(functions))
-			for range functions {
-				section.rest = append(section.rest, 3, 0, opUnreachable, opEnd)
-			}
-		}
-		out = append(binary.AppendUvarint(append(out, id), uint64(len(section.rest))), section.rest...)
-	}
-	return out
-}
