@@ -160,7 +160,8 @@ func (c compileCache) trim() {
 	var total int64
 	for i, entry := range entries {
 		path := filepath.Join(c.dir, entry.Name())
-		if total += treeSize(path); total > c.maxBytes && i > 0 {
+		total += treeSize(path)
+		if total > c.maxBytes && i > 0 {
 			_ = os.RemoveAll(path)
 		}
 	}

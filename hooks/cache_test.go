@@ -145,7 +145,9 @@ func TestSecondUseCompiles(t *testing.T) {
 	for _, want := range []bool{false, true} {
 		r := newRunner(t, dir)
 		mustRun(t, r, wasm, mode("echo"))
-		if got := r.modules[wasm.Digest].worthCompiling(); got != want || want && !r.cache.has(cacheKey(wasm.Digest)) {
+		got := r.modules[wasm.Digest].worthCompiling()
+		lacksEntry := want && !r.cache.has(cacheKey(wasm.Digest))
+		if got != want || lacksEntry {
 			t.Errorf("worth compiling: %t, want %t, and then an entry in the cache", got, want)
 		}
 	}

@@ -2,24 +2,20 @@ package hooks
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"strings"
 	"testing"
 	"time"
 
+	"kpkg.dev/kpkg/hooks/confine/wasmtest"
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
-func sized(content string) string {
-	return string(binary.AppendUvarint(nil, uint64(len(content)))) + content
-}
-
 // assemble returns a module of a table section, a _start and a function that takes an i32.
 func assemble(tables, start, other string) string {
-	return wasmHeader + "\x01" + sized("\x02\x60\x00\x00\x60\x01\x7f\x00") + "\x03" + sized("\x02\x00\x01") + "\x04" + sized(tables) +
-		"\x07" + sized("\x01\x06_start\x00\x00") + "\x0a" + sized("\x02"+sized("\x00"+start+"\x0b")+sized("\x00"+other+"\x0b"))
+	return wasmtest.Header + "\x01" + wasmtest.Sized("\x02\x60\x00\x00\x60\x01\x7f\x00") + "\x03" + wasmtest.Sized("\x02\x00\x01") + "\x04" + wasmtest.Sized(tables) +
+		"\x07" + wasmtest.Sized("\x01\x06_start\x00\x00") + "\x0a" + wasmtest.Sized("\x02"+wasmtest.Sized("\x00"+start+"\x0b")+wasmtest.Sized("\x00"+other+"\x0b"))
 }
 
 func programOf(module string) Program {
@@ -43,7 +39,7 @@ func TestRecursionIsStopped(t *testing.T) {
 			t.Fatal(err)
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-		if err := c.run(ctx, p.Name, newWorld(ctx, streams{})); !errors.Is(err, errStopped) {
+		if err := c.run(ctx, p.Name, newSandboxIO(ctx, streams{})); !errors.Is(err, errStopped) {
 			t.Errorf("compiled = %v: got %v", compiled, err)
 		}
 		cancel()
@@ -71,7 +67,8 @@ func hear(pieces ...string) (requests []protocol.Request, err error) {
 		return protocol.Reply{}, nil
 	}
 	for _, piece := range pieces {
-		if err = c.readStdout([]byte(piece)); err != nil {
+		err = c.readStdout([]byte(piece))
+		if err != nil {
 			break
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 	"golang.org/x/sync/semaphore"
+
+	"kpkg.dev/kpkg/hooks/confine"
 )
 
 const (
@@ -19,7 +21,8 @@ const (
 	startFunction = "_start"
 )
 
-// collectOnce frees the garbage of the first decoding for the runs to use. With so much just allocated, no collection is due for long.
+// collectOnce forces one garbage collection after the first decoding. Decoding raises the heap
+// goal so far that its garbage would otherwise stay through the runs, and add to peak memory.
 var collectOnce sync.Once
 
 // module is what a runner keeps of one program. Each part is made once, on first need.
@@ -76,12 +79,12 @@ func (m *module) load(ctx context.Context, p Program) ([]byte, error) {
 		if err != nil || p.Native {
 			return &binary, err
 		}
-		c, err := confine(binary)
+		c, err := confine.Rewrite(binary)
 		if err != nil {
 			return nil, notWASI(p.Name, err)
 		}
-		m.tooComplex.Store(c.tooComplex)
-		return &c.binary, nil
+		m.tooComplex.Store(c.TooComplex)
+		return &c.Binary, nil
 	})
 	if err != nil {
 		return nil, err
@@ -89,12 +92,12 @@ func (m *module) load(ctx context.Context, p Program) ([]byte, error) {
 	return *binary, nil
 }
 
-// code returns whichever form of the module will finish a run soonest, of those that it may have.
+// code returns the module in compiled or interpreted form, whichever will finish a run sooner.
 func (m *module) code(ctx context.Context, p Program, largeInput bool) (*code, error) {
 	if c := m.compiled.Load(); c != nil {
 		return c, nil
 	}
-	if largeInput || m.interpreted.Load() == nil && (m.cache.has(m.key) || m.worthCompiling()) {
+	if largeInput || m.startsCompiled() {
 		c, err := m.compile(ctx, p)
 		if !errors.Is(err, errTooComplex) {
 			return c, err
@@ -118,6 +121,14 @@ func (m *module) code(ctx context.Context, p Program, largeInput bool) (*code, e
 		collectOnce.Do(func() { go runtime.GC() })
 		return c, nil
 	})
+}
+
+// startsCompiled reports whether a module that this process hasn't yet interpreted should skip the interpreter.
+func (m *module) startsCompiled() bool {
+	if m.interpreted.Load() != nil {
+		return false
+	}
+	return m.cache.has(m.key) || m.worthCompiling()
 }
 
 func (m *module) decode(ctx context.Context, config wazero.RuntimeConfig, binary []byte) (c *code, err error) {
@@ -148,10 +159,10 @@ func (m *module) decode(ctx context.Context, config wazero.RuntimeConfig, binary
 	return &code{runtime: rt, module: compiled}, nil
 }
 
-// notWASI words, in one line, why a module is refused.
+// notWASI returns the one-line error for a module that is refused.
 func notWASI(name string, cause error) error {
 	advice := "build it again with `kpkg build`, or as a WASI preview 1 command"
-	if _, pastLimit := errors.AsType[moduleLimit](cause); pastLimit {
+	if _, pastLimit := errors.AsType[confine.LimitError](cause); pastLimit {
 		advice = "make it smaller or simpler, or tell the package's author"
 	}
 	return fmt.Errorf("the program of %s is not a WASI module that kpkg can run: %s; %s", name, firstLine(cause.Error()), advice)

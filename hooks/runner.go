@@ -84,9 +84,11 @@ type Runner struct {
 	open   context.Context // done once the runner is closed
 	shut   context.CancelFunc
 	work   sync.WaitGroup
-	// cores is held while a program is decoded or is computing, so that many at once neither
-	// use up each other's time nor starve kpkg's own work. compiler lets one be compiled at a time.
-	cores, compiler *semaphore.Weighted
+	// cores limits how many programs decode or compute at once. Without it they would
+	// use up each other's time limits, and starve kpkg's own work.
+	cores *semaphore.Weighted
+	// compiler lets one program be compiled at a time.
+	compiler *semaphore.Weighted
 
 	mu      sync.Mutex
 	modules map[string]*module // by digest
@@ -203,7 +205,7 @@ func (r *Runner) Warm(ctx context.Context, p Program) {
 	})
 }
 
-// Preload starts to ready p for its first run, and returns at once. That run reports any failure.
+// Preload starts loading p for its first run, and returns at once. That run reports any failure.
 func (r *Runner) Preload(ctx context.Context, p Program) {
 	go func() {
 		ctx, cancel := r.whileOpen(ctx)

@@ -171,7 +171,9 @@ func testSenses(t *testing.T, r *Runner, p Program) {
 	if now, err := time.Parse(time.RFC3339, first[1]); err != nil || time.Since(now).Abs() > time.Hour {
 		t.Errorf("the program's clock says %q", first[1])
 	}
-	if env := first[2]; strings.Contains(env, "PATH=") || !p.Native && env != "" {
+	env := first[2]
+	sandboxHasEnv := !p.Native && env != ""
+	if strings.Contains(env, "PATH=") || sandboxHasEnv {
 		t.Errorf("the program's environment is %q", env)
 	}
 	if !p.Native && first[3] != "false" {

@@ -15,9 +15,9 @@ import (
 // in compiled form up to where it was. The host sees one run.
 func (r *Runner) wasmGuest(p Program, m *module, c *code) guest {
 	return func(ctx context.Context, s streams) error {
-		w := newWorld(ctx, s)
+		sandbox := newSandboxIO(ctx, s)
 		if !c.interpreted {
-			return c.run(ctx, p.Name, w)
+			return c.run(ctx, p.Name, sandbox)
 		}
 
 		interpreting, stop := context.WithCancel(ctx)
@@ -35,29 +35,29 @@ func (r *Runner) wasmGuest(p Program, m *module, c *code) guest {
 				stop()
 			}
 		}()
-		w.recording = true
-		err := c.run(interpreting, p.Name, w)
+		sandbox.recording = true
+		err := c.run(interpreting, p.Name, sandbox)
 		if errors.Is(err, errStopped) && ctx.Err() == nil {
-			w.rewind()
-			return (<-faster).run(ctx, p.Name, w)
+			sandbox.rewind()
+			return (<-faster).run(ctx, p.Name, sandbox)
 		}
 		return err
 	}
 }
 
 // run runs a fresh instance, with no files, environment or network.
-func (c *code) run(ctx context.Context, name string, w *world) error {
+func (c *code) run(ctx context.Context, name string, sandbox *sandboxIO) error {
 	ctx, free := withMemory(ctx)
 	defer free()
 	instance, err := c.runtime.InstantiateModule(ctx, c.module, wazero.NewModuleConfig().
 		WithName(""). // lets instances run side by side
 		WithStartFunctions().
 		WithArgs("kpkg-"+name).
-		WithStdin(w).WithStdout(&w.stdout).WithStderr(&w.stderr).
-		WithRandSource(w.random).
-		WithWalltime(w.walltime, sys.ClockResolution(time.Microsecond)).
-		WithNanotime(w.nanotime, 1).
-		WithNanosleep(w.sleep))
+		WithStdin(sandbox).WithStdout(&sandbox.stdout).WithStderr(&sandbox.stderr).
+		WithRandSource(sandbox.random).
+		WithWalltime(sandbox.walltime, sys.ClockResolution(time.Microsecond)).
+		WithNanotime(sandbox.nanotime, 1).
+		WithNanosleep(sandbox.sleep))
 	if err == nil {
 		_, err = instance.ExportedFunction(startFunction).Call(ctx)
 		_ = instance.Close(ctx) // it holds no files whose closing could fail

@@ -1,4 +1,4 @@
-package hooks
+package confine
 
 import (
 	"errors"
@@ -6,16 +6,16 @@ import (
 )
 
 var (
-	limitCodeBytes     = moduleLimit{32 << 20, "bytes of code"}
-	limitFunctionBytes = moduleLimit{2 << 20, "bytes in a function"}
+	limitCodeBytes     = LimitError{32 << 20, "bytes of code"}
+	limitFunctionBytes = LimitError{2 << 20, "bytes in a function"}
 	// The interpreter's stack holds up to 2,000 calls, each with all of these.
-	limitLocals   = moduleLimit{5_000, "locals in a function"}
-	limitOperands = moduleLimit{5_000, "operands on a function's stack"}
+	limitLocals   = LimitError{5_000, "locals in a function"}
+	limitOperands = LimitError{5_000, "operands on a function's stack"}
 )
 
 // limitAllLocals grows with the code, since a local costs nothing to declare and several bytes to use.
-func limitAllLocals(codeBytes int) moduleLimit {
-	return moduleLimit{50_000 + codeBytes/4, "locals in all, for code of its size"}
+func limitAllLocals(codeBytes int) LimitError {
+	return LimitError{50_000 + codeBytes/4, "locals in all, for code of its size"}
 }
 
 // Complexity estimates the work of wazero's compiler, in units of at most about 400 bytes and 6 µs.

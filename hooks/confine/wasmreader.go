@@ -1,4 +1,4 @@
-package hooks
+package confine
 
 import (
 	"encoding/binary"
@@ -129,7 +129,7 @@ func (r *wasmReader) length() int {
 }
 
 // count reads a length that has a limit.
-func (r *wasmReader) count(l moduleLimit) int {
+func (r *wasmReader) count(l LimitError) int {
 	n := r.length()
 	if !r.within(l, n) {
 		return 0
@@ -137,7 +137,7 @@ func (r *wasmReader) count(l moduleLimit) int {
 	return n
 }
 
-func (r *wasmReader) within(l moduleLimit, n int) bool {
+func (r *wasmReader) within(l LimitError, n int) bool {
 	if n > l.most {
 		r.fail(l)
 	}
@@ -165,7 +165,8 @@ func (r *wasmReader) finish(part *wasmReader) {
 }
 
 func isValueType(b byte) bool {
-	return (typeV128 <= b && b <= typeI32) || b == typeFuncref || b == typeExternref
+	isNumberOrVector := typeV128 <= b && b <= typeI32
+	return isNumberOrVector || b == typeFuncref || b == typeExternref
 }
 
 func (r *wasmReader) valueType() {

@@ -1,9 +1,12 @@
-package hooks
+package confine
 
 import (
 	"bytes"
 	"encoding/binary"
 	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"testing"
 )
 
@@ -35,7 +38,8 @@ func TestJoinedDataFillsMemoryAlike(t *testing.T) {
 		}
 		want, before := fill(t, section)
 		got, after := fill(t, appendJoinedData(make([]byte, 0, 1<<14), wasmReader{rest: section}))
-		if joined += before - after; !bytes.Equal(got, want) {
+		joined += before - after
+		if !bytes.Equal(got, want) {
 			t.Fatalf("joining changes what %x makes", section)
 		}
 	}
@@ -45,12 +49,22 @@ func TestJoinedDataFillsMemoryAlike(t *testing.T) {
 }
 
 func TestGoProgramsGetFewDataSegments(t *testing.T) {
-	module, err := wasm.Load(t.Context())
-	must(t, err)
-	c, err := confine(module)
-	must(t, err)
+	path := filepath.Join(t.TempDir(), "modes.wasm")
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "../testdata/modes")
+	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	module, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, err := Rewrite(module)
+	if err != nil {
+		t.Fatal(err)
+	}
 	segments := 0
-	for r := (wasmReader{rest: c.binary[len(wasmHeader):]}); len(r.rest) > 0; {
+	for r := (wasmReader{rest: c.Binary[len(wasmHeader):]}); len(r.rest) > 0; {
 		if id, section := r.take(1)[0], (wasmReader{rest: r.take(r.length())}); id == dataSection {
 			segments = section.length()
 		}

@@ -1,4 +1,6 @@
-package hooks
+// Package confine checks a WebAssembly module against kpkg's limits, and rewrites it so that
+// wazero can bound and stop it. It does no I/O and runs nothing. It is not for import.
+package confine
 
 import (
 	"encoding/binary"
@@ -9,19 +11,20 @@ import (
 
 const maxTableEntries = 1 << 20
 
-// confined is a module that behaves as it did, and that wazero's limits hold.
-type confined struct {
-	binary []byte
-	// tooComplex says that it must not be compiled.
-	tooComplex bool
+// Module is a rewritten module. It behaves like the original, within bounds that wazero can enforce.
+type Module struct {
+	Binary []byte
+	// TooComplex says that it may be interpreted, but must not be compiled.
+	TooComplex bool
 }
 
-// confine fails for a module that [inspect] refuses, and rewrites any other: wazero
-// bounds only linear memory, and heeds cancellation only at a loop.
-func confine(module []byte) (confined, error) {
+// Rewrite bounds a module's tables and adds loops to its recursive functions, because wazero
+// limits only linear memory, and checks for cancellation only at a loop. It refuses a module
+// that is malformed, or past a limit; the latter with a [LimitError].
+func Rewrite(module []byte) (Module, error) {
 	in, err := inspect(module)
 	if err != nil {
-		return confined{}, err
+		return Module{}, err
 	}
 	out := append(make([]byte, 0, len(module)+len(module)/8), wasmHeader...)
 	countsData := false
@@ -46,16 +49,17 @@ func confine(module []byte) (confined, error) {
 				out = appendJoinedData(out, section)
 			}
 		default:
-			out, countsData = append(out, section.rest...), countsData || id == dataCountSection
+			out = append(out, section.rest...)
+			countsData = countsData || id == dataCountSection
 		}
 		if section.err != nil {
-			return confined{}, section.err
+			return Module{}, section.err
 		}
 		for i := range 5 {
 			out[start-5+i] |= byte((len(out)-start)>>(7*i)) & 0x7f
 		}
 	}
-	return confined{out, in.tooComplex}, nil
+	return Module{out, in.tooComplex}, nil
 }
 
 // boundTables appends the table section, with a maximum for each table.
@@ -105,7 +109,8 @@ func (r *wasmReader) addLoops(out []byte) []byte {
 func startsWithLoop(code wasmReader) bool {
 	for len(code.rest) > 0 {
 		op := code.take(1)[0]
-		if op != opBlock && (op < opLocalGet || op > opGlobalSet) {
+		movesVariable := opLocalGet <= op && op <= opGlobalSet
+		if op != opBlock && !movesVariable {
 			return op == opLoop
 		}
 		code.number()

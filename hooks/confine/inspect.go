@@ -1,4 +1,4 @@
-package hooks
+package confine
 
 import (
 	"bytes"
@@ -6,27 +6,27 @@ import (
 	"fmt"
 )
 
-// moduleLimit bounds one thing in a module, and is the error for a module that passes it. docs/limits.md states them.
-type moduleLimit struct {
+// LimitError bounds one thing in a module, and is the error for a module that passes it. docs/limits.md states them.
+type LimitError struct {
 	most int
 	what string
 }
 
-func (l moduleLimit) Error() string {
+func (l LimitError) Error() string {
 	return fmt.Sprintf("it has more than the limit of %d %s", l.most, l.what)
 }
 
 var (
-	limitTypes     = moduleLimit{2_000, "types"}
-	limitSignature = moduleLimit{100, "parameters or results in a type"}
-	limitImports   = moduleLimit{1_000, "imports"}
-	limitExports   = moduleLimit{1_000, "exports"}
-	limitName      = moduleLimit{4_096, "bytes in a name"}
-	limitFunctions = moduleLimit{200_000, "functions"}
-	limitTables    = moduleLimit{8, "tables"}
-	limitGlobals   = moduleLimit{1_000, "globals"}
-	limitSegments  = moduleLimit{100_000, "segments of data or of elements"}
-	limitElements  = moduleLimit{maxTableEntries, "elements"}
+	limitTypes     = LimitError{2_000, "types"}
+	limitSignature = LimitError{100, "parameters or results in a type"}
+	limitImports   = LimitError{1_000, "imports"}
+	limitExports   = LimitError{1_000, "exports"}
+	limitName      = LimitError{4_096, "bytes in a name"}
+	limitFunctions = LimitError{200_000, "functions"}
+	limitTables    = LimitError{8, "tables"}
+	limitGlobals   = LimitError{1_000, "globals"}
+	limitSegments  = LimitError{100_000, "segments of data or of elements"}
+	limitElements  = LimitError{maxTableEntries, "elements"}
 )
 
 // signature counts the parameters and results of a function or a block.
@@ -59,7 +59,7 @@ func inspect(module []byte) (inspection, error) {
 		id := r.byte()
 		section := wasmReader{rest: r.take(r.length())}
 		switch {
-		case id == customSection: // confine drops these, so wazero reads none
+		case id == customSection: // Rewrite drops these, so wazero reads none
 		case id > dataCountSection:
 			r.unknown("section", uint64(id))
 		case seen[id]:
@@ -74,7 +74,7 @@ func inspect(module []byte) (inspection, error) {
 }
 
 func (in *inspection) readSection(id byte, r *wasmReader) {
-	each := func(limit moduleLimit, read func(*wasmReader)) {
+	each := func(limit LimitError, read func(*wasmReader)) {
 		for left := r.count(limit); left > 0 && r.err == nil; left-- {
 			read(r)
 		}
@@ -99,7 +99,7 @@ func (in *inspection) readSection(id byte, r *wasmReader) {
 	case startSection, dataCountSection:
 		r.number()
 	case tableSection, memorySection:
-		// confine bounds the tables, and wazero the one memory that it allows.
+		// Rewrite bounds the tables, and wazero the one memory that it allows.
 		r.length()
 		r.take(len(r.rest))
 	}

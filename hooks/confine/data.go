@@ -1,4 +1,4 @@
-package hooks
+package confine
 
 import (
 	"cmp"
@@ -71,7 +71,8 @@ func (r *wasmReader) dataSegment() (offset uint64, data []byte, ok bool) {
 	}
 	r.take(2)
 	before := r.rest
-	if offset = r.number(); r.err != nil {
+	offset = r.number()
+	if r.err != nil {
 		return 0, nil, false
 	}
 	const signBit = 0x40
