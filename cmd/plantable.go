@@ -117,17 +117,6 @@ func fitted(widths []int, width int) []int {
 	return widths
 }
 
-// pieces breaks text into lines of at most width, within a word if it must.
-func pieces(text string, width int) []string {
-	var lines []string
-	for _, line := range wrapped(text, width) {
-		for piece := range slices.Chunk([]rune(line), max(1, width)) {
-			lines = append(lines, string(piece))
-		}
-	}
-	return lines
-}
-
 // showCells prints a row, with its first cell styled.
 func showCells(out *screen, cells []string, widths []int, style func(string) styled) {
 	var lines [][]string

@@ -3,18 +3,35 @@ package cmd
 import (
 	"regexp"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
 )
 
-// columns is the room that text takes. Names and versions are ASCII, so only prose can be misjudged.
-func columns(text string) int { return utf8.RuneCountInString(text) }
+// columns returns how many terminal cells text takes: two for a wide character, none for a combining one.
+func columns(text string) int { return uniseg.StringWidth(text) }
 
+// cutAt splits text after as many whole characters as fit in width.
+func cutAt(text string, width int) (head, rest string) {
+	end := 0
+	for characters := uniseg.NewGraphemes(text); characters.Next(); {
+		width -= characters.Width()
+		if width < 0 {
+			break
+		}
+		_, end = characters.Positions()
+	}
+	return text[:end], text[end:]
+}
+
+// oneLine removes control characters, and joins all words with single spaces.
 func oneLine(text string) string { return strings.Join(strings.Fields(harmless(text)), " ") }
 
+// padded adds spaces after text until it takes width.
 func padded(text string, width int) string {
 	return text + strings.Repeat(" ", max(0, width-columns(text)))
 }
 
+// clipped shortens text that is wider than width, and ends it with an ellipsis.
 func clipped(text string, width int) string {
 	switch {
 	case columns(text) <= width:
@@ -22,12 +39,30 @@ func clipped(text string, width int) string {
 	case width < 1:
 		return ""
 	}
-	return string([]rune(text)[:width-1]) + "…"
+	head, _ := cutAt(text, width-1)
+	return head + "…"
 }
 
 // wrapped breaks text at spaces into at least one line. A word that is wider than width stays whole.
 func wrapped(text string, width int) []string {
 	return filled(strings.Fields(text), width)
+}
+
+// pieces breaks text into lines of at most width, within a word if it must.
+// A character that is wider than width gets a line of its own.
+func pieces(text string, width int) []string {
+	var lines []string
+	for _, rest := range wrapped(text, width) {
+		for rest != "" {
+			var piece string
+			piece, rest = cutAt(rest, width)
+			if piece == "" {
+				piece, rest, _, _ = uniseg.FirstGraphemeClusterInString(rest, -1)
+			}
+			lines = append(lines, piece)
+		}
+	}
+	return lines
 }
 
 func filled(words []string, width int) []string {
@@ -45,10 +80,10 @@ func filled(words []string, width int) []string {
 	return lines
 }
 
-// proseWord takes a command for one word, if it is in backquotes or follows a colon, so that it can be copied.
+// proseWord matches one word. A command in backquotes or after a colon counts as one, so that wrapping leaves it fit to copy.
 var proseWord = regexp.MustCompile("\\S*`[^`]*`\\S*|\\S*: (?:kpkg|kubectl) .*|\\S+")
 
-// wrappedProse wraps the lines that are too long, but for indented ones: those are commands to copy.
+// wrappedProse wraps long lines. It leaves indented ones alone, as those are commands to copy.
 func wrappedProse(text string, width int) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
