@@ -28,7 +28,7 @@ type app struct {
 
 	globalFlags
 
-	// making guards the first use of what follows, which may come from any goroutine.
+	// making guards the fields below, which any goroutine may be the first to need.
 	making  sync.Mutex
 	client  *registry.Client
 	runner  *hooks.Runner
@@ -68,7 +68,7 @@ func localDir(name string, platform func() (string, error)) string {
 	}
 	dir, err := platform()
 	if err != nil {
-		// With no home, as in some containers, this lasts as long as it needs to.
+		// Some containers have no home folder, so use the working directory.
 		return filepath.Join(".kpkg", name)
 	}
 	return filepath.Join(dir, "kpkg")
@@ -109,7 +109,7 @@ func (a *app) packages() *repoindex.Catalog {
 	return a.catalog
 }
 
-// installerConfig takes no cluster for work that needs none.
+// installerConfig returns the configuration of an installer. cluster is nil for work that needs none.
 func (a *app) installerConfig(cluster *kube.Cluster, options installer.Options) installer.Config {
 	return installer.Config{Cluster: cluster, Catalog: a.packages(), Runner: a.programs(), CacheDir: cacheDir(), Report: a.report, Options: options}
 }

@@ -65,7 +65,8 @@ func (b *board) note(event installer.Event, now time.Time) bool {
 	if t.began.IsZero() {
 		t.began = now
 	}
-	switch t.phase = event.Kind; event.Kind {
+	t.phase = event.Kind
+	switch event.Kind {
 	case installer.EventProgress:
 		t.doing, t.ended = event.Text, time.Time{}
 	case installer.EventUndoing:
@@ -110,7 +111,8 @@ func (b *board) download(d registry.Download, width int) [][]styled {
 	switch {
 	case d.Size < smallestShownDownload, d.Over && at < 0:
 	case d.Over:
-		if b.downloads = slices.Delete(b.downloads, at, at+1); d.Received == d.Size {
+		b.downloads = slices.Delete(b.downloads, at, at+1)
+		if d.Received == d.Size {
 			return [][]styled{row(green("✓"), d.Name, min(columns(d.Name), labelLimit(width)), "downloaded", sizeText(d.Size), width)}
 		}
 	case at < 0:

@@ -37,7 +37,9 @@ if one that isn't held has an upgrade within its major version.`,
 				return err
 			}
 			upgrades = slices.DeleteFunc(upgrades, func(u installer.Upgrade) bool {
-				return u.Available+u.NewerMajor == "" || len(args) > 0 && !slices.Contains(args, u.Name)
+				upToDate := u.Available == "" && u.NewerMajor == ""
+				notNamed := len(args) > 0 && !slices.Contains(args, u.Name)
+				return upToDate || notNamed
 			})
 			if err := a.showUpgrades(upgrades, output); err != nil {
 				return err

@@ -173,8 +173,8 @@ func (a *app) addCompletions(root *cobra.Command) {
 	})
 }
 
-// completing runs a completer in silence, and gives up on it at the limit. It doesn't wait for
-// one that can't be cancelled, as a credential plugin can't: the process is about to end.
+// completing runs a completer with its output discarded, for at most completionLimit. A completer
+// that ignores cancellation, as a credential plugin does, is abandoned: the process is about to end.
 func (a *app) completing(complete completer) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, word string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(command.Root().Context(), completionLimit)

@@ -76,7 +76,7 @@ func (f *changeFlags) addProvidedFlag(command *cobra.Command) {
 	})
 }
 
-// addProgramFlags adds the ways on for an installed program that is broken or gone.
+// addProgramFlags adds --from and, if the program is optional, --no-hooks. They work around an installed program that is broken or gone.
 func (f *changeFlags) addProgramFlags(command *cobra.Command, optional bool) {
 	command.Flags().StringVar(&f.from, "from", "", "take the installed program from this `path`")
 	if optional {
@@ -84,7 +84,7 @@ func (f *changeFlags) addProgramFlags(command *cobra.Command, optional bool) {
 	}
 }
 
-// recordFlags are those of a command that changes only what kpkg has stored, and asks first.
+// recordFlags are the flags of a command that changes only kpkg's records.
 type recordFlags struct{ yes, dryRun bool }
 
 func (f *recordFlags) addTo(command *cobra.Command) {
@@ -92,7 +92,7 @@ func (f *recordFlags) addTo(command *cobra.Command) {
 	command.Flags().BoolVar(&f.dryRun, "dry-run", false, "say what would be done, and change nothing")
 }
 
-// changeRecord asks, once the change has been described, and makes it.
+// changeRecord asks for confirmation, and calls change. The caller has already described the change.
 func (a *app) changeRecord(ctx context.Context, flags recordFlags, change func(context.Context) error) error {
 	if flags.dryRun {
 		return nil

@@ -69,7 +69,8 @@ func (f *footer) above(stream *screen, text string) {
 	frame := f.drawn
 	f.show("")
 	stream.put(text)
-	if f.asking = !strings.HasSuffix(text, "\n"); !f.asking {
+	f.asking = !strings.HasSuffix(text, "\n")
+	if !f.asking {
 		f.show(frame)
 	}
 }

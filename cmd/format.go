@@ -42,7 +42,7 @@ func emit[T any](out *screen, f format, value T) error {
 	if err == nil && f == "yaml" {
 		data, err = yaml.JSONToYAML(data)
 	}
-	// YAML writes marks of direction as they are, which a program needs and a terminal obeys.
+	// YAML leaves bidirectional control characters unescaped. A program needs them, but a terminal would obey them.
 	if out.terminal {
 		out.print(string(data))
 	} else {

@@ -89,7 +89,8 @@ func description(command *cobra.Command) string {
 
 func usageLines(command *cobra.Command) string {
 	var lines []string
-	if command.Runnable() && (command.Use != command.Name() || !command.HasSubCommands()) {
+	onlyGroups := command.HasSubCommands() && command.Use == command.Name()
+	if command.Runnable() && !onlyGroups {
 		lines = append(lines, "  "+strings.Join(wrapped(command.UseLine(), helpWidth-6), "\n      "))
 	}
 	if command.HasSubCommands() {
@@ -98,7 +99,7 @@ func usageLines(command *cobra.Command) string {
 	return strings.Join(lines, "\n")
 }
 
-// examples spells them as the user has called kpkg, since a plugin may be all that is on the PATH.
+// examples returns the examples with the name that kpkg was run by, since only the kubectl plugin may be on the PATH.
 func examples(command *cobra.Command) string {
 	program := command.Root().DisplayName()
 	lines := strings.Split(command.Example, "\n")

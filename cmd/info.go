@@ -96,7 +96,8 @@ func (a *app) info(ctx context.Context, arg string, allowNative []string) (packa
 	info := packageInfo{Manifest: build.Manifest, Digest: build.Digest, Source: build.Origin.String()}
 	versions := []pkgformat.Manifest{build.Manifest}
 	if pkg == nil || strings.HasPrefix(arg, registry.Scheme) {
-		if versions, err = a.packages().Versions(ctx, build.Origin, build.Name); err != nil {
+		versions, err = a.packages().Versions(ctx, build.Origin, build.Name)
+		if err != nil {
 			return info, err
 		}
 	}
@@ -104,11 +105,13 @@ func (a *app) info(ctx context.Context, arg string, allowNative []string) (packa
 		info.Versions = append(info.Versions, version.FullVersion())
 	}
 	if pkg == nil {
-		if pkg, err = a.packages().Open(ctx, build); err != nil && a.packages().Offline(build.Origin) {
+		pkg, err = a.packages().Open(ctx, build)
+		if err != nil && a.packages().Offline(build.Origin) {
 			a.err.warn("showing only what the index has, without settings, images and actions: ", err)
 			info.IndexOnly = true
 			return info, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return info, err
 		}
 	}

@@ -87,7 +87,8 @@ func createFile(name string, data []byte, mode fs.FileMode) error {
 		return fmt.Errorf("can't write the key: %w", err)
 	}
 	_, err = f.Write(data)
-	if err = errors.Join(err, f.Close()); err != nil {
+	err = errors.Join(err, f.Close())
+	if err != nil {
 		return errors.Join(err, os.Remove(name))
 	}
 	return nil

@@ -153,7 +153,8 @@ func (a *app) showLint(report *lintReport, output format, strict bool) error {
 		}
 	}
 	summary := fmt.Sprintf("%s and %s in %s", count(report.Errors, "error"), count(report.Warnings, "warning"), count(report.Objects, "object"))
-	if report.Errors > 0 || strict && report.Warnings > 0 {
+	failsStrict := strict && report.Warnings > 0
+	if report.Errors > 0 || failsStrict {
 		return errors.New("links are broken: " + summary)
 	}
 	if output == "" {

@@ -154,7 +154,8 @@ func (a *app) installed(ctx context.Context, t *target, scope scopeFlags) ([]lis
 		defer identifying.Wait()
 		identifying.Go(func() { t.identity() })
 		var err error
-		if summaries, err = t.Store().List(ctx, scope.namespace(t)); err != nil {
+		summaries, err = t.Store().List(ctx, scope.namespace(t))
+		if err != nil {
 			return nil, err
 		}
 		_ = mirror().PutList(t.identity(), scope.namespace(t), summaries) // the cluster is the truth

@@ -41,7 +41,8 @@ func newMark(a *app) *cobra.Command {
 				return usagef("%q is not a reason: use user or dependency", args[0])
 			}
 			return a.amend(command.Context(), args[1:], "is marked as: "+string(reason), func(r *state.Record) {
-				if r.Reason = reason; reason == state.ReasonUser {
+				r.Reason = reason
+				if reason == state.ReasonUser {
 					r.MarkAsUsers()
 				}
 			})

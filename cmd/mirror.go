@@ -58,7 +58,8 @@ there. Running the command again sends only what the repository lacks.`,
 func (f *mirrorFlags) check() (standins map[string]string, err error) {
 	switch {
 	case strings.Contains(f.to, "://"):
-		if f.to, err = registry.CleanRepository(f.to); err != nil {
+		f.to, err = registry.CleanRepository(f.to)
+		if err != nil {
 			return nil, usagef("--to: %w", err)
 		}
 	case !strings.HasSuffix(f.to, mirrorFileSuffix):

@@ -59,7 +59,8 @@ else from the cluster.`,
 				return usagef("%w\nThe package is named after its folder, unless you give --name", err)
 			}
 			if wraps {
-				if scaffold.Wrapped, err = a.wrapManifests(manifests, options); err != nil {
+				scaffold.Wrapped, err = a.wrapManifests(manifests, options)
+				if err != nil {
 					return err
 				}
 			}

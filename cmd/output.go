@@ -72,7 +72,7 @@ func (a *app) outputError() error {
 	return cmp.Or(a.out.writeError("standard output"), a.err.writeError("standard error"))
 }
 
-// untilOutputFails returns a context for a command that has no end of its own, and so would never report lost output.
+// untilOutputFails returns a context that ends when a write fails. Without it, --watch would never report lost output.
 func (a *app) untilOutputFails(ctx context.Context) context.Context {
 	ctx, cancel := context.WithCancel(ctx)
 	a.out.onFailure, a.err.onFailure = cancel, cancel

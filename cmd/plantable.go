@@ -138,7 +138,8 @@ func showTransactionSummary(out *screen, changes []*installer.Change, width int)
 	counts := map[string]int{}
 	for _, change := range inTableOrder(changes) {
 		verb := wordingOf(change.Operation).verb
-		if counts[verb]++; counts[verb] == 1 {
+		counts[verb]++
+		if counts[verb] == 1 {
 			verbs = append(verbs, verb)
 		}
 	}

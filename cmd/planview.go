@@ -37,7 +37,8 @@ func showPlan(out *screen, t *target, p *installer.Plan, diffs bool) {
 	}
 	t.introduce(out, "\n")
 	width, _ := out.size()
-	if width = min(width, maxTableWidth); out.terminal {
+	width = min(width, maxTableWidth)
+	if out.terminal {
 		showTransactionTable(out, p.Changes, width)
 	} else {
 		var rows [][]string

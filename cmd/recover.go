@@ -72,7 +72,7 @@ value unless you add --regenerate.`,
 	return command
 }
 
-// lostRecords is for a command that covers all instances unless it is given names. A name that is lost is an error by itself.
+// lostRecords returns the instances whose records are lost. With names it returns none, as looking up such a name already fails.
 func (t *target) lostRecords(ctx context.Context, everywhere bool, names []string) ([]*installer.LostRecordError, error) {
 	switch {
 	case len(names) > 0:

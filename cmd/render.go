@@ -76,7 +76,8 @@ a read of the cluster, a binding or a generated secret.`,
 				return usagef("--name: %w", err)
 			}
 			settings, err := values.read(a, 1)
-			if err = cmp.Or(err, checkNamespace(a.offlineNamespace())); err != nil {
+			err = cmp.Or(err, checkNamespace(a.offlineNamespace()))
+			if err != nil {
 				return err
 			}
 			pkg, err := a.openPackage(command.Context(), args[0], allowNative)

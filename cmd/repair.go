@@ -43,8 +43,9 @@ With --watch, keep doing so as things change, without asking, until stopped.`,
   kpkg repair --resume caddy`,
 		RunE: func(command *cobra.Command, names []string) error {
 			ctx := command.Context()
+			setsPause := flags.pause || flags.resume
 			switch {
-			case (flags.pause || flags.resume) && len(names) == 0:
+			case setsPause && len(names) == 0:
 				return usagef("name the instances to pause or resume")
 			case flags.pause:
 				return a.amend(ctx, names, "is paused: only `kpkg repair NAME` repairs it", func(r *state.Record) { r.Paused = true })
@@ -62,7 +63,8 @@ With --watch, keep doing so as things change, without asking, until stopped.`,
 				return err
 			}
 			for attempt := 1; ; attempt++ {
-				if err = a.repair(ctx, t, flags, names); !errors.Is(err, installer.ErrStale) || attempt == maxPlans {
+				err = a.repair(ctx, t, flags, names)
+				if !errors.Is(err, installer.ErrStale) || attempt == maxPlans {
 					return err
 				}
 				a.err.line(yellow(installer.ErrStale.Error() + "; looking again"))
@@ -182,7 +184,8 @@ func (a *app) watch(ctx context.Context, flags repairFlags, names []string) erro
 		}
 	}
 	if flags.healthAddress != "" {
-		if options.Health, err = new(net.ListenConfig).Listen(ctx, "tcp", flags.healthAddress); err != nil {
+		options.Health, err = new(net.ListenConfig).Listen(ctx, "tcp", flags.healthAddress)
+		if err != nil {
 			return fmt.Errorf("can't serve the health endpoint: %w\nChoose another --health-address, as in :8080", err)
 		}
 	}

@@ -57,7 +57,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	args = invokedAs(root, strings.TrimSuffix(filepath.Base(args[0]), ".exe"), args[1:])
 	root.SetOut(app.out)
 	root.SetErr(app.err)
-	if len(args) > 0 && (args[0] == cobra.ShellCompRequestCmd || args[0] == cobra.ShellCompNoDescRequestCmd) {
+	if asksForCompletion(args) {
 		// Cobra reports on stderr how each completion went.
 		root.SetErr(io.Discard)
 		app.addCompletions(root)
@@ -85,7 +85,9 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	}
 	command, err := root.ExecuteContextC(ctx)
 	_, usage := errors.AsType[usageError](err)
-	usage = usage || (err != nil && !started)
+	if err != nil && !started {
+		usage = true
+	}
 	err = app.withOutputError(err)
 	if err == nil {
 		return 0
@@ -101,7 +103,14 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return exitFailed
 }
 
-// invokedAs fits the commands to the name of the link that was run, and returns the arguments that it means.
+func asksForCompletion(args []string) bool {
+	if len(args) == 0 {
+		return false
+	}
+	return args[0] == cobra.ShellCompRequestCmd || args[0] == cobra.ShellCompNoDescRequestCmd
+}
+
+// invokedAs adapts root to the name that kpkg was run by, such as kubectl-install, and returns the arguments to run.
 func invokedAs(root *cobra.Command, name string, args []string) []string {
 	// Cobra's own wording could be changed only by a template, and those add 7 MB to the binary.
 	if slices.Equal(args, []string{"--version"}) {

@@ -17,12 +17,12 @@ import (
 type screen struct {
 	mu     sync.Mutex
 	writer io.Writer
-	// terminal says that a person reads it, on something that takes escape sequences.
+	// terminal says that the stream is a terminal that supports escape sequences.
 	terminal bool
 	colour   bool
 	// footer is set if progress is drawn on the same terminal.
 	footer *footer
-	// failure is that of the first write that failed, at which onFailure is called if it is set.
+	// failure is the error of the first failed write. onFailure, if set, is called then.
 	failure   error
 	onFailure func()
 }
@@ -32,7 +32,7 @@ func newScreen(writer io.Writer) *screen {
 	return &screen{writer: writer, terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == ""}
 }
 
-// size is asked for each time, as it can change. A terminal that doesn't know its own is taken for the classic one.
+// size returns the terminal's current size, or 80 by 24 if that is unknown.
 func (s *screen) size() (width, height int) {
 	if file, ok := s.writer.(*os.File); ok {
 		if width, height, err := term.GetSize(int(file.Fd())); err == nil && width > 0 && height > 0 {
@@ -58,11 +58,14 @@ func red(text string) styled    { return styled{"31", text} }
 func green(text string) styled  { return styled{"32", text} }
 func yellow(text string) styled { return styled{"33", text} }
 
-// colourCodes are dropped whole, as logs are full of them. Of any other sequence, what is left shows as text.
+// colourCodes are dropped whole, as logs are full of them. Any other escape sequence loses only its control characters.
 var colourCodes = regexp.MustCompile("\x1b\\[[0-9;]*m")
 
 func harmful(r rune) bool {
-	return r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
+	if r == '\n' || r == '\t' {
+		return false
+	}
+	return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
 }
 
 func harmless(text string) string {
@@ -92,7 +95,7 @@ func (s *screen) print(parts ...any) {
 	s.write(text.String())
 }
 
-// data writes what must arrive as it is: a script of kpkg's own, or YAML or JSON that has escaped its control characters.
+// data writes bytes unfiltered. Use it only for kpkg's own scripts, and for YAML or JSON with control characters escaped.
 func (s *screen) data(text []byte) { s.write(string(text)) }
 
 func (s *screen) write(text string) {

@@ -143,7 +143,8 @@ out. An upgrade stays within the pinned major version. It needs no cluster.`,
 			}
 			job.Frozen, job.Upgrade, job.Only = frozen, upgrade, args
 			wrote := false
-			if err = job.Relock(command.Context()); err == nil && !frozen {
+			err = job.Relock(command.Context())
+			if err == nil && !frozen {
 				wrote, err = job.Lock.Write()
 			}
 			if err != nil {

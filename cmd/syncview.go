@@ -2,7 +2,8 @@ package cmd
 
 import "kpkg.dev/kpkg/installer"
 
-// showSyncPlan shows what a sync does besides its changes. Only a preview lists what is held back: a real run ends with that.
+// showSyncPlan shows what a sync does besides its changes. Only a preview lists what is held back;
+// a real run reports that at its end.
 func showSyncPlan(out *screen, t *target, p *installer.SyncPlan, preview bool) {
 	if len(p.TakeOvers) > 0 && len(p.Changes) == 0 {
 		t.introduce(out, "\n")

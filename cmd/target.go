@@ -46,7 +46,8 @@ func (a *app) connect(ctx context.Context, options installer.Options) (*target, 
 		return nil, fmt.Errorf("can't use the kubeconfig: %w\nSee `kubectl config get-contexts`, and choose with --kubeconfig and --context", err)
 	}
 	t := &target{}
-	if t.place.Namespace, t.place.Explicit, err = loader.Namespace(); err != nil {
+	t.place.Namespace, t.place.Explicit, err = loader.Namespace()
+	if err != nil {
 		return nil, err
 	}
 	if err := checkNamespace(t.place.Namespace); err != nil {

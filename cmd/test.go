@@ -158,7 +158,8 @@ func (t *tester) onCluster(ctx context.Context, subject trial.Release) error {
 	test := &trial.Trial{Subject: subject, Previous: trial.Release{Settings: subject.Settings}, Report: t.add, NoPrevious: "left out by --no-upgrade"}
 	var err error
 	if !t.noUpgrade {
-		if test.Previous.Package, test.NoPrevious, err = t.findPrevious(ctx, subject.Package); err != nil {
+		test.Previous.Package, test.NoPrevious, err = t.findPrevious(ctx, subject.Package)
+		if err != nil {
 			return fmt.Errorf("can't get the previous release: %w\nName it with --previous, or add --no-upgrade", err)
 		}
 	}
@@ -183,7 +184,7 @@ func (t *tester) onCluster(ctx context.Context, subject trial.Release) error {
 	return test.Run(ctx)
 }
 
-// findPrevious returns the release to upgrade from, or else words for there being none.
+// findPrevious returns the release to upgrade from. If there is none, none says why.
 func (t *tester) findPrevious(ctx context.Context, pkg *registry.Package) (_ *registry.Package, none string, _ error) {
 	var origin registry.Origin
 	if pkg.Origin.Repository != "" || pkg.Origin.InRegistry() {

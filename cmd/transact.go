@@ -42,7 +42,8 @@ func (a *app) transactSync(ctx context.Context, flags *changeFlags, plan func(co
 	}
 	if flags.from != "" {
 		var err error
-		if flags.From, err = a.openPackage(ctx, flags.from, flags.AllowNative); err != nil {
+		flags.From, err = a.openPackage(ctx, flags.from, flags.AllowNative)
+		if err != nil {
 			return err
 		}
 	}

@@ -51,7 +51,8 @@ The plan says what can't be undone. "kpkg history NAME" lists the revisions.`,
 			var number int
 			if len(args) == 2 {
 				var err error
-				if number, err = strconv.Atoi(args[1]); err != nil || number < 1 {
+				number, err = strconv.Atoi(args[1])
+				if err != nil || number < 1 {
 					return usagef("%q is not a revision's number; `kpkg history %s` lists them", args[1], args[0])
 				}
 			}

@@ -23,9 +23,10 @@ type valueFlags struct {
 	files, others []valueFlag
 	stdin         io.Reader
 	warnings      *screen
-	// fromFile has the --set-file argument for each setting, and whom is the instance that the flag in hand is for.
+	// fromFile holds the --set-file argument for each instance and key.
 	fromFile map[[2]string]string
-	whom     string
+	// whom is the instance that the flag being parsed is for.
+	whom string
 }
 
 type valueFlag struct {
@@ -98,7 +99,8 @@ func (f *valueFlags) addPatches(path string, to *installer.Overrides) error {
 	return err
 }
 
-// read parses the flags, for a command that names that many packages or instances. It says what it has left out.
+// read parses the flags. named is the number of packages or instances on the command line.
+// It warns of files that --set-file skips.
 func (f *valueFlags) read(a *app, named int) (installer.Settings, error) {
 	f.stdin, f.warnings, f.fromFile = a.stdin, a.err, map[[2]string]string{}
 	settings := installer.Settings{}

@@ -53,10 +53,12 @@ func inspect(ctx context.Context, t *target, instances []state.Summary, check bo
 	err := kube.Each(ctx, instances, func(i int, s state.Summary) error {
 		inspection, err := t.Inspect(ctx, s.Key(), nil)
 		v := &results[i]
-		if v.Inspection = inspection; err != nil {
+		v.Inspection = inspection
+		if err != nil {
 			*v = uninspected(s.Name, s.Namespace, err)
 		} else if check && inspection.HasCheck() {
-			switch v.CheckDetail, err = inspection.Check(ctx); {
+			v.CheckDetail, err = inspection.Check(ctx)
+			switch {
 			case errors.Is(err, installer.ErrCheckWrites):
 				v.Check, v.CheckDetail = checkNotRun, err.Error()+"\nTo let it, add --run-jobs"
 			case err != nil:
