@@ -23,6 +23,11 @@ type app struct {
 	// stdin is nil during completion, when the keyboard is the shell's.
 	stdin    io.Reader
 	out, err *screen
+	// version is kpkg's own.
+	version string
+	// footer draws board. It is nil unless stderr is a terminal.
+	footer *footer
+	board  board
 	// changed says that a plan with changes has been carried out.
 	changed bool
 

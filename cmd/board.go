@@ -39,8 +39,10 @@ type task struct {
 	began, ended time.Time
 }
 
-func (b *board) empty() bool { return len(b.tasks)+len(b.downloads) == 0 }
+// Empty reports whether the board has no rows.
+func (b *board) Empty() bool { return len(b.tasks)+len(b.downloads) == 0 }
 
+// begin adds a queued row for each change.
 func (b *board) begin(changes []*installer.Change) {
 	names := map[string]int{}
 	for _, change := range changes {
@@ -123,10 +125,10 @@ func (b *board) download(d registry.Download, width int) [][]styled {
 	return nil
 }
 
-// frame returns at least one line and at most height. If the rows don't all fit, those at work come first.
-func (b *board) frame(now time.Time, width, height int) [][]styled {
+// Frame returns at least one line and at most height. If the rows don't all fit, those at work come first.
+func (b *board) Frame(now time.Time, width, height int) [][]styled {
 	spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
-	busy := styled{"36", string(spinner[now.UnixNano()/int64(framePeriod)%int64(len(spinner))])}
+	busy := cyan(string(spinner[now.UnixNano()/int64(framePeriod)%int64(len(spinner))]))
 	labels, crowded := b.labelWidth(width), len(b.tasks)+len(b.downloads) > height
 	var lines [][]styled
 	for _, d := range b.downloads {

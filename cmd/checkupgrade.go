@@ -41,7 +41,7 @@ if one that isn't held has an upgrade within its major version.`,
 				notNamed := len(args) > 0 && !slices.Contains(args, u.Name)
 				return upToDate || notNamed
 			})
-			if err := a.showUpgrades(upgrades, output); err != nil {
+			if err := a.printUpgrades(upgrades, output); err != nil {
 				return err
 			}
 			if slices.ContainsFunc(upgrades, func(u installer.Upgrade) bool { return u.Available != "" && !u.Held }) {
@@ -56,7 +56,7 @@ if one that isn't held has an upgrade within its major version.`,
 	return command
 }
 
-func (a *app) showUpgrades(upgrades []installer.Upgrade, output format) error {
+func (a *app) printUpgrades(upgrades []installer.Upgrade, output format) error {
 	if output != "" {
 		return emit(a.out, output, upgrades)
 	}
@@ -64,6 +64,12 @@ func (a *app) showUpgrades(upgrades []installer.Upgrade, output format) error {
 		a.err.line("Everything is up to date.")
 		return nil
 	}
+	showUpgrades(a.out, upgrades)
+	return nil
+}
+
+// showUpgrades prints the table of `check-upgrade`.
+func showUpgrades(out *screen, upgrades []installer.Upgrade) {
 	var rows [][]string
 	for _, u := range upgrades {
 		if u.Held {
@@ -71,6 +77,5 @@ func (a *app) showUpgrades(upgrades []installer.Upgrade, output format) error {
 		}
 		rows = append(rows, []string{u.Name, u.Namespace, u.Package, u.Version, cmp.Or(u.Available, "-"), cmp.Or(u.NewerMajor, "-")})
 	}
-	a.out.table("", []string{"NAME", "NAMESPACE", "PACKAGE", "INSTALLED", "AVAILABLE", "NEWER MAJOR"}, rows)
-	return nil
+	out.table("", []string{"NAME", "NAMESPACE", "PACKAGE", "INSTALLED", "AVAILABLE", "NEWER MAJOR"}, rows)
 }

@@ -146,7 +146,7 @@ func revisionNumbers(t typing) (o offer) {
 }
 
 func transactionIDs(t typing) (o offer) {
-	transactions, _ := t.transactions(t.ctx, historyQuery{scope: scopeFlags{all: t.flagIsSet("all-namespaces"), offline: t.flagIsSet("offline")}})
+	transactions, _ := t.transactions(t.ctx, scopeFlags{all: t.flagIsSet("all-namespaces"), offline: t.flagIsSet("offline")})
 	for _, tx := range transactions {
 		o.choices = append(o.choices, choice{tx.ID, timeText(tx.Time) + " " + string(tx.Parts[0].Operation) + " " + tx.Parts[0].Name})
 	}

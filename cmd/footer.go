@@ -8,17 +8,26 @@ import (
 	"time"
 )
 
+// framePeriod is the time between two frames of a footer.
 const framePeriod = 100 * time.Millisecond
 
-// footer keeps a [board] drawn below the last line of a terminal, while all other output scrolls above it.
+// footerContent is what a [Footer] draws. Its methods are called with the footer's lock held.
+type footerContent interface {
+	// Empty reports whether there is nothing to draw.
+	Empty() bool
+	// Frame returns at least one line and at most height, none wider than width.
+	Frame(now time.Time, width, height int) [][]styled
+}
+
+// footer keeps live content drawn below the last line of a terminal, while all other output scrolls above it.
 //
-// Between frames the cursor rests on an empty line above the board, so erasing needs no count of
+// Between frames the cursor rests on an empty line above the content, so erasing needs no count of
 // lines. A count would be wrong once the terminal had rewrapped them, or the user had pressed Enter.
 type footer struct {
 	screen *screen
 
-	mu    sync.Mutex
-	board board
+	mu      sync.Mutex
+	content footerContent
 	// drawn is the frame that is on the terminal.
 	drawn string
 	// asking says that the cursor is in the middle of a line, as after a question.
@@ -29,15 +38,25 @@ type footer struct {
 	next *time.Timer
 }
 
-// update changes the board. The lines that change returns are printed for good.
-func (f *footer) update(change func(*board) [][]styled) {
+// newFooter draws content on stderr, which must be a terminal. Both streams then write above it.
+func newFooter(stdout, stderr *screen, content footerContent) *footer {
+	f := &footer{screen: stderr, content: content}
+	stderr.footer = f
+	if stdout.terminal {
+		stdout.footer = f
+	}
+	return f
+}
+
+// update calls change, which may alter the content, and prints the lines that it returns above the footer.
+func (f *footer) update(change func() [][]styled) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if lines := change(&f.board); len(lines) > 0 {
+	if lines := change(); len(lines) > 0 {
 		f.show("")
 		f.screen.put(f.join(lines) + "\n")
 	}
-	if f.board.empty() {
+	if f.content.Empty() {
 		f.show("")
 	} else if f.next == nil && !f.retired {
 		f.next = time.AfterFunc(framePeriod, f.tick)
@@ -47,7 +66,7 @@ func (f *footer) update(change func(*board) [][]styled) {
 func (f *footer) tick() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.retired || f.board.empty() {
+	if f.retired || f.content.Empty() {
 		f.next = nil
 		return
 	}
@@ -57,12 +76,12 @@ func (f *footer) tick() {
 	}
 	width, height := f.screen.size()
 	// Half the height leaves room for the logs, and for the frame itself to be rewrapped.
-	lines := f.board.frame(time.Now(), width-1, max(height/2, 1))
+	lines := f.content.Frame(time.Now(), width-1, max(height/2, 1))
 	// With wrapping off, a line of wide characters can't take two rows.
 	f.show(fmt.Sprintf("\x1b[?7l\n%s\x1b[?7h\r\x1b[%dA", f.join(lines), len(lines)))
 }
 
-// above writes text, to either stream, where the board was.
+// above writes text, to either stream, where the footer was.
 func (f *footer) above(stream *screen, text string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -82,7 +101,7 @@ func (f *footer) answered() {
 	f.asking = false
 }
 
-// retire erases the board for good, so that nothing is left below the prompt if the process is killed.
+// retire erases the footer for good, so that nothing is left below the prompt if the process is killed.
 func (f *footer) retire() {
 	f.mu.Lock()
 	defer f.mu.Unlock()

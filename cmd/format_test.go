@@ -21,7 +21,9 @@ func TestDataKeepsEveryCharacter(t *testing.T) {
 		}
 
 		out.Reset()
-		if err := emit(&screen{writer: &out, terminal: true}, f, []string{text}); err != nil || strings.ContainsFunc(out.String(), harmful) {
+		tty := newScreen(&out)
+		tty.terminal = true
+		if err := emit(tty, f, []string{text}); err != nil || strings.ContainsFunc(out.String(), harmful) {
 			t.Errorf("as %s, a terminal gets %q (%v)", f, out.String(), err)
 		}
 	}

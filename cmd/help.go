@@ -20,7 +20,7 @@ func addHelp(a *app, root *cobra.Command) {
 		RunE: func(_ *cobra.Command, args []string) error {
 			command, rest, err := root.Find(args)
 			if err != nil {
-				return usageError{err}
+				return usageError{cause: err}
 			}
 			if len(rest) > 0 && command.HasSubCommands() {
 				return usagef("unknown command %q for %q", rest[0], command.CommandPath())

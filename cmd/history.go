@@ -23,16 +23,16 @@ func (q *historyQuery) addTo(command *cobra.Command) {
 	q.output.addTo(command)
 }
 
-func (a *app) transactions(ctx context.Context, q historyQuery) ([]state.Transaction, error) {
+func (a *app) transactions(ctx context.Context, scope scopeFlags) ([]state.Transaction, error) {
 	t, err := a.connect(ctx, installer.Options{})
 	if err != nil {
 		return nil, err
 	}
-	if q.scope.offline {
-		instances, err := a.mirrored(t, q.scope.namespace(t))
+	if scope.offline {
+		instances, err := a.mirrored(t, scope.namespace(t))
 		return state.Transactions(instances), err
 	}
-	records, err := t.Records(ctx, q.scope.namespace(t))
+	records, err := t.Records(ctx, scope.namespace(t))
 	t.remember(records)
 	return state.Transactions(state.Mirrors(records)), err
 }
@@ -49,22 +49,14 @@ Each instance keeps its last 50 transactions and its last 10 revisions.`,
   kpkg history undo`,
 		Args: takes(0, 1),
 		RunE: func(command *cobra.Command, args []string) error {
-			transactions, err := a.transactions(command.Context(), query)
+			transactions, err := a.transactions(command.Context(), query.scope)
 			if err != nil {
 				return err
 			}
 			shown := []state.Transaction{}
-			var rows [][]string
 			for _, tx := range transactions {
 				if len(args) > 0 {
 					tx.Parts = slices.DeleteFunc(tx.Parts, func(part state.Part) bool { return part.Name != args[0] })
-				}
-				for _, part := range tx.Parts {
-					name := part.Name
-					if query.scope.all {
-						name = part.Namespace + "/" + name
-					}
-					rows = append(rows, append([]string{tx.ID, timeText(part.Time), part.User, name}, partCells(part)...))
 				}
 				if len(tx.Parts) > 0 {
 					shown = append(shown, tx)
@@ -73,10 +65,10 @@ Each instance keeps its last 50 transactions and its last 10 revisions.`,
 			switch {
 			case query.output != "":
 				return emit(a.out, query.output, shown)
-			case len(rows) == 0:
+			case len(shown) == 0:
 				a.err.line("There is no history here.")
 			default:
-				a.out.table("", []string{"ID", "DATE", "USER", "NAME", "OPERATION", "VERSION", "REV", "OUTCOME"}, rows)
+				showHistory(a.out, shown, query.scope.all)
 			}
 			return nil
 		},
@@ -103,7 +95,7 @@ func newHistoryInfo(a *app) *cobra.Command {
 		Example: "  kpkg history info last",
 		Args:    takes(1, 1),
 		RunE: func(command *cobra.Command, args []string) error {
-			transactions, err := a.transactions(command.Context(), query)
+			transactions, err := a.transactions(command.Context(), query.scope)
 			if err != nil {
 				return err
 			}
@@ -114,19 +106,39 @@ func newHistoryInfo(a *app) *cobra.Command {
 			if query.output != "" {
 				return emit(a.out, query.output, tx)
 			}
-			a.out.table("", nil, [][]string{{"Transaction:", tx.ID}, {"Date:", tx.Time.Local().Format("2006-01-02 15:04:05 MST")}, {"User:", tx.User}})
-			var rows [][]string
-			for _, part := range tx.Parts {
-				rows = append(rows, append([]string{part.Name, part.Namespace, part.Package}, partCells(part)...))
-			}
-			a.out.line()
-			a.out.table("", []string{"NAME", "NAMESPACE", "PACKAGE", "OPERATION", "VERSION", "REV", "OUTCOME"}, rows)
-			if i := slices.IndexFunc(tx.Parts, func(part state.Part) bool { return part.Failure != "" }); i >= 0 {
-				a.out.line("\nFailure: ", tx.Parts[i].Failure)
-			}
+			showTransaction(a.out, tx)
 			return nil
 		},
 	}
 	query.addTo(command)
 	return command
+}
+
+// showHistory prints a row for each instance in each transaction. qualified adds namespaces to the names.
+func showHistory(out *screen, transactions []state.Transaction, qualified bool) {
+	var rows [][]string
+	for _, tx := range transactions {
+		for _, part := range tx.Parts {
+			name := part.Name
+			if qualified {
+				name = part.Namespace + "/" + name
+			}
+			rows = append(rows, append([]string{tx.ID, timeText(part.Time), part.User, name}, partCells(part)...))
+		}
+	}
+	out.table("", []string{"ID", "DATE", "USER", "NAME", "OPERATION", "VERSION", "REV", "OUTCOME"}, rows)
+}
+
+// showTransaction prints one transaction in full.
+func showTransaction(out *screen, tx state.Transaction) {
+	out.table("", nil, [][]string{{"Transaction:", tx.ID}, {"Date:", tx.Time.Local().Format("2006-01-02 15:04:05 MST")}, {"User:", tx.User}})
+	var rows [][]string
+	for _, part := range tx.Parts {
+		rows = append(rows, append([]string{part.Name, part.Namespace, part.Package}, partCells(part)...))
+	}
+	out.line()
+	out.table("", []string{"NAME", "NAMESPACE", "PACKAGE", "OPERATION", "VERSION", "REV", "OUTCOME"}, rows)
+	if i := slices.IndexFunc(tx.Parts, func(part state.Part) bool { return part.Failure != "" }); i >= 0 {
+		out.line("\nFailure: ", tx.Parts[i].Failure)
+	}
 }

@@ -57,7 +57,7 @@ folder (./dir). It needs no cluster.`,
 			ctx := command.Context()
 			switch {
 			case tree:
-				return a.showTree(ctx, args[0], allowNative, output)
+				return a.printTree(ctx, args[0], allowNative, output)
 			case schema:
 				pkg, err := a.openPackage(ctx, args[0], allowNative)
 				if err != nil {

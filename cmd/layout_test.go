@@ -17,7 +17,8 @@ func changeOf(operation state.Operation, namespace, name string) *installer.Chan
 
 func tableText(changes []*installer.Change, width int) string {
 	var text strings.Builder
-	out := &screen{writer: &text, terminal: true}
+	out := newScreen(&text)
+	out.terminal = true
 	showTransactionTable(out, changes, width)
 	showTransactionSummary(out, changes, width)
 	return text.String()
@@ -74,7 +75,15 @@ func TestTransactionTableFitsAndCutsNothing(t *testing.T) {
 	}
 }
 
-func plainText(lines [][]styled) string { return (&footer{screen: &screen{}}).join(lines) }
+func plainText(lines [][]styled) string {
+	texts := make([]string, len(lines))
+	for i, line := range lines {
+		for _, part := range line {
+			texts[i] += part.text
+		}
+	}
+	return strings.Join(texts, "\n")
+}
 
 func TestCrowdedBoardShowsThoseAtWork(t *testing.T) {
 	var changes []*installer.Change
@@ -90,7 +99,7 @@ func TestCrowdedBoardShowsThoseAtWork(t *testing.T) {
 	want := `⠋ caddy     [#####---------------] 500 kB of 2.0 MB
 ⠋ ns39/web  waiting for it (3s)
   2 at work, 38 queued, 1 ended`
-	if got := plainText(b.frame(now.Add(3*time.Second), 79, 12)); got != want {
+	if got := plainText(b.Frame(now.Add(3*time.Second), 79, 12)); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }
@@ -105,7 +114,7 @@ func TestFrameFitsTheTerminal(t *testing.T) {
 				b.note(installer.Event{Kind: installer.EventProgress, Key: change.Key, Text: strings.Repeat("word ", 8*i)}, time.Unix(0, 0))
 			}
 			b.download(registry.Download{Name: "caddy", Received: 3e6, Size: 2e6}, width)
-			lines := strings.Split(plainText(b.frame(time.Unix(4000, 0), width, height)), "\n")
+			lines := strings.Split(plainText(b.Frame(time.Unix(4000, 0), width, height)), "\n")
 			for _, line := range lines {
 				if len(lines) > height || columns(line) > width {
 					t.Fatalf("larger than %dx%d:\n%s", width, height, strings.Join(lines, "\n"))

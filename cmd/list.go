@@ -35,6 +35,8 @@ type listed struct {
 	Updated   time.Time       `json:"updated"`
 	// Cluster is filled by `list --all-clusters`.
 	Cluster *state.Cluster `json:"cluster,omitempty"`
+	// seen is when the mirror last saw that cluster.
+	seen time.Time `json:"-"`
 	// Kept is filled by `list --kept` and by status.
 	Kept []state.ObjectID `json:"kept,omitempty"`
 }
@@ -107,24 +109,27 @@ func newList(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			find := a.installed
+			var instances []listed
 			if kept {
-				find = a.withKeptData
+				instances, err = withKeptData(command.Context(), t, scope)
+			} else {
+				instances, err = installed(command.Context(), a, t, scope)
 			}
-			instances, err := find(command.Context(), t, scope)
 			switch {
 			case err != nil:
 				return err
 			case output != "":
 				return emit(a.out, output, instances)
+			case kept && len(instances) == 0:
+				a.err.line("No data is kept.")
 			case kept:
-				a.showKept(instances)
+				showKept(a.out, instances)
 			case len(instances) == 0 && scope.all:
 				a.err.line("Nothing is installed.")
 			case len(instances) == 0:
 				a.err.line("Nothing is installed in namespace ", t.place.Namespace, ".")
 			default:
-				a.showInstances(instances)
+				showInstances(a.out, instances)
 			}
 			return nil
 		},
@@ -139,7 +144,7 @@ func newList(a *app) *cobra.Command {
 	return command
 }
 
-func (a *app) installed(ctx context.Context, t *target, scope scopeFlags) ([]listed, error) {
+func installed(ctx context.Context, a *app, t *target, scope scopeFlags) ([]listed, error) {
 	var summaries []state.Summary
 	if scope.offline {
 		instances, err := a.mirrored(t, scope.namespace(t))
@@ -169,7 +174,7 @@ func (a *app) installed(ctx context.Context, t *target, scope scopeFlags) ([]lis
 	return instances, nil
 }
 
-func (a *app) withKeptData(ctx context.Context, t *target, scope scopeFlags) ([]listed, error) {
+func withKeptData(ctx context.Context, t *target, scope scopeFlags) ([]listed, error) {
 	records, err := t.Records(ctx, scope.namespace(t))
 	instances := []listed{}
 	for _, record := range records {
@@ -182,26 +187,24 @@ func (a *app) withKeptData(ctx context.Context, t *target, scope scopeFlags) ([]
 	return instances, err
 }
 
-func (a *app) showInstances(instances []listed) {
+// showInstances prints the table of `list`.
+func showInstances(out *screen, instances []listed) {
 	var rows [][]string
 	for _, l := range instances {
 		rows = append(rows, []string{l.Name, l.Namespace, l.Package, l.Version, strconv.Itoa(l.Revision), l.statusText(), string(l.Reason)})
 	}
-	a.out.table("", []string{"NAME", "NAMESPACE", "PACKAGE", "VERSION", "REV", "STATUS", "REASON"}, rows)
+	out.table("", []string{"NAME", "NAMESPACE", "PACKAGE", "VERSION", "REV", "STATUS", "REASON"}, rows)
 }
 
-func (a *app) showKept(instances []listed) {
+// showKept prints a row for each object that the instances have kept.
+func showKept(out *screen, instances []listed) {
 	var rows [][]string
 	for _, l := range instances {
 		for _, id := range l.Kept {
 			rows = append(rows, []string{l.Name, l.Namespace, l.statusText(), objectText(id, l.Namespace)})
 		}
 	}
-	if len(rows) == 0 {
-		a.err.line("No data is kept.")
-		return
-	}
-	a.out.table("", []string{"NAME", "NAMESPACE", "STATUS", "KEPT"}, rows)
+	out.table("", []string{"NAME", "NAMESPACE", "STATUS", "KEPT"}, rows)
 }
 
 // listClusters answers from the mirror alone, for every namespace unless -n names one.
@@ -212,25 +215,33 @@ func (a *app) listClusters(output format) error {
 	}
 	slices.SortStableFunc(clusters, func(a, b state.MirroredCluster) int { return strings.Compare(a.Context, b.Context) })
 	instances := []listed{}
-	var rows [][]string
 	for _, cluster := range clusters {
 		for _, m := range cluster.Instances {
 			if m.Summary.Status == state.StatusRemoved || !m.Summary.Key().Within(a.overrides.Context.Namespace) {
 				continue
 			}
 			l := listedOf(m.Summary)
-			l.Cluster = &cluster.Cluster
+			l.Cluster, l.seen = &cluster.Cluster, cluster.Seen
 			instances = append(instances, l)
-			rows = append(rows, []string{fmt.Sprintf("%s (%.8s)", cluster.Context, cluster.ID), l.Name, l.Namespace, l.Package, l.Version, l.statusText(), timeText(cluster.Seen)})
 		}
 	}
 	switch {
 	case output != "":
 		return emit(a.out, output, instances)
-	case len(rows) == 0:
+	case len(instances) == 0:
 		a.err.line("This machine has seen nothing installed. Run `kpkg list -A` against each cluster.")
 	default:
-		a.out.table("", []string{"CLUSTER", "NAME", "NAMESPACE", "PACKAGE", "VERSION", "STATUS", "SEEN"}, rows)
+		showClusters(a.out, instances)
 	}
 	return nil
+}
+
+// showClusters prints the table of `list --all-clusters`. Each instance must have its Cluster.
+func showClusters(out *screen, instances []listed) {
+	var rows [][]string
+	for _, l := range instances {
+		cluster := fmt.Sprintf("%s (%.8s)", l.Cluster.Context, l.Cluster.ID)
+		rows = append(rows, []string{cluster, l.Name, l.Namespace, l.Package, l.Version, l.statusText(), timeText(l.seen)})
+	}
+	out.table("", []string{"CLUSTER", "NAME", "NAMESPACE", "PACKAGE", "VERSION", "STATUS", "SEEN"}, rows)
 }

@@ -32,7 +32,7 @@ After "docker login" there is no need for this.`,
 			host, err := registry.ParseHost(args[0])
 			switch {
 			case err != nil:
-				return usageError{err}
+				return usageError{cause: err}
 			case !fromStdin && !isTerminal(a.stdin):
 				return usagef("there is no terminal to ask for the password on: give it on standard input, with --password-stdin")
 			case fromStdin && username == "":
@@ -93,7 +93,7 @@ func newLogout(a *app) *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) error {
 			host, err := registry.ParseHost(args[0])
 			if err != nil {
-				return usageError{err}
+				return usageError{cause: err}
 			}
 			removed, err := registry.Logout(command.Context(), host)
 			if err != nil {

@@ -38,6 +38,13 @@ func (s *screen) Write(data []byte) (int, error) {
 	return n, err
 }
 
+// notifyFailure has notify called when a write first fails. notify must not use the screen.
+func (s *screen) notifyFailure(notify func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.onFailure = notify
+}
+
 // closeFile closes a stream that was redirected to a file, since NFS reports a full disk only then.
 func (s *screen) closeFile() {
 	file, ok := s.writer.(*os.File)
@@ -75,7 +82,8 @@ func (a *app) outputError() error {
 // untilOutputFails returns a context that ends when a write fails. Without it, --watch would never report lost output.
 func (a *app) untilOutputFails(ctx context.Context) context.Context {
 	ctx, cancel := context.WithCancel(ctx)
-	a.out.onFailure, a.err.onFailure = cancel, cancel
+	a.out.notifyFailure(cancel)
+	a.err.notifyFailure(cancel)
 	return ctx
 }
 

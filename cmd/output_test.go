@@ -11,6 +11,11 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// fullDisk fails every write.
+type fullDisk struct{}
+
+func (fullDisk) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
+
 // fillingDisk fails one write, and takes all the others.
 type fillingDisk struct {
 	written      bytes.Buffer
@@ -33,7 +38,7 @@ func TestLostOutputFailsTheCommand(t *testing.T) {
 	eachCommand(newRoot(&app{}), func(command *cobra.Command) { lines = append(lines, command.CommandPath()+" --help") })
 	for _, line := range lines {
 		var stderr bytes.Buffer
-		code := Main(strings.Fields(line), nil, &fillingDisk{}, &stderr)
+		code := Main(strings.Fields(line), nil, fullDisk{}, &stderr)
 		said := stderr.String()
 		if code != exitFailed || strings.Count(said, "\n") != 1 || !strings.HasPrefix(said, "error: can't write to standard output: "+syscall.ENOSPC.Error()) {
 			t.Errorf("%s: exit %d, with %q", line, code, said)
@@ -64,7 +69,7 @@ func TestOutcomeWithLostOutput(t *testing.T) {
 		{errPlanNotShown, false, "; nothing was changed"},
 		{errors.New("timed out"), false, "timed out\ncan't write to standard error"},
 	} {
-		a := &app{out: newScreen(io.Discard), err: newScreen(&fillingDisk{}), changed: c.changed}
+		a := &app{out: newScreen(io.Discard), err: newScreen(fullDisk{}), changed: c.changed}
 		a.err.line("progress")
 		err := a.withOutputError(c.outcome)
 		if !errors.Is(err, syscall.ENOSPC) || errors.Is(err, errDifferences) || !strings.Contains(err.Error(), c.want) {

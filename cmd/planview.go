@@ -28,14 +28,23 @@ var actionMarks = map[installer.Action]styled{
 	installer.ActionTemporary: {text: "+ and -   "},
 }
 
-func showPlan(out *screen, t *target, p *installer.Plan, diffs bool) {
+// clusterName is how the user knows a cluster.
+type clusterName struct{ context, server string }
+
+// introduce prints the line that names the cluster, and ends it with rest.
+func (c clusterName) introduce(out *screen, rest string) {
+	out.line("Cluster: ", bold(c.context), " (", c.server, ")", rest)
+}
+
+// showPlan prints a plan's notices and changes, with each object's diff if diffs is set.
+func showPlan(out *screen, cluster clusterName, p *installer.Plan, diffs bool) {
 	for _, notice := range p.Notices {
 		out.line(notice)
 	}
 	if len(p.Changes) == 0 {
 		return
 	}
-	t.introduce(out, "\n")
+	cluster.introduce(out, "\n")
 	width, _ := out.size()
 	width = min(width, maxTableWidth)
 	if out.terminal {

@@ -13,20 +13,16 @@ func (a *app) showProgressLive(ctx context.Context) (stop func()) {
 	if !a.err.terminal {
 		return func() {}
 	}
-	f := &footer{screen: a.err}
-	a.err.footer = f
-	if a.out.terminal {
-		a.out.footer = f
-	}
-	context.AfterFunc(ctx, f.retire)
-	return f.retire
+	a.footer = newFooter(a.out, a.err, &a.board)
+	context.AfterFunc(ctx, a.footer.retire)
+	return a.footer.retire
 }
 
 // onBoard changes the live board, if there is one, and prints the lines that result.
 func (a *app) onBoard(change func(b *board, width int) [][]styled) {
-	if f := a.err.footer; f != nil {
+	if a.footer != nil {
 		width, _ := a.err.size()
-		f.update(func(b *board) [][]styled { return change(b, width-1) })
+		a.footer.update(func() [][]styled { return change(&a.board, width-1) })
 	}
 }
 
@@ -51,7 +47,7 @@ func (a *app) report(event installer.Event) {
 		prefix = event.Instance + ": "
 	}
 	switch {
-	case taken && !a.err.footer.behind():
+	case taken && !a.footer.behind():
 	case event.Kind == installer.EventLog:
 		a.err.line(dim(event.Instance+" | "), event.Text)
 	case event.Kind == installer.EventWarning && event.Instance == "":

@@ -31,7 +31,7 @@ value unless you add --regenerate.`,
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
 			if err := pkgformat.ValidateName(args[0]); err != nil {
-				return usageError{err}
+				return usageError{cause: err}
 			}
 			if flags.Timeout <= 0 {
 				return errNoTimeout
@@ -112,21 +112,21 @@ func (a *app) recoverSecrets(ctx context.Context, t *target, key state.Key, flag
 	if err != nil {
 		return err
 	}
-	view := a.view(flags.output)
+	out := a.view(flags.output)
 	if len(recovery.Recovered)+len(recovery.Regenerated) == 0 {
-		view.line("Nothing to do: the record and the generated secrets of ", key.Name, " are whole.")
+		out.line("Nothing to do: the record and the generated secrets of ", key.Name, " are whole.")
 		return nil
 	}
-	t.introduce(view, "\n")
+	t.introduce(out, "\n")
 	if len(recovery.Recovered) > 0 {
-		view.line("kpkg will store again, from the live Secrets: ", strings.Join(recovery.Recovered, ", "))
+		out.line("kpkg will store again, from the live Secrets: ", strings.Join(recovery.Recovered, ", "))
 	}
 	if len(recovery.Regenerated) > 0 {
 		next := "Its next install uses them."
 		if recovery.Installed() {
 			next = "Put them in its Secrets with `kpkg repair " + key.Name + " -n " + key.Namespace + "`, and then restart its pods."
 		}
-		view.warn("these get new values, and what was encrypted or set up with the old ones won't take them: ", strings.Join(recovery.Regenerated, ", "), "\n", next)
+		out.warn("these get new values, and what was encrypted or set up with the old ones won't take them: ", strings.Join(recovery.Regenerated, ", "), "\n", next)
 	}
-	return a.changeRecord(ctx, recordFlags{flags.yes, flags.Preview}, recovery.Save)
+	return a.changeRecord(ctx, recordFlags{yes: flags.yes, dryRun: flags.Preview}, recovery.Save)
 }

@@ -96,10 +96,10 @@ func (a *app) repair(ctx context.Context, t *target, flags repairFlags, names []
 	if err != nil {
 		return err
 	}
-	view := a.view(flags.output)
+	out := a.view(flags.output)
 	instances = slices.DeleteFunc(instances, func(s state.Summary) bool {
 		if s.Paused && len(names) == 0 {
-			view.line(s.Name, " is paused, and is left as it is")
+			out.line(s.Name, " is paused, and is left as it is")
 		}
 		return s.Paused && len(names) == 0
 	})
@@ -110,11 +110,11 @@ func (a *app) repair(ctx context.Context, t *target, flags repairFlags, names []
 	results = slices.DeleteFunc(results, func(v verified) bool { return !v.differs() && !v.incomplete() })
 	work := slices.ContainsFunc(results, func(v verified) bool { return len(v.Repairable()) > 0 })
 	if work {
-		t.introduce(view, "\n")
+		t.introduce(out, "\n")
 	}
 	var left atomic.Bool
 	for _, v := range results {
-		showInspection(view, v, flags.all)
+		showInspection(out, v, flags.all)
 		if v.incomplete() || v.Unfinished != "" || len(v.Repairable()) < len(v.Drift) {
 			left.Store(true)
 		}
@@ -148,11 +148,11 @@ func (a *app) repair(ctx context.Context, t *target, flags repairFlags, names []
 	case left.Load():
 		return errors.New("not everything can be repaired; the reasons are above\nIf they name no command, see `kpkg status NAME`; `kpkg reinstall NAME` runs the package's code again")
 	case !work:
-		view.line("Nothing to do.")
+		out.line("Nothing to do.")
 	case flags.Preview:
-		view.line("This was a dry run: nothing was changed.")
+		out.line("This was a dry run: nothing was changed.")
 	default:
-		view.line(green("Complete!"))
+		out.line(green("Complete!"))
 	}
 	return err
 }

@@ -38,9 +38,14 @@ var (
 )
 
 // usageError is a mistake in the command line.
-type usageError struct{ error }
+type usageError struct{ cause error }
 
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+func (e usageError) Error() string { return e.cause.Error() }
+
+// usagef returns a [UsageError], formatted as by fmt.Errorf.
+func usagef(text string, args ...any) error {
+	return usageError{cause: fmt.Errorf(text, args...)}
+}
 
 // Main runs the command line and returns its exit code.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
@@ -49,18 +54,18 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	ctx, stop := interruptible()
 	defer stop()
 	defer surviveBrokenPipes()()
-	app := &app{stdin: stdin, out: newScreen(stdout), err: newScreen(stderr)}
-	defer app.close()
-	defer app.showProgressLive(ctx)()
+	a := &app{version: version, stdin: stdin, out: newScreen(stdout), err: newScreen(stderr)}
+	defer a.close()
+	defer a.showProgressLive(ctx)()
 
-	root := newRoot(app)
+	root := newRoot(a)
 	args = invokedAs(root, strings.TrimSuffix(filepath.Base(args[0]), ".exe"), args[1:])
-	root.SetOut(app.out)
-	root.SetErr(app.err)
+	root.SetOut(a.out)
+	root.SetErr(a.err)
 	if asksForCompletion(args) {
 		// Cobra reports on stderr how each completion went.
 		root.SetErr(io.Discard)
-		app.addCompletions(root)
+		a.addCompletions(root)
 	}
 	root.SetArgs(args)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
@@ -79,7 +84,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		started = err == nil
 		watching, _ := command.Flags().GetBool("watch") // false for a command with no such flag
 		if watching {
-			command.SetContext(app.untilOutputFails(ctx))
+			command.SetContext(a.untilOutputFails(ctx))
 		}
 		return err
 	}
@@ -88,16 +93,16 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if err != nil && !started {
 		usage = true
 	}
-	err = app.withOutputError(err)
+	err = a.withOutputError(err)
 	if err == nil {
 		return 0
 	}
 	if errors.Is(err, errDifferences) {
 		return exitDifferences
 	}
-	app.err.message(red("error:"), kube.Explain(err).Error())
+	a.err.message(red("error:"), kube.Explain(err).Error())
 	if usage {
-		app.err.line("See `", command.CommandPath(), " --help`")
+		a.err.line("See `", command.CommandPath(), " --help`")
 		return exitUsage
 	}
 	return exitFailed
@@ -146,7 +151,7 @@ func interruptible() (context.Context, func()) {
 	return ctx, func() { cancel(nil) }
 }
 
-func newRoot(app *app) *cobra.Command {
+func newRoot(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kpkg",
 		Short: "dnf for Kubernetes",
@@ -161,7 +166,7 @@ and then for real, and records the result in the cluster.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	app.addFlags(root.PersistentFlags())
+	a.addFlags(root.PersistentFlags())
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, command := range commands {
@@ -169,18 +174,18 @@ and then for real, and records the result in the cluster.`,
 			root.AddCommand(command)
 		}
 	}
-	group("Change what is installed", newInstall(app), newUpgrade(app), newDowngrade(app), newReinstall(app), newRemove(app), newAutoremove(app),
-		newRollback(app), newRun(app), newMark(app), newHold(app), newUnhold(app), newRecover(app), newForget(app))
-	group("Look", newList(app), newStatus(app), newHistory(app), newSteps(app), newCheckUpgrade(app), newWhy(app), newOwns(app))
-	group("Keep a cluster as it should be", newSync(app), newLock(app), newExport(app), newVerify(app), newRepair(app), newRender(app))
-	group("Find packages", newSearch(app), newInfo(app), newRepo(app))
-	group("Make packages", newNew(app), newBuild(app), newLint(app), newTest(app), newPublish(app), newKeygen(app))
-	group("Registries", newLogin(app), newLogout(app), newMirror(app))
+	group("Change what is installed", newInstall(a), newUpgrade(a), newDowngrade(a), newReinstall(a), newRemove(a), newAutoremove(a),
+		newRollback(a), newRun(a), newMark(a), newHold(a), newUnhold(a), newRecover(a), newForget(a))
+	group("Look", newList(a), newStatus(a), newHistory(a), newSteps(a), newCheckUpgrade(a), newWhy(a), newOwns(a))
+	group("Keep a cluster as it should be", newSync(a), newLock(a), newExport(a), newVerify(a), newRepair(a), newRender(a))
+	group("Find packages", newSearch(a), newInfo(a), newRepo(a))
+	group("Make packages", newNew(a), newBuild(a), newLint(a), newTest(a), newPublish(a), newKeygen(a))
+	group("Registries", newLogin(a), newLogout(a), newMirror(a))
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print kpkg's version", Example: "  kpkg version", Args: cobra.NoArgs,
-		Run: func(*cobra.Command, []string) { app.out.line("kpkg ", version) },
-	}, newCompletion(app))
-	addHelp(app, root)
+		Run: func(*cobra.Command, []string) { a.out.line("kpkg ", version) },
+	}, newCompletion(a))
+	addHelp(a, root)
 	return root
 }
 

@@ -57,6 +57,7 @@ func dim(text string) styled    { return styled{"2", text} }
 func red(text string) styled    { return styled{"31", text} }
 func green(text string) styled  { return styled{"32", text} }
 func yellow(text string) styled { return styled{"33", text} }
+func cyan(text string) styled   { return styled{"36", text} }
 
 // colourCodes are dropped whole, as logs are full of them. Any other escape sequence loses only its control characters.
 var colourCodes = regexp.MustCompile("\x1b\\[[0-9;]*m")

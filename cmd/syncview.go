@@ -4,9 +4,9 @@ import "kpkg.dev/kpkg/installer"
 
 // showSyncPlan shows what a sync does besides its changes. Only a preview lists what is held back;
 // a real run reports that at its end.
-func showSyncPlan(out *screen, t *target, p *installer.SyncPlan, preview bool) {
+func showSyncPlan(out *screen, cluster clusterName, p *installer.SyncPlan, preview bool) {
 	if len(p.TakeOvers) > 0 && len(p.Changes) == 0 {
-		t.introduce(out, "\n")
+		cluster.introduce(out, "\n")
 	}
 	if len(p.TakeOvers) > 0 {
 		out.line(bold("Taking over:"), " from this sync on, the file changes these, and removes any that it drops.")

@@ -23,9 +23,13 @@ type target struct {
 	identity func() state.Cluster
 }
 
-// introduce names the cluster that is about to be changed.
-func (t *target) introduce(out *screen, rest ...any) {
-	out.line(append([]any{"Cluster: ", bold(t.context), " (", t.Cluster.Server(), ")"}, rest...)...)
+// introduce names the cluster that is about to be changed. rest goes on the same line.
+func (t *target) introduce(out *screen, rest string) {
+	t.clusterName().introduce(out, rest)
+}
+
+func (t *target) clusterName() clusterName {
+	return clusterName{context: t.context, server: t.Cluster.Server()}
 }
 
 func (a *app) kubeconfigRules() *clientcmd.ClientConfigLoadingRules {
@@ -58,7 +62,7 @@ func (a *app) connect(ctx context.Context, options installer.Options) (*target, 
 		return nil, err
 	}
 	t.context = cmp.Or(a.overrides.CurrentContext, raw.CurrentContext, "in-cluster")
-	config.UserAgent, config.WarningHandler = "kpkg/"+version, &serverWarnings{screen: a.err}
+	config.UserAgent, config.WarningHandler = "kpkg/"+a.version, &serverWarnings{screen: a.err}
 	if a.stdin == nil && config.ExecProvider != nil {
 		config.ExecProvider.StdinUnavailable = true
 	}
@@ -78,7 +82,7 @@ func (a *app) offlineNamespace() string { return cmp.Or(a.overrides.Context.Name
 
 func checkNamespace(name string) error {
 	if err := kube.ValidateNamespace(name); err != nil {
-		return usageError{err}
+		return usageError{cause: err}
 	}
 	return nil
 }

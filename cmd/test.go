@@ -180,7 +180,7 @@ func (t *tester) onCluster(ctx context.Context, subject trial.Release) error {
 	if test.Namespace == "" {
 		test.Namespace = "kpkg-test-" + strings.ToLower(rand.Text()[:8])
 	}
-	target.introduce(t.err, ", scratch namespace ", test.Namespace)
+	target.introduce(t.err, ", scratch namespace "+test.Namespace)
 	return test.Run(ctx)
 }
 
@@ -222,11 +222,11 @@ func (t *tester) findPrevious(ctx context.Context, pkg *registry.Package) (_ *re
 // add notes a stage. Its failure is told in full at the end, as the command's error.
 func (t *tester) add(stage trial.Stage) {
 	t.stages = append(t.stages, stage)
-	view := t.view(t.flags.output)
+	out := t.view(t.flags.output)
 	if stage.Outcome == trial.Failed {
 		stage.Detail = ""
 	}
-	view.line(outcomeMarks[stage.Outcome], strings.TrimRight(fmt.Sprintf("  %-14s %s", stage.Name, stage.Detail), " "))
+	out.line(outcomeMarks[stage.Outcome], strings.TrimRight(fmt.Sprintf("  %-14s %s", stage.Name, stage.Detail), " "))
 }
 
 func (t *tester) fail(name string, err error) error {

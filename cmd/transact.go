@@ -65,9 +65,9 @@ func (a *app) transactSync(ctx context.Context, flags *changeFlags, plan func(co
 }
 
 func (a *app) carryOut(ctx context.Context, t *target, flags *changeFlags, whole *installer.SyncPlan) error {
-	view, p := a.view(flags.output), whole.Plan
-	showPlan(view, t, p, flags.Preview)
-	showSyncPlan(view, t, whole, flags.Preview)
+	out, p := a.view(flags.output), whole.Plan
+	showPlan(out, t.clusterName(), p, flags.Preview)
+	showSyncPlan(out, t.clusterName(), whole, flags.Preview)
 	if flags.Preview && flags.output != "" {
 		p.AddDiffs()
 		return errors.Join(emit(a.out, flags.output, report{Plan: p, TakeOvers: whole.TakeOvers, HeldBack: whole.HeldBack, DryRun: true}), p.Err())
@@ -77,9 +77,9 @@ func (a *app) carryOut(ctx context.Context, t *target, flags *changeFlags, whole
 	}
 	if flags.Preview {
 		if !whole.Differs() {
-			view.line("Nothing to do.")
+			out.line("Nothing to do.")
 		} else {
-			view.line("This was a dry run: nothing was changed.")
+			out.line("This was a dry run: nothing was changed.")
 		}
 		return nil
 	}
@@ -99,9 +99,9 @@ func (a *app) carryOut(ctx context.Context, t *target, flags *changeFlags, whole
 	case flags.output != "":
 		return emit(a.out, flags.output, report{Plan: p, Result: result, TakeOvers: whole.TakeOvers, HeldBack: whole.HeldBack})
 	case !whole.Differs():
-		view.line("Nothing to do.")
+		out.line("Nothing to do.")
 	case len(p.Changes)+len(whole.TakeOvers) > 0:
-		showResult(view, p, result)
+		showResult(out, p, result)
 	}
 	return nil
 }
@@ -128,8 +128,8 @@ func (a *app) confirm(ctx context.Context, meanwhile func(context.Context)) erro
 	}()
 	select {
 	case answer := <-answers:
-		if a.err.footer != nil {
-			a.err.footer.answered()
+		if a.footer != nil {
+			a.footer.answered()
 		}
 		if answer == "y" || answer == "yes" {
 			return nil

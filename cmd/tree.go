@@ -28,8 +28,8 @@ type treeEdge struct {
 	Package     string `json:"package"`
 }
 
-// showTree resolves a package against an empty cluster. As data, it lists each package once, dependencies first.
-func (a *app) showTree(ctx context.Context, arg string, allowNative []string, output format) error {
+// printTree resolves a package against an empty cluster. As data, it lists each package once, dependencies first.
+func (a *app) printTree(ctx context.Context, arg string, allowNative []string, output format) error {
 	builds, _, err := a.candidates(ctx, arg, allowNative)
 	if err != nil {
 		return err
@@ -43,17 +43,24 @@ func (a *app) showTree(ctx context.Context, arg string, allowNative []string, ou
 		a.err.line(note)
 	}
 	var nodes []treeNode
-	byName := map[string]treeNode{}
 	for _, choice := range solution.Choices {
-		byName[choice.Name] = nodeOf(choice)
-		nodes = append(nodes, byName[choice.Name])
+		nodes = append(nodes, nodeOf(choice))
 	}
 	if output != "" {
 		return emit(a.out, output, nodes)
 	}
-	a.out.line(bold(root), " ", byName[root].Version)
-	showBranches(a.out, dependencyBranches(byName, root, map[string]bool{}), "")
+	showTree(a.out, root, nodes)
 	return nil
+}
+
+// showTree draws the package that is called root, and all that it depends on.
+func showTree(out *screen, root string, nodes []treeNode) {
+	byName := map[string]treeNode{}
+	for _, node := range nodes {
+		byName[node.Name] = node
+	}
+	out.line(bold(root), " ", byName[root].Version)
+	showBranches(out, dependencyBranches(byName, root, map[string]bool{}), "")
 }
 
 func nodeOf(choice resolver.Choice) treeNode {

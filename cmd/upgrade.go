@@ -75,7 +75,7 @@ func retargeting(a *app, plan retarget, command *cobra.Command) *cobra.Command {
 			}
 			if ranged {
 				if err := pkgformat.ValidateRange(versionRange); err != nil {
-					return usageError{err}
+					return usageError{cause: err}
 				}
 			}
 			requests[i] = installer.UpgradeRequest{Name: name, Range: versionRange}

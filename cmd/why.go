@@ -26,11 +26,7 @@ func newWhy(a *app) *cobra.Command {
 			case output != "":
 				return emit(a.out, output, why)
 			}
-			a.out.line(bold(why.Name), ": ", reasonText(why.Reason))
-			showBranches(a.out, dependentBranches(why), "")
-			if len(why.NeededBy) == 0 && why.Reason == state.ReasonDependency && why.Unseen == "" {
-				a.out.line("Nothing needs it any more: `kpkg autoremove` removes it.")
-			}
+			showWhy(a.out, why)
 			if why.Unseen != "" {
 				a.err.warn("you can't list what depends on it in: ", why.Unseen)
 			}
@@ -39,6 +35,15 @@ func newWhy(a *app) *cobra.Command {
 	}
 	output.addTo(command)
 	return command
+}
+
+// showWhy prints why an instance is installed, and the tree of what needs it.
+func showWhy(out *screen, why installer.Why) {
+	out.line(bold(why.Name), ": ", reasonText(why.Reason))
+	showBranches(out, dependentBranches(why), "")
+	if len(why.NeededBy) == 0 && why.Reason == state.ReasonDependency && why.Unseen == "" {
+		out.line("Nothing needs it any more: `kpkg autoremove` removes it.")
+	}
 }
 
 func reasonText(reason state.Reason) string {
@@ -55,7 +60,9 @@ func dependentBranches(why installer.Why) []branch {
 		if dependent.Namespace != why.Namespace {
 			name = dependent.Namespace + "/" + name
 		}
-		branches = append(branches, branch{name, dependent.Relation, reasonText(dependent.Reason), dependentBranches(dependent)})
+		branches = append(branches, branch{
+			name: name, detail: dependent.Relation, remark: reasonText(dependent.Reason), branches: dependentBranches(dependent),
+		})
 	}
 	return branches
 }
