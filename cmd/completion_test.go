@@ -5,7 +5,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync/atomic"
 	"testing"
 )
@@ -26,12 +25,5 @@ func TestCompletionGivesUpOnASilentCluster(t *testing.T) {
 	code, stdout, stderr := runMain("kubectl_complete-kpkg", "status", "--kubeconfig", kubeconfig, "")
 	if code != 0 || stdout != ":4\n" || stderr != "" || !asked.Load() {
 		t.Errorf("exit code %d, stdout %q, stderr %q, cluster asked: %t", code, stdout, stderr, asked.Load())
-	}
-}
-
-func TestChoicesCannotForgeTheProtocol(t *testing.T) {
-	o := offer{choices: []choice{{"a\nb", ""}, {":0", ""}, {"\x1b]0;x", ""}, {"ok", "two\n:1 \x1b[31mlines"}}}
-	if got, _ := o.matching(""); !slices.Equal(got, []string{"ok\ttwo :1 lines"}) {
-		t.Errorf("got %q", got)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
+
+	"kpkg.dev/kpkg/cmd/cli"
 )
 
 func TestSharedFlagsAgree(t *testing.T) {
@@ -18,7 +20,7 @@ func TestSharedFlagsAgree(t *testing.T) {
 	if err := os.WriteFile("packages.yaml", []byte("packages: []"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	eachCommand(newRoot(&app{}), func(command *cobra.Command) {
+	cli.EachCommand(newRoot(&cli.App{}), func(command *cobra.Command) {
 		if flag := command.Flags().Lookup("allow-native"); flag != nil && flag.Value.Type() != "stringSlice" {
 			t.Errorf("%s takes no commas in --allow-native", command.CommandPath())
 		}
@@ -31,7 +33,7 @@ func TestSharedFlagsAgree(t *testing.T) {
 		}
 		var out bytes.Buffer
 		code := Main(slices.Concat(strings.Fields(command.CommandPath()), args, []string{"--timeout", "0"}), nil, &out, &out)
-		if code != exitUsage || !strings.Contains(out.String(), errNoTimeout.Error()) {
+		if code != exitUsage || !strings.Contains(out.String(), cli.ErrNoTimeout.Error()) {
 			t.Errorf("%s --timeout 0 exits with %d: %s", command.CommandPath(), code, out.String())
 		}
 	})

@@ -7,23 +7,26 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"kpkg.dev/kpkg/cmd/cli"
+	"kpkg.dev/kpkg/cmd/terminal"
 )
 
 //go:generate go test -vet=off -count=1 -run ^TestReference$ . -update
 
 const helpWidth = 80
 
-func addHelp(a *app, root *cobra.Command) {
-	root.SetHelpFunc(func(command *cobra.Command, _ []string) { showHelp(a.out, command) })
+func addHelp(a *cli.App, root *cobra.Command) {
+	root.SetHelpFunc(func(command *cobra.Command, _ []string) { showHelp(a.Out, command) })
 	root.SetHelpCommand(&cobra.Command{
 		Use: "help [COMMAND]", Short: "Show a command's help", Example: "  kpkg help install\n  kpkg help repo add",
 		RunE: func(_ *cobra.Command, args []string) error {
 			command, rest, err := root.Find(args)
 			if err != nil {
-				return usageError{cause: err}
+				return cli.UsageError{Cause: err}
 			}
 			if len(rest) > 0 && command.HasSubCommands() {
-				return usagef("unknown command %q for %q", rest[0], command.CommandPath())
+				return cli.Usagef("unknown command %q for %q", rest[0], command.CommandPath())
 			}
 			return command.Help()
 		},
@@ -31,29 +34,13 @@ func addHelp(a *app, root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 }
 
-// eachCommand visits a command, and then those below it.
-func eachCommand(command *cobra.Command, visit func(*cobra.Command)) {
-	visit(command)
-	for _, sub := range command.Commands() {
-		eachCommand(sub, visit)
-	}
-}
-
-// pathOf is a command's words after the program's name.
-func pathOf(command *cobra.Command) string {
-	if !command.HasParent() {
-		return ""
-	}
-	return strings.TrimSpace(pathOf(command.Parent()) + " " + command.Name())
-}
-
-func showHelp(out *screen, command *cobra.Command) {
+func showHelp(out *terminal.Screen, command *cobra.Command) {
 	part := func(title, text string) {
 		if text != "" {
-			out.line("\n", bold(title+":"), "\n", strings.TrimRight(text, "\n"))
+			out.Line("\n", terminal.Bold(title+":"), "\n", strings.TrimRight(text, "\n"))
 		}
 	}
-	out.line(description(command))
+	out.Line(description(command))
 	part("Usage", usageLines(command))
 	if len(command.Aliases) > 0 {
 		part("Aliases", "  "+strings.Join(command.Aliases, ", "))
@@ -70,7 +57,7 @@ func showHelp(out *screen, command *cobra.Command) {
 	part("Flags", flagList(command.LocalFlags()))
 	part("Global flags", flagList(command.InheritedFlags()))
 	if command.HasSubCommands() {
-		out.line("\nSee `", command.CommandPath(), " COMMAND --help` for more.")
+		out.Line("\nSee `", command.CommandPath(), " COMMAND --help` for more.")
 	}
 }
 
@@ -80,8 +67,8 @@ func description(command *cobra.Command) string {
 	for i, text := range paragraphs {
 		lines := strings.Split(text, "\n")
 		isList := slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, " ") })
-		if !isList && slices.ContainsFunc(lines, func(line string) bool { return columns(line) > helpWidth }) {
-			paragraphs[i] = strings.Join(wrapped(text, helpWidth), "\n")
+		if !isList && slices.ContainsFunc(lines, func(line string) bool { return terminal.Columns(line) > helpWidth }) {
+			paragraphs[i] = strings.Join(terminal.Wrapped(text, helpWidth), "\n")
 		}
 	}
 	return strings.Join(paragraphs, "\n\n")
@@ -91,7 +78,7 @@ func usageLines(command *cobra.Command) string {
 	var lines []string
 	onlyGroups := command.HasSubCommands() && command.Use == command.Name()
 	if command.Runnable() && !onlyGroups {
-		lines = append(lines, "  "+strings.Join(wrapped(command.UseLine(), helpWidth-6), "\n      "))
+		lines = append(lines, "  "+strings.Join(terminal.Wrapped(command.UseLine(), helpWidth-6), "\n      "))
 	}
 	if command.HasSubCommands() {
 		lines = append(lines, "  "+command.CommandPath()+" COMMAND")
@@ -111,7 +98,7 @@ func examples(command *cobra.Command) string {
 			line = strings.Replace(line, "| kpkg ", "| "+program+" ", 1)
 		}
 		// A command that is too long goes on in the next line, from a flag.
-		if columns(line) > helpWidth {
+		if terminal.Columns(line) > helpWidth {
 			if at := strings.LastIndex(line[:helpWidth-1], " -"); at > 0 {
 				line = line[:at] + " \\\n     " + line[at:]
 			}
@@ -125,7 +112,7 @@ func commandList(command *cobra.Command, group string) string {
 	var text strings.Builder
 	for _, sub := range command.Commands() {
 		if sub.GroupID == group && !sub.Hidden {
-			text.WriteString("  " + padded(sub.Name(), sub.NamePadding()+2) + sub.Short + "\n")
+			text.WriteString("  " + terminal.Padded(sub.Name(), sub.NamePadding()+2) + sub.Short + "\n")
 		}
 	}
 	return text.String()

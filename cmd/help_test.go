@@ -8,6 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"kpkg.dev/kpkg/cmd/cli"
+	"kpkg.dev/kpkg/cmd/completion"
+	"kpkg.dev/kpkg/cmd/terminal"
 )
 
 func runMain(args ...string) (code int, stdout, stderr string) {
@@ -18,9 +22,9 @@ func runMain(args ...string) (code int, stdout, stderr string) {
 
 func TestHelpHasExamplesAndFits(t *testing.T) {
 	lines := [][]string{{"kubectl-install", "--help"}}
-	eachCommand(newRoot(&app{}), func(command *cobra.Command) {
+	cli.EachCommand(newRoot(&cli.App{}), func(command *cobra.Command) {
 		for _, program := range []string{"kpkg", "kubectl-kpkg"} {
-			lines = append(lines, slices.Concat([]string{program}, strings.Fields(pathOf(command)), []string{"--help"}))
+			lines = append(lines, slices.Concat([]string{program}, strings.Fields(cli.PathOf(command)), []string{"--help"}))
 		}
 	})
 	for _, args := range lines {
@@ -31,7 +35,7 @@ func TestHelpHasExamplesAndFits(t *testing.T) {
 			t.Errorf("%v exits with %d, and should have an example of %q:\n%s%s", args, code, own, help, stderr)
 		}
 		for line := range strings.SplitSeq(help, "\n") {
-			if columns(line) > 80 || strings.ContainsAny(line, "\t\x1b") {
+			if terminal.Columns(line) > 80 || strings.ContainsAny(line, "\t\x1b") {
 				t.Errorf("%v: this isn't plain text of up to 80 columns:\n%s", args, line)
 			}
 		}
@@ -41,13 +45,13 @@ func TestHelpHasExamplesAndFits(t *testing.T) {
 func TestExamplesParse(t *testing.T) {
 	// A call ends at a pipe, a redirection, a comment or the end of a substitution.
 	calls, word := regexp.MustCompile(`(?m)(?:^ +|\| |\()kpkg ([^|><#)\n]+)`), regexp.MustCompile(`(?:'[^']*'|"[^"]*"|\S)+`)
-	eachCommand(newRoot(&app{}), func(owner *cobra.Command) {
+	cli.EachCommand(newRoot(&cli.App{}), func(owner *cobra.Command) {
 		found := calls.FindAllStringSubmatch(strings.ReplaceAll(owner.Example, "\\\n", ""), -1)
 		if len(found) == 0 {
 			t.Errorf("%s has no example", owner.CommandPath())
 		}
 		for _, call := range found {
-			command, args, err := newRoot(&app{}).Find(word.FindAllString(call[1], -1))
+			command, args, err := newRoot(&cli.App{}).Find(word.FindAllString(call[1], -1))
 			if err == nil {
 				err = command.ParseFlags(args)
 			}
@@ -88,21 +92,21 @@ func TestEveryArgumentHasACompleter(t *testing.T) {
 	// No list can know a new key's name, a registry or an arbitrary object.
 	free := []string{"keygen", "login", "logout", "owns", "repo add"}
 	paths, flags := map[string]bool{}, map[string]bool{}
-	eachCommand(newRoot(&app{}), func(command *cobra.Command) {
-		path := pathOf(command)
+	cli.EachCommand(newRoot(&cli.App{}), func(command *cobra.Command) {
+		path := cli.PathOf(command)
 		paths[path] = true
 		command.LocalFlags().VisitAll(func(flag *pflag.Flag) { flags[flag.Name] = true })
 		takesArguments := regexp.MustCompile(`^\S+ (\[?[A-Za-z]|\[--upgrade)`).MatchString(command.Use)
-		if takesArguments && argumentCompleters[path] == nil && !slices.Contains(free, path) {
+		if takesArguments && completion.ArgumentCompleters[path] == nil && !slices.Contains(free, path) {
 			t.Errorf("argumentCompleters lacks %q", path)
 		}
 	})
-	for path := range argumentCompleters {
+	for path := range completion.ArgumentCompleters {
 		if !paths[path] {
 			t.Errorf("argumentCompleters has %q, which is no command", path)
 		}
 	}
-	for name := range flagCompleters {
+	for name := range completion.FlagCompleters {
 		if !flags[name] {
 			t.Errorf("flagCompleters has %q, which is no flag", name)
 		}

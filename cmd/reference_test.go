@@ -10,6 +10,8 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"kpkg.dev/kpkg/cmd/cli"
 )
 
 // The generator is a test so that it sees the commands, and is not in the binary.
@@ -17,7 +19,7 @@ var update = flag.Bool("update", false, "write the command reference")
 
 func TestReference(t *testing.T) {
 	const path = "../docs/commands.md"
-	want := reference(newRoot(&app{}))
+	want := reference(newRoot(&cli.App{}))
 	if *update {
 		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
 			t.Fatal(err)
@@ -44,8 +46,8 @@ func reference(root *cobra.Command) string {
 			if top.GroupID != group.ID || top.Hidden {
 				continue
 			}
-			eachCommand(top, func(command *cobra.Command) {
-				path := pathOf(command)
+			cli.EachCommand(top, func(command *cobra.Command) {
+				path := cli.PathOf(command)
 				fmt.Fprintf(&page, "| [`%s`](#kpkg-%s) | %s |\n", path, strings.ReplaceAll(path, " ", "-"), markdownText.Replace(command.Short))
 				details.WriteString(referenceEntry(command))
 			})

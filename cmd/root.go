@@ -1,23 +1,29 @@
-// Package cmd holds kpkg's commands and all of its terminal output. It is not for import.
+// Package cmd is kpkg's command line: the root command, its help and the exit codes. The commands
+// are in the packages below it, one for each group in the help. None of them is for import.
 package cmd
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
+	"kpkg.dev/kpkg/cmd/change"
+	"kpkg.dev/kpkg/cmd/cli"
+	"kpkg.dev/kpkg/cmd/completion"
+	"kpkg.dev/kpkg/cmd/develop"
+	"kpkg.dev/kpkg/cmd/find"
+	"kpkg.dev/kpkg/cmd/look"
+	"kpkg.dev/kpkg/cmd/reconcile"
+	"kpkg.dev/kpkg/cmd/registries"
+	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/installer/kube"
 )
 
@@ -31,41 +37,25 @@ const (
 	exitDifferences = 3
 )
 
-var (
-	errInterrupted = errors.New("interrupted")
-	// errDifferences ends a command that has worked, and has shown the differences that it found.
-	errDifferences = errors.New("differences found")
-)
-
-// usageError is a mistake in the command line.
-type usageError struct{ cause error }
-
-func (e usageError) Error() string { return e.cause.Error() }
-
-// usagef returns a [UsageError], formatted as by fmt.Errorf.
-func usagef(text string, args ...any) error {
-	return usageError{cause: fmt.Errorf(text, args...)}
-}
-
 // Main runs the command line and returns its exit code.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	// client-go logs what we report as errors anyway.
 	klog.SetLogger(logr.Discard())
-	ctx, stop := interruptible()
+	ctx, stop := cli.Interruptible()
 	defer stop()
-	defer surviveBrokenPipes()()
-	a := &app{version: version, stdin: stdin, out: newScreen(stdout), err: newScreen(stderr)}
-	defer a.close()
-	defer a.showProgressLive(ctx)()
+	defer cli.SurviveBrokenPipes()()
+	a := &cli.App{Version: version, Stdin: stdin, Out: terminal.NewScreen(stdout), Err: terminal.NewScreen(stderr)}
+	defer a.Close()
+	defer a.ShowProgressLive(ctx)()
 
 	root := newRoot(a)
 	args = invokedAs(root, strings.TrimSuffix(filepath.Base(args[0]), ".exe"), args[1:])
-	root.SetOut(a.out)
-	root.SetErr(a.err)
+	root.SetOut(a.Out)
+	root.SetErr(a.Err)
 	if asksForCompletion(args) {
 		// Cobra reports on stderr how each completion went.
 		root.SetErr(io.Discard)
-		a.addCompletions(root)
+		completion.Register(a, root)
 	}
 	root.SetArgs(args)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
@@ -84,25 +74,25 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		started = err == nil
 		watching, _ := command.Flags().GetBool("watch") // false for a command with no such flag
 		if watching {
-			command.SetContext(a.untilOutputFails(ctx))
+			command.SetContext(a.UntilOutputFails(ctx))
 		}
 		return err
 	}
 	command, err := root.ExecuteContextC(ctx)
-	_, usage := errors.AsType[usageError](err)
+	_, usage := errors.AsType[cli.UsageError](err)
 	if err != nil && !started {
 		usage = true
 	}
-	err = a.withOutputError(err)
+	err = a.WithOutputError(err)
 	if err == nil {
 		return 0
 	}
-	if errors.Is(err, errDifferences) {
+	if errors.Is(err, cli.ErrDifferences) {
 		return exitDifferences
 	}
-	a.err.message(red("error:"), kube.Explain(err).Error())
+	a.Err.Message(terminal.Red("error:"), kube.Explain(err).Error())
 	if usage {
-		a.err.line("See `", command.CommandPath(), " --help`")
+		a.Err.Line("See `", command.CommandPath(), " --help`")
 		return exitUsage
 	}
 	return exitFailed
@@ -135,23 +125,7 @@ func invokedAs(root *cobra.Command, name string, args []string) []string {
 	return args
 }
 
-// interruptible returns a context that the first Ctrl-C cancels. The second kills the process.
-func interruptible() (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		select {
-		case <-signals:
-			cancel(errInterrupted)
-		case <-ctx.Done():
-		}
-		signal.Stop(signals)
-	}()
-	return ctx, func() { cancel(nil) }
-}
-
-func newRoot(a *app) *cobra.Command {
+func newRoot(a *cli.App) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kpkg",
 		Short: "dnf for Kubernetes",
@@ -166,38 +140,24 @@ and then for real, and records the result in the cluster.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	a.addFlags(root.PersistentFlags())
-	group := func(title string, commands ...*cobra.Command) {
+	a.AddFlags(root.PersistentFlags())
+	group := func(title string, commands []*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, command := range commands {
 			command.GroupID = title
 			root.AddCommand(command)
 		}
 	}
-	group("Change what is installed", newInstall(a), newUpgrade(a), newDowngrade(a), newReinstall(a), newRemove(a), newAutoremove(a),
-		newRollback(a), newRun(a), newMark(a), newHold(a), newUnhold(a), newRecover(a), newForget(a))
-	group("Look", newList(a), newStatus(a), newHistory(a), newSteps(a), newCheckUpgrade(a), newWhy(a), newOwns(a))
-	group("Keep a cluster as it should be", newSync(a), newLock(a), newExport(a), newVerify(a), newRepair(a), newRender(a))
-	group("Find packages", newSearch(a), newInfo(a), newRepo(a))
-	group("Make packages", newNew(a), newBuild(a), newLint(a), newTest(a), newPublish(a), newKeygen(a))
-	group("Registries", newLogin(a), newLogout(a), newMirror(a))
+	group("Change what is installed", change.Commands(a))
+	group("Look", look.Commands(a))
+	group("Keep a cluster as it should be", reconcile.Commands(a))
+	group("Find packages", find.Commands(a))
+	group("Make packages", develop.Commands(a))
+	group("Registries", registries.Commands(a))
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print kpkg's version", Example: "  kpkg version", Args: cobra.NoArgs,
-		Run: func(*cobra.Command, []string) { a.out.line("kpkg ", version) },
-	}, newCompletion(a))
+		Run: func(*cobra.Command, []string) { a.Out.Line("kpkg ", version) },
+	}, completion.NewCommand(a))
 	addHelp(a, root)
 	return root
-}
-
-// takes checks the number of arguments, and names them if it is wrong. A negative most means no limit.
-func takes(least, most int) cobra.PositionalArgs {
-	return func(command *cobra.Command, args []string) error {
-		switch {
-		case len(args) < least:
-			return fmt.Errorf("an argument is missing: %s", command.UseLine())
-		case most >= 0 && len(args) > most:
-			return fmt.Errorf("unexpected argument %q: %s", args[most], command.UseLine())
-		}
-		return nil
-	}
 }

@@ -1,0 +1,72 @@
+package change
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"kpkg.dev/kpkg/cmd/cli"
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+func newInstall(a *cli.App) *cobra.Command {
+	var (
+		flags  cli.ChangeFlags
+		values cli.ValueFlags
+		name   string
+	)
+	command := &cobra.Command{
+		Use:   "install PACKAGE[@RANGE]...",
+		Short: "Install packages",
+		Long: `Install packages, with all that they depend on. Each is a name, an oci://
+address, a .kpkg file or a source folder (./dir).
+
+The command shows a plan, asks, applies it, and waits until everything is ready.
+If that fails, it undoes the change. Installing what is already there converges:
+the same input changes nothing, and other values or another version upgrade it.`,
+		Example: `  # Serve a folder
+  kpkg install caddy --set-file site=./public
+
+  # A second instance, in a namespace that is created if it is missing
+  kpkg install caddy --name docs -n web --set replicas=2
+
+  # With its dependencies, and a value for one of them
+  kpkg install miniflux --set host=feeds.example.com --set postgresql:storage=5Gi
+
+  # From a registry, with values from a file, and only the preview
+  kpkg install oci://ghcr.io/team/app@^1 -f values.yaml --dry-run`,
+		Args: cli.Takes(1, -1),
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx := command.Context()
+			if len(args) > 1 && name != "" {
+				return cli.Usagef("--name is for one package at a time")
+			}
+			if err := pkgformat.ValidateName(name); name != "" && err != nil {
+				return cli.Usagef("--name: %w", err)
+			}
+			settings, err := values.Read(a, len(args))
+			if err != nil {
+				return err
+			}
+			requests := make([]installer.InstallRequest, len(args))
+			err = kube.Each(ctx, args, func(i int, arg string) (err error) {
+				requests[i], err = a.InstallRequest(ctx, arg, flags.AllowNative)
+				requests[i].Name = name
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			return a.Transact(ctx, &flags, func(ctx context.Context, t *cli.Target) (*installer.Plan, error) {
+				return t.Installer.Install(ctx, t.Place, requests, settings)
+			})
+		},
+	}
+	command.Flags().StringVar(&name, "name", "", "the instance's name (default: the package's)")
+	values.AddTo(command)
+	flags.AddTo(command)
+	flags.AddResolverFlags(command)
+	return command
+}

@@ -1,0 +1,31 @@
+package change
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"kpkg.dev/kpkg/cmd/cli"
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer"
+)
+
+func newRun(a *cli.App) *cobra.Command {
+	var flags cli.ChangeFlags
+	command := &cobra.Command{
+		Use:   "run NAME ACTION [ARGUMENT...]",
+		Short: "Run one of an instance's actions",
+		Long:  "Run one of an instance's actions, as a transaction. `kpkg status NAME` lists them.",
+		Example: `  kpkg run postgresql backup
+  kpkg run postgresql rotate-password -y`,
+		Args: cli.Takes(2, -1),
+		RunE: func(command *cobra.Command, args []string) error {
+			return a.Transact(command.Context(), &flags, func(ctx context.Context, t *cli.Target) (*installer.Plan, error) {
+				return t.Installer.Run(ctx, t.Place, args[0], protocol.ActionCall{Name: args[1], Args: args[2:]})
+			})
+		},
+	}
+	flags.AddTo(command)
+	flags.AddProgramFlags(command, false)
+	return command
+}

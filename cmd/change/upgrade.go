@@ -1,0 +1,93 @@
+package change
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"kpkg.dev/kpkg/cmd/cli"
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+func newUpgrade(a *cli.App) *cobra.Command {
+	return retargeting(a, (*installer.Installer).Upgrade, &cobra.Command{
+		Use:     "upgrade [NAME[@RANGE]...]",
+		Aliases: []string{"update"},
+		Short:   "Move instances to newer versions or other values",
+		Long: `Move instances to their newest versions: all in the namespace if none is named.
+
+An instance stays within its major version unless a range says otherwise. It
+keeps the values that you gave it earlier, over the new version's defaults.
+With values or patches and no range, a named instance keeps its version.`,
+		Example: `  # Everything in the namespace
+  kpkg upgrade
+
+  # Change one value, and keep the others and the version
+  kpkg upgrade caddy --set replicas=2
+
+  # Cross a major version
+  kpkg upgrade postgresql@17`,
+	})
+}
+
+func newDowngrade(a *cli.App) *cobra.Command {
+	return retargeting(a, (*installer.Installer).Downgrade, &cobra.Command{
+		Use:   "downgrade NAME[@RANGE]...",
+		Short: "Move instances to older versions",
+		Long: `Move instances to the version before theirs, or to the newest in a range.
+
+This runs the older version's upgrade code, with the present values. To have the
+newer version undo its work instead, use rollback.`,
+		Example: "  kpkg downgrade app@1.4",
+		Args:    cli.Takes(1, -1),
+	})
+}
+
+func newReinstall(a *cli.App) *cobra.Command {
+	return retargeting(a, (*installer.Installer).Reinstall, &cobra.Command{
+		Use:     "reinstall NAME...",
+		Short:   "Run the installed version's code again",
+		Long:    "Run the installed version's code again, even if nothing has changed.\nSteps that have finished are skipped.",
+		Example: "  kpkg reinstall caddy",
+		Args:    cli.Takes(1, -1),
+	})
+}
+
+type retarget func(*installer.Installer, context.Context, installer.Place, []installer.UpgradeRequest, installer.Settings) (*installer.Plan, error)
+
+// retargeting completes a command that moves installed instances.
+func retargeting(a *cli.App, plan retarget, command *cobra.Command) *cobra.Command {
+	var (
+		flags  cli.ChangeFlags
+		values cli.ValueFlags
+	)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		settings, err := values.Read(a, len(args))
+		if err != nil {
+			return err
+		}
+		requests := make([]installer.UpgradeRequest, len(args))
+		for i, arg := range args {
+			name, versionRange, ranged := strings.Cut(arg, "@")
+			if err := pkgformat.ValidateName(name); err != nil {
+				return cli.Usagef("%q is not an instance's name\nTo move an instance to a package from another place, use `kpkg install %s --name NAME`", name, arg)
+			}
+			if ranged {
+				if err := pkgformat.ValidateRange(versionRange); err != nil {
+					return cli.UsageError{Cause: err}
+				}
+			}
+			requests[i] = installer.UpgradeRequest{Name: name, Range: versionRange}
+		}
+		return a.Transact(command.Context(), &flags, func(ctx context.Context, t *cli.Target) (*installer.Plan, error) {
+			return plan(t.Installer, ctx, t.Place, requests, settings)
+		})
+	}
+	values.AddTo(command)
+	flags.AddTo(command)
+	flags.AddResolverFlags(command)
+	flags.AddProgramFlags(command, false)
+	return command
+}

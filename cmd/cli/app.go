@@ -1,0 +1,140 @@
+// Package cli holds what commands share: the [App] with its lazily made clients, the common flags,
+// and the sequence of plan, confirm and execute.
+package cli
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"kpkg.dev/kpkg/cmd/format"
+	"kpkg.dev/kpkg/cmd/terminal"
+	"kpkg.dev/kpkg/cmd/view"
+	"kpkg.dev/kpkg/hooks"
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
+)
+
+// App holds the streams, the global flags, and what commands share. Anything
+// costly is made on first use, so that a command needs only what it uses.
+type App struct {
+	// Stdin is nil during completion, when the keyboard is the shell's.
+	Stdin    io.Reader
+	Out, Err *terminal.Screen
+	// Version is kpkg's own.
+	Version string
+	// footer draws board. It is nil unless stderr is a terminal.
+	footer *terminal.Footer
+	board  view.Board
+	// changed says that a plan with changes has been carried out.
+	changed bool
+
+	GlobalFlags
+
+	// making guards the fields below, which any goroutine may be the first to need.
+	making  sync.Mutex
+	client  *registry.Client
+	runner  *hooks.Runner
+	catalog *repoindex.Catalog
+}
+
+// GlobalFlags are the flags that every command takes.
+type GlobalFlags struct {
+	kubeconfig string
+	Overrides  clientcmd.ConfigOverrides
+	plainHTTP  bool
+	caFiles    []string
+}
+
+// AddFlags defines the global flags.
+func (f *GlobalFlags) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig `file` to use")
+	flags.StringVar(&f.Overrides.CurrentContext, "context", "", "kubeconfig context to use")
+	flags.StringVarP(&f.Overrides.Context.Namespace, "namespace", "n", "", "namespace (default: the context's)")
+	flags.StringVar(&f.Overrides.AuthInfo.Impersonate, "as", "", "`user` to impersonate")
+	flags.StringArrayVar(&f.Overrides.AuthInfo.ImpersonateGroups, "as-group", nil, "`group` to impersonate; may be repeated")
+	flags.BoolVar(&f.plainHTTP, "plain-http", false, "allow registries that have no TLS")
+	flags.StringArrayVar(&f.caFiles, "registry-ca", nil, "trust the CA in this `file` for registries")
+}
+
+// Close stops the program runner and closes the catalog, if they were made.
+func (a *App) Close() {
+	if a.runner != nil {
+		a.runner.Close()
+	}
+	if a.catalog != nil {
+		a.catalog.Close()
+	}
+}
+
+// localDir returns kpkg's folder within one of the platform's, or the named one in KPKG_HOME.
+func localDir(name string, platform func() (string, error)) string {
+	if home := os.Getenv("KPKG_HOME"); home != "" {
+		return filepath.Join(home, name)
+	}
+	dir, err := platform()
+	if err != nil {
+		// Some containers have no home folder, so use the working directory.
+		return filepath.Join(".kpkg", name)
+	}
+	return filepath.Join(dir, "kpkg")
+}
+
+func cacheDir() string { return localDir("cache", os.UserCacheDir) }
+
+// Mirror returns this machine's copy of the records that it has seen.
+func Mirror() state.Mirror { return state.Mirror{Path: filepath.Join(cacheDir(), "mirror.db")} }
+
+// Registry returns the OCI client.
+func (a *App) Registry() *registry.Client {
+	a.making.Lock()
+	defer a.making.Unlock()
+	if a.client == nil {
+		a.client = registry.NewClient(registry.Options{CacheDir: cacheDir(), PlainHTTP: a.plainHTTP, CAFiles: a.caFiles, Progress: a.reportDownload})
+	}
+	return a.client
+}
+
+// Programs returns the runner of packages' programs.
+func (a *App) Programs() *hooks.Runner {
+	a.making.Lock()
+	defer a.making.Unlock()
+	if a.runner == nil {
+		a.runner = hooks.NewRunner(hooks.Options{CacheDir: cacheDir()})
+	}
+	return a.runner
+}
+
+// Packages returns the catalog of the configured repositories.
+func (a *App) Packages() *repoindex.Catalog {
+	client := a.Registry()
+	a.making.Lock()
+	defer a.making.Unlock()
+	if a.catalog == nil {
+		a.catalog = repoindex.NewCatalog(client, repoindex.Options{
+			ConfigDir: localDir("config", os.UserConfigDir), CacheDir: cacheDir(),
+			Warn: func(text string) { a.Err.Warn(text) },
+		})
+	}
+	return a.catalog
+}
+
+// InstallerConfig returns the configuration of an installer. cluster is nil for work that needs none.
+func (a *App) InstallerConfig(cluster *kube.Cluster, options installer.Options) installer.Config {
+	return installer.Config{Cluster: cluster, Catalog: a.Packages(), Runner: a.Programs(), CacheDir: cacheDir(), Report: a.report, Options: options}
+}
+
+// ScreenFor is where a command writes for people. With -o, stdout is for the data alone.
+func (a *App) ScreenFor(output format.Output) *terminal.Screen {
+	if output != "" {
+		return a.Err
+	}
+	return a.Out
+}

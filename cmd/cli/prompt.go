@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+
+	"golang.org/x/term"
+
+	"kpkg.dev/kpkg/cmd/terminal"
+)
+
+// ReadSecret reads a key or a password, and refuses one that is implausibly large.
+func ReadSecret(from io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(from, maxSecretBytes+1))
+	if len(data) > maxSecretBytes {
+		return nil, fmt.Errorf("it is larger than the limit of %d KiB", maxSecretBytes>>10)
+	}
+	return data, err
+}
+
+// AskHidden reads a line without echo. Standard input must be a terminal.
+func (a *App) AskHidden(ctx context.Context, prompt string) ([]byte, error) {
+	fd := int(a.Stdin.(*os.File).Fd())
+	before, err := term.GetState(fd)
+	if err != nil {
+		return nil, err
+	}
+	a.Err.Print(prompt, ": ")
+	defer a.Err.Line()
+	var answer []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		answer, err = term.ReadPassword(fd)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return answer, err
+	case <-ctx.Done():
+		return nil, errors.Join(context.Cause(ctx), term.Restore(fd, before))
+	}
+}
+
+// Confirm asks the user, and calls meanwhile until they answer.
+func (a *App) Confirm(ctx context.Context, meanwhile func(context.Context)) error {
+	if a.outputError() != nil {
+		return errPlanNotShown
+	}
+	if !terminal.IsTerminal(a.Stdin) {
+		return errors.New("standard input is not a terminal to ask on, and there is no -y, so nothing was changed\nAdd -y to go ahead without the question, or --dry-run only to look")
+	}
+	waiting, stop := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stop()
+	background.Go(func() { meanwhile(waiting) })
+
+	a.Err.Print("Is this ok [y/N]: ")
+	answers := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(a.Stdin).ReadString('\n') // the end of input is a no
+		answers <- strings.ToLower(strings.TrimSpace(answer))
+	}()
+	select {
+	case answer := <-answers:
+		if a.footer != nil {
+			a.footer.Answered()
+		}
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+		a.Err.Line()
+	}
+	return errDeclined
+}

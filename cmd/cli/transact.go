@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"kpkg.dev/kpkg/cmd/format"
+	"kpkg.dev/kpkg/cmd/terminal"
+	"kpkg.dev/kpkg/cmd/view"
+	"kpkg.dev/kpkg/installer"
+)
+
+// MaxPlans bounds how often a command plans again because another run got there first.
+const MaxPlans = 20
+
+var errDeclined = errors.New("nothing was changed, as you didn't say yes")
+
+// planner makes a command's plan. It is called again if the plan goes stale.
+type planner func(context.Context, *Target) (*installer.Plan, error)
+
+// report is what a changing command prints with -o.
+type report struct {
+	*installer.Plan
+	*installer.Result
+	TakeOvers []installer.TakeOver `json:"takeOvers,omitempty"`
+	HeldBack  []string             `json:"heldBack,omitempty"`
+	DryRun    bool                 `json:"dryRun,omitempty"`
+}
+
+// Transact plans, shows the plan, asks, and executes.
+func (a *App) Transact(ctx context.Context, flags *ChangeFlags, plan planner) error {
+	return a.TransactSync(ctx, flags, func(ctx context.Context, t *Target) (*installer.SyncPlan, error) {
+		p, err := plan(ctx, t)
+		return &installer.SyncPlan{Plan: p}, err
+	})
+}
+
+// TransactSync is Transact for a plan that may also take instances over, and hold some back.
+func (a *App) TransactSync(ctx context.Context, flags *ChangeFlags, plan func(context.Context, *Target) (*installer.SyncPlan, error)) error {
+	if flags.Timeout <= 0 {
+		return ErrNoTimeout
+	}
+	if flags.from != "" {
+		var err error
+		flags.From, err = a.OpenPackage(ctx, flags.from, flags.AllowNative)
+		if err != nil {
+			return err
+		}
+	}
+	t, err := a.Connect(ctx, flags.Options)
+	if err != nil {
+		return err
+	}
+	for attempt := 1; ; attempt++ {
+		p, err := plan(ctx, t)
+		if err != nil {
+			return err
+		}
+		err = a.carryOut(ctx, t, flags, p)
+		if !errors.Is(err, installer.ErrStale) || attempt == MaxPlans {
+			return err
+		}
+		a.Err.Line(terminal.Yellow(err.Error() + "; planning again"))
+	}
+}
+
+func (a *App) carryOut(ctx context.Context, t *Target, flags *ChangeFlags, whole *installer.SyncPlan) error {
+	out, p := a.ScreenFor(flags.Output), whole.Plan
+	view.Plan(out, t.clusterName(), p, flags.Preview)
+	view.SyncPlan(out, t.clusterName(), whole, flags.Preview)
+	if flags.Preview && flags.Output != "" {
+		p.AddDiffs()
+		return errors.Join(format.Emit(a.Out, flags.Output, report{Plan: p, TakeOvers: whole.TakeOvers, HeldBack: whole.HeldBack, DryRun: true}), p.Err())
+	}
+	if err := p.Err(); err != nil {
+		return err
+	}
+	if flags.Preview {
+		if !whole.Differs() {
+			out.Line("Nothing to do.")
+		} else {
+			out.Line("This was a dry run: nothing was changed.")
+		}
+		return nil
+	}
+	if len(p.Changes)+len(whole.TakeOvers) > 0 && !flags.Yes {
+		if err := a.Confirm(ctx, func(ctx context.Context) { t.Installer.Warm(ctx, p) }); err != nil {
+			return err
+		}
+	}
+	var identifying sync.WaitGroup
+	identifying.Go(func() { t.Identity() })
+	result, err := a.execute(ctx, t, p)
+	identifying.Wait()
+	t.Remember(result.Records)
+	switch {
+	case err != nil:
+		return err
+	case flags.Output != "":
+		return format.Emit(a.Out, flags.Output, report{Plan: p, Result: result, TakeOvers: whole.TakeOvers, HeldBack: whole.HeldBack})
+	case !whole.Differs():
+		out.Line("Nothing to do.")
+	case len(p.Changes)+len(whole.TakeOvers) > 0:
+		view.Result(out, p, result)
+	}
+	return nil
+}

@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"kpkg.dev/kpkg/cmd/terminal"
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/patch"
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+// addressee matches the NAME: before a value that is for another instance than the one named.
+var addressee = regexp.MustCompile(`^([a-z][-a-z0-9]*):(.+)$`)
+
+// ValueFlags collects values and patches. As with Helm, files of values come first; the other flags apply in the order given.
+type ValueFlags struct {
+	Files, Others []valueFlag
+	stdin         io.Reader
+	warnings      *terminal.Screen
+	// fromFile holds the --set-file argument for each instance and key.
+	fromFile map[[2]string]string
+	// whom is the instance that the flag being parsed is for.
+	whom string
+}
+
+type valueFlag struct {
+	arg string
+	// isPath says that arg is a file's name, which may hold a colon of its own.
+	isPath bool
+	add    func(arg string, to *installer.Overrides) error
+}
+
+func editWith(parse func(string) (pkgformat.Edit, error)) func(string, *installer.Overrides) error {
+	return func(arg string, to *installer.Overrides) error {
+		edit, err := parse(arg)
+		to.Values = append(to.Values, edit)
+		return err
+	}
+}
+
+// AddTo defines the flags for values and patches.
+func (f *ValueFlags) AddTo(command *cobra.Command) {
+	define := func(list *[]valueFlag, name, short, usage string, flag valueFlag) {
+		command.Flags().FuncP(name, short, usage, func(arg string) error {
+			flag.arg = arg
+			*list = append(*list, flag)
+			return nil
+		})
+	}
+	unset := func(key string) (pkgformat.Edit, error) { return pkgformat.Unset(key), nil }
+	define(&f.Files, "values", "f", "read values from a YAML or JSON `file`, or -", valueFlag{isPath: true, add: editWith(f.ReadValues)})
+	define(&f.Others, "set", "", "set a value: `[NAME:]key=value`", valueFlag{add: editWith(pkgformat.Set)})
+	define(&f.Others, "set-file", "", "set a value from a file or folder: `key=path`", valueFlag{add: f.addFile})
+	define(&f.Others, "unset", "", "return a `key` to its default", valueFlag{add: editWith(unset)})
+	define(&f.Others, "patch", "", "change objects by the patches in a `file`", valueFlag{isPath: true, add: f.addPatches})
+	define(&f.Others, "unpatch", "", "drop the stored patches of a `file`", valueFlag{isPath: true, add: func(path string, to *installer.Overrides) error {
+		to.Unpatch = append(to.Unpatch, filepath.Base(path))
+		return nil
+	}})
+}
+
+// ReadValues reads a file of values, or stdin for "-". Call it only after Read.
+func (f *ValueFlags) ReadValues(path string) (pkgformat.Edit, error) {
+	name, data, err := ReadInput(path, f.stdin)
+	if err != nil {
+		return pkgformat.Edit{}, err
+	}
+	return pkgformat.ValuesFile(name, data)
+}
+
+// addFile refuses a second file for one setting, which looks as if it would add to the first.
+func (f *ValueFlags) addFile(arg string, to *installer.Overrides) error {
+	edit, err := pkgformat.SetFile(arg)
+	if err != nil {
+		return err
+	}
+	setting := [2]string{f.whom, edit.Key()}
+	if earlier, given := f.fromFile[setting]; given {
+		return Usagef("--set-file %s would replace --set-file %s: keep one, or put the files in one folder", arg, earlier)
+	}
+	if edit.Notice() != "" {
+		f.warnings.Warn(edit.Notice())
+	}
+	f.fromFile[setting], to.Values = arg, append(to.Values, edit)
+	return nil
+}
+
+func (f *ValueFlags) addPatches(path string, to *installer.Overrides) error {
+	name, data, err := ReadInput(path, f.stdin)
+	if err != nil {
+		return err
+	}
+	patches, err := patch.Read(name, data)
+	to.Patches = append(to.Patches, patches...)
+	return err
+}
+
+// Read parses the flags. named is the number of packages or instances on the command line.
+// It warns of files that --set-file skips.
+func (f *ValueFlags) Read(a *App, named int) (installer.Settings, error) {
+	f.stdin, f.warnings, f.fromFile = a.Stdin, a.Err, map[[2]string]string{}
+	settings := installer.Settings{}
+	for _, flag := range slices.Concat(f.Files, f.Others) {
+		name := ""
+		if head, _, _ := strings.Cut(flag.arg, "="); addressee.MatchString(head) {
+			if _, missing := os.Stat(flag.arg); !flag.isPath || missing != nil {
+				name, flag.arg, _ = strings.Cut(flag.arg, ":")
+			}
+		}
+		if name == "" && named != 1 {
+			return nil, Usagef("say whom each value is for, as in --set NAME:key=value, or name just one")
+		}
+		overrides := settings[name]
+		f.whom = name
+		if err := flag.add(flag.arg, &overrides); err != nil {
+			return nil, err
+		}
+		settings[name] = overrides
+	}
+	return settings, nil
+}
+
+// ReadInput reads a user's file, or stdin for "-". It reads one byte past the limit, for the parser to refuse.
+func ReadInput(path string, stdin io.Reader) (name string, data []byte, err error) {
+	if path == "-" {
+		data, err = io.ReadAll(io.LimitReader(stdin, pkgformat.MaxDocumentBytes+1))
+		return "stdin", data, err
+	}
+	data, err = pkgformat.ReadFile(path)
+	return path, data, err
+}
+
+// TakeOverrides removes from the settings those that are for a package, and returns them.
+func TakeOverrides(settings installer.Settings, name string) installer.Overrides {
+	bare, named := settings[""], settings[name]
+	delete(settings, "")
+	delete(settings, name)
+	return installer.Overrides{Values: slices.Concat(bare.Values, named.Values), Patches: slices.Concat(bare.Patches, named.Patches)}
+}

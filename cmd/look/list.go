@@ -1,0 +1,154 @@
+package look
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"kpkg.dev/kpkg/cmd/cli"
+	"kpkg.dev/kpkg/cmd/find"
+	"kpkg.dev/kpkg/cmd/format"
+	"kpkg.dev/kpkg/cmd/view"
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/state"
+)
+
+func newList(a *cli.App) *cobra.Command {
+	var (
+		scope                     cli.ScopeFlags
+		kept, available, clusters bool
+		output                    format.Output
+	)
+	command := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List what is installed, or available",
+		Long:    "List the instances in the namespace, and the cluster-scoped ones.",
+		Example: `  kpkg list -A
+
+  # The data that removed or upgraded instances have left
+  kpkg list --kept
+
+  # What the repositories offer; this needs no cluster
+  kpkg list --available`,
+		Args: cli.Takes(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			if available {
+				return find.Search(command.Context(), a, "", output)
+			}
+			if clusters {
+				return listClusters(a, output)
+			}
+			t, err := a.Connect(command.Context(), installer.Options{})
+			if err != nil {
+				return err
+			}
+			var instances []view.Listed
+			if kept {
+				instances, err = withKeptData(command.Context(), t, scope)
+			} else {
+				instances, err = installed(command.Context(), a, t, scope)
+			}
+			switch {
+			case err != nil:
+				return err
+			case output != "":
+				return format.Emit(a.Out, output, instances)
+			case kept && len(instances) == 0:
+				a.Err.Line("No data is kept.")
+			case kept:
+				view.Kept(a.Out, instances)
+			case len(instances) == 0 && scope.All:
+				a.Err.Line("Nothing is installed.")
+			case len(instances) == 0:
+				a.Err.Line("Nothing is installed in namespace ", t.Place.Namespace, ".")
+			default:
+				view.Instances(a.Out, instances)
+			}
+			return nil
+		},
+	}
+	scope.AddTo(command)
+	command.Flags().BoolVar(&kept, "kept", false, "list the data that only --purge deletes")
+	command.Flags().BoolVar(&available, "available", false, "list the packages in the repositories")
+	command.Flags().BoolVar(&clusters, "all-clusters", false, "list what this machine last saw of every cluster")
+	command.MarkFlagsMutuallyExclusive("kept", "offline", "available")
+	command.MarkFlagsMutuallyExclusive("kept", "all-clusters", "available")
+	output.AddTo(command)
+	return command
+}
+
+func installed(ctx context.Context, a *cli.App, t *cli.Target, scope cli.ScopeFlags) ([]view.Listed, error) {
+	var summaries []state.Summary
+	if scope.Offline {
+		instances, err := a.Mirrored(t, scope.Namespace(t))
+		if err != nil {
+			return nil, err
+		}
+		for _, instance := range instances {
+			summaries = append(summaries, instance.Summary)
+		}
+	} else {
+		var identifying sync.WaitGroup
+		defer identifying.Wait()
+		identifying.Go(func() { t.Identity() })
+		var err error
+		summaries, err = t.Installer.Store().List(ctx, scope.Namespace(t))
+		if err != nil {
+			return nil, err
+		}
+		_ = cli.Mirror().PutList(t.Identity(), scope.Namespace(t), summaries) // the cluster is the truth
+	}
+	instances := []view.Listed{}
+	for _, summary := range summaries {
+		if summary.Status != state.StatusRemoved {
+			instances = append(instances, view.ListedOf(summary))
+		}
+	}
+	return instances, nil
+}
+
+func withKeptData(ctx context.Context, t *cli.Target, scope cli.ScopeFlags) ([]view.Listed, error) {
+	records, err := t.Installer.Records(ctx, scope.Namespace(t))
+	instances := []view.Listed{}
+	for _, record := range records {
+		if len(record.KeptData()) > 0 {
+			instance := view.ListedOf(record.Summary())
+			instance.Kept = record.KeptData()
+			instances = append(instances, instance)
+		}
+	}
+	return instances, err
+}
+
+// listClusters answers from the mirror alone, for every namespace unless -n names one.
+func listClusters(a *cli.App, output format.Output) error {
+	clusters, err := cli.Mirror().Read("")
+	if err != nil {
+		return err
+	}
+	slices.SortStableFunc(clusters, func(a, b state.MirroredCluster) int { return strings.Compare(a.Context, b.Context) })
+	instances := []view.Listed{}
+	for _, cluster := range clusters {
+		for _, m := range cluster.Instances {
+			if m.Summary.Status == state.StatusRemoved || !m.Summary.Key().Within(a.Overrides.Context.Namespace) {
+				continue
+			}
+			l := view.ListedOf(m.Summary)
+			l.Cluster, l.Seen = &cluster.Cluster, cluster.Seen
+			instances = append(instances, l)
+		}
+	}
+	switch {
+	case output != "":
+		return format.Emit(a.Out, output, instances)
+	case len(instances) == 0:
+		a.Err.Line("This machine has seen nothing installed. Run `kpkg list -A` against each cluster.")
+	default:
+		view.Clusters(a.Out, instances)
+	}
+	return nil
+}

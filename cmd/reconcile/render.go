@@ -1,0 +1,135 @@
+package reconcile
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"kpkg.dev/kpkg/cmd/cli"
+	"kpkg.dev/kpkg/cmd/format"
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/internal/yamlsafe"
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+// clusterFlags describe a cluster that can't be asked.
+type clusterFlags struct {
+	version, ingressClass, storageClass string
+	apis                                []string
+}
+
+func (f clusterFlags) facts() (protocol.Facts, error) {
+	facts := installer.PlainFacts()
+	if f.version != "" {
+		version, err := semver.NewVersion(f.version)
+		if err != nil {
+			return facts, cli.Usagef("--kube-version %s is not a version: write one like 1.34", f.version)
+		}
+		facts.Version = semver.New(version.Major(), version.Minor(), version.Patch(), "", "").String()
+	}
+	// Helm and Argo CD name kinds too, as GROUP/VERSION/KIND.
+	for _, api := range f.apis {
+		if kind := path.Base(api); kind != api && kind != strings.ToLower(kind) {
+			api = path.Dir(api)
+		}
+		facts.APIs = append(facts.APIs, api)
+	}
+	facts.APIs = slices.Compact(slices.Sorted(slices.Values(facts.APIs)))
+	for classes, name := range map[*protocol.Classes]string{&facts.IngressClasses: f.ingressClass, &facts.StorageClasses: f.storageClass} {
+		if name != "" {
+			*classes = protocol.Classes{Known: true, Names: []string{name}, Default: name}
+		}
+	}
+	return facts, nil
+}
+
+func newRender(a *cli.App) *cobra.Command {
+	var (
+		values      cli.ValueFlags
+		cluster     clusterFlags
+		name        string
+		allowNative []string
+		output      format.Output
+	)
+	command := &cobra.Command{
+		Use:   "render PACKAGE[@RANGE]",
+		Short: "Print a package's objects, for Argo CD or Flux",
+		Long: `Print the objects of a first install, with no cluster. The same input gives the
+same bytes. Their order is in Argo CD's sync waves.
+
+A package is refused if it needs what plain YAML can't carry: a command in a pod,
+a read of the cluster, a binding or a generated secret.`,
+		Example: `  kpkg render caddy -n web --set-file site=./public > caddy.yaml
+  kpkg render ./myapp --kube-version 1.33 --ingress-class nginx`,
+		Args: cli.Takes(1, 1),
+		RunE: func(command *cobra.Command, args []string) error {
+			facts, err := cluster.facts()
+			if err != nil {
+				return err
+			}
+			if err := pkgformat.ValidateName(name); name != "" && err != nil {
+				return cli.Usagef("--name: %w", err)
+			}
+			settings, err := values.Read(a, 1)
+			err = cmp.Or(err, cli.CheckNamespace(a.OfflineNamespace()))
+			if err != nil {
+				return err
+			}
+			pkg, err := a.OpenPackage(command.Context(), args[0], allowNative)
+			if err != nil {
+				return err
+			}
+			request := installer.RenderRequest{Package: pkg, Name: cmp.Or(name, pkg.Name), Namespace: a.Overrides.Context.Namespace, Facts: facts}
+			request.Overrides = cli.TakeOverrides(settings, request.Name)
+			for other := range settings {
+				return cli.Usagef("there are values for %s, and only %s is rendered", other, request.Name)
+			}
+			config := a.InstallerConfig(nil, installer.Options{AllowNative: allowNative})
+			objects, err := installer.RenderPlain(command.Context(), config, request)
+			if err != nil {
+				return err
+			}
+			return showObjects(a, objects, output)
+		},
+	}
+	values.AddTo(command)
+	flags := command.Flags()
+	flags.StringVar(&name, "name", "", "the instance's name (default: the package's)")
+	flags.StringVar(&cluster.version, "kube-version", "", "the cluster's `version`")
+	flags.StringSliceVar(&cluster.apis, "api-versions", nil, "more APIs that it serves, as `GROUP/VERSION`")
+	flags.StringVar(&cluster.ingressClass, "ingress-class", "", "its ingress `class`")
+	flags.StringVar(&cluster.storageClass, "storage-class", "", "its storage `class`")
+	cli.AddAllowNative(command, &allowNative)
+	output.AddTo(command)
+	return command
+}
+
+func showObjects(a *cli.App, objects []*kube.Object, output format.Output) error {
+	if output == "json" {
+		return format.Emit(a.Out, output, struct {
+			APIVersion string         `json:"apiVersion"`
+			Kind       string         `json:"kind"`
+			Items      []*kube.Object `json:"items"`
+		}{"v1", "List", objects})
+	}
+	var text []byte
+	for _, object := range objects {
+		document, err := yamlsafe.JSON(object.Object)
+		if err == nil {
+			document, err = yaml.JSONToYAML(document)
+		}
+		if err != nil {
+			return err
+		}
+		text = append(append(text, "---\n"...), document...)
+	}
+	a.Out.Data(text)
+	return nil
+}

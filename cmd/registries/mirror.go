@@ -1,0 +1,171 @@
+package registries
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"kpkg.dev/kpkg/cmd/cli"
+	"kpkg.dev/kpkg/cmd/terminal"
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
+)
+
+// mirrorFileSuffix tells a mirror's file from a package or an address.
+const mirrorFileSuffix = ".tar"
+
+type mirrorFlags struct {
+	to, keyFile     string
+	registryMirrors []string
+	resolving       installer.Options
+}
+
+func newMirror(a *cli.App) *cobra.Command {
+	var flags mirrorFlags
+	command := &cobra.Command{
+		Use:   "mirror PACKAGE[@RANGE]|FILE.tar... --to oci://REPOSITORY|FILE.tar",
+		Short: "Copy packages and their images to a registry or a file",
+		Long: `Copy packages, with all that they require and recommend, their signatures and
+their container images, to a repository or to a file. A file that was made so
+can be copied on. No cluster is needed, and no package's program runs.
+
+What you install from the repository, after "kpkg repo add", runs the images
+there. Running the command again sends only what the repository lacks.`,
+		Example: `  # Outside the air gap
+  kpkg mirror miniflux --to miniflux.tar
+
+  # Inside
+  kpkg mirror miniflux.tar --to oci://registry.internal/kpkg --key site.key
+  kpkg repo add site oci://registry.internal/kpkg --key site.pub --priority 10
+  kpkg install miniflux --set host=feeds.internal`,
+		Args: cli.Takes(1, -1),
+		RunE: func(command *cobra.Command, args []string) error { return runMirror(command.Context(), a, args, flags) },
+	}
+	set := command.Flags()
+	set.StringVar(&flags.to, "to", "", "the `place`: oci://HOST/PATH or FILE.tar")
+	set.StringVar(&flags.keyFile, "key", "", "sign the repository with this key `file`")
+	set.StringArrayVar(&flags.registryMirrors, "registry-mirror", nil, "read images elsewhere: `HOST=OTHER`[/PATH]")
+	set.BoolVar(&flags.resolving.NoRecommends, "no-recommends", false, "leave out what is only recommended")
+	set.BoolVar(&flags.resolving.Prereleases, "pre", false, "consider prereleases")
+	return command
+}
+
+// check settles the destination's spelling, and returns the registries to read images from instead of others.
+func (f *mirrorFlags) check() (standins map[string]string, err error) {
+	switch {
+	case strings.Contains(f.to, "://"):
+		f.to, err = registry.CleanRepository(f.to)
+		if err != nil {
+			return nil, cli.Usagef("--to: %w", err)
+		}
+	case !strings.HasSuffix(f.to, mirrorFileSuffix):
+		return nil, cli.Usagef("say where to copy to: --to oci://HOST/PATH, or --to FILE.tar")
+	case f.keyFile != "":
+		return nil, cli.Usagef("--key signs a repository, not a file: give it when you copy the file to a registry")
+	}
+	standins = map[string]string{}
+	for _, pair := range f.registryMirrors {
+		host, other, _ := strings.Cut(pair, "=")
+		host, hostErr := registry.ParseHost(host)
+		other, otherErr := registry.CleanRepository(registry.Scheme + strings.TrimPrefix(other, registry.Scheme))
+		if hostErr != nil || otherErr != nil {
+			return nil, cli.Usagef("--registry-mirror takes HOST=OTHER[/PATH], as in docker.io=cache.example.com/hub")
+		}
+		standins[host] = strings.TrimPrefix(other, registry.Scheme)
+	}
+	return standins, nil
+}
+
+func runMirror(ctx context.Context, a *cli.App, args []string, flags mirrorFlags) error {
+	standins, err := flags.check()
+	if err != nil {
+		return err
+	}
+	var key *registry.PrivateKey
+	if flags.keyFile != "" {
+		private, err := a.PrivateKey(flags.keyFile)
+		if err != nil {
+			return err
+		}
+		key = &private
+	}
+	var shipment registry.Shipment
+	var specs []repoindex.Spec
+	for _, arg := range args {
+		if !strings.HasSuffix(arg, mirrorFileSuffix) || strings.Contains(arg, "://") {
+			spec, err := repoindex.ParseSpec(arg)
+			if err != nil {
+				return err
+			}
+			specs = append(specs, spec)
+			continue
+		}
+		file, err := os.Open(arg)
+		if err != nil {
+			return fmt.Errorf("can't read the mirror's file: %w\nCheck the path", err)
+		}
+		defer func() { _ = file.Close() }() // only read
+		if err := shipment.AddFile(ctx, file); err != nil {
+			return err
+		}
+	}
+	if len(specs) > 0 {
+		if err := shipClosure(ctx, a, &shipment, specs, flags.resolving, standins); err != nil {
+			return err
+		}
+	}
+
+	starting := func(what string) { a.Err.Line("copying ", what) }
+	toRegistry := strings.HasPrefix(flags.to, registry.Scheme)
+	if toRegistry {
+		err = a.Packages().Mirror(ctx, shipment, flags.to, key, starting)
+	} else {
+		err = shipment.WriteFile(ctx, flags.to, starting)
+	}
+	if err != nil {
+		return err
+	}
+	showShipment(a, shipment, flags.to)
+	if toRegistry {
+		trust := "--allow-unsigned"
+		if key != nil {
+			trust = "--key " + strings.TrimSuffix(flags.keyFile, ".key") + ".pub"
+		}
+		a.Err.Line(a.Err.Fit(0, "To install from it, even what is built in: kpkg repo add NAME "+flags.to+" "+trust+" --priority 10"))
+	}
+	return nil
+}
+
+func shipClosure(ctx context.Context, a *cli.App, shipment *registry.Shipment, specs []repoindex.Spec, options installer.Options, standins map[string]string) error {
+	closure, err := installer.FindClosure(ctx, a.Packages(), specs, options)
+	if err != nil {
+		return err
+	}
+	for _, note := range slices.Compact(slices.Sorted(slices.Values(closure.Skipped))) {
+		a.Err.Warn(note)
+	}
+	for _, pkg := range closure.Packages {
+		if err := a.Registry().Ship(ctx, shipment, pkg, standins); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func showShipment(a *cli.App, shipment registry.Shipment, to string) {
+	var rows [][]string
+	for _, pkg := range shipment.Packages {
+		rows = append(rows, []string{"package", pkg.Name + " " + pkg.FullVersion(), fmt.Sprintf("%.19s", pkg.Digest()), strconv.Itoa(pkg.Signatures())})
+	}
+	for _, image := range shipment.Images {
+		rows = append(rows, []string{"image", image.Name, fmt.Sprintf("%.19s", image.Digest()), "-"})
+	}
+	a.Out.Table("", []string{"KIND", "NAME", "DIGEST", "SIGNATURES"}, rows)
+	a.Out.Line("Mirrored ", terminal.Count(len(shipment.Packages), "package"), " and ", terminal.Count(len(shipment.Images), "image"), " to ", to)
+}

@@ -1,0 +1,126 @@
+package view
+
+import (
+	"fmt"
+	"strconv"
+
+	"kpkg.dev/kpkg/cmd/terminal"
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/patch"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/state"
+)
+
+// Described is an instance as `status -o` prints it.
+type Described struct {
+	Listed
+	Ready      bool                     `json:"ready"`
+	Unfinished *unfinished              `json:"unfinished,omitempty"`
+	Objects    []installer.ObjectStatus `json:"objects,omitempty"`
+	Notes      []string                 `json:"notes,omitempty"`
+	StepsDue   []installer.StepStatus   `json:"stepsDue,omitempty"`
+}
+
+// unfinished is a change that is running, was cut short or failed.
+type unfinished struct {
+	Transaction string `json:"transaction"`
+	// Holder is set while it is running.
+	Holder  string         `json:"holder,omitempty"`
+	Failure string         `json:"failure,omitempty"`
+	Steps   []stepProgress `json:"steps,omitempty"`
+}
+
+type stepProgress struct {
+	Name     string `json:"name"`
+	Finished bool   `json:"finished"`
+}
+
+// Describe converts an instance's status.
+func Describe(status *installer.Status) Described {
+	d := Described{Listed: ListedOf(status.Summary), Objects: status.Objects, Notes: status.Notes, StepsDue: status.StepsDue}
+	record := status.Record
+	if record == nil {
+		return d
+	}
+	d.Kept, d.Ready = record.KeptData(), d.Status == state.StatusInstalled
+	for _, object := range d.Objects {
+		d.Ready = d.Ready && object.Ready
+	}
+	if pending := record.Pending; pending != nil {
+		d.Unfinished = &unfinished{Transaction: pending.Transaction, Holder: status.Holder, Failure: pending.Failure}
+		for _, step := range record.StepsAfter(record.LastRevision) {
+			d.Unfinished.Steps = append(d.Unfinished.Steps, stepProgress{step.Name, step.Finished && !step.Undoing})
+		}
+	}
+	return d
+}
+
+// Status prints an instance for `status`. d is the result of [Describe].
+func Status(out *terminal.Screen, status *installer.Status, d Described) {
+	keptRow := func(id state.ObjectID) []string { return []string{objectText(id, d.Namespace)} }
+	if record := status.Record; record != nil && record.Pending == nil && record.Latest() == nil && len(record.History) > 0 {
+		last := record.History[len(record.History)-1]
+		out.Line(d.Name, " is not installed. Its last change was: ", last.Operation, ", ", last.Outcome, ", in transaction ", last.Transaction, ".")
+		if last.Failure != "" {
+			out.Line("Failure: ", last.Failure)
+		}
+		terminal.Section(out, "Kept until a purge", d.Kept, keptRow)
+		return
+	}
+	condition := d.StatusText()
+	if d.Ready {
+		condition += ", ready"
+	} else if d.Status == state.StatusInstalled && status.Record != nil {
+		condition += ", not ready"
+	}
+	out.Table("", nil, [][]string{
+		{"Name:", d.Name}, {"Namespace:", d.Namespace}, {"Package:", fmt.Sprintf("%s %s-%d", d.Package, d.Version, d.Release)},
+		{"Source:", d.Source}, {"Status:", condition}, {"Revision:", strconv.Itoa(d.Revision)},
+		{"Reason:", string(d.Reason)}, {"Updated:", TimeText(d.Updated)},
+	})
+	if status.Record == nil {
+		out.Line("\nIt is cluster-scoped, and you may read only this summary.")
+	}
+	if d.Unfinished != nil {
+		showUnfinished(out, status.Record, d.Unfinished)
+	}
+	terminal.Section(out, "Steps that `kpkg reinstall "+d.Name+" -n "+d.Namespace+"` will run again", d.StepsDue, func(s installer.StepStatus) []string { return []string{s.Name, s.Detail} })
+	terminal.Section(out, "Values", status.Settings, func(s pkgformat.Setting) []string { return []string{s.Key, s.Value} })
+	terminal.Section(out, "Patches", status.Patches, func(p state.Patch) []string { return []string{p.File, patch.Describe(p)} })
+	terminal.Section(out, "Objects", d.Objects, func(o installer.ObjectStatus) []string {
+		if o.Ready {
+			return []string{objectText(o.ObjectID, d.Namespace), "ready"}
+		}
+		return []string{objectText(o.ObjectID, d.Namespace), "not ready: " + o.Detail}
+	})
+	terminal.Section(out, "Kept until a purge", d.Kept, keptRow)
+	terminal.Section(out, "Actions", status.Actions, func(action pkgformat.Action) []string { return []string{action.Name, action.Summary} })
+	if len(d.Notes) > 0 {
+		out.Line("\n", terminal.Bold("Notes:"))
+	}
+	for _, note := range d.Notes {
+		out.Line(terminal.Indented("  ", note))
+	}
+}
+
+func showUnfinished(out *terminal.Screen, record *state.Record, u *unfinished) {
+	what := installer.DescribePending(record.Pending)
+	switch {
+	case u.Holder != "":
+		out.Line("\n", terminal.Yellow("Running: "+what), "\n  The lock is held by ", u.Holder, ". If that run was killed, it was cut short here.")
+	case u.Failure != "":
+		out.Line("\n", terminal.Red("Failed: "+what), "\n  ", u.Failure)
+	default:
+		out.Line("\n", terminal.Yellow("Cut short: "+what))
+	}
+	for _, step := range u.Steps {
+		if step.Finished {
+			out.Line("  step ", step.Name, ": finished")
+		} else {
+			out.Line("  step ", step.Name, ": begun, not finished")
+		}
+	}
+	if u.Holder == "" {
+		out.Line("  ", installer.PendingAdvice(record.Key, record.Pending), ".")
+	}
+}

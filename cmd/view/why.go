@@ -1,0 +1,37 @@
+package view
+
+import (
+	"kpkg.dev/kpkg/cmd/terminal"
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/state"
+)
+
+// Why prints why an instance is installed, and the tree of what needs it.
+func Why(out *terminal.Screen, why installer.Why) {
+	out.Line(terminal.Bold(why.Name), ": ", reasonText(why.Reason))
+	terminal.ShowBranches(out, dependentBranches(why), "")
+	if len(why.NeededBy) == 0 && why.Reason == state.ReasonDependency && why.Unseen == "" {
+		out.Line("Nothing needs it any more: `kpkg autoremove` removes it.")
+	}
+}
+
+func reasonText(reason state.Reason) string {
+	if reason == state.ReasonDependency {
+		return "installed as a dependency"
+	}
+	return "installed by the user"
+}
+
+func dependentBranches(why installer.Why) []terminal.Branch {
+	var branches []terminal.Branch
+	for _, dependent := range why.NeededBy {
+		name := dependent.Name
+		if dependent.Namespace != why.Namespace {
+			name = dependent.Namespace + "/" + name
+		}
+		branches = append(branches, terminal.Branch{
+			Name: name, Detail: dependent.Relation, Remark: reasonText(dependent.Reason), Branches: dependentBranches(dependent),
+		})
+	}
+	return branches
+}
