@@ -31,7 +31,7 @@ build: base
 	go build -tags base -ldflags '$(LINK_FLAGS)' -o bin/kpkg ./cmd/kpkg
 
 base:
-	go run ./internal/mkbase
+	go run ./internal/tools/mkbase
 
 install: build
 	install -d "$(BINDIR)"
@@ -39,13 +39,13 @@ install: build
 	for name in $(PLUGINS); do ln -sf kpkg "$(BINDIR)/$$name" || exit; done
 
 dist: base
-	go run ./internal/dist -version '$(VERSION)' -ldflags '$(LINK_FLAGS)' -plugins '$(PLUGINS)' -platforms '$(PLATFORMS)' -url '$(DIST_URL)'
+	go run ./internal/tools/dist -version '$(VERSION)' -ldflags '$(LINK_FLAGS)' -plugins '$(PLUGINS)' -platforms '$(PLATFORMS)' -url '$(DIST_URL)'
 
 # Writes dist/kpkg-image.tar and, if IMAGE is set, pushes it there. GOARCH chooses the architecture.
 image:
-	GOARCH= go run ./internal/mkbase
+	GOARCH= go run ./internal/tools/mkbase
 	GOOS=linux go build -tags base -ldflags '$(LINK_FLAGS)' -o dist/image/kpkg ./cmd/kpkg
-	GOARCH= go run ./internal/mkimage -binary dist/image/kpkg -o dist/kpkg-image.tar -push '$(IMAGE)'
+	GOARCH= go run ./internal/tools/mkimage -binary dist/image/kpkg -o dist/kpkg-image.tar -push '$(IMAGE)'
 
 # -count=1: go can't know that the cluster has changed.
 test: build
@@ -57,7 +57,7 @@ test-full: build
 
 # The figures are always those of the test cluster.
 bench: build
-	go build -o bin/bench ./internal/bench
+	go build -o bin/bench ./internal/tools/bench
 	@KPKG_TEST_KUBECONFIG= $(CLUSTER) run bin/bench $(BENCHFLAGS)
 
 lint: build

@@ -7,7 +7,7 @@ import (
 	"io/fs"
 )
 
-// embedded is written by `go run ./internal/mkbase`.
+// embedded is written by `go run ./internal/tools/mkbase`.
 //
 //go:embed base
 var embedded embed.FS

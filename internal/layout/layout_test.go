@@ -18,7 +18,7 @@ const module = "kpkg.dev/kpkg/"
 // layers lists the module's trees from the top. A tree may import itself and
 // those of later layers. The longest match decides where a package belongs.
 var layers = [][]string{
-	{"cmd", "internal/mkbase", "internal/mkimage", "internal/gentypes", "internal/e2e", "internal/bench", "internal/dist", "internal/layout", "packages"},
+	{"cmd", "internal/tools", "internal/e2e", "internal/layout", "packages"},
 	{"internal/author", "internal/sync", "internal/agent"},
 	{"installer"},
 	{"hooks", "state", "repo-index"},

@@ -6,7 +6,7 @@
 // The SDK fills in apiVersion and kind. The Kubernetes API reference describes the fields.
 package k8s
 
-//go:generate go run kpkg.dev/kpkg/internal/gentypes
+//go:generate go run kpkg.dev/kpkg/internal/tools/gentypes
 
 import (
 	"encoding/json"

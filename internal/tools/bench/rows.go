@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"kpkg.dev/kpkg/internal/bench/objects"
+	"kpkg.dev/kpkg/internal/tools/bench/objects"
 )
 
 // A row is one piece of work that each tool does, and kpkg's goals for it.

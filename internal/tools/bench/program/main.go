@@ -2,7 +2,7 @@
 package main
 
 import (
-	"kpkg.dev/kpkg/internal/bench/objects"
+	"kpkg.dev/kpkg/internal/tools/bench/objects"
 	"kpkg.dev/kpkg/sdk"
 )
 

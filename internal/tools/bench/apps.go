@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"kpkg.dev/kpkg/internal/bench/objects"
+	"kpkg.dev/kpkg/internal/tools/bench/objects"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 )
@@ -140,7 +140,7 @@ func (b *bench) publishPackage(ctx context.Context, a app) error {
 	env := []string{"KPKG_HOME=" + home, "KUBECONFIG=" + os.DevNull}
 	if b.program == nil {
 		built := filepath.Join(b.dir, "program.kpkg")
-		_, err := output(ctx, env, b.programs[kpkg], "build", "internal/bench/program", "-o", built)
+		_, err := output(ctx, env, b.programs[kpkg], "build", "internal/tools/bench/program", "-o", built)
 		if err == nil {
 			b.program, err = registry.NewClient(registry.Options{CacheDir: b.dir}).OpenFile(ctx, built)
 		}
