@@ -47,16 +47,12 @@ func (m *module) compile(ctx context.Context, p Program) (*code, error) {
 
 // compileInEntry loads the code that a cache entry holds, or fills the entry if it is empty.
 func (m *module) compileInEntry(ctx context.Context, dir string, p Program) (*code, error) {
-	path := filepath.Join(dir, confinedFile)
-	binary, err := os.ReadFile(path)
-	if err == nil {
-		return m.decodeWithCache(ctx, dir, binary)
-	}
+	c, err := m.loadCached(ctx, dir)
 	if !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+		return c, err
 	}
 
-	binary, err = m.loadToCompile(ctx, p)
+	binary, err := m.loadToCompile(ctx, p)
 	if err != nil {
 		return nil, err
 	}
@@ -64,11 +60,24 @@ func (m *module) compileInEntry(ctx context.Context, dir string, p Program) (*co
 		return nil, err
 	}
 	defer m.compiler.Release(1)
-	c, err := m.decodeWithCache(ctx, dir, binary)
+	c, err = m.decodeWithCache(ctx, dir, binary)
 	if err != nil {
 		return nil, err
 	}
-	return c, os.WriteFile(path, binary, 0o600)
+	return c, os.WriteFile(filepath.Join(dir, confinedFile), binary, 0o600)
+}
+
+// loadCached fails with [fs.ErrNotExist] if the entry is empty.
+func (m *module) loadCached(ctx context.Context, dir string) (*code, error) {
+	if err := m.loaders.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer m.loaders.Release(1)
+	binary, err := os.ReadFile(filepath.Join(dir, confinedFile))
+	if err != nil {
+		return nil, err
+	}
+	return m.decodeWithCache(ctx, dir, binary)
 }
 
 func (m *module) loadToCompile(ctx context.Context, p Program) ([]byte, error) {

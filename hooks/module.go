@@ -30,8 +30,8 @@ type module struct {
 	key    string // in the compile cache
 	cache  compileCache
 	limits limits
-	// cores and compiler are the runner's.
-	cores, compiler *semaphore.Weighted
+	// cores, compiler and loaders are the runner's.
+	cores, compiler, loaders *semaphore.Weighted
 	// worthCompiling says that the program is in regular use, though no command has had time to compile it.
 	worthCompiling func() bool
 
@@ -64,7 +64,7 @@ func (r *Runner) module(ctx context.Context, p Program) (*module, error) {
 	m := r.modules[digest]
 	if m == nil {
 		m = &module{
-			key: cacheKey(digest), cache: r.cache, limits: r.limits, cores: r.cores, compiler: r.compiler,
+			key: cacheKey(digest), cache: r.cache, limits: r.limits, cores: r.cores, compiler: r.compiler, loaders: r.loaders,
 			binary: newLazy[[]byte](), interpreted: newLazy[code](), compiled: newLazy[code](),
 		}
 		m.worthCompiling = sync.OnceValue(func() bool { return r.cache.metBefore(m.key) })

@@ -89,6 +89,9 @@ type Runner struct {
 	cores *semaphore.Weighted
 	// compiler lets one program be compiled at a time.
 	compiler *semaphore.Weighted
+	// loaders limits how many cached programs are loaded at once, which bounds peak memory.
+	// It is apart from cores, so that a running program can't keep its own faster code waiting.
+	loaders *semaphore.Weighted
 
 	mu      sync.Mutex
 	modules map[string]*module // by digest
@@ -97,7 +100,8 @@ type Runner struct {
 // NewRunner returns a runner. It does no I/O.
 func NewRunner(opts Options) *Runner {
 	r := &Runner{limits: defaultLimits, cache: newCompileCache(opts.CacheDir), modules: map[string]*module{}}
-	r.cores, r.compiler = semaphore.NewWeighted(int64(max(runtime.GOMAXPROCS(0), 2))), semaphore.NewWeighted(1)
+	cores := int64(max(runtime.GOMAXPROCS(0), 2))
+	r.cores, r.compiler, r.loaders = semaphore.NewWeighted(cores), semaphore.NewWeighted(1), semaphore.NewWeighted(cores)
 	r.open, r.shut = context.WithCancel(context.Background())
 	return r
 }
