@@ -25,7 +25,7 @@ LINK_FLAGS := -s -w -X kpkg.dev/kpkg/cmd.version=$(VERSION)
 # The names by which kubectl finds the plugins and their completion.
 PLUGINS := kubectl-kpkg kubectl-install kubectl_complete-kpkg kubectl_complete-install
 # The tests of hooks in which wazero compiles a Go program, or interprets it at length. Under the race detector that takes minutes.
-RACE_SKIP := ^TestRuntimes$$/^(interpreted|compiled)$$|^Test(SlowProgramMoves|CacheServesLater|LargeInputIsCompiled|SecondUseCompiles|HeadStart|DescribeRefusals)
+RACE_SKIP := ^TestRuntimes$$/^(interpreted|compiled)$$|^Test(SlowProgramMoves|CacheServesLater|LargeInputIsCompiled|SecondUseCompiles|DescribeRefusals)
 CLUSTER := internal/testcluster/cluster
 BINDIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 
@@ -35,7 +35,7 @@ build: base
 	go build -tags base -ldflags '$(LINK_FLAGS)' -o bin/kpkg ./cmd/kpkg
 
 base:
-	go run ./internal/mkbase
+	go run ./internal/tools/mkbase
 
 install: build
 	install -d "$(BINDIR)"
@@ -43,13 +43,13 @@ install: build
 	for name in $(PLUGINS); do ln -sf kpkg "$(BINDIR)/$$name" || exit; done
 
 dist: base
-	go run ./internal/dist -version '$(VERSION)' -ldflags '$(LINK_FLAGS)' -plugins '$(PLUGINS)' -platforms '$(PLATFORMS)' -url '$(DIST_URL)'
+	go run ./internal/tools/dist -version '$(VERSION)' -ldflags '$(LINK_FLAGS)' -plugins '$(PLUGINS)' -platforms '$(PLATFORMS)' -url '$(DIST_URL)'
 
 # Writes dist/kpkg-image.tar and, if IMAGE is set, pushes it there. GOARCH chooses the architecture.
 image:
-	GOARCH= go run ./internal/mkbase
+	GOARCH= go run ./internal/tools/mkbase
 	GOOS=linux go build -tags base -ldflags '$(LINK_FLAGS)' -o dist/image/kpkg ./cmd/kpkg
-	GOARCH= go run ./internal/mkimage -binary dist/image/kpkg -o dist/kpkg-image.tar -push '$(IMAGE)'
+	GOARCH= go run ./internal/tools/mkimage -binary dist/image/kpkg -o dist/kpkg-image.tar -push '$(IMAGE)'
 
 # The race detector needs cgo, and by default sleeps for a second at each exit. `make test` runs what this skips.
 unit:
@@ -65,7 +65,7 @@ test-full: build unit cross
 
 # The figures are always those of the test cluster.
 bench: build
-	go build -o bin/bench ./internal/bench
+	go build -o bin/bench ./internal/tools/bench
 	@KPKG_TEST_KUBECONFIG= $(CLUSTER) run bin/bench $(BENCHFLAGS)
 
 lint: build

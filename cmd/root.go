@@ -1,23 +1,28 @@
-// Package cmd holds kpkg's commands and all of its terminal output. It is not for import.
+// Package cmd is kpkg's command line: the root command, its help and the exit codes. The commands
+// are in the packages below it, one for each group in the help. None of them is for import.
 package cmd
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/klog/v2"
 
+	"kpkg.dev/kpkg/cmd/change"
+	"kpkg.dev/kpkg/cmd/cli"
+	"kpkg.dev/kpkg/cmd/completion"
+	"kpkg.dev/kpkg/cmd/develop"
+	"kpkg.dev/kpkg/cmd/find"
+	"kpkg.dev/kpkg/cmd/look"
+	"kpkg.dev/kpkg/cmd/maintain"
+	"kpkg.dev/kpkg/cmd/registries"
+	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/installer/kube"
 )
 
@@ -31,36 +36,25 @@ const (
 	exitDifferences = 3
 )
 
-var (
-	errInterrupted = errors.New("interrupted")
-	// errDifferences ends a command that has worked, and has shown the differences that it found.
-	errDifferences = errors.New("differences found")
-)
-
-// usageError is a mistake in the command line.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
 // Main runs the command line and returns its exit code.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	// client-go logs what we report as errors anyway.
 	klog.SetLogger(logr.Discard())
-	ctx, stop := interruptible()
+	ctx, stop := cli.Interruptible()
 	defer stop()
-	defer surviveBrokenPipes()()
-	app := &app{stdin: stdin, out: newScreen(stdout), err: newScreen(stderr)}
-	defer app.close()
-	defer app.showProgressLive(ctx)()
+	defer cli.SurviveBrokenPipes()()
+	a := &cli.App{Version: version, Stdin: stdin, Out: terminal.NewScreen(stdout), Err: terminal.NewScreen(stderr)}
+	defer a.Close()
+	defer a.ShowProgressLive(ctx)()
 
-	root := newRoot(app)
+	root := newRoot(a)
 	args = invokedAs(root, strings.TrimSuffix(filepath.Base(args[0]), ".exe"), args[1:])
-	root.SetOut(app.out)
-	root.SetErr(app.err)
-	if len(args) > 0 && (args[0] == cobra.ShellCompRequestCmd || args[0] == cobra.ShellCompNoDescRequestCmd) {
+	root.SetOut(a.Out)
+	root.SetErr(a.Err)
+	if asksForCompletion(args) {
 		// Cobra reports on stderr how each completion went.
 		root.SetErr(io.Discard)
-		app.addCompletions(root)
+		completion.Register(a, root)
 	}
 	root.SetArgs(args)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
@@ -79,29 +73,38 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		started = err == nil
 		watching, _ := command.Flags().GetBool("watch") // false for a command with no such flag
 		if watching {
-			command.SetContext(app.untilOutputFails(ctx))
+			command.SetContext(a.UntilOutputFails(ctx))
 		}
 		return err
 	}
 	command, err := root.ExecuteContextC(ctx)
-	_, usage := errors.AsType[usageError](err)
-	usage = usage || (err != nil && !started)
-	err = app.withOutputError(err)
+	_, usage := errors.AsType[cli.UsageError](err)
+	if err != nil && !started {
+		usage = true
+	}
+	err = a.WithOutputError(err)
 	if err == nil {
 		return 0
 	}
-	if errors.Is(err, errDifferences) {
+	if errors.Is(err, cli.ErrDifferences) {
 		return exitDifferences
 	}
-	app.err.message(red("error:"), kube.Explain(err).Error())
+	a.Err.Message(terminal.Red("error:"), kube.Explain(err).Error())
 	if usage {
-		app.err.line("See `", command.CommandPath(), " --help`")
+		a.Err.Line("See `", command.CommandPath(), " --help`")
 		return exitUsage
 	}
 	return exitFailed
 }
 
-// invokedAs fits the commands to the name of the link that was run, and returns the arguments that it means.
+func asksForCompletion(args []string) bool {
+	if len(args) == 0 {
+		return false
+	}
+	return args[0] == cobra.ShellCompRequestCmd || args[0] == cobra.ShellCompNoDescRequestCmd
+}
+
+// invokedAs adapts root to the name that kpkg was run by, such as kubectl-install, and returns the arguments to run.
 func invokedAs(root *cobra.Command, name string, args []string) []string {
 	// Cobra's own wording could be changed only by a template, and those add 7 MB to the binary.
 	if slices.Equal(args, []string{"--version"}) {
@@ -121,23 +124,7 @@ func invokedAs(root *cobra.Command, name string, args []string) []string {
 	return args
 }
 
-// interruptible returns a context that the first Ctrl-C cancels. The second kills the process.
-func interruptible() (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		select {
-		case <-signals:
-			cancel(errInterrupted)
-		case <-ctx.Done():
-		}
-		signal.Stop(signals)
-	}()
-	return ctx, func() { cancel(nil) }
-}
-
-func newRoot(app *app) *cobra.Command {
+func newRoot(a *cli.App) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kpkg",
 		Short: "dnf for Kubernetes",
@@ -152,38 +139,24 @@ and then for real, and records the result in the cluster.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	app.addFlags(root.PersistentFlags())
-	group := func(title string, commands ...*cobra.Command) {
+	a.AddFlags(root.PersistentFlags())
+	group := func(title string, commands []*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, command := range commands {
 			command.GroupID = title
 			root.AddCommand(command)
 		}
 	}
-	group("Change what is installed", newInstall(app), newUpgrade(app), newDowngrade(app), newReinstall(app), newRemove(app), newAutoremove(app),
-		newRollback(app), newRun(app), newMark(app), newHold(app), newUnhold(app), newRecover(app), newForget(app))
-	group("Look", newList(app), newStatus(app), newHistory(app), newSteps(app), newCheckUpgrade(app), newWhy(app), newOwns(app))
-	group("Keep a cluster as it should be", newSync(app), newLock(app), newExport(app), newVerify(app), newRepair(app), newRender(app))
-	group("Find packages", newSearch(app), newInfo(app), newRepo(app))
-	group("Make packages", newNew(app), newBuild(app), newLint(app), newTest(app), newPublish(app), newKeygen(app))
-	group("Registries", newLogin(app), newLogout(app), newMirror(app))
+	group("Change what is installed", change.Commands(a))
+	group("Look", look.Commands(a))
+	group("Keep a cluster as it should be", maintain.Commands(a))
+	group("Find packages", find.Commands(a))
+	group("Make packages", develop.Commands(a))
+	group("Registries", registries.Commands(a))
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print kpkg's version", Example: "  kpkg version", Args: cobra.NoArgs,
-		Run: func(*cobra.Command, []string) { app.out.line("kpkg ", version) },
-	}, newCompletion(app))
-	addHelp(app, root)
+		Run: func(*cobra.Command, []string) { a.Out.Line("kpkg ", version) },
+	}, completion.NewCommand(a))
+	addHelp(a, root)
 	return root
-}
-
-// takes checks the number of arguments, and names them if it is wrong. A negative most means no limit.
-func takes(least, most int) cobra.PositionalArgs {
-	return func(command *cobra.Command, args []string) error {
-		switch {
-		case len(args) < least:
-			return fmt.Errorf("an argument is missing: %s", command.UseLine())
-		case most >= 0 && len(args) > most:
-			return fmt.Errorf("unexpected argument %q: %s", args[most], command.UseLine())
-		}
-		return nil
-	}
 }

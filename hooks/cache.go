@@ -18,8 +18,8 @@ import (
 
 const (
 	cacheFormat = "wasm-v1"
-	// rewriting names what kpkg does to a module before compiling it. Change it when that changes.
-	rewriting     = "confined, joined in runs, outlined"
+	// rewriting is part of each key. Change it when the confinement of modules, or what an entry holds, changes.
+	rewriting     = "confined, joined in runs, stored whole"
 	maxCacheBytes = 512 << 20
 	sumFile       = "sum"
 	draftPrefix   = "draft-"
@@ -160,7 +160,8 @@ func (c compileCache) trim() {
 	var total int64
 	for i, entry := range entries {
 		path := filepath.Join(c.dir, entry.Name())
-		if total += treeSize(path); total > c.maxBytes && i > 0 {
+		total += treeSize(path)
+		if total > c.maxBytes && i > 0 {
 			_ = os.RemoveAll(path)
 		}
 	}

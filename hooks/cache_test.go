@@ -54,11 +54,12 @@ func TestCacheServesLaterProcessesAndHeals(t *testing.T) {
 		t.Error("a cached program was interpreted, or loaded")
 	}
 
-	// To another kind of processor the code has another name, and the outline must not run in its place.
+	// To another kind of processor the code has another name, so wazero compiles the stored module again.
 	entry := filepath.Dir(filepath.Dir(files[0]))
 	foreign := filepath.Join(t.TempDir(), cacheFormat, filepath.Base(entry))
 	must(t, os.CopyFS(foreign, os.DirFS(entry)))
-	must(t, os.Rename(codeFiles(foreign)[0], codeFiles(foreign)[0]+"0"))
+	foreignCode := filepath.Join(foreign, strings.TrimPrefix(files[0], entry))
+	must(t, os.Rename(foreignCode, foreignCode+"0"))
 	mustRun(t, newRunner(t, filepath.Dir(filepath.Dir(foreign))), wasm, mode("echo"))
 
 	// The start of the file holds function offsets, which wazero doesn't check.
@@ -144,7 +145,9 @@ func TestSecondUseCompiles(t *testing.T) {
 	for _, want := range []bool{false, true} {
 		r := newRunner(t, dir)
 		mustRun(t, r, wasm, mode("echo"))
-		if got := r.modules[wasm.Digest].worthCompiling(); got != want || want && !r.cache.has(cacheKey(wasm.Digest)) {
+		got := r.modules[wasm.Digest].worthCompiling()
+		lacksEntry := want && !r.cache.has(cacheKey(wasm.Digest))
+		if got != want || lacksEntry {
 			t.Errorf("worth compiling: %t, want %t, and then an entry in the cache", got, want)
 		}
 	}

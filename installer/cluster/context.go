@@ -7,7 +7,7 @@ type (
 	noticeKey struct{}
 )
 
-// WithGuard returns a context in which no request, or retry of one, starts unless guard returns nil.
+// WithGuard returns a context in which no request, or retry of one, starts until guard, which may wait, returns nil.
 func WithGuard(ctx context.Context, guard func(context.Context) error) context.Context {
 	return context.WithValue(ctx, guardKey{}, guard)
 }

@@ -35,7 +35,7 @@ type executable struct {
 }
 
 func (e executable) Run(ctx context.Context, start protocol.Start, host effects.Host) (protocol.Done, error) {
-	done, err := e.runner.Run(ctx, describe(e.pkg), start, host, host.Log)
+	done, err := e.runner.Run(ctx, describe(e.pkg), start, host)
 	if err != nil {
 		return done, err
 	}

@@ -26,7 +26,7 @@ func (s *Store) Lock(ctx context.Context, keys []state.Key, work func(context.Co
 		return err
 	}
 	defer lock.Release(ctx)
-	return work(cluster.WithGuard(ctx, func(context.Context) error { return lock.Check() }))
+	return work(cluster.WithGuard(ctx, lock.Check))
 }
 
 // CheckUnchanged returns [ErrStale] if any of the records has been written since it was read.

@@ -67,7 +67,7 @@ func (c *Cluster) Await(ctx context.Context, goals []cluster.Wait, labels string
 				err = cmp.Or(err, w.observe(ctx, u.objects[w.Name]))
 			}
 		case <-ticker.C:
-			err = cmp.Or(checkGuard(ctx), parallel.Each(ctx, unmet(waiters), func(_ int, w *waiter) error { return w.examine(ctx) }))
+			err = cmp.Or(cluster.CheckGuard(ctx), parallel.Each(ctx, unmet(waiters), func(_ int, w *waiter) error { return w.examine(ctx) }))
 		case err = <-failures:
 		case <-ctx.Done():
 		}

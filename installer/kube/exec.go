@@ -20,6 +20,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
 )
 
@@ -54,7 +55,7 @@ func (c *Cluster) Exec(ctx context.Context, pod *corev1.Pod, call protocol.Exec)
 		if err := c.awaitServer(ctx); err != nil {
 			return protocol.Output{}, err
 		}
-		if err := checkGuard(ctx); err != nil {
+		if err := cluster.CheckGuard(ctx); err != nil {
 			return protocol.Output{}, err
 		}
 		output, err := c.execOnce(ctx, pod, call)

@@ -39,29 +39,7 @@ const (
 
 var errSilence = errors.New("no answer")
 
-type (
-	guardKey  struct{}
-	policyKey struct{}
-	noticeKey struct{}
-)
-
-// WithGuard returns a context in which no request, or retry of one, is sent until guard has returned nil.
-// The guard may block.
-func WithGuard(ctx context.Context, guard func(context.Context) error) context.Context {
-	return context.WithValue(ctx, guardKey{}, guard)
-}
-
-func checkGuard(ctx context.Context) error {
-	if guard, ok := ctx.Value(guardKey{}).(func(context.Context) error); ok {
-		return guard(ctx)
-	}
-	return nil
-}
-
-// WithNotice returns a context in which notice is told why a request is still being retried.
-func WithNotice(ctx context.Context, notice func(text string)) context.Context {
-	return context.WithValue(ctx, noticeKey{}, notice)
-}
+type policyKey struct{}
 
 // retryPolicy says how the transport treats the requests of a context.
 type retryPolicy struct {
@@ -162,9 +140,9 @@ type attempt struct {
 func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx := request.Context()
 	x := &exchange{transport: t, request: request, policy: policyOf(ctx), started: time.Now(), silence: silenceTimeout}
-	notice, _ := ctx.Value(noticeKey{}).(func(string))
+	noticed := false
 	for backoff := 50 * time.Millisecond; ; backoff = min(backoff*2, 2*time.Second) {
-		if err := checkGuard(ctx); err != nil {
+		if err := cluster.CheckGuard(ctx); err != nil {
 			return nil, err
 		}
 		a := x.send()
@@ -191,9 +169,9 @@ func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, er
 		if errors.Is(a.err, errSilence) {
 			x.silence = 2 * silenceTimeout
 		}
-		if notice != nil && time.Since(x.started) > 2*time.Second {
-			notice("retrying: " + fault)
-			notice = nil
+		if !noticed && time.Since(x.started) > 2*time.Second {
+			cluster.Notice(ctx, "retrying: "+fault)
+			noticed = true
 		}
 		if err := sleep(ctx, backoff); err != nil {
 			return nil, err
@@ -216,7 +194,7 @@ func (x *exchange) send() attempt {
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
 		// Connecting can take longer than the guard's answer holds.
-		if err := checkGuard(ctx); err != nil {
+		if err := cluster.CheckGuard(ctx); err != nil {
 			cancel(err)
 			closeIfHTTP1(info)
 			return

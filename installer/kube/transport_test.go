@@ -193,7 +193,7 @@ func TestGuardIsAskedAgainAfterASlowConnect(t *testing.T) {
 		synctest.Wait()
 		server.dialDelay = 8 * time.Second
 		began := time.Now()
-		ctx := WithGuard(t.Context(), func(context.Context) error {
+		ctx := cluster.WithGuard(t.Context(), func(context.Context) error {
 			if time.Since(began) > 5*time.Second {
 				return state.ErrLockLost
 			}

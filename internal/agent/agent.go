@@ -16,6 +16,10 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/inspect"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
@@ -45,11 +49,12 @@ type Options struct {
 
 type agent struct {
 	Options
-	in       *installer.Installer
-	queue    workqueue.TypedRateLimitingInterface[state.Key]
-	watches  *watches
-	contests contests
-	editRole func() []authorizationv1.ResourceRule
+	inspector inspect.Inspector
+	api       *kube.Cluster
+	queue     workqueue.TypedRateLimitingInterface[state.Key]
+	watches   *watches
+	contests  contests
+	editRole  func() []authorizationv1.ResourceRule
 
 	mu sync.Mutex
 	// unchecked holds the instances that were there at the start, and are yet to be inspected. It is nil once all are.
@@ -60,17 +65,17 @@ type agent struct {
 }
 
 // Run repairs until ctx ends.
-func Run(ctx context.Context, in *installer.Installer, options Options) error {
+func Run(ctx context.Context, inspector inspect.Inspector, api *kube.Cluster, options Options) error {
 	ctx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
-	a := &agent{Options: options, in: in, unchecked: map[state.Key]bool{}, said: map[state.Key]map[string]bool{}}
-	a.editRole = sync.OnceValue(func() []authorizationv1.ResourceRule { return readEditRole(ctx, in.Cluster) })
+	a := &agent{Options: options, inspector: inspector, api: api, unchecked: map[state.Key]bool{}, said: map[state.Key]map[string]bool{}}
+	a.editRole = sync.OnceValue(func() []authorizationv1.ResourceRule { return readEditRole(ctx, api) })
 	a.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[state.Key](200*time.Millisecond, longestDelay))
 	defer a.queue.ShutDown()
 	var err error
-	if a.watches, err = newWatches(ctx, &running, in.Cluster, a.changed, a.Log); err != nil {
+	if a.watches, err = newWatches(ctx, &running, api, a.changed, a.Log); err != nil {
 		return err
 	}
 	if a.Health != nil {
@@ -132,12 +137,12 @@ func (a *agent) work(ctx context.Context, key state.Key) {
 	switch err := a.reconcile(bounded, key); {
 	case err == nil || ctx.Err() != nil:
 		a.queue.Forget(key)
-	case errors.Is(err, installer.ErrStale):
+	case errors.Is(err, instance.ErrStale):
 		a.queue.AddRateLimited(key)
 	default:
 		a.Log(key.String() + ": " + err.Error())
 		// A record that can't be used is looked at again when it changes.
-		if !state.Unreadable(err) && !errors.Is(err, installer.ErrBadRecord) {
+		if !state.Unreadable(err) && !errors.Is(err, cluster.ErrBadRecord) {
 			a.queue.AddRateLimited(key)
 		}
 	}
@@ -154,7 +159,7 @@ func (a *agent) reconcile(ctx context.Context, key state.Key) (err error) {
 	warnings := map[string]bool{}
 	defer a.remember(key, warnings)
 	var watchErr error
-	inspection, err := a.in.Inspect(ctx, key, func(target object.Target) bool {
+	inspection, err := a.inspector.Inspect(ctx, key, func(target object.Target) bool {
 		err := a.admit(ctx, key, target)
 		if _, lasting := errors.AsType[refusal](err); lasting {
 			a.warn(ctx, key, warnings, target, reasonNotWatched, err.Error())
@@ -166,7 +171,7 @@ func (a *agent) reconcile(ctx context.Context, key state.Key) (err error) {
 	if err != nil || inspection.Paused {
 		return err
 	}
-	var due []installer.Drift
+	var due []inspect.Drift
 	for _, d := range inspection.Drift {
 		switch wait := a.contests.wait(d.ObjectID); {
 		case d.Obstacle != "" && !d.Passing():
@@ -184,7 +189,7 @@ func (a *agent) reconcile(ctx context.Context, key state.Key) (err error) {
 	return cmp.Or(a.repair(ctx, key, inspection, due, warnings), watchErr)
 }
 
-func (a *agent) repair(ctx context.Context, key state.Key, inspection *installer.Inspection, due []installer.Drift, warnings map[string]bool) error {
+func (a *agent) repair(ctx context.Context, key state.Key, inspection *inspect.Inspection, due []inspect.Drift, warnings map[string]bool) error {
 	failures, err := inspection.Repair(ctx, due)
 	if err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/inspect"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
@@ -28,8 +28,8 @@ const (
 )
 
 // describe leaves out values, as Events are widely readable.
-func describe(d installer.Drift) string {
-	if d.Change == installer.DriftDeleted {
+func describe(d inspect.Drift) string {
+	if d.Change == inspect.DriftDeleted {
 		return "it was deleted"
 	}
 	var paths, managers []string
@@ -72,11 +72,11 @@ func (a *agent) emit(ctx context.Context, key state.Key, target object.Target, w
 	}
 	// `kubectl describe` finds Events by the UID.
 	if target.Resource.Plural != "" {
-		if live, _ := a.in.Cluster.Get(ctx, target.Resource, target.Namespace, target.Name); live != nil {
+		if live, _ := a.api.Get(ctx, target.Resource, target.Namespace, target.Name); live != nil {
 			event.InvolvedObject.UID = live.GetUID()
 		}
 	}
-	if err := a.in.Cluster.Emit(ctx, event); err != nil && ctx.Err() == nil {
+	if err := a.api.Emit(ctx, event); err != nil && ctx.Err() == nil {
 		a.Log("can't emit an Event: " + err.Error())
 	}
 }

@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
-	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/object"
@@ -44,7 +43,7 @@ type sighting struct {
 func sight(resource object.Resource, obj *metav1.PartialObjectMetadata) *sighting {
 	s := &sighting{
 		ObjectMeta: metav1.ObjectMeta{Namespace: obj.Namespace, Name: obj.Name, ResourceVersion: obj.ResourceVersion, Generation: obj.Generation},
-		id:         resource.ID(obj.Namespace, obj.Name), instance: installer.OwnerOf(obj),
+		id:         resource.ID(obj.Namespace, obj.Name), instance: object.OwnerOf(obj),
 	}
 	if key, isHead, ok := state.RecordKey(obj); ok && resource == object.Secrets {
 		s.instance, s.isHead = key, isHead

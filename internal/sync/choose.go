@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/resolver"
 	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/pkgformat"
@@ -26,8 +26,6 @@ type chooser struct {
 	ctx       context.Context
 	namespace string
 	present   []state.Summary
-	// offered holds, by name, the builds that the resolver was shown for dependencies.
-	offered map[string][]repoindex.Build
 }
 
 // choices is a version for everything.
@@ -54,9 +52,10 @@ func (c *chooser) choose() (choices, error) {
 	if err != nil {
 		return choices{}, err
 	}
-	problem, index := resolver.Problem{Source: c}, map[resolver.Ref]int{}
+	source := c.newSource()
+	problem, index := resolver.Problem{Source: source}, map[resolver.Ref]int{}
 	for i, e := range entries {
-		request := resolver.Request{Ref: resolver.Ref{Namespace: c.home(e), Name: e.name}, Home: c.home(e), Text: e.request(), Candidates: c.manifests(candidates[i])}
+		request := resolver.Request{Ref: resolver.Ref{Namespace: c.home(e), Name: e.name}, Home: c.home(e), Text: e.request(), Candidates: c.withOptionals(repoindex.Manifests(candidates[i]))}
 		if candidates[i][0].Scope == pkgformat.ScopeCluster {
 			request.Namespace, request.Home = "", cmp.Or(e.namespace, e.name)
 		}
@@ -70,18 +69,16 @@ func (c *chooser) choose() (choices, error) {
 		return choices{}, err
 	}
 	chosen := choices{listed: make([]repoindex.Build, len(entries)), dependencies: map[state.Key]repoindex.Build{}}
-	among := func(builds []repoindex.Build, choice resolver.Choice) repoindex.Build {
-		return builds[slices.IndexFunc(builds, func(b repoindex.Build) bool { return b.Tag() == choice.Release.Tag() })]
-	}
 	for _, choice := range solution.Choices {
 		if i, listed := index[choice.Ref]; listed {
-			chosen.listed[i] = among(candidates[i], choice)
+			chosen.listed[i], _ = choose.BuildOf(candidates[i], choice.Release) // the resolver chose among these
 			c.pin(&chosen, chosen.listed[i], candidates[i], entries[i])
 			continue
 		}
-		build := among(c.offered[choice.Release.Name], choice)
+		offered, _ := source.Builds(choice.Release.Name) // the resolver has read them
+		build, _ := choose.BuildOf(offered, choice.Release)
 		chosen.dependencies[state.Key{Namespace: cmp.Or(choice.Namespace, state.SystemNamespace), Name: choice.Name}] = build
-		c.pin(&chosen, build, c.offered[choice.Release.Name], nil)
+		c.pin(&chosen, build, offered, nil)
 	}
 	return chosen, nil
 }
@@ -97,16 +94,15 @@ func (c *chooser) pin(chosen *choices, build repoindex.Build, candidates []repoi
 	chosen.pins = append(chosen.pins, pin)
 
 	newest := slices.MaxFunc(candidates, func(a, b repoindex.Build) int { return pkgformat.Compare(a.Manifest, b.Manifest) })
-	major := installer.MajorOf(newest.Version)
+	major := choose.MajorOf(newest.Version)
 	notice := fmt.Sprintf("%s has a newer major version, %s. To move to it, list it with `version: \"%d\"`", build.Name, newest.Version, major)
-	if c.upgrades(build.Name) && major > installer.MajorOf(build.Version) && !slices.Contains(chosen.newerMajors, notice) {
+	if c.upgrades(build.Name) && major > choose.MajorOf(build.Version) && !slices.Contains(chosen.newerMajors, notice) {
 		chosen.newerMajors = append(chosen.newerMajors, notice)
 	}
 }
 
-// manifests has optional dependencies pinned even if recommended ones are not: a program may ask for them.
-func (c *chooser) manifests(builds []repoindex.Build) []pkgformat.Manifest {
-	manifests := repoindex.Manifests(builds)
+// withOptionals has optional dependencies pinned even if recommended ones are not: a program may ask for them.
+func (c *chooser) withOptionals(manifests []pkgformat.Manifest) []pkgformat.Manifest {
 	for i := 0; i < len(manifests) && c.File.noRecommends; i++ {
 		manifests[i].Recommends = nil
 	}
@@ -120,7 +116,7 @@ func (c *chooser) solve(problem resolver.Problem) (resolver.Solution, error) {
 	externals := maps.Clone(c.File.provided)
 	for _, request := range problem.Requests {
 		for name := range request.Candidates[0].Requires {
-			if providers, err := c.Providers(name); err == nil && len(providers) == 0 && pkgformat.IsAPIGroup(name) {
+			if providers, err := problem.Source.Providers(name); err == nil && len(providers) == 0 && pkgformat.IsAPIGroup(name) {
 				externals[name] = ""
 			}
 		}
@@ -294,12 +290,15 @@ func (c *chooser) prefer(builds []repoindex.Build, pins []Pin, running []state.R
 	}), nil
 }
 
-// Releases implements resolver.Source.
-func (c *chooser) Releases(name string) ([]pkgformat.Manifest, error) {
-	builds, err := c.Catalog.Builds(c.ctx, name)
-	if err != nil || len(builds) == 0 {
-		return nil, err
-	}
+// newSource offers the resolver the catalog, with what is pinned or running first.
+func (c *chooser) newSource() *choose.Source {
+	source := choose.NewSource(c.ctx, c.Catalog)
+	source.Rank, source.Adjust = c.rankDependency, c.withOptionals
+	source.Preferred = func(name string) bool { return len(c.pinsFor(func(p Pin) bool { return p.Name == name })) > 0 }
+	return source
+}
+
+func (c *chooser) rankDependency(name string, builds []repoindex.Build) ([]repoindex.Build, error) {
 	isDependency := func(p Pin) bool { return p.Request == "" && p.Name == name }
 	// What another cluster's overlay needs comes last.
 	pins := firstThose(c.pinsFor(isDependency), func(p Pin) bool { return len(p.Overlays) == 0 || slices.Contains(p.Overlays, c.File.overlay()) })
@@ -308,13 +307,5 @@ func (c *chooser) Releases(name string) ([]pkgformat.Manifest, error) {
 		// The dependencies of a cluster-scoped instance are by default in a namespace of its name.
 		homes = append(homes, c.home(e), e.name)
 	}
-	c.offered[name], err = c.prefer(builds, pins, c.running(name, homes...), c.pinnedVersions(isDependency))
-	return c.manifests(c.offered[name]), err
-}
-
-// Providers implements resolver.Source. It prefers those that are pinned.
-func (c *chooser) Providers(capability string) ([]string, error) {
-	names, err := c.Catalog.Providers(c.ctx, capability)
-	loose := func(name string) bool { return len(c.pinsFor(func(p Pin) bool { return p.Name == name })) == 0 }
-	return slices.Concat(slices.DeleteFunc(slices.Clone(names), loose), slices.DeleteFunc(names, func(name string) bool { return !loose(name) })), err
+	return c.prefer(builds, pins, c.running(name, homes...), c.pinnedVersions(isDependency))
 }

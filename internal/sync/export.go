@@ -13,6 +13,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/inspect"
+	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -62,7 +64,7 @@ type exportedPatch struct {
 }
 
 // Export describes instances. It leaves out the dependencies that a sync would bring as they are.
-func Export(ctx context.Context, in *installer.Installer, place installer.Place, instances []state.Summary) (*Exported, error) {
+func Export(ctx context.Context, in *installer.Installer, catalog *repoindex.Catalog, place installed.Place, instances []state.Summary) (*Exported, error) {
 	present, err := in.Survey(ctx, place)
 	if err != nil {
 		return nil, err
@@ -80,7 +82,7 @@ func Export(ctx context.Context, in *installer.Installer, place installer.Place,
 		case s.Revision == 0:
 			x.Warnings = append(x.Warnings, s.Name+" is left out, as its install is unfinished")
 		default:
-			if err := x.add(in.Catalog, s, stored[i]); err != nil {
+			if err := x.add(catalog, s, stored[i]); err != nil {
 				return nil, fmt.Errorf("%s: %w", s.Name, err)
 			}
 			exported = append(exported, s)
@@ -101,7 +103,7 @@ func (x *Exported) LeaveOut(name string, fault error) {
 
 // readStored reads the instances, each with its own fault. It also reads the others in
 // their namespaces, so that the installer knows the secrets that these may repeat.
-func readStored(ctx context.Context, in *installer.Installer, instances, present []state.Summary) ([]installer.Stored, []error) {
+func readStored(ctx context.Context, in *installer.Installer, instances, present []state.Summary) ([]inspect.Stored, []error) {
 	all := slices.Clone(instances)
 	for _, other := range present {
 		exported := slices.ContainsFunc(instances, func(s state.Summary) bool { return s.Key() == other.Key() })
@@ -110,19 +112,19 @@ func readStored(ctx context.Context, in *installer.Installer, instances, present
 			all = append(all, other)
 		}
 	}
-	stored, faults := make([]installer.Stored, len(all)), make([]error, len(all))
+	stored, faults := make([]inspect.Stored, len(all)), make([]error, len(all))
 	_ = parallel.Each(ctx, all, func(i int, s state.Summary) error { // no fault stops another instance
 		if s.Status.Unreadable() {
 			faults[i] = s.Fault()
 		} else if s.Revision > 0 {
-			stored[i], faults[i] = in.Stored(ctx, s.Key())
+			stored[i], faults[i] = in.Inspector().Stored(ctx, s.Key())
 		}
 		return nil
 	})
 	return stored, faults
 }
 
-func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored installer.Stored) error {
+func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored inspect.Stored) error {
 	maps.Copy(x.Provided, s.Relations.Declared)
 	e := exportedEntry{Name: s.Name, Namespace: s.Namespace, Dependency: s.Reason == state.ReasonDependency, Secrets: map[string]*secretRef{}}
 	e.Package, e.Version = x.source(catalog, s)

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/reconcile"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -43,7 +43,7 @@ type ownership struct {
 	// syncer is what records are to say of it, and lockID the ID for its lock.
 	syncer   state.Syncer
 	lockID   string
-	claims   map[state.Syncer]installer.Claim
+	claims   map[state.Syncer]reconcile.Claim
 	unlisted []state.Key
 	notices  []string
 }
@@ -52,15 +52,15 @@ type ownership struct {
 func (c claimant) resolve(present []state.Summary) ownership {
 	keepers := c.keepers(present)
 	known := slices.ContainsFunc(keepers, c.sameCheckout)
-	o := ownership{claims: map[state.Syncer]installer.Claim{}}
+	o := ownership{claims: map[state.Syncer]reconcile.Claim{}}
 	var same *keeper
 	moved := false
 	for _, k := range keepers {
 		claim := c.claim(k, known)
-		if claim != installer.ClaimKeep && c.wasAt(k) {
-			claim, moved = installer.ClaimMoved, true
+		if claim != reconcile.ClaimKeep && c.wasAt(k) {
+			claim, moved = reconcile.ClaimMoved, true
 		}
-		if claim == installer.ClaimKeep && (same == nil || same.Location == state.Location{}) {
+		if claim == reconcile.ClaimKeep && (same == nil || same.Location == state.Location{}) {
 			same = k
 		}
 		o.claims[k.Syncer] = claim
@@ -149,11 +149,11 @@ func (c claimant) wasAt(k *keeper) bool {
 }
 
 // claim says how sure it is that a keeper is the claimant. Known says that the cluster knows the claimant's very checkout.
-func (c claimant) claim(k *keeper, known bool) installer.Claim {
+func (c claimant) claim(k *keeper, known bool) reconcile.Claim {
 	there, here := k.Location, c.site.Location
 	switch {
 	case c.sameCheckout(k):
-		return installer.ClaimKeep
+		return reconcile.ClaimKeep
 	case c.hasOtherID(k):
 		return c.claimRelocked(k)
 	case there == state.Location{}:
@@ -165,75 +165,75 @@ func (c claimant) claim(k *keeper, known bool) installer.Claim {
 	case there.Path == here.Path:
 		return guess(k)
 	case c.hasID(k) && c.mayBeUnpackedFrom(there):
-		return installer.ClaimChange
+		return reconcile.ClaimChange
 	}
-	return installer.ClaimNone
+	return reconcile.ClaimNone
 }
 
 // claimRelocked is for a keeper with another ID. In the same place of one repository, its lock was made anew, or it is on another branch.
-func (c claimant) claimRelocked(k *keeper) installer.Claim {
+func (c claimant) claimRelocked(k *keeper) reconcile.Claim {
 	there, here := k.Location, c.site.Location
 	samePlace := here.InGit() && there.Repository == here.Repository && there.Path == here.Path
 	if samePlace && k.File != "" {
-		return installer.ClaimChange
+		return reconcile.ClaimChange
 	}
-	return installer.ClaimNone
+	return reconcile.ClaimNone
 }
 
-func (c claimant) claimInGit(k *keeper, known bool) installer.Claim {
+func (c claimant) claimInGit(k *keeper, known bool) reconcile.Claim {
 	there, here := k.Location, c.site.Location
 	pushedSince := !there.HasRemote && here.HasRemote && c.hasID(k)
 	switch {
 	case there.Path != here.Path:
-		return installer.ClaimNone
+		return reconcile.ClaimNone
 	case there.Repository == here.Repository || pushedSince:
 		return c.claimByEntries(k, known)
 	case c.hasID(k):
-		return installer.ClaimChange // a mirror, or else a copy of the whole repository
+		return reconcile.ClaimChange // a mirror, or else a copy of the whole repository
 	}
-	return installer.ClaimNone
+	return reconcile.ClaimNone
 }
 
 // claimByEntries is for a keeper in the claimant's place in another checkout. That is the same file,
 // unless it has been rewritten to list none of the keeper's instances, and others instead.
-func (c claimant) claimByEntries(k *keeper, known bool) installer.Claim {
+func (c claimant) claimByEntries(k *keeper, known bool) reconcile.Claim {
 	listsOthers := slices.ContainsFunc(c.listed, func(key state.Key) bool { return !key.ClusterScoped() })
 	emptied := !listsOthers && !known
 	if k.overlaps || len(k.dropped) == 0 || emptied {
-		return installer.ClaimKeep
+		return reconcile.ClaimKeep
 	}
-	return installer.ClaimChange
+	return reconcile.ClaimChange
 }
 
 // guess is for a keeper of which only the instances tell. That never justifies a removal.
-func guess(k *keeper) installer.Claim {
+func guess(k *keeper) reconcile.Claim {
 	switch {
 	case !k.overlaps:
-		return installer.ClaimNone
+		return reconcile.ClaimNone
 	case len(k.dropped) > 0:
-		return installer.ClaimChange
+		return reconcile.ClaimChange
 	}
-	return installer.ClaimKeep
+	return reconcile.ClaimKeep
 }
 
 // claimUnlocated is for records from before they noted locations. Their IDs were made of the file's path, which proves that one.
-func (c claimant) claimUnlocated(k *keeper) installer.Claim {
+func (c claimant) claimUnlocated(k *keeper) reconcile.Claim {
 	named := k.File == ""
 	switch {
 	case k.ID == c.site.legacyID, named && c.lockID == c.site.legacyID:
-		return installer.ClaimKeep
+		return reconcile.ClaimKeep
 	case !named && k.File != path.Base(c.site.Path):
-		return installer.ClaimNone
+		return reconcile.ClaimNone
 	case !named && k.ID != c.lockID && c.name != "":
-		return installer.ClaimNone // such as an export
+		return reconcile.ClaimNone // such as an export
 	case !c.hasID(k):
 		return guess(k)
 	case c.site.InGit() && len(k.dropped) > 0 && c.site.hasTwin(c.lockID):
-		return installer.ClaimChange // either could be the copy
+		return reconcile.ClaimChange // either could be the copy
 	case c.site.InGit():
 		return c.claimByEntries(k, false)
 	}
-	return max(guess(k), installer.ClaimChange)
+	return max(guess(k), reconcile.ClaimChange)
 }
 
 // mayBeUnpackedFrom reports whether two locations, not both in Git, could be of one file that was archived, or moved.
@@ -249,14 +249,14 @@ func (c claimant) mayBeUnpackedFrom(there state.Location) bool {
 }
 
 // unlisted returns those of a keeper's instances that the claimant doesn't list, and has a say in.
-func (c claimant) unlisted(k *keeper, claim installer.Claim) []state.Key {
+func (c claimant) unlisted(k *keeper, claim reconcile.Claim) []state.Key {
 	var keys []state.Key
 	for _, s := range k.instances {
-		if claim == installer.ClaimNone || slices.Contains(c.listed, s.Key()) || !c.covers(s) {
+		if claim == reconcile.ClaimNone || slices.Contains(c.listed, s.Key()) || !c.covers(s) {
 			continue
 		}
 		needed := s.Reason == state.ReasonDependency && slices.Contains(c.pinned, s.Key())
-		if claim != installer.ClaimChange || needed {
+		if claim != reconcile.ClaimChange || needed {
 			keys = append(keys, s.Key())
 		}
 	}
@@ -264,8 +264,8 @@ func (c claimant) unlisted(k *keeper, claim installer.Claim) []state.Key {
 }
 
 // leftAlone tells of the instances that the user may expect the sync to remove or keep, and gives the way on.
-func (c claimant) leftAlone(k *keeper, claim installer.Claim) []string {
-	if claim == installer.ClaimKeep || claim == installer.ClaimMoved {
+func (c claimant) leftAlone(k *keeper, claim reconcile.Claim) []string {
+	if claim == reconcile.ClaimKeep || claim == reconcile.ClaimMoved {
 		return c.outOfScope(k)
 	}
 	sameID := k.ID == cmp.Or(c.name, c.lockID)
@@ -276,7 +276,7 @@ func (c claimant) leftAlone(k *keeper, claim installer.Claim) []string {
 	switch {
 	case len(k.dropped) > 0:
 		return []string{fmt.Sprintf("Not listed here, and left alone: %s. Nothing proves that this file is their keeper, %s%s", names(k.dropped), k.Syncer, advice)}
-	case claim == installer.ClaimNone && k.overlaps:
+	case claim == reconcile.ClaimNone && k.overlaps:
 		return []string{fmt.Sprintf("Another file, %s, keeps instances that this one lists%s", k.Syncer, advice)}
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/reconcile"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -37,7 +37,7 @@ func keptBy(syncer state.Syncer, instances string) []state.Summary {
 }
 
 func TestWhichFileIsIt(t *testing.T) {
-	const none, change, keep, moved = installer.ClaimNone, installer.ClaimChange, installer.ClaimKeep, installer.ClaimMoved
+	const none, change, keep, moved = reconcile.ClaimNone, reconcile.ClaimChange, reconcile.ClaimKeep, reconcile.ClaimMoved
 	located := func(s site) state.Syncer { return state.Syncer{ID: "id", File: "packages.yaml", Location: s.Location} }
 	var (
 		origin, clone = at("1", "a/packages.yaml", "repo"), at("2", "a/packages.yaml", "repo")
@@ -54,7 +54,7 @@ func TestWhichFileIsIt(t *testing.T) {
 		keeper state.Syncer
 		file   claimant
 		lists  string
-		want   installer.Claim
+		want   reconcile.Claim
 	}{
 		{"an entry is dropped", inGit, claimant{site: origin, lockID: "id"}, "web/blog", keep},
 		{"every entry is replaced", inGit, claimant{site: origin, lockID: "id"}, "web/new", keep},

@@ -10,7 +10,10 @@ import (
 	"sync"
 
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/reconcile"
 	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
@@ -108,7 +111,7 @@ func (j *Job) relock(ctx context.Context, namespace string, present []state.Summ
 	if j.Frozen && j.Lock.saved == nil {
 		return choices{}, fmt.Errorf("there is no %s, and --frozen forbids making it\nRun %s, and commit the lock", j.Lock.Path, command)
 	}
-	chosen, err := (&chooser{Job: j, ctx: ctx, namespace: namespace, present: present, offered: map[string][]repoindex.Build{}}).choose()
+	chosen, err := (&chooser{Job: j, ctx: ctx, namespace: namespace, present: present}).choose()
 	if err != nil {
 		return chosen, err
 	}
@@ -123,9 +126,9 @@ func (j *Job) relock(ctx context.Context, namespace string, present []state.Summ
 
 // Plan plans to bring a cluster to the file, and brings the lock up to date in memory.
 // The namespace is for the entries that name none.
-func (j *Job) Plan(ctx context.Context, in *installer.Installer, namespace string) (*installer.SyncPlan, error) {
+func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Cluster, namespace string) (*reconcile.Plan, error) {
 	f := j.File
-	if err := f.checkCluster(ctx, in.Cluster); err != nil {
+	if err := f.checkCluster(ctx, api); err != nil {
 		return nil, err
 	}
 	var namespaces []string
@@ -135,7 +138,7 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, namespace strin
 	if namespaces = slices.Compact(slices.Sorted(slices.Values(namespaces))); len(namespaces) == 0 {
 		namespaces = []string{cmp.Or(f.namespace, namespace)}
 	}
-	place := installer.Place{Namespace: namespaces[0], Others: namespaces[1:]}
+	place := installed.Place{Namespace: namespaces[0], Others: namespaces[1:]}
 	present, err := in.Survey(ctx, place)
 	if err != nil {
 		return nil, err
@@ -149,12 +152,12 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, namespace strin
 		return nil, err
 	}
 	j.Lock.ID = owned.lockID
-	desired := installer.Desired{
+	desired := reconcile.Desired{
 		Syncer: owned.syncer, Claims: owned.claims, Unlisted: owned.unlisted, OverwritePaused: j.OverwritePaused,
-		Instances: make([]installer.DesiredInstance, len(f.entries)), Dependencies: chosen.dependencies,
+		Instances: make([]reconcile.DesiredInstance, len(f.entries)), Dependencies: chosen.dependencies,
 	}
 	err = parallel.Each(ctx, f.entries, func(i int, e *entry) (err error) {
-		desired.Instances[i], err = j.instance(ctx, in.Cluster, e, chosen.listed[i], namespace)
+		desired.Instances[i], err = j.desired(ctx, api, e, chosen.listed[i], namespace)
 		return err
 	})
 	if err != nil {
@@ -180,13 +183,13 @@ func (j *Job) ownership(chosen choices, namespace string, present []state.Summar
 		overlays: f.overlays(), pinned: slices.Collect(maps.Keys(chosen.dependencies)), movedFrom: j.MovedFrom,
 	}
 	for i, e := range f.entries {
-		c.listed = append(c.listed, installer.KeyFor(chosen.listed[i].Manifest, cmp.Or(e.namespace, c.namespace), e.name))
+		c.listed = append(c.listed, instance.KeyFor(chosen.listed[i].Manifest, cmp.Or(e.namespace, c.namespace), e.name))
 	}
 	return c.resolve(present), nil
 }
 
-func (j *Job) instance(ctx context.Context, cluster *kube.Cluster, e *entry, build repoindex.Build, namespace string) (installer.DesiredInstance, error) {
-	instance := installer.DesiredInstance{
+func (j *Job) desired(ctx context.Context, cluster *kube.Cluster, e *entry, build repoindex.Build, namespace string) (reconcile.DesiredInstance, error) {
+	wanted := reconcile.DesiredInstance{
 		Name: e.name, Namespace: e.namespace, Overlay: e.overlay, Reason: state.ReasonUser, Values: e.values, Patches: slices.Clone(e.patches),
 		CheckRunning: func(version string) error { return e.checkMajor(build, version) },
 	}
@@ -195,18 +198,18 @@ func (j *Job) instance(ctx context.Context, cluster *kube.Cluster, e *entry, bui
 		namespace = e.name
 	}
 	if e.dependency {
-		instance.Reason = state.ReasonDependency
+		wanted.Reason = state.ReasonDependency
 	}
 	var err error
 	if e.local() {
-		instance.Package, err = j.open(ctx, e.spec)
+		wanted.Package, err = j.open(ctx, e.spec)
 	} else {
-		instance.Package, err = j.Catalog.Open(ctx, build)
+		wanted.Package, err = j.Catalog.Open(ctx, build)
 	}
 	if err != nil {
-		return instance, e.at.Errorf("%w", err)
+		return wanted, e.at.Errorf("%w", err)
 	}
-	return instance, e.giveSecrets(ctx, cluster, cmp.Or(instance.Namespace, namespace), &instance)
+	return wanted, e.giveSecrets(ctx, cluster, cmp.Or(wanted.Namespace, namespace), &wanted)
 }
 
 // checkCluster refuses a cluster that the file isn't pinned to. A context's name proves nothing.

@@ -10,14 +10,14 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
-	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
 // checkMajor refuses to take a running instance to a build of another major version, unless the entry asks for that.
 func (e *entry) checkMajor(build repoindex.Build, running string) error {
-	from, to := installer.MajorOf(running), installer.MajorOf(build.Version)
+	from, to := choose.MajorOf(running), choose.MajorOf(build.Version)
 	if from == to || e.rulesOut(from, build) {
 		return nil
 	}
@@ -63,5 +63,5 @@ func inMajorOf(builds []repoindex.Build, versions []string) []repoindex.Build {
 }
 
 func sharesMajor(version string, others []string) bool {
-	return slices.ContainsFunc(others, func(other string) bool { return installer.MajorOf(other) == installer.MajorOf(version) })
+	return slices.ContainsFunc(others, func(other string) bool { return choose.MajorOf(other) == choose.MajorOf(version) })
 }

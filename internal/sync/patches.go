@@ -11,9 +11,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/patch"
+	"kpkg.dev/kpkg/installer/reconcile"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
 )
@@ -105,14 +105,14 @@ func (e *entry) addPatch(item pkgformat.Document, p state.Patch, secrets pkgform
 }
 
 // givePatchSecrets reads the secrets of an entry's patches into its instance.
-func (e *entry) givePatchSecrets(ctx context.Context, cluster *kube.Cluster, namespace string, instance *installer.DesiredInstance) error {
+func (e *entry) givePatchSecrets(ctx context.Context, cluster *kube.Cluster, namespace string, instance *reconcile.DesiredInstance) error {
 	for _, secret := range e.patchSecrets {
 		value, kept, err := secret.resolve(ctx, cluster, namespace)
 		if err != nil {
 			return err
 		}
 		if kept != "" {
-			field := installer.KeptField{Patch: secret.patch, Pointer: secret.field.Pointer, Missing: secret.nothingToKeep(kept, e.name)}
+			field := reconcile.KeptField{Patch: secret.patch, Pointer: secret.field.Pointer, Missing: secret.nothingToKeep(kept, e.name)}
 			instance.KeepInPatches = append(instance.KeepInPatches, field)
 			continue
 		}

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/reconcile"
 )
 
 func TestSecretsInPatches(t *testing.T) {
@@ -21,7 +21,7 @@ func TestSecretsInPatches(t *testing.T) {
 		`{target: {kind: Secret}, patch: {stringData: {k: (secret)}}}`:                                                  "nothing says where that is",
 		`{target: {kind: Secret}, patch: "{data: {}}\n---\n{data: {}}", secrets: {/data/k: {env: WORD}}}`:               "are for one patch, and here are 2",
 	} {
-		var instance installer.DesiredInstance
+		var instance reconcile.DesiredInstance
 		f, err := readTexts(t, "packages: [{name: a, patches: ["+text+"]}]")
 		if err == nil {
 			instance.Patches = f.entries[0].patches

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/reconcile"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -110,7 +110,7 @@ func (ref secretRef) nothingToKeep(missing, instance string) error {
 }
 
 // giveSecrets reads an entry's secrets into its instance.
-func (e *entry) giveSecrets(ctx context.Context, cluster *kube.Cluster, namespace string, instance *installer.DesiredInstance) error {
+func (e *entry) giveSecrets(ctx context.Context, cluster *kube.Cluster, namespace string, instance *reconcile.DesiredInstance) error {
 	instance.Keep = map[string]error{}
 	for _, ref := range e.secrets {
 		value, kept, err := ref.resolve(ctx, cluster, namespace)

@@ -6,12 +6,12 @@
 // The SDK fills in apiVersion and kind. The Kubernetes API reference describes the fields.
 package k8s
 
-//go:generate go run kpkg.dev/kpkg/internal/gentypes
-
 import (
 	"encoding/json"
 	"strconv"
 )
+
+//go:generate go run kpkg.dev/kpkg/internal/tools/gentypes
 
 // Ref names an object. An empty Namespace means the instance's.
 type Ref struct {

@@ -13,6 +13,7 @@ import (
 
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
 )
@@ -36,7 +37,7 @@ func (t *Trial) checkRoom(ctx context.Context) error {
 	if t.Namespace == state.SystemNamespace {
 		return fmt.Errorf("namespace %s is kpkg's own: name another, or leave out -n", t.Namespace)
 	}
-	existing, err := t.Installer.Cluster.Get(ctx, object.Namespaces, "", t.Namespace)
+	existing, err := t.Cluster.Get(ctx, object.Namespaces, "", t.Namespace)
 	if err != nil {
 		return fmt.Errorf("a test makes and deletes a namespace of its own: %w", err)
 	}
@@ -46,7 +47,7 @@ func (t *Trial) checkRoom(ctx context.Context) error {
 	if t.Subject.Scope != pkgformat.ScopeCluster {
 		return nil
 	}
-	others, err := t.Installer.Store().List(ctx, state.SystemNamespace)
+	others, err := t.Installer.Store().Records.List(ctx, state.SystemNamespace)
 	for _, other := range others {
 		if other.Name == t.Subject.Name || other.Release.Package == t.Subject.Name {
 			return disturbance(other)
@@ -64,13 +65,13 @@ func disturbance(other state.Summary) error {
 }
 
 // execute carries out a plan, unless it changes an instance that the trial didn't make.
-func (t *Trial) execute(ctx context.Context, plan *installer.Plan) error {
+func (t *Trial) execute(ctx context.Context, p *plan.Plan) error {
 	var arriving []state.Key
-	for _, change := range plan.Changes {
+	for _, change := range p.Changes {
 		if slices.Contains(t.instances, change.Key) {
 			continue
 		}
-		record, err := t.Installer.Store().Load(ctx, change.Key)
+		record, err := t.Installer.Store().Records.Load(ctx, change.Key)
 		if err != nil {
 			return err
 		}
@@ -79,13 +80,13 @@ func (t *Trial) execute(ctx context.Context, plan *installer.Plan) error {
 		}
 		arriving = append(arriving, change.Key)
 	}
-	if err := plan.Err(); err != nil {
+	if err := p.Err(); err != nil {
 		return err
 	}
-	if err := t.makeNamespaces(ctx, plan); err != nil {
+	if err := t.makeNamespaces(ctx, p); err != nil {
 		return err
 	}
-	result, err := t.Installer.Execute(ctx, plan)
+	result, err := t.Installer.Execute(ctx, p)
 	// With no transaction, the records were never ours: another run may have got there first.
 	if result.Transaction != "" {
 		t.instances = append(t.instances, arriving...)
@@ -94,12 +95,12 @@ func (t *Trial) execute(ctx context.Context, plan *installer.Plan) error {
 }
 
 // makeNamespaces notes the namespaces that a plan needs, and makes the scratch one early, to see what it comes with.
-func (t *Trial) makeNamespaces(ctx context.Context, plan *installer.Plan) error {
-	t.namespaces = append(t.namespaces, slices.DeleteFunc(slices.Clone(plan.Namespaces), func(name string) bool { return name == state.SystemNamespace })...)
-	if !slices.Contains(plan.Namespaces, t.Namespace) {
+func (t *Trial) makeNamespaces(ctx context.Context, p *plan.Plan) error {
+	t.namespaces = append(t.namespaces, slices.DeleteFunc(slices.Clone(p.Namespaces), func(name string) bool { return name == state.SystemNamespace })...)
+	if !slices.Contains(p.Namespaces, t.Namespace) {
 		return nil
 	}
-	if err := t.Installer.Cluster.CreateNamespace(ctx, t.Namespace); err != nil {
+	if err := t.Cluster.CreateNamespace(ctx, t.Namespace); err != nil {
 		return fmt.Errorf("a test makes and deletes a namespace of its own: %w", err)
 	}
 	return t.poll(ctx, func(contents map[object.ID]metav1.ObjectMeta) bool {
@@ -111,9 +112,9 @@ func (t *Trial) makeNamespaces(ctx context.Context, plan *installer.Plan) error 
 
 // poll shows done the contents of the scratch namespace, until it is satisfied or the time is up.
 func (t *Trial) poll(ctx context.Context, done func(map[object.ID]metav1.ObjectMeta) bool) error {
-	deadline := time.Now().Add(t.Installer.Timeout)
+	deadline := time.Now().Add(t.Installer.Config().Timeout)
 	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		contents, err := t.Installer.Cluster.Contents(ctx, t.Namespace)
+		contents, err := t.Cluster.Contents(ctx, t.Namespace)
 		return err == nil && (done(contents) || time.Now().After(deadline)), err
 	})
 	if ctx.Err() != nil {
@@ -153,10 +154,11 @@ func (t *Trial) awaitVacant(ctx context.Context) error {
 
 // cleanUp takes the footprint away, whatever state it is in.
 func (t *Trial) cleanUp(ctx context.Context) error {
-	in := t.Installer
 	err := t.removeKeys(ctx, t.instances, true)
 	if err != nil {
-		in.NoHooks = true
+		config := t.Installer.Config()
+		config.NoHooks = true
+		t.Installer = installer.New(ctx, config)
 		err = t.removeKeys(ctx, t.instances, true)
 	}
 	outside := slices.DeleteFunc(slices.Clone(t.instances), func(key state.Key) bool { return key.Namespace == t.Namespace })
@@ -166,7 +168,7 @@ func (t *Trial) cleanUp(ctx context.Context) error {
 	}
 	var failures []error
 	for _, key := range outside {
-		failures = append(failures, in.Forget(ctx, key))
+		failures = append(failures, t.Installer.Forget(ctx, key))
 	}
 	for _, name := range t.namespaces {
 		if err := t.deleteNamespace(ctx, name); err != nil {
@@ -177,9 +179,9 @@ func (t *Trial) cleanUp(ctx context.Context) error {
 }
 
 func (t *Trial) deleteNamespace(ctx context.Context, name string) error {
-	ctx, cancel := context.WithTimeout(ctx, max(t.Installer.Timeout, time.Minute))
+	ctx, cancel := context.WithTimeout(ctx, max(t.Installer.Config().Timeout, time.Minute))
 	defer cancel()
-	cluster := t.Installer.Cluster
+	cluster := t.Cluster
 	live, err := cluster.Get(ctx, object.Namespaces, "", name)
 	if live == nil {
 		return err

@@ -8,6 +8,13 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/choose"
+	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/installer/plan"
+	"kpkg.dev/kpkg/installer/ssa"
+	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
@@ -34,13 +41,14 @@ type Stage struct {
 // Release is a package with the values to install it with.
 type Release struct {
 	*registry.Package
-	Settings installer.Settings
+	Settings instance.Settings
 }
 
 // Trial is one test of one package.
 type Trial struct {
 	// Installer should be disposable: see [installer.Options].
 	Installer *installer.Installer
+	Cluster   *kube.Cluster
 	// Namespace must not exist.
 	Namespace string
 	Subject   Release
@@ -67,7 +75,7 @@ func (t *Trial) Run(ctx context.Context) error {
 
 func (t *Trial) stages(ctx context.Context) error {
 	err := t.install(ctx, t.Subject)
-	if check, ok := errors.AsType[*installer.CheckError](err); ok && check.Instance == t.key() {
+	if check, ok := errors.AsType[*txn.CheckError](err); ok && check.Instance == t.key() {
 		return t.end("check", "", err)
 	}
 	if err := t.end("install", t.Subject.FullVersion(), err); err != nil {
@@ -105,40 +113,40 @@ func (t *Trial) end(name, success string, err error) error {
 	return err
 }
 
-func (t *Trial) place() installer.Place {
-	return installer.Place{Namespace: t.Namespace, Explicit: true}
+func (t *Trial) place() installed.Place {
+	return installed.Place{Namespace: t.Namespace, Explicit: true}
 }
 
 func (t *Trial) key() state.Key {
-	return installer.KeyFor(t.Subject.Manifest, t.Namespace, t.Subject.Name)
+	return instance.KeyFor(t.Subject.Manifest, t.Namespace, t.Subject.Name)
 }
 
-func (t *Trial) planInstall(ctx context.Context, release Release) (*installer.Plan, error) {
-	request := installer.InstallRequest{Spec: repoindex.Spec{Kind: repoindex.SpecName, Location: release.Name}, Package: release.Package}
-	return t.Installer.Install(ctx, t.place(), []installer.InstallRequest{request}, release.Settings)
+func (t *Trial) planInstall(ctx context.Context, release Release) (*plan.Plan, error) {
+	request := choose.InstallRequest{Spec: repoindex.Spec{Kind: repoindex.SpecName, Location: release.Name}, Package: release.Package}
+	return t.Installer.Install(ctx, t.place(), []choose.InstallRequest{request}, release.Settings)
 }
 
 func (t *Trial) install(ctx context.Context, release Release) error {
-	plan, err := t.planInstall(ctx, release)
+	p, err := t.planInstall(ctx, release)
 	if err != nil {
 		return err
 	}
-	return t.execute(ctx, plan)
+	return t.execute(ctx, p)
 }
 
 // installAgain fails if the same input would change anything.
 func (t *Trial) installAgain(ctx context.Context) error {
-	plan, err := t.planInstall(ctx, t.Subject)
+	p, err := t.planInstall(ctx, t.Subject)
 	if err != nil {
 		return err
 	}
-	if len(plan.Changes) == 0 {
-		return t.execute(ctx, plan)
+	if len(p.Changes) == 0 {
+		return t.execute(ctx, p)
 	}
-	lines := plan.Problems
-	for _, change := range plan.Changes {
+	lines := p.Problems
+	for _, change := range p.Changes {
 		for _, obj := range change.Objects {
-			if obj.Action != installer.ActionUnchanged {
+			if obj.Action != ssa.Unchanged {
 				lines = append(lines, strings.TrimSpace(fmt.Sprintf("%s: %s %s\n%s", change.Name, obj.Action, obj.ObjectID, obj.Diff())))
 			}
 		}
@@ -175,11 +183,11 @@ func (t *Trial) remove(ctx context.Context) error {
 }
 
 func (t *Trial) removeKeys(ctx context.Context, keys []state.Key, purge bool) error {
-	plan, err := t.Installer.RemoveKeys(ctx, t.place(), keys, purge)
+	p, err := t.Installer.RemoveKeys(ctx, t.place(), keys, purge)
 	if err != nil {
 		return err
 	}
-	return t.execute(ctx, plan)
+	return t.execute(ctx, p)
 }
 
 func listing(lines []string) string {

@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 )
@@ -176,7 +175,7 @@ func (p *Package) declare(stages []stage) error {
 			case object.KindCRD, "APIService.apiregistration.k8s.io":
 				defined.Insert(object.Field[string](o.Object, "spec", "group"))
 			}
-			if !installer.OrdinaryKind(o.kind()) {
+			if !object.OrdinaryKind(o.kind()) {
 				kinds.Insert(o.kind())
 			}
 			if group := o.id().Group; object.IsCustom(group) {
