@@ -61,7 +61,7 @@ func newReinstall(a *cli.App) *cobra.Command {
 type retarget func(*installer.Installer, context.Context, installed.Place, []installer.UpgradeRequest, instance.Settings) (*plan.Plan, error)
 
 // retargeting completes a command that moves installed instances.
-func retargeting(a *cli.App, p retarget, command *cobra.Command) *cobra.Command {
+func retargeting(a *cli.App, makePlan retarget, command *cobra.Command) *cobra.Command {
 	var (
 		flags  cli.ChangeFlags
 		values cli.ValueFlags

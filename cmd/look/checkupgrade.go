@@ -9,6 +9,7 @@ import (
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/installed"
 )
 
 func newCheckUpgrade(a *cli.App) *cobra.Command {
@@ -30,7 +31,7 @@ if one that isn't held has an upgrade within its major version.`,
 				return err
 			}
 			for _, name := range args {
-				if _, err := t.Installer.Locate(command.Context(), t.Place, name); err != nil && !scope.All {
+				if _, err := installed.Locate(command.Context(), t.Installer.Store(), t.Place, name); err != nil && !scope.All {
 					return err
 				}
 			}

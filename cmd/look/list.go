@@ -51,7 +51,7 @@ func newList(a *cli.App) *cobra.Command {
 			if kept {
 				instances, err = withKeptData(command.Context(), t, scope)
 			} else {
-				instances, err = installed(command.Context(), a, t, scope)
+				instances, err = listSummaries(command.Context(), a, t, scope)
 			}
 			switch {
 			case err != nil:
@@ -82,7 +82,7 @@ func newList(a *cli.App) *cobra.Command {
 	return command
 }
 
-func installed(ctx context.Context, a *cli.App, t *cli.Target, scope cli.ScopeFlags) ([]view.Listed, error) {
+func listSummaries(ctx context.Context, a *cli.App, t *cli.Target, scope cli.ScopeFlags) ([]view.Listed, error) {
 	var summaries []state.Summary
 	if scope.Offline {
 		instances, err := a.Mirrored(t, scope.Namespace(t))

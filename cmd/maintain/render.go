@@ -122,7 +122,7 @@ func showObjects(a *cli.App, objects []*object.Object, output format.Output) err
 	}
 	var text []byte
 	for _, obj := range objects {
-		document, err := yamlsafe.JSON(object.Object)
+		document, err := yamlsafe.JSON(obj.Object)
 		if err == nil {
 			document, err = yaml.JSONToYAML(document)
 		}

@@ -107,7 +107,7 @@ func runRepair(ctx context.Context, a *cli.App, t *cli.Target, flags repairFlags
 		}
 		return s.Paused && len(names) == 0
 	})
-	results, err := inspect(ctx, t, instances, false)
+	results, err := inspectAll(ctx, t, instances, false)
 	if err != nil {
 		return err
 	}
