@@ -13,6 +13,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/klog/v2"
 
 	"kpkg.dev/kpkg/cmd/change"
 	"kpkg.dev/kpkg/cmd/cli"
