@@ -108,10 +108,15 @@ func OwnsThroughControllers(ctx context.Context, reader Reader, scope object.Sco
 
 // OwnsLive reports whether an object exists, and is the instance's.
 func OwnsLive(ctx context.Context, reader Reader, scope object.Scope, id object.ID) (bool, error) {
+	live, err := GetByID(ctx, reader, id)
+	return live != nil && scope.Owns(live), err
+}
+
+// GetByID returns an object, or nil if there is none.
+func GetByID(ctx context.Context, reader Reader, id object.ID) (*object.Object, error) {
 	resource, err := reader.ResourceOf(ctx, id)
 	if err := cmp.Or(err, object.CheckPathSegments(id.Name)); err != nil || id.Name == "" {
-		return false, err
+		return nil, err
 	}
-	live, err := reader.Get(ctx, resource, id.Namespace, id.Name)
-	return live != nil && scope.Owns(live), err
+	return reader.Get(ctx, resource, id.Namespace, id.Name)
 }

@@ -71,6 +71,8 @@ type Access struct {
 	What string
 	// Reveals says that the program gets to see the object, and so may act on what it finds.
 	Reveals bool
+	// Patches says that the program patches the object, which fails if there is none.
+	Patches bool
 }
 
 // Writer changes objects.

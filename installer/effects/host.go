@@ -40,6 +40,7 @@ type host struct {
 	made Product
 	// givenSecrets names the Secrets of others that the program may use. A binding adds to them.
 	givenSecrets []string
+	awaited      []awaitedObject
 	// providerData holds, by requirement, the data of the providers that have given the program a binding so far.
 	providerData map[string]state.DataRef
 	// stepToUndo is the step that the program is asked to undo, until it has begun to.
@@ -60,9 +61,9 @@ func (h *host) run(ctx context.Context) (protocol.Done, error) {
 	case h.openStep != nil:
 		return done, fmt.Errorf("the program ended inside the step %s, which so didn't finish", h.openStep.name)
 	case h.installing():
-		return done, h.checkPatches()
+		return done, cmp.Or(h.checkAwaited(), h.checkPatches())
 	}
-	return done, nil
+	return done, h.checkAwaited()
 }
 
 func (h *host) installing() bool {

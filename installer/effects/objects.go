@@ -116,7 +116,7 @@ func (h *host) list(ctx context.Context, call protocol.List) (protocol.Reply, er
 // readToChange returns an object that the program may patch or delete: its own,
 // or one of a kind that it has expressly declared and that no other instance owns.
 func (h *host) readToChange(ctx context.Context, verb string, ref protocol.Ref) (object.Live, error) {
-	live, err := h.read(ctx, ref, Access{What: verb + " " + ref.Kind + "/" + ref.Name})
+	live, err := h.read(ctx, ref, Access{What: verb + " " + ref.Kind + "/" + ref.Name, Patches: verb == "patch"})
 	if err != nil {
 		return live, err
 	}
@@ -130,7 +130,7 @@ func (h *host) readToChange(ctx context.Context, verb string, ref protocol.Ref) 
 		return live, err
 	case object.Marked(live.Object):
 		return live, fmt.Errorf("the program may not %s %s, which belongs to the instance %s", verb, id, object.Annotation(live.Object, object.OwnerAnnotation))
-	case !declares(h.code.Permissions.Write, id):
+	case !Declares(h.code.Permissions.Write, id):
 		return live, undeclared(verb+" "+id.String()+", which isn't its own", "write: ["+object.KindOf(id)+"]")
 	}
 	return live, h.backend.CallOut(ctx, fmt.Sprintf("will %s %s, which isn't its own; kpkg can't undo that", verb, id))

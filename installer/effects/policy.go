@@ -1,12 +1,15 @@
 package effects
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
 )
@@ -14,12 +17,13 @@ import (
 // readableKinds may be read without being declared.
 var readableKinds = []string{"Endpoints", "EndpointSlice.discovery.k8s.io", "Event", "Event.events.k8s.io"}
 
-func declares(list []string, id object.ID) bool {
+// Declares reports whether a list of permissions names an object's kind.
+func Declares(list []string, id object.ID) bool {
 	return slices.Contains(list, object.KindOf(id))
 }
 
 func mayWrite(permissions pkgformat.Permissions, id object.ID) error {
-	if object.OrdinaryKind(object.KindOf(id)) || declares(permissions.Write, id) {
+	if object.OrdinaryKind(object.KindOf(id)) || Declares(permissions.Write, id) {
 		return nil
 	}
 	return undeclared("write "+id.String(), "write: ["+object.KindOf(id)+"]")
@@ -28,7 +32,7 @@ func mayWrite(permissions pkgformat.Permissions, id object.ID) error {
 // mayRead lets a namespaced package read a cluster-wide kind if it has declared that.
 func (h *host) mayRead(target object.Target) error {
 	id := target.ID()
-	declared := declares(slices.Concat(readableKinds, h.code.Permissions.Read, h.code.Permissions.Write), id)
+	declared := Declares(slices.Concat(readableKinds, h.code.Permissions.Read, h.code.Permissions.Write), id)
 	if !declared && !object.OrdinaryKind(object.KindOf(id)) {
 		return undeclared("read "+object.KindOf(id), "read: ["+object.KindOf(id)+"]")
 	}
@@ -48,7 +52,7 @@ func (h *host) secretGiven(id object.ID) bool {
 		return false
 	}
 	named := slices.Contains(h.givenSecrets, id.Name) && id.Namespace == h.inst.Namespace
-	readsAll := h.inst.Key.ClusterScoped() && declares(h.code.Permissions.Read, id)
+	readsAll := h.inst.Key.ClusterScoped() && Declares(h.code.Permissions.Read, id)
 	return named || readsAll
 }
 
@@ -89,8 +93,37 @@ func (h *host) vet(ctx context.Context, before, obj *object.Object) error {
 		if object.KindOf(used) == object.KindServiceAccount {
 			refusal = fmt.Errorf("%s is refused: it would be filled with the token of %s, which the package doesn't own", id, used)
 		}
-		if err := h.backend.MustOwn(ctx, used, refusal); err != nil {
+		if err := h.mustOwn(ctx, used, refusal); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// mustOwn refuses the use of another's object at once. One that doesn't exist is refused only when the program ends without having applied it.
+func (h *host) mustOwn(ctx context.Context, id object.ID, refusal error) error {
+	err := h.backend.MustOwn(ctx, id, refusal)
+	if !errors.Is(err, refusal) {
+		return err
+	}
+	live, err := cluster.GetByID(ctx, h.runner.Cluster, id)
+	if err != nil || live != nil {
+		return cmp.Or(err, refusal)
+	}
+	h.awaited = append(h.awaited, awaitedObject{id, refusal})
+	return nil
+}
+
+// awaitedObject is one that the program has used before applying it.
+type awaitedObject struct {
+	id      object.ID
+	refusal error
+}
+
+func (h *host) checkAwaited() error {
+	for _, awaited := range h.awaited {
+		if !h.made.Objects.Has(awaited.id) {
+			return awaited.refusal
 		}
 	}
 	return nil

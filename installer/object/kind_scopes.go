@@ -45,3 +45,13 @@ func (s *KindScopes) ClusterWide(id ID) bool {
 	}
 	return slices.Contains(clusterWideKinds[id.Group], id.Kind) || IsCustom(id.Group) && id.Kind != "Cluster" && strings.HasPrefix(id.Kind, "Cluster")
 }
+
+// GuessResource returns a kind's resource with no cluster to ask. Only a built-in one has its plural.
+func GuessResource(apiVersion, kind string) (Resource, error) {
+	gvk, err := GVKOf(apiVersion, kind)
+	if i := slices.IndexFunc(BuiltIn, func(r Resource) bool { return r.GVK() == gvk }); i >= 0 {
+		return BuiltIn[i], nil
+	}
+	clusterWide := new(KindScopes).ClusterWide(ID{Group: gvk.Group, Kind: kind})
+	return Resource{Group: gvk.Group, Version: gvk.Version, Kind: kind, Namespaced: !clusterWide}, err
+}

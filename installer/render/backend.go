@@ -31,7 +31,7 @@ type backend struct {
 	waves   map[object.ID]wave
 	waits   int
 	mustOwn map[object.ID]error
-	// unread is a Secret of others that the program has asked for. It may well fail without it.
+	// unread is an object of others that the program has asked for, by right. It may well fail without it.
 	unread string
 	result Rendering
 }
@@ -118,8 +118,11 @@ func (b *backend) Facts(context.Context) (protocol.Facts, error) { return b.requ
 
 func (b *backend) BeforeAccess(access effects.Access) error {
 	id := access.Target.ID()
-	given := slices.Contains(b.givenSecrets, id.Name) || slices.Contains(b.request.Package.Permissions.Read, object.KindSecret)
-	if access.Target.Resource == object.Secrets && given && id.Name != "" && !b.objects.Has(id) {
+	permissions := b.request.Package.Permissions
+	given := slices.Contains(b.givenSecrets, id.Name) || slices.Contains(permissions.Read, object.KindSecret)
+	readsGivenSecret := access.Target.Resource == object.Secrets && given && id.Name != ""
+	patchesTheirs := access.Patches && effects.Declares(permissions.Write, id)
+	if (readsGivenSecret || patchesTheirs) && !b.objects.Has(id) {
 		b.unread = id.String()
 	}
 	return b.needs(access.What)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"path"
-	"slices"
 
 	"github.com/Masterminds/semver/v3"
 	corev1 "k8s.io/api/core/v1"
@@ -20,13 +19,8 @@ var errNoCluster = errors.New("a rendering has no cluster to ask")
 // emptyCluster is a [cluster.Reader] that serves every kind, and has no object.
 type emptyCluster struct{}
 
-func (c emptyCluster) Resource(_ context.Context, apiVersion, kind string) (object.Resource, error) {
-	gvk, err := object.GVKOf(apiVersion, kind)
-	if i := slices.IndexFunc(object.BuiltIn, func(r object.Resource) bool { return r.GVK() == gvk }); i >= 0 {
-		return object.BuiltIn[i], nil
-	}
-	clusterWide := new(object.KindScopes).ClusterWide(object.ID{Group: gvk.Group, Kind: kind})
-	return object.Resource{Group: gvk.Group, Version: gvk.Version, Kind: kind, Namespaced: !clusterWide}, err
+func (emptyCluster) Resource(_ context.Context, apiVersion, kind string) (object.Resource, error) {
+	return object.GuessResource(apiVersion, kind)
 }
 
 func (c emptyCluster) ResourceOf(ctx context.Context, id object.ID) (object.Resource, error) {

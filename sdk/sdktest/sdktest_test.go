@@ -43,7 +43,7 @@ func wantError(t *testing.T, err error, text string) {
 	}
 }
 
-func installed(t *testing.T, p sdk.Package[config]) *sdktest.Instance {
+func mustInstall(t *testing.T, p sdk.Package[config]) *sdktest.Instance {
 	t.Helper()
 	in := sdktest.New(t, p)
 	must(t, in.Install(nil))
@@ -75,7 +75,7 @@ func TestPruningKeepsData(t *testing.T) {
 }
 
 func TestMarkedObjectOutlastsRemoval(t *testing.T) {
-	in := installed(t, sdk.Package[config]{Install: func(c *sdk.Context, _ config) error {
+	in := mustInstall(t, sdk.Package[config]{Install: func(c *sdk.Context, _ config) error {
 		key := kube.NewSecret("key").Set("key", "text")
 		kube.Keep(&key.Object.Metadata)
 		return c.Apply(key, kube.NewSecret("other"))
@@ -142,7 +142,7 @@ func TestStepsResumeAndUndo(t *testing.T) {
 }
 
 func TestActionsAndChecksLeaveNoJobs(t *testing.T) {
-	in := installed(t, sdk.Package[config]{
+	in := mustInstall(t, sdk.Package[config]{
 		Install: nothing,
 		Check:   func(c *sdk.Context, _ config) error { _, err := c.Job(kube.NewJob("probe", "image")); return err },
 		Actions: []sdk.Action[config]{{Name: "backup", Run: func(c *sdk.Context, _ config, args []string) error {
@@ -160,7 +160,7 @@ func TestActionsAndChecksLeaveNoJobs(t *testing.T) {
 }
 
 func TestBindings(t *testing.T) {
-	provider := installed(t, sdk.Package[config]{
+	provider := mustInstall(t, sdk.Package[config]{
 		Install: func(c *sdk.Context, _ config) error { return c.Export("host", "db") },
 		Bind: func(c *sdk.Context, _ config, b sdk.Binding) error {
 			return errors.Join(c.Apply(kube.NewSecret(b.Dependent)), c.Export("user", b.Dependent))
@@ -241,13 +241,13 @@ func TestRefusesWhatKpkgDoes(t *testing.T) {
 		wantError(t, sdktest.New(t, sdk.Package[config]{Install: install}).Install(nil), want)
 	}
 	// kpkg ends the run, so ignoring the error doesn't help.
-	in := installed(t, sdk.Package[config]{Install: nothing, Check: func(c *sdk.Context, _ config) error { _ = c.Apply(own); return nil }})
+	in := mustInstall(t, sdk.Package[config]{Install: nothing, Check: func(c *sdk.Context, _ config) error { _ = c.Apply(own); return nil }})
 	wantError(t, in.Check(), "a check may read")
 }
 
 func TestAServiceMayBeInYAML(t *testing.T) {
 	const text = "{apiVersion: v1, kind: Service, metadata: {name: web}}"
-	in := installed(t, sdk.Package[config]{
+	in := mustInstall(t, sdk.Package[config]{
 		Install: func(c *sdk.Context, _ config) error { return c.Apply(sdk.YAML(text)) },
 		Check:   func(c *sdk.Context, _ config) error { _, err := c.HTTP(sdk.Request{Service: "web"}); return err },
 	})
