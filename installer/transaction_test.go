@@ -225,3 +225,13 @@ func TestUnwindingAFailedPurgeIsNoPurge(t *testing.T) {
 		t.Errorf("the phase is %q", phase)
 	}
 }
+
+func TestStepsPastNoReturnOutlastARemoval(t *testing.T) {
+	s := newSite(t)
+	s.Catalog = modelCatalog()
+	s.Cluster.Fails = func(command []string) bool { return slices.Equal(command, []string{execProbe, "cache", "end"}) }
+	wantError(t, s.planInstall("cache@1.2.0").execute(), "It can't be undone")
+	must(t, s.planRemove("cache", false).execute())
+	s.Cluster.Fails = func(command []string) bool { return command[0] == execStep }
+	s.install("cache@1.2.0")
+}

@@ -172,10 +172,13 @@ func (r *Record) release() Release {
 // RolledBack reports whether a rollback made the installed revision.
 func (r *Record) RolledBack() bool {
 	current := r.Current()
+	if current == nil {
+		return false
+	}
 	// An older record says so only in its history.
-	return current != nil && (current.Restores != 0 || slices.ContainsFunc(r.History, func(e Event) bool {
+	return current.Restores != 0 || slices.ContainsFunc(r.History, func(e Event) bool {
 		return e.Operation == OpRollback && e.ToRevision == current.Number
-	}))
+	})
 }
 
 // Committed reports whether the record has committed the transaction.
@@ -202,6 +205,7 @@ func (r *Record) Commit() {
 	case p.Operation == OpRemove:
 		// Undoing the removal needs the last revision, and nothing needs the others.
 		r.Installed, r.Held, r.Paused, r.Revisions = false, false, false, r.Revisions[max(0, len(r.Revisions)-1):]
+		r.keepPendingSteps()
 	case p.Target != nil:
 		r.Installed, r.LastRevision, p.Target.Restores = true, p.Target.Number, p.Restores
 		if p.Operation != OpRollback {
@@ -210,6 +214,16 @@ func (r *Record) Commit() {
 		r.Revisions = boundRevisions(append(r.Revisions, *p.Target))
 	}
 	r.DropSteps(func(s Step) bool { return s.Scope == ScopeRun || s.Revision > r.LastRevision })
+}
+
+// keepPendingSteps keeps the marks of the steps that an unfinished change had finished, and that its removal couldn't undo
+// past a point of no return. Their work is in the kept data.
+func (r *Record) keepPendingSteps() {
+	for i, step := range r.Steps {
+		if step.Revision > r.LastRevision && step.Finished && !step.Undoing {
+			r.Steps[i].Revision = 0
+		}
+	}
 }
 
 // Supersede ends the pending change, whose objects another will take over.

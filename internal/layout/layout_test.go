@@ -1,6 +1,8 @@
 package layout
 
 import (
+	"bytes"
+	"cmp"
 	"go/parser"
 	"go/token"
 	"io/fs"
@@ -8,7 +10,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 )
@@ -19,7 +20,7 @@ const module = "kpkg.dev/kpkg/"
 // those of later layers. The longest match decides where a package belongs.
 var layers = [][]string{
 	{"cmd", "internal/tools", "internal/e2e", "internal/layout", "packages"},
-	{"internal/author", "internal/sync", "internal/agent"},
+	{"internal/author", "internal/sync", "internal/agent", "internal/installertest"},
 	{"installer"},
 	{"hooks", "state", "repo-index"},
 	{"registry"},
@@ -75,9 +76,16 @@ func objection(pkg, imported string) string {
 	return ""
 }
 
-func TestImportDirection(t *testing.T) {
+// sourcePackage is the product code of one folder.
+type sourcePackage struct {
+	imports []string
+	lines   int
+}
+
+// readModule parses the module's files. Unlike `go list`, that sees those of every platform and build tag.
+func readModule(t *testing.T) map[string]*sourcePackage {
 	const root = "../.."
-	checked := 0
+	packages := map[string]*sourcePackage{}
 	err := fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
@@ -87,25 +95,37 @@ func TestImportDirection(t *testing.T) {
 		case !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"):
 			return nil
 		}
-		// Parsing, unlike `go list`, sees the files of every platform and build tag.
-		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(root, name), nil, parser.ImportsOnly)
+		source, err := os.ReadFile(filepath.Join(root, name))
 		if err != nil {
 			return err
 		}
+		file, err := parser.ParseFile(token.NewFileSet(), name, source, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		pkg := cmp.Or(packages[path.Dir(name)], &sourcePackage{})
+		packages[path.Dir(name)] = pkg
+		pkg.lines += bytes.Count(source, []byte("\n"))
 		for _, spec := range file.Imports {
-			imported, err := strconv.Unquote(spec.Path.Value)
-			if err != nil {
-				return err
-			}
-			checked++
-			if why := objection(path.Dir(name), imported); why != "" {
-				t.Errorf("%s imports %s: %s", name, imported, why)
+			if imported := strings.Trim(spec.Path.Value, `"`); !slices.Contains(pkg.imports, imported) {
+				pkg.imports = append(pkg.imports, imported)
 			}
 		}
 		return nil
 	})
-	if err != nil || checked == 0 {
-		t.Fatalf("checked %d imports: %v", checked, err)
+	if err != nil || len(packages) == 0 {
+		t.Fatalf("read %d packages: %v", len(packages), err)
+	}
+	return packages
+}
+
+func TestImportDirection(t *testing.T) {
+	for name, pkg := range readModule(t) {
+		for _, imported := range pkg.imports {
+			if why := objection(name, imported); why != "" {
+				t.Errorf("%s imports %s: %s", name, imported, why)
+			}
+		}
 	}
 }
 
