@@ -9,14 +9,14 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
-// Survey lists what is installed, wholly or in part, in every namespace that the user may look in.
+// ListInstalled lists what is installed, wholly or in part, in every namespace that the user may look in.
 // It includes the instances whose records are unreadable.
-func (in *Installer) Survey(ctx context.Context, place installed.Place) ([]state.Summary, error) {
+func (in *Installer) ListInstalled(ctx context.Context, place installed.Place) ([]state.Summary, error) {
 	set, err := installed.List(ctx, in.store, place, true)
 	return slices.DeleteFunc(set.Summaries, func(s state.Summary) bool { return !installed.IsPresent(s) && !s.Status.Unreadable() }), err
 }
 
-// Sync plans to bring the cluster to a file. Present is from [Installer.Survey].
+// Sync plans to bring the cluster to a file. Present is from [Installer.ListInstalled].
 func (in *Installer) Sync(ctx context.Context, place installed.Place, desired reconcile.Desired, present []state.Summary) (*reconcile.Plan, error) {
 	env := reconcile.Env{Store: in.store, Chooser: in.chooser(), Inspector: in.Inspector(), Plan: in.settle}
 	return env.Sync(ctx, place, desired, present)

@@ -42,7 +42,8 @@ func (c converter) value(n *yaml.Node, place kubeType) (any, error) {
 	case yaml.SequenceNode:
 		list := make([]any, len(n.Content))
 		for i, item := range n.Content {
-			if list[i], err = c.value(item, place.element()); err != nil {
+			list[i], err = c.value(item, place.element())
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -57,7 +58,8 @@ func (c converter) value(n *yaml.Node, place kubeType) (any, error) {
 			if _, seen := object[name]; seen {
 				return nil, errorAt(c.file, key.Line, "two keys are both read as %q: quote them", name)
 			}
-			if object[name], err = c.value(value, place.member(name)); err != nil {
+			object[name], err = c.value(value, place.member(name))
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -57,7 +57,8 @@ func (s *Schema) SecretValues(config json.RawMessage) []string {
 		}
 		switch value := value.(type) {
 		case string:
-			if secrets = append(secrets, value); here.base64() {
+			secrets = append(secrets, value)
+			if here.base64() {
 				addDecoded(value)
 			}
 		case json.Number:

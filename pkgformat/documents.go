@@ -181,7 +181,8 @@ func readNodes(file string, data []byte) ([]*yaml.Node, origin, error) {
 	}
 	parsed, isJSON := parseJSON(text)
 	if !isJSON {
-		if parsed, err = decodeYAML(text); err != nil {
+		parsed, err = decodeYAML(text)
+		if err != nil {
 			return nil, origin{}, syntaxError(file, text, err)
 		}
 	}

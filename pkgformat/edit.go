@@ -166,7 +166,8 @@ func (produce producer) inObject(s shape, at keyPath, object map[string]any, res
 	if err != nil {
 		return err
 	}
-	if object[name] = value; value == nil {
+	object[name] = value
+	if value == nil {
 		delete(object, name)
 	}
 	return nil
@@ -185,7 +186,8 @@ func (produce producer) inList(s shape, at keyPath, list []any, rest keyPath) (a
 	case i == len(list):
 		list = append(list, nil)
 	}
-	if list[i], err = produce.in(s.item(), at.index(strconv.Itoa(i)), list[i], rest[1:]); err != nil {
+	list[i], err = produce.in(s.item(), at.index(strconv.Itoa(i)), list[i], rest[1:])
+	if err != nil {
 		return nil, err
 	}
 	if list[i] == nil {

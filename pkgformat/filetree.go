@@ -65,7 +65,8 @@ func (t *fileTree) read() (map[string][]byte, error) {
 	files := make(map[string][]byte, len(t.names))
 	for _, name := range t.names {
 		var err error
-		if files[name], err = os.ReadFile(t.path(name)); err != nil {
+		files[name], err = os.ReadFile(t.path(name))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -83,7 +84,8 @@ func (t *fileTree) list(name string, parents []fs.FileInfo) error {
 	case !utf8.ValidString(name):
 		return fmt.Errorf("the name of %q is not UTF-8: rename it", file)
 	case info.Mode().IsRegular():
-		if t.bytes += info.Size(); t.bytes > MaxFilesBytes {
+		t.bytes += info.Size()
+		if t.bytes > MaxFilesBytes {
 			return fmt.Errorf("%s holds more than the limit of %s: keep content of that size on a volume", t.root, formatSize(MaxFilesBytes))
 		}
 		t.names = append(t.names, name)
@@ -97,7 +99,8 @@ func (t *fileTree) list(name string, parents []fs.FileInfo) error {
 	if err != nil {
 		return err
 	}
-	if t.entries += len(children); t.entries > MaxFiles {
+	t.entries += len(children)
+	if t.entries > MaxFiles {
 		return fmt.Errorf("%s holds more than the limit of %d files and folders: keep that much content on a volume", t.root, MaxFiles)
 	}
 	for _, child := range children {

@@ -56,7 +56,8 @@ func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, error) {
 	expanded.Content = make([]*yaml.Node, len(n.Content))
 	for i, child := range n.Content {
 		var err error
-		if expanded.Content[i], err = e.expand(child, depth+1); err != nil {
+		expanded.Content[i], err = e.expand(child, depth+1)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -130,7 +131,8 @@ func parseJSON(text []byte) ([]*yaml.Node, bool) {
 				open = open[:len(open)-1]
 				continue
 			}
-			if n.Kind = yaml.SequenceNode; token == '{' {
+			n.Kind = yaml.SequenceNode
+			if token == '{' {
 				n.Kind = yaml.MappingNode
 			}
 			open = append(open, n)

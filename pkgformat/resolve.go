@@ -46,7 +46,8 @@ func (s *Schema) Resolve(overrides json.RawMessage) (json.RawMessage, error) {
 		return encodeJSON(config)
 	}
 	slices.Sort(problems)
-	if problems = slices.Compact(problems); len(problems) > maxProblems {
+	problems = slices.Compact(problems)
+	if len(problems) > maxProblems {
 		problems = append(problems[:maxProblems], fmt.Sprintf("and %d more", len(problems)-maxProblems))
 	}
 	return nil, errors.New(strings.Join(problems, "\n"))

@@ -127,7 +127,8 @@ func (r nodeReader) read(s shape, at keyPath, n *yaml.Node) (any, error) {
 		list, item := make([]any, len(n.Content)), s.item()
 		for i, element := range n.Content {
 			var err error
-			if list[i], err = r.read(item, at.index(strconv.Itoa(i)), element); err != nil {
+			list[i], err = r.read(item, at.index(strconv.Itoa(i)), element)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -174,7 +175,8 @@ func (r nodeReader) merge(s shape, at keyPath, object map[string]any, n *yaml.No
 			}
 			err = r.merge(child, at.member(name), current, value)
 			// Unsetting the last member unsets the map, but a written {} stays.
-			if object[name] = current; len(current) == 0 && len(value.Content) > 0 {
+			object[name] = current
+			if len(current) == 0 && len(value.Content) > 0 {
 				delete(object, name)
 			}
 		default:

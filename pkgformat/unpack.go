@@ -76,7 +76,8 @@ func Unpack(root []byte, fetch func(ocispec.Descriptor) ([]byte, error)) (Conten
 		return Contents{}, err
 	}
 	var contents Contents
-	if contents.Metadata, err = ParseMetadata(data); err != nil {
+	contents.Metadata, err = ParseMetadata(data)
+	if err != nil {
 		return Contents{}, err
 	}
 	if contents.Metadata.Runtime != runtime {

@@ -130,7 +130,8 @@ func (h *hosts) tlsConfig(host string) (*tls.Config, error) {
 			return nil, fmt.Errorf("can't read a registry's CA: %w", err)
 		}
 		if config.RootCAs == nil {
-			if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+			config.RootCAs, err = x509.SystemCertPool()
+			if err != nil {
 				config.RootCAs = x509.NewCertPool()
 			}
 		}

@@ -187,11 +187,13 @@ func (c *Client) PushIndex(ctx context.Context, repository string, serial int64,
 		}
 		return nil
 	}
-	if err = push(config, config.Data); err == nil {
+	err = push(config, config.Data)
+	if err == nil {
 		err = push(layer, packed.Bytes())
 	}
 	if err == nil && key != nil {
-		if err = push(manifest, root); err == nil {
+		err = push(manifest, root)
+		if err == nil {
 			err = c.Sign(ctx, r.address, manifest.Digest.String(), *key)
 		}
 	}

@@ -36,7 +36,8 @@ func (c *Client) Push(ctx context.Context, artifact *Artifact, namespace string)
 	// Some registries say "not found" of a new repository only to those who may push to it.
 	ctx = r.pushing(ctx)
 	published := Published{Reference: r.address, Tag: artifact.Tag(), Digest: artifact.Digest}
-	if published.Existed, err = r.holds(ctx, artifact.Manifest, artifact.layout.Root.Digest, "raise version or release in "+pkgformat.ManifestFile); err != nil {
+	published.Existed, err = r.holds(ctx, artifact.Manifest, artifact.layout.Root.Digest, "raise version or release in "+pkgformat.ManifestFile)
+	if err != nil {
 		return Published{}, err
 	}
 	if !published.Existed {

@@ -102,7 +102,8 @@ func (r *repository) manifest(ctx context.Context, reference string) ([]byte, er
 func (r *repository) eachPageOfTags(ctx context.Context, visit func(page []string)) error {
 	tags, pages := 0, 0
 	return r.remote.Tags(ctx, "", func(page []string) error {
-		if tags, pages = tags+len(page), pages+1; tags > maxTags || pages > maxTagPages {
+		tags, pages = tags+len(page), pages+1
+		if tags > maxTags || pages > maxTagPages {
 			return fmt.Errorf("more than the limit of %d tags or %d pages of them", maxTags, maxTagPages)
 		}
 		visit(page)

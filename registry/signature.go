@@ -134,7 +134,8 @@ func (r *repository) signatures(ctx context.Context, sum digest.Digest) (found [
 	var referrers []ocispec.Descriptor
 	// No filter: some registries and clients list a referrer under its config's type.
 	err = r.remote.Referrers(ctx, ocispec.Descriptor{Digest: sum}, "", func(page []ocispec.Descriptor) error {
-		if referrers = append(referrers, page...); len(referrers) > maxReferrers {
+		referrers = append(referrers, page...)
+		if len(referrers) > maxReferrers {
 			return fmt.Errorf("more than the limit of %d artifacts refer to %.19s", maxReferrers, sum)
 		}
 		return nil

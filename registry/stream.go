@@ -37,7 +37,8 @@ func (r *repository) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.Rea
 		return &skipper{body, offset}, nil
 	}, explain: func(err error) error { return r.brokeOff(ctx, err) }}
 	var err error
-	if d.body, err = d.open(0); err != nil {
+	d.body, err = d.open(0)
+	if err != nil {
 		return nil, err
 	}
 	return r.reported(d, desc), nil
@@ -55,7 +56,8 @@ type resumer struct {
 func (d *resumer) Read(p []byte) (int, error) {
 	for {
 		n, err := d.body.Read(p)
-		if d.offset += int64(n); n > 0 {
+		d.offset += int64(n)
+		if n > 0 {
 			d.fruitless = 0
 		}
 		if err == nil || errors.Is(err, io.EOF) {
@@ -69,7 +71,8 @@ func (d *resumer) Read(p []byte) (int, error) {
 		if err != nil {
 			return n, err
 		}
-		if d.body = body; n > 0 {
+		d.body = body
+		if n > 0 {
 			return n, nil
 		}
 	}

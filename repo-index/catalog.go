@@ -172,7 +172,8 @@ func (c *Catalog) sourceOf(origin registry.Origin) (*source, error) {
 		if err := registry.ValidateAddress(origin.Reference); err != nil {
 			return nil, err
 		}
-		if address, err = registry.CleanRepository(origin.Reference[:strings.LastIndex(origin.Reference, "/")]); err != nil {
+		address, err = registry.CleanRepository(origin.Reference[:strings.LastIndex(origin.Reference, "/")])
+		if err != nil {
 			return nil, err
 		}
 	case origin.Repository != "":

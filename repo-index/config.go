@@ -119,7 +119,8 @@ func readConfig(dir string) ([]Repository, error) {
 		err = errors.New("it has no format number")
 	}
 	for i := 0; err == nil && i < len(file.Repositories); i++ {
-		if file.Repositories[i], err = file.Repositories[i].clean(file.Repositories[:i]); err != nil {
+		file.Repositories[i], err = file.Repositories[i].clean(file.Repositories[:i])
+		if err != nil {
 			err = fmt.Errorf("the repository %.60q: %w", file.Repositories[i].Name, err)
 		}
 	}
@@ -147,7 +148,8 @@ func editConfig(ctx context.Context, dir string, edit func([]Repository) ([]Repo
 	if err != nil {
 		return err
 	}
-	if repositories, err = edit(repositories); err != nil {
+	repositories, err = edit(repositories)
+	if err != nil {
 		return err
 	}
 	data, err := json.MarshalIndent(config{configFormat, append([]Repository{}, repositories...)}, "", "  ")

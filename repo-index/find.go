@@ -45,7 +45,8 @@ func (c *Catalog) Named(ctx context.Context, spec Spec, prereleases bool) ([]Bui
 	builds, err := c.Builds(ctx, spec.Location)
 	if err == nil && len(builds) == 0 && spec.Range == "" {
 		var providers []string
-		if providers, err = c.Providers(ctx, spec.Location); err == nil && len(providers) > 0 {
+		providers, err = c.Providers(ctx, spec.Location)
+		if err == nil && len(providers) > 0 {
 			builds, err = c.Builds(ctx, providers[0])
 		}
 	}
@@ -96,7 +97,8 @@ func (c *Catalog) BuildsAt(ctx context.Context, origin registry.Origin, name, ve
 	if origin.Repository != "" {
 		what = name
 	}
-	if builds, err = Select(what, builds, versionRange, true); err != nil || builds[0].Digest != "" {
+	builds, err = Select(what, builds, versionRange, true)
+	if err != nil || builds[0].Digest != "" {
 		return builds, err
 	}
 	if len(builds) > maxPulled {
@@ -183,7 +185,8 @@ func (c *Catalog) Reopen(ctx context.Context, origin registry.Origin, name, vers
 	// Only a build that is gone has a stand-in; one that is damaged or untrusted is reported.
 	if errors.Is(err, registry.ErrNotCached) || errors.Is(err, registry.ErrNoVersion) {
 		var major string
-		if major, err = SameMajor(version); err == nil {
+		major, err = SameMajor(version)
+		if err == nil {
 			pkg, err = c.FindAt(ctx, origin, name, major)
 		}
 	}

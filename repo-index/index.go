@@ -90,7 +90,8 @@ func ParseIndex(data []byte) (Index, error) {
 	}
 	for i := 0; err == nil && i < len(index.Packages); i++ {
 		entry := index.Packages[i]
-		if err = cmp.Or(registry.ValidateDigest(entry.Digest), entry.Validate()); err != nil {
+		err = cmp.Or(registry.ValidateDigest(entry.Digest), entry.Validate())
+		if err != nil {
 			err = fmt.Errorf("its entry for %.60q: %w", entry.Name, err)
 		}
 	}

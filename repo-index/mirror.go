@@ -7,32 +7,32 @@ import (
 	"kpkg.dev/kpkg/registry"
 )
 
-// Mirror copies a shipment into a repository, oci://host/path, and lists it in the index. It tells starting
+// Mirror copies a bundle into a repository, oci://host/path, and lists it in the index. It tells starting
 // of each part. Key, if set, signs the packages and the index. Running it again finishes a run that was cut short.
-func (c *Catalog) Mirror(ctx context.Context, shipment registry.Shipment, repository string, key *registry.PrivateKey, starting func(what string)) error {
+func (c *Catalog) Mirror(ctx context.Context, bundle registry.MirrorBundle, repository string, key *registry.PrivateKey, starting func(what string)) error {
 	p, err := c.newPublisher(repository, PublishOptions{Key: key})
 	if err != nil {
 		return err
 	}
 	var entries []Entry
-	for _, pkg := range shipment.Packages {
+	for _, pkg := range bundle.Packages {
 		entries = append(entries, Entry{pkg.Manifest, pkg.Digest()})
 	}
 	images := map[string]string{}
-	for _, image := range shipment.Images {
+	for _, image := range bundle.Images {
 		images[image.Name] = image.Path()
 	}
 	// Whatever the index would refuse is refused before anything is copied.
 	if err := p.catchUp(ctx); err != nil {
 		return err
 	}
-	if err := c.client.CheckShipment(ctx, shipment, p.address); err != nil {
+	if err := c.client.CheckMirrorBundle(ctx, bundle, p.address); err != nil {
 		return err
 	}
 	if err := p.checkFree(p.all, entries); err != nil {
 		return err
 	}
-	if err := c.client.PushShipment(ctx, shipment, p.address, starting); err != nil {
+	if err := c.client.PushMirrorBundle(ctx, bundle, p.address, starting); err != nil {
 		return err
 	}
 	for i := 0; key != nil && i < len(entries); i++ {

@@ -61,7 +61,8 @@ func (c *Catalog) Add(ctx context.Context, repository Repository) (Status, error
 	defer c.Close()
 	join := func(all []Repository) ([]Repository, error) {
 		var err error
-		if repository, err = repository.clean(nil); err != nil {
+		repository, err = repository.clean(nil)
+		if err != nil {
 			return nil, err
 		}
 		for i, other := range all {

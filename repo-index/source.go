@@ -118,7 +118,8 @@ func (s *source) builtIn() (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	if data, err = encodeTable(index); err == nil {
+	data, err = encodeTable(index)
+	if err == nil {
 		s.table, err = tableOf(data)
 	}
 	return s.table, err

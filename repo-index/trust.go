@@ -56,7 +56,8 @@ func (c *Catalog) openDigest(ctx context.Context, origin registry.Origin, digest
 	case s != nil && s.Name == Base:
 		pkg, err = s.openBuiltIn(ctx, digest)
 	case origin.InRegistry():
-		if pkg, err = c.client.PullDigest(ctx, origin.Reference, digest); err == nil && s != nil {
+		pkg, err = c.client.PullDigest(ctx, origin.Reference, digest)
+		if err == nil && s != nil {
 			err = s.admit(ctx, pkg)
 		}
 	default:
@@ -114,7 +115,8 @@ func (s *source) openBuiltIn(ctx context.Context, digest string) (*registry.Pack
 	}
 	switch {
 	case err == nil:
-		if pkg, err = client.OpenFS(ctx, files, digest, s.origin("")); err == nil && unmarked != nil {
+		pkg, err = client.OpenFS(ctx, files, digest, s.origin(""))
+		if err == nil && unmarked != nil {
 			err = errors.Join(os.MkdirAll(filepath.Dir(mark), 0o700), os.WriteFile(mark, nil, 0o600))
 		}
 	case unmarked == nil:

@@ -254,7 +254,8 @@ func boundRevisions(revisions []Revision) []Revision {
 	for count := 1; count <= len(revisions); count++ {
 		revision := revisions[len(revisions)-count]
 		size += revision.Input.Size + revision.Output.Size
-		if count > MaxRevisions || count > 2 && size > maxRevisionBytes {
+		tooLarge := count > 2 && size > maxRevisionBytes
+		if count > MaxRevisions || tooLarge {
 			return revisions[len(revisions)-count+1:]
 		}
 	}

@@ -96,7 +96,7 @@ func runMirror(ctx context.Context, a *cli.App, args []string, flags mirrorFlags
 		}
 		key = &private
 	}
-	var shipment registry.Shipment
+	var bundle registry.MirrorBundle
 	var specs []repoindex.Spec
 	for _, arg := range args {
 		if !strings.HasSuffix(arg, mirrorFileSuffix) || strings.Contains(arg, "://") {
@@ -112,12 +112,12 @@ func runMirror(ctx context.Context, a *cli.App, args []string, flags mirrorFlags
 			return fmt.Errorf("can't read the mirror's file: %w\nCheck the path", err)
 		}
 		defer func() { _ = file.Close() }() // only read
-		if err := shipment.AddFile(ctx, file); err != nil {
+		if err := bundle.AddFile(ctx, file); err != nil {
 			return err
 		}
 	}
 	if len(specs) > 0 {
-		if err := shipClosure(ctx, a, &shipment, specs, flags.resolving, standins); err != nil {
+		if err := bundleClosure(ctx, a, &bundle, specs, flags.resolving, standins); err != nil {
 			return err
 		}
 	}
@@ -125,14 +125,14 @@ func runMirror(ctx context.Context, a *cli.App, args []string, flags mirrorFlags
 	starting := func(what string) { a.Err.Line("copying ", what) }
 	toRegistry := strings.HasPrefix(flags.to, registry.Scheme)
 	if toRegistry {
-		err = a.Packages().Mirror(ctx, shipment, flags.to, key, starting)
+		err = a.Packages().Mirror(ctx, bundle, flags.to, key, starting)
 	} else {
-		err = shipment.WriteFile(ctx, flags.to, starting)
+		err = bundle.WriteFile(ctx, flags.to, starting)
 	}
 	if err != nil {
 		return err
 	}
-	showShipment(a, shipment, flags.to)
+	showBundle(a, bundle, flags.to)
 	if toRegistry {
 		trust := "--allow-unsigned"
 		if key != nil {
@@ -143,7 +143,7 @@ func runMirror(ctx context.Context, a *cli.App, args []string, flags mirrorFlags
 	return nil
 }
 
-func shipClosure(ctx context.Context, a *cli.App, shipment *registry.Shipment, specs []repoindex.Spec, options installer.Options, standins map[string]string) error {
+func bundleClosure(ctx context.Context, a *cli.App, bundle *registry.MirrorBundle, specs []repoindex.Spec, options installer.Options, standins map[string]string) error {
 	closure, err := choose.FindClosure(ctx, a.Packages(), specs, options.Choosing())
 	if err != nil {
 		return err
@@ -152,21 +152,21 @@ func shipClosure(ctx context.Context, a *cli.App, shipment *registry.Shipment, s
 		a.Err.Warn(note)
 	}
 	for _, pkg := range closure.Packages {
-		if err := a.Registry().Ship(ctx, shipment, pkg, standins); err != nil {
+		if err := a.Registry().AddToBundle(ctx, bundle, pkg, standins); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func showShipment(a *cli.App, shipment registry.Shipment, to string) {
+func showBundle(a *cli.App, bundle registry.MirrorBundle, to string) {
 	var rows [][]string
-	for _, pkg := range shipment.Packages {
+	for _, pkg := range bundle.Packages {
 		rows = append(rows, []string{"package", pkg.Name + " " + pkg.FullVersion(), fmt.Sprintf("%.19s", pkg.Digest()), strconv.Itoa(pkg.Signatures())})
 	}
-	for _, image := range shipment.Images {
+	for _, image := range bundle.Images {
 		rows = append(rows, []string{"image", image.Name, fmt.Sprintf("%.19s", image.Digest()), "-"})
 	}
 	a.Out.Table("", []string{"KIND", "NAME", "DIGEST", "SIGNATURES"}, rows)
-	a.Out.Line("Mirrored ", terminal.Count(len(shipment.Packages), "package"), " and ", terminal.Count(len(shipment.Images), "image"), " to ", to)
+	a.Out.Line("Mirrored ", terminal.Count(len(bundle.Packages), "package"), " and ", terminal.Count(len(bundle.Images), "image"), " to ", to)
 }

@@ -22,7 +22,8 @@ func BlockingPods(ctx context.Context, reader Reader, set *object.Object, templa
 	spec, status := object.Field[appsv1.StatefulSetSpec](set, "spec"), object.Field[appsv1.StatefulSetStatus](set, "status")
 	rolls := spec.UpdateStrategy.Type == appsv1.RollingUpdateStatefulSetStrategyType && object.Field[int](set, "spec", "updateStrategy", "rollingUpdate", "partition") == 0
 	revisionIsKnown := status.ObservedGeneration == set.GetGeneration()
-	if !rolls || spec.PodManagementPolicy == appsv1.ParallelPodManagement || !templateChanges && !revisionIsKnown {
+	canTellOutdated := templateChanges || revisionIsKnown
+	if !rolls || spec.PodManagementPolicy == appsv1.ParallelPodManagement || !canTellOutdated {
 		return nil, nil
 	}
 	pods, err := reader.PodsOf(ctx, set)

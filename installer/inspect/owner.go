@@ -22,7 +22,8 @@ type Ownership struct {
 // Owner finds the instance that owns an object, or the object that made it.
 func (in Inspector) Owner(ctx context.Context, place installed.Place, kind, name string) (Ownership, error) {
 	resource, err := in.Client.ResourceNamed(ctx, kind)
-	if err = cmp.Or(err, object.CheckPathSegments(name)); err != nil {
+	err = cmp.Or(err, object.CheckPathSegments(name))
+	if err != nil {
 		return Ownership{}, err
 	}
 	ownership := Ownership{Object: resource.ID(place.Namespace, name)}
@@ -33,7 +34,8 @@ func (in Inspector) Owner(ctx context.Context, place installed.Place, kind, name
 	if err != nil {
 		return ownership, err
 	}
-	if obj, err = cluster.MarkedAncestor(ctx, in.Client, obj); err != nil {
+	obj, err = cluster.MarkedAncestor(ctx, in.Client, obj)
+	if err != nil {
 		return ownership, err
 	}
 	if id := object.IDOf(obj); id != ownership.Object {

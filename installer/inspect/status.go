@@ -54,14 +54,16 @@ func (in Inspector) Status(ctx context.Context, place installed.Place, name stri
 		return nil, in.Store.Redactor.Error(err)
 	}
 	status.Summary, status.Record = inst.Record.Summary(), inst.Record
-	if status.StepsDue, err = in.stepsDue(ctx, &inst); err != nil {
+	status.StepsDue, err = in.stepsDue(ctx, &inst)
+	if err != nil {
 		return nil, err
 	}
 	for i, step := range inst.Record.Steps {
 		inst.Record.Steps[i].Name = in.Store.Redactor.Text(step.Name)
 	}
 	if inst.Record.Pending != nil {
-		if status.Holder, err = in.Store.Locks.Holder(ctx, inst.Key); err != nil {
+		status.Holder, err = in.Store.Locks.Holder(ctx, inst.Key)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -90,7 +92,8 @@ func (in Inspector) health(ctx context.Context, inst *instance.Instance) ([]Obje
 	}
 	found, err := in.Client.Lookup(ctx, targets, inst.Selector())
 	// The causes below can quote a pod's log.
-	if err = cmp.Or(err, inst.LearnSecrets(ctx, in.Client, inst.Active(), in.Store.Redactor)); err != nil {
+	err = cmp.Or(err, inst.LearnSecrets(ctx, in.Client, inst.Active(), in.Store.Redactor))
+	if err != nil {
 		return nil, err
 	}
 	var statuses []ObjectStatus

@@ -35,7 +35,8 @@ func (in Inspector) Why(ctx context.Context, place installed.Place, name string)
 	if err != nil {
 		return Why{}, err
 	}
-	if found.Unrecorded, err = installed.RouteUses(ctx, in.Client); err != nil {
+	found.Unrecorded, err = installed.RouteUses(ctx, in.Client)
+	if err != nil {
 		return Why{}, err
 	}
 	why := trace(found, summary, map[state.Key]bool{})

@@ -28,7 +28,8 @@ func builtIn(id object.ID) bool {
 	case "ClusterRole." + rbacGroup:
 		return strings.HasPrefix(id.Name, "system:") || slices.Contains([]string{"cluster-admin", "admin", "edit", "view"}, id.Name)
 	case "Role." + rbacGroup:
-		return id.Namespace == "kube-system" && (id.Name == "extension-apiserver-authentication-reader" || strings.HasPrefix(id.Name, "system:"))
+		builtIn := id.Name == "extension-apiserver-authentication-reader" || strings.HasPrefix(id.Name, "system:")
+		return builtIn && id.Namespace == "kube-system"
 	case "PriorityClass.scheduling.k8s.io":
 		return id.Name == "system-cluster-critical" || id.Name == "system-node-critical"
 	}
@@ -96,7 +97,8 @@ func (m makers) grant(role *node, rule rbacv1.PolicyRule) {
 		names = []string{""}
 	}
 	for _, verb := range []string{"*", createVerb, changeVerb} {
-		if !slices.Contains(rule.Verbs, verb) && (verb != changeVerb || !slices.Contains(rule.Verbs, "patch")) {
+		byPatch := verb == changeVerb && slices.Contains(rule.Verbs, "patch")
+		if !slices.Contains(rule.Verbs, verb) && !byPatch {
 			continue
 		}
 		for _, resource := range rule.Resources {
@@ -153,7 +155,8 @@ func claimTemplates(n *node) []string {
 func (p *pod) injected() bool {
 	for _, marks := range []map[string]string{p.Labels, p.Annotations} {
 		for key, value := range marks {
-			if (strings.Contains(key, "inject") || key == "dapr.io/enabled" || key == "istio.io/rev") && value != "false" && value != "disabled" {
+			asksForSidecar := strings.Contains(key, "inject") || key == "dapr.io/enabled" || key == "istio.io/rev"
+			if asksForSidecar && value != "false" && value != "disabled" {
 				return true
 			}
 		}

@@ -48,7 +48,8 @@ func likeness(wanted, has map[string]string) (score int, firstMiss miss) {
 				}
 			}
 		}
-		if score += points; points <= sameKey {
+		score += points
+		if points <= sameKey {
 			wide++
 		}
 		firstMiss = cmp.Or(firstMiss, found)

@@ -42,7 +42,8 @@ func (x *podIndex) matching(selector labels.Selector) iter.Seq[*node] {
 		candidates := x.all
 		requirements, _ := selector.Requirements()
 		for _, r := range requirements {
-			if values := r.ValuesUnsorted(); len(values) == 1 && (r.Operator() == selection.Equals || r.Operator() == selection.In) {
+			selectsByValue := r.Operator() == selection.Equals || r.Operator() == selection.In
+			if values := r.ValuesUnsorted(); len(values) == 1 && selectsByValue {
 				if having := x.byLabel[label{r.Key(), values[0]}]; len(having) < len(candidates) {
 					candidates = having
 				}

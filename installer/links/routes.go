@@ -75,7 +75,8 @@ type gatewayRule struct {
 // to returns what a reference names, if that is of the group and kind that it defaults to.
 func (r gatewayRef) to(route *node, group, kind string) (object.ID, bool) {
 	id := object.ID{Group: group, Kind: kind, Namespace: cmp.Or(r.Namespace, route.id.Namespace), Name: r.Name}
-	return id, (r.Group == nil || *r.Group == group) && cmp.Or(r.Kind, kind) == kind
+	sameGroup := r.Group == nil || *r.Group == group
+	return id, sameGroup && cmp.Or(r.Kind, kind) == kind
 }
 
 func (c *checker) checkRoute(n *node) {

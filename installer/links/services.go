@@ -87,7 +87,7 @@ func (p *pod) serves(target intstr.IntOrString, protocol corev1.Protocol) bool {
 	for _, container := range object.Containers(&p.Spec) {
 		for _, port := range container.Ports {
 			declares = true
-			if cmp.Or(port.Protocol, corev1.ProtocolTCP) == protocol && (named && port.Name == target.StrVal || !named && port.ContainerPort == target.IntVal) {
+			if cmp.Or(port.Protocol, corev1.ProtocolTCP) == protocol && isPort(target, port.Name, port.ContainerPort) {
 				return true
 			}
 		}
@@ -152,7 +152,7 @@ func (c *checker) checkBackend(n *node, nameField, portField string, id object.I
 	var ports portList
 	near, unset := "", port.IntVal == 0 && port.StrVal == ""
 	for _, has := range spec.Ports {
-		if port.Type == intstr.String && has.Name == port.StrVal || port.Type == intstr.Int && has.Port == port.IntVal {
+		if isPort(port, has.Name, has.Port) {
 			return
 		}
 		ports.add(has.Name, has.Port, has.Protocol)
@@ -165,4 +165,12 @@ func (c *checker) checkBackend(n *node, nameField, portField string, id object.I
 		named = "no port"
 	}
 	c.report(Error, n.end(portField), to, cmp.Or(near, c.nearestPort(port, ports)), "names %s of %s, which has %s", named, to, having(ports.texts))
+}
+
+// isPort reports whether a reference, by name or by number, means a port.
+func isPort(reference intstr.IntOrString, name string, number int32) bool {
+	if reference.Type == intstr.String {
+		return reference.StrVal == name
+	}
+	return reference.IntVal == number
 }

@@ -33,12 +33,14 @@ func (c *checker) checkWorkload(n *node) {
 	missing := map[object.ID]bool{}
 	for _, ref := range object.PodReferences(spec) {
 		id := object.ID{Kind: ref.Kind, Namespace: n.id.Namespace, Name: ref.Name}
-		if ref.Optional && !ref.Pull || missing[id] {
+		mayBeAbsent := ref.Optional && !ref.Pull
+		if mayBeAbsent || missing[id] {
 			continue
 		}
 		// The kubelet tries a pull without a secret that is missing.
 		target := c.follow(n, at+ref.Field, id, errorIf(!ref.Pull && !custom))
-		if missing[id] = target == nil; target == nil {
+		missing[id] = target == nil
+		if target == nil {
 			continue
 		}
 		for _, key := range ref.Keys {
@@ -124,7 +126,8 @@ func (c *checker) followKind(n *node, field string, id object.ID, siblings ...ob
 	before := len(c.findings)
 	c.follow(n, field, id, Error)
 	for _, sibling := range siblings {
-		if sibling.Name = id.Name; sibling.Kind != "ClusterRole" {
+		sibling.Name = id.Name
+		if sibling.Kind != "ClusterRole" {
 			sibling.Namespace = n.id.Namespace
 		}
 		if len(c.findings) == before || c.findings[before].Suggestion != "" || c.byID[sibling] == nil {

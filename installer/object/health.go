@@ -53,7 +53,8 @@ func HasReadiness(id ID) bool {
 	case KindClaim, KindCRD, "APIService.apiregistration.k8s.io":
 		return true
 	default:
-		return slices.Contains(WorkloadKinds, kind) || IsCustom(id.Group) && id.Group != "gateway.networking.k8s.io"
+		hasOwnStatus := IsCustom(id.Group) && id.Group != "gateway.networking.k8s.io"
+		return hasOwnStatus || slices.Contains(WorkloadKinds, kind)
 	}
 }
 
@@ -86,7 +87,9 @@ func HealthOf(obj *Object) Health {
 // Unprobed reports whether an object's pods count as ready the moment that they start.
 func Unprobed(obj *Object) bool {
 	template, _ := PodTemplate(obj)
-	if replicas := Field[*int](obj, "spec", "replicas"); template == nil || Is(obj, KindJob) || replicas != nil && *replicas == 0 {
+	replicas := Field[*int](obj, "spec", "replicas")
+	scaledToZero := replicas != nil && *replicas == 0
+	if template == nil || Is(obj, KindJob) || scaledToZero {
 		return false
 	}
 	return slices.ContainsFunc(template.Spec.Containers, func(c corev1.Container) bool {

@@ -43,7 +43,8 @@ func (s *KindScopes) ClusterWide(id ID) bool {
 	if wide, known := s.defined[KindOf(id)]; known {
 		return wide
 	}
-	return slices.Contains(clusterWideKinds[id.Group], id.Kind) || IsCustom(id.Group) && id.Kind != "Cluster" && strings.HasPrefix(id.Kind, "Cluster")
+	namedClusterWide := IsCustom(id.Group) && id.Kind != "Cluster" && strings.HasPrefix(id.Kind, "Cluster")
+	return namedClusterWide || slices.Contains(clusterWideKinds[id.Group], id.Kind)
 }
 
 // GuessResource returns a kind's resource with no cluster to ask. Only a built-in one has its plural.

@@ -26,7 +26,8 @@ func (s *Set) idOf(obj *object.Object) object.ID {
 }
 
 func (s *Set) noteDataEdit(p state.Patch, before, after *object.Object) {
-	if after == nil || !object.Is(before, object.KindConfigMap) && !object.Is(before, object.KindSecret) {
+	holdsData := object.Is(before, object.KindConfigMap) || object.Is(before, object.KindSecret)
+	if after == nil || !holdsData {
 		return
 	}
 	differs := func(part string) bool { return !reflect.DeepEqual(before.Object[part], after.Object[part]) }

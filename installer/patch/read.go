@@ -99,14 +99,16 @@ func fromItem(item pkgformat.Document) ([]state.Patch, error) {
 			return nil, item.Errorf("%s; %s", strings.TrimPrefix(err.Error(), "json: "), entryExample)
 		}
 		var err error
-		if bodies, err = e.bodies(item); err != nil {
+		bodies, err = e.bodies(item)
+		if err != nil {
 			return nil, item.Errorf("%w", err)
 		}
 	}
 	patches := make([]state.Patch, len(bodies))
 	for i, body := range bodies {
 		var err error
-		if patches[i], err = newPatch(e.Target, body.JSON); err != nil {
+		patches[i], err = newPatch(e.Target, body.JSON)
+		if err != nil {
 			return nil, item.Errorf("%w", err)
 		}
 		if mayPatchSecret(patches[i].Target) {
@@ -143,7 +145,8 @@ func (e entry) bodies(item pkgformat.Document) ([]pkgformat.Document, error) {
 		data = []byte(inline.Node.Value)
 	} else {
 		name = item.Beside(e.Path)
-		if data, err = pkgformat.ReadFile(name); err != nil {
+		data, err = pkgformat.ReadFile(name)
+		if err != nil {
 			return nil, err
 		}
 	}

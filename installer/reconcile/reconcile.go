@@ -124,7 +124,7 @@ func (r *reconciler) loadUnlisted(ctx context.Context) error {
 			return err
 		}
 		c := txn.NewChange(inst)
-		// It may have changed hands since the survey.
+		// It may have changed hands since it was listed.
 		if r.desired.claimOn(c) != ClaimNone {
 			r.unlisted[key] = c
 		}

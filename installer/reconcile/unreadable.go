@@ -37,7 +37,8 @@ func (r *reconciler) unreadableCause(key state.Key, requires map[string]string) 
 	}
 	for _, s := range r.present {
 		required := requires[s.Name] != "" && s.Key().Within(key.Namespace)
-		if s.Status.Unreadable() && (required || slices.Contains(needed, s.Key())) {
+		matters := required || slices.Contains(needed, s.Key())
+		if s.Status.Unreadable() && matters {
 			return &s
 		}
 	}

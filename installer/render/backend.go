@@ -122,7 +122,8 @@ func (b *backend) BeforeAccess(access effects.Access) error {
 	given := slices.Contains(b.givenSecrets, id.Name) || slices.Contains(permissions.Read, object.KindSecret)
 	readsGivenSecret := access.Target.Resource == object.Secrets && given && id.Name != ""
 	patchesTheirs := access.Patches && effects.Declares(permissions.Write, id)
-	if (readsGivenSecret || patchesTheirs) && !b.objects.Has(id) {
+	mayBeTheirs := readsGivenSecret || patchesTheirs
+	if mayBeTheirs && !b.objects.Has(id) {
 		b.unread = id.String()
 	}
 	return b.needs(access.What)

@@ -20,7 +20,8 @@ func (r *round) failure(proof *clause) error {
 	for _, v := range r.variables[:len(r.Requests)] {
 		if slices.ContainsFunc(rules, func(rule *rule) bool { return rule.mentions(v) }) {
 			asked = append(asked, v.request.text())
-			if verb = cmp.Or(verb, v.verb()); verb != v.verb() {
+			verb = cmp.Or(verb, v.verb())
+			if verb != v.verb() {
 				verb = "install"
 			}
 		}
@@ -36,7 +37,8 @@ func (r *round) failure(proof *clause) error {
 		}
 	}
 	if line, h := r.disagreement(rules); line != "" {
-		if lines = append(lines, line); h.worth > best.worth || best.worth == toLook {
+		lines = append(lines, line)
+		if h.worth > best.worth || best.worth == toLook {
 			best = h
 		}
 	}
@@ -99,9 +101,14 @@ func (r *round) whySkipped(want *rule) string {
 		reasons = append(reasons, gap)
 	}
 	for _, group := range merge(rules) {
+		rule := group[0]
+		if rule.taken == want.taken {
+			continue
+		}
 		// The rules that brought in the recommender are not why this is left out.
-		if rule := group[0]; rule.taken == want.taken || rule.subject.v == v && rule.kind > conflicts ||
-			rule.kind != conflicts && rule.subject.v != v && rule.subject.holds() && rule.mentions(v) {
+		limitsRecommender := rule.subject.v == v && rule.kind > conflicts
+		needsRecommender := rule.kind != conflicts && rule.subject.v != v && rule.subject.holds() && rule.mentions(v)
+		if limitsRecommender || needsRecommender {
 			continue
 		}
 		if line, _ := r.describe(group, rules); line != "" {
@@ -245,8 +252,8 @@ func abridge(items []string, separator string) string {
 	return strings.Join(items, separator)
 }
 
-func (w *world) compareVersions(a, b string) int {
-	if av, bv := w.version(a), w.version(b); av != nil && bv != nil {
+func (ix *indexedProblem) compareVersions(a, b string) int {
+	if av, bv := ix.version(a), ix.version(b); av != nil && bv != nil {
 		return av.Compare(bv)
 	}
 	return cmp.Compare(a, b)

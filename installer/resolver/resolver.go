@@ -115,12 +115,12 @@ func Solve(ctx context.Context, problem Problem) (Solution, error) {
 // for releases that have not been looked up. If its best solution uses
 // wildcards, the next round has the real releases in their place.
 func solve(ctx context.Context, problem Problem, budget int) (Solution, error) {
-	w, err := newWorld(problem)
+	ix, err := newIndexedProblem(problem)
 	if err != nil {
 		return Solution{}, err
 	}
 	for {
-		r := newRound(w, budget)
+		r := newRound(ix, budget)
 		proof, err := r.run(ctx)
 		switch {
 		case err != nil:

@@ -8,7 +8,7 @@ import (
 // round is one search, over the releases that are known when it starts and
 // those of the new instances that it comes to consider.
 type round struct {
-	*world
+	*indexedProblem
 	search
 	variables []*variable // requests, then installed instances, then new ones as they come up
 	byRef     map[Ref]*variable
@@ -22,9 +22,9 @@ type round struct {
 	reconsider bool // a twin has come up, which earlier decisions did not try to avoid
 }
 
-func newRound(w *world, budget int) *round {
+func newRound(ix *indexedProblem, budget int) *round {
 	return &round{
-		world: w, search: search{budget: budget}, byRef: map[Ref]*variable{}, answers: map[question]literal{},
+		indexedProblem: ix, search: search{budget: budget}, byRef: map[Ref]*variable{}, answers: map[question]literal{},
 		offers: map[string][]*variable{}, conflicts: map[string][]*rule{}, unasked: map[string]*variable{},
 	}
 }

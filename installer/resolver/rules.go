@@ -97,7 +97,8 @@ func (r *round) expand(v *variable, i int) error {
 					}
 					versions, ok := relationsOf(other.release, k)[name]
 					_, required := other.release.Requires[name]
-					return ok && versions == rule.need.versions && (k != recommends || !required)
+					overridden := k == recommends && required
+					return ok && versions == rule.need.versions && !overridden
 				})
 			}
 			if err := r.relate(rule, chosen.current); err != nil {
@@ -172,7 +173,11 @@ func (r *round) meeting(v *variable, n need, prereleases bool) literal {
 	if _, known := r.answers[q]; !known {
 		r.budget -= 10 * len(v.values)
 		r.answers[q] = v.where(func(value value) bool {
-			return value.wildcard || value.release != nil && (prereleases || !value.gated) && r.meets(value.release, n)
+			if value.wildcard {
+				return true
+			}
+			allowed := prereleases || !value.gated
+			return value.release != nil && allowed && r.meets(value.release, n)
 		})
 	}
 	return r.answers[q]
@@ -183,7 +188,8 @@ func (r *round) meeting(v *variable, n need, prereleases bool) literal {
 func (r *round) existingFor(v *variable, name string, packages []string) (found []*variable) {
 	for _, key := range append([]string{name}, packages...) {
 		for _, other := range r.offers[key] {
-			if other.existing() && other.serves(v.home) && (key == name || other.pkg == key) && !slices.Contains(found, other) {
+			answers := key == name || other.pkg == key
+			if other.existing() && other.serves(v.home) && answers && !slices.Contains(found, other) {
 				found = append(found, other)
 			}
 		}
@@ -213,9 +219,11 @@ func sortProviders(providers []*variable, dependent *variable, name string) {
 func (r *round) provide(rule *rule) (err error) {
 	v, n := rule.subject.v, rule.need
 	var packages []string
-	lookUp := r.openedNames[n.name] || len(r.serving(v.home, n)) == 0 && !r.mayBeRequested(v.home, n)
+	unmet := func() bool { return len(r.serving(v.home, n)) == 0 && !r.mayBeRequested(v.home, n) }
+	lookUp := r.openedNames[n.name] || unmet()
 	if lookUp {
-		if packages, err = r.packagesFor(n.name); err != nil {
+		packages, err = r.packagesFor(n.name)
+		if err != nil {
 			return err
 		}
 	}
@@ -266,13 +274,18 @@ func (r *round) forbid(c *rule, current bool) {
 
 func (r *round) separate(c *rule, other *variable) {
 	v := c.subject.v
-	if v == other || v.Namespace != "" && other.Namespace != "" && v.home != other.home {
+	inOtherNamespace := v.Namespace != "" && other.Namespace != "" && v.home != other.home
+	if v == other || inOtherNamespace {
 		return
 	}
 	// No other release gets round a conflict with the whole package, so none need be looked up.
 	whole := c.need == need{other.pkg, "*"}
 	clashing := other.where(func(value value) bool {
-		return value.wildcard && whole || value.release != nil && (!c.standing || !value.current) && r.meets(value.release, c.need)
+		if value.wildcard && whole {
+			return true
+		}
+		alreadyTogether := c.standing && value.current
+		return value.release != nil && !alreadyTogether && r.meets(value.release, c.need)
 	})
 	if !clashing.values.empty() {
 		r.state(&rule{kind: conflicts, subject: c.subject, need: c.need, options: []literal{clashing.not()}})

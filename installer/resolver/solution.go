@@ -12,7 +12,8 @@ func (r *round) solution() Solution {
 	var roots []Ref
 	var include func(*variable)
 	include = func(v *variable) {
-		if choices[v.Ref] != nil || v.request == nil && v.best().current {
+		untouched := v.request == nil && v.best().current
+		if choices[v.Ref] != nil || untouched {
 			return
 		}
 		choice := r.choice(v)
@@ -38,7 +39,12 @@ func (r *round) solution() Solution {
 		}
 		for name, provider := range used {
 			_, required := v.best().release.Requires[name]
-			if p := r.byRef[provider]; p != nil && (p.existing() || choices[provider] != nil) && (required || !requiredOnly) {
+			p := r.byRef[provider]
+			counts := required || !requiredOnly
+			if p == nil || !counts {
+				continue
+			}
+			if p.existing() || choices[provider] != nil {
 				refs = append(refs, provider)
 			}
 		}
@@ -86,13 +92,15 @@ func (r *round) choice(v *variable) *Choice {
 		var providers []*variable
 		for _, other := range r.offers[name] {
 			offer := other.best()
-			if offer.release != nil && other.serves(v.home) && r.meets(offer.release, n) && (!offer.gated || other == v || namesPrerelease(n.versions)) {
+			allowed := !offer.gated || other == v || namesPrerelease(n.versions)
+			if offer.release != nil && other.serves(v.home) && r.meets(offer.release, n) && allowed {
 				providers = append(providers, other)
 			}
 		}
 		sortProviders(providers, v, name)
+		prefersExternal := len(providers) == 0 || !providers[0].existing() || v.wentWithout(name)
 		switch {
-		case r.external(n) != nil && (len(providers) == 0 || !providers[0].existing() || v.wentWithout(name)):
+		case r.external(n) != nil && prefersExternal:
 			c.External = append(c.External, name)
 		case len(providers) > 0 && providers[0] != v:
 			if c.Uses == nil {

@@ -100,8 +100,10 @@ func (r *round) addInstalled(instance *Instance) error {
 	releases, err := r.alternativesOf(instance)
 	var prereleases []value
 	for i := range releases {
-		switch m := &releases[i]; {
-		case m.Name != v.pkg || m.Version == instance.Release.Version && m.Release == instance.Release.Release:
+		m := &releases[i]
+		isInstalled := m.Version == instance.Release.Version && m.Release == instance.Release.Release
+		switch {
+		case m.Name != v.pkg || isInstalled:
 		case r.Prereleases || !r.isPrerelease(m):
 			v.values = append(v.values, value{release: m})
 		default:
@@ -208,10 +210,12 @@ func (r *round) exclude(v *variable) {
 
 func (r *round) objection(v *variable, value value) (kind, string) {
 	m, old := value.release, v.instance
+	absent := m == nil && !value.wildcard
+	moves := func() bool { return m == nil || pkgformat.Compare(*m, old.Release) != 0 }
 	switch {
-	case value.current || m == nil && !value.wildcard:
+	case value.current || absent:
 		return none, ""
-	case old != nil && old.Fixed != "" && (m == nil || pkgformat.Compare(*m, old.Release) != 0):
+	case old != nil && old.Fixed != "" && moves():
 		return fixed, old.Fixed
 	case v.request == nil && old != nil && v.Namespace != "" && !r.homes[v.home]:
 		return elsewhere, ""
@@ -241,6 +245,6 @@ func (r *round) objection(v *variable, value value) (kind, string) {
 }
 
 // server leaves out a vendor's suffix, as in 1.30.2-eks-1, which is no prerelease.
-func (w *world) server() string {
-	return fmt.Sprintf("%d.%d.%d", w.Kubernetes.Major(), w.Kubernetes.Minor(), w.Kubernetes.Patch())
+func (ix *indexedProblem) server() string {
+	return fmt.Sprintf("%d.%d.%d", ix.Kubernetes.Major(), ix.Kubernetes.Minor(), ix.Kubernetes.Patch())
 }

@@ -124,7 +124,8 @@ func (r *round) gap(rule *rule) (string, hint) {
 		case v.instance != nil:
 			text = fmt.Sprintf("%s is at %s and its origin has nothing that fits", r.label(v.Ref), v.instance.Release.Version)
 		}
-		if known = append(known, text); len(known) == 1 {
+		known = append(known, text)
+		if len(known) == 1 {
 			look.text = "See which versions there are: kpkg info " + v.pkg
 			if v.request == nil && v.instance != nil && v.instance.Alternatives == nil {
 				look = hint{toGuess, fmt.Sprintf("Install a build of %s that fits first", v.pkg)}
@@ -222,8 +223,10 @@ func (r *round) stepTowards(v *variable, target *pkgformat.Manifest) hint {
 	for _, direct := range []bool{true, false} {
 		for i := range releases {
 			m := &releases[i]
-			if r.compareVersions(at, m.Version) < 0 && r.compareVersions(m.Version, target.Version) < 0 && (r.Prereleases || !r.isPrerelease(m)) &&
-				r.inRange(at, m.UpgradeFrom) && (!direct || r.inRange(m.Version, target.UpgradeFrom)) {
+			between := r.compareVersions(at, m.Version) < 0 && r.compareVersions(m.Version, target.Version) < 0
+			allowed := r.Prereleases || !r.isPrerelease(m)
+			leadsOn := !direct || r.inRange(m.Version, target.UpgradeFrom)
+			if between && allowed && r.inRange(at, m.UpgradeFrom) && leadsOn {
 				return hint{toFix, fmt.Sprintf("Go through %s first: %s", m.Version, r.command("upgrade", v.Ref, m.Version))}
 			}
 		}

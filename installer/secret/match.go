@@ -45,8 +45,9 @@ func matchSecrets(template, filled string, lengths map[string]int, known map[str
 			return nil
 		}
 		value := rest[:length]
+		contradictsEarlier := values[reference] != "" && values[reference] != value
 		// Programs put these values in URLs and commands, on the promise that they have only letters and digits.
-		if strings.Trim(value, lettersAndDigits) != "" || values[reference] != "" && values[reference] != value {
+		if strings.Trim(value, lettersAndDigits) != "" || contradictsEarlier {
 			return nil
 		}
 		values[reference], rest = value, rest[length:]

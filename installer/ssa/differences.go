@@ -82,7 +82,10 @@ func contains(name string, have, want any) bool {
 	case map[string]any:
 		fields, isMap := have.(map[string]any)
 		// The server drops most empty maps, and adds defaults to most others.
-		if name == "emptyDir" && !isMap || (name == "selector" || name == "nodeSelector") && len(fields) > len(want) {
+		lostEmptyDir := name == "emptyDir" && !isMap
+		isSelector := name == "selector" || name == "nodeSelector"
+		narrowed := isSelector && len(fields) > len(want)
+		if lostEmptyDir || narrowed {
 			return false
 		}
 		for key, value := range want {
@@ -122,9 +125,16 @@ func (c *comparison) compare(path fieldpath.Path, want, have any) {
 	haveFields, isMap := have.(map[string]any)
 	wantItems, isList := want.([]any)
 	haveItems, _ := have.([]any)
-	switch atomic := parts.Empty(); {
-	case (atomic || have == nil) && c.own.holds(path):
-	case len(wantFields) > 0 && (isMap && (!atomic || len(c.managersOf(path)) == 0) || name == "data" || name == "labels" || name == "annotations"):
+	atomic := parts.Empty()
+	isLeaf := atomic || have == nil
+	comparesByKey := func() bool {
+		ownedWhole := atomic && len(c.managersOf(path)) > 0
+		granular := isMap && !ownedWhole
+		return granular || name == "data" || name == "labels" || name == "annotations"
+	}
+	switch {
+	case isLeaf && c.own.holds(path):
+	case len(wantFields) > 0 && comparesByKey():
 		for _, name := range slices.Sorted(maps.Keys(wantFields)) {
 			c.compare(fieldOf(path, name), wantFields[name], haveFields[name])
 		}

@@ -26,7 +26,8 @@ type FieldSelector func(entry metav1.ManagedFieldsEntry, path fieldpath.Path) bo
 
 // Made claims the fields of the tool that made an object. That may be an instance which kpkg has forgotten.
 func Made(entry metav1.ManagedFieldsEntry, _ fieldpath.Path) bool {
-	return entry.Subresource == "" && (slices.Contains(makers, entry.Manager) || strings.HasPrefix(entry.Manager, "kpkg/"))
+	isMaker := slices.Contains(makers, entry.Manager) || strings.HasPrefix(entry.Manager, "kpkg/")
+	return isMaker && entry.Subresource == ""
 }
 
 // MadeOrShared also claims the fields that the manager applies and that someone had set
@@ -39,7 +40,8 @@ func MadeOrShared(live *object.Object, manager string) FieldSelector {
 		}
 	}
 	return func(entry metav1.ManagedFieldsEntry, path fieldpath.Path) bool {
-		return Made(entry, path) || entry.Subresource == "" && entry.Operation == metav1.ManagedFieldsOperationUpdate && own.Has(path)
+		shared := entry.Subresource == "" && entry.Operation == metav1.ManagedFieldsOperationUpdate && own.Has(path)
+		return shared || Made(entry, path)
 	}
 }
 
@@ -131,10 +133,11 @@ func Remade(live, desired *object.Object, claim FieldSelector) (*object.Object, 
 	var shed func(path fieldpath.Path, value any) (rest any, left bool)
 	shed = func(path fieldpath.Path, value any) (any, bool) {
 		isItem := len(path) > 0 && path[len(path)-1].FieldName == nil
+		isLeaf := isItem || made.below(path).Empty()
 		switch {
 		case len(path) > 0 && !made.holds(path):
 			return value, true
-		case len(path) > 0 && !edited.holds(path) && (isItem || made.below(path).Empty()):
+		case len(path) > 0 && !edited.holds(path) && isLeaf:
 			return nil, false
 		}
 		switch value := value.(type) {
@@ -170,7 +173,8 @@ func Remade(live, desired *object.Object, claim FieldSelector) (*object.Object, 
 	rest, _ := shed(nil, live.Object)
 	base, baseErr := json.Marshal(rest)
 	patch, err := json.Marshal(desired.Object)
-	if err = cmp.Or(baseErr, err); err != nil {
+	err = cmp.Or(baseErr, err)
+	if err != nil {
 		return nil, err
 	}
 	merged, err := object.StrategicMerge(desired.GroupVersionKind(), base, patch)

@@ -24,7 +24,8 @@ func TakeOver(ctx context.Context, reader cluster.Reader, patcher cluster.Patche
 		if !apierrors.IsConflict(err) || attempt == 10 {
 			return taken, true, err
 		}
-		if live, err = reader.Get(ctx, target.Resource, target.Namespace, target.Name); live == nil {
+		live, err = reader.Get(ctx, target.Resource, target.Namespace, target.Name)
+		if live == nil {
 			return nil, false, err
 		}
 	}

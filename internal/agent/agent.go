@@ -53,7 +53,7 @@ type agent struct {
 	api       *kube.Cluster
 	queue     workqueue.TypedRateLimitingInterface[state.Key]
 	watches   *watches
-	contests  contests
+	backoff   flapBackoff
 	editRole  func() []authorizationv1.ResourceRule
 
 	mu sync.Mutex
@@ -75,7 +75,8 @@ func Run(ctx context.Context, inspector inspect.Inspector, api *kube.Cluster, op
 	a.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[state.Key](200*time.Millisecond, longestDelay))
 	defer a.queue.ShutDown()
 	var err error
-	if a.watches, err = newWatches(ctx, &running, api, a.changed, a.Log); err != nil {
+	a.watches, err = newWatches(ctx, &running, api, a.changed, a.Log)
+	if err != nil {
 		return err
 	}
 	if a.Health != nil {
@@ -114,7 +115,7 @@ func (a *agent) changed(s sighting, atStart bool) {
 			a.unchecked[key], a.found = true, a.found+1
 		}
 		a.queue.Add(key)
-	case !atStart && a.contests.wait(s.id) == 0:
+	case !atStart && a.backoff.wait(s.id) == 0:
 		a.queue.AddAfter(key, gatherTime)
 	}
 }
@@ -173,7 +174,7 @@ func (a *agent) reconcile(ctx context.Context, key state.Key) (err error) {
 	}
 	var due []inspect.Drift
 	for _, d := range inspection.Drift {
-		switch wait := a.contests.wait(d.ObjectID); {
+		switch wait := a.backoff.wait(d.ObjectID); {
 		case d.Obstacle != "" && !d.Passing():
 			a.warn(ctx, key, warnings, d.Target(), reasonFailed, fmt.Sprintf("%s can't be repaired: %s", d.ObjectID, d.Obstacle))
 		case d.Obstacle != "":
@@ -201,7 +202,7 @@ func (a *agent) repair(ctx context.Context, key state.Key, inspection *inspect.I
 			a.warn(ctx, key, warnings, d.Target(), reasonFailed, failure.Error())
 			continue
 		}
-		if wait := a.contests.note(d.ObjectID); wait > 0 {
+		if wait := a.backoff.note(d.ObjectID); wait > 0 {
 			// Its changes are passed over until then.
 			a.queue.AddAfter(key, wait)
 			a.warn(ctx, key, warnings, d.Target(), reasonContested, fmt.Sprintf("%s keeps changing (%s), so its next repair waits %s; stop that, or run `kpkg repair --pause %s`",

@@ -45,7 +45,8 @@ func (a *agent) warn(ctx context.Context, key state.Key, standing map[string]boo
 	a.mu.Lock()
 	repeated := a.said[key][text]
 	a.mu.Unlock()
-	if standing[text] = true; !repeated {
+	standing[text] = true
+	if !repeated {
 		a.emit(ctx, key, target, why, text)
 	}
 }
@@ -53,7 +54,8 @@ func (a *agent) warn(ctx context.Context, key state.Key, standing map[string]boo
 func (a *agent) remember(key state.Key, standing map[string]bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.said[key] = standing; len(standing) == 0 {
+	a.said[key] = standing
+	if len(standing) == 0 {
 		delete(a.said, key)
 	}
 }

@@ -63,7 +63,11 @@ func sight(resource object.Resource, obj *metav1.PartialObjectMetadata) *sightin
 
 // mayHaveDrifted passes over a change of status alone. Times are in whole seconds, so without a generation, no trace is no proof.
 func (s *sighting) mayHaveDrifted(before *sighting) bool {
-	return s.ResourceVersion != before.ResourceVersion && (s.edits != before.edits || s.Generation == 0 && s.status == before.status)
+	if s.ResourceVersion == before.ResourceVersion {
+		return false
+	}
+	untraced := s.Generation == 0 && s.status == before.status
+	return s.edits != before.edits || untraced
 }
 
 // watches keeps an informer on the metadata of each kind that is asked for, for the objects that bear kpkg's label.

@@ -89,7 +89,8 @@ func build(ctx context.Context, dir string, runner *hooks.Runner, others []pkgfo
 		if platform == first {
 			continue
 		}
-		if program, err = compile(ctx, dir, platform); err != nil {
+		program, err = compile(ctx, dir, platform)
+		if err != nil {
 			return nil, err
 		}
 		programs = append(programs, program)

@@ -52,7 +52,8 @@ func (s Scaffold) Write(dir string) error {
 	}
 	for _, name := range content.names() {
 		file := filepath.Join(dir, filepath.FromSlash(name))
-		if err = os.MkdirAll(filepath.Dir(file), 0o777); err == nil {
+		err = os.MkdirAll(filepath.Dir(file), 0o777)
+		if err == nil {
 			err = os.WriteFile(file, content[name], 0o666)
 		}
 		if err != nil {
@@ -81,7 +82,8 @@ func (s Scaffold) files() (files, error) {
 	}
 	folders := []string{"example"}
 	if s.Wrapped != nil {
-		if folders = []string{"wrapped"}; len(s.Wrapped.Secrets) > 0 {
+		folders = []string{"wrapped"}
+		if len(s.Wrapped.Secrets) > 0 {
 			folders = append(folders, "secrets")
 		}
 		for _, stage := range s.Wrapped.Stages {

@@ -39,8 +39,10 @@ func (s Scaffold) fillIn(folder string, content files) error {
 		})
 		text = blank.ReplaceAllFunc(text, func(name []byte) []byte { return []byte(blanks[strings.Trim(string(name), "@")]) })
 		name := strings.TrimSuffix(entry.Name(), ".tmpl")
-		if content[name] = text; strings.HasSuffix(name, ".go") {
-			if content[name], err = format.Source(text); err != nil {
+		content[name] = text
+		if strings.HasSuffix(name, ".go") {
+			content[name], err = format.Source(text)
+			if err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 		}

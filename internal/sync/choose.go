@@ -42,7 +42,8 @@ func (c *chooser) choose() (choices, error) {
 	entries := c.File.entries
 	candidates := make([][]repoindex.Build, len(entries))
 	err := parallel.Each(c.ctx, entries, func(i int, e *entry) (err error) {
-		if candidates[i], err = c.candidates(e); err != nil && e.stray {
+		candidates[i], err = c.candidates(e)
+		if err != nil && e.stray {
 			err = e.at.Errorf("no earlier file lists %s in namespace %s, so it is taken for a new entry: %w", e.name, c.home(e), err)
 		} else if err != nil {
 			err = e.at.Errorf("%w", err)
@@ -207,7 +208,8 @@ func (c *chooser) candidates(e *entry) ([]repoindex.Build, error) {
 	case spec.Kind == repoindex.SpecName:
 		builds, err = c.Catalog.Named(c.ctx, spec, false)
 	case spec.Kind == repoindex.SpecOCI && len(pins) == 0 && registry.ValidateDigest(spec.Range) != nil:
-		if builds, err = c.Catalog.BuildsAt(c.ctx, registry.Origin{Reference: spec.Location}, path.Base(spec.Location), spec.Range); err == nil {
+		builds, err = c.Catalog.BuildsAt(c.ctx, registry.Origin{Reference: spec.Location}, path.Base(spec.Location), spec.Range)
+		if err == nil {
 			builds, err = repoindex.Select(spec.Location, builds, spec.Range, false)
 		}
 	default:

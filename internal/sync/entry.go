@@ -22,7 +22,8 @@ func (f *File) layEntry(item pkgformat.Document, overlay string, earlier []*entr
 		"name": &name, "namespace": &namespace, "package": &source, "version": &versions, "dependency": &dependency, "absent": &absent,
 		"values": &values, "files": &files, "secrets": &secrets, "patches": &patches,
 	})
-	if err = cmp.Or(err, checkNamespace(item, namespace)); err != nil {
+	err = cmp.Or(err, checkNamespace(item, namespace))
+	if err != nil {
 		return err
 	}
 	if name == "" && source == "" {
@@ -30,7 +31,8 @@ func (f *File) layEntry(item pkgformat.Document, overlay string, earlier []*entr
 	}
 	if name == "" {
 		location, _, _ := strings.Cut(path.Base(filepath.ToSlash(source)), "@")
-		if name = location; strings.HasSuffix(name, ".kpkg") || strings.HasPrefix(name, ".") {
+		name = location
+		if strings.HasSuffix(name, ".kpkg") || strings.HasPrefix(name, ".") {
 			return item.Errorf("an entry for %s needs a name", source)
 		}
 	}
@@ -62,7 +64,8 @@ func (f *File) layEntry(item pkgformat.Document, overlay string, earlier []*entr
 // overridden finds the earlier entry that an item is for, if there is one. The namespace is needed only where the name isn't enough.
 func (f *File) overridden(item pkgformat.Document, earlier []*entry, name, namespace string) (*entry, error) {
 	matches := slices.DeleteFunc(slices.Clone(earlier), func(e *entry) bool {
-		return e.name != name || namespace != "" && cmp.Or(e.namespace, f.namespace) != namespace
+		elsewhere := namespace != "" && cmp.Or(e.namespace, f.namespace) != namespace
+		return e.name != name || elsewhere
 	})
 	switch len(matches) {
 	case 0:
@@ -77,9 +80,11 @@ func (f *File) overridden(item pkgformat.Document, earlier []*entry, name, names
 func (e *entry) laySource(item pkgformat.Document, source, versions string) error {
 	if source != "" {
 		location := source
-		if !strings.Contains(source, "://") && (source == "." || source == ".." || strings.HasSuffix(source, ".kpkg") || strings.Contains(source, "/")) {
+		looksLikePath := source == "." || source == ".." || strings.HasSuffix(source, ".kpkg") || strings.Contains(source, "/")
+		if looksLikePath && !strings.Contains(source, "://") {
 			var err error
-			if location, err = filepath.Abs(item.Beside(source)); err != nil {
+			location, err = filepath.Abs(item.Beside(source))
+			if err != nil {
 				return err
 			}
 		}

@@ -65,7 +65,7 @@ type exportedPatch struct {
 
 // Export describes instances. It leaves out the dependencies that a sync would bring as they are.
 func Export(ctx context.Context, in *installer.Installer, catalog *repoindex.Catalog, place installed.Place, instances []state.Summary) (*Exported, error) {
-	present, err := in.Survey(ctx, place)
+	present, err := in.ListInstalled(ctx, place)
 	if err != nil {
 		return nil, err
 	}
@@ -227,7 +227,8 @@ func (x *Exported) YAML() ([]byte, error) {
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
-	if err = unflow(documents[0].Node); err == nil {
+	err = unflow(documents[0].Node)
+	if err == nil {
 		err = encoder.Encode(documents[0].Node)
 	}
 	return text.Bytes(), err

@@ -119,7 +119,8 @@ func (f *File) lay(d pkgformat.Document, overlay string) error {
 		"format": new(int), "name": &f.name, "namespace": &f.namespace, "cluster": &cluster, "recommends": &recommends,
 		"provided": &f.provided, "repositories": &repositories, "packages": &packages,
 	})
-	if err = cmp.Or(err, checkNamespace(d, f.namespace), f.checkProvided(d)); err != nil {
+	err = cmp.Or(err, checkNamespace(d, f.namespace), f.checkProvided(d))
+	if err != nil {
 		return err
 	}
 	f.noRecommends = !recommends

@@ -60,7 +60,8 @@ func (c claimant) resolve(present []state.Summary) ownership {
 		if claim != reconcile.ClaimKeep && c.wasAt(k) {
 			claim, moved = reconcile.ClaimMoved, true
 		}
-		if claim == reconcile.ClaimKeep && (same == nil || same.Location == state.Location{}) {
+		noneLocated := same == nil || same.Location == state.Location{}
+		if claim == reconcile.ClaimKeep && noneLocated {
 			same = k
 		}
 		o.claims[k.Syncer] = claim
@@ -141,7 +142,8 @@ func (c claimant) sameCheckout(k *keeper) bool {
 }
 
 func (c claimant) wasAt(k *keeper) bool {
-	if c.movedFrom == "" || !c.hasID(k) && !k.overlaps {
+	related := c.hasID(k) || k.overlaps
+	if c.movedFrom == "" || !related {
 		return false
 	}
 	absolute, _ := filepath.Abs(c.movedFrom) // then only the text is compared
@@ -268,8 +270,8 @@ func (c claimant) leftAlone(k *keeper, claim reconcile.Claim) []string {
 	if claim == reconcile.ClaimKeep || claim == reconcile.ClaimMoved {
 		return c.outOfScope(k)
 	}
-	sameID := k.ID == cmp.Or(c.name, c.lockID)
-	if !sameID && !k.overlaps || c.site.hasOtherFileAt(k.Location) {
+	related := k.ID == cmp.Or(c.name, c.lockID) || k.overlaps
+	if !related || c.site.hasOtherFileAt(k.Location) {
 		return nil
 	}
 	advice := "\nIf that file has become this one, add --moved-from " + k.Place()

@@ -135,11 +135,12 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Clust
 	for _, e := range f.entries {
 		namespaces = append(namespaces, cmp.Or(e.namespace, f.namespace, namespace))
 	}
-	if namespaces = slices.Compact(slices.Sorted(slices.Values(namespaces))); len(namespaces) == 0 {
+	namespaces = slices.Compact(slices.Sorted(slices.Values(namespaces)))
+	if len(namespaces) == 0 {
 		namespaces = []string{cmp.Or(f.namespace, namespace)}
 	}
 	place := installed.Place{Namespace: namespaces[0], Others: namespaces[1:]}
-	present, err := in.Survey(ctx, place)
+	present, err := in.ListInstalled(ctx, place)
 	if err != nil {
 		return nil, err
 	}

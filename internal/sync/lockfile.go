@@ -59,7 +59,8 @@ func (p Pin) manifest() pkgformat.Manifest {
 
 // same allows a digest to be at another source, such as a mirror.
 func (p Pin) same(other Pin) bool {
-	return p.String() == other.String() && p.Request == other.Request && p.Digest == other.Digest && (p.Digest != "" || p.Source == other.Source)
+	sourceAgrees := p.Digest != "" || p.Source == other.Source
+	return p.String() == other.String() && p.Request == other.Request && p.Digest == other.Digest && sourceAgrees
 }
 
 func (p Pin) isVersionOf(build repoindex.Build) bool {
@@ -179,8 +180,10 @@ func (l *Lock) update(needed []Pin, overlay string) (added, dropped []Pin) {
 			continue
 		}
 		others := slices.DeleteFunc(slices.Clone(old.Overlays), func(name string) bool { return name == overlay })
-		stays := len(others) > 0 || overlay != "" && len(old.Overlays) == 0
-		if old.Overlays = others; stays && !slices.ContainsFunc(added, func(pin Pin) bool { return pin.replaces(old) }) {
+		isOfBaseFile := overlay != "" && len(old.Overlays) == 0
+		stays := len(others) > 0 || isOfBaseFile
+		old.Overlays = others
+		if stays && !slices.ContainsFunc(added, func(pin Pin) bool { return pin.replaces(old) }) {
 			pins = append(pins, old)
 		} else {
 			dropped = append(dropped, old)

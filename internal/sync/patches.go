@@ -67,7 +67,8 @@ func cutSecrets(item pkgformat.Document) (rest, secrets pkgformat.Document, err 
 	secrets, given := item.Member("secrets")
 	_, inline := item.Member("patch")
 	_, inFile := item.Member("path")
-	if !given || !inline && !inFile {
+	hasBody := inline || inFile
+	if !given || !hasBody {
 		return item, pkgformat.Document{}, nil
 	}
 	var members map[string]json.RawMessage

@@ -67,16 +67,19 @@ func (ref secretRef) read(ctx context.Context, cluster *kube.Cluster, namespace 
 	switch {
 	case ref.Env != "":
 		// CI systems set a secret that they lack to nothing.
-		if value = []byte(os.Getenv(ref.Env)); len(value) == 0 {
+		value = []byte(os.Getenv(ref.Env))
+		if len(value) == 0 {
 			missing = "the variable " + ref.Env + " is not set, or is empty"
 		}
 	case ref.File != "":
-		if value, err = pkgformat.ReadFile(ref.at.Beside(ref.File)); errors.Is(err, fs.ErrNotExist) {
+		value, err = pkgformat.ReadFile(ref.at.Beside(ref.File))
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil, "there is no file " + ref.at.Beside(ref.File), nil
 		}
 		if text, _, textErr := transform.Bytes(unicode.BOMOverride(transform.Nop), value); textErr == nil && utf8.Valid(text) {
 			// The line end that an editor adds is no part of a password.
-			if value = text; !bytes.Contains(bytes.TrimRight(text, "\r\n"), []byte("\n")) {
+			value = text
+			if !bytes.Contains(bytes.TrimRight(text, "\r\n"), []byte("\n")) {
 				value = bytes.TrimRight(text, "\r\n")
 			}
 		}
@@ -86,7 +89,8 @@ func (ref secretRef) read(ctx context.Context, cluster *kube.Cluster, namespace 
 			return nil, fmt.Sprintf("namespace %s has no Secret %s", namespace, ref.Secret), err
 		}
 		var found bool
-		if value, found = object.Field[map[string][]byte](secret, "data")[ref.Key]; !found {
+		value, found = object.Field[map[string][]byte](secret, "data")[ref.Key]
+		if !found {
 			missing = fmt.Sprintf("the Secret %s has no key %s", ref.Secret, ref.Key)
 		}
 	}

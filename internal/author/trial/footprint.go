@@ -20,8 +20,8 @@ import (
 
 const (
 	pollInterval = 500 * time.Millisecond
-	// strayPatience is how long an operator has to delete an object that has no owner and is not yet being deleted.
-	strayPatience = 5 * time.Second
+	// strayGracePeriod is how long an operator has to delete an object that has no owner and is not yet being deleted.
+	strayGracePeriod = 5 * time.Second
 )
 
 // footprint is all that a trial has brought into the cluster, and so all that it may change or delete.
@@ -139,11 +139,12 @@ func (t *Trial) awaitVacant(ctx context.Context) error {
 				continue
 			}
 			orphaned := len(meta.OwnerReferences) > 0 && !present[meta.OwnerReferences[0].UID]
-			if left = append(left, id.String()); orphaned || meta.DeletionTimestamp != nil {
+			left = append(left, id.String())
+			if orphaned || meta.DeletionTimestamp != nil {
 				lastLeaving = time.Now()
 			}
 		}
-		return len(left) == 0 || time.Since(lastLeaving) > strayPatience
+		return len(left) == 0 || time.Since(lastLeaving) > strayGracePeriod
 	})
 	if err != nil || len(left) == 0 {
 		return err

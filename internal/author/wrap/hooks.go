@@ -77,12 +77,19 @@ func inStages(objects []*manifest) []stage {
 	stages := []stage{{phaseNames[0], definitions}}
 	running := false
 	for i, o := range rest {
-		if i > 0 && (running && rest[i-1].hook != o.hook || o.hook.phase == postInstall && rest[i-1].hook.phase != postInstall) {
-			stages, running = append(stages, stage{}), false
+		if i > 0 {
+			awaitsEarlierHook := running && rest[i-1].hook != o.hook
+			beginsPostInstall := o.hook.phase == postInstall && rest[i-1].hook.phase != postInstall
+			if awaitsEarlierHook || beginsPostInstall {
+				stages, running = append(stages, stage{}), false
+			}
 		}
 		last := &stages[len(stages)-1]
 		last.name, last.objects = phaseNames[o.hook.phase], append(last.objects, o)
-		running = running || o.hook.phase != 0 && (o.kind() == object.KindJob || o.kind() == object.KindPod)
+		runsPod := o.kind() == object.KindJob || o.kind() == object.KindPod
+		if o.hook.phase != 0 && runsPod {
+			running = true
+		}
 	}
 	return stages
 }

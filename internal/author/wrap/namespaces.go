@@ -114,8 +114,10 @@ func (p *Package) followInstance(objects []*manifest, relocated string) {
 			case map[string]any:
 				account := key == "subjects" && value["kind"] == "ServiceAccount"
 				unplaced := account && value["namespace"] == nil && o.GetKind() == "ClusterRoleBinding"
-				if unplaced || account && moves("ServiceAccount", value) || key == "service" && moves(object.KindService, value) ||
-					relocated != "" && value["namespace"] == relocated {
+				movedAccount := account && moves("ServiceAccount", value)
+				movedService := key == "service" && moves(object.KindService, value)
+				inRelocated := relocated != "" && value["namespace"] == relocated
+				if unplaced || movedAccount || movedService || inRelocated {
 					value["namespace"] = placeholder
 					edits++
 				}

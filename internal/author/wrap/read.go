@@ -54,7 +54,8 @@ func Read(path string) ([]File, error) {
 		if err != nil {
 			return nil, err
 		}
-		if size += len(data); size > pkgformat.MaxDocumentBytes {
+		size += len(data)
+		if size > pkgformat.MaxDocumentBytes {
 			return nil, fmt.Errorf("the manifests in %s are larger than the limit of %d MiB", path, pkgformat.MaxDocumentBytes>>20)
 		}
 		files[i] = File{name, data}

@@ -85,7 +85,8 @@ func (o *manifest) secretData() (map[string][]byte, error) {
 	data := map[string][]byte{}
 	for key, value := range encoded {
 		var err error
-		if data[key], err = base64.StdEncoding.DecodeString(value); err != nil {
+		data[key], err = base64.StdEncoding.DecodeString(value)
+		if err != nil {
 			return nil, o.source.Errorf("%s: data.%s is not base64: use stringData for plain text", o, key)
 		}
 	}

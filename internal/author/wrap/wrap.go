@@ -109,14 +109,17 @@ func Manifests(files []File, options Options) (*Package, error) {
 		options.Relocate = release
 		p.note("took %s for the release's namespace, so its objects go to the instance's; --keep-namespaces keeps them there", release)
 	}
-	if objects, err = p.place(objects, options.Relocate); err != nil {
+	objects, err = p.place(objects, options.Relocate)
+	if err != nil {
 		return nil, err
 	}
-	if objects, err = distinct(objects); err != nil {
+	objects, err = distinct(objects)
+	if err != nil {
 		return nil, err
 	}
 	p.Objects = len(objects)
-	if objects, err = p.withholdSecrets(objects, options); err != nil {
+	objects, err = p.withholdSecrets(objects, options)
+	if err != nil {
 		return nil, err
 	}
 	p.followInstance(objects, options.Relocate)

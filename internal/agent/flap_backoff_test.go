@@ -9,9 +9,9 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
-func TestContestsBackOffAndStartAfresh(t *testing.T) {
+func TestFlapBackoffsBackOffAndStartAfresh(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var c contests
+		var c flapBackoff
 		fought, quiet := state.ObjectID{Name: "fought"}, state.ObjectID{Name: "quiet"}
 		var seconds []float64
 		for range 14 {
@@ -24,9 +24,9 @@ func TestContestsBackOffAndStartAfresh(t *testing.T) {
 		if wait := c.wait(quiet); wait != 0 {
 			t.Errorf("another object waits %s", wait)
 		}
-		time.Sleep(c.wait(fought) + truce + time.Second)
+		time.Sleep(c.wait(fought) + resetAfter + time.Second)
 		if delay := c.note(fought); delay != 0 {
-			t.Errorf("after a truce the delay is %s", delay)
+			t.Errorf("after a resetAfter the delay is %s", delay)
 		}
 	})
 }

@@ -18,9 +18,9 @@ import (
 	"kpkg.dev/kpkg/pkgformat"
 )
 
-// Shipment lists what a mirror is to get. The content stays where it is until
-// the shipment is pushed or written, and is then streamed and verified.
-type Shipment struct {
+// MirrorBundle lists what a mirror is to get. The content stays where it is until
+// the bundle is pushed or written, and is then streamed and verified.
+type MirrorBundle struct {
 	Packages []ShippedPackage
 	Images   []ShippedImage
 }
@@ -56,7 +56,7 @@ func (i ShippedImage) Path() string {
 	return i.image.mirrorPath() + i.image.tagSuffix() + "@" + i.Digest()
 }
 
-func (s *Shipment) addPackage(p ShippedPackage) error {
+func (s *MirrorBundle) addPackage(p ShippedPackage) error {
 	at := slices.IndexFunc(s.Packages, func(q ShippedPackage) bool {
 		return q.Name == p.Name && pkgformat.Compare(q.Manifest, p.Manifest) == 0
 	})
@@ -68,13 +68,13 @@ func (s *Shipment) addPackage(p ShippedPackage) error {
 	return nil
 }
 
-func (s *Shipment) hasImage(name string) bool {
+func (s *MirrorBundle) hasImage(name string) bool {
 	return slices.ContainsFunc(s.Images, func(i ShippedImage) bool { return i.Name == name })
 }
 
-// Ship adds a package to a shipment, with its signatures and its default images. Those of a package from a
+// AddToBundle adds a package to a bundle, with its signatures and its default images. Those of a package from a
 // mirror are read from there. Standins maps a registry's host to a HOST[/PATH] to read images from instead.
-func (c *Client) Ship(ctx context.Context, s *Shipment, pkg *Package, standins map[string]string) error {
+func (c *Client) AddToBundle(ctx context.Context, s *MirrorBundle, pkg *Package, standins map[string]string) error {
 	shipped, err := c.shipPackage(ctx, pkg)
 	if err != nil {
 		return err
@@ -172,8 +172,8 @@ func (c *Client) forPush(ctx context.Context, namespace, path string) (context.C
 	return r.pushing(ctx), r, nil
 }
 
-// CheckShipment refuses a shipment that would replace a version below oci://host/path with other bytes.
-func (c *Client) CheckShipment(ctx context.Context, s Shipment, namespace string) error {
+// CheckMirrorBundle refuses a bundle that would replace a version below oci://host/path with other bytes.
+func (c *Client) CheckMirrorBundle(ctx context.Context, s MirrorBundle, namespace string) error {
 	for _, p := range s.Packages {
 		ctx, r, err := c.forPush(ctx, namespace, p.Name)
 		if err == nil {
@@ -186,9 +186,9 @@ func (c *Client) CheckShipment(ctx context.Context, s Shipment, namespace string
 	return nil
 }
 
-// PushShipment copies a shipment that has passed [Client.CheckShipment] to below oci://host/path, and
+// PushMirrorBundle copies a bundle that has passed [Client.CheckMirrorBundle] to below oci://host/path, and
 // tells starting of each part. What is there already isn't sent again.
-func (c *Client) PushShipment(ctx context.Context, s Shipment, namespace string, starting func(what string)) error {
+func (c *Client) PushMirrorBundle(ctx context.Context, s MirrorBundle, namespace string, starting func(what string)) error {
 	for _, i := range s.Images {
 		starting("the image " + i.Name)
 		ctx, r, err := c.forPush(ctx, namespace, i.image.mirrorPath())

@@ -17,8 +17,8 @@ import (
 	"kpkg.dev/kpkg/pkgformat"
 )
 
-// AddFile adds what a file from [Shipment.WriteFile] holds. The file must stay open while the shipment is used.
-func (s *Shipment) AddFile(ctx context.Context, f *os.File) error {
+// AddFile adds what a file from [MirrorBundle.WriteFile] holds. The file must stay open while the bundle is used.
+func (s *MirrorBundle) AddFile(ctx context.Context, f *os.File) error {
 	other, err := readShipment(ctx, f)
 	if _, isWorded := errors.AsType[wordedError](err); isWorded {
 		return err
@@ -39,7 +39,7 @@ func (s *Shipment) AddFile(ctx context.Context, f *os.File) error {
 	return nil
 }
 
-func readShipment(ctx context.Context, f *os.File) (s Shipment, err error) {
+func readShipment(ctx context.Context, f *os.File) (s MirrorBundle, err error) {
 	files, err := listTar(f)
 	if err != nil {
 		return s, err

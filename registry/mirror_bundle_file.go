@@ -20,7 +20,7 @@ import (
 	"kpkg.dev/kpkg/internal/wholefile"
 )
 
-// A shipment's file is a tar of an OCI layout. These annotations of its index.json say what is what.
+// A bundle's file is a tar of an OCI layout. These annotations of its index.json say what is what.
 const (
 	annotationFormat = "dev.kpkg.mirror.format"
 	annotationImage  = "dev.kpkg.mirror.image" // the name that packages use
@@ -31,8 +31,8 @@ const (
 	maxShipmentIndexBytes = 32 << 20
 )
 
-// WriteFile saves the shipment, whole or not at all, and tells starting of each part.
-func (s Shipment) WriteFile(ctx context.Context, name string, starting func(what string)) error {
+// WriteFile saves the bundle, whole or not at all, and tells starting of each part.
+func (s MirrorBundle) WriteFile(ctx context.Context, name string, starting func(what string)) error {
 	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("can't write %s: it is not a regular file; choose another name", name)
 	}
@@ -54,7 +54,7 @@ func (s Shipment) WriteFile(ctx context.Context, name string, starting func(what
 	return fmt.Errorf("can't write %s: %w", name, err)
 }
 
-func (s Shipment) write(ctx context.Context, to io.Writer, starting func(string)) error {
+func (s MirrorBundle) write(ctx context.Context, to io.Writer, starting func(string)) error {
 	w := &layoutWriter{tar.NewWriter(to), map[digest.Digest]bool{}}
 	index := ocispec.Index{
 		Versioned:   specs.Versioned{SchemaVersion: 2},
@@ -114,7 +114,7 @@ func (w *layoutWriter) addJSON(name string, value any) error {
 	return w.add(name, int64(len(data)), bytes.NewReader(data))
 }
 
-// copy goes through a graph in order, so that the same shipment gives the same bytes.
+// copy goes through a graph in order, so that the same bundle gives the same bytes.
 func (w *layoutWriter) copy(ctx context.Context, from checkedSource, desc ocispec.Descriptor) error {
 	if w.written[desc.Digest] || isForeign(desc) {
 		return nil
