@@ -25,6 +25,8 @@ type model struct {
 	site  *installertest.Site
 	store *state.Store
 	tally map[string]int
+	// running is the user's command.
+	running command
 
 	// mu is held while a write lands.
 	mu sync.Mutex
@@ -127,7 +129,9 @@ func (m *model) checkCommand(instance string, command []string) {
 		m.checkStep(stepID{instance, state.BindingScope(command[1]), "create"})
 		m.databases.Insert(command[1])
 	case execDrop:
-		if !m.isPurging(command[1]) {
+		// The provider's record is the one to journal it: a dependent whose first install was undone has nothing to change in its own.
+		asked := m.running.Verb == "purge" && slices.Contains(m.running.Names, command[1])
+		if !asked || !slices.Contains(m.stored[instance].Pending.PurgedBindings, command[1]) {
 			m.violate("no data goes without a purge: the database of %s", command[1])
 		}
 		m.tally["databases dropped"]++

@@ -183,6 +183,7 @@ func (m *model) play(c command, f fault) {
 func (m *model) run(c command, f fault) (result outcome) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	m.running = c
 	process := &process{model: m, fault: f, cancel: cancel, planning: true}
 	config := m.site.Config(installer.Options{KeepFailed: c.KeepFailed})
 	objects := m.site.Cluster.Client(process.writeObject)

@@ -21,19 +21,19 @@ import (
 // MirrorBundle lists what a mirror is to get. The content stays where it is until
 // the bundle is pushed or written, and is then streamed and verified.
 type MirrorBundle struct {
-	Packages []ShippedPackage
-	Images   []ShippedImage
+	Packages []BundledPackage
+	Images   []BundledImage
 }
 
-// ShippedPackage is a package, for all of its platforms, with its signatures.
-type ShippedPackage struct {
+// BundledPackage is a package, for all of its platforms, with its signatures.
+type BundledPackage struct {
 	pkgformat.Metadata
 	cargo
 	signatures []ocispec.Descriptor
 }
 
-// ShippedImage is a container image, for all of its platforms.
-type ShippedImage struct {
+// BundledImage is a container image, for all of its platforms.
+type BundledImage struct {
 	// Name is as packages spell it.
 	Name string
 	cargo
@@ -49,15 +49,15 @@ type cargo struct {
 func (c cargo) Digest() string { return c.root.Digest.String() }
 
 // Signatures counts the signatures that go with the package.
-func (p ShippedPackage) Signatures() int { return len(p.signatures) }
+func (p BundledPackage) Signatures() int { return len(p.signatures) }
 
 // Path names the copy, relative to the mirror. It has the digest, so that a signed index vouches for the content.
-func (i ShippedImage) Path() string {
+func (i BundledImage) Path() string {
 	return i.image.mirrorPath() + i.image.tagSuffix() + "@" + i.Digest()
 }
 
-func (s *MirrorBundle) addPackage(p ShippedPackage) error {
-	at := slices.IndexFunc(s.Packages, func(q ShippedPackage) bool {
+func (s *MirrorBundle) addPackage(p BundledPackage) error {
+	at := slices.IndexFunc(s.Packages, func(q BundledPackage) bool {
 		return q.Name == p.Name && pkgformat.Compare(q.Manifest, p.Manifest) == 0
 	})
 	if at < 0 {
@@ -69,13 +69,13 @@ func (s *MirrorBundle) addPackage(p ShippedPackage) error {
 }
 
 func (s *MirrorBundle) hasImage(name string) bool {
-	return slices.ContainsFunc(s.Images, func(i ShippedImage) bool { return i.Name == name })
+	return slices.ContainsFunc(s.Images, func(i BundledImage) bool { return i.Name == name })
 }
 
 // AddToBundle adds a package to a bundle, with its signatures and its default images. Those of a package from a
 // mirror are read from there. Standins maps a registry's host to a HOST[/PATH] to read images from instead.
 func (c *Client) AddToBundle(ctx context.Context, s *MirrorBundle, pkg *Package, standins map[string]string) error {
-	shipped, err := c.shipPackage(ctx, pkg)
+	bundled, err := c.bundlePackage(ctx, pkg)
 	if err != nil {
 		return err
 	}
@@ -83,13 +83,13 @@ func (c *Client) AddToBundle(ctx context.Context, s *MirrorBundle, pkg *Package,
 		if s.hasImage(name) {
 			continue
 		}
-		image, err := c.shipImage(ctx, name, cmp.Or(pkg.ImageMap[name], name), standins)
+		image, err := c.bundleImage(ctx, name, cmp.Or(pkg.ImageMap[name], name), standins)
 		if err != nil {
 			return fmt.Errorf("can't get the image %.200s of %s: %w\nIf another registry has it, name that with --registry-mirror HOST=OTHER", name, pkg.Name, err)
 		}
 		s.Images = append(s.Images, image)
 	}
-	return s.addPackage(shipped)
+	return s.addPackage(bundled)
 }
 
 // Fetch lets a source be copied from.
@@ -98,9 +98,9 @@ func (from source) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadC
 	return io.NopCloser(bytes.NewReader(data)), err
 }
 
-// shipPackage finds the parts and the signatures of a package.
-func (c *Client) shipPackage(ctx context.Context, pkg *Package) (ShippedPackage, error) {
-	p := ShippedPackage{Metadata: pkg.Metadata}
+// bundlePackage finds the parts and the signatures of a package.
+func (c *Client) bundlePackage(ctx context.Context, pkg *Package) (BundledPackage, error) {
+	p := BundledPackage{Metadata: pkg.Metadata}
 	p.from.subject = pkg.Name + " " + pkg.FullVersion()
 	data, ok := c.cache.get(digest.Digest(pkg.Digest), pkgformat.MaxManifestBytes)
 	if !ok {
@@ -139,28 +139,28 @@ func bare(desc ocispec.Descriptor) ocispec.Descriptor {
 	return ocispec.Descriptor{MediaType: desc.MediaType, Digest: desc.Digest, Size: desc.Size}
 }
 
-// shipImage finds the image that packages call name. It is read from location, which is name or a copy of it.
-func (c *Client) shipImage(ctx context.Context, name, location string, standins map[string]string) (ShippedImage, error) {
+// bundleImage finds the image that packages call name. It is read from location, which is name or a copy of it.
+func (c *Client) bundleImage(ctx context.Context, name, location string, standins map[string]string) (BundledImage, error) {
 	named, err := parseImage(name)
 	if err != nil {
-		return ShippedImage{}, err
+		return BundledImage{}, err
 	}
 	at, err := parseImage(location)
 	if err != nil {
-		return ShippedImage{}, err
+		return BundledImage{}, err
 	}
 	r, err := c.repository(Scheme + cmp.Or(standins[at.host], at.host) + "/" + at.path)
 	if err != nil {
-		return ShippedImage{}, err
+		return BundledImage{}, err
 	}
 	root, err := r.remote.Resolve(ctx, cmp.Or(named.digest, at.digest, at.tag))
 	if errors.Is(err, errdef.ErrNotFound) {
-		return ShippedImage{}, fmt.Errorf("%s doesn't have it", strings.TrimPrefix(r.address, Scheme))
+		return BundledImage{}, fmt.Errorf("%s doesn't have it", strings.TrimPrefix(r.address, Scheme))
 	}
 	if err != nil {
-		return ShippedImage{}, r.explain(ctx, err)
+		return BundledImage{}, r.explain(ctx, err)
 	}
-	return ShippedImage{name, cargo{bare(root), checkedSource{"the image " + name, r}}, named}, nil
+	return BundledImage{name, cargo{bare(root), checkedSource{"the image " + name, r}}, named}, nil
 }
 
 // forPush opens a repository below oci://host/path, with a context that asks for the right to push.

@@ -26,9 +26,9 @@ const (
 	annotationImage  = "dev.kpkg.mirror.image" // the name that packages use
 	annotationSigns  = "dev.kpkg.mirror.signs" // the digest of a package listed earlier
 
-	shipmentFormat        = "1"
-	maxShipmentEntries    = 1_000_000
-	maxShipmentIndexBytes = 32 << 20
+	mirrorFileFormat        = "1"
+	maxMirrorFileEntries    = 1_000_000
+	maxMirrorFileIndexBytes = 32 << 20
 )
 
 // WriteFile saves the bundle, whole or not at all, and tells starting of each part.
@@ -59,7 +59,7 @@ func (s MirrorBundle) write(ctx context.Context, to io.Writer, starting func(str
 	index := ocispec.Index{
 		Versioned:   specs.Versioned{SchemaVersion: 2},
 		MediaType:   ocispec.MediaTypeImageIndex,
-		Annotations: map[string]string{annotationFormat: shipmentFormat},
+		Annotations: map[string]string{annotationFormat: mirrorFileFormat},
 	}
 	add := func(from checkedSource, root ocispec.Descriptor, annotations map[string]string) error {
 		root.Annotations = annotations

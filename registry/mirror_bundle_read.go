@@ -19,7 +19,7 @@ import (
 
 // AddFile adds what a file from [MirrorBundle.WriteFile] holds. The file must stay open while the bundle is used.
 func (s *MirrorBundle) AddFile(ctx context.Context, f *os.File) error {
-	other, err := readShipment(ctx, f)
+	other, err := readMirrorFile(ctx, f)
 	if _, isWorded := errors.AsType[wordedError](err); isWorded {
 		return err
 	}
@@ -39,19 +39,19 @@ func (s *MirrorBundle) AddFile(ctx context.Context, f *os.File) error {
 	return nil
 }
 
-func readShipment(ctx context.Context, f *os.File) (s MirrorBundle, err error) {
+func readMirrorFile(ctx context.Context, f *os.File) (s MirrorBundle, err error) {
 	files, err := listTar(f)
 	if err != nil {
 		return s, err
 	}
 	var index ocispec.Index
-	if file := files[ocispec.ImageIndexFile]; file == nil || file.Size() > maxShipmentIndexBytes || json.NewDecoder(file).Decode(&index) != nil {
-		return s, errNotShipment
+	if file := files[ocispec.ImageIndexFile]; file == nil || file.Size() > maxMirrorFileIndexBytes || json.NewDecoder(file).Decode(&index) != nil {
+		return s, errNotMirrorFile
 	}
 	if format, ok := index.Annotations[annotationFormat]; !ok {
-		return s, errNotShipment
-	} else if format != shipmentFormat {
-		return s, worded("%s has format %.20q, and this kpkg reads %s: %w", f.Name(), format, shipmentFormat, pkgformat.ErrNewerFormat)
+		return s, errNotMirrorFile
+	} else if format != mirrorFileFormat {
+		return s, worded("%s has format %.20q, and this kpkg reads %s: %w", f.Name(), format, mirrorFileFormat, pkgformat.ErrNewerFormat)
 	}
 	from := checkedSource{f.Name(), content.FetcherFunc(func(_ context.Context, desc ocispec.Descriptor) (io.ReadCloser, error) {
 		file := files[BlobPath(desc.Digest)]
@@ -70,9 +70,9 @@ func readShipment(ctx context.Context, f *os.File) (s MirrorBundle, err error) {
 			if ValidateDigest(load.Digest()) != nil || named.digest != "" && named.digest != load.Digest() {
 				return s, fmt.Errorf("it holds other content for the image %s", name)
 			}
-			s.Images = append(s.Images, ShippedImage{name, load, named})
+			s.Images = append(s.Images, BundledImage{name, load, named})
 		} else if sum, ok := entry.Annotations[annotationSigns]; ok {
-			at := slices.IndexFunc(s.Packages, func(p ShippedPackage) bool { return p.Digest() == sum })
+			at := slices.IndexFunc(s.Packages, func(p BundledPackage) bool { return p.Digest() == sum })
 			if at < 0 {
 				return s, fmt.Errorf("it has a signature of %.19q, but not that package", sum)
 			}
@@ -82,7 +82,7 @@ func readShipment(ctx context.Context, f *os.File) (s MirrorBundle, err error) {
 			if err != nil {
 				return s, err
 			}
-			s.Packages = append(s.Packages, ShippedPackage{Metadata: meta, cargo: load})
+			s.Packages = append(s.Packages, BundledPackage{Metadata: meta, cargo: load})
 		}
 	}
 	return s, nil
@@ -103,19 +103,19 @@ func (c cargo) metadata(ctx context.Context) (pkgformat.Metadata, error) {
 	return contents.Metadata, err
 }
 
-var errNotShipment = errors.New("it is cut short, or is not a mirror's file")
+var errNotMirrorFile = errors.New("it is cut short, or is not a mirror's file")
 
 // listTar finds where each file lies. No path in the archive is ever used on the disk.
 func listTar(f *os.File) (map[string]*io.SectionReader, error) {
 	files := map[string]*io.SectionReader{}
 	archive := tar.NewReader(f)
-	for range maxShipmentEntries {
+	for range maxMirrorFileEntries {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return files, nil
 		}
 		if err != nil {
-			return nil, errNotShipment
+			return nil, errNotMirrorFile
 		}
 		offset, err := f.Seek(0, io.SeekCurrent)
 		if err != nil {
@@ -125,5 +125,5 @@ func listTar(f *os.File) (map[string]*io.SectionReader, error) {
 			files[path.Clean(header.Name)] = io.NewSectionReader(f, offset, header.Size)
 		}
 	}
-	return nil, fmt.Errorf("it has more than the limit of %d files", maxShipmentEntries)
+	return nil, fmt.Errorf("it has more than the limit of %d files", maxMirrorFileEntries)
 }

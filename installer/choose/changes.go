@@ -66,7 +66,7 @@ func (r *resolution) goalFor(ctx context.Context, choice resolver.Choice) (*Goal
 	if err != nil {
 		return nil, err
 	}
-	goal := NewGoal(inst)
+	goal := newGoal(inst)
 	if !choice.New {
 		goal.Builds = r.offered[key]
 		return goal, nil
@@ -158,7 +158,7 @@ func (r *resolution) provider(ctx context.Context, dependent *txn.Change, summar
 	if err != nil {
 		return nil, err
 	}
-	goal, pending := NewGoal(inst), inst.Record.Pending
+	goal, pending := newGoal(inst), inst.Record.Pending
 	c := goal.Change
 	reinstall := func(rel *instance.Release) (*txn.Change, error) {
 		c.Relations = rel.Relations

@@ -67,12 +67,12 @@ type Goal struct {
 	returnNotice string
 }
 
-// NewGoal returns a goal that asks nothing of an instance yet.
-func NewGoal(inst instance.Instance) *Goal { return &Goal{Change: txn.NewChange(inst)} }
+// newGoal returns a goal that asks nothing of an instance yet.
+func newGoal(inst instance.Instance) *Goal { return &Goal{Change: txn.NewChange(inst)} }
 
 // Removal returns the goal of removing an instance.
 func Removal(inst instance.Instance, purge bool) *Goal {
-	goal := NewGoal(inst)
+	goal := newGoal(inst)
 	goal.Op = state.OpRemove
 	if purge {
 		goal.Op = state.OpPurge

@@ -25,8 +25,8 @@ type ancestor struct {
 	forbidden bool
 }
 
-// NewAncestry returns an ancestry that has read nothing yet.
-func NewAncestry(reader Reader) *Ancestry {
+// newAncestry returns an ancestry that has read nothing yet.
+func newAncestry(reader Reader) *Ancestry {
 	return &Ancestry{reader: reader, owners: map[types.UID]ancestor{}}
 }
 

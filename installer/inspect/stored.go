@@ -3,6 +3,7 @@ package inspect
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"kpkg.dev/kpkg/installer/installed"
@@ -67,6 +68,9 @@ func (s Stored) Patches() ([]PublicPatch, error) {
 		public[i].Patch, err = patch.WithValues(p, placeholders)
 		if err != nil {
 			return nil, s.secrets.Error(err)
+		}
+		if s.secrets.HoldsLong(string(public[i].Body)) {
+			return nil, s.secrets.Error(fmt.Errorf("the patch from %s has a secret in a key or a path, where no variable can stand in\nDrop it with --unpatch, or write the secret in it only as a value", p.File))
 		}
 	}
 	return public, nil

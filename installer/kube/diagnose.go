@@ -71,7 +71,7 @@ func (c *Cluster) PodsOf(ctx context.Context, obj *object.Object) ([]corev1.Pod,
 	default:
 		query.Labels = selector.String()
 	}
-	pods, err := ListAs[corev1.Pod](ctx, c, query)
+	pods, err := listAs[corev1.Pod](ctx, c, query)
 	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 	return pods, err
 }
@@ -198,7 +198,7 @@ func (c *Cluster) diagnoseDeletion(ctx context.Context, obj *object.Object) *clu
 }
 
 func (c *Cluster) lastEvent(ctx context.Context, namespace, fields string) *cluster.Problem {
-	events, _ := ListAs[corev1.Event](ctx, c, cluster.Query{Resource: object.Events, Namespace: namespace, Fields: fields})
+	events, _ := listAs[corev1.Event](ctx, c, cluster.Query{Resource: object.Events, Namespace: namespace, Fields: fields})
 	if len(events) == 0 {
 		return nil
 	}

@@ -24,13 +24,13 @@ import (
 	"kpkg.dev/kpkg/installer/object"
 )
 
-// MaxOutputBytes bounds the output of an exec or an HTTP request.
-const MaxOutputBytes = 4 << 20
+// maxOutputBytes bounds the output of an exec or an HTTP request.
+const maxOutputBytes = 4 << 20
 
 // endpointRetryBudget is how long a Service may lack endpoints after its pods are ready.
 const endpointRetryBudget = 15 * time.Second
 
-var errTooMuchOutput = fmt.Errorf("its output is larger than %d MiB; write bulk data to a volume from a Job", MaxOutputBytes>>20)
+var errTooMuchOutput = fmt.Errorf("its output is larger than %d MiB; write bulk data to a volume from a Job", maxOutputBytes>>20)
 
 var errBrokenReply = errors.New("the reply broke off")
 
@@ -41,7 +41,7 @@ type boundedBuffer struct {
 }
 
 func (b *boundedBuffer) Write(p []byte) (int, error) {
-	b.overflow = b.overflow || b.data.Len()+len(p) > MaxOutputBytes
+	b.overflow = b.overflow || b.data.Len()+len(p) > maxOutputBytes
 	if b.overflow {
 		return len(p), nil
 	}
@@ -180,8 +180,8 @@ func (c *Cluster) sendToService(ctx context.Context, address string, call protoc
 		return protocol.Output{}, plain(err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	body, err := io.ReadAll(io.LimitReader(response.Body, MaxOutputBytes+1))
-	if len(body) > MaxOutputBytes {
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxOutputBytes+1))
+	if len(body) > maxOutputBytes {
 		err = errTooMuchOutput
 	} else if err != nil {
 		err = fmt.Errorf("%w: %w", errBrokenReply, err)

@@ -55,8 +55,8 @@ func (c *Cluster) listObjects(ctx context.Context, q cluster.Query) ([]*object.O
 	return objects, version, err
 }
 
-// ListAs is List for a kind whose Go type is known.
-func ListAs[T any](ctx context.Context, c *Cluster, q cluster.Query) ([]T, error) {
+// listAs is List for a kind whose Go type is known.
+func listAs[T any](ctx context.Context, c *Cluster, q cluster.Query) ([]T, error) {
 	items, _, err := list[T](ctx, c, q, "application/json")
 	return items, err
 }

@@ -44,7 +44,7 @@ func (r recordClient) Get(ctx context.Context, resource state.Resource, namespac
 }
 
 func (r recordClient) List(ctx context.Context, resource state.Resource, namespace, selector string) ([]state.Object, error) {
-	items, err := ListAs[json.RawMessage](ctx, r.cluster, recordQuery(resource, namespace, selector))
+	items, err := listAs[json.RawMessage](ctx, r.cluster, recordQuery(resource, namespace, selector))
 	if err != nil {
 		return nil, err
 	}

@@ -90,9 +90,9 @@ func (r *Redactor) AddSecret(secret *object.Object, all bool) {
 }
 
 // Text returns text with each known secret masked.
-func (r *Redactor) Text(Text string) string {
+func (r *Redactor) Text(text string) string {
 	r.mu.Lock()
-	if Text != "" && r.forms[Text] {
+	if text != "" && r.forms[text] {
 		r.mu.Unlock()
 		return Mask
 	}
@@ -107,7 +107,19 @@ func (r *Redactor) Text(Text string) string {
 	}
 	replacer := r.replacer
 	r.mu.Unlock()
-	return replacer.Replace(Text)
+	return replacer.Replace(text)
+}
+
+// HoldsLong reports whether text holds a secret that is too long to be there by chance, as a word such as "password" may be.
+func (r *Redactor) HoldsLong(text string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for form := range r.forms {
+		if len(form) >= minSecretLine && strings.Contains(text, form) {
+			return true
+		}
+	}
+	return false
 }
 
 // Error returns err with its secrets hidden. It is nil if err is.

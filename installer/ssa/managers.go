@@ -30,9 +30,9 @@ func Made(entry metav1.ManagedFieldsEntry, _ fieldpath.Path) bool {
 	return isMaker && entry.Subresource == ""
 }
 
-// MadeOrShared also claims the fields that the manager applies and that someone had set
+// madeOrShared also claims the fields that the manager applies and that someone had set
 // to the same value, as with `kubectl set env`. They would outlast a version that drops them.
-func MadeOrShared(live *object.Object, manager string) FieldSelector {
+func madeOrShared(live *object.Object, manager string) FieldSelector {
 	own := fieldpath.NewSet()
 	for _, h := range managersOf(live) {
 		if h.applies(manager) {

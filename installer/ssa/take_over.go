@@ -77,7 +77,7 @@ func (a *Applier) Adopt(ctx context.Context, patcher cluster.Patcher, w Write) (
 	manager := a.Scope.Manager()
 	// The first apply gives an object with no managers one for all its fields, and shows which are shared. The second round takes those.
 	for round := range 2 {
-		taken, found, err := TakeOver(ctx, a.Reader, patcher, w.Target, w.Live, manager, MadeOrShared(w.Live, manager))
+		taken, found, err := TakeOver(ctx, a.Reader, patcher, w.Target, w.Live, manager, madeOrShared(w.Live, manager))
 		if err != nil {
 			return nil, a.Explain(w.Desired, err)
 		}
