@@ -126,23 +126,14 @@ func TestUnwindingLeavesWhatTheRunNeverReached(t *testing.T) {
 
 // The removal is killed at each of its writes in turn.
 func TestRemovalResumedAsAPurgeDropsTheDatabase(t *testing.T) {
-	for killAt := 1; ; killAt++ {
+	for killAt := int64(1); ; killAt++ {
 		s := newSite(t)
 		s.Catalog = modelCatalog()
 		s.install("app@1.0.0")
-		healthy, writes := s.Records, 0
-		var mu sync.Mutex
-		s.Records = healthy.Client(func(_ context.Context, _ statetest.Write, do func() error) error {
-			mu.Lock()
-			defer mu.Unlock()
-			if writes++; writes >= killAt {
-				return &cluster.UnreachableError{Cause: errors.New("killed")}
-			}
-			return do()
-		})
+		revive := s.killAtRecordWrite(killAt)
 		err := s.planRemove("app", false).execute()
 		dropped := false
-		s.Records = healthy
+		revive()
 		s.Cluster.Fails = func(command []string) bool {
 			dropped = dropped || slices.Equal(command, []string{execDrop, "app"})
 			return false
@@ -234,4 +225,37 @@ func TestStepsPastNoReturnOutlastARemoval(t *testing.T) {
 	must(t, s.planRemove("cache", false).execute())
 	s.Cluster.Fails = func(command []string) bool { return command[0] == execStep }
 	s.install("cache@1.2.0")
+}
+
+// The second install is killed at each of its writes in turn.
+func TestDataThatAnUnfinishedInstallTookBackStaysListed(t *testing.T) {
+	for killAt := int64(1); ; killAt++ {
+		s := newSite(t)
+		s.Catalog = modelCatalog()
+		s.install("cache@1.0.0")
+		must(t, s.planRemove("cache", false).execute())
+		revive := s.killAtRecordWrite(killAt)
+		err := s.planInstall("app@1.0.0", "cache@1.0.0").execute()
+		revive()
+		must(t, s.planRemove("cache", true).execute())
+		if s.has(idOf("PersistentVolumeClaim", "cache")) {
+			t.Errorf("after a kill at write %d, the purge left the claim", killAt)
+		}
+		if err == nil {
+			return
+		}
+	}
+}
+
+// killAtRecordWrite fails every write to a record or a lock from the given one on, until revive is called.
+func (s *site) killAtRecordWrite(killAt int64) (revive func()) {
+	healthy := s.Records
+	var writes atomic.Int64
+	s.Records = healthy.Client(func(_ context.Context, _ statetest.Write, do func() error) error {
+		if writes.Add(1) >= killAt {
+			return &cluster.UnreachableError{Cause: errors.New("killed")}
+		}
+		return do()
+	})
+	return func() { s.Records = healthy }
 }

@@ -43,3 +43,20 @@ func (r *Record) KeptData() []ObjectID {
 	}
 	return kept
 }
+
+// SetKept replaces the list of kept data, for a change that is pending. Until that commits, [Record.RestoreKept] can list again what this drops.
+func (r *Record) SetKept(kept []KeptObject) {
+	r.RestoreKept()
+	earlier := r.Kept
+	r.Kept = kept
+	for _, entry := range earlier {
+		if r.KeptObject(entry.ObjectID) == nil {
+			r.Pending.TakenBack = append(r.Pending.TakenBack, entry)
+		}
+	}
+}
+
+// RestoreKept lists as kept again what the pending change had taken back.
+func (r *Record) RestoreKept() {
+	r.Kept, r.Pending.TakenBack = slices.Concat(r.Kept, r.Pending.TakenBack), nil
+}

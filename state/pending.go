@@ -69,6 +69,8 @@ type Pending struct {
 	Unapproved []string `json:"unapproved,omitempty"`
 	// PurgedBindings names the dependents whose data the change has begun to delete.
 	PurgedBindings []string `json:"purgedBindings,omitempty"`
+	// TakenBack holds what the change has taken off the list of kept data. It goes back there unless the change commits.
+	TakenBack []KeptObject `json:"takenBack,omitempty"`
 	// Renewed holds an action's new values for generated secrets.
 	Renewed  map[string]string `json:"renewed,omitempty"`
 	NoReturn string            `json:"noReturn,omitempty"`

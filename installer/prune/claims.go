@@ -13,7 +13,7 @@ import (
 
 // isNewAndUnbound reports whether this change made a claim, and it can't have held data.
 func (f Finder) isNewAndUnbound(live object.Live) bool {
-	return !f.Installed.Has(live.ID()) && f.Instance.Record.KeptObject(live.ID()) == nil && object.NeverBound(live)
+	return !f.Installed.Has(live.ID()) && f.Journal.Record().KeptObject(live.ID()) == nil && object.NeverBound(live)
 }
 
 // templateClaims returns the claims that a StatefulSet has made. Any other object has none.

@@ -44,6 +44,9 @@ func Declare(c *Change, intent Intent) (*state.Record, error) {
 	if err != nil {
 		return nil, err
 	}
+	if admission != Start {
+		record.RestoreKept()
+	}
 	if admission == Abandon {
 		beginUnwinding(record)
 		return record, nil

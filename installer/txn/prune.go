@@ -125,7 +125,7 @@ func (w worker) deleteCandidates(ctx context.Context, objects []object.Live, dat
 	}
 	err := w.journal.Update(ctx, func(record *state.Record) {
 		mark(record.Pending)
-		record.Kept = data
+		record.SetKept(data)
 		notKept := slices.DeleteFunc(object.IDsOf(objects), func(id object.ID) bool { return record.KeptObject(id) != nil })
 		record.Pending.Touched = collect.Union(record.Pending.Touched, notKept)
 	})
@@ -144,14 +144,15 @@ func (w worker) deleteCandidates(ctx context.Context, objects []object.Live, dat
 
 // listKept sets the record's list of kept data, for the commit to save. An instance that doesn't stay installed also leaves its generated secrets.
 func (w worker) listKept(ctx context.Context, kept []state.KeptObject, staysInstalled bool) error {
-	record := w.journal.Record()
-	record.Kept = kept
-	if staysInstalled {
-		return nil
+	if !staysInstalled {
+		hasSecrets, err := w.change.Secrets.Exists(ctx)
+		if err != nil {
+			return err
+		}
+		if hasSecrets {
+			kept = append(slices.Clone(kept), state.KeptObject{ObjectID: state.GeneratedID(w.change.Key)})
+		}
 	}
-	hasSecrets, err := w.change.Secrets.Exists(ctx)
-	if hasSecrets {
-		record.Kept = append(record.Kept, state.KeptObject{ObjectID: state.GeneratedID(w.change.Key)})
-	}
-	return err
+	w.journal.Record().SetKept(kept)
+	return nil
 }
