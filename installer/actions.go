@@ -10,7 +10,7 @@ import (
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/txn"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -29,7 +29,7 @@ func (in *Installer) Run(ctx context.Context, place installed.Place, name string
 	for _, action := range c.Current.Input.Metadata.Actions {
 		names, lines = append(names, action.Name), append(lines, fmt.Sprintf("\n  %s: %s", action.Name, action.Summary))
 	}
-	switch near := pkgformat.Suggest(call.Name, names); {
+	switch near := message.Suggest(call.Name, names); {
 	case len(names) == 0:
 		return nil, fmt.Errorf("%s %s has no actions", c.Current.Package, c.Current.Version)
 	case slices.Contains(names, call.Name):

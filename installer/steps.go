@@ -11,7 +11,7 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/txn"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/internal/message"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
@@ -42,7 +42,7 @@ func nearStep(record *state.Record, ref state.StepRef) string {
 			names = append(names, step.Name)
 		}
 	}
-	if near := pkgformat.Suggest(ref.Name, names); near != "" {
+	if near := message.Suggest(ref.Name, names); near != "" {
 		return "; did you mean " + near + "?"
 	}
 	return ""

@@ -14,6 +14,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"kpkg.dev/kpkg/internal/message"
 )
 
 // The media types of an artifact.
@@ -50,7 +52,11 @@ func Pack(meta Metadata, programs []Program) (Layout, error) {
 	if err := meta.Validate(); err != nil {
 		return Layout{}, err
 	}
-	if len(programs) == 0 || len(programs) > MaxPlatforms || meta.Runtime == RuntimeWASM && len(programs) > 1 {
+	most := MaxPlatforms
+	if meta.Runtime == RuntimeWASM {
+		most = 1
+	}
+	if len(programs) == 0 || len(programs) > most {
 		return Layout{}, fmt.Errorf("a %s package can't have %d programs", meta.Runtime, len(programs))
 	}
 	layout := Layout{Blobs: map[digest.Digest][]byte{}}
@@ -86,7 +92,7 @@ func Pack(meta Metadata, programs []Program) (Layout, error) {
 
 func (l Layout) addManifest(meta Metadata, config ocispec.Descriptor, program []byte) (ocispec.Descriptor, error) {
 	if len(program) > MaxProgramBytes {
-		return ocispec.Descriptor{}, fmt.Errorf("is larger than the limit of %s", formatSize(MaxProgramBytes))
+		return ocispec.Descriptor{}, fmt.Errorf("is larger than the limit of %s", message.Size(MaxProgramBytes))
 	}
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedBetterCompression))
 	if err != nil {
@@ -116,7 +122,7 @@ func (l Layout) addJSON(mediaType string, value any, limit int) (ocispec.Descrip
 
 func (l Layout) add(mediaType string, data []byte, limit int) (ocispec.Descriptor, error) {
 	if len(data) > limit {
-		return ocispec.Descriptor{}, fmt.Errorf("is larger than the limit of %s", formatSize(limit))
+		return ocispec.Descriptor{}, fmt.Errorf("is larger than the limit of %s", message.Size(limit))
 	}
 	desc := ocispec.Descriptor{MediaType: mediaType, Digest: digest.FromBytes(data), Size: int64(len(data))}
 	l.Blobs[desc.Digest] = data
@@ -160,7 +166,7 @@ func Decompress(layer []byte) ([]byte, error) {
 		}
 	}
 	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) {
-		return nil, fmt.Errorf("its program unpacks to more than the limit of %s", formatSize(MaxProgramBytes))
+		return nil, fmt.Errorf("its program unpacks to more than the limit of %s", message.Size(MaxProgramBytes))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("its program can't be unpacked: %w", err)

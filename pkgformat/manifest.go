@@ -1,6 +1,5 @@
-// Package pkgformat defines what a package is made of: kpkg.yaml, the schema
-// and values of its settings, and the layout of its OCI artifact. It is part of
-// kpkg's implementation, and is not for import by other modules.
+// Package pkgformat defines what a package is made of: kpkg.yaml, and the layout of its OCI artifact.
+// It and the packages under it are part of kpkg's implementation, and are not for import by other modules.
 package pkgformat
 
 import (

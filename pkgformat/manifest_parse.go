@@ -4,50 +4,53 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
 // ParseManifest reads kpkg.yaml and fills in its defaults. File is for messages.
 func ParseManifest(file string, data []byte) (Manifest, error) {
 	if len(data) > maxManifestFileBytes {
-		return Manifest{}, fmt.Errorf("%s is larger than the limit of %s", file, formatSize(maxManifestFileBytes))
+		return Manifest{}, fmt.Errorf("%s is larger than the limit of %s", file, message.Size(maxManifestFileBytes))
 	}
-	roots, source, err := readNodes(file, data)
+	roots, source, err := yamldoc.ReadNodes(file, data)
 	switch {
 	case err != nil:
 		return Manifest{}, err
 	case len(roots) == 0:
 		return Manifest{}, fmt.Errorf("%s is empty: it needs at least a name and a version", file)
 	case len(roots) > 1:
-		return Manifest{}, errorAt(file, roots[1].Line, "a second document starts here: a package has only one")
+		return Manifest{}, source.Errorf(roots[1].Line, "a second document starts here: a package has only one")
 	}
 	m := Manifest{Release: 1, Scope: ScopeNamespace, Runtime: RuntimeWASM}
-	r := fieldReader{origin: source, lines: map[string]int{}}
-	if err := r.read("", roots[0], m.fields()); err != nil {
+	lines, err := source.Fill(roots[0], m.fields())
+	if err != nil {
 		return Manifest{}, err
 	}
 	for _, field := range []string{"name", "version"} {
-		if r.lines[field] == 0 {
-			return Manifest{}, errorAt(file, roots[0].Line, "%s is missing: a package needs a name and a version", field)
+		if lines[field] == 0 {
+			return Manifest{}, source.Errorf(roots[0].Line, "%s is missing: a package needs a name and a version", field)
 		}
 	}
 	if m.Program != "" && m.Runtime == RuntimeNative {
-		return Manifest{}, errorAt(file, r.lines["program"], "program names a WASI module, so the runtime can't be native: remove one of the two")
+		return Manifest{}, source.Errorf(lines["program"], "program names a WASI module, so the runtime can't be native: remove one of the two")
 	}
 	m.Version = strings.TrimPrefix(m.Version, "v")
 	if bad, ok := errors.AsType[*fieldError](m.Validate()); ok {
-		return Manifest{}, errorAt(file, r.lines[bad.field], "%v", bad)
+		return Manifest{}, source.Errorf(lines[bad.field], "%v", bad)
 	}
 	return m, nil
 }
 
-func (m *Manifest) fields() Fields {
+func (m *Manifest) fields() yamldoc.Fields {
 	p := &m.Permissions
-	return Fields{
+	return yamldoc.Fields{
 		"name": &m.Name, "version": &m.Version, "release": &m.Release,
 		"summary": &m.Summary, "description": &m.Description, "license": &m.License, "homepage": &m.Homepage,
 		"scope": (*string)(&m.Scope), "runtime": (*string)(&m.Runtime), "program": &m.Program,
 		"kubernetes": &m.Kubernetes, "upgradeFrom": &m.UpgradeFrom,
 		"requires": &m.Requires, "recommends": &m.Recommends, "optional": &m.Optional, "provides": &m.Provides, "conflicts": &m.Conflicts,
-		"permissions": Fields{"read": &p.Read, "write": &p.Write, "exec": &p.Exec, "secrets": &p.Secrets},
+		"permissions": yamldoc.Fields{"read": &p.Read, "write": &p.Write, "exec": &p.Exec, "secrets": &p.Secrets},
 	}
 }

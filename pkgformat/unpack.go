@@ -8,6 +8,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"kpkg.dev/kpkg/internal/message"
 )
 
 // ErrNotPackage marks OCI content of another kind, such as an image or a Helm chart.
@@ -128,7 +130,7 @@ func checkDescriptor(desc ocispec.Descriptor, what string, limit int) error {
 		return fmt.Errorf("its %s has no valid SHA-256 digest and size", what)
 	}
 	if desc.Size > int64(limit) {
-		return fmt.Errorf("its %s is larger than the limit of %s", what, formatSize(limit))
+		return fmt.Errorf("its %s is larger than the limit of %s", what, message.Size(limit))
 	}
 	return nil
 }

@@ -18,6 +18,9 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // hosts is a transport that reaches each host with its own certificates.
@@ -124,7 +127,7 @@ func (h *hosts) tlsConfig(host string) (*tls.Config, error) {
 	for _, file := range caFiles {
 		data, err := os.ReadFile(file)
 		if err == nil {
-			data, err = plainText(data)
+			data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("can't read a registry's CA: %w", err)

@@ -17,7 +17,8 @@ type image struct{ host, path, tag, digest string }
 func parseImage(text string) (image, error) {
 	base, sum, pinned := strings.Cut(text, "@")
 	parsed, err := name.NewTag(base, name.WithDefaultTag(""))
-	if err != nil || pinned && ValidateDigest(sum) != nil {
+	badDigest := pinned && ValidateDigest(sum) != nil
+	if err != nil || badDigest {
 		return image{}, fmt.Errorf("%.200q is not the name of a container image", text)
 	}
 	i := image{parsed.RegistryStr(), parsed.RepositoryStr(), parsed.TagStr(), sum}

@@ -20,6 +20,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/errdef"
+
+	"kpkg.dev/kpkg/registry/cosign"
 )
 
 const (
@@ -78,7 +80,8 @@ func (c *Client) Editions(ctx context.Context, repository string, push bool) ([]
 			}
 		}
 	})
-	if err != nil && (statusOf(err) != http.StatusNotFound || pages > 0) {
+	neverPushed := statusOf(err) == http.StatusNotFound && pages == 0
+	if err != nil && !neverPushed {
 		return nil, r.explain(ctx, err)
 	}
 	slices.Sort(editions)
@@ -87,7 +90,7 @@ func (c *Client) Editions(ctx context.Context, repository string, push bool) ([]
 
 // PullIndex returns an edition's JSON. Unless keys is empty, one of them must
 // have signed it, which is checked before the download.
-func (c *Client) PullIndex(ctx context.Context, repository string, edition Edition, keys []PublicKey) ([]byte, error) {
+func (c *Client) PullIndex(ctx context.Context, repository string, edition Edition, keys []cosign.PublicKey) ([]byte, error) {
 	r, err := c.repository(repository + "/" + IndexName)
 	if err != nil {
 		return nil, err
@@ -150,7 +153,7 @@ func (r *repository) edition(ctx context.Context, edition Edition) ([]byte, erro
 }
 
 // PushIndex adds an edition. It is tagged last, so that nobody sees it without its signature.
-func (c *Client) PushIndex(ctx context.Context, repository string, serial int64, data []byte, key *PrivateKey) (Edition, error) {
+func (c *Client) PushIndex(ctx context.Context, repository string, serial int64, data []byte, key *cosign.PrivateKey) (Edition, error) {
 	r, err := c.repository(repository + "/" + IndexName)
 	if err != nil {
 		return "", err

@@ -67,7 +67,8 @@ func readMirrorFile(ctx context.Context, f *os.File) (s MirrorBundle, err error)
 			if err != nil {
 				return s, err
 			}
-			if ValidateDigest(load.Digest()) != nil || named.digest != "" && named.digest != load.Digest() {
+			pinnedToOther := named.digest != "" && named.digest != load.Digest()
+			if ValidateDigest(load.Digest()) != nil || pinnedToOther {
 				return s, fmt.Errorf("it holds other content for the image %s", name)
 			}
 			s.Images = append(s.Images, BundledImage{name, load, named})

@@ -17,6 +17,7 @@ import (
 	"oras.land/oras-go/v2/errdef"
 
 	"kpkg.dev/kpkg/internal/wholefile"
+	"kpkg.dev/kpkg/registry/cosign"
 )
 
 // Why [Client.Verify] refuses.
@@ -27,6 +28,8 @@ var (
 
 const maxReferrers = 500
 
+const maxBundleBytes = 1 << 20
+
 // signature is a bundle, and the manifest that ties it to what it signs.
 type signature struct {
 	manifest ocispec.Descriptor
@@ -34,7 +37,7 @@ type signature struct {
 }
 
 // Sign attaches a cosign signature to a digest at oci://host/path/name, unless key has signed it there already.
-func (c *Client) Sign(ctx context.Context, address, sum string, key PrivateKey) error {
+func (c *Client) Sign(ctx context.Context, address, sum string, key cosign.PrivateKey) error {
 	if err := ValidateDigest(sum); err != nil {
 		return err
 	}
@@ -57,7 +60,7 @@ func (c *Client) Sign(ctx context.Context, address, sum string, key PrivateKey) 
 			return err
 		}
 		for _, s := range signatures {
-			if signs(s.bundle, subject.Digest, key.public) {
+			if cosign.Signs(s.bundle, subject.Digest, key.Public()) {
 				return nil
 			}
 		}
@@ -70,21 +73,21 @@ func (c *Client) Sign(ctx context.Context, address, sum string, key PrivateKey) 
 	}
 }
 
-func (r *repository) attach(ctx context.Context, subject ocispec.Descriptor, key PrivateKey) error {
-	data, err := newBundle(subject.Digest, key)
+func (r *repository) attach(ctx context.Context, subject ocispec.Descriptor, key cosign.PrivateKey) error {
+	data, err := cosign.NewBundle(subject.Digest, key)
 	if err != nil {
 		return err
 	}
-	layer := content.NewDescriptorFromBytes(mediaTypeBundle, data)
+	layer := content.NewDescriptorFromBytes(cosign.MediaTypeBundle, data)
 	if err := r.remote.Push(ctx, layer, bytes.NewReader(data)); err != nil {
 		return err
 	}
-	_, err = oras.PackManifest(ctx, r.remote, oras.PackManifestVersion1_1, mediaTypeBundle, oras.PackManifestOptions{
+	_, err = oras.PackManifest(ctx, r.remote, oras.PackManifestVersion1_1, cosign.MediaTypeBundle, oras.PackManifestOptions{
 		Subject: &subject,
 		Layers:  []ocispec.Descriptor{layer},
 		ManifestAnnotations: map[string]string{
 			"dev.sigstore.bundle.content":       "dsse-envelope",
-			"dev.sigstore.bundle.predicateType": predicateSign,
+			"dev.sigstore.bundle.predicateType": cosign.PredicateSign,
 		},
 	})
 	return err
@@ -93,38 +96,38 @@ func (r *repository) attach(ctx context.Context, subject ocispec.Descriptor, key
 // Verify returns the one of keys that has signed a digest at oci://host/path/name. A signature that
 // passes is cached, and checked again from there without the registry. It covers the digest
 // alone: the caller must check that the content has the name and version that it wanted.
-func (c *Client) Verify(ctx context.Context, address, sum string, keys []PublicKey) (PublicKey, error) {
+func (c *Client) Verify(ctx context.Context, address, sum string, keys []cosign.PublicKey) (cosign.PublicKey, error) {
 	if err := ValidateDigest(sum); err != nil {
-		return PublicKey{}, err
+		return cosign.PublicKey{}, err
 	}
 	signed := digest.Digest(sum)
 	for _, key := range keys {
-		if data, err := os.ReadFile(c.cache.bundlePath(signed, key)); err == nil && signs(data, signed, key) {
+		if data, err := os.ReadFile(c.cache.bundlePath(signed, key)); err == nil && cosign.Signs(data, signed, key) {
 			return key, nil
 		}
 	}
 	r, err := c.repository(address)
 	if err != nil {
-		return PublicKey{}, err
+		return cosign.PublicKey{}, err
 	}
 	signatures, damaged, err := r.signatures(ctx, signed)
 	if err != nil {
-		return PublicKey{}, err
+		return cosign.PublicKey{}, err
 	}
 	if len(signatures)+damaged == 0 {
-		return PublicKey{}, worded("%s@%.19s %w: ask its publisher to sign it, with `kpkg publish --key` or cosign 3", address, sum, ErrUnsigned)
+		return cosign.PublicKey{}, worded("%s@%.19s %w: ask its publisher to sign it, with `kpkg publish --key` or cosign 3", address, sum, ErrUnsigned)
 	}
 	var trusted []string
 	for _, key := range keys {
 		for _, s := range signatures {
-			if signs(s.bundle, signed, key) {
+			if cosign.Signs(s.bundle, signed, key) {
 				c.cache.putBundle(signed, key, s.bundle)
 				return key, nil
 			}
 		}
 		trusted = append(trusted, fmt.Sprintf("%.19s", key.Fingerprint()))
 	}
-	return PublicKey{}, worded("%s@%.19s %w (%s): another key signed it, or it was tampered with; check the key with its publisher",
+	return cosign.PublicKey{}, worded("%s@%.19s %w (%s): another key signed it, or it was tampered with; check the key with its publisher",
 		address, sum, ErrBadSignature, strings.Join(trusted, ", "))
 }
 
@@ -144,7 +147,7 @@ func (r *repository) signatures(ctx context.Context, sum digest.Digest) (found [
 		return nil, 0, r.explain(ctx, err)
 	}
 	for _, referrer := range referrers {
-		if kind := referrer.ArtifactType; kind != mediaTypeBundle && kind != ocispec.MediaTypeEmptyJSON && kind != "" {
+		if kind := referrer.ArtifactType; kind != cosign.MediaTypeBundle && kind != ocispec.MediaTypeEmptyJSON && kind != "" {
 			continue
 		}
 		data, err := r.bundle(ctx, referrer)
@@ -173,7 +176,7 @@ func (r *repository) bundle(ctx context.Context, referrer ocispec.Descriptor) ([
 	if err := json.Unmarshal(data, &manifest); err != nil {
 		return nil, err
 	}
-	if len(manifest.Layers) != 1 || manifest.Layers[0].MediaType != mediaTypeBundle || manifest.Layers[0].Size > maxBundleBytes {
+	if len(manifest.Layers) != 1 || manifest.Layers[0].MediaType != cosign.MediaTypeBundle || manifest.Layers[0].Size > maxBundleBytes {
 		return nil, nil
 	}
 	if err := ValidateDigest(manifest.Layers[0].Digest.String()); err != nil {
@@ -182,12 +185,13 @@ func (r *repository) bundle(ctx context.Context, referrer ocispec.Descriptor) ([
 	return r.fetch(ctx, manifest.Layers[0])
 }
 
-func (c cache) bundlePath(sum digest.Digest, key PublicKey) string {
-	return filepath.Join(c.dir, "signatures", sum.Encoded()+"-"+digest.FromBytes(key.der).Encoded()[:16]+".json")
+func (c cache) bundlePath(sum digest.Digest, key cosign.PublicKey) string {
+	_, keyHash, _ := strings.Cut(key.Fingerprint(), ":")
+	return filepath.Join(c.dir, "signatures", fmt.Sprintf("%s-%.16s.json", sum.Encoded(), keyHash))
 }
 
 // putBundle ignores a failure, which only means that the bundle is fetched again.
-func (c cache) putBundle(sum digest.Digest, key PublicKey, data []byte) {
+func (c cache) putBundle(sum digest.Digest, key cosign.PublicKey, data []byte) {
 	if file := c.bundlePath(sum, key); os.MkdirAll(filepath.Dir(file), 0o700) == nil {
 		_ = wholefile.Write(file, data, 0o600)
 	}

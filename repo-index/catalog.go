@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 )
@@ -133,7 +134,7 @@ func (c *Catalog) Unknown(ctx context.Context, name string) error {
 	if err := c.eachRow(ctx, current, func(_ *source, r row) { known = append(known, r.Name) }); err != nil {
 		return err
 	}
-	if near := pkgformat.Suggest(name, known); near != "" {
+	if near := message.Suggest(name, known); near != "" {
 		return fmt.Errorf("%w: %s; did you mean %q?", registry.ErrNoPackage, name, near)
 	}
 	if _, err := c.base(); err != nil {

@@ -17,6 +17,7 @@ import (
 	"kpkg.dev/kpkg/internal/wholefile"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/registry/cosign"
 )
 
 const (
@@ -60,18 +61,18 @@ func (r Repository) Signer() string {
 	return ""
 }
 
-func (r Repository) keys() ([]registry.PublicKey, error) {
+func (r Repository) keys() ([]cosign.PublicKey, error) {
 	if (r.Key == "") != r.AllowUnsigned {
 		return nil, errors.New("it must either have a key or allow unsigned packages")
 	}
 	if r.AllowUnsigned {
 		return nil, nil
 	}
-	key, err := registry.ParsePublicKey([]byte(r.Key))
+	key, err := cosign.ParsePublicKey([]byte(r.Key))
 	if err != nil {
 		return nil, err
 	}
-	return []registry.PublicKey{key}, nil
+	return []cosign.PublicKey{key}, nil
 }
 
 // clean checks a repository that is to join others, and returns it with its address in standard form.

@@ -5,11 +5,12 @@ import (
 	"fmt"
 
 	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/registry/cosign"
 )
 
 // Mirror copies a bundle into a repository, oci://host/path, and lists it in the index. It tells starting
 // of each part. Key, if set, signs the packages and the index. Running it again finishes a run that was cut short.
-func (c *Catalog) Mirror(ctx context.Context, bundle registry.MirrorBundle, repository string, key *registry.PrivateKey, starting func(what string)) error {
+func (c *Catalog) Mirror(ctx context.Context, bundle registry.MirrorBundle, repository string, key *cosign.PrivateKey, starting func(what string)) error {
 	p, err := c.newPublisher(repository, PublishOptions{Key: key})
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/registry/cosign"
 )
 
 // maxRounds bounds the editions that one publisher writes while others keep overtaking it.
@@ -24,7 +25,7 @@ const maxRefusals = 3
 // PublishOptions says how to publish.
 type PublishOptions struct {
 	// Key signs the package and the index. Without one, both are unsigned.
-	Key *registry.PrivateKey
+	Key *cosign.PrivateKey
 	// TakeOver goes on although the newest index isn't the key's, and leaves out all that the key didn't sign.
 	TakeOver bool
 }
@@ -63,7 +64,7 @@ func (c *Catalog) Publish(ctx context.Context, artifact *registry.Artifact, repo
 
 // AddToIndex lists builds that are already in a repository, oci://host/path.
 // Images maps a default image to the path of its copy, below the repository.
-func (c *Catalog) AddToIndex(ctx context.Context, repository string, entries []Entry, images map[string]string, key *registry.PrivateKey) error {
+func (c *Catalog) AddToIndex(ctx context.Context, repository string, entries []Entry, images map[string]string, key *cosign.PrivateKey) error {
 	p, err := c.newPublisher(repository, PublishOptions{Key: key})
 	if err != nil {
 		return err
@@ -81,7 +82,7 @@ type publisher struct {
 	PublishOptions
 	catalog *Catalog
 	address string
-	keys    []registry.PublicKey
+	keys    []cosign.PublicKey
 	signer  string
 
 	// newest is the highest edition, and top its index; top is empty if it isn't ours to build on.
@@ -101,7 +102,7 @@ func (c *Catalog) newPublisher(repository string, options PublishOptions) (*publ
 	p := &publisher{PublishOptions: options, catalog: c, address: address, merged: map[registry.Edition]bool{}}
 	p.all.Images = map[string]string{}
 	if options.Key != nil {
-		p.keys = []registry.PublicKey{options.Key.Public()}
+		p.keys = []cosign.PublicKey{options.Key.Public()}
 		p.signer = p.keys[0].Fingerprint()
 	}
 	return p, err

@@ -159,7 +159,10 @@ func (c *Catalog) Update(ctx context.Context, name string) (status Status, chang
 	}
 	if name == Base {
 		_, err = s.index(ctx, anyAge)
-	} else if changed, err = s.update(ctx); err != nil {
+		return s.status(), false, err
+	}
+	changed, err = s.update(ctx)
+	if err != nil {
 		err = fmt.Errorf("can't update the repository %s: %w", name, err)
 	}
 	return s.status(), changed, err

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/registry/cosign"
 )
 
 // How long ago the registry may last have been asked whether an index has changed.
@@ -223,7 +224,7 @@ func (s *source) builds(ctx context.Context, name string, maxAge time.Duration) 
 }
 
 // pullIndex downloads an edition, which one of the keys must have signed if there are any.
-func (c *Catalog) pullIndex(ctx context.Context, address string, edition registry.Edition, keys []registry.PublicKey) (Index, error) {
+func (c *Catalog) pullIndex(ctx context.Context, address string, edition registry.Edition, keys []cosign.PublicKey) (Index, error) {
 	data, err := c.client.PullIndex(ctx, address, edition, keys)
 	if err != nil {
 		return Index{}, err

@@ -94,7 +94,8 @@ func parsePath(arg string) (Spec, error) {
 // pathKind goes by what is at a path or, if nothing is, by its name.
 func pathKind(path string) SpecKind {
 	info, err := os.Stat(path)
-	if err == nil && !info.IsDir() || err != nil && strings.HasSuffix(path, ".kpkg") {
+	isFile, namedAsOne := err == nil && !info.IsDir(), err != nil && strings.HasSuffix(path, ".kpkg")
+	if isFile || namedAsOne {
 		return SpecFile
 	}
 	return SpecSource

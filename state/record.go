@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/registry"
 )
 
@@ -142,7 +143,7 @@ type Input struct {
 	// Patches are the user's changes to the program's objects, in order.
 	Patches []Patch `json:"patches,omitempty"`
 	// Secret holds the keys of the values that were given as secrets, though the schema doesn't mark them.
-	Secret pkgformat.Marks `json:"secret,omitempty"`
+	Secret pkgvalues.Marks `json:"secret,omitempty"`
 }
 
 // Patch changes the objects that its target selects.

@@ -7,7 +7,7 @@ import (
 	"os"
 
 	"kpkg.dev/kpkg/cmd/terminal"
-	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/registry/cosign"
 )
 
 const (
@@ -16,22 +16,22 @@ const (
 )
 
 // PrivateKey reads a key file, with the password in COSIGN_PASSWORD or one that the user types.
-func (a *App) PrivateKey(path string) (registry.PrivateKey, error) {
+func (a *App) PrivateKey(path string) (cosign.PrivateKey, error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return registry.PrivateKey{}, fmt.Errorf("can't read the key: %w\nCheck the path, or make a key with `kpkg keygen`", err)
+		return cosign.PrivateKey{}, fmt.Errorf("can't read the key: %w\nCheck the path, or make a key with `kpkg keygen`", err)
 	}
 	defer func() { _ = f.Close() }() // only read
-	var key registry.PrivateKey
+	var key cosign.PrivateKey
 	data, err := ReadSecret(f)
 	if err == nil {
-		key, err = registry.ParsePrivateKey(data, func() ([]byte, error) {
+		key, err = cosign.ParsePrivateKey(data, func() ([]byte, error) {
 			ctx, stop := Interruptible()
 			defer stop()
 			return a.KeyPassword(ctx, "Password for "+path)
 		})
 	}
-	if errors.Is(err, registry.ErrWrongPassword) {
+	if errors.Is(err, cosign.ErrWrongPassword) {
 		err = fmt.Errorf("%w\nThe password comes from %s, if that is set", err, keyPasswordVariable)
 	}
 	if err != nil {

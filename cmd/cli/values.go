@@ -13,7 +13,8 @@ import (
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/patch"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
 // addressee matches the NAME: before a value that is for another instance than the one named.
@@ -37,7 +38,7 @@ type valueFlag struct {
 	add    func(arg string, to *instance.Overrides) error
 }
 
-func editWith(parse func(string) (pkgformat.Edit, error)) func(string, *instance.Overrides) error {
+func editWith(parse func(string) (pkgvalues.Edit, error)) func(string, *instance.Overrides) error {
 	return func(arg string, to *instance.Overrides) error {
 		edit, err := parse(arg)
 		to.Values = append(to.Values, edit)
@@ -54,9 +55,9 @@ func (f *ValueFlags) AddTo(command *cobra.Command) {
 			return nil
 		})
 	}
-	unset := func(key string) (pkgformat.Edit, error) { return pkgformat.Unset(key), nil }
+	unset := func(key string) (pkgvalues.Edit, error) { return pkgvalues.Unset(key), nil }
 	define(&f.Files, "values", "f", "read values from a YAML or JSON `file`, or -", valueFlag{isPath: true, add: editWith(f.ReadValues)})
-	define(&f.Others, "set", "", "set a value: `[NAME:]key=value`", valueFlag{add: editWith(pkgformat.Set)})
+	define(&f.Others, "set", "", "set a value: `[NAME:]key=value`", valueFlag{add: editWith(pkgvalues.Set)})
 	define(&f.Others, "set-file", "", "set a value from a file or folder: `key=path`", valueFlag{add: f.addFile})
 	define(&f.Others, "unset", "", "return a `key` to its default", valueFlag{add: editWith(unset)})
 	define(&f.Others, "patch", "", "change objects by the patches in a `file`", valueFlag{isPath: true, add: f.addPatches})
@@ -67,17 +68,17 @@ func (f *ValueFlags) AddTo(command *cobra.Command) {
 }
 
 // ReadValues reads a file of values, or stdin for "-". Call it only after Read.
-func (f *ValueFlags) ReadValues(path string) (pkgformat.Edit, error) {
+func (f *ValueFlags) ReadValues(path string) (pkgvalues.Edit, error) {
 	name, data, err := ReadInput(path, f.stdin)
 	if err != nil {
-		return pkgformat.Edit{}, err
+		return pkgvalues.Edit{}, err
 	}
-	return pkgformat.ValuesFile(name, data)
+	return pkgvalues.FromFile(name, data)
 }
 
 // addFile refuses a second file for one setting, which looks as if it would add to the first.
 func (f *ValueFlags) addFile(arg string, to *instance.Overrides) error {
-	edit, err := pkgformat.SetFile(arg)
+	edit, err := pkgvalues.SetFile(arg)
 	if err != nil {
 		return err
 	}
@@ -130,10 +131,10 @@ func (f *ValueFlags) Read(a *App, named int) (instance.Settings, error) {
 // ReadInput reads a user's file, or stdin for "-". It reads one byte past the limit, for the parser to refuse.
 func ReadInput(path string, stdin io.Reader) (name string, data []byte, err error) {
 	if path == "-" {
-		data, err = io.ReadAll(io.LimitReader(stdin, pkgformat.MaxDocumentBytes+1))
+		data, err = io.ReadAll(io.LimitReader(stdin, yamldoc.MaxBytes+1))
 		return "stdin", data, err
 	}
-	data, err = pkgformat.ReadFile(path)
+	data, err = yamldoc.ReadFile(path)
 	return path, data, err
 }
 

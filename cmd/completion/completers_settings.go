@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
@@ -19,7 +20,7 @@ func settingsToSet(t typing) offer {
 		return t.settingKeys("=")
 	}
 	prefix, settings := t.settings()
-	if slices.ContainsFunc(settings, func(s pkgformat.SettingDoc) bool { return prefix+s.Key == key && s.Type == "boolean" }) {
+	if slices.ContainsFunc(settings, func(s pkgvalues.SettingDoc) bool { return prefix+s.Key == key && s.Type == "boolean" }) {
 		return words("true", "false")(t).after(key + "=")
 	}
 	return offer{}
@@ -52,7 +53,7 @@ func (t typing) settingKeys(suffix string) (o offer) {
 	prefix, settings := t.settings()
 	for _, setting := range settings {
 		// The fields of a list's items are documented under a key that can't be typed.
-		if !strings.Contains(setting.Key, "[]") && !strings.Contains(setting.Key, "."+pkgformat.AnyName+".") {
+		if !strings.Contains(setting.Key, "[]") && !strings.Contains(setting.Key, "."+pkgvalues.AnyName+".") {
 			o.choices = append(o.choices, choice{prefix + setting.Key + suffix, setting.Doc})
 		}
 	}
@@ -78,7 +79,7 @@ func (t typing) addressees() (o offer) {
 func (t typing) takesPackages() bool { return strings.Contains(t.command.Use, "PACKAGE") }
 
 // settings returns those of whom the word is for, and the NAME: with which it says so.
-func (t typing) settings() (prefix string, settings []pkgformat.SettingDoc) {
+func (t typing) settings() (prefix string, settings []pkgvalues.SettingDoc) {
 	key, _, _ := strings.Cut(t.word, "=")
 	subject, _, addressed := strings.Cut(key, ":")
 	switch {
@@ -92,7 +93,7 @@ func (t typing) settings() (prefix string, settings []pkgformat.SettingDoc) {
 	default:
 		return "", nil
 	}
-	schema, err := pkgformat.ParseSchema(t.schemaOf(subject))
+	schema, err := pkgvalues.ParseSchema(t.schemaOf(subject))
 	if err != nil {
 		return "", nil
 	}

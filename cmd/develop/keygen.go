@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/cmd/cli"
-	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/registry/cosign"
 )
 
 func newKeygen(a *cli.App) *cobra.Command {
@@ -56,7 +56,7 @@ func writeKeys(ctx context.Context, a *cli.App, privateFile, publicFile string) 
 	if !bytes.Equal(password, again) {
 		return errors.New("the two passwords differ, so no key was made")
 	}
-	key, err := registry.GenerateKey()
+	key, err := cosign.GenerateKey()
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,9 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/links"
 	"kpkg.dev/kpkg/installer/render"
+	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	"kpkg.dev/kpkg/registry"
 )
 
@@ -110,7 +112,7 @@ func namesPackage(arg string) bool {
 	case strings.HasSuffix(arg, ".kpkg"), strings.Contains(arg, "://"):
 		return true
 	case err != nil:
-		return !pkgformat.IsDocumentFile(arg) && !strings.ContainsAny(arg, "/"+string(filepath.Separator))
+		return !yamldoc.IsDocumentFile(arg) && !strings.ContainsAny(arg, "/"+string(filepath.Separator))
 	}
 	_, err = os.Stat(filepath.Join(arg, pkgformat.ManifestFile))
 	return info.IsDir() && err == nil
@@ -157,7 +159,7 @@ func showLint(a *cli.App, report *lintReport, output format.Output, strict bool)
 			a.Out.Line(terminal.Bold(where+":"), " ", severity, a.Out.FitAfter(where+": "+severity.Text, finding.Message))
 		}
 	}
-	summary := fmt.Sprintf("%s and %s in %s", terminal.Count(report.Errors, "error"), terminal.Count(report.Warnings, "warning"), terminal.Count(report.Objects, "object"))
+	summary := fmt.Sprintf("%s and %s in %s", message.Count(report.Errors, "error"), message.Count(report.Warnings, "warning"), message.Count(report.Objects, "object"))
 	failsStrict := strict && report.Warnings > 0
 	if report.Errors > 0 || failsStrict {
 		return errors.New("links are broken: " + summary)

@@ -10,11 +10,11 @@ import (
 
 	"kpkg.dev/kpkg/cmd/cli"
 	"kpkg.dev/kpkg/installer/links"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
 func lintYAML(a *cli.App, paths []string, report *lintReport) error {
-	var documents []pkgformat.Document
+	var documents []yamldoc.Document
 	read := map[string]bool{}
 	for _, path := range paths {
 		files, err := manifestFiles(path)
@@ -50,8 +50,8 @@ func manifestFiles(root string) ([]string, error) {
 	if info, err := os.Stat(root); root == "-" || err != nil || !info.IsDir() {
 		return []string{root}, nil
 	}
-	files, err := pkgformat.DocumentFiles(root)
-	switch input, forTool := errors.AsType[*pkgformat.ToolInputError](err); {
+	files, err := yamldoc.DocumentFiles(root)
+	switch input, forTool := errors.AsType[*yamldoc.ToolInputError](err); {
 	case forTool && input.IsChart():
 		return nil, fmt.Errorf("%s is a Helm chart, whose templates are not YAML yet\nCheck its output: helm template %[1]s | kpkg lint -", input.Dir)
 	case forTool:
@@ -61,18 +61,18 @@ func manifestFiles(root string) ([]string, error) {
 }
 
 // readManifests reads a file's objects. One that was only found in a folder is passed over if it is other data.
-func readManifests(a *cli.App, path string, found bool) ([]pkgformat.Document, error) {
+func readManifests(a *cli.App, path string, found bool) ([]yamldoc.Document, error) {
 	name, data, err := cli.ReadInput(path, a.Stdin)
 	if err != nil {
 		return nil, err
 	}
 	if found {
-		documents, err := pkgformat.ReadManifests(name, data)
-		if err != nil || !slices.ContainsFunc(documents, func(d pkgformat.Document) bool {
+		documents, err := yamldoc.ReadManifests(name, data)
+		if err != nil || !slices.ContainsFunc(documents, func(d yamldoc.Document) bool {
 			return slices.Contains(d.Keys(), "kind") || slices.Contains(d.Keys(), "apiVersion")
 		}) {
 			return nil, err
 		}
 	}
-	return pkgformat.ReadKubectlObjects(name, data)
+	return yamldoc.ReadKubectlObjects(name, data)
 }

@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/internal/author"
 	"kpkg.dev/kpkg/internal/author/wrap"
+	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -96,7 +97,7 @@ func runUpdateSDK(a *cli.App, dir string) error {
 	case changed == 0:
 		a.Out.Line(folder, " is up to date")
 	default:
-		a.Out.Line("Updated ", terminal.Count(changed, "file"), " in ", folder)
+		a.Out.Line("Updated ", message.Count(changed, "file"), " in ", folder)
 	}
 	return nil
 }
@@ -123,7 +124,7 @@ func showScaffold(a *cli.App, scaffold author.Scaffold, dir string) {
 		for _, note := range wrapped.Notes {
 			a.Err.Message(terminal.Yellow("note:"), note)
 		}
-		contents = ", with " + terminal.Count(wrapped.Objects, "object")
+		contents = ", with " + message.Count(wrapped.Objects, "object")
 		if wrapped.Home != "" {
 			target = " -n " + wrapped.Home
 		}

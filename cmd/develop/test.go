@@ -20,7 +20,9 @@ import (
 	"kpkg.dev/kpkg/installer/links"
 	"kpkg.dev/kpkg/internal/author"
 	"kpkg.dev/kpkg/internal/author/trial"
+	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
@@ -153,7 +155,7 @@ func (t *tester) lint(ctx context.Context, pkg *registry.Package, settings insta
 	if len(broken) > 0 {
 		return t.fail("lint", errors.New("links are broken:\n- "+strings.Join(broken, "\n- ")))
 	}
-	t.add(trial.Stage{Name: "lint", Outcome: trial.Passed, Detail: terminal.Count(report.Objects, "object") + ", " + terminal.Count(report.Warnings, "warning")})
+	t.add(trial.Stage{Name: "lint", Outcome: trial.Passed, Detail: message.Count(report.Objects, "object") + ", " + message.Count(report.Warnings, "warning")})
 	return nil
 }
 
@@ -171,7 +173,7 @@ func (t *tester) onCluster(ctx context.Context, subject trial.Release) error {
 		if err != nil {
 			return err
 		}
-		test.Previous.Settings = instance.Settings{"": {Values: []pkgformat.Edit{edit}}}
+		test.Previous.Settings = instance.Settings{"": {Values: []pkgvalues.Edit{edit}}}
 	}
 	// A recommendation, such as an ingress controller, would reach far beyond the scratch namespace.
 	t.flags.NoRecommends, t.flags.Disposable = true, true

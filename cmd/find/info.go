@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/registry"
 )
 
@@ -97,7 +98,7 @@ func readInfo(ctx context.Context, a *cli.App, arg string, allowNative []string)
 			return info, err
 		}
 	}
-	schema, err := pkgformat.ParseSchema(pkg.Schema)
+	schema, err := pkgvalues.ParseSchema(pkg.Schema)
 	if err != nil {
 		return info, fmt.Errorf("can't read the settings of %s: %w", pkg.Name, err)
 	}

@@ -11,9 +11,9 @@ import (
 
 	"kpkg.dev/kpkg/cmd/cli"
 	"kpkg.dev/kpkg/cmd/format"
-	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/cmd/view"
-	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/registry/cosign"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
@@ -63,7 +63,7 @@ Adding it again, with the same address and key, sets its priority.`,
 			if err != nil {
 				return err
 			}
-			a.Out.Line("Added ", status.Name, ": ", terminal.Count(status.Packages, "package"), " at ", status.Address, "\nSigner: ", view.SignerText(status.Signer))
+			a.Out.Line("Added ", status.Name, ": ", message.Count(status.Packages, "package"), " at ", status.Address, "\nSigner: ", view.SignerText(status.Signer))
 			return nil
 		},
 	}
@@ -74,17 +74,17 @@ Adding it again, with the same address and key, sets its priority.`,
 	return command
 }
 
-func readPublicKey(path string) (registry.PublicKey, error) {
+func readPublicKey(path string) (cosign.PublicKey, error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return registry.PublicKey{}, err
+		return cosign.PublicKey{}, err
 	}
 	defer func() { _ = f.Close() }() // only read
 	data, err := cli.ReadSecret(f)
 	if err != nil {
-		return registry.PublicKey{}, err
+		return cosign.PublicKey{}, err
 	}
-	return registry.ParsePublicKey(data)
+	return cosign.ParsePublicKey(data)
 }
 
 func newRepoList(a *cli.App) *cobra.Command {
@@ -142,9 +142,9 @@ fetch those that have. One that fails doesn't stop the others.`,
 				case err != nil:
 					failures = append(failures, err)
 				case changed:
-					a.Out.Line(name, ": updated, ", terminal.Count(status.Packages, "package"))
+					a.Out.Line(name, ": updated, ", message.Count(status.Packages, "package"))
 				default:
-					a.Out.Line(name, ": unchanged, ", terminal.Count(status.Packages, "package"))
+					a.Out.Line(name, ": unchanged, ", message.Count(status.Packages, "package"))
 				}
 			}
 			return errors.Join(failures...)

@@ -16,6 +16,7 @@ import (
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/reconcile"
+	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/internal/sync"
 	"kpkg.dev/kpkg/registry"
 )
@@ -226,7 +227,7 @@ the Secret data in patches, and any value that repeats one of them.`,
 			if err := printExport(a, file, output); err != nil || file.Unreadable == 0 {
 				return err
 			}
-			return fmt.Errorf("the export lacks %s whose record can't be read; the warnings say what to do", terminal.Count(file.Unreadable, "instance"))
+			return fmt.Errorf("the export lacks %s whose record can't be read; the warnings say what to do", message.Count(file.Unreadable, "instance"))
 		},
 	}
 	cli.AddAllNamespaces(command, &all)

@@ -11,10 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/cmd/cli"
-	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/choose"
+	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/registry/cosign"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
@@ -88,7 +89,7 @@ func runMirror(ctx context.Context, a *cli.App, args []string, flags mirrorFlags
 	if err != nil {
 		return err
 	}
-	var key *registry.PrivateKey
+	var key *cosign.PrivateKey
 	if flags.keyFile != "" {
 		private, err := a.PrivateKey(flags.keyFile)
 		if err != nil {
@@ -168,5 +169,5 @@ func showBundle(a *cli.App, bundle registry.MirrorBundle, to string) {
 		rows = append(rows, []string{"image", image.Name, fmt.Sprintf("%.19s", image.Digest()), "-"})
 	}
 	a.Out.Table("", []string{"KIND", "NAME", "DIGEST", "SIGNATURES"}, rows)
-	a.Out.Line("Mirrored ", terminal.Count(len(bundle.Packages), "package"), " and ", terminal.Count(len(bundle.Images), "image"), " to ", to)
+	a.Out.Line("Mirrored ", message.Count(len(bundle.Packages), "package"), " and ", message.Count(len(bundle.Images), "image"), " to ", to)
 }

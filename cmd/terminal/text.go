@@ -1,7 +1,6 @@
 package terminal
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
 
@@ -11,14 +10,6 @@ import (
 // Indented puts prefix before the first line of text, and aligns the other lines below it.
 func Indented(prefix, text string) string {
 	return prefix + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n"+strings.Repeat(" ", Columns(prefix)))
-}
-
-// Count returns n and a noun, with an s unless n is 1.
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // Columns returns how many terminal cells text takes: two for a wide character, none for a combining one.

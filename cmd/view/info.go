@@ -9,6 +9,7 @@ import (
 
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 )
 
 // maxListedVersions is how many versions info lists as text.
@@ -25,7 +26,7 @@ type PackageInfo struct {
 	Versions []string `json:"versions"`
 	// IndexOnly says that the package was out of reach, so its description, signer and all below are unknown.
 	IndexOnly bool                   `json:"indexOnly,omitempty"`
-	Settings  []pkgformat.SettingDoc `json:"settings,omitempty"`
+	Settings  []pkgvalues.SettingDoc `json:"settings,omitempty"`
 	Images    []string               `json:"images,omitempty"`
 	Actions   []pkgformat.Action     `json:"actions,omitempty"`
 }
@@ -56,7 +57,7 @@ func Info(out *terminal.Screen, info PackageInfo) {
 	terminal.Section(out, "Actions", info.Actions, func(action pkgformat.Action) []string { return []string{action.Name, action.Summary} })
 }
 
-func settingRow(s pkgformat.SettingDoc) []string {
+func settingRow(s pkgvalues.SettingDoc) []string {
 	doc := s.Doc
 	if s.Required {
 		doc += " (required)"

@@ -12,6 +12,7 @@ import (
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/ssa"
+	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -132,7 +133,7 @@ func showChange(out *terminal.Screen, change *plan.Change, diffs bool) {
 		}
 	}
 	if unchanged > 0 {
-		out.Line(terminal.Dim("  " + terminal.Count(unchanged, "object") + " unchanged"))
+		out.Line(terminal.Dim("  " + message.Count(unchanged, "object") + " unchanged"))
 	}
 	for _, work := range change.Work {
 		out.Line("  > ", work)

@@ -7,6 +7,7 @@ import (
 
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/installer/plan"
+	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -146,7 +147,7 @@ func showTransactionSummary(out *terminal.Screen, changes []*plan.Change, width 
 	}
 	var rows [][]string
 	for _, verb := range verbs {
-		rows = append(rows, []string{verb, terminal.Count(counts[verb], "package")})
+		rows = append(rows, []string{verb, message.Count(counts[verb], "package")})
 	}
 	out.Line("\n", terminal.Bold("Transaction Summary"), "\n", strings.Repeat("=", width))
 	out.Table("", nil, rows)

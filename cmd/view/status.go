@@ -9,6 +9,7 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -86,7 +87,7 @@ func Status(out *terminal.Screen, status *inspect.Status, d Described) {
 		showUnfinished(out, status.Record, d.Unfinished)
 	}
 	terminal.Section(out, "Steps that `kpkg reinstall "+d.Name+" -n "+d.Namespace+"` will run again", d.StepsDue, func(s inspect.StepStatus) []string { return []string{s.Name, s.Detail} })
-	terminal.Section(out, "Values", status.Settings, func(s pkgformat.Setting) []string { return []string{s.Key, s.Value} })
+	terminal.Section(out, "Values", status.Settings, func(s pkgvalues.Setting) []string { return []string{s.Key, s.Value} })
 	terminal.Section(out, "Patches", status.Patches, func(p state.Patch) []string { return []string{p.File, patch.Describe(p)} })
 	terminal.Section(out, "Objects", d.Objects, func(o inspect.ObjectStatus) []string {
 		if o.Ready {

@@ -6,6 +6,7 @@ import (
 
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/installer/inspect"
+	"kpkg.dev/kpkg/internal/message"
 )
 
 // CheckResult says how a package's check went.
@@ -55,7 +56,7 @@ func Inspection(out *terminal.Screen, v Verified, qualified bool) {
 	case v.Unfinished != "":
 		verdict = terminal.Yellow("not compared, as a change is unfinished: " + v.Unfinished)
 	case len(v.Drift) > 0:
-		verdict = terminal.Yellow(terminal.Count(len(v.Drift), "object") + " drifted")
+		verdict = terminal.Yellow(message.Count(len(v.Drift), "object") + " drifted")
 	}
 	remarks := ""
 	if v.Check == CheckPassed {

@@ -17,7 +17,7 @@ import (
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/collect"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
 const (
@@ -63,7 +63,7 @@ func Objects(record *object.Object) ([]*object.Object, error) {
 	var release struct {
 		Manifest json.RawMessage `json:"manifest"`
 	}
-	if err := json.NewDecoder(io.LimitReader(plain, pkgformat.MaxDocumentBytes)).Decode(&release); err != nil {
+	if err := json.NewDecoder(io.LimitReader(plain, yamldoc.MaxBytes)).Decode(&release); err != nil {
 		return nil, err
 	}
 	return object.DecodeAll([]json.RawMessage{release.Manifest})

@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -23,7 +24,7 @@ type Status struct {
 	Record *state.Record
 	// Holder describes the run that is changing the instance now, if one is.
 	Holder   string
-	Settings []pkgformat.Setting
+	Settings []pkgvalues.Setting
 	Patches  []state.Patch
 	Objects  []ObjectStatus
 	Actions  []pkgformat.Action

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
 )
@@ -49,7 +50,7 @@ func Locate(ctx context.Context, store *instance.Store, place Place, name string
 		}
 	}
 	err = NotInstalledError(state.Key{Namespace: place.Namespace, Name: name})
-	if near := pkgformat.Suggest(name, names); near != "" {
+	if near := message.Suggest(name, names); near != "" {
 		err = fmt.Errorf("%s is not installed in namespace %s; did you mean %s?", name, place.Namespace, near)
 	}
 	return state.Summary{}, err

@@ -7,12 +7,12 @@ import (
 
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/installer/secret"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/state"
 )
 
 // MarkedSecrets returns the texts of the values and patch fields that were given as secrets.
-func MarkedSecrets(schema *pkgformat.Schema, input state.Input) []string {
+func MarkedSecrets(schema *pkgvalues.Schema, input state.Input) []string {
 	texts := schema.MarkedValues(input.Values, input.Secret)
 	for _, p := range input.Patches {
 		if len(p.Secret) > 0 {
@@ -45,10 +45,10 @@ func mayHoldSecrets(input state.Input) bool {
 }
 
 // Settings returns a release's values for display. A secret is masked where another value repeats it, too.
-func (rel *Release) Settings(redactor *secret.Redactor) []pkgformat.Setting {
+func (rel *Release) Settings(redactor *secret.Redactor) []pkgvalues.Setting {
 	settings := rel.Schema.DisplayMarked(rel.Input.Values, rel.Input.Secret)
 	for i, setting := range settings {
-		if setting.Value != pkgformat.Masked {
+		if setting.Value != pkgvalues.Masked {
 			settings[i].Value = redactor.Text(setting.Value)
 		}
 	}

@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"slices"
 
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/state"
 )
 
 // Overrides are the user's changes to what an instance has stored.
 type Overrides struct {
-	Values []pkgformat.Edit
+	Values []pkgvalues.Edit
 	// Patches replace the stored ones that came from files of the same names.
 	Patches []state.Patch
 	// Unpatch names the files whose stored patches are dropped.
@@ -43,7 +44,7 @@ func (o Overrides) patchesOver(stored []state.Patch) ([]state.Patch, error) {
 		}
 	}
 	for _, file := range o.Unpatch {
-		if near := pkgformat.Suggest(file, files); near != "" && near != file {
+		if near := message.Suggest(file, files); near != "" && near != file {
 			return nil, fmt.Errorf("no stored patch is from %s; did you mean %s?", file, near)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
@@ -23,7 +24,7 @@ type Release struct {
 	Relations state.Relations
 	Input     state.Input
 	Output    state.Output
-	Schema    *pkgformat.Schema
+	Schema    *pkgvalues.Schema
 	// Config is the schema's defaults under the values.
 	Config json.RawMessage
 
@@ -48,9 +49,9 @@ func NewRelease(pkg *registry.Package, stored state.Input, overrides Overrides, 
 	return rel, rel.configure(overrides.Values, redactor)
 }
 
-func (rel *Release) configure(edits []pkgformat.Edit, redactor *secret.Redactor) error {
+func (rel *Release) configure(edits []pkgvalues.Edit, redactor *secret.Redactor) error {
 	var err error
-	rel.Schema, err = pkgformat.ParseSchema(rel.Input.Metadata.Schema)
+	rel.Schema, err = pkgvalues.ParseSchema(rel.Input.Metadata.Schema)
 	if err == nil && !rel.Stored {
 		rel.Input.Values, err = rel.Schema.Edit(rel.Input.Values, edits)
 	}

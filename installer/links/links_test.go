@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"kpkg.dev/kpkg/installer/object"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
 // shop returns a sound set of objects after edits, which are pairs of old and new text. No old text appends a document.
@@ -32,7 +32,7 @@ func shop(t testing.TB, edits ...string) []Object {
 }
 
 func parse(t testing.TB, text string) []Object {
-	documents, err := pkgformat.ReadKubectlObjects("shop.yaml", []byte(text))
+	documents, err := yamldoc.ReadKubectlObjects("shop.yaml", []byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}

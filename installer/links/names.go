@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"kpkg.dev/kpkg/installer/object"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/internal/message"
 )
 
 // maxSearches bounds the searches for a near miss, each of which reads every candidate.
@@ -27,7 +27,7 @@ func (c *checker) suggest(word string, known ...[]string) string {
 	if !c.maySearch() {
 		return ""
 	}
-	return pkgformat.Suggest(word, slices.Concat(known...))
+	return message.Suggest(word, slices.Concat(known...))
 }
 
 // follow returns the object that a field names, or nil. Its absence is reported, at worst with the given severity.
@@ -108,7 +108,7 @@ func (c *checker) checkKey(from *node, field, key string, holder *node) {
 	severity, verdict := from.absent(errorIf(len(holder.keys) > 0), "has no such key", c.makers.of(changeVerb, holder.id))
 	to, near := holder.end("metadata.name"), ""
 	if c.maySearch() {
-		near = pkgformat.Suggest(key, slices.Collect(maps.Keys(holder.keys)))
+		near = message.Suggest(key, slices.Collect(maps.Keys(holder.keys)))
 	}
 	c.report(severity, from.end(field), to, near, "names the key %s of %s, which %s", key, to, verdict)
 }

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/internal/message"
 )
 
 // miss is a selector's key that a pod fails, and the label that the pod has instead, if any.
@@ -37,7 +37,7 @@ func likeness(wanted, has map[string]string) (score int, firstMiss miss) {
 			continue
 		case present:
 			found.instead, points = label{key, value}, sameKey
-			if pkgformat.Suggest(wanted[key], []string{value}) != "" {
+			if message.Suggest(wanted[key], []string{value}) != "" {
 				points = slip
 			}
 		default:

@@ -13,7 +13,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"kpkg.dev/kpkg/installer/object"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
 // Object is an object to check, with its YAML if it has any.
@@ -29,7 +29,7 @@ type Object struct {
 }
 
 // FromDocuments decodes objects, and puts those that need a namespace and name none in the one given.
-func FromDocuments(documents []pkgformat.Document, namespace string) ([]Object, error) {
+func FromDocuments(documents []yamldoc.Document, namespace string) ([]Object, error) {
 	var scopes object.KindScopes
 	objects := make([]Object, 0, len(documents))
 	for _, document := range documents {

@@ -38,12 +38,14 @@ func wellFormed[T any](c *checker, n *node, what string, path ...string) (T, boo
 }
 
 func mismatch(wrong *json.UnmarshalTypeError) string {
-	switch kind := wrong.Type.Kind(); {
-	case kind == reflect.String && (wrong.Value == "number" || wrong.Value == "bool"):
+	kind := wrong.Type.Kind()
+	wantsNumber, unquoted := kind == reflect.Int32 || kind == reflect.Int64, wrong.Value == "number" || wrong.Value == "bool"
+	switch {
+	case kind == reflect.String && unquoted:
 		return "must be text, so put it in quotes"
 	case kind == reflect.String && wrong.Value == "object" && wrong.Field == "selector":
 		return "must hold the labels themselves, with no matchLabels"
-	case (kind == reflect.Int32 || kind == reflect.Int64) && wrong.Value == "string":
+	case wantsNumber && wrong.Value == "string":
 		return "must be a number, with no quotes"
 	}
 	return fmt.Sprintf("can't be a JSON %s", wrong.Value)

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
 // DecodeAll reads the objects of an apply effect: JSON, Lists and YAML text.
@@ -28,7 +28,7 @@ func DecodeAll(encoded []json.RawMessage) ([]*Object, error) {
 		if json.Unmarshal(data, &text) != nil && !strings.Contains(text, `"items"`) {
 			return nil, err
 		}
-		documents, err := pkgformat.ReadObjects("the program's YAML", []byte(text))
+		documents, err := yamldoc.ReadObjects("the program's YAML", []byte(text))
 		if err != nil {
 			return nil, err
 		}

@@ -32,7 +32,7 @@ func ApplyTier(id ID) int {
 	return TierWorkloads
 }
 
-// DeleteTier is the reverse of applyTier, but for two things. A CRD goes while
+// DeleteTier is the reverse of [ApplyTier], but for two things. A CRD goes while
 // its operator can still run the finalizers of its objects, and a binding
 // outlasts the pods that act on it.
 func DeleteTier(id ID) int {

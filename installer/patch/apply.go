@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"kpkg.dev/kpkg/installer/object"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -160,7 +160,7 @@ func (s *Set) Unmatched() error {
 			continue
 		}
 		hint := "it has " + cmp.Or(strings.Join(offered[:min(len(offered), 12)], ", "), "none")
-		if near := pkgformat.Suggest(Describe(p), offered); near != "" && near != Describe(p) {
+		if near := message.Suggest(Describe(p), offered); near != "" && near != Describe(p) {
 			hint = "did you mean " + near + "?"
 		}
 		failures = append(failures, fmt.Errorf("the patch from %s for %s matches no object of the package; %s\nMend it and give it again, or drop it with --unpatch %[1]s",

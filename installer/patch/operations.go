@@ -43,8 +43,9 @@ func operate(body, data []byte) ([]byte, error) {
 		options := jsonpatch.NewApplyOptions()
 		options.EnsurePathExistsOnAdd = path.Dir(pointer) == "/metadata/annotations"
 		data, err = jsonpatch.Patch{operation}.ApplyWithOptions(data, options)
+		sets := verb == "add" || verb == "replace"
 		switch {
-		case errors.Is(err, jsonpatch.ErrMissing) && (verb == "add" || verb == "replace"):
+		case errors.Is(err, jsonpatch.ErrMissing) && sets:
 			return nil, fmt.Errorf("can't %s %s, as that path isn't there: add its parent first, and write a slash within a key as ~1", verb, pointer)
 		case err != nil:
 			return nil, err

@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -31,7 +31,7 @@ type entry struct {
 
 // Read reads a file of strategic merge patches, or of a kustomization's patches. It loads the files that those name.
 func Read(file string, data []byte) ([]state.Patch, error) {
-	documents, err := pkgformat.ReadManifests(file, data)
+	documents, err := yamldoc.ReadManifests(file, data)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func Read(file string, data []byte) ([]state.Patch, error) {
 }
 
 // FromDocument reads a strategic merge patch, an entry of a kustomization's patches, a list or List of either, or a kustomization.
-func FromDocument(document pkgformat.Document) ([]state.Patch, error) {
+func FromDocument(document yamldoc.Document) ([]state.Patch, error) {
 	for _, key := range []string{"patchesStrategicMerge", "patchesJson6902"} {
 		if _, old := document.Member(key); old {
 			return nil, document.Errorf("Kustomize has deprecated %s: list those under patches, a file as `- path: FILE`", key)
@@ -85,12 +85,12 @@ func FromDocument(document pkgformat.Document) ([]state.Patch, error) {
 	return patches, nil
 }
 
-func fromItem(item pkgformat.Document) ([]state.Patch, error) {
+func fromItem(item yamldoc.Document) ([]state.Patch, error) {
 	has := func(key string) bool { _, ok := item.Member(key); return ok }
 	if has("op") {
 		return nil, item.Errorf("a JSON patch needs a target; %s", entryExample)
 	}
-	bodies := []pkgformat.Document{item}
+	bodies := []yamldoc.Document{item}
 	var e entry
 	if has("target") || has("patch") || has("path") {
 		decoder := json.NewDecoder(bytes.NewReader(item.JSON))
@@ -131,13 +131,13 @@ func mayPatchSecret(target state.PatchTarget) bool {
 // inlinePatchName stands for a file's name in errors about a patch that an entry holds as text.
 const inlinePatchName = "its patch"
 
-func (e entry) bodies(item pkgformat.Document) ([]pkgformat.Document, error) {
+func (e entry) bodies(item yamldoc.Document) ([]yamldoc.Document, error) {
 	inline, isInline := item.Member("patch")
 	switch {
 	case isInline == (e.Path != ""):
 		return nil, errors.New("give either a patch or a path")
 	case isInline && inline.Node.Kind != yaml.ScalarNode:
-		return []pkgformat.Document{inline}, nil
+		return []yamldoc.Document{inline}, nil
 	}
 	name, data := inlinePatchName, []byte(nil)
 	var err error
@@ -145,12 +145,12 @@ func (e entry) bodies(item pkgformat.Document) ([]pkgformat.Document, error) {
 		data = []byte(inline.Node.Value)
 	} else {
 		name = item.Beside(e.Path)
-		data, err = pkgformat.ReadFile(name)
+		data, err = yamldoc.ReadFile(name)
 		if err != nil {
 			return nil, err
 		}
 	}
-	bodies, err := pkgformat.ReadManifests(name, data)
+	bodies, err := yamldoc.ReadManifests(name, data)
 	if err == nil && len(bodies) == 0 {
 		err = fmt.Errorf("%s is empty", name)
 	}
@@ -169,7 +169,7 @@ func newPatch(target *state.PatchTarget, body json.RawMessage) (state.Patch, err
 		}
 	case json.Unmarshal(body, &head) != nil:
 		return p, errors.New("expected part of an object, whose labels and annotations are text: quote numbers and booleans there")
-	case target == nil && (head.Kind == "" || head.Name == ""):
+	case target == nil && head.Kind == "", target == nil && head.Name == "":
 		return p, errors.New("the patch needs a kind and a metadata.name, or else a target")
 	case target == nil:
 		target = &state.PatchTarget{

@@ -13,7 +13,7 @@ import (
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/internal/parallel"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
@@ -30,7 +30,7 @@ type DesiredInstance struct {
 	// CheckRunning refuses a running version from which the file doesn't ask to move to the package's.
 	CheckRunning func(version string) error
 	// Values are written in the file, and Secrets only referred to there.
-	Values, Secrets []pkgformat.Edit
+	Values, Secrets []pkgvalues.Edit
 	Patches         []state.Patch
 	// Hidden holds the texts of the secrets.
 	Hidden []string
@@ -100,7 +100,7 @@ func (r *reconciler) list(ctx context.Context, entry DesiredInstance) (*listing,
 func (d DesiredInstance) overrides(stored state.Input) (instance.Overrides, error) {
 	overrides := instance.Overrides{Values: slices.Concat(d.Values, d.Secrets), Patches: slices.Clone(d.Patches), Whole: true}
 	for _, key := range slices.Sorted(maps.Keys(d.Keep)) {
-		edit, found := pkgformat.Keep(key, stored.Values)
+		edit, found := pkgvalues.Keep(key, stored.Values)
 		if !found {
 			return overrides, d.Keep[key]
 		}

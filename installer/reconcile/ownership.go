@@ -9,7 +9,7 @@ import (
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/txn"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -35,8 +35,8 @@ type TakeOver struct {
 	// From is the file that has kept it. It is empty for an instance that was installed by hand.
 	From string `json:"from,omitempty"`
 	// DroppedValues are stored and not in the file, and ReplacedValues are otherwise there. Secrets are masked.
-	DroppedValues  []pkgformat.Setting `json:"droppedValues,omitempty"`
-	ReplacedValues []pkgformat.Setting `json:"replacedValues,omitempty"`
+	DroppedValues  []pkgvalues.Setting `json:"droppedValues,omitempty"`
+	ReplacedValues []pkgvalues.Setting `json:"replacedValues,omitempty"`
 	// DroppedPatches describes the stored patches that the file lacks.
 	DroppedPatches []string `json:"droppedPatches,omitempty"`
 }
@@ -129,7 +129,7 @@ func (env Env) takeOver(c *txn.Change) TakeOver {
 	wanted := c.Target.Settings(env.Store.Redactor)
 	for _, setting := range stored.Settings(env.Store.Redactor) {
 		switch {
-		case !slices.ContainsFunc(wanted, func(s pkgformat.Setting) bool { return s.Key == setting.Key }):
+		case !slices.ContainsFunc(wanted, func(s pkgvalues.Setting) bool { return s.Key == setting.Key }):
 			t.DroppedValues = append(t.DroppedValues, setting)
 		case !sameValue(setting.Key, stored, c.Target):
 			t.ReplacedValues = append(t.ReplacedValues, setting)
@@ -145,7 +145,7 @@ func (env Env) takeOver(c *txn.Change) TakeOver {
 
 // sameValue reports whether a setting is the same in two releases, which its display may not show.
 func sameValue(key string, stored, target *instance.Release) bool {
-	edit, _ := pkgformat.Keep(key, stored.Input.Values)
-	values, err := target.Schema.Edit(target.Input.Values, []pkgformat.Edit{edit})
+	edit, _ := pkgvalues.Keep(key, stored.Input.Values)
+	values, err := target.Schema.Edit(target.Input.Values, []pkgvalues.Edit{edit})
 	return err == nil && object.SameJSON(values, target.Input.Values)
 }

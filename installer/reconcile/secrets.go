@@ -9,7 +9,7 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/txn"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -24,7 +24,7 @@ func (d DesiredInstance) secretKeys() []string {
 
 // secrecyNotice warns of a secret that is written in the file.
 func secrecyNotice(entry DesiredInstance) string {
-	schema, err := pkgformat.ParseSchema(entry.Package.Schema)
+	schema, err := pkgvalues.ParseSchema(entry.Package.Schema)
 	if err != nil {
 		return "" // the plan reports it, as it does the errors below
 	}

@@ -17,6 +17,8 @@ import (
 	"kpkg.dev/kpkg/hooks"
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	"kpkg.dev/kpkg/registry"
 )
 
@@ -39,7 +41,7 @@ func ReadManifest(dir string) (pkgformat.Manifest, error) {
 		return pkgformat.Manifest{}, fmt.Errorf("%s is a file: name the folder that holds %s", dir, pkgformat.ManifestFile)
 	}
 	file := filepath.Join(dir, pkgformat.ManifestFile)
-	data, err := pkgformat.ReadFile(file)
+	data, err := yamldoc.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return pkgformat.Manifest{}, fmt.Errorf("%s has no %s, so it is not a package: add one, with a name and a version", dir, pkgformat.ManifestFile)
 	}
@@ -74,8 +76,11 @@ func build(ctx context.Context, dir string, runner *hooks.Runner, others []pkgfo
 	var program pkgformat.Program
 	if manifest.Program != "" {
 		program, err = readModule(dir, manifest.Program)
-	} else if err = requireGoSource(dir); err == nil {
-		program, err = compile(ctx, dir, first)
+	} else {
+		err = requireGoSource(dir)
+		if err == nil {
+			program, err = compile(ctx, dir, first)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -114,7 +119,7 @@ func describe(ctx context.Context, runner *hooks.Runner, manifest pkgformat.Mani
 	if !slices.Contains(description.Entries, protocol.EntryInstall) {
 		return pkgformat.Metadata{}, fmt.Errorf("the program of %s has no install entry point: every package needs one", manifest.Name)
 	}
-	schema, err := pkgformat.ParseSchema(description.Schema)
+	schema, err := pkgvalues.ParseSchema(description.Schema)
 	if err == nil {
 		err = schema.Check()
 	}

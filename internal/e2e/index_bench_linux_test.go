@@ -16,6 +16,7 @@ import (
 	"kpkg.dev/kpkg/internal/testcluster"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/registry/cosign"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
@@ -55,7 +56,7 @@ func BenchmarkIndex(b *testing.B) {
 	dir := b.TempDir()
 	measure, publicKey := filepath.Join(dir, "measure"), filepath.Join(dir, "key.pub")
 	check(exec.Command("go", "build", "-o", measure, "./measure").Run())
-	key, err := registry.GenerateKey()
+	key, err := cosign.GenerateKey()
 	check(err)
 	check(os.WriteFile(publicKey, key.Public().PEM(), 0o644))
 	catalog := repoindex.NewCatalog(registry.NewClient(registry.Options{CacheDir: dir}), repoindex.Options{ConfigDir: dir, CacheDir: dir})

@@ -18,6 +18,7 @@ import (
 	"kpkg.dev/kpkg/internal/faultproxy"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/registry/cosign"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
@@ -31,7 +32,7 @@ type shop struct {
 	// client and catalog go around the CLI, to stage what it would refuse to publish.
 	client  *registry.Client
 	catalog *repoindex.Catalog
-	keys    map[string]registry.PrivateKey
+	keys    map[string]cosign.PrivateKey
 	// program is that of every package here.
 	program       []byte
 	programDigest string
@@ -45,7 +46,7 @@ type shop struct {
 var sealedKeys = sync.OnceValues(func() (map[string]sealedKey, error) {
 	keys := map[string]sealedKey{}
 	for _, name := range []string{"team", "other"} {
-		key, err := registry.GenerateKey()
+		key, err := cosign.GenerateKey()
 		if err != nil {
 			return nil, err
 		}
@@ -59,14 +60,14 @@ var sealedKeys = sync.OnceValues(func() (map[string]sealedKey, error) {
 })
 
 type sealedKey struct {
-	registry.PrivateKey
+	cosign.PrivateKey
 	file []byte
 }
 
 func (l *lab) newShop(t *testing.T) *shop {
 	own := *l
 	own.packages = t.TempDir()
-	s := &shop{site: own.newSite(t), keys: map[string]registry.PrivateKey{}}
+	s := &shop{site: own.newSite(t), keys: map[string]cosign.PrivateKey{}}
 	upstream := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: l.cluster.Registry})
 	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()

@@ -36,6 +36,15 @@ var (
 	}
 )
 
+// Outside these trees a package may be a tenth larger. The SDK's Kubernetes types are generated.
+func TestNoPackageIsMuchTooLarge(t *testing.T) {
+	for name, pkg := range readModule(t) {
+		if name != "sdk/k8s" && pkg.lines > maxLines+maxLines/10 {
+			t.Errorf("%s has %d lines, well over %d: split it by job", name, pkg.lines, maxLines)
+		}
+	}
+}
+
 func rowOf(rows [][]string, pkg string) int {
 	return slices.IndexFunc(rows, func(row []string) bool { return slices.Contains(row, pkg) })
 }

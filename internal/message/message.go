@@ -1,4 +1,4 @@
-// Package message shortens and rewords messages.
+// Package message helps to word messages.
 package message
 
 // Shorten cuts text to at most limit runes, the last of which is then an ellipsis.

@@ -10,15 +10,17 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
 // layEntry adds an item of `packages`, or lays it over the earlier file's entry of its name.
-func (f *File) layEntry(item pkgformat.Document, overlay string, earlier []*entry, seen map[*entry]bool) error {
+func (f *File) layEntry(item yamldoc.Document, overlay string, earlier []*entry, seen map[*entry]bool) error {
 	var name, namespace, source, versions string
 	var absent, dependency bool
-	var values, files, secrets, patches pkgformat.Document
-	err := item.Fill(pkgformat.Fields{
+	var values, files, secrets, patches yamldoc.Document
+	err := item.Fill(yamldoc.Fields{
 		"name": &name, "namespace": &namespace, "package": &source, "version": &versions, "dependency": &dependency, "absent": &absent,
 		"values": &values, "files": &files, "secrets": &secrets, "patches": &patches,
 	})
@@ -62,7 +64,7 @@ func (f *File) layEntry(item pkgformat.Document, overlay string, earlier []*entr
 }
 
 // overridden finds the earlier entry that an item is for, if there is one. The namespace is needed only where the name isn't enough.
-func (f *File) overridden(item pkgformat.Document, earlier []*entry, name, namespace string) (*entry, error) {
+func (f *File) overridden(item yamldoc.Document, earlier []*entry, name, namespace string) (*entry, error) {
 	matches := slices.DeleteFunc(slices.Clone(earlier), func(e *entry) bool {
 		elsewhere := namespace != "" && cmp.Or(e.namespace, f.namespace) != namespace
 		return e.name != name || elsewhere
@@ -77,7 +79,7 @@ func (f *File) overridden(item pkgformat.Document, earlier []*entry, name, names
 }
 
 // laySource takes a path from the folder of the file that holds it.
-func (e *entry) laySource(item pkgformat.Document, source, versions string) error {
+func (e *entry) laySource(item yamldoc.Document, source, versions string) error {
 	if source != "" {
 		location := source
 		looksLikePath := source == "." || source == ".." || strings.HasSuffix(source, ".kpkg") || strings.Contains(source, "/")
@@ -125,17 +127,17 @@ func (e *entry) local() bool {
 // request is what the lock knows the entry by.
 func (e *entry) request() string { return strings.TrimSuffix(e.source+"@"+e.versions, "@") }
 
-func (e *entry) layValues(values pkgformat.Document) error {
+func (e *entry) layValues(values yamldoc.Document) error {
 	if values.Node == nil {
 		return nil
 	}
-	edit, err := values.Values()
+	edit, err := pkgvalues.FromDocument(values)
 	e.values = append(e.values, edit)
 	return err
 }
 
 // eachMember visits the settings in a mapping, in the order of the file.
-func eachMember(members pkgformat.Document, example string, visit func(key string, value pkgformat.Document) error) error {
+func eachMember(members yamldoc.Document, example string, visit func(key string, value yamldoc.Document) error) error {
 	if members.Node == nil {
 		return nil
 	}
@@ -151,12 +153,12 @@ func eachMember(members pkgformat.Document, example string, visit func(key strin
 	return nil
 }
 
-func (e *entry) layFiles(files pkgformat.Document) error {
-	return eachMember(files, "site: ./public", func(key string, value pkgformat.Document) error {
+func (e *entry) layFiles(files yamldoc.Document) error {
+	return eachMember(files, "site: ./public", func(key string, value yamldoc.Document) error {
 		if value.Node.Kind != yaml.ScalarNode || value.Node.Value == "" {
 			return value.Errorf("files.%s must be the path of a file or a folder", key)
 		}
-		edit, err := pkgformat.SetFile(key + "=" + value.Beside(value.Node.Value))
+		edit, err := pkgvalues.SetFile(key + "=" + value.Beside(value.Node.Value))
 		if err != nil {
 			return value.Errorf("files.%s", strings.TrimPrefix(err.Error(), "--set-file "))
 		}

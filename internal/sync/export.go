@@ -16,7 +16,7 @@ import (
 	"kpkg.dev/kpkg/installer/inspect"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/internal/parallel"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
@@ -220,7 +220,7 @@ func (x *Exported) YAML() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	documents, err := pkgformat.ReadDocuments("the export", data)
+	documents, err := yamldoc.ReadDocuments("the export", data)
 	if err != nil {
 		return nil, err
 	}

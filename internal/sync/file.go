@@ -14,6 +14,8 @@ import (
 
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
@@ -32,7 +34,7 @@ type File struct {
 	name, namespace string
 	// clusters, if not empty, holds the IDs of the only clusters that it is for.
 	clusters     []string
-	pinnedAt     pkgformat.Document
+	pinnedAt     yamldoc.Document
 	noRecommends bool
 	provided     map[string]string
 	repositories []repository
@@ -41,18 +43,18 @@ type File struct {
 
 type repository struct {
 	repoindex.Repository
-	at pkgformat.Document
+	at yamldoc.Document
 }
 
 // entry is one instance of the file.
 type entry struct {
-	at              pkgformat.Document
+	at              yamldoc.Document
 	name, namespace string
 	// source is the package as it was written, and spec what that means.
 	source, versions string
 	spec             repoindex.Spec
 	dependency       bool
-	values           []pkgformat.Edit
+	values           []pkgvalues.Edit
 	secrets          []secretRef
 	patches          []state.Patch
 	patchSecrets     []patchSecret
@@ -67,11 +69,11 @@ func Read(paths []string) (*File, error) {
 	f := &File{paths: paths, provided: map[string]string{}}
 	layers := append([]string{""}, f.overlays()...)
 	for i, path := range paths {
-		data, err := pkgformat.ReadFile(path)
+		data, err := yamldoc.ReadFile(path)
 		if err != nil {
 			return nil, fmt.Errorf("%w\nName it with -f, or write one from the cluster with `kpkg export`", err)
 		}
-		documents, err := pkgformat.ReadManifests(path, data)
+		documents, err := yamldoc.ReadManifests(path, data)
 		switch {
 		case err != nil:
 			return nil, err
@@ -109,13 +111,13 @@ func (f *File) overlays() []string {
 func (f *File) overlay() string { return strings.Join(f.overlays(), "+") }
 
 // lay reads one file over the earlier ones. Overlay is its name, or empty for the base file.
-func (f *File) lay(d pkgformat.Document, overlay string) error {
+func (f *File) lay(d yamldoc.Document, overlay string) error {
 	if format, ok := d.Member("format"); ok && format.Node.Value != strconv.Itoa(fileFormat) {
 		return format.Errorf("this kpkg reads format %d, not %.20q: %w", fileFormat, format.Node.Value, pkgformat.ErrNewerFormat)
 	}
-	var cluster, repositories, packages pkgformat.Document
+	var cluster, repositories, packages yamldoc.Document
 	recommends := !f.noRecommends
-	err := d.Fill(pkgformat.Fields{
+	err := d.Fill(yamldoc.Fields{
 		"format": new(int), "name": &f.name, "namespace": &f.namespace, "cluster": &cluster, "recommends": &recommends,
 		"provided": &f.provided, "repositories": &repositories, "packages": &packages,
 	})
@@ -137,10 +139,10 @@ func (f *File) lay(d pkgformat.Document, overlay string) error {
 	}
 	// What this file lists twice is a slip; what an earlier one lists is overridden.
 	earlier, seen := slices.Clone(f.entries), map[*entry]bool{}
-	return eachItem(packages, "packages", func(item pkgformat.Document) error { return f.layEntry(item, overlay, earlier, seen) })
+	return eachItem(packages, "packages", func(item yamldoc.Document) error { return f.layEntry(item, overlay, earlier, seen) })
 }
 
-func eachItem(list pkgformat.Document, what string, visit func(pkgformat.Document) error) error {
+func eachItem(list yamldoc.Document, what string, visit func(yamldoc.Document) error) error {
 	switch {
 	case list.Node == nil:
 		return nil
@@ -157,14 +159,14 @@ func eachItem(list pkgformat.Document, what string, visit func(pkgformat.Documen
 	return nil
 }
 
-func checkNamespace(at pkgformat.Document, namespace string) error {
+func checkNamespace(at yamldoc.Document, namespace string) error {
 	if err := object.ValidateNamespace(namespace); err != nil && namespace != "" {
 		return at.Errorf("%w", err)
 	}
 	return nil
 }
 
-func (f *File) checkProvided(at pkgformat.Document) error {
+func (f *File) checkProvided(at yamldoc.Document) error {
 	for name, version := range f.provided {
 		if _, err := semver.NewVersion(version); version != "" && err != nil {
 			return at.Errorf("provided: %.60q is not a version: write one like 1.2.3, or none", version)
@@ -177,7 +179,7 @@ func (f *File) checkProvided(at pkgformat.Document) error {
 }
 
 // pin refuses an empty pin, as from an unset variable, which would otherwise fit every cluster.
-func (f *File) pin(file, cluster pkgformat.Document) error {
+func (f *File) pin(file, cluster yamldoc.Document) error {
 	f.clusters, f.pinnedAt = nil, cluster
 	if cluster.Node != nil {
 		for _, id := range append(cluster.Items(), cluster) {
@@ -192,9 +194,9 @@ func (f *File) pin(file, cluster pkgformat.Document) error {
 	return nil
 }
 
-func (f *File) layRepository(item pkgformat.Document) error {
+func (f *File) layRepository(item yamldoc.Document) error {
 	r := repository{repoindex.Repository{Priority: repoindex.DefaultPriority}, item}
-	err := item.Fill(pkgformat.Fields{"name": &r.Name, "address": &r.Address, "priority": &r.Priority, "key": &r.Key, "allowUnsigned": &r.AllowUnsigned})
+	err := item.Fill(yamldoc.Fields{"name": &r.Name, "address": &r.Address, "priority": &r.Priority, "key": &r.Key, "allowUnsigned": &r.AllowUnsigned})
 	if err != nil {
 		return err
 	}
@@ -202,7 +204,7 @@ func (f *File) layRepository(item pkgformat.Document) error {
 		return item.Errorf("a repository needs either `key:`, with the publisher's public key or its file, or `allowUnsigned: true`")
 	}
 	if r.Key != "" && !strings.Contains(r.Key, "-----BEGIN") {
-		key, err := pkgformat.ReadFile(item.Beside(r.Key))
+		key, err := yamldoc.ReadFile(item.Beside(r.Key))
 		if err != nil {
 			return item.Errorf("%w", err)
 		}

@@ -10,6 +10,8 @@ import (
 
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
 // fileKinds has each kind of file that people write, as this package is the one that sees them all.
@@ -20,7 +22,7 @@ var fileKinds = map[string]struct {
 }{
 	"values": {"tag: \"1.10\"\nlabels:\n  a: \"1.10\"\n", `{"labels":{"a":"1.10"},"tag":"1.10"}`,
 		func(_ *testing.T, text []byte) (string, error) {
-			edit, err := pkgformat.ValuesFile("0.yaml", text)
+			edit, err := pkgvalues.FromFile("0.yaml", text)
 			if err != nil {
 				return "", err
 			}
@@ -50,7 +52,7 @@ var fileKinds = map[string]struct {
 		}},
 	"manifest": {objectYAML, objectJSON,
 		func(_ *testing.T, text []byte) (got string, _ error) {
-			objects, err := pkgformat.ReadObjects("0.yaml", text)
+			objects, err := yamldoc.ReadObjects("0.yaml", text)
 			for _, o := range objects {
 				got += string(o.JSON)
 			}
@@ -63,8 +65,8 @@ const (
 	objectJSON = `{"apiVersion":"v1","data":{"b":"1.10"},"kind":"ConfigMap","metadata":{"labels":{"a":"1.10"},"name":"app"}}`
 )
 
-func edited(edits ...pkgformat.Edit) (string, error) {
-	schema, err := pkgformat.ParseSchema([]byte(`{"properties": {"tag": {"type": "string"}, "labels": {"type": "object", "additionalProperties": {"type": "string"}}}}`))
+func edited(edits ...pkgvalues.Edit) (string, error) {
+	schema, err := pkgvalues.ParseSchema([]byte(`{"properties": {"tag": {"type": "string"}, "labels": {"type": "object", "additionalProperties": {"type": "string"}}}}`))
 	if err != nil {
 		return "", err
 	}

@@ -16,6 +16,7 @@ import (
 
 	"kpkg.dev/kpkg/internal/wholefile"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
@@ -77,7 +78,7 @@ func (p Pin) isEarlierReleaseOf(build repoindex.Build) bool {
 // ReadLock reads the lock that is beside the base file. It is empty if there is none.
 func (f *File) ReadLock() (*Lock, error) {
 	lock := &Lock{Format: lockFormat, Path: strings.TrimSuffix(f.paths[0], filepath.Ext(f.paths[0])) + ".lock"}
-	data, err := pkgformat.ReadFile(lock.Path)
+	data, err := yamldoc.ReadFile(lock.Path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return lock, nil
 	}
@@ -96,7 +97,7 @@ func (l *Lock) decode(data []byte) error {
 	if conflictMark.Match(data) {
 		return fmt.Errorf("%s has an unresolved merge conflict", l.Path)
 	}
-	documents, err := pkgformat.ReadDocuments(l.Path, data)
+	documents, err := yamldoc.ReadDocuments(l.Path, data)
 	if err != nil {
 		return err
 	}
@@ -107,8 +108,8 @@ func (l *Lock) decode(data []byte) error {
 	if format, _ := d.Member("format"); format.Node != nil && format.Node.Value != strconv.Itoa(lockFormat) {
 		return format.Errorf("this kpkg reads locks of format %d, not %.20q: %w", lockFormat, format.Node.Value, pkgformat.ErrNewerFormat)
 	}
-	var pins pkgformat.Document
-	if err := d.Fill(pkgformat.Fields{"format": &l.Format, "id": &l.ID, "packages": &pins}); err != nil {
+	var pins yamldoc.Document
+	if err := d.Fill(yamldoc.Fields{"format": &l.Format, "id": &l.ID, "packages": &pins}); err != nil {
 		return err
 	}
 	if l.ID == "" {
@@ -116,7 +117,7 @@ func (l *Lock) decode(data []byte) error {
 	}
 	for _, item := range pins.Items() {
 		var p Pin
-		err := item.Fill(pkgformat.Fields{
+		err := item.Fill(yamldoc.Fields{
 			"name": &p.Name, "version": &p.Version, "release": &p.Release, "request": &p.Request, "source": &p.Source, "digest": &p.Digest, "overlays": &p.Overlays,
 		})
 		if err != nil {
@@ -165,8 +166,11 @@ func (l *Lock) update(needed []Pin, overlay string) (added, dropped []Pin) {
 		pin.Overlays = []string{overlay}
 		if i := slices.IndexFunc(l.Pins, pin.same); i >= 0 {
 			pin = l.Pins[i]
-		} else if added = append(added, pin); slices.ContainsFunc(l.Pins, pin.replaces) {
-			pin.Overlays = l.Pins[slices.IndexFunc(l.Pins, pin.replaces)].Overlays
+		} else {
+			added = append(added, pin)
+			if replaced := slices.IndexFunc(l.Pins, pin.replaces); replaced >= 0 {
+				pin.Overlays = l.Pins[replaced].Overlays
+			}
 		}
 		if overlay == "" {
 			pin.Overlays = nil

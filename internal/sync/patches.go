@@ -14,7 +14,7 @@ import (
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/installer/reconcile"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -27,8 +27,8 @@ type patchSecret struct {
 }
 
 // layPatches takes, besides the entries of a kustomization's patches, the bare names of files.
-func (e *entry) layPatches(patches pkgformat.Document) error {
-	return eachItem(patches, "patches", func(item pkgformat.Document) error {
+func (e *entry) layPatches(patches yamldoc.Document) error {
+	return eachItem(patches, "patches", func(item yamldoc.Document) error {
 		item, secrets, err := cutSecrets(item)
 		if err != nil {
 			return err
@@ -51,11 +51,11 @@ func (e *entry) layPatches(patches pkgformat.Document) error {
 	})
 }
 
-func readPatches(item pkgformat.Document) ([]state.Patch, error) {
+func readPatches(item yamldoc.Document) ([]state.Patch, error) {
 	if item.Node.Kind != yaml.ScalarNode {
 		return patch.FromDocument(item)
 	}
-	data, err := pkgformat.ReadFile(item.Beside(item.Node.Value))
+	data, err := yamldoc.ReadFile(item.Beside(item.Node.Value))
 	if err != nil {
 		return nil, item.Errorf("%w", err)
 	}
@@ -63,13 +63,13 @@ func readPatches(item pkgformat.Document) ([]state.Patch, error) {
 }
 
 // cutSecrets takes `secrets` from beside a `patch` or a `path`. Elsewhere it is a field of an object, as of a ServiceAccount.
-func cutSecrets(item pkgformat.Document) (rest, secrets pkgformat.Document, err error) {
+func cutSecrets(item yamldoc.Document) (rest, secrets yamldoc.Document, err error) {
 	secrets, given := item.Member("secrets")
 	_, inline := item.Member("patch")
 	_, inFile := item.Member("path")
 	hasBody := inline || inFile
 	if !given || !hasBody {
-		return item, pkgformat.Document{}, nil
+		return item, yamldoc.Document{}, nil
 	}
 	var members map[string]json.RawMessage
 	if err := json.Unmarshal(item.JSON, &members); err != nil {
@@ -80,9 +80,9 @@ func cutSecrets(item pkgformat.Document) (rest, secrets pkgformat.Document, err 
 	return item, secrets, err
 }
 
-func (e *entry) addPatch(item pkgformat.Document, p state.Patch, secrets pkgformat.Document) error {
+func (e *entry) addPatch(item yamldoc.Document, p state.Patch, secrets yamldoc.Document) error {
 	fields := patch.Fields(p)
-	err := eachMember(secrets, "/stringData/password: {env: VARIABLE}", func(pointer string, value pkgformat.Document) error {
+	err := eachMember(secrets, "/stringData/password: {env: VARIABLE}", func(pointer string, value yamldoc.Document) error {
 		i := slices.IndexFunc(fields, func(f patch.Field) bool { return f.Pointer == pointer })
 		if i < 0 {
 			return value.Errorf("the patch has no value at %s for the secret to replace\n"+

@@ -17,14 +17,15 @@ import (
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/reconcile"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
 const secretForms = "{env: VARIABLE}, {file: PATH} or {secret: NAME, key: KEY}"
 
 // secretRef says where the value of a setting, or of a patch's field, is.
 type secretRef struct {
-	at pkgformat.Document
+	at yamldoc.Document
 	// setting is the setting's key, or the field's pointer.
 	setting string
 	// One of Env, File and Secret is set. Secret is in the instance's namespace.
@@ -36,8 +37,8 @@ type secretRef struct {
 	Keep bool `json:"keep,omitempty"`
 }
 
-func (e *entry) laySecrets(secrets pkgformat.Document) error {
-	return eachMember(secrets, "password: {env: VARIABLE}", func(setting string, value pkgformat.Document) error {
+func (e *entry) laySecrets(secrets yamldoc.Document) error {
+	return eachMember(secrets, "password: {env: VARIABLE}", func(setting string, value yamldoc.Document) error {
 		e.secrets = slices.DeleteFunc(e.secrets, func(ref secretRef) bool { return ref.setting == setting })
 		if string(value.JSON) == "null" {
 			return nil
@@ -48,10 +49,10 @@ func (e *entry) laySecrets(secrets pkgformat.Document) error {
 	})
 }
 
-func readSecretRef(setting string, value pkgformat.Document) (secretRef, error) {
+func readSecretRef(setting string, value yamldoc.Document) (secretRef, error) {
 	ref := secretRef{at: value, setting: setting}
 	if value.Node.Kind == yaml.MappingNode {
-		if err := value.Fill(pkgformat.Fields{"env": &ref.Env, "file": &ref.File, "secret": &ref.Secret, "key": &ref.Key, "keep": &ref.Keep}); err != nil {
+		if err := value.Fill(yamldoc.Fields{"env": &ref.Env, "file": &ref.File, "secret": &ref.Secret, "key": &ref.Key, "keep": &ref.Keep}); err != nil {
 			return ref, err
 		}
 	}
@@ -72,7 +73,7 @@ func (ref secretRef) read(ctx context.Context, cluster *kube.Cluster, namespace 
 			missing = "the variable " + ref.Env + " is not set, or is empty"
 		}
 	case ref.File != "":
-		value, err = pkgformat.ReadFile(ref.at.Beside(ref.File))
+		value, err = yamldoc.ReadFile(ref.at.Beside(ref.File))
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, "there is no file " + ref.at.Beside(ref.File), nil
 		}
@@ -121,7 +122,7 @@ func (e *entry) giveSecrets(ctx context.Context, cluster *kube.Cluster, namespac
 		if err != nil {
 			return err
 		}
-		edit, err := pkgformat.SetSecret(ref.setting, value)
+		edit, err := pkgvalues.SetSecret(ref.setting, value)
 		switch {
 		case err != nil:
 			return ref.at.Errorf("the secret %s: %w", ref.setting, err)

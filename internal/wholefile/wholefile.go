@@ -24,7 +24,8 @@ func Fill(path string, perm fs.FileMode, write func(*os.File) error) error {
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(write(f), f.Close()); err == nil {
+	err = errors.Join(write(f), f.Close())
+	if err == nil {
 		err = os.Rename(partial, path)
 	}
 	if err != nil {

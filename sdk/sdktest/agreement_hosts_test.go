@@ -18,6 +18,7 @@ import (
 	"kpkg.dev/kpkg/installer/render"
 	"kpkg.dev/kpkg/internal/installertest"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/registry"
 )
 
@@ -73,9 +74,9 @@ func newStage(t *testing.T, c agreementCase) *stage {
 	})
 	values, err := json.Marshal(c.values)
 	must(t, err)
-	edit, err := pkgformat.ValuesFile("values.json", values)
+	edit, err := pkgvalues.FromFile("values.json", values)
 	must(t, err)
-	s.overrides.Values = []pkgformat.Edit{edit}
+	s.overrides.Values = []pkgvalues.Edit{edit}
 	for _, text := range c.foreign {
 		foreign, err := object.Decode([]byte(text))
 		must(t, err)

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"testing"
 
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/sdk"
 )
 
@@ -33,7 +33,7 @@ type settings struct {
 
 func TestValuesResolveAsInKpkg(t *testing.T) {
 	in := New(t, sdk.Package[settings]{Install: func(*sdk.Context, settings) error { return nil }})
-	schema, err := pkgformat.ParseSchema(in.description.Schema)
+	schema, err := pkgvalues.ParseSchema(in.description.Schema)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -36,7 +36,9 @@ func (p *Package) clean(objects []*manifest) []*manifest {
 		}
 	}
 	made, objects := split(objects, func(o *manifest) bool {
-		return o.live && (o.madeByOthers() || o.kind() == "Endpoints" && selecting.Has([2]string{o.GetNamespace(), o.GetName()}))
+		madeForService := o.kind() == "Endpoints" && selecting.Has([2]string{o.GetNamespace(), o.GetName()})
+		generated := madeForService || o.madeByOthers()
+		return o.live && generated
 	})
 	p.noteAbout(made, "left out what the cluster or a tool makes by itself: %s")
 	var retaining []*manifest

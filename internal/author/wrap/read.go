@@ -14,7 +14,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"kpkg.dev/kpkg/installer/object"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
 // File is YAML or JSON. Its name is for messages.
@@ -31,11 +31,11 @@ var (
 // Read reads a file, or the YAML and JSON files at any depth of a folder, hidden ones aside.
 func Read(path string) ([]File, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		data, err := pkgformat.ReadFile(path)
+		data, err := yamldoc.ReadFile(path)
 		return []File{{path, data}}, err
 	}
-	names, err := pkgformat.DocumentFiles(path)
-	if input, forTool := errors.AsType[*pkgformat.ToolInputError](err); forTool {
+	names, err := yamldoc.DocumentFiles(path)
+	if input, forTool := errors.AsType[*yamldoc.ToolInputError](err); forTool {
 		builder := "kustomize build"
 		if input.IsChart() {
 			builder = "helm template"
@@ -50,13 +50,13 @@ func Read(path string) ([]File, error) {
 	}
 	files, size := make([]File, len(names)), 0
 	for i, name := range names {
-		data, err := pkgformat.ReadFile(name)
+		data, err := yamldoc.ReadFile(name)
 		if err != nil {
 			return nil, err
 		}
 		size += len(data)
-		if size > pkgformat.MaxDocumentBytes {
-			return nil, fmt.Errorf("the manifests in %s are larger than the limit of %d MiB", path, pkgformat.MaxDocumentBytes>>20)
+		if size > yamldoc.MaxBytes {
+			return nil, fmt.Errorf("the manifests in %s are larger than the limit of %d MiB", path, yamldoc.MaxBytes>>20)
 		}
 		files[i] = File{name, data}
 	}
@@ -66,7 +66,7 @@ func Read(path string) ([]File, error) {
 func parse(files []File) ([]*manifest, error) {
 	var objects []*manifest
 	for _, file := range files {
-		documents, err := pkgformat.ReadObjects(file.Name, file.Data)
+		documents, err := yamldoc.ReadObjects(file.Name, file.Data)
 		if err != nil {
 			return nil, err
 		}
@@ -91,7 +91,7 @@ func parse(files []File) ([]*manifest, error) {
 }
 
 // decode leaves the name unchecked, as a hook that will be left out may have none.
-func decode(document pkgformat.Document) (*object.Object, error) {
+func decode(document yamldoc.Document) (*object.Object, error) {
 	decoded := &object.Object{}
 	if err := utiljson.Unmarshal(document.JSON, &decoded.Object); err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
 // Options are the user's choices. The zero value is the default.
@@ -51,7 +52,7 @@ type Stage struct {
 // manifest is an object, and where it came from.
 type manifest struct {
 	*object.Object
-	source pkgformat.Document
+	source yamldoc.Document
 	// helm and live say that Helm, or an API server, printed it.
 	helm, live bool
 	hook       hook

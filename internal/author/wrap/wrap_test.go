@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"kpkg.dev/kpkg/installer/object"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
 const (
@@ -64,7 +64,7 @@ func outline(t *testing.T, p *Package) string {
 }
 
 func reread(t *testing.T, stage Stage) []*object.Object {
-	documents, err := pkgformat.ReadObjects(stage.File, stage.YAML)
+	documents, err := yamldoc.ReadObjects(stage.File, stage.YAML)
 	if err != nil {
 		t.Fatalf("%v in:\n%s", err, stage.YAML)
 	}

@@ -51,7 +51,8 @@ func (b *bench) measureAgent(ctx context.Context, w io.Writer) error {
 	agent.Env = []string{"KPKG_HOME=" + filepath.Join(b.dir, "agent"), "KUBECONFIG=" + via.kubeconfig}
 	said, err := agent.StderrPipe()
 	began := time.Now()
-	if err = cmp.Or(err, agent.Start()); err != nil {
+	err = cmp.Or(err, agent.Start())
+	if err != nil {
 		return err
 	}
 	defer func() { stop(); _ = agent.Wait() }() // it is killed

@@ -75,14 +75,16 @@ type typed interface {
 }
 
 func encode(item typed) (o object, err error) {
-	if o.json, err = json.Marshal(item); err != nil {
+	o.json, err = json.Marshal(item)
+	if err != nil {
 		return o, err
 	}
 	if err := json.Unmarshal(o.json, &o.Object); err != nil {
 		return o, err
 	}
 	o.Object["apiVersion"], o.Object["kind"] = item.TypeMeta()
-	if o.json, err = json.Marshal(o.Object); err != nil {
+	o.json, err = json.Marshal(o.Object)
+	if err != nil {
 		return o, err
 	}
 	return o, o.UnmarshalJSON(o.json) // for numbers of the types that live objects have

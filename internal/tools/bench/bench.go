@@ -55,10 +55,12 @@ type bench struct {
 func newBench(ctx context.Context, opts options) (*bench, error) {
 	b := &bench{options: opts, id: "bench-" + strings.ToLower(rand.Text()[:6]), published: map[app]bool{}}
 	var err error
-	if b.cluster, err = testcluster.Started(); err != nil {
+	b.cluster, err = testcluster.Started()
+	if err != nil {
 		return nil, fmt.Errorf("no test cluster is running (%w); use `make bench`", err)
 	}
-	if b.api, err = newAPI(b.cluster.Kubeconfig); err != nil {
+	b.api, err = newAPI(b.cluster.Kubeconfig)
+	if err != nil {
 		return nil, err
 	}
 	b.programs = map[tool]string{kubectl: b.cluster.Kubectl}
@@ -70,7 +72,8 @@ func newBench(ctx context.Context, opts options) (*bench, error) {
 			return nil, err
 		}
 	}
-	if b.dir, err = os.MkdirTemp("", "kpkg-bench"); err != nil {
+	b.dir, err = os.MkdirTemp("", "kpkg-bench")
+	if err != nil {
 		return nil, err
 	}
 	b.measure = filepath.Join(b.dir, "measure")

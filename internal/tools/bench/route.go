@@ -54,7 +54,8 @@ func (b *bench) proxied(latency time.Duration) (*route, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = r.proxy.WriteKubeconfig(r.kubeconfig, ""); err == nil {
+	err = r.proxy.WriteKubeconfig(r.kubeconfig, "")
+	if err == nil {
 		r.api, err = newAPI(r.kubeconfig)
 	}
 	if err != nil {

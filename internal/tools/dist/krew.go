@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,7 +38,7 @@ type krewPlatform struct {
 
 func newKrewPlugin(release, address string) (*krewPlugin, error) {
 	folder, err := url.Parse(address)
-	if err != nil || folder.Host == "" || folder.Scheme != "https" && folder.Scheme != "http" {
+	if err != nil || folder.Host == "" || !slices.Contains([]string{"https", "http"}, folder.Scheme) {
 		return nil, fmt.Errorf("krew can't download from DIST_URL %q: give the https:// address of the folder that will hold the archives", address)
 	}
 	// krew wants a v and a semantic version, which a build from an untagged commit doesn't have.

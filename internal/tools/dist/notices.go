@@ -96,7 +96,8 @@ func (pkg goPackage) addLegalFiles(files map[string]string) error {
 		}
 		for _, entry := range entries {
 			license := licenseName.MatchString(entry.Name())
-			if entry.IsDir() || filepath.Ext(entry.Name()) == ".go" || !license && !noticeName.MatchString(entry.Name()) {
+			legal := license || noticeName.MatchString(entry.Name())
+			if entry.IsDir() || filepath.Ext(entry.Name()) == ".go" || !legal {
 				continue
 			}
 			name := filepath.Join(folder, entry.Name())

@@ -39,7 +39,8 @@ func run(binary, file, push string) error {
 		return err
 	}
 	image, err := pack(binary)
-	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(file), 0o755)); err != nil {
+	err = cmp.Or(err, os.MkdirAll(filepath.Dir(file), 0o755))
+	if err != nil {
 		return err
 	}
 	if err := tarball.WriteToFile(file, tag, image); err != nil {
@@ -73,7 +74,8 @@ func pack(binary string) (v1.Image, error) {
 		return nil, err
 	}
 	_, err = archive.Write(program)
-	if err = cmp.Or(err, archive.Close()); err != nil {
+	err = cmp.Or(err, archive.Close())
+	if err != nil {
 		return nil, err
 	}
 	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files.Bytes())), nil }, tarball.WithCompressedCaching)

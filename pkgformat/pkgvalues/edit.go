@@ -1,0 +1,251 @@
+package pkgvalues
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+
+	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
+)
+
+// MaxBytes bounds all of an instance's values, as JSON.
+const MaxBytes = 48 << 20
+
+// Edit is one change to an instance's values. It gets its meaning from a schema, in [Schema.Edit].
+type Edit struct {
+	apply  func(root shape, values map[string]any) error
+	key    string
+	notice string
+}
+
+// Notice is what the user should be told about how the edit was read. It is usually empty.
+func (e Edit) Notice() string { return e.notice }
+
+// Key names the one setting that the edit is for, however it was spelt. It is empty for a values file.
+func (e Edit) Key() string { return e.key }
+
+// Set reads the argument of --set, KEY=VALUE.
+func Set(arg string) (Edit, error) {
+	path, text, err := parseAssignment("--set", "KEY=VALUE", arg)
+	if err != nil {
+		return Edit{}, err
+	}
+	if !utf8.ValidString(arg) {
+		return Edit{}, fmt.Errorf("--set %s is not UTF-8 text: give binary data with --set-file", path)
+	}
+	return assign(path, func(s shape, at yamldoc.KeyPath) (any, error) { return s.fromText(at, text) }), nil
+}
+
+// Unset drops the user's value for a key, so that its default applies again.
+func Unset(key string) Edit {
+	path, rest, err := yamldoc.ParseKey(key)
+	if err == nil && rest != "" {
+		err = errors.New("it was given a value too")
+	}
+	if err != nil {
+		return Edit{apply: func(shape, map[string]any) error { return fmt.Errorf("--unset takes a KEY, but %w", err) }}
+	}
+	return assign(path, nil)
+}
+
+// FromFile reads a YAML or JSON file of values. Its maps are merged into
+// those stored; lists and sets of files are replaced, and null unsets.
+func FromFile(name string, data []byte) (Edit, error) {
+	roots, source, err := yamldoc.ReadNodes(name, data)
+	if err != nil {
+		return Edit{}, err
+	}
+	return valuesOf(source, "a values file", roots...)
+}
+
+// FromDocument reads a part of a file as [FromFile] does a whole one.
+func FromDocument(d yamldoc.Document) (Edit, error) { return valuesOf(d.Source(), "values", d.Node) }
+
+func valuesOf(source yamldoc.Source, what string, roots ...*yaml.Node) (Edit, error) {
+	for _, n := range roots {
+		if n.Kind != yaml.MappingNode {
+			return Edit{}, source.Errorf(n.Line, "%s must hold lines of key: value", what)
+		}
+	}
+	return Edit{apply: func(root shape, values map[string]any) error {
+		for _, n := range roots {
+			if err := (nodeReader{source}).merge(root, nil, values, n); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}, nil
+}
+
+// Edit applies edits, in order, to the stored overrides, and returns the new ones as canonical JSON.
+func (s *Schema) Edit(stored json.RawMessage, edits []Edit) (json.RawMessage, error) {
+	values, err := decodeObject(stored)
+	if err != nil {
+		return nil, fmt.Errorf("the stored values are not a JSON object: %w", err)
+	}
+	for _, edit := range edits {
+		if err := edit.apply(s.root, values); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.checkStoredKeys(values); err != nil {
+		return nil, err
+	}
+	overrides, err := yamldoc.EncodeJSON(values)
+	if len(overrides) > MaxBytes {
+		return nil, fmt.Errorf("the values take %s as JSON, past the limit of %s", message.Size(len(overrides)), message.Size(MaxBytes))
+	}
+	return overrides, err
+}
+
+func (s *Schema) checkStoredKeys(values map[string]any) error {
+	var problems []error
+	s.root.walk(nil, values, func(here shape, at yamldoc.KeyPath, value any) bool {
+		object, _ := value.(map[string]any)
+		for _, name := range slices.Sorted(maps.Keys(object)) {
+			if _, ok := here.child(name); !ok {
+				hint := ""
+				if near := message.Suggest(name, here.properties()); near != "" {
+					hint = fmt.Sprintf(" (it may now be %s)", at.Member(near))
+				}
+				problems = append(problems, fmt.Errorf("%s was set earlier, but this version has no such setting%s: add --unset %[1]s", at.Member(name), hint))
+			}
+		}
+		return true
+	})
+	return errors.Join(problems...)
+}
+
+// producer makes the value for a place, once its shape is known. Nil stands for unsetting.
+type producer func(s shape, at yamldoc.KeyPath) (any, error)
+
+func assign(path yamldoc.KeyPath, produce producer) Edit {
+	return Edit{key: path.String(), apply: func(root shape, values map[string]any) error {
+		return produce.inObject(root, nil, values, path)
+	}}
+}
+
+// in returns current with the place that rest names changed. Nil means no value.
+func (produce producer) in(s shape, at yamldoc.KeyPath, current any, rest yamldoc.KeyPath) (any, error) {
+	switch {
+	case len(rest) == 0 && produce == nil:
+		return nil, nil
+	case len(rest) == 0:
+		return produce(s, at)
+	}
+	list, isList := current.([]any)
+	object, isObject := current.(map[string]any)
+	switch {
+	case produce == nil && isObject:
+	case produce == nil && isList, s.is("array") && !s.is("object"), rest[0].IsIndex && len(s.types()) == 0:
+		return produce.inList(s, at, list, rest)
+	case s.scalar():
+		return nil, fmt.Errorf("%s is %s, and has no part %q", at, s.wanted(), rest[0].Name)
+	case !isObject:
+		object = map[string]any{}
+	}
+	if err := produce.inObject(s, at, object, rest); err != nil || len(object) == 0 {
+		return nil, err
+	}
+	return object, nil
+}
+
+func (produce producer) inObject(s shape, at yamldoc.KeyPath, object map[string]any, rest yamldoc.KeyPath) error {
+	name := rest[0].Name
+	child, known := s.child(name)
+	// In a map of scalars a dot can only be part of the key.
+	for known && len(rest) > 1 && !rest[1].IsIndex && child.scalar() && len(s.properties()) == 0 && object[name] == nil {
+		name, rest = name+"."+rest[1].Name, rest[1:]
+	}
+	unsetsStored := produce == nil && object[name] != nil
+	if !known && !unsetsStored {
+		return s.unknownKey(at, name)
+	}
+	value, err := produce.in(child, at.Member(name), object[name], rest[1:])
+	if err != nil {
+		return err
+	}
+	object[name] = value
+	if value == nil {
+		delete(object, name)
+	}
+	return nil
+}
+
+func (produce producer) inList(s shape, at yamldoc.KeyPath, list []any, rest yamldoc.KeyPath) (any, error) {
+	if list == nil {
+		list, _ = clone(s.keyword("default")).([]any)
+	}
+	i, err := strconv.Atoi(rest[0].Name)
+	switch {
+	case err != nil || i < 0:
+		return nil, fmt.Errorf("%s is a list: name an item of it as %[1]s[0]", at)
+	case i > len(list), i == len(list) && produce == nil:
+		return nil, fmt.Errorf("%s has %s, so there is no %[1]s[%[3]d]: the next would be %[1]s[%[4]d]", at, message.Count(len(list), "item"), i, len(list))
+	case i == len(list):
+		list = append(list, nil)
+	}
+	list[i], err = produce.in(s.item(), at.Index(strconv.Itoa(i)), list[i], rest[1:])
+	if err != nil {
+		return nil, err
+	}
+	if list[i] == nil {
+		list = slices.Delete(list, i, i+1)
+	}
+	return list, nil
+}
+
+func (s shape) unknownKey(at yamldoc.KeyPath, name string) error {
+	key, known := at.Member(name), s.properties()
+	if first, _, dotted := strings.Cut(name, "."); dotted && slices.Contains(known, first) {
+		return fmt.Errorf("there is no setting %q: in a file, nest the rest of the key under %s", name, first)
+	}
+	if near := message.Suggest(name, known); near != "" {
+		return fmt.Errorf("there is no setting %q: did you mean %q?", key, at.Member(near))
+	}
+	if len(known) == 0 && len(at) == 0 {
+		return fmt.Errorf("there is no setting %q: this package has no settings", key)
+	}
+	for i, name := range known {
+		known[i] = at.Member(name).String()
+	}
+	return fmt.Errorf("there is no setting %q: the settings are %s", key, strings.Join(known, ", "))
+}
+
+func clone(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		object := make(map[string]any, len(value))
+		for name, member := range value {
+			object[name] = clone(member)
+		}
+		return object
+	case []any:
+		list := make([]any, len(value))
+		for i, item := range value {
+			list[i] = clone(item)
+		}
+		return list
+	}
+	return value
+}
+
+// parseAssignment splits KEY=VALUE. Form says what to write instead.
+func parseAssignment(flag, form, arg string) (yamldoc.KeyPath, string, error) {
+	path, rest, err := yamldoc.ParseKey(arg)
+	if err == nil && rest == "" {
+		err = errors.New(`there is no "="`)
+	}
+	if err != nil {
+		return nil, "", fmt.Errorf("%s takes %s, but %w", flag, form, err)
+	}
+	return path, rest[1:], nil
+}

@@ -1,0 +1,55 @@
+package yamldoc
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// ToolInputError says that a folder is for Helm or Kustomize, so that its files are not yet manifests.
+type ToolInputError struct {
+	// Marker is the file in Dir that shows it.
+	Dir, Marker string
+}
+
+func (e *ToolInputError) Error() string {
+	return fmt.Sprintf("%s is not plain manifests, as it has a %s", e.Dir, e.Marker)
+}
+
+// IsChart reports whether the tool is Helm.
+func (e *ToolInputError) IsChart() bool { return e.Marker == chartMarker }
+
+const chartMarker = "Chart.yaml"
+
+var toolMarkers = []string{chartMarker, "kustomization.yaml", "kustomization.yml", "Kustomization"}
+
+// IsDocumentFile reports whether a file is named as YAML or JSON.
+func IsDocumentFile(path string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
+}
+
+// DocumentFiles lists the YAML and JSON files at any depth of a folder, hidden ones aside. It may fail with a [ToolInputError].
+func DocumentFiles(dir string) ([]string, error) {
+	var files []string
+	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		file := filepath.Join(dir, filepath.FromSlash(name))
+		switch {
+		case err != nil:
+			return fmt.Errorf("can't read %s: %w", file, err)
+		case name != "." && strings.HasPrefix(entry.Name(), "."):
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+		case entry.IsDir():
+		case slices.Contains(toolMarkers, entry.Name()):
+			return &ToolInputError{filepath.Dir(file), entry.Name()}
+		case IsDocumentFile(name):
+			files = append(files, file)
+		}
+		return nil
+	})
+	return files, err
+}
