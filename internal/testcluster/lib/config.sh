@@ -60,6 +60,8 @@ authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 address: 127.0.0.1
 cgroupsPerQOS: false
+# Without pod cgroups, the kubelet panics if it takes a pod to need resizing.
+featureGates: {InPlacePodVerticalScaling: false}
 enforceNodeAllocatable: []
 localStorageCapacityIsolation: false
 oomScoreAdj: 0
