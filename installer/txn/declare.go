@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/state"
@@ -23,9 +25,12 @@ type Intent struct {
 }
 
 // ID returns the ID of the transaction that the changes resume or abandon, or else a new one.
+// A removal of only some of its members gets a new one, or its commit would count for the prepared ones that it leaves out.
 func ID(changes []*Change) string {
+	keys := sets.New(Keys(changes)...)
 	for _, c := range changes {
-		if c.Resumes() || c.Op == state.OpAbandon {
+		resumesWhole := c.Resumes() && (!c.Op.Removes() || keys.HasAll(c.Record.Pending.Members...))
+		if resumesWhole || c.Op == state.OpAbandon {
 			return c.Record.Pending.Transaction
 		}
 	}
