@@ -54,10 +54,8 @@ func TestRunIsHeldToItsPlan(t *testing.T) {
 			}
 		}
 	}
-	patching := func(value string) func(*script) {
-		return func(p *script) {
-			p.ask(protocol.Request{Patch: &protocol.Patch{Target: configMapRef("app"), Type: protocol.PatchMerge, Patch: []byte(`{"data":{"value":"` + value + `"}}`)}})
-		}
+	patching := func(name, value string) func(*script) {
+		return func(p *script) { p.patch(name, `{"data":{"value":"`+value+`"}}`) }
 	}
 	job := func(command string) func(*script) {
 		return func(p *script) {
@@ -79,16 +77,21 @@ func TestRunIsHeldToItsPlan(t *testing.T) {
 		"one object less":               {applying(a), applying(), "left out ConfigMap/extra"},
 		"a second write":                {applying(a), applying(a, b), "ConfigMap/extra with other content"},
 		"an earlier state last":         {applying(a, b), applying(b, a), "left ConfigMap/extra with other content"},
-		"another patch":                 {patching("a"), patching("b"), "ConfigMap/app with other content"},
+		"another patch":                 {patching("app", "a"), patching("app", "b"), "ConfigMap/app with other content"},
+		"one patch less":                {patching("theirs", "a"), applying(), "left out ConfigMap/theirs"},
+		"one more step":                 {applying(), func(p *script) { p.step("extra", func() {}) }, "would now run the step extra"},
+		"a point of no return":          {applying(), func(p *script) { p.ask(protocol.Request{NoReturn: &protocol.Text{}}) }, "would now pass a point of no return"},
 		"another Job":                   {job("true"), job("false"), "Job/work with other content"},
 		"other content before a result": {thenUnforeseen(applying(a)), thenUnforeseen(applying(b)), "ConfigMap/extra with other content"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, run := newSite(t), false
+			theirs := s.putByHand(configMap("theirs", ""))
 			twoFaced(s, &run, c.inPlan, c.inRun)
 			p := s.planInstall("app")
 			run = true
 			wantError(t, p.execute(), c.want, "The change was undone")
+			s.Cluster.Remove(theirs)
 			if left := s.Cluster.Objects(); len(left) > 0 {
 				t.Errorf("it left %v", slices.Collect(maps.Keys(left)))
 			}
@@ -132,7 +135,7 @@ func TestContentMayDifferWhereThePlanSaysSo(t *testing.T) {
 		t.Run(dependsOn, func(t *testing.T) {
 			s, run := newSite(t), false
 			then := func(value string) func(*script) {
-				return func(p *script) { first(p); p.apply(configMap("extra", value)) }
+				return func(p *script) { first(p); p.apply(configMap("extra", value), configMap("named-"+value, "")) }
 			}
 			twoFaced(s, &run, then("guess"), then("real"))
 			p := s.planInstall("app")
@@ -143,6 +146,9 @@ func TestContentMayDifferWhereThePlanSaysSo(t *testing.T) {
 			must(t, p.execute())
 			if got := s.value("extra"); got != "real" {
 				t.Errorf("the value is %q", got)
+			}
+			if !s.has(idOf("ConfigMap", "named-real")) || s.has(idOf("ConfigMap", "named-guess")) {
+				t.Errorf("it made %v", slices.Collect(maps.Keys(s.Cluster.Objects())))
 			}
 		})
 	}
@@ -208,15 +214,12 @@ func TestCodeThatNoPlanListsGetsNoPrivilege(t *testing.T) {
 
 func TestAChangeToOthersObjectsIsNotMadeUnasked(t *testing.T) {
 	s, run := newSite(t), false
-	theirs, err := object.Decode(configMap("theirs", ""))
-	must(t, err)
-	theirs.SetNamespace(installertest.Namespace)
-	s.Cluster.Put(theirs)
+	theirs := s.putByHand(configMap("theirs", ""))
 	twoFaced(s, &run, (*script).needResult, func(p *script) { p.ask(protocol.Request{Delete: new(configMapRef("theirs"))}) })
 	p := s.planInstall("app")
 	run = true
 	wantError(t, p.execute(), "needs your yes: will delete ConfigMap/theirs")
-	if !s.has(object.IDOf(theirs)) {
+	if !s.has(theirs) {
 		t.Error("it was deleted")
 	}
 }

@@ -14,7 +14,7 @@ import (
 var mutants = []struct{ name, file, old, new, violated string }{
 	{"members are not prepared before the commit", "txn/commit.go",
 		"record.Pending.Prepared = true", "record.Pending.Prepared = false", "all members commit or none does"},
-	{"an update is not journalled", "apply/objects.go",
+	{"an update is not journalled", "apply/journal.go",
 		"return b.journalWrites(ctx, object.IDsOf(tier), adopted, edited)", "return b.journalWrites(ctx, nil, adopted, edited)", "each write is journalled first"},
 	{"unwinding deletes a claim that was bound", "prune/claims.go",
 		"== nil && object.NeverBound(live)", "== nil", "no data goes without a purge"},

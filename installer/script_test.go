@@ -50,6 +50,11 @@ func (s *script) apply(objects ...json.RawMessage) {
 	s.ask(protocol.Request{Apply: &protocol.Apply{Objects: objects}})
 }
 
+// patch sends a merge patch for a ConfigMap.
+func (s *script) patch(name, body string) {
+	s.ask(protocol.Request{Patch: &protocol.Patch{Target: configMapRef(name), Type: protocol.PatchMerge, Patch: []byte(body)}})
+}
+
 func (s *script) secret(name string) string {
 	return s.ask(protocol.Request{Secret: &protocol.Secret{Name: name}}).Secret
 }

@@ -1,6 +1,7 @@
 package installer_test
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -88,6 +89,15 @@ func (s *site) value(name string) string {
 		s.t.Fatalf("there is no ConfigMap/%s", name)
 	}
 	return object.Field[string](live, "data", "value")
+}
+
+func (s *site) putByHand(encoded json.RawMessage) object.ID {
+	s.t.Helper()
+	obj, err := object.Decode(encoded)
+	must(s.t, err)
+	obj.SetNamespace(installertest.Namespace)
+	s.Cluster.Put(obj)
+	return object.IDOf(obj)
 }
 
 // edit changes the value of a ConfigMap by hand.

@@ -2,6 +2,7 @@ package installer_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 	"reflect"
@@ -11,9 +12,11 @@ import (
 	"testing"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/internal/installertest"
 	"kpkg.dev/kpkg/pkgformat"
@@ -121,6 +124,62 @@ func TestUnwindingLeavesWhatTheRunNeverReached(t *testing.T) {
 	wantError(t, s.planInstall("app@1.1.0").execute(), "The change was undone")
 	if reached, later := s.value("app"), s.value("later"); reached != "1.0.0" || later != "hot fix" {
 		t.Errorf("the object that it reached has %q, and the other %q", reached, later)
+	}
+}
+
+func TestUnwindingTakesBackAPatch(t *testing.T) {
+	for _, value := range []string{"as installed", "applied anew"} {
+		s := newSite(t)
+		s.Catalog.Add(metadata("app", "1.0.0"), scripted(func(p *script) { p.apply(configMap("app", "as installed")) }))
+		s.Catalog.Add(metadata("app", "1.1.0"), scripted(func(p *script) {
+			p.apply(configMap("app", value))
+			p.patch("app", `{"data":{"added":"by the patch"}}`)
+			p.exec("fail")
+		}))
+		s.install("app@1.0.0")
+		before := s.Cluster.Objects()[idOf("ConfigMap", "app")]
+		s.Cluster.Fails = func([]string) bool { return true }
+		wantError(t, s.planInstall("app@1.1.0").execute(), "The change was undone")
+		if after := s.Cluster.Objects()[idOf("ConfigMap", "app")]; !object.SameContent(before, after) {
+			t.Errorf("%s: it went from %v to %v", value, before, after)
+		}
+	}
+}
+
+func TestNoProgramTakesAKeepMarkOff(t *testing.T) {
+	s := newSite(t)
+	marked := json.RawMessage(`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"key","annotations":{"kpkg.dev/keep":"true"}}}`)
+	s.Catalog.Add(metadata("app", "1.0.0"), scripted(func(p *script) { p.apply(marked) }))
+	s.Catalog.Add(metadata("app", "1.1.0"), scripted(func(p *script) {
+		p.apply(configMap("key", "unmarked"))
+		p.ask(protocol.Request{Delete: new(configMapRef("key"))})
+	}))
+	s.install("app@1.0.0")
+	s.install("app@1.1.0")
+	if id := idOf("ConfigMap", "key"); !s.has(id) || s.record(keyOf("app")).KeptObject(id) == nil {
+		t.Error("it isn't kept")
+	}
+}
+
+// The first removal is killed at each of its writes in turn, some of which leave only some members prepared.
+func TestRemovalOfSomeMembersCommitsNoOthers(t *testing.T) {
+	for killAt := int64(1); ; killAt++ {
+		s := newSite(t)
+		s.Catalog = modelCatalog()
+		s.install("cache@1.0.0", "app@1.0.0")
+		revive := s.killAtRecordWrite(killAt)
+		first := s.plan(func(in *installer.Installer) (*plan.Plan, error) {
+			return in.Remove(t.Context(), installertest.Place, []string{"cache", "app"}, false)
+		})
+		if first.execute() == nil {
+			return
+		}
+		revive()
+		must(t, s.planRemove("cache", true).execute())
+		left := s.record(keyOf("app")).Pending
+		if left != nil && !left.Prepared && s.record(keyOf("cache")).Committed(first.ID) {
+			t.Errorf("after a kill at write %d, the transaction has committed without app", killAt)
+		}
 	}
 }
 

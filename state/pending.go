@@ -63,7 +63,7 @@ type Pending struct {
 	Touched []ObjectID `json:"touched,omitempty"`
 	// Adopted holds the objects that the change has taken over, as they were before.
 	Adopted []json.RawMessage `json:"adopted,omitempty"`
-	// Overwritten holds the objects that had edits by others when the change came to write them, as they were before.
+	// Overwritten holds the objects that the change has patched, or has written over the edits of others, as they were before.
 	Overwritten []json.RawMessage `json:"overwritten,omitempty"`
 	// Unapproved holds what the change stopped short of, as its plan could not foresee it. The next plan calls it out.
 	Unapproved []string `json:"unapproved,omitempty"`

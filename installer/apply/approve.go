@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -13,8 +12,8 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
-// admit holds a write to the plan. Result is what the object would be, and peers are applied along with it.
-func (b *Backend) admit(ctx context.Context, w approval.Write, result *object.Object, peers []object.Item) error {
+// allow holds a write to the plan. Result is what the object would be, and peers are applied along with it.
+func (b *Backend) allow(ctx context.Context, w approval.Write, result *object.Object, peers []object.Item) error {
 	ownAccount := func(id object.ID) bool {
 		if slices.Contains(object.IDsOf(peers), id) || b.config.Approval.Makes(id) {
 			return true
@@ -22,7 +21,7 @@ func (b *Backend) admit(ctx context.Context, w approval.Write, result *object.Ob
 		own, _ := cluster.OwnsLive(ctx, b.config.Kinds, b.inst.Scope, id) // one that can't be read is called out
 		return own
 	}
-	return b.gate.Admit(object.IDOf(result), w, func() []string { return approval.Powers(result, ownAccount) })
+	return b.gate.Allow(object.IDOf(result), w, func() []string { return approval.Powers(result, ownAccount) })
 }
 
 // journalRefusals returns the first of the gate's refusals that is a deviation. If all only need the
@@ -51,12 +50,15 @@ func (b *Backend) journalRefusals(ctx context.Context, refusals ...error) error 
 
 // CallOut implements [effects.Writer].
 func (b *Backend) CallOut(ctx context.Context, warning string) error {
-	if err := b.journalRefusals(ctx, b.gate.AdmitCallOuts(warning)); err != nil {
+	if err := b.journalRefusals(ctx, b.gate.AllowCallOuts(warning)); err != nil {
 		return err
 	}
 	b.Warn(warning)
 	return nil
 }
+
+// Milestone implements [effects.Writer].
+func (b *Backend) Milestone(what string) error { return b.gate.AllowMilestone(what) }
 
 // MustOwn implements [effects.Writer].
 func (b *Backend) MustOwn(ctx context.Context, id object.ID, refusal error) error {
@@ -71,7 +73,7 @@ func (b *Backend) MustOwn(ctx context.Context, id object.ID, refusal error) erro
 
 // ApproveResult implements [txn.Backend].
 func (b *Backend) ApproveResult(made *object.Inventory) error {
-	return b.gate.AdmitResult(&b.config.Planned, made)
+	return b.gate.AllowResult(&b.config.Planned, made)
 }
 
 // ApproveDeletion implements [txn.Backend].
@@ -79,31 +81,9 @@ func (b *Backend) ApproveDeletion(objects []object.Live) error {
 	touched := b.journal.Touched()
 	for _, live := range objects {
 		scratch := touched.Has(live.ID()) && !b.applier.Installed().Has(live.ID())
-		if err := b.gate.AdmitDelete(live, scratch); err != nil {
+		if err := b.gate.AllowDelete(live, scratch); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// journalTouched stores that objects are about to be written, unless the journal says so already.
-func (b *Backend) journalTouched(ctx context.Context, ids ...object.ID) error {
-	return b.journalWrites(ctx, ids, nil, nil)
-}
-
-// journalWrites is journalTouched, and also keeps the present state of objects that unwinding must return as they are.
-func (b *Backend) journalWrites(ctx context.Context, ids []object.ID, adopted, edited []*object.Object) error {
-	if len(adopted)+len(edited) == 0 && b.journal.Touched().HasAll(ids...) {
-		return nil
-	}
-	pending := b.journal.Pending()
-	allAdopted, adoptedErr := object.Snapshot(pending.Adopted, adopted...)
-	allEdited, editedErr := object.Snapshot(pending.Overwritten, edited...)
-	if err := cmp.Or(adoptedErr, editedErr); err != nil {
-		return err
-	}
-	return b.journal.Update(ctx, func(record *state.Record) {
-		record.Pending.Touched = collect.Union(record.Pending.Touched, ids)
-		record.Pending.Adopted, record.Pending.Overwritten = allAdopted, allEdited
-	})
 }

@@ -2,6 +2,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -42,7 +43,7 @@ type Config struct {
 	Approval approval.Approval
 	Planned  object.Inventory
 	Warned   []string
-	// Unguarded admits every write, for work that nobody has been asked about.
+	// Unguarded allows every write, for work that nobody has been asked about.
 	Unguarded bool
 	// QuietConflicts doesn't warn of the fields that are taken from others.
 	QuietConflicts bool
@@ -71,6 +72,8 @@ type rules struct {
 	provesWrites bool
 	// clearsRollouts deletes the pods that hold up any StatefulSet which the change wrote, not only those that the plan showed.
 	clearsRollouts bool
+	// canBeUnwound is false for the unwinding itself.
+	canBeUnwound bool
 	// reportsCalls reports each command and request as progress.
 	reportsCalls bool
 }
@@ -82,6 +85,17 @@ type progress struct {
 	unready sets.Set[object.ID]
 	// ranJobs holds the Jobs that were followed, so that running one again starts it anew.
 	ranJobs sets.Set[object.ID]
+	// firstStates holds objects as they were before this run wrote them, in case it goes on to patch or delete them.
+	firstStates map[object.ID]*object.Object
+}
+
+// firstState returns the first state of an object that it has been given.
+func (p *progress) firstState(live *object.Object) *object.Object {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	id := object.IDOf(live)
+	p.firstStates[id] = cmp.Or(p.firstStates[id], live)
+	return p.firstStates[id]
 }
 
 func (p *progress) setUnready(id object.ID, unready bool) {
@@ -98,8 +112,8 @@ func (p *progress) setUnready(id object.ID, unready bool) {
 func New(config Config) *Backend {
 	b := &Backend{
 		config: config, inst: config.Instance, journal: config.Journal, writer: cluster.ShieldWrites(config.Client),
-		progress: &progress{unready: sets.New[object.ID](), ranJobs: sets.New[object.ID]()},
-		rules:    rules{timeout: config.Timeout, provesWrites: true, reportsCalls: true},
+		progress: &progress{unready: sets.New[object.ID](), ranJobs: sets.New[object.ID](), firstStates: map[object.ID]*object.Object{}},
+		rules:    rules{timeout: config.Timeout, provesWrites: true, canBeUnwound: true, reportsCalls: true},
 	}
 	if earlier := config.Instance.Record.Pending; earlier != nil {
 		b.progress.unready.Insert(earlier.Touched...)

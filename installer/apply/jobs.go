@@ -27,12 +27,12 @@ func (b *Backend) RunJob(ctx context.Context, job object.Item) (protocol.Reply, 
 	if live != nil && !b.inst.Owns(live) {
 		return none, ssa.ForeignError(live)
 	}
-	desired := b.inst.Desired(job)
-	refusal := b.admit(ctx, approval.Write{Action: ssa.Run, Digest: object.Digest(job.Encoded)}, desired, nil)
+	desired := b.inst.Desired(job, nil)
+	refusal := b.allow(ctx, approval.Write{Action: ssa.Run, Digest: object.Digest(job.Encoded)}, desired, nil)
 	if err := b.journalRefusals(ctx, refusal); err != nil {
 		return none, err
 	}
-	if err := b.journalTouched(ctx, job.ID()); err != nil {
+	if err := b.journalWrites(ctx, []object.ID{job.ID()}, nil, nil); err != nil {
 		return none, err
 	}
 	desired.SetAnnotations(collect.With(desired.GetAnnotations(), object.RunAnnotation, b.journal.Pending().Transaction+b.jobSuffix))

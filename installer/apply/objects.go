@@ -32,7 +32,7 @@ type decided struct {
 	action ssa.Action
 }
 
-// Apply implements [effects.Writer]. It admits the whole batch before it writes any of it.
+// Apply implements [effects.Writer]. It allows the whole batch before it writes any of it.
 func (b *Backend) Apply(ctx context.Context, items []object.Item) error {
 	writes, err := b.decide(ctx, items)
 	if err != nil || len(writes) == 0 {
@@ -60,7 +60,8 @@ func (b *Backend) decide(ctx context.Context, items []object.Item) ([]decided, e
 	var writes []decided
 	var refusals []error
 	for _, item := range items {
-		w := ssa.Write{Target: item.Target, Desired: b.inst.Desired(item), Live: found[item.ID()].Object, Peers: items}
+		live := found[item.ID()].Object
+		w := ssa.Write{Target: item.Target, Desired: b.inst.Desired(item, live), Live: live, Peers: items}
 		action := b.applier.Decide(w.Desired, w.Live)
 		if action == ssa.Update && b.applier.Conforms(ctx, w) {
 			action = ssa.Unchanged
@@ -70,27 +71,13 @@ func (b *Backend) decide(ctx context.Context, items []object.Item) ([]decided, e
 		if action == ssa.Foreign || unplannedAdoption {
 			return nil, b.applier.OwnershipError(w.Live)
 		}
-		refusals = append(refusals, b.admit(ctx, approval.Write{Action: action, Digest: object.Digest(item.Encoded)}, w.Desired, items))
+		write := approval.Write{Action: action, Digest: object.Digest(item.Encoded), Forces: b.applier.Forces(ctx, w, action)}
+		refusals = append(refusals, b.allow(ctx, write, w.Desired, items))
 		if action != ssa.Unchanged {
 			writes = append(writes, decided{w, action})
 		}
 	}
 	return writes, b.journalRefusals(ctx, refusals...)
-}
-
-func (b *Backend) journalTier(ctx context.Context, tier []decided) error {
-	var adopted, edited []*object.Object
-	for _, w := range tier {
-		// Unwinding restores neither data nor Jobs.
-		restorable := !object.IsDataKind(w.ID()) && !object.IsJob(w.ID())
-		switch {
-		case w.action == ssa.Adopt:
-			adopted = append(adopted, w.Live)
-		case w.action == ssa.Update && restorable && b.applier.HasEdits(ctx, w.Write):
-			edited = append(edited, w.Live)
-		}
-	}
-	return b.journalWrites(ctx, object.IDsOf(tier), adopted, edited)
 }
 
 // Overwrite writes objects whatever their state, for a repair. Judge is given each one's outcome, and returns the error that stops the rest, if any.
@@ -152,7 +139,7 @@ func (b *Backend) applyOrRecreate(ctx context.Context, w ssa.Write) (*object.Obj
 	if len(immutable) == 0 || w.Live == nil {
 		return result, err
 	}
-	if err := cmp.Or(b.applier.CheckRecreate(ctx, w, immutable), b.gate.AdmitRecreate(w.ID())); err != nil {
+	if err := cmp.Or(b.applier.CheckRecreate(ctx, w, immutable), b.gate.AllowRecreate(w.ID())); err != nil {
 		return nil, err
 	}
 	return b.recreate(ctx, w)
@@ -210,10 +197,10 @@ func (b *Backend) Patch(ctx context.Context, live object.Live, call protocol.Pat
 		return err
 	}
 	write := approval.PatchWrite(call, live.Object, after)
-	if err := b.journalRefusals(ctx, b.admit(ctx, write, after, nil)); err != nil || write.Action == ssa.Unchanged {
+	if err := b.journalRefusals(ctx, b.allow(ctx, write, after, nil)); err != nil || write.Action == ssa.Unchanged {
 		return err
 	}
-	if err := b.journalTouched(ctx, live.ID()); err != nil {
+	if err := b.journalPatch(ctx, live); err != nil {
 		return err
 	}
 	b.Progress("patching " + live.ID().String())
@@ -228,7 +215,7 @@ func (b *Backend) Delete(ctx context.Context, objects []object.Live, wait bool) 
 	if err := b.ApproveDeletion(objects); err != nil {
 		return err
 	}
-	if err := b.journalTouched(ctx, ids...); err != nil {
+	if err := b.journalDeletion(ctx, objects); err != nil {
 		return err
 	}
 	b.Progress("deleting " + object.DescribeIDs(ids))
@@ -250,8 +237,12 @@ func (b *Backend) Delete(ctx context.Context, objects []object.Live, wait bool) 
 // GiveBack implements [txn.Backend].
 func (b *Backend) GiveBack(ctx context.Context, live object.Live, earlier *object.Object) error {
 	b.Progress("giving back " + live.ID().String())
+	earlier, err := ssa.WithEdits(earlier, live.Object, b.inst.Scope)
+	if err != nil {
+		return err
+	}
 	options := cluster.WriteOptions{Manager: b.inst.PatchManager()}
-	_, err := ssa.Revise(ctx, b.writer, live.Target, object.Content(live.Object), object.Restored(live.Object, earlier), options)
+	_, err = ssa.Revise(ctx, b.writer, live.Target, object.Content(live.Object), object.Restored(live.Object, earlier), options)
 	if err == nil {
 		err = ssa.RestoreManagers(ctx, b.writer, live.Target, earlier)
 	}

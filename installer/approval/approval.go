@@ -18,6 +18,8 @@ type Write struct {
 	Action ssa.Action
 	// Digest identifies the manifest or the patch. For the deletion of data that was there before, it is the UID.
 	Digest string
+	// Forces names the fields that it takes from other managers.
+	Forces []string
 	// Provisional says that the plan showed it as depending on a result, so that the run's may differ.
 	Provisional bool
 }
@@ -26,8 +28,14 @@ type Write struct {
 type Approval struct {
 	// Writes holds what the plan showed, in order for each object.
 	Writes map[object.ID][]Write
-	// Unforeseen says that the plan ended at a result which only a real run has.
-	Unforeseen bool
+	// Provisional says that the plan told of a result which only a real run has, so that there may be writes which it didn't show.
+	Provisional bool
+	// Required holds the objects that the program must update before it ends.
+	Required []object.ID
+	// Milestones holds the steps and the point of no return that the plan came to.
+	Milestones sets.Set[string]
+	// AnyMilestone says that the program was given a value which may lead it to others.
+	AnyMilestone bool
 	// CalledOut holds the plan's warnings of what reaches past the sandbox.
 	CalledOut sets.Set[string]
 	// Recreatable holds the objects that the plan showed as recreated, or that the server couldn't try.
@@ -41,15 +49,24 @@ func (a *Approval) Makes(id object.ID) bool {
 	return slices.ContainsFunc(a.Writes[id], func(w Write) bool { return w.Action == ssa.Create || w.Action == ssa.Adopt })
 }
 
+// RequireUpdates makes the updates so far required, unless they depend on a result.
+func (a *Approval) RequireUpdates() {
+	for id, writes := range a.Writes {
+		if writes[0].Action == ssa.Update && !writes[0].Provisional {
+			a.Required = append(a.Required, id)
+		}
+	}
+}
+
 // DeviationError stops a run that does something other than its plan showed.
 type DeviationError struct {
-	ID object.ID
-	// What completes "the program".
+	// What says how, as the rest of a sentence that starts with "the program".
 	What string
 }
 
 func (e *DeviationError) Error() string {
-	return "the program " + e.What + "\nRun the command again to see a new plan; if this recurs, the program must act the same on each run"
+	return "the program " + e.What + "\nRun the command again to see a new plan. If this recurs, the package is at fault: " +
+		"it may depend on the time, a random value, a map's order, or a result that it doesn't read in the plan"
 }
 
 // NeededError stops a run at something that its plan could not foresee, and would have called out.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -12,10 +13,10 @@ import (
 	"kpkg.dev/kpkg/installer/ssa"
 )
 
-// Gate admits or refuses each write of one run. A nil Gate admits everything. It is safe for concurrent use.
+// Gate allows or refuses each write of one run. A nil Gate allows everything. It is safe for concurrent use.
 type Gate struct {
 	approval *Approval
-	// open admits any write that calls for no warning.
+	// open allows any write that calls for no warning.
 	open bool
 
 	mu sync.Mutex
@@ -37,8 +38,8 @@ func (g *Gate) Open() *Gate {
 	return &Gate{approval: g.approval, open: true, asked: sets.New[object.ID]()}
 }
 
-// Admit judges an apply, a patch or a Job. Powers describes what the result would grant, and is called only for a write that the plan didn't show.
-func (g *Gate) Admit(id object.ID, w Write, powers func() []string) error {
+// Allow judges an apply, a patch or a Job. Powers describes what the result would grant, and is called only for a write that the plan didn't show.
+func (g *Gate) Allow(id object.ID, w Write, powers func() []string) error {
 	if g == nil {
 		return nil
 	}
@@ -53,7 +54,7 @@ func (g *Gate) Admit(id object.ID, w Write, powers func() []string) error {
 	if w.Action == ssa.Unchanged {
 		return nil
 	}
-	return g.AdmitCallOuts(powers()...)
+	return g.AllowCallOuts(powers()...)
 }
 
 // ask reports whether this is the run's first write of an object.
@@ -71,8 +72,15 @@ func covers(planned, actual Write, first bool) bool {
 	if planned.Digest != actual.Digest || planned.Action == ssa.Delete {
 		return false
 	}
+	if first && len(newlyForced(planned, actual)) > 0 {
+		return false
+	}
 	deletionFinished := planned.Action == ssa.Recreate && actual.Action == ssa.Create
 	return !first || planned.Action == actual.Action || actual.Action == ssa.Unchanged || deletionFinished
+}
+
+func newlyForced(planned, actual Write) []string {
+	return sets.List(sets.New(actual.Forces...).Delete(planned.Forces...))
 }
 
 // mayDiffer reports whether the plan said that a write depends on a result.
@@ -83,21 +91,24 @@ func (g *Gate) mayDiffer(planned []Write, first bool) bool {
 	case first && len(planned) > 0:
 		return planned[0].Provisional
 	}
-	return g.approval.Unforeseen || slices.ContainsFunc(planned, func(p Write) bool { return p.Provisional })
+	return g.approval.Provisional || slices.ContainsFunc(planned, func(p Write) bool { return p.Provisional })
 }
 
 func deviation(id object.ID, planned []Write, actual Write) error {
 	if len(planned) == 0 {
-		return &DeviationError{id, fmt.Sprintf("tried to write %s, which the plan didn't show", id)}
+		return &DeviationError{fmt.Sprintf("tried to write %s, which the plan didn't show", id)}
+	}
+	if fields := newlyForced(planned[0], actual); len(fields) > 0 && planned[0].Action == actual.Action {
+		return &DeviationError{fmt.Sprintf("would now overwrite %s of %s, which someone has set since the plan", strings.Join(fields, ", "), id)}
 	}
 	if planned[0].Digest == actual.Digest {
-		return &DeviationError{id, fmt.Sprintf("would now have to %s %s, for which the plan showed %q: the object has changed since", actual.Action, id, planned[0].Action)}
+		return &DeviationError{fmt.Sprintf("would now have to %s %s, for which the plan showed %q: the object has changed since", actual.Action, id, planned[0].Action)}
 	}
-	return &DeviationError{id, fmt.Sprintf("tried to write %s with other content than the plan showed", id)}
+	return &DeviationError{fmt.Sprintf("tried to write %s with other content than the plan showed", id)}
 }
 
-// AdmitCallOuts returns a [NeededError] for those of the warnings that the plan didn't give.
-func (g *Gate) AdmitCallOuts(callOuts ...string) error {
+// AllowCallOuts returns a [NeededError] for those of the warnings that the plan didn't give.
+func (g *Gate) AllowCallOuts(callOuts ...string) error {
 	if g == nil {
 		return nil
 	}
@@ -108,17 +119,25 @@ func (g *Gate) AdmitCallOuts(callOuts ...string) error {
 	return nil
 }
 
-// AdmitRecreate judges the deletion of an object whose update the server has refused as immutable.
-func (g *Gate) AdmitRecreate(id object.ID) error {
+// AllowMilestone judges a step or a point of no return.
+func (g *Gate) AllowMilestone(what string) error {
+	if g == nil || g.open || g.approval.AnyMilestone || g.approval.Milestones.Has(what) {
+		return nil
+	}
+	return &DeviationError{"would now " + what + ", which the plan didn't show"}
+}
+
+// AllowRecreate judges the deletion of an object whose update the server has refused as immutable.
+func (g *Gate) AllowRecreate(id object.ID) error {
 	if g == nil || g.approval.Recreatable.Has(id) || g.mayDiffer(g.approval.Writes[id], false) {
 		return nil
 	}
-	return &DeviationError{id, fmt.Sprintf("would now have to recreate %s, which the plan didn't show", id)}
+	return &DeviationError{fmt.Sprintf("would now have to recreate %s, which the plan didn't show", id)}
 }
 
-// AdmitDelete judges a deletion. Scratch says that the object is this change's own, and no part of the installed revision.
+// AllowDelete judges a deletion. Scratch says that the object is this change's own, and no part of the installed revision.
 // Data goes only if the plan showed that very object, whatever it could or couldn't foresee.
-func (g *Gate) AdmitDelete(live object.Live, scratch bool) error {
+func (g *Gate) AllowDelete(live object.Live, scratch bool) error {
 	if g == nil {
 		return nil
 	}
@@ -131,14 +150,14 @@ func (g *Gate) AdmitDelete(live object.Live, scratch bool) error {
 	switch {
 	case shown:
 	case isData:
-		return &DeviationError{id, fmt.Sprintf("has come to have the data %s, whose deletion the plan didn't show", id)}
+		return &DeviationError{fmt.Sprintf("would now lose the data %s, whose deletion the plan didn't show", id)}
 	case !scratch && !g.mayDiffer(planned, !g.hasAsked(id)):
-		return &DeviationError{id, fmt.Sprintf("would now delete %s, which the plan didn't show", id)}
+		return &DeviationError{fmt.Sprintf("would now delete %s, which the plan didn't show", id)}
 	}
 	return nil
 }
 
-// Deleted notes that the run has deleted an object, so that making it again is its own doing.
+// Deleted notes that the run has deleted an object. A later write of it is then a creation, whatever action the plan showed.
 func (g *Gate) Deleted(id object.ID) {
 	if g != nil {
 		g.ask(id)
@@ -151,11 +170,16 @@ func (g *Gate) hasAsked(id object.ID) bool {
 	return g.asked.Has(id)
 }
 
-// AdmitResult compares what the program has made in all with what it made in the plan.
+// AllowResult compares what the program has made in all with what it made in the plan.
 // That finds what no single write shows: an object that was left out, or that ends in one of its earlier states.
-func (g *Gate) AdmitResult(planned, actual *object.Inventory) error {
+func (g *Gate) AllowResult(planned, actual *object.Inventory) error {
 	if g == nil {
 		return nil
+	}
+	for _, id := range g.approval.Required {
+		if !g.hasAsked(id) {
+			return &DeviationError{fmt.Sprintf("left out %s, which the plan showed", id)}
+		}
 	}
 	for _, item := range planned.Items() {
 		id := item.ID()
@@ -164,10 +188,10 @@ func (g *Gate) AdmitResult(planned, actual *object.Inventory) error {
 		}
 		made, ok := actual.Get(id)
 		if !ok {
-			return &DeviationError{id, fmt.Sprintf("left out %s, which the plan showed", id)}
+			return &DeviationError{fmt.Sprintf("left out %s, which the plan showed", id)}
 		}
 		if !bytes.Equal(made.Encoded, item.Encoded) {
-			return &DeviationError{id, fmt.Sprintf("left %s with other content than the plan showed", id)}
+			return &DeviationError{fmt.Sprintf("left %s with other content than the plan showed", id)}
 		}
 	}
 	return nil

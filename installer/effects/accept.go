@@ -13,8 +13,8 @@ import (
 
 const maxObjects = 20_000
 
-// admit checks the objects that a program gives, and makes them, patched, part of its product.
-func (h *host) admit(ctx context.Context, encoded []json.RawMessage) ([]object.Item, error) {
+// accept checks the objects that a program gives, and makes them, patched, part of its product.
+func (h *host) accept(ctx context.Context, encoded []json.RawMessage) ([]object.Item, error) {
 	objects, err := object.DecodeAll(encoded)
 	if err != nil {
 		return nil, fmt.Errorf("the program gave a bad object: %w", err)

@@ -18,7 +18,7 @@ import (
 )
 
 func (h *host) job(ctx context.Context, call protocol.Job) (protocol.Reply, error) {
-	items, err := h.admit(ctx, []json.RawMessage{call.Object})
+	items, err := h.accept(ctx, []json.RawMessage{call.Object})
 	if err != nil {
 		return protocol.Reply{}, err
 	}

@@ -86,6 +86,8 @@ type Writer interface {
 	MustOwn(ctx context.Context, id object.ID, refusal error) error
 	// CallOut is told of a write that the user must have seen in the plan.
 	CallOut(ctx context.Context, warning string) error
+	// Milestone is told that the program is about to run a step, or to pass its point of no return. An error ends the program.
+	Milestone(what string) error
 	// StoreSecret is told that a generated secret has a value which isn't stored yet. Recovered is false for a new one.
 	StoreSecret(ctx context.Context, name string, recovered bool) error
 }

@@ -140,15 +140,24 @@ func (h *host) answer(ctx context.Context, request protocol.Request) (protocol.R
 	case request.Warning != nil:
 		h.backend.Warn(h.redactor.Clean(request.Warning.Text))
 	case request.NoReturn != nil:
-		why := cmp.Or(h.redactor.Clean(request.NoReturn.Text), "the package says so")
-		h.backend.Warn("point of no return, after which a failure is not undone: " + why)
-		return none, h.runner.PassNoReturn(ctx, why)
+		return none, h.noReturn(ctx, cmp.Or(h.redactor.Clean(request.NoReturn.Text), "the package says so"))
 	case request.Unforeseen != nil:
 		return none, h.backend.Unforeseen(cmp.Or(h.redactor.Clean(request.Unforeseen.Text), "a result that only a real run has"))
 	default:
 		return none, errUnknownEffect
 	}
 	return none, nil
+}
+
+func (h *host) noReturn(ctx context.Context, why string) error {
+	if h.start.Entry == protocol.EntryCheck {
+		return errors.New("a check can't pass a point of no return, as its failure is to undo the change")
+	}
+	if err := h.backend.Milestone("pass a point of no return"); err != nil {
+		return err
+	}
+	h.backend.Warn("point of no return, after which a failure is not undone: " + why)
+	return h.runner.PassNoReturn(ctx, why)
 }
 
 // addToProduct notes something that the program has made, in the open step too.

@@ -18,7 +18,7 @@ import (
 )
 
 func (h *host) apply(ctx context.Context, call protocol.Apply) error {
-	items, err := h.admit(ctx, call.Objects)
+	items, err := h.accept(ctx, call.Objects)
 	if err != nil {
 		return err
 	}
@@ -151,6 +151,9 @@ func (h *host) patch(ctx context.Context, call protocol.Patch) error {
 		if object.Annotation(after, object.OwnerAnnotation) != object.Annotation(live.Object, object.OwnerAnnotation) {
 			return fmt.Errorf("the patch of %s is refused: it changes who owns it", live.ID())
 		}
+		if object.IsData(live.ID(), live.Object) && !object.IsData(live.ID(), after) {
+			return fmt.Errorf("the patch of %s is refused: it takes off the mark that keeps it, and only --purge may delete data", live.ID())
+		}
 		return cmp.Or(h.vet(ctx, live.Object, after), h.notePatch(live, after, call))
 	})
 }
@@ -190,6 +193,9 @@ func (h *host) wait(ctx context.Context, call protocol.Wait) error {
 		target, err := h.locate(ctx, ref)
 		if err != nil {
 			return err
+		}
+		if call.Gone {
+			h.backend.Progress("waiting until " + target.ID().String() + " is gone")
 		}
 		waits = append(waits, cluster.Wait{Target: target, Condition: call.Condition, Gone: call.Gone})
 	}

@@ -71,8 +71,12 @@ func (h *host) beginStep(ctx context.Context, name string) (protocol.Reply, erro
 		reply.Step.Finished, reply.Step.Result = true, mark.Result
 		return reply, h.skipStep(ctx, *mark)
 	}
+	work := "run the step " + name
+	if err := h.backend.Milestone(work); err != nil {
+		return reply, err
+	}
 	h.openStep = &openStep{name: name}
-	h.backend.Work("run the step " + name)
+	h.backend.Work(work)
 	if done {
 		// The installed revision relies on its earlier run, so the mark stays, and a failure doesn't undo it.
 		return reply, nil

@@ -19,7 +19,7 @@ const maxShownValue = 200
 // findEdits fills in a drift with the fields that others have changed, and with any reason that they can't be restored.
 func (s *subject) findEdits(ctx context.Context, d *Drift, peers []object.Item) {
 	inst := s.inst
-	desired := inst.Desired(d.item)
+	desired := inst.Desired(d.item, d.live)
 	applier := inst.NewApplier(inst.Current, ssa.Policy{}, s.kinds, s.in.Store.Redactor, nil)
 	d.Change = DriftEdited
 	for _, edit := range applier.Edits(ctx, ssa.Write{Target: d.item.Target, Desired: desired, Live: d.live, Peers: peers}) {

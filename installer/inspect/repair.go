@@ -98,7 +98,7 @@ func (s *subject) restore(ctx context.Context, backend *apply.Backend, journal *
 	peers := s.objects.Items()
 	writes := make([]ssa.Write, len(drift))
 	for i, d := range drift {
-		writes[i] = ssa.Write{Target: d.item.Target, Desired: s.inst.Desired(d.item), Live: d.live, Peers: peers}
+		writes[i] = ssa.Write{Target: d.item.Target, Desired: s.inst.Desired(d.item, d.live), Live: d.live, Peers: peers}
 	}
 	err := backend.Overwrite(ctx, writes, tolerate)
 	var patches []state.ObjectPatch

@@ -85,9 +85,11 @@ func (inst *Instance) RecordedOutputs() []state.Output {
 	return outputs
 }
 
-// Desired returns the object to send for an item: with the instance's marks, and with generated secrets filled in.
-func (inst *Instance) Desired(item object.Item) *object.Object {
+// Desired returns the object to send for an item: with the instance's marks, with generated secrets filled in,
+// and still marked as data if live is. Live may be nil.
+func (inst *Instance) Desired(item object.Item, live *object.Object) *object.Object {
 	desired := inst.Mark(item)
+	object.CarryKeepMark(desired, live)
 	if object.Is(desired, object.KindSecret) {
 		inst.Secrets.FillSecret(desired)
 	}

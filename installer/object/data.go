@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/internal/collect"
 )
 
 // dataResources hold data, or take it with them when they are deleted.
@@ -22,6 +23,19 @@ func IsDataKind(id ID) bool {
 // IsData reports whether only a purge may delete an object, by its kind or by a mark. An owner of data counts too, but that takes a cluster to tell.
 func IsData(id ID, obj metav1.Object) bool {
 	return IsDataKind(id) || protocol.MarkedKeep(obj.GetAnnotations())
+}
+
+// CarryKeepMark gives desired the mark that makes live data, if it has none. Live may be nil.
+// Only a person takes the mark off, or an upgrade or a rollback could let data be deleted with no purge.
+func CarryKeepMark(desired, live *Object) {
+	if live == nil || !protocol.MarkedKeep(live.GetAnnotations()) || protocol.MarkedKeep(desired.GetAnnotations()) {
+		return
+	}
+	for _, key := range []string{protocol.KeepAnnotation, protocol.HelmPolicyAnnotation} {
+		if value := Annotation(live, key); protocol.MarkedKeep(map[string]string{key: value}) {
+			desired.SetAnnotations(collect.With(desired.GetAnnotations(), key, value))
+		}
+	}
 }
 
 // KeepsData refuses what would have the cluster delete data. Before is the former state if the object is being patched, and else nil.

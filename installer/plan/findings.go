@@ -60,7 +60,7 @@ func newFindings() *findings {
 	return &findings{
 		byID: map[object.ID]*ObjectChange{}, permissions: sets.New[object.Permission](), mustOwn: map[object.ID]error{},
 		approval: approval.Approval{
-			Writes: map[object.ID][]approval.Write{}, CalledOut: sets.New[string](),
+			Writes: map[object.ID][]approval.Write{}, CalledOut: sets.New[string](), Milestones: sets.New[string](),
 			Recreatable: sets.New[object.ID](), Pods: sets.New[types.UID](),
 		},
 	}

@@ -179,10 +179,15 @@ func (m *Member) seal() {
 	found := m.recorder.found
 	m.Changes, m.Result, m.Objects, m.Warnings = m.changes(), *m.pass().Result(), found.objects, found.warnings
 	m.Approval = found.approval
-	m.Approval.Unforeseen = m.recorder.timeline.unforeseen != ""
+	m.Approval.Provisional = m.recorder.timeline.unforeseen != "" || m.hasProvisionalObjects()
+	m.Approval.AnyMilestone = m.recorder.timeline.provisional()
 	if m.forward != nil {
 		m.Outcome, m.Bindings = m.forward.Outcome(), m.forward.Bound()
 	}
+}
+
+func (m *Member) hasProvisionalObjects() bool {
+	return slices.ContainsFunc(m.Objects, func(o *ObjectChange) bool { return o.Provisional })
 }
 
 // Creates returns the objects that the change makes, and that are no part of the installed revision.
@@ -212,7 +217,7 @@ func (m *Member) describe() *Change {
 		Work: redactAll(rec.timeline.work), Warnings: redactAll(m.Warnings), Unvalidated: rec.found.unvalidated,
 		Unforeseen: redact(rec.timeline.unforeseen),
 	}
-	if shown.Unforeseen == "" && slices.ContainsFunc(m.Objects, func(o *ObjectChange) bool { return o.Provisional }) {
+	if shown.Unforeseen == "" && m.hasProvisionalObjects() {
 		shown.DependsOn = redact(rec.timeline.dependsOn)
 	}
 	if c.Action != nil {

@@ -144,8 +144,17 @@ func (rec *recorder) CallOut(_ context.Context, warning string) error {
 	return nil
 }
 
-func (rec *recorder) ApproveResult(*object.Inventory) error { return nil }
-func (rec *recorder) ApproveDeletion([]object.Live) error   { return nil }
+func (rec *recorder) Milestone(what string) error {
+	rec.found.locked(func() { rec.found.approval.Milestones.Insert(what) })
+	return nil
+}
+
+func (rec *recorder) ApproveResult(*object.Inventory) error {
+	rec.found.locked(rec.found.approval.RequireUpdates)
+	return nil
+}
+
+func (rec *recorder) ApproveDeletion([]object.Live) error { return nil }
 
 func (rec *recorder) StoreSecret(_ context.Context, name string, recovered bool) error {
 	rec.Work(effects.SecretWork(name, recovered))

@@ -73,7 +73,7 @@ func (rec *recorder) RunJob(ctx context.Context, job object.Item) (protocol.Repl
 		return protocol.Reply{}, err
 	}
 	rec.found.need(object.Jobs.Permissions(job.Namespace, "get", "list", "watch", "create", "patch", "delete")...)
-	desired := rec.change.Desired(job)
+	desired := rec.change.Desired(job, nil)
 	switch live := found[id].Object; {
 	case live == nil:
 		if _, err := rec.validate(ctx, ssa.Write{Target: job.Target, Desired: desired}); err != nil {

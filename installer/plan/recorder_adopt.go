@@ -67,6 +67,10 @@ func restartsPods(before, after *object.Object) bool {
 
 func (rec *recorder) GiveBack(_ context.Context, live object.Live, earlier *object.Object) error {
 	rec.found.need(live.Resource.Permissions(live.Namespace, "patch")...)
+	earlier, err := ssa.WithEdits(earlier, live.Object, rec.change.Scope)
+	if err != nil {
+		return err
+	}
 	if restored := object.Restored(live.Object, earlier); !object.SameContent(restored, live.Object) {
 		rec.show(live.ID(), ssa.GiveBack, live.Object, restored)
 	}

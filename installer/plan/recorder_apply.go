@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -52,10 +53,10 @@ func (rec *recorder) Apply(ctx context.Context, items []object.Item) error {
 
 func (rec *recorder) planApply(ctx context.Context, item object.Item, found cluster.Found, peers []object.Item) error {
 	id := item.ID()
-	w := ssa.Write{Target: item.Target, Desired: rec.change.Desired(item), Live: found.Object, Peers: peers}
-	action := rec.applier.Decide(w.Desired, w.Live)
-	rec.approve(id, approval.Write{Action: action, Digest: object.Digest(item.Encoded)})
 	planned, written := rec.overlay.get(id)
+	w := ssa.Write{Target: item.Target, Desired: rec.change.Desired(item, cmp.Or(planned, found.Object)), Live: found.Object, Peers: peers}
+	action := rec.applier.Decide(w.Desired, w.Live)
+	rec.approve(id, approval.Write{Action: action, Digest: object.Digest(item.Encoded), Forces: rec.applier.Forces(ctx, w, action)})
 	switch {
 	case found.Forbidden && rec.options.DiffOnly && rec.isInstalled(item):
 		rec.report.Warn(rec.change.Key.Name, "you may not read "+id.String()+", so it is compared with the record alone")

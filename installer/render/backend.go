@@ -181,6 +181,8 @@ func (b *backend) CallOut(_ context.Context, warning string) error {
 	return nil
 }
 
+func (b *backend) Milestone(string) error { return nil }
+
 func (b *backend) StoreSecret(_ context.Context, name string, _ bool) error {
 	return b.needs("generate the secret " + name + " and keep it")
 }

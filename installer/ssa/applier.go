@@ -154,11 +154,25 @@ func (a *Applier) Edits(ctx context.Context, w Write) []Difference {
 
 // HasEdits reports whether applying would overwrite something that others have set.
 func (a *Applier) HasEdits(ctx context.Context, w Write) bool {
-	if !a.Scope.Owns(w.Live) {
-		return true
+	return !a.Scope.Owns(w.Live) || len(a.overwrites(ctx, w)) > 0
+}
+
+// Forces names the fields that an update would take from others, if the policy lets it.
+func (a *Applier) Forces(ctx context.Context, w Write, action Action) []string {
+	if action != Update || !a.Policy.ForceConflicts {
+		return nil
 	}
-	byOthers := func(manager string) bool { return manager != a.Scope.PatchManager() }
-	return slices.ContainsFunc(a.Edits(ctx, w), func(d Difference) bool { return slices.ContainsFunc(d.By, byOthers) })
+	return a.overwrites(ctx, w)
+}
+
+func (a *Applier) overwrites(ctx context.Context, w Write) []string {
+	var paths []string
+	for _, edit := range a.Edits(ctx, w) {
+		if slices.ContainsFunc(edit.By, func(manager string) bool { return manager != a.Scope.PatchManager() }) {
+			paths = append(paths, edit.Path)
+		}
+	}
+	return paths
 }
 
 // Conforms reports, with no dry run, that applying would change nothing but for an autoscaler's replicas.

@@ -111,8 +111,12 @@ func inherit(live *object.Object, manager string, claim FieldSelector) ([]metav1
 	if !inherits {
 		return nil, nil
 	}
+	return entriesOf(append(holders, heir))
+}
+
+func entriesOf(managers []fieldManager) ([]metav1.ManagedFieldsEntry, error) {
 	var entries []metav1.ManagedFieldsEntry
-	for _, h := range append(holders, heir) {
+	for _, h := range managers {
 		encoded, err := h.fields.ToJSON()
 		if err != nil {
 			return nil, err

@@ -28,17 +28,14 @@ func (r *run) fail(ctx context.Context, cause error) error {
 	}
 	r.tx.Report.Warn("", "undoing the transaction: "+r.firstLine(cause, maxFailureHint))
 	if err := r.unwind(ctx, cause); err != nil {
-		if _, needed := errors.AsType[*approval.NeededError](err); !needed {
-			return r.unfinished(fmt.Errorf("%w\nUndoing the change failed too: %w", cause, err))
-		}
-		return r.unfinished(fmt.Errorf("%w\nUndoing the change %w", cause, err))
+		return r.unfinished(fmt.Errorf("%w\nUndoing the change failed too: %w", cause, err))
 	}
 	return fmt.Errorf("%w\nThe change was undone%s. To look into such a failure where it happened, add --keep-failed", cause, r.undoExceptions())
 }
 
 func (r *run) mayUnwind(cause error) bool {
 	options := r.tx.Env.Options
-	// A change that waits for approval has not failed. It stays pending, so that the next plan can ask.
+	// A change that needs approval stays pending, so that the next plan can ask.
 	_, needsApproval := errors.AsType[*approval.NeededError](cause)
 	if options.KeepFailed || options.Disposable || needsApproval {
 		return false

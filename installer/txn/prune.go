@@ -103,18 +103,24 @@ func (w worker) findCandidates(ctx context.Context, wanted *object.Inventory, bi
 
 // giveBack returns an object to an earlier state. It reports false if the object has since been replaced, or become someone else's.
 func (w worker) giveBack(ctx context.Context, earlier *object.Object) (bool, error) {
-	targets, err := cluster.Locate(ctx, w.env.Cluster, w.change.Scope, []object.ID{object.IDOf(earlier)})
-	if err != nil || len(targets) == 0 {
+	live, err := w.current(ctx, earlier)
+	if err != nil || live.Object == nil || live.Object.GetUID() != earlier.GetUID() {
 		return false, err
 	}
-	live, err := w.backend.Get(ctx, targets[0])
-	if err != nil || live == nil || live.GetUID() != earlier.GetUID() {
-		return false, err
-	}
-	if !w.change.Owns(live) && !object.Adoptable(live) {
+	if !w.change.Owns(live.Object) && !object.Adoptable(live.Object) {
 		return false, nil
 	}
-	return true, w.backend.GiveBack(ctx, object.Live{Target: targets[0], Object: live}, earlier)
+	return true, w.backend.GiveBack(ctx, live, earlier)
+}
+
+// current returns what now has an object's name. Its Object is nil if nothing has.
+func (w worker) current(ctx context.Context, earlier *object.Object) (object.Live, error) {
+	targets, err := cluster.Locate(ctx, w.env.Cluster, w.change.Scope, []object.ID{object.IDOf(earlier)})
+	if err != nil || len(targets) == 0 {
+		return object.Live{}, err
+	}
+	obj, err := w.backend.Get(ctx, targets[0])
+	return object.Live{Target: targets[0], Object: obj}, err
 }
 
 // deleteCandidates deletes objects, tier by tier. It first journals them, the phase that mark sets, and the data:

@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/prune"
+	"kpkg.dev/kpkg/installer/ssa"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -72,47 +72,66 @@ func (u *Unwind) undoSteps(ctx context.Context) error {
 
 func (u *Unwind) restoreObjects(ctx context.Context) error {
 	c := u.change
-	returned, err := u.returnOverwritten(ctx)
+	snapshots, err := u.installedSnapshots()
 	if err != nil {
 		return err
 	}
-	written := u.journal.Touched().Difference(returned)
+	written := u.journal.Touched()
+	var replaced []*object.Object
+	for _, earlier := range snapshots {
+		returned, err := u.restorer.giveBack(ctx, earlier)
+		switch {
+		case apierrors.IsInvalid(err), err == nil && !returned:
+			replaced = append(replaced, earlier)
+		case err != nil:
+			return err
+		default:
+			written.Delete(object.IDOf(earlier))
+		}
+	}
 	for _, binding := range c.Record.Bindings {
 		if _, err := u.restorer.runner.Restore(ctx, binding.Output, written.Has); err != nil {
 			return err
 		}
 	}
 	u.result, err = u.restorer.runner.Restore(ctx, c.Current.Output, written.Has)
-	return err
+	if err != nil {
+		return err
+	}
+	return u.repeatEdits(ctx, replaced)
 }
 
-// returnOverwritten puts back, with their edits, the objects that others had edited before the change came to them.
-// It returns those that need no restoring from the record after that.
-func (u *Unwind) returnOverwritten(ctx context.Context) (sets.Set[object.ID], error) {
-	snapshots, err := object.DecodeStored(u.journal.Pending().Overwritten)
-	if err != nil {
-		return nil, err
-	}
+// installedSnapshots returns the journal's earlier states of objects, but for those that a superseded change had written.
+func (u *Unwind) installedSnapshots() ([]*object.Object, error) {
+	snapshots, decodeErr := object.DecodeStored(u.journal.Pending().Overwritten)
 	installed, err := u.installedDigests()
-	if err != nil {
-		return nil, err
-	}
-	returned := sets.New[object.ID]()
+	return slices.DeleteFunc(snapshots, func(earlier *object.Object) bool {
+		digest := object.Annotation(earlier, object.DigestAnnotation)
+		return digest != "" && digest != installed[object.IDOf(earlier)]
+	}), cmp.Or(decodeErr, err)
+}
+
+// repeatEdits gives objects that had to be made anew the edits that they had.
+func (u *Unwind) repeatEdits(ctx context.Context, snapshots []*object.Object) error {
 	for _, earlier := range snapshots {
-		id, digest := object.IDOf(earlier), object.Annotation(earlier, object.DigestAnnotation)
-		// One that an earlier, superseded change had written is not the installed revision's.
-		if digest != "" && digest != installed[id] {
+		live, err := u.restorer.current(ctx, earlier)
+		if err != nil {
+			return err
+		}
+		if live.Object == nil || !u.change.Owns(live.Object) || !ssa.IsEdited(earlier, u.change.Scope) {
 			continue
 		}
-		done, err := u.restorer.giveBack(ctx, earlier)
-		if err != nil && !apierrors.IsInvalid(err) {
-			return nil, err
+		edited, err := ssa.WithEdits(live.Object, earlier, u.change.Scope)
+		if err == nil {
+			err = u.restorer.backend.GiveBack(ctx, live, edited)
 		}
-		if done && err == nil {
-			returned.Insert(id)
+		if apierrors.IsInvalid(err) {
+			u.backend.Warn("can't bring back the edits of " + err.Error())
+		} else if err != nil {
+			return err
 		}
 	}
-	return returned, nil
+	return nil
 }
 
 // installedDigests returns the digest of each manifest of the installed revision and its bindings.

@@ -203,6 +203,8 @@ func step(name string, effects ...effect) effect {
 	}
 }
 
+func noReturn(c *sdk.Context, _ caseConfig) error { return c.NoReturn("it says so") }
+
 func export(name, value string) effect {
 	return func(c *sdk.Context, _ caseConfig) error { return c.Export(name, value) }
 }
@@ -366,6 +368,12 @@ var agreementCases = []agreementCase{
 		program: installing(apply(objectWith("ConfigMap", `"name": "data", "annotations": {"kpkg.dev/keep": "true"}`, "")),
 			patch(coreRef("ConfigMap", "data"), sdk.PatchMerge, `{"metadata": {`+ownerMetadata+`}}`)),
 		refusal: "ConfigMap/data is refused: with an owner reference",
+	},
+	{
+		name: "patch the keep mark away", entry: protocol.EntryInstall,
+		program: installing(apply(objectWith("ConfigMap", `"name": "data", "annotations": {"kpkg.dev/keep": "true"}`, "")),
+			patch(coreRef("ConfigMap", "data"), sdk.PatchMerge, `{"metadata": {"annotations": {"kpkg.dev/keep": null}}}`)),
+		refusal: "it takes off the mark that keeps it",
 	},
 	{
 		name: "a policy that deletes claims", entry: protocol.EntryInstall,
@@ -568,6 +576,7 @@ var agreementCases = []agreementCase{
 	// Changes in a check.
 	{name: "apply in a check", entry: protocol.EntryCheck, program: checking(apply(ownConfigMap)), refusal: "a check may read"},
 	{name: "delete in a check", entry: protocol.EntryCheck, program: checking(remove(coreRef("ConfigMap", "own"))), refusal: "a check may read"},
+	{name: "no return in a check", entry: protocol.EntryCheck, program: checking(noReturn), refusal: "a check can't pass a point of no return"},
 	{name: "a step in a check", entry: protocol.EntryCheck, program: checking(step("a")), refusal: "a check may read"},
 
 	// Near misses, which are accepted.

@@ -246,6 +246,7 @@ func (h *host) apply(objects ...json.RawMessage) error {
 		}
 		// An action that applies one of the instance's objects doesn't take it over.
 		made.scope, made.applied = cmp.Or(h.in.objects[id].scope, h.scope), data
+		made.isData = made.isData || h.in.objects[id].isData // an apply takes no keep mark off
 		h.in.put(id, made)
 		h.applied[id] = true
 		h.record(product{objects: map[objectID]object{id: made}})

@@ -50,6 +50,9 @@ func (h *host) patch(call protocol.Patch) error {
 	if after.meta.Annotations[ownerAnnotation] != owner {
 		return fmt.Errorf("the patch of %s is refused: it changes who owns it", id)
 	}
+	if before.isData && !after.isData {
+		return fmt.Errorf("the patch of %s is refused: it takes off the mark that keeps it, and only --purge may delete data", id)
+	}
 	return h.vetWrite(id, before, after)
 }
 

@@ -32,6 +32,8 @@ func (h *host) vetEntry(request protocol.Request) error {
 		return fmt.Errorf("the program asked for more than %d effects", maxEffects)
 	case changes && h.entry == protocol.EntryCheck:
 		return errors.New("a check may read, run Jobs and commands and send requests, but not change objects or run steps")
+	case request.NoReturn != nil && h.entry == protocol.EntryCheck:
+		return errors.New("a check can't pass a point of no return, as its failure is to undo the change")
 	case request.StepBegin != nil && h.entry == protocol.EntryUndo:
 		return errors.New("undo code can't run steps of its own: make it safe to repeat instead")
 	case request.Secret != nil && request.Secret.Renew && h.entry != protocol.EntryAction:
