@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/experimental"
@@ -74,8 +73,6 @@ func (m *module) loadCached(ctx context.Context, dir string) (*code, error) {
 		return nil, err
 	}
 	defer m.loaders.Release(1)
-	// The module's bytes are garbage once it is decoded. Giving them back now lowers the peak, which comes when the program runs.
-	defer debug.FreeOSMemory()
 	binary, err := os.ReadFile(filepath.Join(dir, confinedFile))
 	if err != nil {
 		return nil, err
