@@ -65,7 +65,7 @@ func (pl Planner) Plan(ctx context.Context, changes []*txn.Change) (*Plan, error
 		p.overlay.newNamespaces[name] = true
 	}
 	env := txn.Env{Store: pl.Store, Cluster: cluster.NewKinds(pl.Store.Cluster), Programs: pl.Programs, Options: pl.Options.Transaction}
-	members, err := pl.newMembers(p, env, changes)
+	members, err := pl.newMembers(ctx, p, env, changes)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func (pl Planner) prefetch(ctx context.Context, changes []*txn.Change) {
 	}
 }
 
-func (pl Planner) newMembers(p *Plan, env txn.Env, changes []*txn.Change) (map[*txn.Change]*Member, error) {
+func (pl Planner) newMembers(ctx context.Context, p *Plan, env txn.Env, changes []*txn.Change) (map[*txn.Change]*Member, error) {
 	members, passes := map[*txn.Change]*Member{}, map[*txn.Change]*txn.Forward{}
 	for _, c := range changes {
 		record, err := txn.Declare(c, txn.Intent{Transaction: p.ID, Members: []state.Key{c.Key}})
@@ -117,7 +117,7 @@ func (pl Planner) newMembers(p *Plan, env txn.Env, changes []*txn.Change) (map[*
 			return nil, fmt.Errorf("%s: %w", c.Key.Name, err)
 		}
 		journal := instance.NewMemoryJournal(record)
-		m := &Member{Change: c, recorder: pl.newRecorder(c, journal, env.Cluster, p.overlay)}
+		m := &Member{Change: c, recorder: pl.newRecorder(ctx, c, journal, env.Cluster, p.overlay)}
 		if c.Op == state.OpAbandon {
 			m.unwind = txn.NewUnwind(env, c, journal, m.recorder)
 		} else {

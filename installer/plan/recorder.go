@@ -26,19 +26,20 @@ type recorder struct {
 	report   event.Reporter
 	redactor *secret.Redactor
 	// live is the cluster as it is, without the overlay.
-	live     *cluster.Kinds
-	server   cluster.DryRunner
-	overlay  *overlay
-	applier  *ssa.Applier
-	found    *findings
-	timeline *timeline
+	live      *cluster.Kinds
+	readAhead readAhead
+	server    cluster.DryRunner
+	overlay   *overlay
+	applier   *ssa.Applier
+	found     *findings
+	timeline  *timeline
 }
 
-func (pl Planner) newRecorder(c *txn.Change, journal *instance.Journal, live *cluster.Kinds, shared *overlay) *recorder {
+func (pl Planner) newRecorder(ctx context.Context, c *txn.Change, journal *instance.Journal, live *cluster.Kinds, shared *overlay) *recorder {
 	found := newFindings()
 	return &recorder{
 		change: c, journal: journal, options: pl.Options, report: pl.Report, redactor: pl.Store.Redactor,
-		live: live, server: pl.Server, overlay: shared, found: found, timeline: &timeline{},
+		live: live, readAhead: startReadAhead(ctx, live, c), server: pl.Server, overlay: shared, found: found, timeline: &timeline{},
 		applier: c.NewApplier(c.Serving(), pl.Options.Policy, live, pl.Store.Redactor, found.warn),
 	}
 }
@@ -70,7 +71,7 @@ func (rec *recorder) List(ctx context.Context, query cluster.Query) ([]*object.O
 }
 
 func (rec *recorder) Lookup(ctx context.Context, targets []object.Target) (map[object.ID]cluster.Found, error) {
-	found, err := rec.live.Lookup(ctx, targets, rec.change.Selector())
+	found, err := rec.lookupLive(ctx, targets)
 	for _, target := range targets {
 		if obj, written := rec.overlay.get(target.ID()); written {
 			found[target.ID()] = cluster.Found{Object: obj}

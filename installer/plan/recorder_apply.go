@@ -29,7 +29,7 @@ const validateAllBelow = 20
 
 func (rec *recorder) Apply(ctx context.Context, items []object.Item) error {
 	c := rec.change
-	found, err := rec.live.Lookup(ctx, object.TargetsOf(items), c.Selector())
+	found, err := rec.lookupLive(ctx, object.TargetsOf(items))
 	if err != nil {
 		return err
 	}
