@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"kpkg.dev/kpkg/internal/expect"
 )
 
 func (l Layout) unpack(root []byte) (Contents, error) {
@@ -14,20 +16,20 @@ func (l Layout) unpack(root []byte) (Contents, error) {
 }
 
 func TestNativeIndex(t *testing.T) {
-	meta := Metadata{Manifest: must(ParseManifest("f", []byte(minimal+"runtime: native")))}
+	meta := Metadata{Manifest: expect.Must(ParseManifest("f", []byte(minimal+"runtime: native")))}
 	linux, mac := Program{Platform{"linux", "amd64"}, []byte("elf")}, Program{Platform{"darwin", "arm64"}, []byte("macho")}
-	layout := must(Pack(meta, []Program{linux, mac}))
-	if other := must(Pack(meta, []Program{mac, linux})); other.Root.Digest != layout.Root.Digest {
+	layout := expect.Must(Pack(meta, []Program{linux, mac}))
+	if other := expect.Must(Pack(meta, []Program{mac, linux})); other.Root.Digest != layout.Root.Digest {
 		t.Error("the order of the programs changed the digest")
 	}
-	contents := must(layout.unpack(layout.Blobs[layout.Root.Digest]))
+	contents := expect.Must(layout.unpack(layout.Blobs[layout.Root.Digest]))
 	for _, want := range []Program{linux, mac} {
-		if got := must(Decompress(layout.Blobs[must(contents.Select(want.Platform)).Digest])); !bytes.Equal(got, want.Data) {
+		if got := expect.Must(Decompress(layout.Blobs[expect.Must(contents.Select(want.Platform)).Digest])); !bytes.Equal(got, want.Data) {
 			t.Errorf("%s got %q", want.Platform, got)
 		}
 	}
 	_, err := contents.Select(Platform{"windows", "amd64"})
-	wantError(t, err, "no program for windows/amd64")
+	expect.Error(t, err, "no program for windows/amd64")
 }
 
 func TestUnpackRefuses(t *testing.T) {
@@ -40,7 +42,7 @@ func TestUnpackRefuses(t *testing.T) {
 		`<html>`: "manifest is not valid",
 	} {
 		_, err := Unpack([]byte(root), func(ocispec.Descriptor) ([]byte, error) { return nil, errors.New("fetched") })
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 	}
 }
 
@@ -51,7 +53,7 @@ func TestDecompressionIsBounded(t *testing.T) {
 		bomb = binary.LittleEndian.AppendUint32(bomb, 1<<17<<3|1<<1)
 	}
 	_, err := Decompress(bomb)
-	wantError(t, err, "more than the limit of 256 MiB")
+	expect.Error(t, err, "more than the limit of 256 MiB")
 
 	three := bomb[:6+3*4]
 	three[len(three)-4] |= 1 // the last block

@@ -3,6 +3,8 @@ package pkgformat
 import (
 	"strings"
 	"testing"
+
+	"kpkg.dev/kpkg/internal/expect"
 )
 
 func TestCheckJSON(t *testing.T) {
@@ -12,6 +14,6 @@ func TestCheckJSON(t *testing.T) {
 			t.Errorf("%.20s: %v", text, err)
 		}
 	}
-	wantError(t, CheckJSON([]byte(list(`"\\"`, MaxJSONLength+1))), "longer than the limit of 500000")
-	wantError(t, CheckJSON([]byte(list(list("0", 1000), MaxJSONItems/1000))), "more than the limit of 8000000")
+	expect.Error(t, CheckJSON([]byte(list(`"\\"`, MaxJSONLength+1))), "longer than the limit of 500000")
+	expect.Error(t, CheckJSON([]byte(list(list("0", 1000), MaxJSONItems/1000))), "more than the limit of 8000000")
 }

@@ -7,21 +7,9 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"kpkg.dev/kpkg/internal/expect"
 )
-
-func wantError(t *testing.T, err error, want string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), want) {
-		t.Errorf("got error %v, want one with %q", err, want)
-	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func TestParseManifest(t *testing.T) {
 	got, err := ParseManifest("kpkg.yaml", []byte("name: no\nversion: 1.10\nrequires: {db: 15.10}\npermissions:\n  exec: yes\n  read: [Node, Ingress.networking.k8s.io]\n"))
@@ -58,7 +46,7 @@ var badManifests = map[string]string{
 func TestParseManifestErrors(t *testing.T) {
 	for text, want := range badManifests {
 		_, err := ParseManifest("f", []byte(text))
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 	}
 }
 

@@ -22,6 +22,8 @@ import (
 
 	ociregistry "github.com/google/go-containerregistry/pkg/registry"
 	"github.com/opencontainers/go-digest"
+
+	"kpkg.dev/kpkg/internal/expect"
 )
 
 var quiet = log.New(io.Discard, "", 0)
@@ -29,7 +31,7 @@ var quiet = log.New(io.Discard, "", 0)
 // noise returns a program that doesn't compress.
 func noise(size int) string {
 	data := make([]byte, size)
-	must(rand.NewChaCha8([32]byte{}).Read(data))
+	expect.Must(rand.NewChaCha8([32]byte{}).Read(data))
 	return string(data)
 }
 
@@ -87,9 +89,9 @@ func TestDownloadOutlastsResets(t *testing.T) {
 				}
 				return true
 			})
-			got, err := must(testClient(t).Pull(t.Context(), host+"/app", a.Tag())).Program(t.Context())
+			got, err := expect.Must(testClient(t).Pull(t.Context(), host+"/app", a.Tag())).Program(t.Context())
 			if c.want != "" {
-				wantError(t, err, c.want)
+				expect.Error(t, err, c.want)
 			} else if err != nil || string(got) != program || answers.Load() < 3 {
 				t.Errorf("got %d bytes in %d answers: %v", len(got), answers.Load(), err)
 			}
@@ -116,8 +118,8 @@ func TestUploadOutlastsFaults(t *testing.T) {
 		}
 		return true
 	})
-	published := must(testClient(t).Push(t.Context(), a, host))
-	got := must(must(testClient(t).Pull(t.Context(), published.Reference, "1.0.0_build.7_r1")).Program(t.Context()))
+	published := expect.Must(testClient(t).Push(t.Context(), a, host))
+	got := expect.Must(expect.Must(testClient(t).Pull(t.Context(), published.Reference, "1.0.0_build.7_r1")).Program(t.Context()))
 	if string(got) != program || uploads.Load() != 3 {
 		t.Errorf("got %d bytes after %d uploads", len(got), uploads.Load())
 	}
@@ -125,7 +127,7 @@ func TestUploadOutlastsFaults(t *testing.T) {
 
 func TestThrottling(t *testing.T) {
 	waitFor := func(retryAfter string) time.Duration {
-		return must(retryPolicy{}.Retry(0, &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {retryAfter}}}, nil))
+		return expect.Must(retryPolicy{}.Retry(0, &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {retryAfter}}}, nil))
 	}
 	if wait := waitFor("7"); wait != 7*time.Second {
 		t.Errorf("waits %v for Retry-After: 7", wait)
@@ -144,7 +146,7 @@ func TestThrottling(t *testing.T) {
 			return true
 		})
 		_, err := testClient(t).Versions(t.Context(), host+"/app")
-		wantError(t, err, "429 Too Many Requests: try again later")
+		expect.Error(t, err, "429 Too Many Requests: try again later")
 		if requests.Load() != want {
 			t.Errorf("Retry-After: %s led to %d requests, want %d", retryAfter, requests.Load(), want)
 		}
@@ -158,7 +160,7 @@ func TestEndlessTagPages(t *testing.T) {
 		return true
 	})
 	_, err := testClient(t).Versions(t.Context(), host+"/app")
-	wantError(t, err, "more than the limit of 100000 tags")
+	expect.Error(t, err, "more than the limit of 100000 tags")
 }
 
 func TestClientCertificate(t *testing.T) {
@@ -170,7 +172,7 @@ func TestClientCertificate(t *testing.T) {
 	defer server.Close()
 	host, pair := server.Listener.Addr().String(), server.TLS.Certificates[0]
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})
-	key := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(pair.PrivateKey))})
+	key := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: expect.Must(x509.MarshalPKCS8PrivateKey(pair.PrivateKey))})
 	list := func(files map[string][]byte) error {
 		client := testClient(t)
 		dir := filepath.Join(os.Getenv("DOCKER_CONFIG"), "certs.d", host)
@@ -182,8 +184,8 @@ func TestClientCertificate(t *testing.T) {
 		return err
 	}
 	check(t, list(map[string][]byte{"ca.crt": certificate, "client.cert": certificate, "client.key": key}))
-	wantError(t, list(map[string][]byte{"ca.crt": certificate}), "if it wants a client certificate")
-	wantError(t, list(map[string][]byte{"ca.crt": certificate, "client.cert": certificate}), "it needs its .key beside it")
+	expect.Error(t, list(map[string][]byte{"ca.crt": certificate}), "if it wants a client certificate")
+	expect.Error(t, list(map[string][]byte{"ca.crt": certificate, "client.cert": certificate}), "it needs its .key beside it")
 }
 
 func TestMirrorPaths(t *testing.T) {

@@ -20,15 +20,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"kpkg.dev/kpkg/internal/expect"
 	"kpkg.dev/kpkg/pkgformat"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -37,16 +31,9 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func wantError(t *testing.T, err error, want string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), want) {
-		t.Errorf("got error %v, want one with %q", err, want)
-	}
-}
-
 func testArtifact(version, program string) *Artifact {
-	manifest := must(pkgformat.ParseManifest("f", []byte("name: app\nversion: "+version)))
-	return must(NewArtifact(pkgformat.Metadata{Manifest: manifest}, []pkgformat.Program{{Platform: pkgformat.PlatformWASM, Data: []byte(program)}}))
+	manifest := expect.Must(pkgformat.ParseManifest("f", []byte("name: app\nversion: "+version)))
+	return expect.Must(NewArtifact(pkgformat.Metadata{Manifest: manifest}, []pkgformat.Program{{Platform: pkgformat.PlatformWASM, Data: []byte(program)}}))
 }
 
 func testClient(t *testing.T) *Client {
@@ -79,21 +66,21 @@ func serve(t *testing.T, a *Artifact, fault func(http.ResponseWriter, *http.Requ
 
 func TestCacheIsVerified(t *testing.T) {
 	ctx, client, a := t.Context(), testClient(t), testArtifact("1.0.0", "code")
-	pkg := must(client.Pull(ctx, serve(t, a, nil)+"/app", a.Tag()))
+	pkg := expect.Must(client.Pull(ctx, serve(t, a, nil)+"/app", a.Tag()))
 	if _, err := client.Cached(ctx, a.Digest); !errors.Is(err, ErrNotCached) {
 		t.Errorf("before the program is fetched: %v", err)
 	}
-	must(pkg.Program(ctx))
-	if got := must(must(client.Cached(ctx, a.Digest)).Program(ctx)); string(got) != "code" {
+	expect.Must(pkg.Program(ctx))
+	if got := expect.Must(expect.Must(client.Cached(ctx, a.Digest)).Program(ctx)); string(got) != "code" {
 		t.Errorf("the cache gave %q", got)
 	}
 	file := client.cache.path(digest.Digest(pkg.ProgramDigest()))
-	other := must(client.Add(ctx, testArtifact("1.0.0", "edoc"), Origin{}))
+	other := expect.Must(client.Add(ctx, testArtifact("1.0.0", "edoc"), Origin{}))
 	check(t, os.Rename(client.cache.path(digest.Digest(other.ProgramDigest())), file))
 	if _, err := client.Cached(ctx, a.Digest); !errors.Is(err, ErrNotCached) {
 		t.Errorf("with another program in its place: %v", err)
 	}
-	if got := must(pkg.Program(ctx)); string(got) != "code" {
+	if got := expect.Must(pkg.Program(ctx)); string(got) != "code" {
 		t.Errorf("the corrupt blob was not fetched again: %q", got)
 	}
 }
@@ -145,7 +132,7 @@ func TestPullRefuses(t *testing.T) {
 		{Scheme + deadEnd.LocalAddr().String() + "/app", a.Tag(), "can't reach the registry"},
 	} {
 		_, err := testClient(t).Pull(t.Context(), c.address, c.tag)
-		wantError(t, err, c.want)
+		expect.Error(t, err, c.want)
 	}
 }
 
@@ -201,8 +188,8 @@ func TestDockerCredentials(t *testing.T) {
 		return err
 	}
 	check(t, pull(fmt.Sprintf(`{"auths":{%q:{"auth":%q}}}`, strings.TrimPrefix(host, Scheme), base64.StdEncoding.EncodeToString([]byte("me:pw")))))
-	wantError(t, pull(`{}`), "kpkg login")
-	wantError(t, pull(`{"credsStore":"kpkg-test-absent"}`), "Docker's credentials can't be read")
+	expect.Error(t, pull(`{}`), "kpkg login")
+	expect.Error(t, pull(`{"credsStore":"kpkg-test-absent"}`), "Docker's credentials can't be read")
 }
 
 func TestVersionsArePaged(t *testing.T) {
@@ -215,7 +202,7 @@ func TestVersionsArePaged(t *testing.T) {
 		_, _ = w.Write([]byte(page))
 		return true
 	})
-	got := must(testClient(t).Versions(t.Context(), host+"/app"))
+	got := expect.Must(testClient(t).Versions(t.Context(), host+"/app"))
 	if len(got) != 2 || got[0].FullVersion() != "1.9.0-1" || got[1].FullVersion() != "1.10.0+a-2" {
 		t.Errorf("got %+v", got)
 	}
@@ -233,12 +220,12 @@ func TestPushKeepsAVersion(t *testing.T) {
 		}
 		return false
 	})
-	if published := must(testClient(t).Push(t.Context(), a, host+"/team/")); !published.Existed || published.Reference != host+"/team/app" {
+	if published := expect.Must(testClient(t).Push(t.Context(), a, host+"/team/")); !published.Existed || published.Reference != host+"/team/app" {
 		t.Errorf("got %+v", published)
 	}
 	for _, version := range []string{"1.0.0", "1.0"} {
 		_, err := testClient(t).Push(t.Context(), testArtifact(version, "other"), host)
-		wantError(t, err, "@1.0.0-1 is already published with other content")
+		expect.Error(t, err, "@1.0.0-1 is already published with other content")
 	}
 }
 
@@ -246,11 +233,11 @@ func TestFiles(t *testing.T) {
 	ctx, client, a := t.Context(), testClient(t), testArtifact("1.0.0", "code")
 	file := filepath.Join(t.TempDir(), "app.kpkg")
 	check(t, a.WriteFile(file))
-	good := must(os.ReadFile(file))
-	if !bytes.Equal(good, must(must(ReadFile(file)).archive())) {
+	good := expect.Must(os.ReadFile(file))
+	if !bytes.Equal(good, expect.Must(expect.Must(ReadFile(file)).archive())) {
 		t.Error("the file changed on its way through ReadFile")
 	}
-	if pkg := must(client.OpenFile(ctx, file)); pkg.Digest != a.Digest || pkg.Origin.Reference != file {
+	if pkg := expect.Must(client.OpenFile(ctx, file)); pkg.Digest != a.Digest || pkg.Origin.Reference != file {
 		t.Errorf("got %+v", pkg)
 	}
 	for content, want := range map[string]string{
@@ -261,15 +248,15 @@ func TestFiles(t *testing.T) {
 	} {
 		check(t, os.WriteFile(file, []byte(content), 0o600))
 		_, err := client.OpenFile(ctx, file)
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 	}
-	if got := must(must(client.Cached(ctx, a.Digest)).Program(ctx)); string(got) != "code" {
+	if got := expect.Must(expect.Must(client.Cached(ctx, a.Digest)).Program(ctx)); string(got) != "code" {
 		t.Errorf("with the file gone, the cache gave %q", got)
 	}
 }
 
 func FuzzReadArchive(f *testing.F) {
-	f.Add(must(testArtifact("1.0.0", "code").archive()))
+	f.Add(expect.Must(testArtifact("1.0.0", "code").archive()))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if a, err := readArchive(bytes.NewReader(data), int64(len(data))); err == nil && digest.FromBytes(a.root()).String() != a.Digest {
 			t.Errorf("accepted %s with other content", a.Digest)

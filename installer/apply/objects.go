@@ -32,7 +32,7 @@ type decided struct {
 	action ssa.Action
 }
 
-// Apply implements [effects.Writer]. It allows the whole batch before it writes any of it.
+// Apply implements [effects.Writer]. It holds the whole batch to the plan before it writes any of it.
 func (b *Backend) Apply(ctx context.Context, items []object.Item) error {
 	writes, err := b.decide(ctx, items)
 	if err != nil || len(writes) == 0 {

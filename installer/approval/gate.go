@@ -178,7 +178,7 @@ func (g *Gate) AllowResult(planned, actual *object.Inventory) error {
 	}
 	for _, id := range g.approval.Required {
 		if !g.hasAsked(id) {
-			return &DeviationError{fmt.Sprintf("left out %s, which the plan showed", id)}
+			return leftOut(id)
 		}
 	}
 	for _, item := range planned.Items() {
@@ -188,11 +188,15 @@ func (g *Gate) AllowResult(planned, actual *object.Inventory) error {
 		}
 		made, ok := actual.Get(id)
 		if !ok {
-			return &DeviationError{fmt.Sprintf("left out %s, which the plan showed", id)}
+			return leftOut(id)
 		}
 		if !bytes.Equal(made.Encoded, item.Encoded) {
 			return &DeviationError{fmt.Sprintf("left %s with other content than the plan showed", id)}
 		}
 	}
 	return nil
+}
+
+func leftOut(id object.ID) error {
+	return &DeviationError{fmt.Sprintf("left out %s, which the plan showed", id)}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"kpkg.dev/kpkg/internal/expect"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
@@ -75,7 +76,7 @@ func TestOtherMisreadSecrets(t *testing.T) {
 		"yaml text: &a a\nlogo: *a\n\tpassword: x": "not valid YAML: found character that cannot start any token",
 	} {
 		_, err := edit("", step)
-		if wantError(t, err, want); strings.Contains(fmt.Sprint(err), "S3CRET") {
+		if expect.Error(t, err, want); strings.Contains(fmt.Sprint(err), "S3CRET") {
 			t.Errorf("%q shows the secret: %v", step, err)
 		}
 	}
@@ -112,11 +113,11 @@ func TestSecretsThatAreReadAsWritten(t *testing.T) {
 }
 
 func TestMisreadSecretInPartOfADocument(t *testing.T) {
-	document := must(yamldoc.ReadManifests("f", []byte("- name: a\n  values:\n    password: &S3CRET\n")))[0]
+	document := expect.Must(yamldoc.ReadManifests("f", []byte("- name: a\n  values:\n    password: &S3CRET\n")))[0]
 	var values yamldoc.Document
 	if err := document.Items()[0].Fill(yamldoc.Fields{"name": new(string), "values": &values}); err != nil {
 		t.Fatal(err)
 	}
-	_, err := testSchema.Edit(nil, []Edit{must(FromDocument(values))})
-	wantError(t, err, "f:3: the secret password")
+	_, err := testSchema.Edit(nil, []Edit{expect.Must(FromDocument(values))})
+	expect.Error(t, err, "f:3: the secret password")
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"kpkg.dev/kpkg/internal/expect"
 )
 
 // writeTree makes a folder. Content of the form "-> TARGET" makes a link.
@@ -81,7 +83,7 @@ func TestSetFileRefuses(t *testing.T) {
 		"text=ok/binary":     "is not UTF-8",
 	} {
 		_, err := edit("", "file "+step)
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 	}
 }
 
@@ -118,7 +120,7 @@ func TestSetFileLeavesOutWhatIsHidden(t *testing.T) {
 			t.Fatal(err)
 		}
 		var stored struct{ Site map[string]string }
-		if err := json.Unmarshal(must(testSchema.Edit(nil, []Edit{e})), &stored); err != nil {
+		if err := json.Unmarshal(expect.Must(testSchema.Edit(nil, []Edit{e})), &stored); err != nil {
 			t.Fatal(err)
 		}
 		if got := strings.Join(slices.Sorted(maps.Keys(stored.Site)), " "); got != c.files {
@@ -128,7 +130,7 @@ func TestSetFileLeavesOutWhatIsHidden(t *testing.T) {
 			t.Errorf("got  %s\nwant %s", e.Notice(), want)
 		}
 	}
-	if notice := must(SetFile("site=volume/css")).Notice(); notice != "" {
+	if notice := expect.Must(SetFile("site=volume/css")).Notice(); notice != "" {
 		t.Errorf("with nothing hidden, the notice is %q", notice)
 	}
 }
@@ -138,7 +140,7 @@ func TestNoticeIsShort(t *testing.T) {
 	for i := range maxNamedLeftOut + 5 {
 		files[fmt.Sprintf(".%02d", i)] = ""
 	}
-	if notice := must(SetFile("site=" + writeTree(t, files))).Notice(); !strings.HasSuffix(notice, ".08, .09 and 5 more") {
+	if notice := expect.Must(SetFile("site=" + writeTree(t, files))).Notice(); !strings.HasSuffix(notice, ".08, .09 and 5 more") {
 		t.Errorf("the notice is %q", notice)
 	}
 }

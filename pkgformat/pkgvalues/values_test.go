@@ -8,10 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"kpkg.dev/kpkg/internal/expect"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
-var testSchema = must(ParseSchema([]byte(`{
+var testSchema = expect.Must(ParseSchema([]byte(`{
   "type": "object", "additionalProperties": false,
   "$defs": {"tree": {"type": "object", "properties": {"child": {"$ref": "#/$defs/tree"}}}},
   "properties": {
@@ -124,7 +125,7 @@ func TestBadValues(t *testing.T) {
 		if err == nil {
 			_, err = testSchema.Resolve(overrides)
 		}
-		if wantError(t, err, c.want); strings.Contains(fmt.Sprint(err), "S3CRET") {
+		if expect.Error(t, err, c.want); strings.Contains(fmt.Sprint(err), "S3CRET") {
 			t.Errorf("%s shows the secret: %v", c.step, err)
 		}
 	}
@@ -142,18 +143,18 @@ func TestResolve(t *testing.T) {
 }
 
 func TestNoSchemaMeansNoSettings(t *testing.T) {
-	schema := must(ParseSchema(nil))
-	_, err := schema.Edit(nil, []Edit{must(Set("a=1"))})
-	wantError(t, err, "this package has no settings")
-	if got := must(schema.Resolve(nil)); string(got) != "{}" {
+	schema := expect.Must(ParseSchema(nil))
+	_, err := schema.Edit(nil, []Edit{expect.Must(Set("a=1"))})
+	expect.Error(t, err, "this package has no settings")
+	if got := expect.Must(schema.Resolve(nil)); string(got) != "{}" {
 		t.Errorf("got %s", got)
 	}
 }
 
 func TestSchemaLoadsNothing(t *testing.T) {
 	file := writeTree(t, map[string]string{"s.json": "{}"}) + "/s.json"
-	_, err := must(ParseSchema(fmt.Appendf(nil, `{"$ref":%q}`, "file://"+file))).Resolve(nil)
-	wantError(t, err, "must point within the schema")
+	_, err := expect.Must(ParseSchema(fmt.Appendf(nil, `{"$ref":%q}`, "file://"+file))).Resolve(nil)
+	expect.Error(t, err, "must point within the schema")
 }
 
 func TestShowingValues(t *testing.T) {
@@ -190,7 +191,7 @@ func TestAnyKeyAndTextArriveWhole(t *testing.T) {
 		name, text := word(), word()
 		key := yamldoc.KeyPath{}.Member("labels").Member(name).String()
 		got, err := edit("", "set "+key+"="+text)
-		want := must(yamldoc.EncodeJSON(map[string]map[string]string{"labels": {name: text}}))
+		want := expect.Must(yamldoc.EncodeJSON(map[string]map[string]string{"labels": {name: text}}))
 		if err != nil || string(got) != string(want) {
 			t.Fatalf("--set %s=%s: got %s, %v; want %s", key, text, got, err, want)
 		}
@@ -222,7 +223,7 @@ func FuzzEdit(f *testing.F) {
 }
 
 func TestSettingsOfAMapsEntries(t *testing.T) {
-	schema := must(ParseSchema([]byte(`{"properties": {"workers": {"type": "object", "additionalProperties": {"properties": {"command": {"type": "string"}}}}}}`)))
+	schema := expect.Must(ParseSchema([]byte(`{"properties": {"workers": {"type": "object", "additionalProperties": {"properties": {"command": {"type": "string"}}}}}}`)))
 	want := []SettingDoc{{Key: "workers", Type: "map"}, {Key: "workers.NAME.command", Type: "string"}}
 	if got := schema.Settings(); !slices.Equal(got, want) {
 		t.Errorf("the settings are %+v, want %+v", got, want)

@@ -10,6 +10,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	kubeyaml "sigs.k8s.io/yaml"
+
+	"kpkg.dev/kpkg/internal/expect"
 )
 
 const cleanDocument = "a: {big: 123456789012345678901234567890, url: /😀}\nb: {big: 1, url: /😀}\ntext: |\n  x\n  y\n"
@@ -17,7 +19,7 @@ const cleanDocument = "a: {big: 123456789012345678901234567890, url: /😀}\nb: 
 var sameDocument = map[string]string{
 	"CRLF":            strings.ReplaceAll(cleanDocument, "\n", "\r\n"),
 	"BOM":             "\ufeff" + cleanDocument,
-	"UTF-16":          must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(cleanDocument)),
+	"UTF-16":          expect.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(cleanDocument)),
 	"empty documents": "# c\n---\n---\n" + cleanDocument + "---\n# c\n",
 	"merge key":       "a: &a {big: 123456789012345678901234567890, url: /😀}\nb: {<<: *a, big: 1}\ntext: \"x\\ny\\n\"",
 	"JSON":            "{\n\t\"a\": {\"big\": 123456789012345678901234567890, \"url\": \"\\/\\ud83d\\ude00\"},\n\t\"b\": {\"big\":1,\"url\":\"/😀\"},\"text\":\"x\\ny\\n\"}",
@@ -51,11 +53,11 @@ func TestBadDocuments(t *testing.T) {
 		strings.Repeat("[", 1e5):         "nested deeper than the limit",
 	} {
 		_, err := ReadDocuments("f", []byte(text))
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 	}
 	for _, item := range []string{",", "{}", "[]", "-\r", "-\u2028", "? "} {
 		_, err := ReadDocuments("f", []byte(strings.Repeat(item, MaxNodes+1)))
-		wantError(t, err, "lines and items")
+		expect.Error(t, err, "lines and items")
 	}
 }
 
@@ -66,7 +68,7 @@ func TestTheKindDecidesWhatAScalarIs(t *testing.T) {
 		"{kind: Pod, metadata: {}, spec: {hostPID: yes, containers: [{args: [1.10], livenessProbe: {exec: {command: [true]}}}]}}": `{"kind":"Pod","metadata":{},"spec":{"containers":[{"args":["1.10"],"livenessProbe":{"exec":{"command":["true"]}}}],"hostPID":true}}`,
 		"{apiVersion: a.test/v1, kind: ConfigMap, metadata: {labels: {a: 1.10}}, data: {a: 1.10}}":                                `{"apiVersion":"a.test/v1","data":{"a":1.1},"kind":"ConfigMap","metadata":{"labels":{"a":"1.10"}}}`,
 	} {
-		if got := must(ReadObjects("f", []byte(text)))[0].JSON; string(got) != want {
+		if got := expect.Must(ReadObjects("f", []byte(text)))[0].JSON; string(got) != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
@@ -75,7 +77,7 @@ func TestTheKindDecidesWhatAScalarIs(t *testing.T) {
 func TestObjectsReadAsKubectlDoes(t *testing.T) {
 	for _, scalar := range strings.Fields(`yes No off y "yes" 0644 0o17 0x1F 089 1_000 1.10 1e3 1.0 ~ 2026-01-02 12:30 9007199254740993 -5 +5 True`) {
 		text := []byte("value: " + scalar + "\non: 1")
-		got, want := must(ReadObjects("f", text))[0].JSON, must(kubeyaml.YAMLToJSON(text))
+		got, want := expect.Must(ReadObjects("f", text))[0].JSON, expect.Must(kubeyaml.YAMLToJSON(text))
 		if string(got) != string(want) {
 			t.Errorf("%s: got %s, want %s", scalar, got, want)
 		}
@@ -84,7 +86,7 @@ func TestObjectsReadAsKubectlDoes(t *testing.T) {
 
 func TestListsAreFlattened(t *testing.T) {
 	var got []string
-	for _, d := range must(ReadObjects("f", []byte("kind: List\nitems:\n- kind: A\n- kind: PodList\n  items: [{kind: B}]\n---\nkind: AllowList\n"))) {
+	for _, d := range expect.Must(ReadObjects("f", []byte("kind: List\nitems:\n- kind: A\n- kind: PodList\n  items: [{kind: B}]\n---\nkind: AllowList\n"))) {
 		got = append(got, fmt.Sprint(d.Line, string(d.JSON)))
 	}
 	if want := `3{"kind":"A"} 5{"kind":"B"} 7{"kind":"AllowList"}`; strings.Join(got, " ") != want {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"kpkg.dev/kpkg/internal/expect"
 )
 
 func TestCheckSecretData(t *testing.T) {
@@ -20,7 +22,7 @@ func TestCheckSecretData(t *testing.T) {
 		"metadata:\n  name: a # a comment":                     "",
 		"- op: add\n  path: /type\n  value: Opaque # a remark": "",
 	} {
-		err := must(ReadManifests("f", []byte(patch)))[0].CheckSecretData()
+		err := expect.Must(ReadManifests("f", []byte(patch)))[0].CheckSecretData()
 		said := fmt.Sprint(err)
 		if (err == nil) != (want == "") || !strings.HasPrefix(said, want) || strings.Contains(said, "S3CRET") {
 			t.Errorf("%q: got %v, want %q", patch, err, want)
