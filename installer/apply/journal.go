@@ -38,11 +38,11 @@ func (b *Backend) journalPatch(ctx context.Context, live object.Live) error {
 	return b.journalWrites(ctx, []object.ID{live.ID()}, nil, patched)
 }
 
-// journalDeletion keeps the edited ones of the objects that a program deletes.
+// journalDeletion keeps the edited ones of the objects that are deleted or pruned. A purge is never unwound.
 func (b *Backend) journalDeletion(ctx context.Context, objects []object.Live) error {
 	var edited []*object.Object
 	for _, live := range objects {
-		if !b.journal.Pending().Pruning && b.keepsStateOf(live.ID()) && ssa.IsEdited(live.Object, b.inst.Scope) {
+		if !b.journal.Pending().Purging() && b.keepsStateOf(live.ID()) && ssa.IsEdited(live.Object, b.inst.Scope) {
 			edited = append(edited, b.progress.firstState(live.Object))
 		}
 	}

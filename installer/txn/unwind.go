@@ -72,20 +72,24 @@ func (u *Unwind) undoSteps(ctx context.Context) error {
 
 func (u *Unwind) restoreObjects(ctx context.Context) error {
 	c := u.change
-	snapshots, err := u.installedSnapshots()
-	if err != nil {
+	snapshots, decodeErr := object.DecodeStored(u.journal.Pending().Overwritten)
+	installed, err := u.installedDigests()
+	if err := cmp.Or(decodeErr, err); err != nil {
 		return err
 	}
 	written := u.journal.Touched()
 	var replaced []*object.Object
 	for _, earlier := range snapshots {
+		// A resumed run sees an object as its earlier run left it. That state takes back the patches, and the revision the rest.
+		digest := object.Annotation(earlier, object.DigestAnnotation)
+		asInstalled := digest == "" || digest == installed[object.IDOf(earlier)]
 		returned, err := u.restorer.giveBack(ctx, earlier)
 		switch {
 		case apierrors.IsInvalid(err), err == nil && !returned:
 			replaced = append(replaced, earlier)
 		case err != nil:
 			return err
-		default:
+		case asInstalled:
 			written.Delete(object.IDOf(earlier))
 		}
 	}
@@ -99,16 +103,6 @@ func (u *Unwind) restoreObjects(ctx context.Context) error {
 		return err
 	}
 	return u.repeatEdits(ctx, replaced)
-}
-
-// installedSnapshots returns the journal's earlier states of objects, but for those that a superseded change had written.
-func (u *Unwind) installedSnapshots() ([]*object.Object, error) {
-	snapshots, decodeErr := object.DecodeStored(u.journal.Pending().Overwritten)
-	installed, err := u.installedDigests()
-	return slices.DeleteFunc(snapshots, func(earlier *object.Object) bool {
-		digest := object.Annotation(earlier, object.DigestAnnotation)
-		return digest != "" && digest != installed[object.IDOf(earlier)]
-	}), cmp.Or(decodeErr, err)
 }
 
 // repeatEdits gives objects that had to be made anew the edits that they had.
