@@ -75,7 +75,7 @@ func TestVersionUnderEveryName(t *testing.T) {
 		}
 	}
 	// Helm's habit must not pass for a finished install.
-	if code, _, stderr := runMain("kubectl-install", "caddy", "--version", "2"); code != exitUsage || !strings.Contains(stderr, "caddy@2") {
+	if code, _, stderr := runMain("kubectl-install", "caddy@1", "--version", "2"); code != exitUsage || !strings.Contains(stderr, "--version") {
 		t.Errorf("with a package, --version exits with %d and prints %q", code, stderr)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -41,6 +42,8 @@ const (
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	// client-go logs what we report as errors anyway.
 	klog.SetLogger(logr.Discard())
+	// Helm's loader logs each symbolic link that it follows.
+	log.SetOutput(io.Discard)
 	ctx, stop := cli.Interruptible()
 	defer stop()
 	defer cli.SurviveBrokenPipes()()
@@ -107,7 +110,6 @@ func asksForCompletion(args []string) bool {
 
 // invokedAs adapts root to the name that kpkg was run by, such as kubectl-install, and returns the arguments to run.
 func invokedAs(root *cobra.Command, name string, args []string) []string {
-	// Cobra's own wording could be changed only by a template, and those add 7 MB to the binary.
 	if slices.Equal(args, []string{"--version"}) {
 		return []string{"version"}
 	}
@@ -131,8 +133,8 @@ func newRoot(a *cli.App) *cobra.Command {
 		Short: "dnf for Kubernetes",
 		Long: `kpkg installs, upgrades and removes packages on a Kubernetes cluster.
 
-A package holds a program. kpkg runs it in a sandbox, first to show you a plan
-and then for real, and records the result in the cluster.`,
+A package is a Helm chart, plain YAML or a program. kpkg runs it in a sandbox,
+first for a plan and then for real, and records the result in the cluster.`,
 		Example: `  # Serve a folder, then see how it is doing
   kpkg install caddy --set-file site=./public
   kpkg status caddy`,

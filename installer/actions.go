@@ -26,7 +26,7 @@ func (in *Installer) Run(ctx context.Context, place installed.Place, name string
 		return nil, err
 	}
 	var names, lines []string
-	for _, action := range c.Current.Input.Metadata.Actions {
+	for _, action := range c.Current.Actions() {
 		names, lines = append(names, action.Name), append(lines, fmt.Sprintf("\n  %s: %s", action.Name, action.Summary))
 	}
 	switch near := message.Suggest(call.Name, names); {

@@ -10,7 +10,6 @@ import (
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
-	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
@@ -66,15 +65,7 @@ func (in *Installer) markedIDs(ctx context.Context, inst instance.Instance) ([]o
 		objects, err := in.store.AllMarkedObjects(ctx, inst.Key)
 		return (&state.Record{Kept: objects}).KeptIDs(), err
 	}
-	ids := inst.Record.KeptIDs()
-	for _, output := range inst.RecordedOutputs() {
-		made, _ := object.DecodeIDs(output.Objects) // a bad object must not stand in the way
-		ids = collect.Union(ids, made)
-	}
-	if inst.Record.Pending != nil {
-		ids = collect.Union(ids, inst.Record.Pending.Touched)
-	}
-	return ids, nil
+	return inst.RecordedIDs(), nil
 }
 
 func (in *Installer) unmark(ctx context.Context, inst instance.Instance) error {
@@ -87,12 +78,11 @@ func (in *Installer) unmark(ctx context.Context, inst instance.Instance) error {
 	if err != nil {
 		return err
 	}
-	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:null},"annotations":{%q:null,%q:null}}}`, state.InstanceLabel, object.OwnerAnnotation, object.DigestAnnotation)
 	return parallel.Each(ctx, targets, func(_ int, target object.Target) error {
 		if live := found[target.ID()].Object; live == nil || !inst.Owns(live) {
 			return nil
 		}
-		_, err := in.config.Cluster.Patch(ctx, target, types.MergePatchType, patch, cluster.WriteOptions{Manager: inst.PatchManager()})
+		_, err := in.config.Cluster.Patch(ctx, target, types.MergePatchType, object.UnmarkPatch(), cluster.WriteOptions{Manager: inst.PatchManager()})
 		return err
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/event"
@@ -36,6 +37,7 @@ type Config struct {
 	Records state.Client
 	Catalog Catalog
 	Runtime program.Runtime
+	Charts  rendering.Engine
 	// CacheDir holds the files of running commands.
 	CacheDir string
 	// Report is told of progress, from any goroutine.
@@ -71,6 +73,8 @@ type Options struct {
 	RunJobs bool
 	// AllowBrokenLinks makes warnings of the links that would stop a plan.
 	AllowBrokenLinks bool
+	// AllowClusterWide takes a record's word that its chart or manifests may reach outside their namespace.
+	AllowClusterWide bool
 	// Prereleases lets the resolver choose them, and NoRecommends leaves recommendations out.
 	Prereleases, NoRecommends bool
 	// Provided maps what is there without kpkg to its version, which may be empty.
@@ -98,7 +102,7 @@ func New(ctx context.Context, config Config) *Installer {
 	return &Installer{config: config, report: report, store: &instance.Store{
 		Records: records, Locks: locks, Cluster: config.Cluster, Redactor: report.Redactor,
 		User:    sync.OnceValue(func() string { return config.Cluster.User(ctx) }),
-		Timeout: config.Timeout, Preview: config.Preview,
+		Timeout: config.Timeout, Preview: config.Preview, AllowClusterWide: config.AllowClusterWide,
 	}}
 }
 
@@ -123,7 +127,7 @@ func (c Config) Renderer() render.Renderer {
 }
 
 func (c Config) programs() program.Loader {
-	return program.Loader{Catalog: c.Catalog, Runtime: c.Runtime, From: c.From, AllowNative: c.AllowNative}
+	return program.Loader{Catalog: c.Catalog, Runtime: c.Runtime, Charts: c.Charts, From: c.From, AllowNative: c.AllowNative}
 }
 
 func (in *Installer) chooser() choose.Chooser {
@@ -148,7 +152,7 @@ func (o Options) Choosing() choose.Options {
 }
 
 func (o Options) transaction() txn.Options {
-	return txn.Options{NoWait: o.NoWait, NoHooks: o.NoHooks, KeepFailed: o.KeepFailed, Disposable: o.Disposable, SkipForbidden: o.DiffOnly}
+	return txn.Options{NoWait: o.NoWait, Adopt: o.Adopt, NoHooks: o.NoHooks, KeepFailed: o.KeepFailed, Disposable: o.Disposable, SkipForbidden: o.DiffOnly}
 }
 
 func (o Options) policy() ssa.Policy {

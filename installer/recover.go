@@ -131,7 +131,7 @@ func (in *Installer) Recover(ctx context.Context, place installed.Place, key sta
 	var best *plan.Plan
 	var firstErr error
 	for _, build := range builds[:min(len(builds), maxRecoveryBuilds)] {
-		goal := &choose.Goal{Change: new(*c), Builds: []repoindex.Build{build}, Opened: request.Package}
+		goal := &choose.Goal{Change: new(*c), Builds: []repoindex.Build{build}, Opened: request.Package, Named: true}
 		goal.Secrets = in.store.New(c.Record).Secrets // what one version would have generated is not another's
 		p, err := in.resolve(ctx, place, []*choose.Goal{goal}, settings)
 		if err != nil {

@@ -24,6 +24,9 @@ const (
 	MediaTypeMetadata = "application/vnd.kpkg.package.config.v1+json"
 	MediaTypeWASM     = "application/vnd.kpkg.program.v1.wasm+zstd"
 	MediaTypeNative   = "application/vnd.kpkg.program.v1.native+zstd"
+	// MediaTypeChart holds a chart's archive, and MediaTypeManifests a JSON list of objects.
+	MediaTypeChart     = "application/vnd.kpkg.program.v1.chart+zstd"
+	MediaTypeManifests = "application/vnd.kpkg.program.v1.manifests+zstd"
 )
 
 // Platform is a GOOS and a GOARCH.
@@ -48,12 +51,12 @@ type Layout struct {
 
 // Pack lays out an artifact. The same input gives the same bytes.
 func Pack(meta Metadata, programs []Program) (Layout, error) {
-	meta.Format = Format
+	meta.Format = meta.Runtime.Format()
 	if err := meta.Validate(); err != nil {
 		return Layout{}, err
 	}
 	most := MaxPlatforms
-	if meta.Runtime == RuntimeWASM {
+	if meta.Runtime != RuntimeNative {
 		most = 1
 	}
 	if len(programs) == 0 || len(programs) > most {
@@ -70,7 +73,7 @@ func Pack(meta Metadata, programs []Program) (Layout, error) {
 		if err != nil {
 			return Layout{}, fmt.Errorf("the program for %s %w", program.Platform, err)
 		}
-		if meta.Runtime == RuntimeWASM {
+		if meta.Runtime != RuntimeNative {
 			layout.Root = manifest
 			return layout, nil
 		}
@@ -135,8 +138,13 @@ func annotations(meta Metadata) map[string]string {
 }
 
 func programMediaType(runtime Runtime) string {
-	if runtime == RuntimeNative {
+	switch runtime {
+	case RuntimeNative:
 		return MediaTypeNative
+	case RuntimeChart:
+		return MediaTypeChart
+	case RuntimeManifests:
+		return MediaTypeManifests
 	}
 	return MediaTypeWASM
 }

@@ -35,7 +35,7 @@ func TestNativeIndex(t *testing.T) {
 func TestUnpackRefuses(t *testing.T) {
 	const sum = "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 	for root, want := range map[string]string{
-		`{"config":{"mediaType":"application/vnd.cncf.helm.config.v1+json"}}`:                      "a Helm chart, not a kpkg package",
+		`{"config":{"mediaType":"application/vnd.cncf.helm.config.v1+json"}}`:                      "it has no chart archive",
 		`{"artifactType":"application/vnd.kpkg.package.v2"}`:                                       "upgrade kpkg",
 		`{"artifactType":"` + ArtifactType + `","config":{"digest":"sha256:../x"}}`:                "no valid SHA-256 digest",
 		`{"artifactType":"` + ArtifactType + `","config":{"size":5000000,"digest":"` + sum + `"}}`: "larger than the limit of 4 MiB",

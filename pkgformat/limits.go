@@ -14,6 +14,10 @@ const (
 	MaxPlatforms       = 16        // manifests in a native package's index
 	MaxArchiveBytes    = 512 << 20 // a .kpkg file
 
+	MaxChartBytes         = 32 << 20  // a chart's archive, or the files of its folder
+	MaxUnpackedChartBytes = 100 << 20 // as in Helm
+	MaxChartFiles         = 20_000
+
 	MaxJSONItems  = 8_000_000 // in all the lists and objects of an index, a record or a protocol message
 	MaxJSONLength = 500_000   // in one of them
 

@@ -16,6 +16,9 @@ import (
 // ManifestFile is the name of the file that makes a folder a package.
 const ManifestFile = "kpkg.yaml"
 
+// NamespacePlaceholder stands for the instance's namespace in a package's manifests.
+const NamespacePlaceholder = "${KPKG_NAMESPACE}"
+
 // MaxNameLength leaves room for suffixes within Kubernetes' 63 characters.
 const MaxNameLength = 40
 
@@ -37,7 +40,21 @@ type Runtime string
 const (
 	RuntimeWASM   Runtime = "wasm"
 	RuntimeNative Runtime = "native"
+	// RuntimeChart and RuntimeManifests have a Helm chart, or plain objects, in place of a program.
+	RuntimeChart     Runtime = "chart"
+	RuntimeManifests Runtime = "manifests"
 )
+
+// Declarative reports whether a package holds no code of its own. Its reach then follows from its objects, and is not declared.
+func (r Runtime) Declarative() bool { return r == RuntimeChart || r == RuntimeManifests }
+
+// Format returns the oldest format, of an artifact or an index, that can hold such a package.
+func (r Runtime) Format() int {
+	if r.Declarative() {
+		return 2
+	}
+	return 1
+}
 
 // Manifest is the content of kpkg.yaml.
 type Manifest struct {
@@ -59,8 +76,11 @@ type Manifest struct {
 	Conflicts   map[string]string `json:"conflicts,omitempty"`
 	UpgradeFrom string            `json:"upgradeFrom,omitempty"`
 	Permissions Permissions       `json:"permissions,omitzero"`
-	// Program is the path, from the source folder, of a ready-made WASI module. It is no part of the artifact.
-	Program string `json:"-"`
+	// Program, Chart and Manifests name what the source folder has in place of Go source: a WASI module, a chart, or
+	// plain YAML or a kustomization. At most one is set, and none is part of the artifact.
+	Program   string `json:"-"`
+	Chart     string `json:"-"`
+	Manifests string `json:"-"`
 }
 
 // Permissions is what a package asks for beyond the ordinary namespaced kinds.
@@ -136,13 +156,15 @@ func (m Manifest) Validate() error {
 	}
 	check("name", ValidateName(m.Name))
 	check("version", validateVersion(m.Version))
-	if m.Release < 1 {
+	// A chart or a folder that is installed as it is has no release number.
+	unnumbered := m.Release == 0 && m.Runtime.Declarative()
+	if m.Release < 1 && !unnumbered {
 		check("release", errors.New("must be 1 or more"))
 	}
 	if m.Scope != ScopeNamespace && m.Scope != ScopeCluster {
 		check("scope", fmt.Errorf("must be namespace or cluster, not %.60q", m.Scope))
 	}
-	if m.Runtime != RuntimeWASM && m.Runtime != RuntimeNative {
+	if m.Runtime != RuntimeWASM && m.Runtime != RuntimeNative && !m.Runtime.Declarative() {
 		check("runtime", fmt.Errorf("must be wasm or native, not %.60q", m.Runtime))
 	}
 	if m.Kubernetes != "" {

@@ -33,8 +33,8 @@ func ParseManifest(file string, data []byte) (Manifest, error) {
 			return Manifest{}, source.Errorf(roots[0].Line, "%s is missing: a package needs a name and a version", field)
 		}
 	}
-	if m.Program != "" && m.Runtime == RuntimeNative {
-		return Manifest{}, source.Errorf(lines["program"], "program names a WASI module, so the runtime can't be native: remove one of the two")
+	if bad, ok := errors.AsType[*fieldError](m.settleRuntime(lines)); ok {
+		return Manifest{}, source.Errorf(lines[bad.field], "%v", bad.err)
 	}
 	m.Version = strings.TrimPrefix(m.Version, "v")
 	if bad, ok := errors.AsType[*fieldError](m.Validate()); ok {
@@ -43,12 +43,36 @@ func ParseManifest(file string, data []byte) (Manifest, error) {
 	return m, nil
 }
 
+// settleRuntime sets the runtime that a chart or manifests imply, and refuses the fields that contradict it.
+func (m *Manifest) settleRuntime(lines map[string]int) error {
+	switch {
+	case m.Program != "" && m.Runtime == RuntimeNative:
+		return &fieldError{"program", errors.New("program names a WASI module, so the runtime can't be native: remove one of the two")}
+	case m.Runtime.Declarative():
+		return &fieldError{"runtime", fmt.Errorf("runtime must be wasm or native: for this, write `%s: PATH` instead", m.Runtime)}
+	case m.Release < 1:
+		return &fieldError{"release", errors.New("release: must be 1 or more")}
+	case m.Chart != "":
+		m.Runtime = RuntimeChart
+	case m.Manifests != "":
+		m.Runtime = RuntimeManifests
+	default:
+		return nil
+	}
+	for _, field := range []string{"program", "runtime", "chart", "manifests", "permissions", "optional"} {
+		if lines[field] != 0 && field != string(m.Runtime) {
+			return &fieldError{field, fmt.Errorf("%s doesn't go with %s, which takes the place of a program: remove one of the two", field, m.Runtime)}
+		}
+	}
+	return nil
+}
+
 func (m *Manifest) fields() yamldoc.Fields {
 	p := &m.Permissions
 	return yamldoc.Fields{
 		"name": &m.Name, "version": &m.Version, "release": &m.Release,
 		"summary": &m.Summary, "description": &m.Description, "license": &m.License, "homepage": &m.Homepage,
-		"scope": (*string)(&m.Scope), "runtime": (*string)(&m.Runtime), "program": &m.Program,
+		"scope": (*string)(&m.Scope), "runtime": (*string)(&m.Runtime), "program": &m.Program, "chart": &m.Chart, "manifests": &m.Manifests,
 		"kubernetes": &m.Kubernetes, "upgradeFrom": &m.UpgradeFrom,
 		"requires": &m.Requires, "recommends": &m.Recommends, "optional": &m.Optional, "provides": &m.Provides, "conflicts": &m.Conflicts,
 		"permissions": yamldoc.Fields{"read": &p.Read, "write": &p.Write, "exec": &p.Exec, "secrets": &p.Secrets},

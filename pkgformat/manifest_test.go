@@ -93,7 +93,7 @@ func TestCompare(t *testing.T) {
 }
 
 func TestNewerFormat(t *testing.T) {
-	if _, err := ParseMetadata([]byte(`{"name":{"of":"another type"},"format":2}`)); !errors.Is(err, ErrNewerFormat) {
+	if _, err := ParseMetadata([]byte(`{"name":{"of":"another type"},"format":3}`)); !errors.Is(err, ErrNewerFormat) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/Masterminds/semver/v3"
 )
 
-// Format is the version of the artifact that this kpkg writes, and the newest that it reads.
-const Format = 1
+// Format is the newest version of the artifact that this kpkg reads. It writes the oldest that will do: see [Runtime.Format].
+const Format = 2
 
 // ErrNewerFormat marks data that only a later kpkg can read.
 var ErrNewerFormat = errors.New("upgrade kpkg to use it")
@@ -71,13 +71,29 @@ func Compare(a, b Manifest) int {
 	return cmp.Or(av.Compare(bv), cmp.Compare(a.Release, b.Release))
 }
 
-// FullVersion joins version and release for display, as in "1.2.3-1".
-func (m Manifest) FullVersion() string { return m.Version + "-" + strconv.Itoa(m.Release) }
+// FullVersion joins version and release for display, as in "1.2.3-1". A chart has no release.
+func (m Manifest) FullVersion() string {
+	if m.Release == 0 {
+		return m.Version
+	}
+	return m.Version + "-" + strconv.Itoa(m.Release)
+}
 
 // Tag returns the OCI tag of a build, as in "1.2.3_r1". No version holds an
-// underscore, so one can both set off the release and stand for "+".
+// underscore, so one can both set off the release and stand for "+". A chart's tag is as Helm writes it.
 func (m Manifest) Tag() string {
-	return strings.ReplaceAll(m.Version, "+", "_") + "_r" + strconv.Itoa(m.Release)
+	tag := strings.ReplaceAll(m.Version, "+", "_")
+	if m.Release == 0 {
+		return tag
+	}
+	return tag + "_r" + strconv.Itoa(m.Release)
+}
+
+// ParseChartTag is [ParseTag] for the tag of a chart, which may start with a "v".
+func ParseChartTag(tag string) (Manifest, bool) {
+	version := strings.ReplaceAll(strings.TrimPrefix(tag, "v"), "_", "+")
+	_, err := semver.StrictNewVersion(version)
+	return Manifest{Version: version}, err == nil
 }
 
 // ParseTag undoes [Manifest.Tag], giving only Version and Release. It reports

@@ -12,7 +12,7 @@ import (
 	"kpkg.dev/kpkg/internal/message"
 )
 
-// ErrNotPackage marks OCI content of another kind, such as an image or a Helm chart.
+// ErrNotPackage marks OCI content of another kind, such as an image.
 var ErrNotPackage = errors.New("not a kpkg package")
 
 // Contents is an artifact as read, short of its programs.
@@ -31,7 +31,7 @@ type Layer struct {
 func (c Contents) Select(host Platform) (ocispec.Descriptor, error) {
 	var built []string
 	for _, layer := range c.Layers {
-		if c.Metadata.Runtime == RuntimeWASM || layer.Platform == host {
+		if c.Metadata.Runtime != RuntimeNative || layer.Platform == host {
 			return layer.Blob, nil
 		}
 		built = append(built, layer.Platform.String())
@@ -53,6 +53,9 @@ func Unpack(root []byte, fetch func(ocispec.Descriptor) ([]byte, error)) (Conten
 	top, err := parseNode(root)
 	if err != nil {
 		return Contents{}, err
+	}
+	if top.Config.MediaType == MediaTypeHelmConfig {
+		return unpackHelm(top, fetch)
 	}
 	manifests, platforms, runtime := []ociNode{top}, []Platform{PlatformWASM}, RuntimeWASM
 	if len(top.Manifests) > MaxPlatforms {
@@ -82,6 +85,9 @@ func Unpack(root []byte, fetch func(ocispec.Descriptor) ([]byte, error)) (Conten
 	if err != nil {
 		return Contents{}, err
 	}
+	if runtime == RuntimeWASM && contents.Metadata.Runtime.Declarative() {
+		runtime = contents.Metadata.Runtime
+	}
 	if contents.Metadata.Runtime != runtime {
 		return Contents{}, fmt.Errorf("its runtime is %s, but it is laid out as %s", contents.Metadata.Runtime, runtime)
 	}
@@ -106,12 +112,10 @@ func parseNode(data []byte) (ociNode, error) {
 		return node, fmt.Errorf("its manifest is not valid: %w", err)
 	}
 	switch {
-	case node.ArtifactType == ArtifactType:
+	case node.ArtifactType == ArtifactType, node.Config.MediaType == MediaTypeHelmConfig:
 		return node, nil
 	case strings.HasPrefix(node.ArtifactType, strings.TrimSuffix(ArtifactType, "1")):
 		return node, fmt.Errorf("the package has the newer type %.80q: %w", node.ArtifactType, ErrNewerFormat)
-	case strings.Contains(node.Config.MediaType, ".helm."):
-		return node, fmt.Errorf("a Helm chart, %w", ErrNotPackage)
 	case node.ArtifactType == "":
 		return node, fmt.Errorf("a container image or other OCI content, %w", ErrNotPackage)
 	}

@@ -64,7 +64,7 @@ func NewClient(options Options) *Client {
 type Origin struct {
 	// Repository is the name of a configured repository, such as "base".
 	Repository string `json:"repository,omitempty"`
-	// Reference is oci://host/path/name, or the absolute path of a .kpkg file or source folder.
+	// Reference is oci://host/path/name, a chart's URL, or the absolute path of a file or a folder.
 	Reference string `json:"reference,omitempty"`
 }
 
@@ -75,13 +75,21 @@ func (o Origin) String() string {
 	return o.Reference
 }
 
+// Local reports whether the reference is a path.
+func (o Origin) Local() bool { return o.Repository == "" && !o.InRegistry() && !o.OnWeb() }
+
+// OnWeb reports whether the reference is the URL of a chart: its repository's with its name, or its archive's.
+func (o Origin) OnWeb() bool {
+	return strings.HasPrefix(o.Reference, "https://") || strings.HasPrefix(o.Reference, "http://")
+}
+
 // InRegistry reports whether the reference is an oci:// address.
 func (o Origin) InRegistry() bool { return strings.HasPrefix(o.Reference, Scheme) }
 
 // Package is an opened artifact, whose program may not have been fetched yet.
 type Package struct {
 	pkgformat.Metadata
-	// Digest is that of the artifact's manifest or, for a native package, its index.
+	// Digest is that of the artifact's manifest, of a native package's index, or of a chart's archive that is in no registry.
 	Digest string
 	Origin Origin
 	// Signer is the fingerprint of the trusted key that signed it, "built in" for base, or empty if it is unsigned.
@@ -114,7 +122,7 @@ func (p *Package) Program(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	data, err := p.client.fetch(ctx, p.source, layer)
-	if err == nil {
+	if err == nil && layer.MediaType != pkgformat.MediaTypeHelmChart {
 		data, err = pkgformat.Decompress(data)
 	}
 	if err != nil {
@@ -136,7 +144,7 @@ func (p *Package) Keep(ctx context.Context) error {
 
 // CheckName refuses a package that isn't the one that was asked for.
 func (p *Package) CheckName(name string) error {
-	if p.Name != name {
+	if p.Name != pkgformat.NameFrom(name) {
 		return fmt.Errorf("%s holds the package %s, not %s: check the address, or ask its publisher", p.Origin, p.Name, name)
 	}
 	return nil
@@ -146,8 +154,11 @@ func (p *Package) CheckName(name string) error {
 // error is [ErrNotCached] if a part that this platform needs is missing or corrupt.
 func (c *Client) Cached(ctx context.Context, sum string) (*Package, error) {
 	missing := fmt.Errorf("the package %s is %w", sum, ErrNotCached)
-	root, ok := c.cache.get(digest.Digest(sum), pkgformat.MaxManifestBytes)
-	if !ok {
+	root, ok := c.cache.get(digest.Digest(sum), pkgformat.MaxChartBytes)
+	if ok && pkgformat.IsChartArchive(root) {
+		return c.AddChart(root, Origin{})
+	}
+	if !ok || len(root) > pkgformat.MaxManifestBytes {
 		return nil, missing
 	}
 	nowhere := func(context.Context, ocispec.Descriptor) ([]byte, error) { return nil, missing }
@@ -177,13 +188,23 @@ func (c *Client) Add(ctx context.Context, artifact *Artifact, origin Origin) (*P
 	return pkg, nil
 }
 
-// OpenFile opens a .kpkg file.
+// OpenFile opens a .kpkg file, or a chart's archive.
 func (c *Client) OpenFile(ctx context.Context, path string) (*Package, error) {
-	artifact, err := ReadFile(path)
+	absolute, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	absolute, err := filepath.Abs(path)
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && pkgformat.NamedAsChart(path) {
+		if info.Size() > pkgformat.MaxChartBytes {
+			return nil, fmt.Errorf("%s is larger than the limit of %d MiB for a chart", path, pkgformat.MaxChartBytes>>20)
+		}
+		archive, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		return c.AddChart(archive, Origin{Reference: absolute})
+	}
+	artifact, err := ReadFile(path)
 	if err != nil {
 		return nil, err
 	}

@@ -102,6 +102,15 @@ func (from source) Fetch(ctx context.Context, desc ocispec.Descriptor) (io.ReadC
 func (c *Client) bundlePackage(ctx context.Context, pkg *Package) (BundledPackage, error) {
 	p := BundledPackage{Metadata: pkg.Metadata}
 	p.from.subject = pkg.Name + " " + pkg.FullVersion()
+	if pkg.isBareChart() {
+		archive, err := pkg.Program(ctx)
+		if err != nil {
+			return p, err
+		}
+		layout, err := pkgformat.ChartLayout(archive)
+		p.root, p.from.from = layout.Root, source((&Artifact{layout: layout}).fetch)
+		return p, err
+	}
 	data, ok := c.cache.get(digest.Digest(pkg.Digest), pkgformat.MaxManifestBytes)
 	if !ok {
 		return p, fmt.Errorf("%s is %w any more: try again", p.from.subject, ErrNotCached)

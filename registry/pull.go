@@ -31,7 +31,7 @@ func (r *repository) versions(ctx context.Context) ([]pkgformat.Manifest, error)
 	err := r.eachPageOfTags(ctx, func(page []string) {
 		tags += len(page)
 		for _, tag := range page {
-			if version, ok := pkgformat.ParseTag(tag); ok {
+			if version, ok := parseTag(tag); ok {
 				versions = append(versions, version)
 			}
 		}
@@ -42,10 +42,17 @@ func (r *repository) versions(ctx context.Context) ([]pkgformat.Manifest, error)
 	case err != nil:
 		return nil, r.explain(ctx, err)
 	case len(versions) == 0:
-		return nil, describe(r.address, fmt.Errorf("%w, as none of its tags is a version that kpkg published", pkgformat.ErrNotPackage))
+		return nil, describe(r.address, fmt.Errorf("%w, as none of its tags is a version of a package or a chart", pkgformat.ErrNotPackage))
 	}
 	slices.SortStableFunc(versions, pkgformat.Compare)
 	return versions, nil
+}
+
+func parseTag(tag string) (pkgformat.Manifest, bool) {
+	if version, ok := pkgformat.ParseTag(tag); ok {
+		return version, true
+	}
+	return pkgformat.ParseChartTag(tag)
 }
 
 // Pull opens the package at an address. Target is a digest, or a tag from [pkgformat.Manifest.Tag].
@@ -54,7 +61,7 @@ func (c *Client) Pull(ctx context.Context, address, target string) (*Package, er
 	if err != nil {
 		return nil, err
 	}
-	want, isTag := pkgformat.ParseTag(target)
+	want, isTag := parseTag(target)
 	subject := address + "@" + want.FullVersion()
 	if !isTag {
 		if err := ValidateDigest(target); err != nil {
@@ -63,6 +70,9 @@ func (c *Client) Pull(ctx context.Context, address, target string) (*Package, er
 		subject = address + "@" + target
 	}
 	root, err := r.manifest(ctx, target)
+	if errors.Is(err, errdef.ErrNotFound) && isTag && want.Release == 0 {
+		root, err = r.manifest(ctx, "v"+target)
+	}
 	if errors.Is(err, errdef.ErrNotFound) {
 		versions, err := r.versions(ctx)
 		if err != nil {

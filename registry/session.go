@@ -1,16 +1,19 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strconv"
 	"sync"
 	"time"
 
+	"helm.sh/helm/v4/pkg/helmpath"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
 	"oras.land/oras-go/v2/registry/remote/retry"
@@ -80,6 +83,11 @@ func newSession(caFiles []string) *session {
 			if err == nil {
 				credential, err = credentials.Credential(docker)(ctx, host)
 			}
+			if credential == auth.EmptyCredential {
+				if fromHelm := helmCredential(ctx, host); fromHelm != auth.EmptyCredential {
+					return fromHelm, nil
+				}
+			}
 			if err != nil {
 				// A public package needs none, so this counts only if access is refused.
 				s.credentialErrors.Store(host, err)
@@ -89,6 +97,16 @@ func newSession(caFiles []string) *session {
 		},
 	}
 	return s
+}
+
+// helmCredential returns what `helm registry login` has stored for a host. It is empty if that can't be read.
+func helmCredential(ctx context.Context, host string) auth.Credential {
+	store, err := credentials.NewStore(cmp.Or(os.Getenv("HELM_REGISTRY_CONFIG"), helmpath.ConfigPath("registry", "config.json")), credentials.StoreOptions{})
+	if err != nil {
+		return auth.EmptyCredential
+	}
+	credential, _ := credentials.Credential(store)(ctx, host)
+	return credential
 }
 
 // retryable differs from oras-go's default: it retries a reset, and not a

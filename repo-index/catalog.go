@@ -17,6 +17,8 @@ import (
 type Options struct {
 	// ConfigDir holds the list of repositories, and CacheDir the copies of their indexes.
 	ConfigDir, CacheDir string
+	// CAFiles hold certificates to trust for classic repositories, besides their own and the system's.
+	CAFiles []string
 	// Warn, if set, is told of faults that the catalog has worked around.
 	Warn func(text string)
 }
@@ -31,6 +33,7 @@ type Catalog struct {
 	mu     sync.Mutex
 	extra  []Repository // for this process alone
 	opened []*source    // by priority; nil until the configuration is read
+	byURL  sync.Map     // address -> *source
 }
 
 // Build is a version of a package that can be opened.
@@ -76,7 +79,7 @@ func (c *Catalog) sources() ([]*source, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, repository := range byPriority(withExtra(repositories, c.extra)) {
+		for _, repository := range c.withHelms(byPriority(withExtra(repositories, c.extra))) {
 			s := &source{Repository: repository, catalog: c}
 			if s.Seen == "" && s.Name != Base {
 				s.Seen = s.newestCopy()
@@ -87,11 +90,20 @@ func (c *Catalog) sources() ([]*source, error) {
 	return c.opened, nil
 }
 
+// packages and charts tell the repositories whose packages go by bare names from those whose charts go by REPO/NAME.
+func packages(s *source) bool { return !s.Charts }
+func charts(s *source) bool   { return s.Charts }
+
+func (c *Catalog) sourcesOf(kind func(*source) bool) ([]*source, error) {
+	sources, err := c.sources()
+	return slices.DeleteFunc(slices.Clone(sources), func(s *source) bool { return !kind(s) }), err
+}
+
 // Builds returns, newest first, the builds of a package in the first repository that has its name,
 // or none if an earlier one provides that name.
 // A repository that can't be read is an error, since passing over it would let a later one supply its names.
 func (c *Catalog) Builds(ctx context.Context, name string) ([]Build, error) {
-	sources, err := c.sources()
+	sources, err := c.sourcesOf(packages)
 	if err != nil {
 		return nil, err
 	}
@@ -133,6 +145,9 @@ func (c *Catalog) Unknown(ctx context.Context, name string) error {
 	var known []string
 	if err := c.eachRow(ctx, current, func(_ *source, r row) { known = append(known, r.Name) }); err != nil {
 		return err
+	}
+	if inRepositories := c.chartsCalled(ctx, name); len(inRepositories) > 0 {
+		return fmt.Errorf("%w: %s; a chart is named with its repository: %s", registry.ErrNoPackage, name, strings.Join(inRepositories, " or "))
 	}
 	if near := message.Suggest(name, known); near != "" {
 		return fmt.Errorf("%w: %s; did you mean %q?", registry.ErrNoPackage, name, near)
@@ -177,6 +192,8 @@ func (c *Catalog) sourceOf(origin registry.Origin) (*source, error) {
 		if err != nil {
 			return nil, err
 		}
+	case origin.OnWeb():
+		address = origin.Reference[:strings.LastIndex(origin.Reference, "/")]
 	case origin.Repository != "":
 		return nil, fmt.Errorf("it came from the repository %q, which this kpkg doesn't have: install it again by its oci:// address", origin.Repository)
 	default:
@@ -188,6 +205,9 @@ func (c *Catalog) sourceOf(origin registry.Origin) (*source, error) {
 	if origin.Repository != "" {
 		return nil, fmt.Errorf("%s is in a repository that this machine doesn't have: if you trust it, run `kpkg repo add %s %s --key FILE`",
 			origin.Reference, origin.Repository, address)
+	}
+	if origin.OnWeb() {
+		return c.unlisted(address), nil
 	}
 	return nil, nil
 }

@@ -30,7 +30,7 @@ func catalogOf(cacheDir string, artifacts ...*registry.Artifact) *Catalog {
 	files := fstest.MapFS{}
 	var entries []Entry
 	for _, a := range artifacts {
-		entries = append(entries, Entry{a.Manifest, a.Digest})
+		entries = append(entries, Entry{Manifest: a.Manifest, Digest: a.Digest})
 		for name, data := range a.Blobs() {
 			files[name] = &fstest.MapFile{Data: data}
 		}
@@ -99,10 +99,10 @@ func TestAnInstanceStaysWithItsOrigin(t *testing.T) {
 
 func TestIndex(t *testing.T) {
 	a := artifact("1.0.0", 1)
-	if _, err := EncodeIndex([]Entry{{a.Manifest, a.Digest}, {a.Manifest, a.Digest}}); err == nil {
+	if _, err := EncodeIndex([]Entry{{Manifest: a.Manifest, Digest: a.Digest}, {Manifest: a.Manifest, Digest: a.Digest}}); err == nil {
 		t.Error("one version was listed twice")
 	}
-	if _, err := ParseIndex([]byte(`{"packages":{},"format":2}`)); !errors.Is(err, pkgformat.ErrNewerFormat) {
+	if _, err := ParseIndex([]byte(`{"packages":{},"format":3}`)); !errors.Is(err, pkgformat.ErrNewerFormat) {
 		t.Errorf("got %v", err)
 	}
 	if _, err := ParseIndex([]byte(`{"format":1,"packages":[{"name":"a","digest":"../x"}]}`)); err == nil {
@@ -117,14 +117,17 @@ func TestParseSpec(t *testing.T) {
 	}
 	sum := artifact("1.0.0", 1).Digest
 	for arg, want := range map[string]Spec{
-		"caddy":                    {SpecName, "caddy", ""},
-		"caddy@>=1 <2":             {SpecName, "caddy", ">=1 <2"},
-		"oci://r.test:5000/a/b@^1": {SpecOCI, "oci://r.test:5000/a/b", "^1"},
-		"oci://r.test/a/":          {SpecOCI, "oci://r.test/a", ""},
-		"oci://r.test/a@" + sum:    {SpecOCI, "oci://r.test/a", sum},
-		"a@1.kpkg":                 {SpecFile, must(filepath.Abs("a@1.kpkg")), ""},
-		"caddy/":                   {SpecSource, must(filepath.Abs("caddy")), ""},
-		".":                        {SpecSource, must(os.Getwd()), ""},
+		"caddy":                       {SpecName, "caddy", ""},
+		"caddy@>=1 <2":                {SpecName, "caddy", ">=1 <2"},
+		"oci://r.test:5000/a/b@^1":    {SpecOCI, "oci://r.test:5000/a/b", "^1"},
+		"oci://r.test/a/":             {SpecOCI, "oci://r.test/a", ""},
+		"oci://r.test/a@" + sum:       {SpecOCI, "oci://r.test/a", sum},
+		"team/app@^2":                 {SpecChart, "team/app", "^2"},
+		"https://r.test/charts/app@1": {SpecChart, "https://r.test/charts/app", "1"},
+		"app-1.0.0.tgz":               {SpecFile, must(filepath.Abs("app-1.0.0.tgz")), ""},
+		"a@1.kpkg":                    {SpecFile, must(filepath.Abs("a@1.kpkg")), ""},
+		"caddy/":                      {SpecSource, must(filepath.Abs("caddy")), ""},
+		".":                           {SpecSource, must(os.Getwd()), ""},
 	} {
 		if got, err := ParseSpec(arg); err != nil || got != want {
 			t.Errorf("%s: got %#v, %v", arg, got, err)
@@ -138,7 +141,8 @@ func TestParseSpec(t *testing.T) {
 		"oci://r.test/a:1.0":      "oci://r.test/a@VERSION",
 		"oci://me:pw@r.test/a":    "can't hold a user name or password",
 		"oci://r.test/a@sha256:1": "not a digest",
-		"https://r.test/a":        "starts with oci://",
+		"ftp://r.test/a":          "starts with oci://",
+		"https://r.test":          "names no chart",
 		"r.test/team/a":           "write oci://r.test/team/a",
 	} {
 		if _, err := ParseSpec(arg); err == nil || !strings.Contains(err.Error(), want) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"kpkg.dev/kpkg/charts/classic"
 	"kpkg.dev/kpkg/internal/wholefile"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
@@ -28,7 +29,8 @@ const (
 	// BasePriority and DefaultPriority order repositories: the lowest number is asked first.
 	BasePriority, DefaultPriority = 50, 99
 
-	configFormat = 1
+	// configFormat is the newest. The file has format 1 unless it lists a repository of charts.
+	configFormat = 2
 	configFile   = "repositories.json"
 	lockTimeout  = 30 * time.Second
 )
@@ -36,7 +38,7 @@ const (
 // Repository is a place that the user takes packages from by name.
 type Repository struct {
 	Name string `json:"name"`
-	// Address is oci://host/path. It is empty for [Base].
+	// Address is oci://host/path or, for charts, a URL. It is empty for [Base].
 	Address  string `json:"address"`
 	Priority int    `json:"priority"`
 	// Key is the PEM of the public key that signs the index and the packages.
@@ -46,8 +48,12 @@ type Repository struct {
 	// It is kept here so that deleting the cache doesn't let an older one in.
 	Seen registry.Edition `json:"seen,omitempty"`
 
-	// borrowed marks one that is not in the configuration.
-	borrowed bool
+	// Charts says that it has Helm charts, which are named as REPO/NAME. In a registry it then has no index.
+	Charts bool           `json:"charts,omitempty"`
+	Access classic.Access `json:"access,omitzero"`
+
+	// borrowed marks one that is not in the configuration, and helms one that is in Helm's.
+	borrowed, helms bool
 }
 
 // Signer returns the fingerprint of the repository's key, [BuiltIn], or "" if it is unsigned.
@@ -78,7 +84,12 @@ func (r Repository) keys() ([]cosign.PublicKey, error) {
 // clean checks a repository that is to join others, and returns it with its address in standard form.
 func (r Repository) clean(others []Repository) (Repository, error) {
 	var err error
-	r.Address, err = registry.CleanRepository(r.Address)
+	if r.isClassic() {
+		r.Charts = true
+		r.Address, err = classic.CleanAddress(r.Address)
+	} else {
+		r.Address, err = registry.CleanRepository(r.Address)
+	}
 	_, keyErr := r.keys()
 	switch err = cmp.Or(pkgformat.ValidateName(r.Name), err, keyErr); {
 	case err != nil:
@@ -153,7 +164,11 @@ func editConfig(ctx context.Context, dir string, edit func([]Repository) ([]Repo
 	if err != nil {
 		return err
 	}
-	data, err := json.MarshalIndent(config{configFormat, append([]Repository{}, repositories...)}, "", "  ")
+	format := 1
+	if slices.ContainsFunc(repositories, func(r Repository) bool { return r.Charts }) {
+		format = configFormat
+	}
+	data, err := json.MarshalIndent(config{format, append([]Repository{}, repositories...)}, "", "  ")
 	if err != nil {
 		return err
 	}

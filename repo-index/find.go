@@ -19,11 +19,13 @@ const maxPulled = 20
 // ErrSourceOrigin marks a package that only its source folder can give again.
 var ErrSourceOrigin = errors.New("was installed from a source folder")
 
+var errNotListed = errors.New("is no longer in the repository")
+
 // Find opens the newest package that matches a spec. A source folder must be built instead.
 func (c *Catalog) Find(ctx context.Context, spec Spec) (*registry.Package, error) {
 	origin := registry.Origin{Reference: spec.Location}
 	switch {
-	case spec.Kind == SpecName:
+	case spec.Indexed():
 		builds, err := c.Named(ctx, spec, false)
 		if err != nil {
 			return nil, err
@@ -39,9 +41,12 @@ func (c *Catalog) Find(ctx context.Context, spec Spec) (*registry.Package, error
 	return nil, fmt.Errorf("%s is a source folder: build it first, with `kpkg build`", spec.Location)
 }
 
-// Named returns, newest first, the builds that a [SpecName] admits: at least one. A name
+// Named returns, newest first, the builds that an indexed spec admits: at least one. A name
 // with no range that no package has means the first package that provides it.
 func (c *Catalog) Named(ctx context.Context, spec Spec, prereleases bool) ([]Build, error) {
+	if spec.Kind == SpecChart {
+		return c.chartsNamed(ctx, spec, prereleases)
+	}
 	builds, err := c.Builds(ctx, spec.Location)
 	if err == nil && len(builds) == 0 && spec.Range == "" {
 		var providers []string
@@ -65,7 +70,7 @@ func (c *Catalog) FindAt(ctx context.Context, origin registry.Origin, name, vers
 	if err != nil {
 		return nil, err
 	}
-	if versionRange == "" && origin.Repository == "" && !origin.InRegistry() {
+	if versionRange == "" && origin.Local() {
 		return c.Open(ctx, builds[0]) // a file may hold a prerelease
 	}
 	if origin.Repository != "" {
@@ -98,7 +103,7 @@ func (c *Catalog) BuildsAt(ctx context.Context, origin registry.Origin, name, ve
 		what = name
 	}
 	builds, err = Select(what, builds, versionRange, true)
-	if err != nil || builds[0].Digest != "" {
+	if err != nil || builds[0].Digest != "" || origin.OnWeb() {
 		return builds, err
 	}
 	if len(builds) > maxPulled {
@@ -133,7 +138,13 @@ func (c *Catalog) listAt(ctx context.Context, origin registry.Origin, name strin
 	switch {
 	case err != nil:
 		return nil, err
-	case origin.Repository != "":
+	case isArchiveURL(origin):
+		pkg, err := c.openChart(ctx, origin, name, "", "")
+		if err != nil {
+			return nil, err
+		}
+		return []Build{BuildOf(pkg)}, nil
+	case origin.OnWeb(), origin.Repository != "" && !s.Charts:
 		builds, err := s.builds(ctx, name, current)
 		if err != nil || len(builds) > 0 {
 			return builds, err
@@ -141,12 +152,12 @@ func (c *Catalog) listAt(ctx context.Context, origin registry.Origin, name strin
 		if _, err := c.base(); err != nil && s.Name == Base {
 			return nil, fmt.Errorf("can't look for %s: %w", name, err)
 		}
-		return nil, fmt.Errorf("%w: %s is no longer in the repository %s; to take it from another, install it by its oci:// address", registry.ErrNoPackage, name, s.Name)
+		return nil, fmt.Errorf("%w: %s %w %s; to take it from another, install it by its address", registry.ErrNoPackage, name, errNotListed, s.Name)
 	case origin.InRegistry():
 		versions, err := c.client.Versions(ctx, origin.Reference)
 		var builds []Build
 		for _, version := range slices.Backward(versions) {
-			version.Name = name
+			version.Name = pkgformat.NameFrom(name)
 			builds = append(builds, Build{Manifest: version, Origin: origin})
 		}
 		return builds, err
@@ -161,7 +172,7 @@ func (c *Catalog) listAt(ctx context.Context, origin registry.Origin, name strin
 }
 
 func (c *Catalog) complete(ctx context.Context, build Build) (Build, error) {
-	if build.Digest != "" {
+	if build.Digest != "" || build.Origin.OnWeb() {
 		return build, nil
 	}
 	pkg, err := c.client.Pull(ctx, build.Origin.Reference, build.Tag())
@@ -181,7 +192,7 @@ func (c *Catalog) Reopen(ctx context.Context, origin registry.Origin, name, vers
 			return pkg, nil
 		}
 	}
-	pkg, err := c.openDigest(ctx, origin, digest)
+	pkg, err := c.openKnown(ctx, Build{pkgformat.Manifest{Name: name, Version: version}, digest, origin})
 	// Only a build that is gone has a stand-in; one that is damaged or untrusted is reported.
 	if errors.Is(err, registry.ErrNotCached) || errors.Is(err, registry.ErrNoVersion) {
 		var major string

@@ -10,13 +10,14 @@ import (
 	"fmt"
 	"slices"
 
+	"kpkg.dev/kpkg/charts/classic"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 )
 
 const (
-	// IndexFormat is the version of the index that this kpkg writes, and the newest that it reads.
-	IndexFormat = 1
+	// IndexFormat is the newest version of the index that this kpkg reads. It writes the oldest that can hold the entries.
+	IndexFormat = 2
 	// IndexFile is the index's name in a repository that is a folder.
 	IndexFile = "index.json"
 )
@@ -35,12 +36,16 @@ type Index struct {
 	// Images maps a default image to the path of its copy, below the repository.
 	Images   map[string]string `json:"images,omitempty"`
 	Packages []Entry           `json:"packages"`
+
+	stamp classic.Stamp
 }
 
 // Entry is one build of a package.
 type Entry struct {
 	pkgformat.Manifest
 	Digest string `json:"digest"`
+	// URL is set only in the copy of a classic repository's index, where Digest may be empty.
+	URL string `json:"url,omitempty"`
 }
 
 func compareEntries(a, b Entry) int {
@@ -54,12 +59,13 @@ func compareEntries(a, b Entry) int {
 func EncodeIndex(entries []Entry) ([]byte, error) { return Index{Packages: entries}.encode() }
 
 func (x Index) encode() ([]byte, error) {
-	x.Format, x.Packages = IndexFormat, append([]Entry{}, x.Packages...)
+	x.Format, x.Packages = 1, append([]Entry{}, x.Packages...)
 	slices.SortFunc(x.Packages, compareEntries)
 	for i, entry := range x.Packages {
 		if i > 0 && compareEntries(x.Packages[i-1], entry) == 0 {
 			return nil, fmt.Errorf("%s %s is in the repository twice", entry.Name, entry.FullVersion())
 		}
+		x.Format = max(x.Format, entry.Runtime.Format())
 		x.Packages[i].Description = "" // long, and in the package itself
 	}
 	data, err := json.Marshal(x)

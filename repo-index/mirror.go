@@ -17,7 +17,7 @@ func (c *Catalog) Mirror(ctx context.Context, bundle registry.MirrorBundle, repo
 	}
 	var entries []Entry
 	for _, pkg := range bundle.Packages {
-		entries = append(entries, Entry{pkg.Manifest, pkg.Digest()})
+		entries = append(entries, Entry{Manifest: pkg.Manifest, Digest: pkg.Digest()})
 	}
 	images := map[string]string{}
 	for _, image := range bundle.Images {

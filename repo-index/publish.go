@@ -37,7 +37,7 @@ func (c *Catalog) Publish(ctx context.Context, artifact *registry.Artifact, repo
 	if err != nil {
 		return registry.Published{}, err
 	}
-	entries := []Entry{{artifact.Manifest, artifact.Digest}}
+	entries := []Entry{{Manifest: artifact.Manifest, Digest: artifact.Digest}}
 	// Whatever the index would refuse is refused before anything is pushed.
 	if err := p.catchUp(ctx); err != nil {
 		return registry.Published{}, err

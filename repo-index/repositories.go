@@ -19,6 +19,9 @@ type Status struct {
 	Priority int    `json:"priority"`
 	Signer   string `json:"signer"`
 	Packages int    `json:"packages"`
+	// Charts says that it has Helm charts, and FromHelm that it is in Helm's configuration.
+	Charts   bool `json:"charts,omitempty"`
+	FromHelm bool `json:"fromHelm,omitempty"`
 	// Checked is when the registry last confirmed the copy. It is zero if that isn't known.
 	Checked time.Time `json:"checked,omitzero"`
 }
@@ -27,7 +30,7 @@ func (s *source) status() Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.load()
-	status := Status{Name: s.Name, Address: s.Address, Priority: s.Priority, Signer: s.Signer()}
+	status := Status{Name: s.Name, Address: s.Address, Priority: s.Priority, Signer: s.Signer(), Charts: s.Charts, FromHelm: s.helms}
 	if s.table != nil {
 		status.Packages = len(s.table.Rows)
 	}
@@ -115,6 +118,9 @@ func (c *Catalog) Use(repository Repository) error {
 func withExtra(configured, extra []Repository) []Repository {
 	for _, repository := range extra {
 		for _, own := range configured {
+			if own.Address == repository.Address {
+				repository.Access = own.Access
+			}
 			if own.Address == repository.Address && (repository.AllowUnsigned || own.Signer() == repository.Signer()) {
 				own.Name, own.Priority = repository.Name, repository.Priority
 				repository = own
@@ -144,6 +150,9 @@ func (c *Catalog) Remove(ctx context.Context, name string) error {
 	if name == Base {
 		return fmt.Errorf("base is built in, and can't be removed: to prefer another repository, add it with a --priority below %d", BasePriority)
 	}
+	if s.helms {
+		return fmt.Errorf("%s is one of Helm's repositories, which kpkg only reads: run `helm repo remove %[1]s`", name)
+	}
 	c.Close()
 	err = editConfig(ctx, c.options.ConfigDir, func(all []Repository) ([]Repository, error) {
 		return slices.DeleteFunc(all, func(r Repository) bool { return r.Name == name }), nil
@@ -168,6 +177,8 @@ func (c *Catalog) Update(ctx context.Context, name string) (status Status, chang
 	return s.status(), changed, err
 }
 
+var errNoRepository = errors.New("there is no repository")
+
 func (c *Catalog) named(name string) (*source, error) {
 	sources, err := c.sources()
 	if err != nil {
@@ -180,7 +191,7 @@ func (c *Catalog) named(name string) (*source, error) {
 		}
 		names = append(names, s.Name)
 	}
-	return nil, fmt.Errorf("there is no repository %.60q: choose from %s", name, strings.Join(names, ", "))
+	return nil, fmt.Errorf("%w %.60q: choose from %s", errNoRepository, name, strings.Join(names, ", "))
 }
 
 // expired is the time of a copy that is known to be behind.

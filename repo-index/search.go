@@ -3,9 +3,12 @@ package repoindex
 import (
 	"cmp"
 	"context"
+	"path"
 	"slices"
 	"strings"
 	"time"
+
+	"kpkg.dev/kpkg/internal/parallel"
 )
 
 // Listing is a package that can be installed by name, at its newest version.
@@ -20,7 +23,7 @@ type Listing struct {
 
 // eachRow visits the packages that can be had by name.
 func (c *Catalog) eachRow(ctx context.Context, maxAge time.Duration, visit func(*source, row)) error {
-	sources, err := c.sources()
+	sources, err := c.sourcesOf(packages)
 	if err != nil {
 		return err
 	}
@@ -49,6 +52,38 @@ func eachRowIn(ctx context.Context, sources []*source, maxAge time.Duration, vis
 	return nil
 }
 
+// eachChart visits the charts of the classic repositories. One that can't be read shadows no other, so it gets only a warning.
+// With anyAge no server is asked.
+func (c *Catalog) eachChart(ctx context.Context, maxAge time.Duration, visit func(*source, row)) {
+	sources, _ := c.sourcesOf(charts) // the caller has read the configuration
+	tables := make([]*table, len(sources))
+	_ = parallel.Each(ctx, sources, func(i int, s *source) (err error) {
+		if maxAge == anyAge && s.status().Packages == 0 {
+			return nil
+		}
+		tables[i], err = s.index(ctx, maxAge)
+		if err != nil && ctx.Err() == nil {
+			c.warn(err.Error())
+		}
+		return nil
+	})
+	for i, t := range tables {
+		for j := 0; t != nil && j < len(t.Rows); j++ {
+			visit(sources[i], t.Rows[j])
+		}
+	}
+}
+
+// chartsCalled returns, as REPO/NAME, the known charts of a name.
+func (c *Catalog) chartsCalled(ctx context.Context, name string) (names []string) {
+	c.eachChart(ctx, anyAge, func(s *source, r row) {
+		if r.Name == name {
+			names = append(names, s.Name+"/"+name)
+		}
+	})
+	return names
+}
+
 // Search lists the packages that have every word of a text in their name, summary or
 // capabilities, whatever the case. The package of that very name comes first, and then
 // those whose name has the text. An empty text finds all.
@@ -62,15 +97,22 @@ func (c *Catalog) Known(ctx context.Context) ([]Listing, error) { return c.searc
 func (c *Catalog) search(ctx context.Context, text string, maxAge time.Duration) ([]Listing, error) {
 	words := strings.Fields(strings.ToLower(text))
 	found := []Listing{}
-	err := c.eachRow(ctx, maxAge, func(s *source, r row) {
+	match := func(s *source, r row) {
+		if s.Charts {
+			r.Name = s.Name + "/" + r.Name
+		}
 		about := strings.ToLower(r.Name + " " + r.Summary + " " + strings.Join(r.Provides, " "))
 		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(about, word) }) {
 			found = append(found, Listing{r.Name, r.Version, r.Release, s.Name, r.Summary, r.Provides})
 		}
-	})
+	}
+	err := c.eachRow(ctx, maxAge, match)
+	if err == nil {
+		c.eachChart(ctx, maxAge, match)
+	}
 	asName := strings.Join(words, "-")
 	rank := func(l Listing) int {
-		return slices.Index([]bool{l.Name == asName, strings.Contains(l.Name, asName), true}, true)
+		return slices.Index([]bool{l.Name == asName, path.Base(l.Name) == asName, strings.Contains(path.Base(l.Name), asName), true}, true)
 	}
 	slices.SortFunc(found, func(a, b Listing) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name)) })
 	return found, err

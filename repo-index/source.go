@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/registry"
 	"kpkg.dev/kpkg/registry/cosign"
 )
@@ -46,18 +47,28 @@ func (s *source) dir() string {
 }
 
 // path is the copy's file, whose modification time is when it was last confirmed.
-func (s *source) path() string { return filepath.Join(s.dir(), string(s.Seen)) }
+func (s *source) path() string {
+	if s.isClassic() {
+		return filepath.Join(s.dir(), chartIndexCopy)
+	}
+	return filepath.Join(s.dir(), string(s.Seen))
+}
 
 func (s *source) origin(name string) registry.Origin {
 	if s.Name == Base {
 		return registry.Origin{Repository: Base}
+	}
+	// With no key to lose, a chart's address is enough on any machine.
+	if s.Charts && s.Key == "" {
+		return registry.Origin{Reference: s.Address + "/" + name}
 	}
 	return registry.Origin{Repository: s.Name, Reference: s.Address + "/" + name}
 }
 
 // load opens the copy, if there is one that can be used.
 func (s *source) load() {
-	if s.table != nil || s.Seen == "" {
+	hasNoCopy := s.Seen == "" && !s.isClassic()
+	if s.table != nil || hasNoCopy {
 		return
 	}
 	file, err := os.Open(s.path())
@@ -80,14 +91,15 @@ func (s *source) index(ctx context.Context, maxAge time.Duration) (*table, error
 	if s.Name == Base {
 		return s.builtIn()
 	}
+	if s.hasNoIndex() {
+		return &table{}, nil
+	}
 	s.load()
 	if s.table != nil && (s.asked || time.Since(s.checked).Abs() < maxAge) {
 		return s.table, nil
 	}
-	editions, err := s.catalog.client.Editions(ctx, s.Address, false)
-	if err == nil {
-		err = s.accept(ctx, editions)
-	} else if s.table != nil && ctx.Err() == nil {
+	reached, err := s.refresh(ctx)
+	if !reached && s.table != nil && ctx.Err() == nil {
 		s.catalog.warn(fmt.Sprintf("using this machine's copy of the index of %s: %v", s.Name, err))
 		s.offline, err = true, nil
 	}
@@ -96,6 +108,37 @@ func (s *source) index(ctx context.Context, maxAge time.Duration) (*table, error
 	}
 	s.asked = true
 	return s.table, nil
+}
+
+// hasNoIndex is true for charts in a registry, which has only their tags.
+func (r Repository) hasNoIndex() bool { return r.Charts && !r.isClassic() }
+
+// refresh asks for the index. Reached is false if the server couldn't be asked. The caller holds s.mu.
+func (s *source) refresh(ctx context.Context) (reached bool, err error) {
+	switch {
+	case s.hasNoIndex():
+		return true, nil
+	case s.isClassic():
+		err = s.refreshCharts(ctx)
+		return err == nil, err
+	}
+	editions, err := s.catalog.client.Editions(ctx, s.Address, false)
+	if err != nil {
+		return false, err
+	}
+	return true, s.accept(ctx, editions)
+}
+
+// lacks returns the error for a name that the repository doesn't have.
+func (s *source) lacks(ctx context.Context, name string) error {
+	var known []string
+	if err := eachRowIn(ctx, []*source{s}, anyAge, func(_ *source, r row) { known = append(known, r.Name) }); err != nil {
+		return err
+	}
+	if near := message.Suggest(name, known); near != "" {
+		return fmt.Errorf("%w: %s has no %s; did you mean %q?", registry.ErrNoPackage, s.Name, name, near)
+	}
+	return fmt.Errorf("%w: %s has no %s; look with `kpkg search`", registry.ErrNoPackage, s.Name, name)
 }
 
 func (s *source) unusable(err error) error {
@@ -129,7 +172,7 @@ func (s *source) builtIn() (*table, error) {
 // accept brings the copy up to the newest of the editions, and downloads nothing if it is that already.
 func (s *source) accept(ctx context.Context, editions []registry.Edition) error {
 	if len(editions) == 0 {
-		return fmt.Errorf("there is no index at %s: check the address; `kpkg publish` makes one with the first package", s.Address)
+		return fmt.Errorf("there is no index at %s: check the address; `kpkg publish` makes one with the first package; for Helm charts, add --charts", s.Address)
 	}
 	newest := editions[len(editions)-1]
 	if newest < s.Seen {
@@ -194,10 +237,7 @@ func (s *source) update(ctx context.Context) (changed bool, err error) {
 		s.table = nil
 	}
 	before := s.table
-	editions, err := s.catalog.client.Editions(ctx, s.Address, false)
-	if err == nil {
-		err = s.accept(ctx, editions)
-	}
+	_, err = s.refresh(ctx)
 	s.asked = err == nil
 	return s.table != before, err
 }

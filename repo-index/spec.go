@@ -4,9 +4,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
+	"kpkg.dev/kpkg/charts/classic"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	"kpkg.dev/kpkg/registry"
 )
 
@@ -17,8 +20,9 @@ type SpecKind int
 const (
 	SpecName   SpecKind = iota // NAME, in a repository
 	SpecOCI                    // oci://host/path/name
-	SpecFile                   // a .kpkg file
-	SpecSource                 // a folder with kpkg.yaml
+	SpecFile                   // a .kpkg file, or a chart's archive
+	SpecSource                 // a folder, or a file of manifests
+	SpecChart                  // REPO/NAME, https://host/path/NAME, or the URL of an archive
 )
 
 // Spec is a package as the user names it.
@@ -37,17 +41,47 @@ func (s Spec) String() string {
 	return s.Location + "@" + s.Range
 }
 
+// Indexed reports whether an index lists the versions, so that one can be chosen before any is opened.
+func (s Spec) Indexed() bool { return s.Kind == SpecName || s.Kind == SpecChart }
+
 func (s Spec) isDigest() bool { return strings.HasPrefix(s.Range, "sha256:") }
 
-// ParseSpec reads NAME[@RANGE], oci://host/path/name[@RANGE|@DIGEST], FILE.kpkg
-// or ./dir. A bare name is never a path, whatever is in the current folder.
+// inRepository matches REPO/NAME[@RANGE].
+var inRepository = regexp.MustCompile(`^\w[-.:\w]*/\w[-.\w]*(@[^/]*)?$`)
+
+// namedAsFile reports whether an argument ends as the name of a file that can be installed.
+func namedAsFile(arg string) bool {
+	return strings.HasSuffix(arg, ".kpkg") || pkgformat.NamedAsChart(arg) || yamldoc.IsDocumentFile(arg)
+}
+
+// IsPath reports whether an argument means a file or a folder. A bare name never does, and REPO/NAME only if path, which is where it would lead, exists.
+func IsPath(arg, path string) bool {
+	if strings.Contains(arg, "://") {
+		return false
+	}
+	if arg == "." || arg == ".." || namedAsFile(arg) {
+		return true
+	}
+	if inRepository.MatchString(arg) {
+		_, err := os.Stat(path)
+		return err == nil
+	}
+	return strings.ContainsAny(arg, "/"+string(filepath.Separator))
+}
+
+// ParseSpec reads a path, or else what [ParseAddress] does.
 func ParseSpec(arg string) (Spec, error) {
-	isOCI := strings.HasPrefix(arg, registry.Scheme)
-	switch {
-	case !isOCI && strings.Contains(arg, "://"):
-		return Spec{}, fmt.Errorf("the address of a package starts with %s, not %.20s://", registry.Scheme, arg[:strings.Index(arg, "://")])
-	case !isOCI && (arg == "." || arg == ".." || strings.HasSuffix(arg, ".kpkg") || strings.ContainsAny(arg, "/"+string(filepath.Separator))):
+	if IsPath(arg, arg) {
 		return parsePath(arg)
+	}
+	return ParseAddress(arg)
+}
+
+// ParseAddress reads NAME, REPO/NAME, oci://host/path/name or https://host/path/name, each with an optional @RANGE or, in a registry, @DIGEST.
+func ParseAddress(arg string) (Spec, error) {
+	isOCI, onWeb := strings.HasPrefix(arg, registry.Scheme), registry.Origin{Reference: arg}.OnWeb()
+	if scheme, _, found := strings.Cut(arg, "://"); found && !isOCI && !onWeb {
+		return Spec{}, fmt.Errorf("the address of a package starts with %s or, for a chart, https://, not %.20s://", registry.Scheme, scheme)
 	}
 	spec := Spec{Kind: SpecName, Location: arg}
 	at := strings.LastIndex(arg, "@")
@@ -59,6 +93,14 @@ func ParseSpec(arg string) (Spec, error) {
 	if isOCI {
 		spec.Kind, spec.Location = SpecOCI, registry.Scheme+strings.TrimRight(spec.Location[len(registry.Scheme):], "/")
 		err = registry.ValidateAddress(spec.Location)
+	} else if onWeb {
+		spec.Kind = SpecChart
+		spec.Location, err = classic.CleanAddress(spec.Location)
+		if err == nil && strings.Count(spec.Location, "/") < 3 {
+			err = fmt.Errorf("%s names no chart: write its repository's URL and then its name, as in %[1]s/NAME", spec.Location)
+		}
+	} else if strings.Contains(spec.Location, "/") {
+		spec.Kind = SpecChart
 	} else if name, version, tagged := strings.Cut(spec.Location, ":"); tagged {
 		err = fmt.Errorf("ask for a version with @, as in %q", name+"@"+version)
 	} else {
@@ -94,8 +136,9 @@ func parsePath(arg string) (Spec, error) {
 // pathKind goes by what is at a path or, if nothing is, by its name.
 func pathKind(path string) SpecKind {
 	info, err := os.Stat(path)
-	isFile, namedAsOne := err == nil && !info.IsDir(), err != nil && strings.HasSuffix(path, ".kpkg")
-	if isFile || namedAsOne {
+	isFile, namedAsOne := err == nil && !info.IsDir(), err != nil && namedAsFile(path)
+	isManifests := isFile && yamldoc.IsDocumentFile(path)
+	if (isFile || namedAsOne) && !isManifests {
 		return SpecFile
 	}
 	return SpecSource

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+
+	"kpkg.dev/kpkg/charts/classic"
 )
 
 const tableFormat = 1
@@ -23,6 +25,7 @@ var errDamagedTable = errors.New("this machine's copy of the index is damaged")
 type table struct {
 	Format int               `json:"format"`
 	Images map[string]string `json:"images,omitempty"`
+	Stamp  classic.Stamp     `json:"stamp,omitzero"`
 	// Rows is sorted by name.
 	Rows []row `json:"rows"`
 
@@ -49,7 +52,7 @@ func isPrerelease(version string) bool {
 
 // encodeTable takes an index from [ParseIndex].
 func encodeTable(index Index) ([]byte, error) {
-	t := table{Format: tableFormat, Images: index.Images}
+	t := table{Format: tableFormat, Images: index.Images, Stamp: index.stamp}
 	var body []byte
 	for rest := index.Packages; len(rest) > 0; {
 		n := 1

@@ -12,7 +12,7 @@ import (
 func sampleIndex() []byte {
 	var entries []Entry
 	for _, text := range []string{"{name: a, version: 1.0.0}", "{name: a, version: 2.0.0-rc.1, provides: {c: 1.0.0}}", "{name: b, version: 1.10, requires: {a: ^1}}"} {
-		entries = append(entries, Entry{must(pkgformat.ParseManifest("f", []byte(text))), "sha256:" + strings.Repeat("1", 64)})
+		entries = append(entries, Entry{Manifest: must(pkgformat.ParseManifest("f", []byte(text))), Digest: "sha256:" + strings.Repeat("1", 64)})
 	}
 	return must(EncodeIndex(entries))
 }

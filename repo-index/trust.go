@@ -18,7 +18,7 @@ import (
 
 // Open opens a build, if this machine's configuration trusts it and it is what it was listed as.
 func (c *Catalog) Open(ctx context.Context, build Build) (*registry.Package, error) {
-	pkg, err := c.openDigest(ctx, build.Origin, build.Digest)
+	pkg, err := c.openKnown(ctx, build)
 	if errors.Is(err, registry.ErrNotCached) && build.Origin.Repository == "" {
 		pkg, err = c.client.OpenFile(ctx, build.Origin.Reference)
 	}
@@ -28,11 +28,24 @@ func (c *Catalog) Open(ctx context.Context, build Build) (*registry.Package, err
 	if err := pkg.CheckName(build.Name); err != nil {
 		return nil, err
 	}
-	if pkg.Digest != build.Digest || !sameListing(pkg.Manifest, build.Manifest) {
+	asListed := pkg.Digest == build.Digest && sameListing(pkg.Manifest, build.Manifest)
+	if build.Origin.OnWeb() {
+		// Nothing else that such an index says is relied on, and the digest has been checked if it gives one.
+		asListed = pkg.Version == build.Version
+	}
+	if !asListed {
 		return nil, fmt.Errorf("%s lists %s %s, but the package, %s %s, doesn't match that entry: ask its publisher",
 			build.Origin, build.Name, build.FullVersion(), pkg.Name, pkg.FullVersion())
 	}
 	return pkg, nil
+}
+
+// openKnown needs only a build's name, version, digest and origin.
+func (c *Catalog) openKnown(ctx context.Context, build Build) (*registry.Package, error) {
+	if build.Origin.OnWeb() {
+		return c.openChart(ctx, build.Origin, build.Name, build.Version, build.Digest)
+	}
+	return c.openDigest(ctx, build.Origin, build.Digest)
 }
 
 // sameListing compares all that an index holds of two manifests.

@@ -57,10 +57,20 @@ func (ref BlobRef) partName(instance string, index int) string {
 }
 
 // AddInput stores input with the record's next save.
-func (r *Record) AddInput(input Input) (BlobRef, error) { return addBlob(r, input, maxInlineBlob) }
+func (r *Record) AddInput(input Input) (BlobRef, error) {
+	if input.Metadata.Runtime.Declarative() || slices.ContainsFunc(input.Patches, func(p Patch) bool { return p.Adds }) {
+		r.Format = Format
+	}
+	return addBlob(r, input, maxInlineBlob)
+}
 
 // AddOutput stores output with the record's next save.
-func (r *Record) AddOutput(output Output) (BlobRef, error) { return addBlob(r, output, maxInlineBlob) }
+func (r *Record) AddOutput(output Output) (BlobRef, error) {
+	if output.Chart != nil {
+		r.Format = Format
+	}
+	return addBlob(r, output, maxInlineBlob)
+}
 
 func addBlob[T any](r *Record, value T, maxInline int) (BlobRef, error) {
 	plain, err := json.Marshal(value)

@@ -13,8 +13,12 @@ import (
 	"kpkg.dev/kpkg/registry"
 )
 
-// Format is the version of the records, summaries and mirror that this package writes.
-const Format = 1
+// Format is the newest version of the records and summaries that this package reads. A record has
+// firstFormat until it holds a chart, manifests or added objects, which an older kpkg would get wrong.
+const (
+	Format      = 2
+	firstFormat = 1
+)
 
 // SystemNamespace holds the records of cluster-scoped instances, and no others.
 const SystemNamespace = "kpkg-system"
@@ -140,6 +144,8 @@ type Input struct {
 	Metadata pkgformat.Metadata `json:"metadata"`
 	// Values holds the user's overrides, without the defaults.
 	Values json.RawMessage `json:"values"`
+	// Integers holds the keys of the numbers among a chart's values that are integers.
+	Integers []string `json:"integers,omitempty"`
 	// Patches are the user's changes to the program's objects, in order.
 	Patches []Patch `json:"patches,omitempty"`
 	// Secret holds the keys of the values that were given as secrets, though the schema doesn't mark them.
@@ -153,6 +159,8 @@ type Patch struct {
 	Target PatchTarget `json:"target"`
 	// Body is an object for a strategic merge, and an array for a JSON patch.
 	Body json.RawMessage `json:"body"`
+	// Adds says that Body is an object of the user's own, which joins the package's. It patches nothing.
+	Adds bool `json:"adds,omitempty"`
 	// Secret holds JSON pointers to the fields of Body that were given as secrets.
 	Secret []string `json:"secret,omitempty"`
 }
@@ -182,6 +190,7 @@ type Output struct {
 	Secrets []SecretSpec `json:"secrets,omitempty"`
 	// Patches are those that it made to its own objects after applying them, in order.
 	Patches []ObjectPatch `json:"patches,omitempty"`
+	Chart   *ChartOutput  `json:"chart,omitempty"`
 }
 
 // ObjectPatch is a program's patch, in a form that is safe to repeat.

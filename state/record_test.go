@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -122,7 +123,7 @@ func TestDecodeRefusesWhatItCannotTrust(t *testing.T) {
 			t.Fatalf("a root cut to %d bytes gives %v", length, err)
 		}
 	}
-	head.Annotations[formatAnnotation] = "2"
+	head.Annotations[formatAnnotation] = strconv.Itoa(Format + 1)
 	_, err = new(Store).decode(t.Context(), testKey, head)
 	if fault, ok := errors.AsType[*UnreadableError](err); !ok || fault.Status() != StatusNewer || !strings.Contains(err.Error(), "upgrade kpkg") {
 		t.Errorf("a newer format gives %v, which must advise upgrading", err)

@@ -17,6 +17,8 @@ type Relations struct {
 	Uses map[string]Key `json:"uses,omitempty"`
 	// Declared maps what the user said is there without kpkg to its version, which may be empty.
 	Declared map[string]string `json:"declared,omitempty"`
+	// SharedCRDs names the CRDs of others that its chart uses, so that a purge of their owner leaves them.
+	SharedCRDs []string `json:"sharedCRDs,omitempty"`
 	// Exports is set for a cluster-scoped instance, whose dependents may not read its record.
 	Exports map[string]json.RawMessage `json:"exports,omitempty"`
 }

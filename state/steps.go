@@ -8,7 +8,7 @@ import (
 // StepScope keeps the steps of different entry points apart.
 type StepScope string
 
-// ScopeRun holds the steps of an action or a removal, which last for that one run.
+// ScopeRun holds the steps of an action or a removal, and a chart's hooks, which last for that one run.
 const ScopeRun StepScope = "run"
 
 // Step is the mark of a piece of work that runs once.
@@ -26,6 +26,9 @@ type Step struct {
 	Undoing bool `json:"undoing,omitempty"`
 	// UndoOwed says that its change was taken back with --no-hooks, so that any undo code has yet to run.
 	UndoOwed bool `json:"undoOwed,omitempty"`
+	// Hook says that the step is a chart's hook, or an event's hooks as a whole, and RanPods that it was a Job or a Pod.
+	Hook    bool `json:"hook,omitempty"`
+	RanPods bool `json:"ranPods,omitempty"`
 	// Data holds, by requirement, the data of the providers that the program had bound to when the step began.
 	Data    map[string]DataRef `json:"data,omitzero"`
 	Result  json.RawMessage    `json:"result,omitempty"`
@@ -76,6 +79,9 @@ func (r *Record) Step(scope StepScope, name string) *Step {
 
 // DropSteps clears the marks that match.
 func (r *Record) DropSteps(match func(Step) bool) { r.Steps = slices.DeleteFunc(r.Steps, match) }
+
+// DropHooks clears the marks of a chart's hooks.
+func (r *Record) DropHooks() { r.DropSteps(func(s Step) bool { return s.Hook }) }
 
 // StepsAfter returns the steps that later revisions than the given one began.
 func (r *Record) StepsAfter(revision int) []Step {

@@ -73,7 +73,7 @@ func NewStore(client Client) *Store { return &Store{client: client} }
 
 // NewRecord returns the empty record of an instance that has none.
 func NewRecord(key Key) *Record {
-	return &Record{Format: Format, Key: key, Namespace: key.Namespace, blobs: map[string][]byte{}}
+	return &Record{Format: firstFormat, Key: key, Namespace: key.Namespace, blobs: map[string][]byte{}}
 }
 
 // Load reads a record. If there is none it returns an empty one, which is not [Record.Stored].
@@ -229,7 +229,7 @@ func (s *Store) save(ctx context.Context, r *Record) error {
 }
 
 func (s *Store) writeHead(ctx context.Context, r *Record, head *corev1.Secret, root BlobRef) error {
-	version, err := s.putSecret(ctx, head, r.resourceVersion)
+	version, err := s.putSecret(ctx, head, r.resourceVersion, r.Format)
 	if err != nil {
 		return err
 	}
@@ -261,9 +261,9 @@ func encodeHead(r *Record) (*corev1.Secret, BlobRef, error) {
 }
 
 // putSecret creates a Secret or replaces the given version of it, and returns the new version.
-func (s *Store) putSecret(ctx context.Context, secret *corev1.Secret, version string) (string, error) {
+func (s *Store) putSecret(ctx context.Context, secret *corev1.Secret, version string, format int) (string, error) {
 	secret.ResourceVersion = version
-	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, formatAnnotation, strconv.Itoa(Format))
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, formatAnnotation, strconv.Itoa(format))
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, writeAnnotation, rand.Text())
 	written, err := s.client.Put(ctx, Secrets, secret)
 	if err == nil {

@@ -64,7 +64,7 @@ func (s Summary) Key() Key {
 // Summary describes the record.
 func (r *Record) Summary() Summary {
 	s := Summary{
-		Format: Format, Name: r.Key.Name, Namespace: r.Namespace, Cluster: r.Key.ClusterScoped(),
+		Format: r.Format, Name: r.Key.Name, Namespace: r.Namespace, Cluster: r.Key.ClusterScoped(),
 		Release: r.release(), Relations: r.relations(), Status: StatusRemoved, Reason: r.Reason, Held: r.Held,
 		Paused: r.Paused, Sync: r.Sync, Kept: len(r.KeptData()),
 	}
@@ -148,7 +148,7 @@ func (s *Store) readSummary(ctx context.Context, meta metav1.ObjectMeta) (Summar
 
 // summarise makes a summary from the record. Newer says that the stored one claimed a newer format.
 func (s *Store) summarise(ctx context.Context, key Key, newer bool) (Summary, error) {
-	unknown := Summary{Format: Format, Namespace: key.Namespace, Status: StatusDamaged}
+	unknown := Summary{Format: firstFormat, Namespace: key.Namespace, Status: StatusDamaged}
 	if newer {
 		unknown.Status = StatusNewer
 	}

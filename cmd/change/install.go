@@ -16,13 +16,15 @@ func newInstall(a *cli.App) *cobra.Command {
 	var (
 		flags  cli.ChangeFlags
 		values cli.ValueFlags
+		source cli.SourceFlags
 		name   string
 	)
 	command := &cobra.Command{
 		Use:   "install PACKAGE[@RANGE]...",
 		Short: "Install packages",
 		Long: `Install packages, with all that they depend on. Each is a name, an oci://
-address, a .kpkg file or a source folder (./dir).
+address, a .kpkg file or a source folder (./dir). Or it is a Helm chart, as
+REPO/NAME, an address, a .tgz or a folder; or a kustomization, or plain YAML.
 
 The command shows a plan, asks, applies it, and waits until everything is ready.
 If that fails, it undoes the change. Installing what is already there converges:
@@ -37,10 +39,17 @@ the same input changes nothing, and other values or another version upgrade it.`
   kpkg install miniflux --set host=feeds.example.com --set postgresql:storage=5Gi
 
   # From a registry, with values from a file, and only the preview
-  kpkg install oci://ghcr.io/team/app@^1 -f values.yaml --dry-run`,
+  kpkg install oci://ghcr.io/team/app@^1 -f values.yaml --dry-run
+
+  # A chart, in the place of the Helm release that runs it
+  kpkg install grafana/grafana --name dashboards --adopt`,
 		Args: cli.Takes(1, -1),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
+			args, err := source.Apply(args)
+			if err != nil {
+				return err
+			}
 			if len(args) > 1 && name != "" {
 				return cli.Usagef("--name is for one package at a time")
 			}
@@ -66,6 +75,8 @@ the same input changes nothing, and other values or another version upgrade it.`
 		},
 	}
 	command.Flags().StringVar(&name, "name", "", "the instance's name (default: the package's)")
+	command.Flags().Bool("create-namespace", true, "has no effect: a missing namespace is always made")
+	source.AddTo(command)
 	values.AddTo(command)
 	flags.AddTo(command)
 	flags.AddResolverFlags(command)

@@ -17,7 +17,10 @@ func newRun(a *cli.App) *cobra.Command {
 		Short: "Run one of an instance's actions",
 		Long:  "Run one of an instance's actions, as a transaction. `kpkg status NAME` lists them.",
 		Example: `  kpkg run postgresql backup
-  kpkg run postgresql rotate-password -y`,
+  kpkg run postgresql rotate-password -y
+
+  # A chart's tests
+  kpkg run grafana test`,
 		Args: cli.Takes(2, -1),
 		RunE: func(command *cobra.Command, args []string) error {
 			return a.Transact(command.Context(), &flags, func(ctx context.Context, t *cli.Target) (*plan.Plan, error) {

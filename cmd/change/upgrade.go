@@ -63,13 +63,20 @@ type retarget func(*installer.Installer, context.Context, installed.Place, []ins
 // retargeting completes a command that moves installed instances.
 func retargeting(a *cli.App, makePlan retarget, command *cobra.Command) *cobra.Command {
 	var (
-		flags  cli.ChangeFlags
-		values cli.ValueFlags
+		flags   cli.ChangeFlags
+		values  cli.ValueFlags
+		version string
 	)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		settings, err := values.Read(a, len(args))
 		if err != nil {
 			return err
+		}
+		if version != "" && (len(args) != 1 || strings.Contains(args[0], "@")) {
+			return cli.Usagef("--version is for one instance, in place of @RANGE")
+		}
+		if version != "" {
+			args[0] += "@" + version
 		}
 		requests := make([]installer.UpgradeRequest, len(args))
 		for i, arg := range args {
@@ -88,6 +95,7 @@ func retargeting(a *cli.App, makePlan retarget, command *cobra.Command) *cobra.C
 			return makePlan(t.Installer, ctx, t.Place, requests, settings)
 		})
 	}
+	command.Flags().StringVar(&version, "version", "", "the version or `range`, in place of @RANGE")
 	values.AddTo(command)
 	flags.AddTo(command)
 	flags.AddResolverFlags(command)

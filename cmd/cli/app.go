@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"kpkg.dev/kpkg/charts/engine"
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/cmd/view"
@@ -119,7 +120,7 @@ func (a *App) Packages() *repoindex.Catalog {
 	defer a.making.Unlock()
 	if a.catalog == nil {
 		a.catalog = repoindex.NewCatalog(client, repoindex.Options{
-			ConfigDir: localDir("config", os.UserConfigDir), CacheDir: cacheDir(),
+			ConfigDir: localDir("config", os.UserConfigDir), CacheDir: cacheDir(), CAFiles: a.caFiles,
 			Warn: func(text string) { a.Err.Warn(text) },
 		})
 	}
@@ -128,7 +129,10 @@ func (a *App) Packages() *repoindex.Catalog {
 
 // InstallerConfig returns the configuration of an installer, but for its cluster.
 func (a *App) InstallerConfig(options installer.Options) installer.Config {
-	return installer.Config{Catalog: a.Packages(), Runtime: compiled.Runtime{Runner: a.Programs()}, CacheDir: cacheDir(), Report: a.report, Options: options}
+	return installer.Config{
+		Catalog: a.Packages(), Runtime: compiled.Runtime{Runner: a.Programs()}, Charts: engine.New(engine.DefaultLimits),
+		CacheDir: cacheDir(), Report: a.report, Options: options,
+	}
 }
 
 // ScreenFor is where a command writes for people. With -o, stdout is for the data alone.

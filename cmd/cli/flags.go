@@ -26,6 +26,11 @@ func AddAllowNative(command *cobra.Command, packages *[]string) {
 	command.Flags().StringSliceVar(packages, "allow-native", nil, "let this `package`'s native program run")
 }
 
+// AddAllowClusterWide defines --allow-cluster-wide.
+func AddAllowClusterWide(command *cobra.Command, allow *bool) {
+	command.Flags().BoolVar(allow, "allow-cluster-wide", false, "trust a chart's record beyond its namespace")
+}
+
 // AddAllNamespaces defines -A.
 func AddAllNamespaces(command *cobra.Command, all *bool) {
 	command.Flags().BoolVarP(all, "all-namespaces", "A", false, "look in every namespace")
@@ -51,6 +56,7 @@ func (f *ChangeFlags) AddTo(command *cobra.Command) {
 	flags.BoolVar(&f.Recreate, "recreate", false, "replace objects whose immutable fields change")
 	flags.BoolVar(&f.AllowBrokenLinks, "allow-broken-links", false, "go on though a name or selector leads nowhere")
 	AddAllowNative(command, &f.AllowNative)
+	AddAllowClusterWide(command, &f.AllowClusterWide)
 	f.Output.AddTo(command)
 }
 
@@ -91,7 +97,7 @@ func (f *ChangeFlags) AddProvidedFlag(command *cobra.Command) {
 func (f *ChangeFlags) AddProgramFlags(command *cobra.Command, optional bool) {
 	command.Flags().StringVar(&f.from, "from", "", "take the installed program from this `path`")
 	if optional {
-		command.Flags().BoolVar(&f.NoHooks, "no-hooks", false, "don't run the package's code")
+		command.Flags().BoolVar(&f.NoHooks, "no-hooks", false, "don't run the package's code or hooks")
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"golang.org/x/term"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"kpkg.dev/kpkg/cmd/terminal"
 )
@@ -80,4 +82,26 @@ func (a *App) Confirm(ctx context.Context, meanwhile func(context.Context)) erro
 		a.Err.Line()
 	}
 	return errDeclined
+}
+
+// Password reads a password from standard input, or else asks for it.
+func (a *App) Password(ctx context.Context, fromStdin bool) (string, error) {
+	if !fromStdin && !terminal.IsTerminal(a.Stdin) {
+		return "", Usagef("there is no terminal to ask for the password on: give it on standard input, with --password-stdin")
+	}
+	var data []byte
+	var err error
+	if fromStdin {
+		data, err = ReadSecret(transform.NewReader(a.Stdin, unicode.BOMOverride(transform.Nop)))
+	} else {
+		data, err = a.AskHidden(ctx, "Password")
+	}
+	if err != nil {
+		return "", fmt.Errorf("can't read the password: %w", err)
+	}
+	password := strings.TrimRight(string(data), "\r\n")
+	if password == "" {
+		return "", errors.New("the password is empty, so nothing was stored")
+	}
+	return password, nil
 }

@@ -15,6 +15,7 @@ import (
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
+	"kpkg.dev/kpkg/state"
 )
 
 // addressee matches the NAME: before a value that is for another instance than the one named.
@@ -56,15 +57,36 @@ func (f *ValueFlags) AddTo(command *cobra.Command) {
 		})
 	}
 	unset := func(key string) (pkgvalues.Edit, error) { return pkgvalues.Unset(key), nil }
-	define(&f.Files, "values", "f", "read values from a YAML or JSON `file`, or -", valueFlag{isPath: true, add: editWith(f.ReadValues)})
+	define(&f.Files, "values", "f", "read values from a YAML or JSON `file`, or -", valueFlag{isPath: true, add: f.addValueFiles})
 	define(&f.Others, "set", "", "set a value: `[NAME:]key=value`", valueFlag{add: editWith(pkgvalues.Set)})
+	define(&f.Others, "set-string", "", "set a value that is text: `key=value`", valueFlag{add: editWith(pkgvalues.SetString)})
+	define(&f.Others, "set-literal", "", "the same, and a comma is no separator: `key=value`", valueFlag{add: editWith(pkgvalues.SetLiteral)})
+	define(&f.Others, "set-json", "", "set a value from JSON: `key=json`", valueFlag{add: editWith(pkgvalues.SetJSON)})
 	define(&f.Others, "set-file", "", "set a value from a file or folder: `key=path`", valueFlag{add: f.addFile})
 	define(&f.Others, "unset", "", "return a `key` to its default", valueFlag{add: editWith(unset)})
-	define(&f.Others, "patch", "", "change objects by the patches in a `file`", valueFlag{isPath: true, add: f.addPatches})
-	define(&f.Others, "unpatch", "", "drop the stored patches of a `file`", valueFlag{isPath: true, add: func(path string, to *instance.Overrides) error {
-		to.Unpatch = append(to.Unpatch, filepath.Base(path))
-		return nil
-	}})
+	define(&f.Others, "patch", "", "change objects by the patches in a `file`", valueFlag{isPath: true, add: f.addWith(patch.Read)})
+	define(&f.Others, "unpatch", "", "drop the stored patches of a `file`", valueFlag{isPath: true, add: dropFile})
+	define(&f.Others, "add-objects", "", "add the objects in a `file` to the instance", valueFlag{isPath: true, add: f.addWith(patch.ReadObjects)})
+	define(&f.Others, "drop-objects", "", "drop the added objects of a `file`", valueFlag{isPath: true, add: dropFile})
+}
+
+func dropFile(path string, to *instance.Overrides) error {
+	to.Unpatch = append(to.Unpatch, filepath.Base(path))
+	return nil
+}
+
+// addValueFiles takes one file or, as Helm does, several with commas between them.
+func (f *ValueFlags) addValueFiles(arg string, to *instance.Overrides) error {
+	paths := []string{arg}
+	if _, err := os.Stat(arg); err != nil {
+		paths = strings.Split(arg, ",")
+	}
+	for _, path := range paths {
+		if err := editWith(f.ReadValues)(path, to); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // ReadValues reads a file of values, or stdin for "-". Call it only after Read.
@@ -83,7 +105,7 @@ func (f *ValueFlags) addFile(arg string, to *instance.Overrides) error {
 		return err
 	}
 	setting := [2]string{f.whom, edit.Key()}
-	if earlier, given := f.fromFile[setting]; given {
+	if earlier, given := f.fromFile[setting]; given && edit.Key() != "" {
 		return Usagef("--set-file %s would replace --set-file %s: keep one, or put the files in one folder", arg, earlier)
 	}
 	if edit.Notice() != "" {
@@ -93,14 +115,16 @@ func (f *ValueFlags) addFile(arg string, to *instance.Overrides) error {
 	return nil
 }
 
-func (f *ValueFlags) addPatches(path string, to *instance.Overrides) error {
-	name, data, err := ReadInput(path, f.stdin)
-	if err != nil {
+func (f *ValueFlags) addWith(read func(name string, data []byte) ([]state.Patch, error)) func(string, *instance.Overrides) error {
+	return func(path string, to *instance.Overrides) error {
+		name, data, err := ReadInput(path, f.stdin)
+		if err != nil {
+			return err
+		}
+		patches, err := read(name, data)
+		to.Patches = append(to.Patches, patches...)
 		return err
 	}
-	patches, err := patch.Read(name, data)
-	to.Patches = append(to.Patches, patches...)
-	return err
 }
 
 // Read parses the flags. named is the number of packages or instances on the command line.

@@ -11,6 +11,7 @@ import (
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
@@ -45,7 +46,12 @@ func packagesOrPaths(t typing) (o offer) {
 	if !versioned {
 		return offer{packageNames(t).choices, anyPath}
 	}
-	builds, _ := t.app.Packages().Builds(t.ctx, name)
+	var builds []repoindex.Build
+	if spec, err := repoindex.ParseSpec(name); err == nil && spec.Kind == repoindex.SpecChart {
+		builds, _ = t.app.Packages().Named(t.ctx, spec, true)
+	} else {
+		builds, _ = t.app.Packages().Builds(t.ctx, name)
+	}
 	for _, build := range builds {
 		o.choices = append(o.choices, choice{text: name + "@" + build.Version})
 	}
@@ -102,28 +108,25 @@ func instanceNames(t typing) (o offer) {
 	return o
 }
 
-// stored reads the record of an instance, and what its newest revision was given.
-func (t typing) stored(name string) (*state.Record, state.Input, bool) {
+// stored reads an instance. It is zero if that fails.
+func (t typing) stored(name string) instance.Instance {
 	target, err := t.app.Connect(t.ctx, installer.Options{})
 	if err != nil {
-		return nil, state.Input{}, false
+		return instance.Instance{}
 	}
 	summary, err := installed.Locate(t.ctx, target.Installer.Store(), target.Place, name)
 	if err != nil {
-		return nil, state.Input{}, false
+		return instance.Instance{}
 	}
-	record, err := target.Installer.Store().Records.Load(t.ctx, summary.Key())
-	if err != nil || record.Latest() == nil {
-		return nil, state.Input{}, false
-	}
-	input, err := target.Installer.Store().Records.Input(t.ctx, record, record.Latest())
-	return record, input, err == nil
+	inst, _ := target.Installer.Store().Read(t.ctx, summary.Key())
+	return inst
 }
 
 func actionNames(t typing) (o offer) {
-	_, input, _ := t.stored(t.args[0])
-	for _, action := range input.Metadata.Actions {
-		o.choices = append(o.choices, choice{action.Name, action.Summary})
+	if rel := t.stored(t.args[0]).Latest; rel != nil {
+		for _, action := range rel.Actions() {
+			o.choices = append(o.choices, choice{action.Name, action.Summary})
+		}
 	}
 	return o
 }
@@ -141,8 +144,8 @@ func stepNames(t typing) (o offer) {
 }
 
 func revisionNumbers(t typing) (o offer) {
-	if record, _, ok := t.stored(t.args[0]); ok {
-		for _, revision := range record.Revisions[:len(record.Revisions)-1] {
+	if inst := t.stored(t.args[0]); inst.Latest != nil {
+		for _, revision := range inst.Record.Revisions[:len(inst.Record.Revisions)-1] {
 			o.choices = append(o.choices, choice{strconv.Itoa(revision.Number), revision.Release.Version})
 		}
 	}

@@ -1,7 +1,6 @@
 package completion
 
 import (
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,6 +8,7 @@ import (
 
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
@@ -93,27 +93,36 @@ func (t typing) settings() (prefix string, settings []pkgvalues.SettingDoc) {
 	default:
 		return "", nil
 	}
-	schema, err := pkgvalues.ParseSchema(t.schemaOf(subject))
+	if !t.takesPackages() {
+		name, _, _ := strings.Cut(subject, "@")
+		return prefix, t.installedSettings(name)
+	}
+	spec, err := repoindex.ParseSpec(subject)
 	if err != nil {
 		return "", nil
 	}
-	return prefix, schema.Settings()
+	// A source folder has no schema until it is built, and Tab must not run its code. A chart's has its values.
+	if spec.Kind == repoindex.SpecSource {
+		values, _ := yamldoc.ReadFile(filepath.Join(spec.Location, "values.yaml"))
+		settings, _ = pkgvalues.ChartSettings(values)
+	} else if pkg, err := t.app.Packages().Find(t.ctx, spec); err == nil {
+		settings, _ = pkg.Settings(t.ctx)
+	}
+	return prefix, settings
 }
 
-func (t typing) schemaOf(subject string) json.RawMessage {
-	if !t.takesPackages() {
-		name, _, _ := strings.Cut(subject, "@")
-		_, input, _ := t.stored(name)
-		return input.Metadata.Schema
-	}
-	// A source folder has no schema until it is built, and Tab must not run its code.
-	spec, err := repoindex.ParseSpec(subject)
-	if err != nil || spec.Kind == repoindex.SpecSource {
+func (t typing) installedSettings(name string) []pkgvalues.SettingDoc {
+	rel := t.stored(name).Latest
+	if rel == nil {
 		return nil
 	}
-	pkg, err := t.app.Packages().Find(t.ctx, spec)
+	if !rel.Schema.IsChart() {
+		return rel.Schema.Settings()
+	}
+	pkg, err := t.app.Packages().Reopen(t.ctx, rel.Origin, rel.Package, rel.Version, rel.Digest)
 	if err != nil {
 		return nil
 	}
-	return pkg.Schema
+	settings, _ := pkg.Settings(t.ctx)
+	return settings
 }

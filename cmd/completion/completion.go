@@ -111,7 +111,7 @@ var ArgumentCompleters = map[string][]completer{
 
 // FlagCompleters holds the completers of flags, by name.
 var FlagCompleters = map[string]completer{
-	"set": settingsToSet, "set-file": settingsToRead, "unset": settingsToUnset,
+	"set": settingsToSet, "set-string": settingsToSet, "set-literal": settingsToSet, "set-json": settingsToSet, "set-file": settingsToRead, "unset": settingsToUnset,
 	"namespace": namespaceNames, "namespaces": commaSeparated(namespaceNames), "context": contextNames,
 	"allow-native": commaSeparated(packageNames), "provided": packageNames, "previous": packagesOrPaths,
 	"to": files,

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/cmd/cli"
-	"kpkg.dev/kpkg/internal/author"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
@@ -20,11 +19,12 @@ settings, and pack both into a file. This needs Go. The same source, Go and SDK
 give the same digest.
 
 A program in another language is built by its own tools. Name its WASI module in
-kpkg.yaml, as in "program: app.wasm", and no Go is needed.`,
+kpkg.yaml, as in "program: app.wasm", and no Go is needed. Nor is it for a
+kpkg.yaml that names a chart or manifests.`,
 		Example: "  kpkg build ./mypkg -o mypkg.kpkg",
 		Args:    cli.Takes(1, 1),
 		RunE: func(command *cobra.Command, args []string) error {
-			artifact, err := author.Build(command.Context(), args[0], a.Programs())
+			artifact, err := a.Build(command.Context(), args[0])
 			if err != nil {
 				return err
 			}

@@ -19,10 +19,12 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/links"
 	"kpkg.dev/kpkg/installer/render"
+	"kpkg.dev/kpkg/internal/author"
 	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
 // lintReport is what `lint -o` prints.
@@ -52,8 +54,8 @@ func newLint(a *cli.App) *cobra.Command {
 		Long: `Find names, ports, keys and selectors that lead nowhere, with no cluster.
 
 YAML comes from files, folders or -, and is checked as one set. A package is a
-source folder, a .kpkg file, a name or an oci:// address, and is checked as it
-would be installed on an empty cluster.
+source folder, a .kpkg file, a name, an oci:// address, a chart or a
+kustomization, and is checked as it would be installed on an empty cluster.
 
 What is certainly broken is an error, and the exit code is 1. What may exist
 elsewhere is a warning.`,
@@ -109,13 +111,13 @@ func namesPackage(arg string) bool {
 	switch {
 	case arg == "-":
 		return false
-	case strings.HasSuffix(arg, ".kpkg"), strings.Contains(arg, "://"):
+	case strings.HasSuffix(arg, ".kpkg"), pkgformat.NamedAsChart(arg), strings.Contains(arg, "://"):
 		return true
 	case err != nil:
-		return !yamldoc.IsDocumentFile(arg) && !strings.ContainsAny(arg, "/"+string(filepath.Separator))
+		return !repoindex.IsPath(arg, arg)
 	}
-	_, err = os.Stat(filepath.Join(arg, pkgformat.ManifestFile))
-	return info.IsDir() && err == nil
+	_, kind := author.Classify(arg)
+	return info.IsDir() && (kind != author.ManifestSource || yamldoc.HasKustomization(arg))
 }
 
 func sketchAndLint(ctx context.Context, a *cli.App, pkg *registry.Package, overrides instance.Overrides, allowNative []string, report *lintReport) error {

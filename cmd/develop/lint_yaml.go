@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"kpkg.dev/kpkg/cmd/cli"
 	"kpkg.dev/kpkg/installer/links"
+	"kpkg.dev/kpkg/internal/author/manifests"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
@@ -51,11 +51,8 @@ func manifestFiles(root string) ([]string, error) {
 		return []string{root}, nil
 	}
 	files, err := yamldoc.DocumentFiles(root)
-	switch input, forTool := errors.AsType[*yamldoc.ToolInputError](err); {
-	case forTool && input.IsChart():
-		return nil, fmt.Errorf("%s is a Helm chart, whose templates are not YAML yet\nCheck its output: helm template %[1]s | kpkg lint -", input.Dir)
-	case forTool:
-		return nil, fmt.Errorf("%s is for Kustomize, which changes names and labels\nCheck its output: kubectl kustomize %[1]s | kpkg lint -", input.Dir)
+	if input, forTool := errors.AsType[*yamldoc.ToolInputError](err); forTool {
+		return nil, fmt.Errorf("%w\nCheck that by itself: kpkg lint %s", err, input.Dir)
 	}
 	return files, err
 }
@@ -67,12 +64,7 @@ func readManifests(a *cli.App, path string, found bool) ([]yamldoc.Document, err
 		return nil, err
 	}
 	if found {
-		documents, err := yamldoc.ReadManifests(name, data)
-		if err != nil || !slices.ContainsFunc(documents, func(d yamldoc.Document) bool {
-			return slices.Contains(d.Keys(), "kind") || slices.Contains(d.Keys(), "apiVersion")
-		}) {
-			return nil, err
-		}
+		return manifests.ObjectsIn(name, data, yamldoc.ReadKubectlObjects)
 	}
 	return yamldoc.ReadKubectlObjects(name, data)
 }

@@ -29,11 +29,13 @@ func newNew(a *cli.App) *cobra.Command {
 		Long: `Write a package that is named after DIR: kpkg.yaml, a program, its test, and a
 copy of the SDK, so that it builds with no network. No file is replaced.
 
-With --from-manifests the program applies those objects, and kpkg.yaml has the
-scope and permissions that they need. They keep their names, and those without a
-namespace go to the instance's. The values of Secrets that Helm or a cluster
-printed stay out of the source: an install takes them from the setting "secrets",
-else from the cluster.`,
+With --from-manifests the package holds those objects and no program, and needs
+no Go. They keep their names, and those with no namespace go to the instance's.
+With --go it gets a program that applies them, for you to add code to.
+
+The values of Secrets that Helm or a cluster printed stay out of the source.
+Such a package always has a program, which takes them from the setting
+"secrets", else from the cluster.`,
 		Example: `  kpkg new myapp
 
   # Wrap a folder of YAML, or a Helm release
@@ -49,7 +51,7 @@ else from the cluster.`,
 			case dir == "":
 				return cli.Usagef("the folder's name is empty")
 			case !wraps && options != wrap.Options{}:
-				return cli.Usagef("--keep-secrets, --omit-secrets, --relocate and --keep-namespaces go with --from-manifests")
+				return cli.Usagef("--go, --keep-secrets, --omit-secrets, --relocate and --keep-namespaces go with --from-manifests")
 			case updateSDK:
 				return runUpdateSDK(a, dir)
 			}
@@ -77,6 +79,7 @@ else from the cluster.`,
 	flags := command.Flags()
 	flags.StringVar(&name, "name", "", "the package's `name` (default: the folder's)")
 	flags.StringVar(&manifests, "from-manifests", "", "wrap the YAML at `path`: a file, a folder, or -")
+	flags.BoolVar(&options.Program, "go", false, "give the manifests a Go program")
 	flags.BoolVar(&options.KeepSecrets, "keep-secrets", false, "keep all Secrets' values in the source")
 	flags.BoolVar(&options.OmitSecrets, "omit-secrets", false, "leave all Secrets' values out of the source")
 	flags.StringVar(&options.Relocate, "relocate", "", "move the objects of this `namespace` to the instance's")

@@ -104,6 +104,9 @@ func (t *tester) run(ctx context.Context, arg string) error {
 	if spec.Kind == repoindex.SpecSource {
 		err = t.testSource(ctx, spec.Location, pkg, err)
 	}
+	if spec.Kind == repoindex.SpecName && errors.Is(err, registry.ErrNoPackage) {
+		err = fmt.Errorf("%w\nTo run the tests of an installed chart, use `kpkg run %s test`", err, spec.Location)
+	}
 	if err != nil {
 		return err
 	}
@@ -119,6 +122,9 @@ func (t *tester) testSource(ctx context.Context, dir string, pkg *registry.Packa
 		return t.fail("build", built)
 	}
 	t.add(trial.Stage{Name: "build", Outcome: trial.Passed, Detail: pkg.Name + " " + pkg.FullVersion()})
+	if pkg.Runtime.Declarative() {
+		return nil
+	}
 	switch err := author.GoTest(ctx, dir); {
 	case errors.Is(err, author.ErrNoTests):
 		t.add(trial.Stage{Name: "go test", Outcome: trial.Skipped, Detail: err.Error()})
@@ -192,7 +198,7 @@ func (t *tester) onCluster(ctx context.Context, subject trial.Release) error {
 // findPrevious returns the release to upgrade from. If there is none, none says why.
 func (t *tester) findPrevious(ctx context.Context, pkg *registry.Package) (_ *registry.Package, none string, _ error) {
 	var origin registry.Origin
-	if pkg.Origin.Repository != "" || pkg.Origin.InRegistry() {
+	if !pkg.Origin.Local() {
 		origin = pkg.Origin
 	}
 	if t.previous == "" {

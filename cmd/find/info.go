@@ -1,6 +1,7 @@
 package find
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -13,21 +14,21 @@ import (
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/pkgformat"
-	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/registry"
 )
 
 func newInfo(a *cli.App) *cobra.Command {
 	var (
-		schema, tree bool
-		allowNative  []string
-		output       format.Output
+		schema, tree, values bool
+		source               cli.SourceFlags
+		allowNative          []string
+		output               format.Output
 	)
 	command := &cobra.Command{
 		Use:   "info PACKAGE[@RANGE]",
 		Short: "Describe a package: versions, settings, images and signer",
 		Long: `Describe a package, which is a name, an oci:// address, a .kpkg file or a source
-folder (./dir). It needs no cluster.`,
+folder (./dir), or a chart. It needs no cluster.`,
 		Example: `  kpkg info postgresql@17
 
   # All that it would bring to an empty cluster
@@ -38,18 +39,17 @@ folder (./dir). It needs no cluster.`,
 		Args: cli.Takes(1, 1),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
+			args, err := source.Apply(args)
+			if err != nil {
+				return err
+			}
 			switch {
+			case values:
+				return printChartValues(ctx, a, args[0])
 			case tree:
 				return printTree(ctx, a, args[0], allowNative, output)
 			case schema:
-				pkg, err := a.OpenPackage(ctx, args[0], allowNative)
-				if err != nil {
-					return err
-				}
-				if len(pkg.Schema) == 0 {
-					return format.Emit(a.Out, output, json.RawMessage(`{"type": "object", "additionalProperties": false}`))
-				}
-				return format.Emit(a.Out, output, pkg.Schema)
+				return printSchema(ctx, a, args[0], allowNative, output)
 			}
 			info, err := readInfo(ctx, a, args[0], allowNative)
 			if err != nil {
@@ -65,9 +65,43 @@ folder (./dir). It needs no cluster.`,
 	command.Flags().BoolVar(&schema, "schema", false, "print only the JSON Schema of its settings")
 	command.Flags().BoolVar(&tree, "tree", false, "print only its tree of dependencies")
 	command.Flags().StringSliceVar(&allowNative, "allow-native", nil, "`package` whose native source may be built and run")
-	command.MarkFlagsMutuallyExclusive("schema", "tree")
+	command.Flags().BoolVar(&values, "values", false, "print only a chart's values.yaml")
+	source.AddTo(command)
+	command.MarkFlagsMutuallyExclusive("schema", "tree", "values")
 	output.AddTo(command)
 	return command
+}
+
+func printSchema(ctx context.Context, a *cli.App, arg string, allowNative []string, output format.Output) error {
+	pkg, err := a.OpenPackage(ctx, arg, allowNative)
+	if err != nil {
+		return err
+	}
+	schema, fallback := pkg.Schema, `{"type": "object", "additionalProperties": false}`
+	if pkg.Runtime == pkgformat.RuntimeChart {
+		files, err := pkg.ChartFiles(ctx)
+		if err != nil {
+			return err
+		}
+		schema, fallback = bytes.TrimPrefix(files["values.schema.json"], []byte("\ufeff")), `{"type": "object"}`
+	}
+	if len(schema) == 0 {
+		schema = json.RawMessage(fallback)
+	}
+	return format.Emit(a.Out, output, schema)
+}
+
+func printChartValues(ctx context.Context, a *cli.App, arg string) error {
+	pkg, err := a.OpenPackage(ctx, arg, nil)
+	if err != nil {
+		return err
+	}
+	if pkg.Runtime != pkgformat.RuntimeChart {
+		return cli.Usagef("--values is for a chart: leave it out to see the settings of %s", pkg.Name)
+	}
+	files, err := pkg.ChartFiles(ctx)
+	a.Out.Print(string(files["values.yaml"]))
+	return err
 }
 
 func readInfo(ctx context.Context, a *cli.App, arg string, allowNative []string) (view.PackageInfo, error) {
@@ -98,11 +132,12 @@ func readInfo(ctx context.Context, a *cli.App, arg string, allowNative []string)
 			return info, err
 		}
 	}
-	schema, err := pkgvalues.ParseSchema(pkg.Schema)
+	settings, err := pkg.Settings(ctx)
 	if err != nil {
 		return info, fmt.Errorf("can't read the settings of %s: %w", pkg.Name, err)
 	}
-	info.Manifest, info.Signer, info.Settings, info.Actions = pkg.Manifest, pkg.Signer, schema.Settings(), pkg.Actions
+	info.Manifest, info.Signer, info.Settings, info.Actions = pkg.Manifest, pkg.Signer, settings, pkg.Actions
+	info.Digest = pkg.Digest
 	for _, image := range pkg.Images {
 		info.Images = append(info.Images, cmp.Or(pkg.ImageMap[image], image))
 	}

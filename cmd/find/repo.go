@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -13,8 +12,6 @@ import (
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/internal/message"
-	"kpkg.dev/kpkg/registry/cosign"
-	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
 func newRepo(a *cli.App) *cobra.Command {
@@ -22,7 +19,9 @@ func newRepo(a *cli.App) *cobra.Command {
 		Use:   "repo",
 		Short: "Add, list, update and remove repositories",
 		Long: `A repository is a path in a registry, with an index of its packages. A name
-comes from the first repository that has it, lowest priority number first.`,
+comes from the first repository that has it, lowest priority number first.
+
+A repository of Helm charts is a URL. Those that your Helm has count too.`,
 		Example: `  kpkg repo add team oci://ghcr.io/team --key team.pub
   kpkg repo list`,
 		Args: cobra.NoArgs,
@@ -30,61 +29,6 @@ comes from the first repository that has it, lowest priority number first.`,
 	}
 	command.AddCommand(newRepoAdd(a), newRepoList(a), newRepoUpdate(a), newRepoRemove(a))
 	return command
-}
-
-func newRepoAdd(a *cli.App) *cobra.Command {
-	var (
-		repository repoindex.Repository
-		keyFile    string
-	)
-	command := &cobra.Command{
-		Use:   "add NAME oci://REPOSITORY",
-		Short: "Add a repository",
-		Long: `Fetch and verify a repository's index, and take packages from it by name.
-Adding it again, with the same address and key, sets its priority.`,
-		Example: `  kpkg repo add team oci://ghcr.io/team --key team.pub
-
-  # Without signatures, and ahead of the base repository
-  kpkg repo add dev oci://localhost:5000/dev --allow-unsigned --priority 10`,
-		Args: cli.Takes(2, 2),
-		RunE: func(command *cobra.Command, args []string) error {
-			repository.Name, repository.Address = args[0], args[1]
-			if keyFile == "" && !repository.AllowUnsigned {
-				return cli.Usagef("give the publisher's public key with --key FILE\nOr, to trust whoever can write to that registry, add --allow-unsigned")
-			}
-			if keyFile != "" {
-				key, err := readPublicKey(keyFile)
-				if err != nil {
-					return fmt.Errorf("can't use the key %s: %w", keyFile, err)
-				}
-				repository.Key = string(key.PEM())
-			}
-			status, err := a.Packages().Add(command.Context(), repository)
-			if err != nil {
-				return err
-			}
-			a.Out.Line("Added ", status.Name, ": ", message.Count(status.Packages, "package"), " at ", status.Address, "\nSigner: ", view.SignerText(status.Signer))
-			return nil
-		},
-	}
-	command.Flags().StringVar(&keyFile, "key", "", "`file` with the publisher's public key")
-	command.Flags().BoolVar(&repository.AllowUnsigned, "allow-unsigned", false, "check no signatures")
-	command.Flags().IntVar(&repository.Priority, "priority", repoindex.DefaultPriority, fmt.Sprintf("lowest is asked first; base has %d", repoindex.BasePriority))
-	command.MarkFlagsMutuallyExclusive("key", "allow-unsigned")
-	return command
-}
-
-func readPublicKey(path string) (cosign.PublicKey, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return cosign.PublicKey{}, err
-	}
-	defer func() { _ = f.Close() }() // only read
-	data, err := cli.ReadSecret(f)
-	if err != nil {
-		return cosign.PublicKey{}, err
-	}
-	return cosign.ParsePublicKey(data)
 }
 
 func newRepoList(a *cli.App) *cobra.Command {
@@ -108,6 +52,9 @@ func newRepoList(a *cli.App) *cobra.Command {
 				checked := "-"
 				if !r.Checked.IsZero() {
 					checked = view.TimeText(r.Checked)
+				}
+				if r.FromHelm {
+					r.Name += " (Helm's)"
 				}
 				rows = append(rows, []string{r.Name, strconv.Itoa(r.Priority), strconv.Itoa(r.Packages), checked, cmp.Or(r.Address, "-"), fmt.Sprintf("%.19s", view.SignerText(r.Signer))})
 			}

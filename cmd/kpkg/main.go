@@ -4,7 +4,11 @@ package main
 import (
 	"os"
 
+	"kpkg.dev/kpkg/charts/engine"
 	"kpkg.dev/kpkg/cmd"
 )
 
-func main() { os.Exit(cmd.Main(os.Args, os.Stdin, os.Stdout, os.Stderr)) }
+func main() {
+	engine.ServeIfWorker()
+	os.Exit(cmd.Main(os.Args, os.Stdin, os.Stdout, os.Stderr))
+}

@@ -19,9 +19,9 @@ import (
 
 func newList(a *cli.App) *cobra.Command {
 	var (
-		scope                     cli.ScopeFlags
-		kept, available, clusters bool
-		output                    format.Output
+		scope                           cli.ScopeFlags
+		kept, available, clusters, helm bool
+		output                          format.Output
 	)
 	command := &cobra.Command{
 		Use:     "list",
@@ -46,6 +46,9 @@ func newList(a *cli.App) *cobra.Command {
 			t, err := a.Connect(command.Context(), installer.Options{})
 			if err != nil {
 				return err
+			}
+			if helm {
+				return listHelm(command.Context(), a, t, scope.Namespace(t), output)
 			}
 			var instances []view.Listed
 			if kept {
@@ -76,8 +79,9 @@ func newList(a *cli.App) *cobra.Command {
 	command.Flags().BoolVar(&kept, "kept", false, "list the data that only --purge deletes")
 	command.Flags().BoolVar(&available, "available", false, "list the packages in the repositories")
 	command.Flags().BoolVar(&clusters, "all-clusters", false, "list what this machine last saw of every cluster")
-	command.MarkFlagsMutuallyExclusive("kept", "offline", "available")
-	command.MarkFlagsMutuallyExclusive("kept", "all-clusters", "available")
+	command.Flags().BoolVar(&helm, "helm", false, "list the Helm releases that aren't adopted yet")
+	command.MarkFlagsMutuallyExclusive("kept", "offline", "available", "helm")
+	command.MarkFlagsMutuallyExclusive("kept", "all-clusters", "available", "helm")
 	output.AddTo(command)
 	return command
 }

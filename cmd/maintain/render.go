@@ -55,6 +55,7 @@ func newRender(a *cli.App) *cobra.Command {
 	var (
 		values      cli.ValueFlags
 		cluster     clusterFlags
+		source      cli.SourceFlags
 		name        string
 		allowNative []string
 		output      format.Output
@@ -66,11 +67,16 @@ func newRender(a *cli.App) *cobra.Command {
 same bytes. Their order is in Argo CD's sync waves.
 
 A package is refused if it needs what plain YAML can't carry: a command in a pod,
-a read of the cluster, a binding or a generated secret.`,
+a read of the cluster, a binding or a generated secret. A chart is rendered as by
+"helm template": its lookups find nothing, and its random values are new.`,
 		Example: `  kpkg render caddy -n web --set-file site=./public > caddy.yaml
   kpkg render ./myapp --kube-version 1.33 --ingress-class nginx`,
 		Args: cli.Takes(1, 1),
 		RunE: func(command *cobra.Command, args []string) error {
+			args, err := source.Apply(args)
+			if err != nil {
+				return err
+			}
 			facts, err := cluster.facts()
 			if err != nil {
 				return err
@@ -87,7 +93,7 @@ a read of the cluster, a binding or a generated secret.`,
 			if err != nil {
 				return err
 			}
-			request := render.Request{Package: pkg, Name: cmp.Or(name, pkg.Name), Namespace: a.Overrides.Context.Namespace, Facts: facts}
+			request := render.Request{Package: pkg, Name: cmp.Or(name, pkg.Name), Namespace: a.Overrides.Context.Namespace, Facts: facts, Kinds: cluster.apis}
 			request.Overrides = cli.TakeOverrides(settings, request.Name)
 			for other := range settings {
 				return cli.Usagef("there are values for %s, and only %s is rendered", other, request.Name)
@@ -100,6 +106,7 @@ a read of the cluster, a binding or a generated secret.`,
 			return showObjects(a, objects, output)
 		},
 	}
+	source.AddTo(command)
 	values.AddTo(command)
 	flags := command.Flags()
 	flags.StringVar(&name, "name", "", "the instance's name (default: the package's)")

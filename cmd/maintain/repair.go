@@ -82,6 +82,7 @@ With --watch, keep doing so as things change, without asking, until stopped.`,
 	set.BoolVar(&flags.NoWait, "no-wait", false, "don't wait until the objects are ready")
 	set.DurationVar(&flags.Timeout, "timeout", cli.DefaultTimeout, "limit for each wait: lock or rollout")
 	set.BoolVar(&flags.Recreate, "recreate", false, "replace objects whose immutable fields differ")
+	cli.AddAllowClusterWide(command, &flags.AllowClusterWide)
 	set.BoolVar(&flags.watch, "watch", false, "keep repairing")
 	set.StringSliceVar(&flags.namespaces, "namespaces", nil, "with --watch, look in these `namespaces`")
 	set.StringVar(&flags.healthAddress, "health-address", "", "with --watch, serve /healthz and /readyz at `ADDR`")

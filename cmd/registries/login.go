@@ -2,14 +2,9 @@ package registries
 
 import (
 	"bufio"
-	"context"
-	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"kpkg.dev/kpkg/cmd/cli"
 	"kpkg.dev/kpkg/cmd/terminal"
@@ -47,7 +42,7 @@ After "docker login" there is no need for this.`,
 			if username == "" || strings.Contains(username, ":") {
 				return cli.Usagef("a user name can't be empty or hold a colon")
 			}
-			password, err := registryPassword(command.Context(), a, fromStdin)
+			password, err := a.Password(command.Context(), fromStdin)
 			if err != nil {
 				return err
 			}
@@ -65,24 +60,6 @@ After "docker login" there is no need for this.`,
 	command.Flags().StringVarP(&username, "username", "u", "", "the user's `name`")
 	command.Flags().BoolVar(&fromStdin, "password-stdin", false, "read the password or token from standard input")
 	return command
-}
-
-func registryPassword(ctx context.Context, a *cli.App, fromStdin bool) (string, error) {
-	var data []byte
-	var err error
-	if fromStdin {
-		data, err = cli.ReadSecret(transform.NewReader(a.Stdin, unicode.BOMOverride(transform.Nop)))
-	} else {
-		data, err = a.AskHidden(ctx, "Password")
-	}
-	if err != nil {
-		return "", fmt.Errorf("can't read the password: %w", err)
-	}
-	password := strings.TrimRight(string(data), "\r\n")
-	if password == "" {
-		return "", errors.New("the password is empty, so nothing was stored")
-	}
-	return password, nil
 }
 
 func newLogout(a *cli.App) *cobra.Command {

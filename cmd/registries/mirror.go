@@ -13,7 +13,11 @@ import (
 	"kpkg.dev/kpkg/cmd/cli"
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/choose"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/render"
 	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	"kpkg.dev/kpkg/registry/cosign"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -26,6 +30,7 @@ type mirrorFlags struct {
 	to, keyFile     string
 	registryMirrors []string
 	resolving       installer.Options
+	values          cli.ValueFlags
 }
 
 func newMirror(a *cli.App) *cobra.Command {
@@ -38,7 +43,9 @@ their container images, to a repository or to a file. A file that was made so
 can be copied on. No cluster is needed, and no package's program runs.
 
 What you install from the repository, after "kpkg repo add", runs the images
-there. Running the command again sends only what the repository lacks.`,
+there. Running the command again sends only what the repository lacks.
+
+A chart's images are those that it renders, with the values that you give.`,
 		Example: `  # Outside the air gap
   kpkg mirror miniflux --to miniflux.tar
 
@@ -47,7 +54,9 @@ there. Running the command again sends only what the repository lacks.`,
   kpkg repo add site oci://registry.internal/kpkg --key site.pub --priority 10
   kpkg install miniflux --set host=feeds.internal`,
 		Args: cli.Takes(1, -1),
-		RunE: func(command *cobra.Command, args []string) error { return runMirror(command.Context(), a, args, flags) },
+		RunE: func(command *cobra.Command, args []string) error {
+			return runMirror(command.Context(), a, args, &flags)
+		},
 	}
 	set := command.Flags()
 	set.StringVar(&flags.to, "to", "", "the `place`: oci://HOST/PATH or FILE.tar")
@@ -55,6 +64,7 @@ there. Running the command again sends only what the repository lacks.`,
 	set.StringArrayVar(&flags.registryMirrors, "registry-mirror", nil, "read images elsewhere: `HOST=OTHER`[/PATH]")
 	set.BoolVar(&flags.resolving.NoRecommends, "no-recommends", false, "leave out what is only recommended")
 	set.BoolVar(&flags.resolving.Prereleases, "pre", false, "consider prereleases")
+	flags.values.AddTo(command)
 	return command
 }
 
@@ -84,7 +94,7 @@ func (f *mirrorFlags) check() (standins map[string]string, err error) {
 	return standins, nil
 }
 
-func runMirror(ctx context.Context, a *cli.App, args []string, flags mirrorFlags) error {
+func runMirror(ctx context.Context, a *cli.App, args []string, flags *mirrorFlags) error {
 	standins, err := flags.check()
 	if err != nil {
 		return err
@@ -118,7 +128,7 @@ func runMirror(ctx context.Context, a *cli.App, args []string, flags mirrorFlags
 		}
 	}
 	if len(specs) > 0 {
-		if err := bundleClosure(ctx, a, &bundle, specs, flags.resolving, standins); err != nil {
+		if err := bundleClosure(ctx, a, &bundle, specs, flags, standins); err != nil {
 			return err
 		}
 	}
@@ -144,20 +154,48 @@ func runMirror(ctx context.Context, a *cli.App, args []string, flags mirrorFlags
 	return nil
 }
 
-func bundleClosure(ctx context.Context, a *cli.App, bundle *registry.MirrorBundle, specs []repoindex.Spec, options installer.Options, standins map[string]string) error {
-	closure, err := choose.FindClosure(ctx, a.Packages(), specs, options.Choosing())
+func bundleClosure(ctx context.Context, a *cli.App, bundle *registry.MirrorBundle, specs []repoindex.Spec, flags *mirrorFlags, standins map[string]string) error {
+	settings, err := flags.values.Read(a, len(specs))
+	if err != nil {
+		return err
+	}
+	closure, err := choose.FindClosure(ctx, a.Packages(), specs, flags.resolving.Choosing())
 	if err != nil {
 		return err
 	}
 	for _, note := range slices.Compact(slices.Sorted(slices.Values(closure.Skipped))) {
 		a.Err.Warn(note)
 	}
-	for _, pkg := range closure.Packages {
+	// Dependencies come first, and values with no name are for the one that is named.
+	for i, pkg := range closure.Packages {
+		if pkg.Runtime == pkgformat.RuntimeChart {
+			overrides := settings[pkg.Name]
+			if i == len(closure.Packages)-1 {
+				overrides = cli.TakeOverrides(settings, pkg.Name)
+			}
+			pkg.Images, err = chartImages(ctx, a, pkg, overrides)
+			if err != nil {
+				return fmt.Errorf("can't find the images of %s: %w\nGive it the values that it needs, with -f or --set", pkg.Name, err)
+			}
+		}
 		if err := a.Registry().AddToBundle(ctx, bundle, pkg, standins); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// chartImages renders a chart, with the images that it names itself even if it comes from a mirror.
+func chartImages(ctx context.Context, a *cli.App, pkg *registry.Package, overrides instance.Overrides) ([]string, error) {
+	unmirrored := *pkg
+	unmirrored.ImageMap = nil
+	sketch, err := a.InstallerConfig(installer.Options{}).Renderer().Render(ctx, render.Request{
+		Package: &unmirrored, Name: pkg.Name, Namespace: a.OfflineNamespace(), Overrides: overrides, Facts: render.PlainFacts(), Sketch: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return object.ImagesOf(append(slices.Concat(sketch.Waves...), sketch.Hooks...)), nil
 }
 
 func showBundle(a *cli.App, bundle registry.MirrorBundle, to string) {

@@ -15,6 +15,8 @@ import (
 // maxListedVersions is how many versions info lists as text.
 const maxListedVersions = 12
 
+const maxListedChartSettings = 30
+
 // PackageInfo is a package as `info -o` prints it.
 type PackageInfo struct {
 	pkgformat.Manifest
@@ -52,7 +54,11 @@ func Info(out *terminal.Screen, info PackageInfo) {
 	if info.Description != "" {
 		out.Line("\n", terminal.Bold("Description:"), "\n", terminal.Indented("  ", info.Description))
 	}
-	terminal.Section(out, "Settings", info.Settings, settingRow)
+	if info.Runtime == pkgformat.RuntimeChart && len(info.Settings) > maxListedChartSettings {
+		out.Line("\n", terminal.Bold("Settings:"), " ", len(info.Settings), ", which --values prints with their comments")
+	} else {
+		terminal.Section(out, "Settings", info.Settings, settingRow)
+	}
 	terminal.Section(out, "Images", info.Images, func(image string) []string { return []string{image} })
 	terminal.Section(out, "Actions", info.Actions, func(action pkgformat.Action) []string { return []string{action.Name, action.Summary} })
 }
@@ -82,6 +88,9 @@ func relationText(relation map[string]string) string {
 }
 
 func permissionText(m pkgformat.Manifest) string {
+	if m.Runtime.Declarative() {
+		return "whatever its objects need; a plan sums that up"
+	}
 	var grants []string
 	add := func(verb string, what []string) {
 		if len(what) > 0 {

@@ -138,6 +138,9 @@ func showChange(out *terminal.Screen, change *plan.Change, diffs bool) {
 	for _, work := range change.Work {
 		out.Line("  > ", work)
 	}
+	if len(change.Lookups) > 0 {
+		out.Line(terminal.Indented("  looked up: ", out.Fit(len("  looked up: "), strings.Join(change.Lookups, ", "))))
+	}
 	if change.Unforeseen != "" {
 		out.Line("  ", terminal.Yellow("? The rest can't be foreseen: it depends on "+change.Unforeseen+"."))
 	}

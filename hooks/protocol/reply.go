@@ -16,6 +16,7 @@ type Reply struct {
 	Secret  string            `json:"secret,omitempty"`
 	Step    *StepState        `json:"step,omitempty"`
 	Exports json.RawMessage   `json:"exports,omitempty"`
+	Chart   *Chart            `json:"chart,omitempty"`
 }
 
 // Code classifies an [Error].

@@ -4,21 +4,23 @@ import "encoding/json"
 
 // Request is one effect that a program asks of the host. Exactly one field is set.
 type Request struct {
-	Apply     *Apply     `json:"apply,omitempty"`
-	Get       *Ref       `json:"get,omitempty"`
-	List      *List      `json:"list,omitempty"`
-	Patch     *Patch     `json:"patch,omitempty"`
-	Delete    *Ref       `json:"delete,omitempty"`
-	Wait      *Wait      `json:"wait,omitempty"`
-	Job       *Job       `json:"job,omitempty"`
-	Exec      *Exec      `json:"exec,omitempty"`
-	HTTP      *HTTP      `json:"http,omitempty"`
-	Facts     *Empty     `json:"facts,omitempty"`
-	Secret    *Secret    `json:"secret,omitempty"`
-	StepBegin *StepBegin `json:"stepBegin,omitempty"`
-	StepEnd   *StepEnd   `json:"stepEnd,omitempty"`
-	Bind      *Bind      `json:"bind,omitempty"`
-	Export    *Export    `json:"export,omitempty"`
+	Apply       *Apply       `json:"apply,omitempty"`
+	Get         *Ref         `json:"get,omitempty"`
+	List        *List        `json:"list,omitempty"`
+	Patch       *Patch       `json:"patch,omitempty"`
+	Delete      *Ref         `json:"delete,omitempty"`
+	Wait        *Wait        `json:"wait,omitempty"`
+	Job         *Job         `json:"job,omitempty"`
+	Exec        *Exec        `json:"exec,omitempty"`
+	HTTP        *HTTP        `json:"http,omitempty"`
+	Facts       *Empty       `json:"facts,omitempty"`
+	Secret      *Secret      `json:"secret,omitempty"`
+	StepBegin   *StepBegin   `json:"stepBegin,omitempty"`
+	StepEnd     *StepEnd     `json:"stepEnd,omitempty"`
+	Bind        *Bind        `json:"bind,omitempty"`
+	Export      *Export      `json:"export,omitempty"`
+	RenderChart *RenderChart `json:"renderChart,omitempty"`
+	ApplyChart  *Chart       `json:"applyChart,omitempty"`
 	// DataReplaced says that the data of a provider's bindings is no longer what its dependents' steps worked on.
 	DataReplaced *Empty `json:"dataReplaced,omitempty"`
 	Progress     *Text  `json:"progress,omitempty"`

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/approval"
 	"kpkg.dev/kpkg/installer/cluster"
@@ -172,6 +173,17 @@ func (b *Backend) Lookup(ctx context.Context, targets []object.Target) (map[obje
 func (b *Backend) Facts(ctx context.Context) (protocol.Facts, error) {
 	return cluster.Facts(ctx, b.config.Kinds, b.List, b.inst.Scope)
 }
+
+// Capabilities implements [effects.Reader].
+func (b *Backend) Capabilities(ctx context.Context) (rendering.Capabilities, error) {
+	return b.config.Kinds.Capabilities(ctx)
+}
+
+// Offline implements [effects.Reader].
+func (b *Backend) Offline() bool { return false }
+
+// LookedUp implements [effects.Listener]. The plan has listed it.
+func (b *Backend) LookedUp(string) {}
 
 // BeforeAccess implements [effects.Reader].
 func (b *Backend) BeforeAccess(effects.Access) error { return nil }

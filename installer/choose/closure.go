@@ -48,20 +48,19 @@ func FindClosure(ctx context.Context, catalog Catalog, specs []repoindex.Spec, o
 	}
 	closure := Closure{Skipped: skipped}
 	for _, build := range builds {
-		if slices.ContainsFunc(closure.Packages, func(pkg *registry.Package) bool { return pkg.Digest == build.Digest }) {
-			continue
-		}
 		pkg, err := catalog.Open(ctx, build)
 		if err != nil {
 			return Closure{}, err
 		}
-		closure.Packages = append(closure.Packages, pkg)
+		if !slices.ContainsFunc(closure.Packages, func(other *registry.Package) bool { return other.Digest == pkg.Digest }) {
+			closure.Packages = append(closure.Packages, pkg)
+		}
 	}
 	return closure, nil
 }
 
 func buildsOf(ctx context.Context, catalog Catalog, spec repoindex.Spec, prereleases bool) ([]repoindex.Build, error) {
-	if spec.Kind == repoindex.SpecName {
+	if spec.Indexed() {
 		return catalog.Named(ctx, spec, prereleases)
 	}
 	pkg, err := catalog.Find(ctx, spec)

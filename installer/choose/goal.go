@@ -58,12 +58,14 @@ type Goal struct {
 	Overrides instance.Overrides
 	// KeepsVersion says that the command is to change anything but the version.
 	KeepsVersion bool
+	// Named says that the user has named the package, on the command line or in a file, and not only the instance.
+	Named bool
 	// Notice is shown with the plan.
 	Notice string
 
 	// widen, if set, gives more candidates, which are costly to list.
 	widen func() ([]repoindex.Build, error)
-	// returnNotice tells of the data and settings that a removed instance takes back.
+	// returnNotice tells of the data and settings that a removed instance takes back, or an adopted one over.
 	returnNotice string
 }
 

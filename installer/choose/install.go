@@ -18,7 +18,7 @@ import (
 // InstallRequest asks for an instance of a package.
 type InstallRequest struct {
 	Spec repoindex.Spec
-	// Package is set, unless Spec is a name in a repository.
+	// Package is set, unless Spec leaves the version to be chosen from an index.
 	Package *registry.Package
 	// Name is the package's if empty.
 	Name string
@@ -26,14 +26,14 @@ type InstallRequest struct {
 
 // Installation returns the goal of having an instance of a package.
 func (ch Chooser) Installation(ctx context.Context, place installed.Place, request InstallRequest) (*Goal, error) {
-	goal := &Goal{Text: request.Spec.String(), Opened: request.Package}
+	goal := &Goal{Text: request.Spec.String(), Opened: request.Package, Named: true}
 	// The range may yet fit the repository that the instance came from, so its error waits.
 	var outOfRange error
 	if goal.Opened != nil {
 		ch.Programs.Preload(ctx, goal.Opened)
 		goal.Builds = []repoindex.Build{repoindex.BuildOf(goal.Opened)}
 	} else {
-		all, err := ch.Catalog.Named(ctx, repoindex.Spec{Kind: repoindex.SpecName, Location: request.Spec.Location}, true)
+		all, err := ch.Catalog.Named(ctx, repoindex.Spec{Kind: request.Spec.Kind, Location: request.Spec.Location}, true)
 		if err != nil {
 			return nil, err
 		}
@@ -68,17 +68,26 @@ func (ch Chooser) Installation(ctx context.Context, place installed.Place, reque
 	if request.Spec.Kind == repoindex.SpecOCI && pkgformat.ValidateRange(cmp.Or(request.Spec.Range, "*")) == nil {
 		goal.widen = func() ([]repoindex.Build, error) { return ch.buildsAt(ctx, best.Origin, best.Name, request.Spec.Range) }
 	}
-	if goal.Opened == nil && active != nil && active.Origin.Repository != "" && active.Origin != best.Origin {
+	if request.Name == "" {
+		if err := checkSameFolder(ctx, goal.Current, goal.Opened); err != nil {
+			return nil, err
+		}
+	}
+	byNameAlone := goal.Opened == nil && request.Spec.Kind == repoindex.SpecName
+	if byNameAlone && active != nil && active.Origin.Repository != "" && active.Origin != best.Origin {
 		goal.Builds, outOfRange = ch.buildsAt(ctx, active.Origin, active.Package, request.Spec.Range)
 	}
 	if outOfRange != nil {
 		return nil, outOfRange
 	}
 	if goal.Opened == nil && active != nil {
-		goal.preferInstalled(request.Spec.Range)
+		goal.preferInstalled(byNameAlone && request.Spec.Range == "")
 	}
 	if active == nil && returns(goal.Change, best.Name) {
 		goal.Builds = preferMajor(goal.Builds, goal.LastRun.Version)
+	}
+	if request.Spec.Range == "" {
+		return goal, ch.preferHelmsVersion(ctx, goal)
 	}
 	return goal, nil
 }
@@ -91,13 +100,13 @@ func (ch Chooser) buildsAt(ctx context.Context, origin registry.Origin, name, ve
 	return repoindex.Select(name, builds, versionRange, ch.Options.Prereleases)
 }
 
-// preferInstalled keeps an instance with its version if the range allows.
-func (goal *Goal) preferInstalled(versionRange string) {
+// preferInstalled keeps an instance with its version if that is among the candidates or, with evenIfGone, was ever in a repository.
+func (goal *Goal) preferInstalled(evenIfGone bool) {
 	for _, rel := range []*instance.Release{goal.Active(), goal.Unfinished} {
 		i := slices.IndexFunc(goal.Builds, func(b repoindex.Build) bool { return rel != nil && pkgformat.Compare(b.Manifest, rel.Manifest()) == 0 })
 		if i >= 0 {
 			goal.Builds = slices.Concat(goal.Builds[i:i+1], goal.Builds[:i], goal.Builds[i+1:])
-		} else if rel != nil && versionRange == "" && rel.Origin.Repository != "" {
+		} else if rel != nil && evenIfGone && rel.Origin.Repository != "" {
 			goal.Builds = slices.Insert(goal.Builds, 0, rel.Build())
 		}
 	}
@@ -143,10 +152,17 @@ func (ch Chooser) setTarget(ctx context.Context, goal *Goal, build repoindex.Bui
 	if err := checkDataIsOwn(goal.Change, pkg.Name, ch.Options.Adopt); err != nil {
 		return err
 	}
-	var stored state.Input
+	if err := checkSameSort(goal, pkg, ch.Options.Adopt); err != nil {
+		return err
+	}
+	ch.settleReach(goal, pkg)
+	stored, fromHelm, err := ch.valuesFromHelm(ctx, goal, pkg, overrides.Whole)
+	if err != nil {
+		return err
+	}
 	if keepsValues(goal.Change) {
 		stored = goal.Active().Input
-	} else if returns(goal.Change, pkg.Name) {
+	} else if !fromHelm && returns(goal.Change, pkg.Name) {
 		stored = goal.LastRun.Input
 		goal.returnNotice = describeReturn(goal.Change, overrides.Whole)
 	}

@@ -39,6 +39,9 @@ func (ch Chooser) ListMoves(ctx context.Context, goal *Goal, versionRange string
 	nothingNewer := goal.Op == state.OpUpgrade && instance.IsLocal(rel.Release)
 	staysPut := goal.Op == state.OpReinstall || nothingNewer
 	if versionRange == "" && staysPut {
+		if nothingNewer {
+			goal.Notice = fmt.Sprintf("%s is from %s, which upgrade doesn't read again. To take what is there now: kpkg install %[2]s --name %[1]s", goal.Key.Name, rel.Origin)
+		}
 		goal.Builds = []repoindex.Build{rel.Build()}
 		return nil
 	}

@@ -45,6 +45,9 @@ func (r *resolution) buildProblem(ctx context.Context) (err error) {
 	if hasRelations && err == nil {
 		r.problem.External, err = ch.externals(ctx, r.installed, r.place.Namespace, r.declared)
 	}
+	if hasRelations && err == nil {
+		err = r.addHelmReleases(ctx)
+	}
 	mayChangeCluster := leavesNamespace
 	if hasRelations && err == nil {
 		mayChangeCluster, err = ch.mayChangeCluster(ctx)

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/object"
 )
@@ -44,6 +45,8 @@ type Reader interface {
 	ResourceOf(ctx context.Context, id object.ID) (object.Resource, error)
 	// APIs lists the served group versions.
 	APIs(ctx context.Context) ([]string, error)
+	// Capabilities returns what a chart is told of the cluster.
+	Capabilities(ctx context.Context) (rendering.Capabilities, error)
 	// Deletable returns every resource that holds objects.
 	Deletable(ctx context.Context) ([]object.Resource, error)
 	Version(ctx context.Context) (*semver.Version, error)

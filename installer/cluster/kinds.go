@@ -75,6 +75,18 @@ func (k *Kinds) APIs(ctx context.Context) ([]string, error) {
 	return slices.Compact(apis), err
 }
 
+// CustomObjects lists a live CRD's objects at a version, or at any if that is empty.
+func CustomObjects(ctx context.Context, reader Reader, crd *object.Object, version string) ([]*object.Object, error) {
+	spec := object.Field[object.CRDSpec](crd, "spec")
+	for _, served := range spec.Versions {
+		matches := version == "" || served.Name == version
+		if served.Served && matches {
+			return reader.List(ctx, Query{Resource: object.Resource{Group: spec.Group, Version: served.Name, Kind: spec.Names.Kind, Plural: spec.Names.Plural}})
+		}
+	}
+	return nil, nil
+}
+
 // Place finds where each of a program's objects is served, confines it to the scope, and normalises it in place.
 func (k *Kinds) Place(ctx context.Context, scope object.Scope, objects []*object.Object) ([]object.Item, error) {
 	return k.place(ctx, scope, objects, func(_ *object.Object, served object.Resource, cause error) error {
@@ -95,7 +107,7 @@ type otherVersion func(obj *object.Object, served object.Resource, cause error) 
 
 func (k *Kinds) place(ctx context.Context, scope object.Scope, objects []*object.Object, convert otherVersion) ([]object.Item, error) {
 	for _, obj := range objects {
-		if object.Is(obj, object.KindCRD) && scope.Key.ClusterScoped() {
+		if object.Is(obj, object.KindCRD) && scope.ReachesCluster() {
 			k.RegisterCRD(obj)
 		}
 	}

@@ -28,7 +28,11 @@ func Locate(ctx context.Context, reader Reader, scope object.Scope, ids []object
 			return nil, fmt.Errorf("%s: %w", id, err)
 		}
 		target := scope.TargetOf(resource, id.Namespace, id.Name)
-		if err := scope.Confine(target); err != nil || id.Name == "" {
+		err = scope.Confine(target)
+		if errors.Is(err, object.ErrUnproven) {
+			continue // if it were there, its mark would have been the proof
+		}
+		if err != nil || id.Name == "" {
 			return nil, fmt.Errorf("%w: %w", ErrBadRecord, cmp.Or(err, errors.New("an object has no name")))
 		}
 		targets = append(targets, target)

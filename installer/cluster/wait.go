@@ -50,7 +50,9 @@ func WithTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 func Readiness(items []object.Item) []Wait {
 	var waits []Wait
 	for _, it := range items {
-		if object.HasReadiness(it.ID()) {
+		// A hook that runs has been waited for when it ran.
+		spentHook := object.RunsOnce(it.Manifest) && object.IsHook(it.Manifest)
+		if object.HasReadiness(it.ID()) && !spentHook {
 			waits = append(waits, Wait{Target: it.Target})
 		}
 	}

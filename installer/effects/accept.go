@@ -19,13 +19,17 @@ func (h *host) accept(ctx context.Context, encoded []json.RawMessage) ([]object.
 	if err != nil {
 		return nil, fmt.Errorf("the program gave a bad object: %w", err)
 	}
-	if h.made.Objects.Len()+len(objects) > maxObjects {
-		return nil, fmt.Errorf("the program gave more than %d objects, the limit for one instance", maxObjects)
-	}
 	for _, obj := range objects {
 		object.ReplaceImages(obj, h.code.Images)
 	}
-	items, err := h.runner.Cluster.Place(ctx, h.inst.Scope, objects)
+	return h.acceptObjects(ctx, objects)
+}
+
+func (h *host) acceptObjects(ctx context.Context, objects []*object.Object) ([]object.Item, error) {
+	if h.made.Objects.Len()+len(objects) > maxObjects {
+		return nil, fmt.Errorf("the program gave more than %d objects, the limit for one instance", maxObjects)
+	}
+	items, err := h.runner.Cluster.Place(ctx, h.scope, objects)
 	if err != nil {
 		return nil, err
 	}
@@ -33,6 +37,9 @@ func (h *host) accept(ctx context.Context, encoded []json.RawMessage) ([]object.
 	for _, item := range items {
 		if twin, ok := batch.Get(item.ID()); ok && !object.SameJSON(twin.Encoded, item.Encoded) {
 			return nil, fmt.Errorf("the program gave two different objects named %s", item.ID())
+		}
+		if slices.Contains(h.added, item.ID()) {
+			return nil, addedClash(item.ID())
 		}
 		batch.Add(item)
 	}
@@ -48,7 +55,7 @@ func (h *host) accept(ctx context.Context, encoded []json.RawMessage) ([]object.
 	h.made.Patches = slices.DeleteFunc(h.made.Patches, func(p state.ObjectPatch) bool { return batch.Has(p.Target) })
 	// The policy is for the program: a Secret that only a patch names is the user's choice.
 	for _, item := range batch.Items() {
-		if err := errors.Join(mayWrite(h.code.Permissions, item.ID()), h.vet(ctx, nil, item.Manifest)); err != nil {
+		if err := errors.Join(h.code.MayWrite(item.ID()), h.vet(ctx, nil, item.Manifest)); err != nil {
 			return nil, err
 		}
 		if h.inst.Secrets.Mentions(string(item.Encoded)) {
@@ -69,7 +76,7 @@ func (h *host) patched(ctx context.Context, items []object.Item) ([]object.Item,
 		case obj == item.Manifest:
 			result = append(result, item)
 		case obj != nil:
-			placed, err := h.runner.Cluster.Place(ctx, h.inst.Scope, []*object.Object{obj})
+			placed, err := h.runner.Cluster.Place(ctx, h.scope, []*object.Object{obj})
 			if err == nil {
 				err = object.KeepsData(item.Manifest, obj)
 			}

@@ -15,6 +15,7 @@ import (
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/permit"
 )
 
 func (h *host) job(ctx context.Context, call protocol.Job) (protocol.Reply, error) {
@@ -31,8 +32,8 @@ func (h *host) job(ctx context.Context, call protocol.Job) (protocol.Reply, erro
 func (h *host) exec(ctx context.Context, call protocol.Exec) (protocol.Reply, error) {
 	var none protocol.Reply
 	switch {
-	case !h.code.Permissions.Exec:
-		return none, undeclared("run commands in pods", "exec: true")
+	case !h.code.Exec:
+		return none, permit.Undeclared("run commands in pods", "exec: true")
 	case len(call.Command) == 0:
 		return none, errors.New("the program asked to run an empty command")
 	case h.inst.Secrets.Mentions(call.Command...):

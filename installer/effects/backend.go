@@ -6,11 +6,12 @@ import (
 	"context"
 	"encoding/json"
 
+	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/installer/permit"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -32,10 +33,11 @@ type Host interface {
 
 // Code is a program, with what its package may do.
 type Code struct {
-	Program     Program
-	Permissions pkgformat.Permissions
+	Program Program
+	permit.Rights
 	// Images maps default images to their mirrors.
 	Images map[string]string
+	Charts rendering.Engine
 }
 
 // Loader finds the code of a release. Its error wraps [ErrNoPackage] if the package can't be found.
@@ -57,6 +59,9 @@ type Reader interface {
 	List(ctx context.Context, query cluster.Query) ([]*object.Object, error)
 	Lookup(ctx context.Context, targets []object.Target) (map[object.ID]cluster.Found, error)
 	Facts(ctx context.Context) (protocol.Facts, error)
+	Capabilities(ctx context.Context) (rendering.Capabilities, error)
+	// Offline reports whether there is no cluster, so that the objects are only rendered.
+	Offline() bool
 	// BeforeAccess is told that the program is about to use an existing object. An error ends the program.
 	BeforeAccess(access Access) error
 	// Denied returns the error for a read of the program's that the server has forbidden.
@@ -108,6 +113,8 @@ type Actor interface {
 type Listener interface {
 	// Work is something that a plan lists, and that makes a run a change even if no object differs.
 	Work(text string)
+	// LookedUp names something that a chart has read from the cluster.
+	LookedUp(what string)
 	Progress(text string)
 	Warn(text string)
 	Log(line string)

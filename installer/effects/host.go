@@ -9,6 +9,7 @@ import (
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/internal/collect"
@@ -27,6 +28,7 @@ type host struct {
 	// runner restores a skipped step's objects, and runs undo code that is owed.
 	runner   *Runner
 	inst     *instance.Instance
+	scope    object.Scope
 	journal  *instance.Journal
 	backend  Backend
 	redactor *secret.Redactor
@@ -47,9 +49,17 @@ type host struct {
 	stepToUndo string
 	// openStep is nil outside a step.
 	openStep *openStep
+	// chart is nil until the program renders or applies one.
+	chart        *chartRun
+	clearedHooks []object.ID
+	// added lists the user's own objects.
+	added []object.ID
 }
 
 func (h *host) run(ctx context.Context) (protocol.Done, error) {
+	if err := h.applyAdded(ctx, true); err != nil {
+		return protocol.Done{}, err
+	}
 	done, err := h.code.Program.Run(ctx, h.start, h)
 	switch {
 	case errors.Is(err, context.Canceled):
@@ -61,6 +71,9 @@ func (h *host) run(ctx context.Context) (protocol.Done, error) {
 	case h.openStep != nil:
 		return done, fmt.Errorf("the program ended inside the step %s, which so didn't finish", h.openStep.name)
 	case h.installing():
+		if err := h.applyAdded(ctx, false); err != nil {
+			return done, err
+		}
 		return done, cmp.Or(h.checkAwaited(), h.checkPatches())
 	}
 	return done, h.checkAwaited()
@@ -90,7 +103,7 @@ func (h *host) Answer(ctx context.Context, request protocol.Request) (protocol.R
 
 func (h *host) answer(ctx context.Context, request protocol.Request) (protocol.Reply, error) {
 	var none protocol.Reply
-	changes := request.Apply != nil || request.Patch != nil || request.Delete != nil || request.StepBegin != nil || request.DataReplaced != nil
+	changes := request.Apply != nil || request.ApplyChart != nil || request.Patch != nil || request.Delete != nil || request.StepBegin != nil || request.DataReplaced != nil
 	runsSomething := request.Job != nil || request.Exec != nil || request.HTTP != nil
 	if changes || runsSomething {
 		if err := h.beginUndo(ctx); err != nil {
@@ -102,6 +115,10 @@ func (h *host) answer(ctx context.Context, request protocol.Request) (protocol.R
 		return none, errors.New("a check may read, run Jobs and commands and send requests, but not change objects or run steps")
 	case request.Apply != nil:
 		return none, h.apply(ctx, *request.Apply)
+	case request.RenderChart != nil:
+		return h.renderChart(ctx, *request.RenderChart)
+	case request.ApplyChart != nil:
+		return none, h.applyChart(ctx, *request.ApplyChart)
 	case request.Get != nil:
 		return h.get(ctx, *request.Get)
 	case request.List != nil:

@@ -14,6 +14,7 @@ import (
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/permit"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -35,7 +36,7 @@ func (h *host) locate(ctx context.Context, ref protocol.Ref) (object.Target, err
 		return object.Target{}, err
 	}
 	target := h.inst.TargetOf(resource, ref.Namespace, ref.Name)
-	return target, h.mayRead(target)
+	return target, h.code.MayRead(h.scope, target)
 }
 
 // read returns an object that the program names, for the given use. Its absence is an error that the program can handle.
@@ -59,7 +60,7 @@ func (h *host) read(ctx context.Context, ref protocol.Ref, access Access) (objec
 	case obj == nil:
 		err = &protocol.Error{Code: protocol.CodeNotFound, Message: target.ID().String() + " doesn't exist"}
 	case !h.mayReveal(obj):
-		err = secretRefusal("the program asks for", target.Name)
+		err = permit.SecretRefusal("the program asks for", target.Name)
 	}
 	return object.Live{Target: target, Object: obj}, err
 }
@@ -121,7 +122,7 @@ func (h *host) readToChange(ctx context.Context, verb string, ref protocol.Ref) 
 		return live, err
 	}
 	id := live.ID()
-	if err := errors.Join(h.inst.Confine(live.Target), mayWrite(h.code.Permissions, id)); err != nil {
+	if err := errors.Join(h.scope.Confine(live.Target), h.code.MayWrite(id)); err != nil {
 		return live, err
 	}
 	own, err := cluster.OwnsThroughControllers(ctx, h.runner.Cluster, h.inst.Scope, live.Object)
@@ -130,8 +131,8 @@ func (h *host) readToChange(ctx context.Context, verb string, ref protocol.Ref) 
 		return live, err
 	case object.Marked(live.Object):
 		return live, fmt.Errorf("the program may not %s %s, which belongs to the instance %s", verb, id, object.Annotation(live.Object, object.OwnerAnnotation))
-	case !Declares(h.code.Permissions.Write, id):
-		return live, undeclared(verb+" "+id.String()+", which isn't its own", "write: ["+object.KindOf(id)+"]")
+	case !permit.Declares(h.code.Write, id):
+		return live, permit.Undeclared(verb+" "+id.String()+", which isn't its own", "write: ["+object.KindOf(id)+"]")
 	}
 	return live, h.backend.CallOut(ctx, fmt.Sprintf("will %s %s, which isn't its own; kpkg can't undo that", verb, id))
 }
@@ -168,6 +169,10 @@ func (h *host) delete(ctx context.Context, ref protocol.Ref) error {
 		return err
 	}
 	h.addToProduct(func(p *Product) { p.Objects.Remove(live.ID()) })
+	return h.deleteUnlessData(ctx, live, false)
+}
+
+func (h *host) deleteUnlessData(ctx context.Context, live object.Live, wait bool) error {
 	kept := "the program asks to delete " + live.ID().String() + "; it is kept, as "
 	if object.IsData(live.ID(), live.Object) {
 		h.backend.Warn(kept + "only --purge deletes data")
@@ -181,7 +186,7 @@ func (h *host) delete(ctx context.Context, ref protocol.Ref) error {
 		h.backend.Warn(kept + held.String() + ", and only --purge deletes data")
 		return nil
 	}
-	return h.backend.Delete(ctx, []object.Live{live}, false)
+	return h.backend.Delete(ctx, []object.Live{live}, wait)
 }
 
 func (h *host) wait(ctx context.Context, call protocol.Wait) error {

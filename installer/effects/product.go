@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 
+	"kpkg.dev/kpkg/installer/helm"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
@@ -21,11 +22,14 @@ type Product struct {
 	BoundTo []string
 	// Asked names the dependencies that the program has asked for.
 	Asked []string
+	// Chart is set if it has applied a chart, and TakesOver if it has done so in the place of a Helm release.
+	Chart     *state.ChartOutput
+	TakesOver helm.Release
 }
 
 // Output returns the product as a record stores it.
 func (p *Product) Output() state.Output {
-	return state.Output{Objects: p.Objects.Encoded(), Exports: p.Exports, Notes: p.Notes, Steps: p.Steps, Bound: p.BoundTo, Secrets: p.Secrets, Patches: p.Patches}
+	return state.Output{Objects: p.Objects.Encoded(), Exports: p.Exports, Notes: p.Notes, Steps: p.Steps, Bound: p.BoundTo, Secrets: p.Secrets, Patches: p.Patches, Chart: p.Chart}
 }
 
 func (p *Product) addExports(exports map[string]json.RawMessage) {

@@ -17,9 +17,9 @@ func (r *Runner) Restore(ctx context.Context, output state.Output, wanted func(o
 	if err != nil {
 		return Product{}, err
 	}
-	product := Product{Exports: output.Exports, Notes: output.Notes, Steps: output.Steps, Secrets: output.Secrets, BoundTo: output.Bound, Patches: output.Patches}
+	product := Product{Exports: output.Exports, Notes: output.Notes, Steps: output.Steps, Secrets: output.Secrets, BoundTo: output.Bound, Patches: output.Patches, Chart: output.Chart}
 	product.Objects.Add(items...)
-	items = slices.DeleteFunc(items, func(item object.Item) bool { return object.IsJob(item.ID()) || !wanted(item.ID()) })
+	items = slices.DeleteFunc(items, func(item object.Item) bool { return object.RunsOnce(item.Manifest) || !wanted(item.ID()) })
 	items, err = r.withoutExisting(ctx, items, object.IsDataKind)
 	if err == nil {
 		err = r.Backend.Apply(ctx, items)

@@ -8,6 +8,7 @@ import (
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/state"
@@ -31,8 +32,10 @@ type Runner struct {
 	RollbackTo string
 	// IgnoreNoReturn is for undoing a failed change, which has no point of no return of its own.
 	IgnoreNoReturn bool
-	// NoHooks keeps undo code from running.
+	// NoHooks keeps undo code from running, and a chart's hooks for a rollback or a removal.
 	NoHooks bool
+	// NoWait and Adopt are the user's flags.
+	NoWait, Adopt bool
 }
 
 // Call is one run of an entry point.
@@ -65,11 +68,15 @@ func (r *Runner) LastExports(rel *instance.Release) map[string]json.RawMessage {
 }
 
 func (r *Runner) newHost(ctx context.Context, call Call) (*host, error) {
-	rel, inst := call.Release, r.Instance
-	code, err := r.Programs.Load(ctx, rel)
+	code, err := r.Programs.Load(ctx, call.Release)
 	if err != nil {
 		return nil, err
 	}
+	return r.hostFor(ctx, code, call)
+}
+
+func (r *Runner) hostFor(ctx context.Context, code Code, call Call) (_ *host, err error) {
+	rel, inst := call.Release, r.Instance
 	start := call.Start
 	start.Name, start.Namespace = inst.Key.Name, inst.Namespace
 	start.Package, start.Version, start.Config = rel.Package, rel.Version, rel.Config
@@ -84,9 +91,13 @@ func (r *Runner) newHost(ctx context.Context, call Call) (*host, error) {
 		return nil, err
 	}
 	h := &host{
-		runner: r, inst: inst, journal: r.Journal, backend: r.Backend, redactor: r.Redactor,
+		runner: r, inst: inst, scope: inst.Scope, journal: r.Journal, backend: r.Backend, redactor: r.Redactor,
 		code: code, release: rel, start: start, stepScope: call.Steps, patches: patches,
 		givenSecrets: rel.GivenSecrets(), providerData: map[string]state.DataRef{},
+	}
+	// A program keeps to the scope that it declares, even if it follows a chart.
+	if !code.Declarative {
+		h.scope.Reach = object.Confined
 	}
 	if start.Step != nil {
 		h.stepToUndo = start.Step.Name
@@ -121,6 +132,9 @@ func (r *Runner) UseSecret(ctx context.Context, spec state.SecretSpec) error {
 
 // SecretWork is how a plan lists, and a run reports, the storing of a generated secret.
 func SecretWork(name string, recovered bool) string {
+	if name == secret.ChartMemory {
+		return "keep the random values and the time that the chart has drawn"
+	}
 	if recovered {
 		return "recover the secret " + name + " from the live Secrets"
 	}

@@ -23,6 +23,10 @@ const (
 
 // Undo has a release's program undo steps, last first. From is the release before it. It returns the names of the steps whose work stays.
 func (r *Runner) Undo(ctx context.Context, steps []state.Step, rel, from *instance.Release) (notUndone []string, err error) {
+	steps, notUndone, err = r.forgetHooks(ctx, steps)
+	if err != nil {
+		return notUndone, err
+	}
 	for _, step := range slices.Backward(steps) {
 		outcome, err := r.undoStep(ctx, step, rel, from)
 		if err != nil {

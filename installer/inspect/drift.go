@@ -116,8 +116,10 @@ func (i *Inspection) compare(ctx context.Context, include func(object.Target) bo
 	}
 	items := s.objects.Items()
 	compared := slices.DeleteFunc(slices.Clone(items), func(item object.Item) bool {
-		excluded := include != nil && !object.IsJob(item.ID()) && !include(item.Target)
-		return excluded || object.IsJob(item.ID())
+		if object.RunsOnce(item.Manifest) {
+			return true
+		}
+		return include != nil && !include(item.Target)
 	})
 	found, err := s.kinds.Lookup(ctx, object.TargetsOf(compared), s.inst.Selector())
 	if err != nil {
@@ -171,6 +173,10 @@ func (i *Inspection) loadObjects(ctx context.Context) error {
 			i.Drift = append(i.Drift, Drift{ObjectID: object.IDOf(obj), Change: DriftDeleted, Obstacle: "the cluster no longer serves its kind"})
 			continue
 		}
+		if errors.Is(err, object.ErrUnproven) {
+			i.noteUnproven(object.IDOf(obj))
+			continue
+		}
 		if err := cmp.Or(err, object.KeepsData(nil, obj)); err != nil {
 			if _, fromServer := errors.AsType[*apierrors.StatusError](err); fromServer || cluster.Interrupted(ctx, err) {
 				return err
@@ -180,6 +186,15 @@ func (i *Inspection) loadObjects(ctx context.Context) error {
 		s.objects.Add(placed...)
 	}
 	return nil
+}
+
+// noteUnproven is for an object outside the namespace, where none that the user can read bears the instance's mark.
+func (i *Inspection) noteUnproven(id object.ID) {
+	if slices.Contains(i.subject.inst.OutOfSight, id) {
+		i.Unreadable = append(i.Unreadable, id)
+		return
+	}
+	i.Drift = append(i.Drift, Drift{ObjectID: id, Change: DriftDeleted, Obstacle: object.ErrUnproven.Error() + ". If you trust the record, repair it with --allow-cluster-wide"})
 }
 
 // compareSecrets notes it as drift if generated secrets are no longer stored, and reports whether all their values are known.

@@ -72,7 +72,7 @@ func (in Inspector) Status(ctx context.Context, place installed.Place, name stri
 	if rel == nil {
 		return status, nil
 	}
-	status.Settings, status.Actions, status.Notes = rel.Settings(in.Store.Redactor), rel.Input.Metadata.Actions, rel.Output.Notes
+	status.Settings, status.Actions, status.Notes = rel.Settings(in.Store.Redactor), rel.Actions(), rel.Output.Notes
 	status.Patches = rel.Input.Patches
 	status.Objects, err = in.health(ctx, &inst)
 	return status, in.Store.Redactor.Error(err)

@@ -26,6 +26,8 @@ type Instance struct {
 	// LastRun is the release that the data last ran under: Latest, or else a first install that was undone.
 	LastRun *Release
 	Secrets *secret.Generated
+	// OutOfSight lists the objects outside its namespace that the user may not read, if that leaves its reach unproven.
+	OutOfSight []object.ID
 	// Untidy says that the record must be saved again, even if nothing changes. A killed run leaves it so.
 	Untidy bool
 }

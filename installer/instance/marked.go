@@ -39,9 +39,10 @@ func FieldTexts(p state.Patch, match func(patch.Field) bool) []string {
 }
 
 // mayHoldSecrets reports whether a package has secret settings, or its instance was given secrets.
-func mayHoldSecrets(input state.Input) bool {
+func mayHoldSecrets(rel *Release) bool {
+	input := rel.Input
 	markedPatch := slices.ContainsFunc(input.Patches, func(p state.Patch) bool { return len(p.Secret) > 0 })
-	return markedPatch || len(input.Secret) > 0 || bytes.Contains(input.Metadata.Schema, []byte(`"x-kpkg-secret"`))
+	return markedPatch || rel.Schema.IsChart() || len(input.Secret) > 0 || bytes.Contains(input.Metadata.Schema, []byte(`"x-kpkg-secret"`))
 }
 
 // Settings returns a release's values for display. A secret is masked where another value repeats it, too.

@@ -34,6 +34,7 @@ type Release struct {
 
 // NewRelease gives a package the stored values and patches, under the overrides. The redactor is told the secrets among them.
 func NewRelease(pkg *registry.Package, stored state.Input, overrides Overrides, redactor *secret.Redactor) (*Release, error) {
+	earlier := stored
 	if overrides.Whole {
 		stored = state.Input{}
 	}
@@ -43,20 +44,25 @@ func NewRelease(pkg *registry.Package, stored state.Input, overrides Overrides, 
 	}
 	rel := &Release{
 		Release: state.Release{Package: pkg.Name, Version: pkg.Version, Release: pkg.Release, Digest: pkg.Digest, Origin: pkg.Origin},
-		Input:   state.Input{Metadata: pkg.Metadata, Values: stored.Values, Patches: patches, Secret: stored.Secret},
+		Input:   state.Input{Metadata: pkg.Metadata, Values: stored.Values, Integers: stored.Integers, Patches: patches, Secret: stored.Secret},
 		pkg:     pkg,
 	}
-	return rel, rel.configure(overrides.Values, redactor)
+	err = rel.configure(overrides.Values, redactor)
+	if err == nil && overrides.Whole && rel.Schema.IsChart() {
+		err = rel.keepIntegers(earlier)
+	}
+	return rel, err
 }
 
 func (rel *Release) configure(edits []pkgvalues.Edit, redactor *secret.Redactor) error {
 	var err error
 	rel.Schema, err = pkgvalues.ParseSchema(rel.Input.Metadata.Schema)
-	if err == nil && !rel.Stored {
-		rel.Input.Values, err = rel.Schema.Edit(rel.Input.Values, edits)
-	}
-	if err == nil {
-		rel.Config, err = rel.Schema.Resolve(rel.Input.Values)
+	switch {
+	case err != nil:
+	case rel.Schema.IsChart():
+		err = rel.configureChart(edits)
+	default:
+		err = rel.configureProgram(edits)
 	}
 	if err != nil {
 		return fmt.Errorf("%s %s: %w", rel.Package, rel.Version, err)
@@ -64,6 +70,16 @@ func (rel *Release) configure(edits []pkgvalues.Edit, redactor *secret.Redactor)
 	redactor.Add(rel.Schema.SecretValues(rel.Config)...)
 	redactor.Add(MarkedSecrets(rel.Schema, rel.Input)...)
 	return nil
+}
+
+func (rel *Release) configureProgram(edits []pkgvalues.Edit) (err error) {
+	if !rel.Stored {
+		rel.Input.Values, err = rel.Schema.Edit(rel.Input.Values, edits)
+	}
+	if err == nil {
+		rel.Config, err = rel.Schema.Resolve(rel.Input.Values)
+	}
+	return err
 }
 
 // Open returns the release's package. For a stored release it calls find, until that has succeeded once.
@@ -140,7 +156,7 @@ func (rel *Release) SameAs(other *Release) bool {
 // SamePatches reports whether two releases have the same patches.
 func (rel *Release) SamePatches(other *Release) bool {
 	return slices.EqualFunc(rel.Input.Patches, other.Input.Patches, func(p, q state.Patch) bool {
-		return p.File == q.File && p.Target == q.Target && object.SameJSON(p.Body, q.Body)
+		return p.File == q.File && p.Target == q.Target && p.Adds == q.Adds && object.SameJSON(p.Body, q.Body)
 	})
 }
 
@@ -161,5 +177,5 @@ func SameBuild(a, b state.Release) bool {
 
 // IsLocal reports whether a release came from a file or a folder.
 func IsLocal(rel state.Release) bool {
-	return rel.Origin.Repository == "" && !rel.Origin.InRegistry()
+	return rel.Origin.Local()
 }

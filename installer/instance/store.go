@@ -26,6 +26,8 @@ type Store struct {
 	Timeout time.Duration
 	// Preview says that the command only shows a diff, and so waits for no lock.
 	Preview bool
+	// AllowClusterWide takes a record's word that its chart or manifests may reach outside their namespace.
+	AllowClusterWide bool
 }
 
 // Load reads an instance in order to change it, once no live run holds its lock.
@@ -66,7 +68,17 @@ func (s *Store) Read(ctx context.Context, key state.Key) (Instance, error) {
 		record.Commit()
 		inst.Untidy = true
 	}
-	return inst, s.readReleases(ctx, &inst)
+	if err := s.readReleases(ctx, &inst); err != nil {
+		return inst, err
+	}
+	if inst.Latest != nil && inst.Latest.Output.Chart != nil && inst.Latest.Output.Chart.Draws {
+		// Any object may hold what the chart has drawn, so the redactor must know that.
+		if _, err := inst.Secrets.Exists(ctx); err != nil {
+			return inst, err
+		}
+	}
+	err = s.settleReach(ctx, &inst)
+	return inst, err
 }
 
 // New returns the instance of a record, with no releases.
@@ -107,7 +119,7 @@ func (s *Store) readReleases(ctx context.Context, inst *Instance) (err error) {
 	if err == nil && record.Pending != nil {
 		inst.Unfinished, err = s.Release(ctx, record, record.Pending.Target)
 	}
-	if err != nil || !s.Preview || inst.Latest == nil || !mayHoldSecrets(inst.Latest.Input) {
+	if err != nil || !s.Preview || inst.Latest == nil || !mayHoldSecrets(inst.Latest) {
 		return err
 	}
 	// A live object may still hold an earlier revision's secret. Reading the revision keeps that out of the diff.

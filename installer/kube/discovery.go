@@ -14,8 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/parallel"
 )
 
 // discoveryRetryBudget is short, because the API server answers 503 for a dead aggregated API for good.
@@ -117,6 +119,34 @@ func (c *Cluster) APIs(ctx context.Context) ([]string, error) {
 	}
 	slices.Sort(apis)
 	return slices.Compact(apis), nil
+}
+
+// Capabilities lists the served kinds with the version. An API that doesn't answer has no kinds, as in Helm.
+func (c *Cluster) Capabilities(ctx context.Context) (rendering.Capabilities, error) {
+	version, versionErr := c.fullVersion(ctx)
+	apis, err := c.APIs(ctx)
+	if err := cmp.Or(versionErr, err); err != nil {
+		return rendering.Capabilities{}, err
+	}
+	kinds := make([][]string, len(apis))
+	err = parallel.Each(ctx, apis, func(i int, api string) error {
+		parsed, err := schema.ParseGroupVersion(api)
+		if err != nil {
+			return nil // no object can be of such an API
+		}
+		document, err := c.discover(withServerErrorBudget(ctx, 0), object.APIPath(parsed.Group, parsed.Version), false)
+		if apierrors.IsServiceUnavailable(err) || apierrors.IsForbidden(err) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		for _, served := range document.Resources {
+			kinds[i] = append(kinds[i], api+"/"+served.Kind)
+		}
+		return nil
+	})
+	return rendering.Capabilities{Version: version, APIs: append(apis, slices.Concat(kinds...)...)}, err
 }
 
 // ResourceNamed finds a resource as kubectl's users name it: by kind, plural or short name, with an optional ".group".

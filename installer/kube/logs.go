@@ -44,7 +44,7 @@ func (c *Cluster) logTail(ctx context.Context, pod *corev1.Pod, container string
 	return strings.Split(strings.TrimRight(string(text), "\n"), "\n")
 }
 
-// StreamLogs passes each log line of a Job's containers to line, once and one call at a time, until stop is called.
+// StreamLogs passes each log line of a Job's or a Pod's containers to line, once and one call at a time, until stop is called.
 //
 // Stop first collects what is left. Its error says that lines are missing, because a stream broke off and could
 // not be read again. A log that the cluster won't serve at all counts as empty.
@@ -55,6 +55,9 @@ func (c *Cluster) StreamLogs(ctx context.Context, job *object.Object, line func(
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
 		query := cluster.Query{Resource: object.Pods, Namespace: job.GetNamespace(), Labels: "controller-uid=" + string(job.GetUID())}
+		if object.Is(job, object.KindPod) {
+			query.Labels, query.Fields = "", "metadata.name="+job.GetName()
+		}
 		// If the watch fails, stop still finds the pods.
 		_ = c.Follow(watching, query, func(pods map[string]*object.Object) {
 			for name, pod := range pods {

@@ -1,5 +1,11 @@
 package object
 
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
 // CRDSpec is the part of a CustomResourceDefinition's spec that kpkg reads.
 type CRDSpec struct {
 	Group string `json:"group"`
@@ -27,4 +33,57 @@ type CRDSchema struct {
 	// AdditionalProperties is a schema or a boolean, and Default any JSON value.
 	AdditionalProperties any `json:"additionalProperties"`
 	Default              any `json:"default"`
+}
+
+// Misfit says how a value would be cut or made invalid by a schema's structure. It is empty if it fits.
+func (schema CRDSchema) Misfit(value any, path string) string {
+	var types []string
+	switch value := value.(type) {
+	case map[string]any:
+		if schema.Type == "object" {
+			return schema.misfitFields(value, path)
+		}
+	case []any:
+		types = []string{"array"}
+		for i, element := range value {
+			if schema.Items == nil {
+				break
+			}
+			if how := schema.Items.Misfit(element, fmt.Sprintf("%s[%d]", path, i)); how != "" {
+				return how
+			}
+		}
+	case string:
+		types = []string{"string"}
+	case bool:
+		types = []string{"boolean"}
+	case int64:
+		types = []string{"integer", "number"}
+	case float64:
+		types = []string{"number"}
+	default:
+		return ""
+	}
+	if schema.Type == "" || slices.Contains(types, schema.Type) {
+		return ""
+	}
+	return fmt.Sprintf("has %s, which would have to be of type %s", path, schema.Type)
+}
+
+func (schema CRDSchema) misfitFields(fields map[string]any, path string) string {
+	for _, name := range schema.Required {
+		if _, ok := fields[name]; !ok && schema.Properties[name].Default == nil {
+			return fmt.Sprintf("lacks %s.%s, which would be required", path, name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		property, known := schema.Properties[name]
+		if !known && !schema.PreserveUnknown && schema.AdditionalProperties == nil {
+			return fmt.Sprintf("has %s.%s, which would be dropped", path, name)
+		}
+		if how := property.Misfit(fields[name], path+"."+name); how != "" {
+			return how
+		}
+	}
+	return ""
 }

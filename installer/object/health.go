@@ -74,7 +74,8 @@ func HealthOf(obj *Object) Health {
 		return Health{Ready: TrueCondition(obj, "Available") != nil, Detail: "not available"}
 	case KindPod:
 		phase := Field[corev1.PodPhase](obj, "status", "phase")
-		ready := phase == corev1.PodSucceeded || TrueCondition(obj, "Ready") != nil
+		serves := TrueCondition(obj, "Ready") != nil && !IsHook(obj)
+		ready := phase == corev1.PodSucceeded || serves
 		return Health{Ready: ready, Failed: phase == corev1.PodFailed, Detail: string(phase)}
 	}
 	result, err := status.Compute(obj)
@@ -89,7 +90,7 @@ func Unprobed(obj *Object) bool {
 	template, _ := PodTemplate(obj)
 	replicas := Field[*int](obj, "spec", "replicas")
 	scaledToZero := replicas != nil && *replicas == 0
-	if template == nil || Is(obj, KindJob) || scaledToZero {
+	if template == nil || RunsOnce(obj) || scaledToZero {
 		return false
 	}
 	return slices.ContainsFunc(template.Spec.Containers, func(c corev1.Container) bool {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -54,6 +55,32 @@ type Scope struct {
 	Key state.Key
 	// Namespace is where objects go that name none. Only for a cluster-scoped instance does it differ from the key's.
 	Namespace string
+	// Reach matters only if the instance is not cluster-scoped.
+	Reach Reach
+}
+
+// Reach says whether an instance whose record is in its own namespace may have objects outside that.
+type Reach int
+
+// The reaches.
+const (
+	// Confined is a program's.
+	Confined Reach = iota
+	// Unproven is that of a chart or of manifests, as far as only their record says so.
+	Unproven
+	// Anywhere is theirs once the user has named them, or an object outside bears their mark.
+	Anywhere
+)
+
+// ErrUnproven refuses an object that only a record places outside its instance's namespace.
+var ErrUnproven = errors.New("nothing but the instance's record, which any editor of its namespace can write, lets it reach outside that namespace")
+
+// ReachesCluster reports whether the instance may have objects anywhere.
+func (s Scope) ReachesCluster() bool { return s.Key.ClusterScoped() || s.Reach == Anywhere }
+
+// UnmarkPatch is the merge patch that takes an instance's marks off an object.
+func UnmarkPatch() []byte {
+	return fmt.Appendf(nil, `{"metadata":{"labels":{%q:null},"annotations":{%q:null,%q:null}}}`, state.InstanceLabel, OwnerAnnotation, DigestAnnotation)
 }
 
 // Owns reports whether an object bears the instance's mark.
@@ -84,8 +111,10 @@ func (s Scope) Confine(target Target) error {
 	switch {
 	case IsKpkgState(id):
 		return fmt.Errorf("%s is refused: names that start with \"kpkg.\" are kept for kpkg's own records", id)
-	case s.Key.ClusterScoped():
+	case s.ReachesCluster():
 		return nil
+	case s.Reach == Unproven && id.Namespace != s.Namespace:
+		return fmt.Errorf("%s is refused: %w\nIf you trust the record, add --allow-cluster-wide; or name the package yourself, with `kpkg install`", id, ErrUnproven)
 	case !target.Resource.Namespaced:
 		return fmt.Errorf("%s is refused: it is cluster-wide, and the package is confined to namespace %s\nA package that needs it must say `scope: cluster` in kpkg.yaml", id, s.Namespace)
 	case id.Namespace != s.Namespace:

@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kpkg.dev/kpkg/state"
@@ -140,6 +142,19 @@ func PodTemplate(obj *Object) (*corev1.PodTemplateSpec, error) {
 		return nil, fmt.Errorf("%s has a malformed pod template: %w", IDOf(obj), err)
 	}
 	return template, nil
+}
+
+// ImagesOf lists, sorted, the images of the objects' pods.
+func ImagesOf(objects []*Object) []string {
+	images := sets.New[string]()
+	for _, obj := range objects {
+		if template, _ := PodTemplate(obj); template != nil {
+			for _, container := range slices.Concat(template.Spec.InitContainers, template.Spec.Containers) {
+				images.Insert(container.Image)
+			}
+		}
+	}
+	return sets.List(images.Delete(""))
 }
 
 // ReplaceImages swaps, in place, the images of an object's pods for those that the map gives.

@@ -45,6 +45,21 @@ func DeleteTier(id ID) int {
 	return -2 * ApplyTier(id)
 }
 
+// InDeleteTiers groups objects by [DeleteTier]. A ClusterRole that aggregates others goes before them: Kubernetes writes it
+// whenever one of them goes, and such a write makes it again if it has just been deleted.
+func InDeleteTiers(objects []Live) [][]Live {
+	aggregates := map[ID]bool{}
+	for _, live := range objects {
+		aggregates[live.ID()] = Is(live.Object, KindClusterRole) && live.Object.Object["aggregationRule"] != nil
+	}
+	return InTiers(objects, func(id ID) int {
+		if aggregates[id] {
+			return DeleteTier(id) - 1
+		}
+		return DeleteTier(id)
+	})
+}
+
 // InTiers groups values by the tier of their ID, lowest first.
 func InTiers[T interface{ ID() ID }](values []T, tier func(ID) int) [][]T {
 	groups := map[int][]T{}
@@ -64,4 +79,19 @@ func IsJob(id ID) bool { return KindOf(id) == KindJob }
 // InApplyOrder returns the objects sorted by tier.
 func InApplyOrder(objects []*Object) []*Object {
 	return slices.SortedStableFunc(slices.Values(objects), func(a, b *Object) int { return ApplyTier(IDOf(a)) - ApplyTier(IDOf(b)) })
+}
+
+// Distinct keeps the last of objects that have one name, as applying them in turn would.
+func Distinct(objects []*Object) []*Object {
+	last := map[ID]int{}
+	for i, obj := range objects {
+		last[IDOf(obj)] = i
+	}
+	var distinct []*Object
+	for i, obj := range objects {
+		if last[IDOf(obj)] == i {
+			distinct = append(distinct, obj)
+		}
+	}
+	return distinct
 }

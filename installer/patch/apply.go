@@ -71,6 +71,7 @@ type Set struct {
 
 // NewSet readies patches for objects that by default go to a namespace.
 func NewSet(patches []state.Patch, namespace string) (*Set, error) {
+	patches = slices.DeleteFunc(slices.Clone(patches), func(p state.Patch) bool { return p.Adds })
 	s := &Set{patches: patches, matched: make([]bool, len(patches)), namespace: namespace, dataEdits: map[object.ID][]byte{}}
 	for _, p := range patches {
 		match, err := compile(p.Target)
@@ -105,7 +106,7 @@ func (s *Set) Apply(obj *object.Object) (*object.Object, error) {
 // Offer counts as matched the patches that select an object, which is patched elsewhere.
 func (s *Set) Offer(obj *object.Object) {
 	for i, match := range s.matchers {
-		s.matched[i] = s.matched[i] || match(obj, obj.GetNamespace())
+		s.matched[i] = s.matched[i] || match(obj, cmp.Or(obj.GetNamespace(), s.namespace))
 	}
 }
 

@@ -26,10 +26,17 @@ func (m *Member) audit() {
 	own := func(id object.ID) bool {
 		return rec.found.byID[id] != nil || m.pass().Result().Objects.Has(id) || rec.applier.Installed().Has(id)
 	}
-	for _, obj := range slices.Concat(m.writtenInOrder(), m.installedAndUnseen()) {
-		for _, power := range approval.Powers(obj, own) {
-			rec.found.callOut(power)
-		}
+	objects := slices.Concat(m.writtenInOrder(), m.installedAndUnseen())
+	var powers []string
+	for _, obj := range objects {
+		powers = append(powers, approval.Powers(obj, own)...)
+	}
+	rec.found.approval.CalledOut.Insert(powers...)
+	if c.Serving().Declarative() {
+		powers = approval.Summary(objects, c.Namespace, own)
+	}
+	for _, text := range powers {
+		rec.Warn(text)
 	}
 	for _, text := range rec.journal.Pending().Unapproved {
 		rec.found.callOut(text)

@@ -35,7 +35,7 @@ func (rec *recorder) checkCRD(ctx context.Context, live, desired *object.Object)
 		if !version.Served && served {
 			continue
 		}
-		objects, err := rec.customObjects(ctx, live, version.Name)
+		objects, err := cluster.CustomObjects(ctx, rec.live, live, version.Name)
 		if apierrors.IsForbidden(err) {
 			rec.found.need(object.Permission{Verb: "list", Group: spec.Group, Resource: spec.Names.Plural})
 			return nil
@@ -53,75 +53,10 @@ func (rec *recorder) checkCRD(ctx context.Context, live, desired *object.Object)
 			delete(fields, "metadata")
 			schema := version.Schema.OpenAPIV3Schema
 			schema.Required = slices.DeleteFunc(slices.Clone(schema.Required), func(name string) bool { return obj.Object[name] != nil })
-			if how := misfit(schema, fields, ""); how != "" {
+			if how := schema.Misfit(fields, ""); how != "" {
 				return strands(fmt.Sprintf("%s in namespace %q %s", object.IDOf(obj), obj.GetNamespace(), how))
 			}
 		}
 	}
 	return nil
-}
-
-// customObjects lists a live CRD's objects at a version, or at any if that is empty.
-func (rec *recorder) customObjects(ctx context.Context, crd *object.Object, version string) ([]*object.Object, error) {
-	spec := object.Field[object.CRDSpec](crd, "spec")
-	for _, served := range spec.Versions {
-		matches := version == "" || served.Name == version
-		if served.Served && matches {
-			return rec.live.List(ctx, cluster.Query{Resource: object.Resource{Group: spec.Group, Version: served.Name, Kind: spec.Names.Kind, Plural: spec.Names.Plural}})
-		}
-	}
-	return nil, nil
-}
-
-// misfit says how a value would be cut or made invalid by a schema's structure. It is empty if it fits.
-func misfit(schema object.CRDSchema, value any, path string) string {
-	var types []string
-	switch value := value.(type) {
-	case map[string]any:
-		if schema.Type == "object" {
-			return misfitFields(schema, value, path)
-		}
-	case []any:
-		types = []string{"array"}
-		for i, element := range value {
-			if schema.Items == nil {
-				break
-			}
-			if how := misfit(*schema.Items, element, fmt.Sprintf("%s[%d]", path, i)); how != "" {
-				return how
-			}
-		}
-	case string:
-		types = []string{"string"}
-	case bool:
-		types = []string{"boolean"}
-	case int64:
-		types = []string{"integer", "number"}
-	case float64:
-		types = []string{"number"}
-	default:
-		return ""
-	}
-	if schema.Type == "" || slices.Contains(types, schema.Type) {
-		return ""
-	}
-	return fmt.Sprintf("has %s, which would have to be of type %s", path, schema.Type)
-}
-
-func misfitFields(schema object.CRDSchema, fields map[string]any, path string) string {
-	for _, name := range schema.Required {
-		if _, ok := fields[name]; !ok && schema.Properties[name].Default == nil {
-			return fmt.Sprintf("lacks %s.%s, which would be required", path, name)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		property, known := schema.Properties[name]
-		if !known && !schema.PreserveUnknown && schema.AdditionalProperties == nil {
-			return fmt.Sprintf("has %s.%s, which would be dropped", path, name)
-		}
-		if how := misfit(property, fields[name], path+"."+name); how != "" {
-			return how
-		}
-	}
-	return ""
 }

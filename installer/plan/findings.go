@@ -27,6 +27,7 @@ type findings struct {
 
 	warnings    []string
 	unvalidated []string
+	lookups     []string
 	problems    []problem
 	// hasWork says that a step would run, or a secret be made.
 	hasWork     bool

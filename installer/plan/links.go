@@ -62,7 +62,7 @@ func (m *Member) finalObjects() []*object.Object {
 	for _, item := range items {
 		if shown := found.byID[item.ID()]; shown != nil && shown.after != nil {
 			objects = append(objects, shown.after)
-		} else if !object.IsJob(item.ID()) { // the Job of a finished step doesn't run again
+		} else if !object.RunsOnce(item.Manifest) { // the Job of a finished step doesn't run again
 			objects = append(objects, item.Manifest)
 		}
 	}
@@ -78,6 +78,8 @@ func (m *Member) finalObjects() []*object.Object {
 func (rec *recorder) judgeLinks(findings []links.Finding) {
 	// Only a change that goes forward is stopped: the way back must stay open.
 	refuses := rec.change.Target != nil && !rec.change.Backward() && !rec.options.AllowBrokenLinks
+	// A chart's user can't mend it, and its hooks and operators make things that no plan sees.
+	refuses = refuses && !rec.change.Target.Schema.IsChart()
 	var broken, doubtful []string
 	for _, finding := range findings {
 		_, written := rec.overlay.get(finding.To.ID)

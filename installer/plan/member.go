@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"kpkg.dev/kpkg/installer/approval"
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/instance"
@@ -215,7 +217,10 @@ func (m *Member) describe() *Change {
 		Key: c.Key, Name: c.Key.Name, Namespace: c.Namespace, Operation: c.Op, Package: rec.journal.Record().Summary().Release.Package,
 		Reason: c.Reason, Resumes: c.Resumes(), Objects: append([]*ObjectChange{}, m.Objects...),
 		Work: redactAll(rec.timeline.work), Warnings: redactAll(m.Warnings), Unvalidated: rec.found.unvalidated,
-		Unforeseen: redact(rec.timeline.unforeseen),
+		Unforeseen: redact(rec.timeline.unforeseen), Lookups: redactAll(rec.found.lookups),
+	}
+	if c.Serving().Declarative() {
+		shown.CallOuts = redactAll(sets.List(m.Approval.CalledOut))
 	}
 	if shown.Unforeseen == "" && m.hasProvisionalObjects() {
 		shown.DependsOn = redact(rec.timeline.dependsOn)

@@ -46,6 +46,16 @@ func (o *overlay) put(id object.ID, obj *object.Object) {
 	}
 }
 
+// bareNamespace returns a namespace that the run will have made before any program starts, or else nil.
+func (o *overlay) bareNamespace(id object.ID) *object.Object {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if object.KindOf(id) != object.KindNamespace || !o.newNamespaces[id.Name] {
+		return nil
+	}
+	return &object.Object{Object: map[string]any{"apiVersion": "v1", "kind": id.Kind, "metadata": map[string]any{"name": id.Name}}}
+}
+
 // obstacle says why the server can't validate an object yet. It is empty if it can.
 func (o *overlay) obstacle(id object.ID) string {
 	o.mu.Lock()

@@ -77,6 +77,10 @@ type Change struct {
 	// Work lists the steps, Jobs, commands and requests, in order.
 	Work     []string `json:"work,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Lookups lists what a chart has read from the cluster.
+	Lookups []string `json:"lookups,omitempty"`
+	// CallOuts holds, for a chart or manifests, each power that the warnings only sum up.
+	CallOuts []string `json:"callOuts,omitempty"`
 	// Unvalidated lists the reasons that the server couldn't check some objects.
 	Unvalidated []string `json:"unvalidated,omitempty"`
 	// Unforeseen, if set, is what the rest of the change depends on.

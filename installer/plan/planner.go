@@ -150,7 +150,8 @@ func (p *Plan) summarise(missingNamespaces []string) error {
 	}
 	for _, name := range missingNamespaces {
 		// A cluster-scoped package may make its namespace itself.
-		if _, own := p.overlay.get(object.Namespaces.ID("", name)); !own && len(changing) > 0 {
+		planned, _ := p.overlay.get(object.Namespaces.ID("", name))
+		if own := planned != nil && object.Marked(planned); !own && len(changing) > 0 {
 			p.Namespaces = append(p.Namespaces, name)
 		}
 	}

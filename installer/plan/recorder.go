@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/effects"
@@ -62,6 +63,9 @@ func (rec *recorder) Get(ctx context.Context, target object.Target) (*object.Obj
 	if obj, written := rec.overlay.get(target.ID()); written {
 		return obj, nil
 	}
+	if bare := rec.overlay.bareNamespace(target.ID()); bare != nil {
+		return bare, nil
+	}
 	return rec.live.Get(ctx, target.Resource, target.Namespace, target.Name)
 }
 
@@ -82,6 +86,16 @@ func (rec *recorder) Lookup(ctx context.Context, targets []object.Target) (map[o
 
 func (rec *recorder) Facts(ctx context.Context) (protocol.Facts, error) {
 	return cluster.Facts(ctx, rec.live, rec.List, rec.change.Scope)
+}
+
+func (rec *recorder) Capabilities(ctx context.Context) (rendering.Capabilities, error) {
+	return rec.live.Capabilities(ctx)
+}
+
+func (rec *recorder) Offline() bool { return false }
+
+func (rec *recorder) LookedUp(what string) {
+	rec.found.locked(func() { rec.found.lookups = collect.Union(rec.found.lookups, []string{what}) })
 }
 
 // BeforeAccess notes that a read may find something else in the real run.

@@ -72,7 +72,7 @@ func (rec *recorder) RunJob(ctx context.Context, job object.Item) (protocol.Repl
 	if err != nil {
 		return protocol.Reply{}, err
 	}
-	rec.found.need(object.Jobs.Permissions(job.Namespace, "get", "list", "watch", "create", "patch", "delete")...)
+	rec.found.need(job.Resource.Permissions(job.Namespace, "get", "list", "watch", "create", "patch", "delete")...)
 	desired := rec.change.Desired(job, nil)
 	switch live := found[id].Object; {
 	case live == nil:

@@ -37,7 +37,7 @@ func (rec *recorder) Patch(ctx context.Context, live object.Live, call protocol.
 }
 
 func (rec *recorder) tryPatch(ctx context.Context, live object.Live, call protocol.Patch) (*object.Object, error) {
-	if _, written := rec.overlay.get(live.ID()); written {
+	if _, written := rec.overlay.get(live.ID()); written || rec.overlay.bareNamespace(live.ID()) != nil {
 		return object.PatchLocally(live.Object, call)
 	}
 	return rec.server.Patch(ctx, live.Target, object.PatchTypes[call.Type], call.Patch, cluster.WriteOptions{Manager: rec.change.PatchManager()})
@@ -74,7 +74,7 @@ func (rec *recorder) Delete(ctx context.Context, objects []object.Live, wait boo
 func (rec *recorder) warnOfCascade(ctx context.Context, live object.Live) error {
 	switch object.KindOf(live.ID()) {
 	case object.KindCRD:
-		objects, err := rec.customObjects(ctx, live.Object, "")
+		objects, err := cluster.CustomObjects(ctx, rec.live, live.Object, "")
 		if err != nil && !apierrors.IsForbidden(err) {
 			return err
 		}

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"slices"
 
+	"kpkg.dev/kpkg/charts/rendering"
+	"kpkg.dev/kpkg/installer/declarative"
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/permit"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 )
@@ -30,6 +33,7 @@ type Catalog interface {
 type Loader struct {
 	Catalog Catalog
 	Runtime Runtime
+	Charts  rendering.Engine
 	// From stands in for the installed programs of the same package.
 	From *registry.Package
 	// AllowNative names the packages whose native programs may run.
@@ -57,10 +61,16 @@ func (l Loader) Load(ctx context.Context, rel *instance.Release) (effects.Code, 
 	if err != nil {
 		return effects.Code{}, err
 	}
-	if !l.mayRun(pkg) {
+	code := effects.Code{Rights: permit.Rights{Permissions: pkg.Permissions, Declarative: pkg.Runtime.Declarative()}, Images: pkg.ImageMap, Charts: l.Charts}
+	switch {
+	case code.Declarative:
+		code.Program = declarative.Program{Package: pkg}
+	case l.mayRun(pkg):
+		code.Program = l.Runtime.Program(pkg)
+	default:
 		return effects.Code{}, NativeRefusal(pkg.Name, pkg.Origin.String())
 	}
-	return effects.Code{Program: l.Runtime.Program(pkg), Permissions: pkg.Permissions, Images: pkg.ImageMap}, nil
+	return code, nil
 }
 
 // Preload has a package's program readied while the cluster is being asked.
@@ -80,8 +90,10 @@ func (l Loader) Warm(ctx context.Context, rel *instance.Release) {
 	}
 }
 
+// mayRun reports whether a package has a program, and one that the runtime may be given.
 func (l Loader) mayRun(pkg *registry.Package) bool {
-	return pkg.Runtime != pkgformat.RuntimeNative || slices.Contains(l.AllowNative, pkg.Name)
+	allowedNative := pkg.Runtime == pkgformat.RuntimeNative && slices.Contains(l.AllowNative, pkg.Name)
+	return pkg.Runtime == pkgformat.RuntimeWASM || allowedNative
 }
 
 // NativeRefusal is the error for a native package that the user hasn't named with --allow-native.

@@ -9,12 +9,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/event"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/permit"
+	"kpkg.dev/kpkg/internal/collect"
 )
 
 // wave is the number of waits before an object, and its tier.
@@ -116,12 +119,19 @@ func (b *backend) Lookup(ctx context.Context, targets []object.Target) (map[obje
 
 func (b *backend) Facts(context.Context) (protocol.Facts, error) { return b.request.Facts, nil }
 
+func (b *backend) Capabilities(context.Context) (rendering.Capabilities, error) {
+	return rendering.Capabilities{Version: b.request.Facts.Version, APIs: slices.Concat(b.request.Facts.APIs, b.request.Kinds), Assumed: true}, nil
+}
+
+func (b *backend) Offline() bool   { return true }
+func (b *backend) LookedUp(string) {}
+
 func (b *backend) BeforeAccess(access effects.Access) error {
 	id := access.Target.ID()
 	permissions := b.request.Package.Permissions
 	given := slices.Contains(b.givenSecrets, id.Name) || slices.Contains(permissions.Read, object.KindSecret)
 	readsGivenSecret := access.Target.Resource == object.Secrets && given && id.Name != ""
-	patchesTheirs := access.Patches && effects.Declares(permissions.Write, id)
+	patchesTheirs := access.Patches && permit.Declares(permissions.Write, id)
 	mayBeTheirs := readsGivenSecret || patchesTheirs
 	if mayBeTheirs && !b.objects.Has(id) {
 		b.unread = id.String()
@@ -215,4 +225,6 @@ func (b *backend) DependsOn(string) {}
 func (b *backend) Work(string)      {}
 func (b *backend) Progress(string)  {}
 func (b *backend) Log(line string)  { b.report.Log(b.request.Name, line) }
-func (b *backend) Warn(text string) { b.result.Warnings = append(b.result.Warnings, text) }
+func (b *backend) Warn(text string) {
+	b.result.Warnings = collect.Union(b.result.Warnings, []string{text})
+}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
@@ -30,7 +31,11 @@ func (c emptyCluster) ResourceOf(ctx context.Context, id object.ID) (object.Reso
 func (emptyCluster) APIs(context.Context) ([]string, error)               { return nil, errNoCluster }
 func (emptyCluster) Deletable(context.Context) ([]object.Resource, error) { return nil, errNoCluster }
 func (emptyCluster) Version(context.Context) (*semver.Version, error)     { return nil, errNoCluster }
-func (emptyCluster) IsGKE(context.Context) (bool, error)                  { return false, nil }
+func (emptyCluster) Capabilities(context.Context) (rendering.Capabilities, error) {
+	return rendering.Capabilities{}, errNoCluster
+}
+
+func (emptyCluster) IsGKE(context.Context) (bool, error) { return false, nil }
 
 func (emptyCluster) Get(context.Context, object.Resource, string, string) (*object.Object, error) {
 	return nil, nil

@@ -46,13 +46,19 @@ func (r Renderer) Plain(ctx context.Context, request Request) ([]*object.Object,
 		return nil, err
 	}
 	first, second := slices.Concat(rendering.Waves...), slices.Concat(again.Waves...)
-	for i, obj := range first {
-		if len(first) != len(second) || !reflect.DeepEqual(obj, second[i]) {
-			return nil, fmt.Errorf("%s can't be rendered: two runs gave different results, first at %s, as when a program uses the time or makes up a password\n"+
-				"See in `kpkg info` whether a setting gives that value", pkg.Name, object.IDOf(obj))
-		}
-	}
 	warnings := rendering.Warnings
+	for i, obj := range first {
+		if len(first) == len(second) && reflect.DeepEqual(obj, second[i]) {
+			continue
+		}
+		if pkg.Runtime == pkgformat.RuntimeChart {
+			warnings = append(warnings, fmt.Sprintf("each rendering differs, first at %s, as with `helm template`: only an install keeps the chart's random values", object.IDOf(obj)))
+			break
+		}
+		return nil, fmt.Errorf("%s can't be rendered: two runs gave different results, first at %s, as when a program uses the time or makes up a password\n"+
+			"See in `kpkg info` whether a setting gives that value", pkg.Name, object.IDOf(obj))
+	}
+
 	for _, name := range slices.Sorted(maps.Keys(pkg.Requires)) {
 		warnings = append(warnings, fmt.Sprintf("it requires %s %s, which is not in the output", name, pkg.Requires[name]))
 	}

@@ -37,6 +37,9 @@ func (r *Rendering) BrokenLinks() []links.Finding {
 		objects = append(objects, links.Object{Object: obj, Context: true})
 	}
 	findings, _ := links.Check(objects, links.Outside{})
+	for i := 0; r.isChart && i < len(findings); i++ {
+		findings[i].Severity = links.Warning
+	}
 	return findings
 }
 
@@ -47,6 +50,8 @@ type Request struct {
 	Overrides       instance.Overrides
 	// Facts is what the program is told of the cluster.
 	Facts protocol.Facts
+	// Kinds holds the further GROUP/VERSION/KIND that a chart is told of.
+	Kinds []string
 	// Sketch goes on past what plain YAML can't carry, as on an empty cluster. The result is only to be looked at.
 	Sketch bool
 }
@@ -60,6 +65,10 @@ type Rendering struct {
 	Warnings []string
 	// Unforeseen, if set, is what the rest of a sketch depends on.
 	Unforeseen string
+	// Hooks holds all of a chart's hooks. Waves has only those for installs and upgrades.
+	Hooks []*object.Object
+
+	isChart bool
 }
 
 // Catalog finds the providers that a sketch needs.
@@ -108,6 +117,9 @@ func (r Renderer) newSketch(request Request, dependents []string) (*sketch, erro
 		Scope:  object.Scope{Key: key, Namespace: request.Namespace},
 		Record: state.NewRecord(key), Secrets: secret.NewGenerated(noSecrets{}, key, redactor),
 	}
+	if rel.Declarative() {
+		inst.Reach = object.Anywhere
+	}
 	pending := state.NewRecord(key)
 	pending.Pending = &state.Pending{Operation: state.OpInstall}
 	journal := instance.NewMemoryJournal(pending)
@@ -134,7 +146,10 @@ func (s *sketch) run(ctx context.Context, start protocol.Start, steps state.Step
 
 func (s *sketch) install(ctx context.Context) error {
 	made, err := s.run(ctx, protocol.Start{Entry: protocol.EntryInstall}, "")
-	s.exports = made.Exports
+	s.exports, s.backend.result.isChart = made.Exports, s.runner.Target.Schema.IsChart()
+	if err == nil && made.Chart != nil {
+		s.backend.result.Hooks, err = object.DecodeAll(made.Chart.Hooks)
+	}
 	return err
 }
 

@@ -74,8 +74,8 @@ func (g *Generated) load(ctx context.Context) error {
 		return err
 	}
 	g.stored = stored
-	for _, value := range stored.Values {
-		g.redactor.Add(value)
+	for name, value := range stored.Values {
+		g.learn(name, value)
 	}
 	return nil
 }
@@ -111,7 +111,7 @@ func (g *Generated) New() []state.SecretSpec {
 	defer g.mu.Unlock()
 	var specs []state.SecretSpec
 	for _, name := range slices.Sorted(maps.Keys(g.unsaved)) {
-		if !g.recovered[name] {
+		if !g.recovered[name] && name != ChartMemory {
 			specs = append(specs, state.SecretSpec{Name: name, Length: len(g.unsaved[name])})
 		}
 	}

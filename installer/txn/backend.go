@@ -51,8 +51,10 @@ type Env struct {
 type Options struct {
 	// NoWait doesn't wait until objects are ready, and skips checks.
 	NoWait bool
-	// NoHooks skips uninstall, unbind, undo and check code.
+	// NoHooks skips uninstall, unbind, undo and check code, and a chart's hooks for a rollback or a removal.
 	NoHooks bool
+	// Adopt lets a chart take the place of the Helm release of its name.
+	Adopt bool
 	// KeepFailed leaves a failed change pending, and doesn't unwind it.
 	KeepFailed bool
 	// Disposable says that the caller purges whatever fails, so a failure is not unwound and comes with no advice.

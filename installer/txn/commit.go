@@ -61,6 +61,9 @@ func (m *member) stageResult() (err error) {
 	if m.change.Key.ClusterScoped() {
 		revision.Relations.Exports = result.Exports
 	}
+	if result.Chart != nil {
+		revision.Relations.SharedCRDs = result.Chart.SharedCRDs
+	}
 	dropOldSteps(record, result.Steps)
 	revision.Output, err = record.AddOutput(result.Output())
 	return err

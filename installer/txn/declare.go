@@ -80,6 +80,10 @@ func Declare(c *Change, intent Intent) (*state.Record, error) {
 	if admission == Supersede {
 		record.Supersede()
 	}
+	if admission == Resume && c.Target != nil && !c.Target.SameAs(c.Unfinished) {
+		// With other values, a chart's hooks are other hooks.
+		record.DropHooks()
+	}
 	if c.Target != nil {
 		pending.Target = &state.Revision{Number: record.LastRevision + 1, Release: c.Target.Release, Relations: c.Relations}
 	}

@@ -74,6 +74,10 @@ func (r *run) undoExceptions() string {
 	case 0:
 		return ""
 	case 1:
+		// A hook's name says what it is.
+		if strings.HasPrefix(steps[0], "the ") {
+			return ", but for what " + steps[0] + " did"
+		}
 		return ", but for what the step " + steps[0] + " did"
 	}
 	return ", but for what these steps did: " + r.tx.Env.Store.Redactor.Shorten(strings.Join(steps, ", "), maxStepsText)

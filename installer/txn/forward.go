@@ -144,18 +144,23 @@ func (f *Forward) uninstall(ctx context.Context) error {
 			return err
 		}
 	}
-	if c.Current == nil || f.env.Options.NoHooks || !c.Current.Handles(protocol.EntryUninstall) {
-		return nil
+	if c.Current != nil && !f.env.Options.NoHooks && c.Current.Handles(protocol.EntryUninstall) {
+		if _, err := f.runOnce(ctx, protocol.Start{Entry: protocol.EntryUninstall}); err != nil {
+			return effects.WithHint(ctx, err, "--no-hooks", "To remove it without running its code, add --no-hooks")
+		}
 	}
-	if _, err := f.runOnce(ctx, protocol.Start{Entry: protocol.EntryUninstall}); err != nil {
-		return effects.WithHint(ctx, err, "--no-hooks", "To remove it without running its code, add --no-hooks")
-	}
-	return nil
+	_, err := f.runner.RunHooks(ctx, c.Current, object.PreDelete)
+	return err
 }
 
 // runAction runs an action, and then restores the installed objects that it wrote.
-func (f *Forward) runAction(ctx context.Context) error {
-	made, err := f.runOnce(ctx, protocol.Start{Entry: protocol.EntryAction, Action: f.change.Action})
+func (f *Forward) runAction(ctx context.Context) (err error) {
+	var made effects.Product
+	if f.change.Current.HasOwnAction(f.change.Action.Name) {
+		made, err = f.runOnce(ctx, protocol.Start{Entry: protocol.EntryAction, Action: f.change.Action})
+	} else {
+		_, err = f.runner.RunHooks(ctx, f.change.Current, object.TestEvent)
+	}
 	if err != nil {
 		return err
 	}

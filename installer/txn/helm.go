@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/helm"
@@ -41,7 +42,7 @@ func (f *Forward) retireHelmRelease(ctx context.Context, release helm.Release) e
 	if err != nil || len(records) == 0 {
 		return err
 	}
-	objects, err := helm.Objects(records[len(records)-1])
+	objects, err := helm.ObjectsOf(records)
 	if err != nil {
 		return stays("kpkg can't read it")
 	}
@@ -49,18 +50,41 @@ func (f *Forward) retireHelmRelease(ctx context.Context, release helm.Release) e
 	if err != nil {
 		return err
 	}
-	if len(left) > 0 {
-		return stays("the release also has " + object.DescribeIDs(left))
+	dropped, err := f.droppedByChart(ctx, release, left)
+	if err != nil {
+		return err
+	}
+	if len(left) > len(dropped) {
+		stay := slices.DeleteFunc(object.IDsOf(left), func(id object.ID) bool { return slices.Contains(object.IDsOf(dropped), id) })
+		return stays("the release also has " + object.DescribeIDs(stay))
 	}
 	f.backend.Work("back up and remove Helm's record of " + release.Name)
 	if err := f.journal.PassNoReturn(ctx, "it has begun to remove Helm's record of "+release.Name); err != nil {
 		return err
 	}
+	if len(dropped) > 0 {
+		if err := f.backend.Delete(ctx, dropped, !f.env.Options.NoWait); err != nil {
+			return err
+		}
+	}
 	return f.backend.RetireHelmRecords(ctx, records)
 }
 
-// unadopted returns those of the objects that exist, or may, and belong to no instance.
-func (f *Forward) unadopted(ctx context.Context, objects []*object.Object, namespace string) ([]object.ID, error) {
+// droppedByChart returns those of a release's unadopted objects that `helm upgrade` to the adopting chart would have deleted, data aside.
+func (f *Forward) droppedByChart(ctx context.Context, release helm.Release, left []object.Live) ([]object.Live, error) {
+	if f.result.TakesOver != release {
+		return nil, nil
+	}
+	dropped := slices.DeleteFunc(slices.Clone(left), func(live object.Live) bool {
+		return live.Object == nil || helm.ReleaseOf(live.Object) != release || object.IsData(live.ID(), live.Object) ||
+			len(object.ClaimTemplates(live.Object)) > 0 || f.change.Confine(live.Target) != nil
+	})
+	holdings, err := cluster.OwnedData(ctx, f.env.Cluster, dropped)
+	return slices.DeleteFunc(dropped, func(live object.Live) bool { return holdings[live.ID()].HoldsData() }), err
+}
+
+// unadopted returns those of the objects that exist, or may, and belong to no instance. One that may not be read has no Object.
+func (f *Forward) unadopted(ctx context.Context, objects []*object.Object, namespace string) ([]object.Live, error) {
 	var targets []object.Target
 	for _, obj := range objects {
 		resource, err := f.env.Cluster.ResourceOf(ctx, object.IDOf(obj))
@@ -70,15 +94,19 @@ func (f *Forward) unadopted(ctx context.Context, objects []*object.Object, names
 		if err != nil {
 			return nil, err
 		}
-		targets = append(targets, f.change.TargetOf(resource, cmp.Or(obj.GetNamespace(), namespace), obj.GetName()))
+		target := f.change.TargetOf(resource, cmp.Or(obj.GetNamespace(), namespace), obj.GetName())
+		// The namespace of the record is nobody's.
+		if target.ID() != object.Namespaces.ID("", f.change.Key.Namespace) {
+			targets = collect.Union(targets, []object.Target{target})
+		}
 	}
 	found, err := f.backend.Lookup(ctx, targets)
-	var left []object.ID
+	var left []object.Live
 	for _, target := range targets {
 		result := found[target.ID()]
 		unmarked := result.Object != nil && !object.Marked(result.Object)
 		if unmarked || result.Forbidden {
-			left = append(left, target.ID())
+			left = append(left, object.Live{Target: target, Object: result.Object})
 		}
 	}
 	return left, err

@@ -23,6 +23,9 @@ func (f *Forward) Prune(ctx context.Context) (map[object.ID]string, error) {
 	if err := f.unbindLeavers(ctx); err != nil {
 		return nil, err
 	}
+	if err := f.runPostDeleteHooks(ctx); err != nil {
+		return nil, err
+	}
 	policy := prune.Policy{ListAllOwned: c.Op == state.OpPurge, SkipForbidden: f.env.Options.SkipForbidden}
 	candidates, adopted, err := f.findCandidates(ctx, &f.result.Objects, f.Bindings(), policy)
 	if err != nil {
@@ -47,6 +50,9 @@ func (f *Forward) Prune(ctx context.Context) (map[object.ID]string, error) {
 }
 
 func (f *Forward) purge(ctx context.Context, candidates prune.Candidates) error {
+	if err := f.leaveSharedCRDs(ctx, &candidates); err != nil {
+		return err
+	}
 	err := f.deleteCandidates(ctx, slices.Concat(candidates.Disposable, candidates.Data), candidates.Kept, func(p *state.Pending) {
 		p.Pruning, p.NoReturn = true, state.PurgeBegun
 	})
@@ -68,6 +74,9 @@ func (f *Forward) purge(ctx context.Context, candidates prune.Candidates) error 
 // findCandidates returns what the instance no longer wants, given the objects and the bindings that stay.
 // It gives back the adopted objects that don't stay, and returns the others as they were before the change.
 func (w worker) findCandidates(ctx context.Context, wanted *object.Inventory, bindings []state.Binding, policy prune.Policy) (prune.Candidates, []*object.Object, error) {
+	if hidden := w.change.OutOfSight; len(hidden) > 0 && w.change.Reach == object.Unproven && !policy.SkipForbidden {
+		return prune.Candidates{}, nil, fmt.Errorf("it has objects outside its namespace that you may not read, such as %s\nAsk for the rights to those, or leave the change to someone who has them", hidden[0])
+	}
 	installed, installedErr := w.change.InstalledIDs()
 	bound, boundErr := instance.BindingIDs(bindings)
 	originals, err := object.DecodeStored(w.journal.Pending().Adopted)
@@ -138,7 +147,7 @@ func (w worker) deleteCandidates(ctx context.Context, objects []object.Live, dat
 	if err != nil {
 		return err
 	}
-	for _, tier := range object.InTiers(objects, object.DeleteTier) {
+	for _, tier := range object.InDeleteTiers(objects) {
 		// Even with --no-wait, an operator must outlast its custom resources.
 		wait := !w.env.Options.NoWait || object.IsCustom(tier[0].Resource.Group)
 		if err := w.backend.Delete(ctx, tier, wait); err != nil {

@@ -6,12 +6,11 @@ import (
 	"slices"
 
 	"kpkg.dev/kpkg/installer/instance"
-	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
 // rollBack undoes the steps of the revisions after the one that is restored, and then restores that.
-func (f *Forward) rollBack(ctx context.Context) (err error) {
+func (f *Forward) rollBack(ctx context.Context) error {
 	c := f.change
 	f.warnOfWhatStays()
 	record := f.journal.Record()
@@ -30,8 +29,7 @@ func (f *Forward) rollBack(ctx context.Context) (err error) {
 	if c.Replays {
 		return f.install(ctx)
 	}
-	f.result, err = f.runner.Restore(ctx, c.Target.Output, func(object.ID) bool { return true })
-	return err
+	return f.restoreBetweenHooks(ctx)
 }
 
 func (f *Forward) warnOfWhatStays() {

@@ -33,6 +33,9 @@ func (a *agent) admit(ctx context.Context, key state.Key, target object.Target) 
 	if !key.ClusterScoped() && !a.editable(target.Resource) {
 		return refusal(target.ID().String() + " is not looked after: its record is a namespace's, and the edit role can't write its kind")
 	}
+	if !key.ClusterScoped() && target.Namespace != key.Namespace {
+		return refusal(target.ID().String() + " is not looked after: its record is a namespace's, and it is outside that namespace")
+	}
 	namespace := target.Namespace
 	if len(a.Namespaces) == 0 {
 		namespace = ""

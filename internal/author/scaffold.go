@@ -67,28 +67,28 @@ func (s Scaffold) Write(dir string) error {
 }
 
 func (s Scaffold) files() (files, error) {
-	sdk, err := sdkFiles()
-	if err != nil {
-		return nil, err
-	}
-	content := files{
-		".gitignore": []byte("*.kpkg\n*.key\n"),
-		// A module named just "log" or "time" would collide with the standard library.
-		"go.mod": fmt.Appendf(nil, "module example.com/%s\n\n%s\n\nrequire kpkg.dev/kpkg v0.0.0\n\nreplace kpkg.dev/kpkg => ./%s\n",
-			s.Name, goDirective.Find(sdk["go.mod"]), SDKFolder),
-	}
-	for name, data := range sdk {
-		content[SDKFolder+"/"+name] = data
-	}
-	folders := []string{"example"}
+	content, folders := files{".gitignore": []byte("*.kpkg\n*.key\n")}, []string{"example"}
 	if s.Wrapped != nil {
+		for _, stage := range s.Wrapped.Stages {
+			content["manifests/"+stage.File] = stage.YAML
+		}
+		if !s.Wrapped.Program {
+			return content, s.fillIn("templates/manifests", content)
+		}
 		folders = []string{"wrapped"}
 		if len(s.Wrapped.Secrets) > 0 {
 			folders = append(folders, "secrets")
 		}
-		for _, stage := range s.Wrapped.Stages {
-			content["manifests/"+stage.File] = stage.YAML
-		}
+	}
+	sdk, err := sdkFiles()
+	if err != nil {
+		return nil, err
+	}
+	// A module named just "log" or "time" would collide with the standard library.
+	content["go.mod"] = fmt.Appendf(nil, "module example.com/%s\n\n%s\n\nrequire kpkg.dev/kpkg v0.0.0\n\nreplace kpkg.dev/kpkg => ./%s\n",
+		s.Name, goDirective.Find(sdk["go.mod"]), SDKFolder)
+	for name, data := range sdk {
+		content[SDKFolder+"/"+name] = data
 	}
 	for _, folder := range folders {
 		if err := s.fillIn("templates/"+folder, content); err != nil {

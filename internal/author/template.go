@@ -13,7 +13,6 @@ import (
 )
 
 // In a template, @BLANK@ is filled in, and a line that starts with "?BLANK " is left out if that is empty.
-// text/template would keep the linker from dropping unused methods, and so add 7 MB to kpkg.
 var (
 	blank     = regexp.MustCompile(`@[A-Z_]+@`)
 	condition = regexp.MustCompile(`(?m)^\?([A-Z_]+) (.*\n)`)

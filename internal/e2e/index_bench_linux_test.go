@@ -1,9 +1,12 @@
 package e2e
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -54,16 +57,81 @@ func BenchmarkIndex(b *testing.B) {
 	}
 	address := registry.Scheme + testcluster.Find(b).Registry + "/bench-" + strings.ToLower(rand.Text()[:8])
 	dir := b.TempDir()
-	measure, publicKey := filepath.Join(dir, "measure"), filepath.Join(dir, "key.pub")
-	check(exec.Command("go", "build", "-o", measure, "./measure").Run())
+	publicKey := filepath.Join(dir, "key.pub")
 	key, err := cosign.GenerateKey()
 	check(err)
 	check(os.WriteFile(publicKey, key.Public().PEM(), 0o644))
 	catalog := repoindex.NewCatalog(registry.NewClient(registry.Options{CacheDir: dir}), repoindex.Options{ConfigDir: dir, CacheDir: dir})
 	check(catalog.AddToIndex(b.Context(), address, largeIndex(), nil, &key))
 
-	home := filepath.Join(dir, "home")
-	// run wants the command's output to have a text so many times.
+	add := "repo add large " + address + " --key " + publicKey
+	timeCommands(b, []timedCommand{
+		{"fetch", add, "2000 packages", 1, true},
+		{"search", "search family07", "app-", familySize, false},
+		{"resolve", "info app-0350 --tree -o json", `"version"`, familySize, false},
+	})
+}
+
+// BenchmarkChartIndex does the same on a classic repository whose index.yaml has 30 MB.
+func BenchmarkChartIndex(b *testing.B) {
+	var index bytes.Buffer
+	index.WriteString("apiVersion: v1\nentries:\n")
+	for i := range 300 {
+		fmt.Fprintf(&index, "  app-%04d:\n", i)
+		for v := range 160 {
+			fmt.Fprintf(&index, chartEntry, i, v, i/familySize, digest.FromString(fmt.Sprint(i, v)).Encoded())
+		}
+	}
+	if index.Len() < 30e6 {
+		b.Fatalf("the index has only %d bytes", index.Len())
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(index.Bytes()) }))
+	defer server.Close()
+	timeCommands(b, []timedCommand{
+		{"fetch", "repo add large " + server.URL, "300 charts", 1, true},
+		{"search", "search family03", "large/app-", familySize, false},
+		{"version", "version", "kpkg ", 1, false},
+	})
+}
+
+const chartEntry = `  - annotations:
+      category: Infrastructure
+      licenses: Apache-2.0
+    apiVersion: v2
+    appVersion: 7.%[2]d.0
+    created: "2026-01-02T03:04:05.123456789Z"
+    dependencies:
+    - name: common
+      repository: oci://registry.example.com/charts
+      version: 2.x.x
+    description: A service of family%02[3]d, with a description of the usual length for a chart.
+    digest: %[4]s
+    home: https://example.com
+    keywords:
+    - service
+    - http
+    maintainers:
+    - name: Example
+      url: https://example.com/charts
+    name: app-%04[1]d
+    urls:
+    - app-%04[1]d-1.%[2]d.0.tgz
+    version: 1.%[2]d.0
+`
+
+// timedCommand's output must have a text so many times. A cold one starts with an empty home, and the others with what it leaves.
+type timedCommand struct {
+	name, command, text string
+	times               int
+	cold                bool
+}
+
+func timeCommands(b *testing.B, commands []timedCommand) {
+	dir := b.TempDir()
+	measure, home := filepath.Join(dir, "measure"), filepath.Join(dir, "home")
+	if err := exec.Command("go", "build", "-o", measure, "./measure").Run(); err != nil {
+		b.Fatal(err)
+	}
 	run := func(b *testing.B, command, text string, times int) (wall, cpu time.Duration, peakKiB int) {
 		var said strings.Builder
 		cmd := exec.Command(measure, append([]string{cmp.Or(os.Getenv("KPKG_TEST_BIN"), "../../bin/kpkg")}, strings.Fields(command)...)...)
@@ -77,17 +145,8 @@ func BenchmarkIndex(b *testing.B) {
 		}
 		return wall, cpu, peakKiB
 	}
-	add := "repo add large " + address + " --key " + publicKey
-	run(b, add, "2000 packages", 1)
-	for _, c := range []struct {
-		name, command, text string
-		times               int
-		cold                bool
-	}{
-		{"search", "search family07", "app-", familySize, false},
-		{"resolve", "info app-0350 --tree -o json", `"version"`, familySize, false},
-		{"fetch", add, "2000 packages", 1, true},
-	} {
+	run(b, commands[0].command, commands[0].text, commands[0].times)
+	for _, c := range commands {
 		b.Run(c.name, func(b *testing.B) {
 			var wall, cpu time.Duration
 			var peakKiB int

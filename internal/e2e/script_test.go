@@ -83,6 +83,8 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 		RequireUniqueNames:  true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"absent":     positive(2, "KIND NAME [FLAG...]", absent),
+			"chartrepo":  positive(2, "VAR DIR", serveCharts),
+			"hub":        positive(1, "ANSWER.json", serveHub),
 			"deadend":    positive(1, "VAR", deadEnd),
 			"defer":      positive(1, "PROGRAM [ARG...]", deferCommand),
 			"developer":  positive(1, "PROGRAM [ARG...]", developer),

@@ -36,6 +36,7 @@ func (c *Catalog) Add(metadata pkgformat.Metadata, program ProgramFunc) *registr
 // AddAt is [Catalog.Add] for a package with a given origin and digest.
 func (c *Catalog) AddAt(origin registry.Origin, digest string, metadata pkgformat.Metadata, program ProgramFunc) *registry.Package {
 	metadata.Release, metadata.Scope = max(metadata.Release, 1), cmp.Or(metadata.Scope, pkgformat.ScopeNamespace)
+	metadata.Runtime = cmp.Or(metadata.Runtime, pkgformat.RuntimeWASM)
 	pkg := &registry.Package{Metadata: metadata, Digest: digest, Origin: origin}
 	if c.programs == nil {
 		c.programs = map[string]effects.Program{}

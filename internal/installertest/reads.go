@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
@@ -96,6 +97,10 @@ func (*Cluster) Deletable(context.Context) ([]object.Resource, error) { return o
 func (*Cluster) Version(context.Context) (*semver.Version, error) {
 	return semver.New(1, 34, 0, "", ""), nil
 }
+func (*Cluster) Capabilities(context.Context) (rendering.Capabilities, error) {
+	return rendering.Capabilities{Version: "v1.34.0", APIs: []string{"v1"}}, nil
+}
+
 func (*Cluster) IsGKE(context.Context) (bool, error)                       { return false, nil }
 func (*Cluster) CreateNamespace(context.Context, string) error             { return nil }
 func (*Cluster) User(context.Context) string                               { return "tester" }

@@ -16,13 +16,13 @@ var (
 		{"installer/reconcile"},
 		{"installer/inspect", "installer/choose", "installer/plan", "installer/render"},
 		{"installer/apply", "installer/program", "installer/compiled", "installer/kube"},
-		{"installer/txn"},
+		{"installer/txn", "installer/declarative"},
 		{"installer/prune", "installer/installed"},
 		{"installer/effects"},
 		{"installer/instance", "installer/approval", "installer/event"},
 		{"installer/ssa"},
 		{"installer/helm"},
-		{"installer/cluster", "installer/secret", "installer/patch", "installer/links"},
+		{"installer/cluster", "installer/secret", "installer/patch", "installer/permit", "installer/links"},
 		{"installer/object", "installer/resolver"},
 	}
 	cmdRows = [][]string{

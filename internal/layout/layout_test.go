@@ -21,9 +21,9 @@ const module = "kpkg.dev/kpkg/"
 var layers = [][]string{
 	{"cmd", "internal/tools", "internal/e2e", "internal/layout", "packages"},
 	{"internal/author", "internal/sync", "internal/agent", "internal/installertest"},
-	{"installer"},
-	{"hooks", "state", "repo-index"},
-	{"registry"},
+	{"installer", "charts/folder"},
+	{"hooks", "state", "repo-index", "charts/engine"},
+	{"registry", "charts/rendering", "charts/classic", "charts/hub"},
 	{"pkgformat"},
 	{".", "sdk", "internal"}, // the rest of internal is plumbing that any layer may use
 	{"hooks/protocol"},
@@ -66,8 +66,6 @@ func objection(pkg, imported string) string {
 		return "hooks knows nothing of Kubernetes"
 	case within(imported, "k8s.io/client-go/kubernetes", "k8s.io/client-go/informers", "k8s.io/client-go/discovery"):
 		return "it registers every type of Kubernetes at each start of kpkg"
-	case within(imported, "text/template", "html/template") && layer > 0:
-		return "it keeps the linker from dropping unused methods"
 	case within(pkg, "installer/resolver") && within(imported, ioPackages...):
 		return "the resolver does no I/O"
 	case ours && targetTree != tree && targetLayer <= layer:

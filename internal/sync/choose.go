@@ -73,6 +73,9 @@ func (c *chooser) choose() (choices, error) {
 	for _, choice := range solution.Choices {
 		if i, listed := index[choice.Ref]; listed {
 			chosen.listed[i], _ = choose.BuildOf(candidates[i], choice.Release) // the resolver chose among these
+			if err := c.findDigest(&chosen.listed[i]); err != nil {
+				return choices{}, entries[i].at.Errorf("%w", err)
+			}
 			c.pin(&chosen, chosen.listed[i], candidates[i], entries[i])
 			continue
 		}
@@ -82,6 +85,18 @@ func (c *chooser) choose() (choices, error) {
 		c.pin(&chosen, build, offered, nil)
 	}
 	return chosen, nil
+}
+
+// findDigest fetches a chart whose index gives no digest, as a lock pins every chart by one.
+func (c *chooser) findDigest(build *repoindex.Build) error {
+	if build.Digest != "" {
+		return nil
+	}
+	pkg, err := c.Catalog.Open(c.ctx, *build)
+	if err == nil {
+		build.Digest = pkg.Digest
+	}
+	return err
 }
 
 // pin adds the pin for a build that was chosen among candidates. It takes no entry for a dependency.
@@ -205,7 +220,11 @@ func (c *chooser) candidates(e *entry) ([]repoindex.Build, error) {
 	var builds []repoindex.Build
 	var err error
 	switch spec := e.spec; {
-	case spec.Kind == repoindex.SpecName:
+	case spec.Kind == repoindex.SpecChart && len(pins) > 0:
+		// A registry lists only its newest few.
+		spec.Range = "=" + pins[0].Version
+		builds, err = c.Catalog.Named(c.ctx, spec, true)
+	case spec.Indexed():
 		builds, err = c.Catalog.Named(c.ctx, spec, false)
 	case spec.Kind == repoindex.SpecOCI && len(pins) == 0 && registry.ValidateDigest(spec.Range) != nil:
 		builds, err = c.Catalog.BuildsAt(c.ctx, registry.Origin{Reference: spec.Location}, path.Base(spec.Location), spec.Range)
@@ -256,6 +275,9 @@ func (c *chooser) pinnedBuild(pin Pin, builds []repoindex.Build) (repoindex.Buil
 	switch {
 	case i < 0:
 		return repoindex.Build{}, fmt.Errorf("%s pins %s, which %s doesn't have\n%s", c.Lock.Path, pin, builds[0].Origin, advice)
+	case builds[i].Digest == "":
+		// Opening it checks the digest that the index lacks.
+		builds[i].Digest = pin.Digest
 	case pin.Digest != "" && pin.Digest != builds[i].Digest:
 		return repoindex.Build{}, fmt.Errorf("%s pins %s with the digest %s, and %s has %s: ask its publisher why\n%s", c.Lock.Path, pin, pin.Digest, builds[i].Origin, builds[i].Digest, advice)
 	}

@@ -19,10 +19,10 @@ import (
 func (f *File) layEntry(item yamldoc.Document, overlay string, earlier []*entry, seen map[*entry]bool) error {
 	var name, namespace, source, versions string
 	var absent, dependency bool
-	var values, files, secrets, patches yamldoc.Document
+	var values, files, secrets, patches, objects yamldoc.Document
 	err := item.Fill(yamldoc.Fields{
 		"name": &name, "namespace": &namespace, "package": &source, "version": &versions, "dependency": &dependency, "absent": &absent,
-		"values": &values, "files": &files, "secrets": &secrets, "patches": &patches,
+		"values": &values, "files": &files, "secrets": &secrets, "patches": &patches, "objects": &objects,
 	})
 	err = cmp.Or(err, checkNamespace(item, namespace))
 	if err != nil {
@@ -34,7 +34,7 @@ func (f *File) layEntry(item yamldoc.Document, overlay string, earlier []*entry,
 	if name == "" {
 		location, _, _ := strings.Cut(path.Base(filepath.ToSlash(source)), "@")
 		name = location
-		if strings.HasSuffix(name, ".kpkg") || strings.HasPrefix(name, ".") {
+		if path.Ext(name) != "" {
 			return item.Errorf("an entry for %s needs a name", source)
 		}
 	}
@@ -60,7 +60,7 @@ func (f *File) layEntry(item yamldoc.Document, overlay string, earlier []*entry,
 	if _, given := item.Member("dependency"); given {
 		e.dependency = dependency
 	}
-	return cmp.Or(e.laySource(item, source, versions), e.layValues(values), e.layFiles(files), e.laySecrets(secrets), e.layPatches(patches))
+	return cmp.Or(e.laySource(item, source, versions), e.layValues(values), e.layFiles(files), e.laySecrets(secrets), e.layPatches(patches), e.layObjects(objects))
 }
 
 // overridden finds the earlier entry that an item is for, if there is one. The namespace is needed only where the name isn't enough.
@@ -81,16 +81,7 @@ func (f *File) overridden(item yamldoc.Document, earlier []*entry, name, namespa
 // laySource takes a path from the folder of the file that holds it.
 func (e *entry) laySource(item yamldoc.Document, source, versions string) error {
 	if source != "" {
-		location := source
-		looksLikePath := source == "." || source == ".." || strings.HasSuffix(source, ".kpkg") || strings.Contains(source, "/")
-		if looksLikePath && !strings.Contains(source, "://") {
-			var err error
-			location, err = filepath.Abs(item.Beside(source))
-			if err != nil {
-				return err
-			}
-		}
-		spec, err := repoindex.ParseSpec(location)
+		spec, err := parseSource(source, item.Beside(source))
 		switch {
 		case err != nil:
 			return item.Errorf("%w", err)
@@ -112,12 +103,24 @@ func (e *entry) laySource(item yamldoc.Document, source, versions string) error 
 		e.at, e.versions = item, versions
 		return nil
 	}
-	spec, err := repoindex.ParseSpec(e.spec.Location + "@" + versions)
+	spec, err := repoindex.ParseAddress(e.spec.Location + "@" + versions)
 	if err != nil {
 		return item.Errorf("%w", err)
 	}
 	e.at, e.spec, e.versions = item, spec, versions
 	return nil
+}
+
+// parseSource takes the place that source would have as a path.
+func parseSource(source, path string) (repoindex.Spec, error) {
+	if !repoindex.IsPath(source, path) {
+		return repoindex.ParseAddress(source)
+	}
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return repoindex.Spec{}, err
+	}
+	return repoindex.ParseSpec(absolute)
 }
 
 func (e *entry) local() bool {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -44,6 +45,7 @@ type exportedRepository struct {
 	Priority      int    `json:"priority"`
 	Key           string `json:"key,omitempty"`
 	AllowUnsigned bool   `json:"allowUnsigned,omitempty"`
+	Charts        bool   `json:"charts,omitempty"`
 }
 
 type exportedEntry struct {
@@ -55,6 +57,12 @@ type exportedEntry struct {
 	Values     json.RawMessage       `json:"values,omitempty"`
 	Secrets    map[string]*secretRef `json:"secrets,omitempty"`
 	Patches    []exportedPatch       `json:"patches,omitempty"`
+	Objects    []exportedObject      `json:"objects,omitempty"`
+}
+
+type exportedObject struct {
+	Object  json.RawMessage       `json:"object"`
+	Secrets map[string]*secretRef `json:"secrets,omitempty"`
 }
 
 type exportedPatch struct {
@@ -152,9 +160,13 @@ func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored inspe
 			}
 			secrets[field.Pointer] = x.refer(secret)
 		}
-		e.Patches = append(e.Patches, exportedPatch{p.Target, p.Body, secrets})
+		if p.Adds {
+			e.Objects = append(e.Objects, exportedObject{p.Body, secrets})
+		} else {
+			e.Patches = append(e.Patches, exportedPatch{p.Target, p.Body, secrets})
+		}
 	}
-	if !e.Dependency || len(e.Values)+len(e.Secrets)+len(e.Patches) > 0 || e.Package != e.Name {
+	if !e.Dependency || len(e.Values)+len(e.Secrets)+len(e.Patches)+len(e.Objects) > 0 || e.Package != e.Name {
 		x.Packages = append(x.Packages, e)
 	}
 	return nil
@@ -197,7 +209,7 @@ func (x *Exported) source(catalog *repoindex.Catalog, s state.Summary) (pkg, ver
 	switch {
 	case origin.Repository == repoindex.Base:
 		return s.Release.Package, version
-	case origin.Repository == "" && origin.InRegistry():
+	case origin.Repository == "" && !origin.Local():
 		return origin.Reference, version
 	case origin.Repository == "":
 		x.Warnings = append(x.Warnings, s.Name+" came from "+origin.Reference+": publish it, or make that path relative to the file")
@@ -208,8 +220,11 @@ func (x *Exported) source(catalog *repoindex.Catalog, s state.Summary) (pkg, ver
 		x.Warnings = append(x.Warnings, s.Name+" is named by its address, with no key: "+err.Error())
 		return origin.Reference, version
 	}
-	if listed := (exportedRepository{r.Name, r.Address, r.Priority, r.Key, r.AllowUnsigned}); !slices.Contains(x.Repositories, listed) {
+	if listed := (exportedRepository{r.Name, r.Address, r.Priority, r.Key, r.AllowUnsigned, r.Charts}); !slices.Contains(x.Repositories, listed) {
 		x.Repositories = append(x.Repositories, listed)
+	}
+	if r.Charts {
+		return r.Name + "/" + path.Base(origin.Reference), version
 	}
 	return s.Release.Package, version
 }

@@ -16,6 +16,7 @@ import (
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
+	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
@@ -196,9 +197,13 @@ func (f *File) pin(file, cluster yamldoc.Document) error {
 
 func (f *File) layRepository(item yamldoc.Document) error {
 	r := repository{repoindex.Repository{Priority: repoindex.DefaultPriority}, item}
-	err := item.Fill(yamldoc.Fields{"name": &r.Name, "address": &r.Address, "priority": &r.Priority, "key": &r.Key, "allowUnsigned": &r.AllowUnsigned})
+	err := item.Fill(yamldoc.Fields{"name": &r.Name, "address": &r.Address, "priority": &r.Priority, "key": &r.Key, "allowUnsigned": &r.AllowUnsigned, "charts": &r.Charts})
 	if err != nil {
 		return err
+	}
+	_, hasKey := item.Member("key")
+	if ofCharts := r.Charts || (registry.Origin{Reference: r.Address}).OnWeb(); ofCharts && !hasKey {
+		r.AllowUnsigned = true
 	}
 	if (r.Key == "") != r.AllowUnsigned {
 		return item.Errorf("a repository needs either `key:`, with the publisher's public key or its file, or `allowUnsigned: true`")

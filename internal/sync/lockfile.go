@@ -42,7 +42,7 @@ type Lock struct {
 type Pin struct {
 	Name    string `yaml:"name" json:"name"`
 	Version string `yaml:"version" json:"version"`
-	Release int    `yaml:"release" json:"release"`
+	Release int    `yaml:"release,omitempty" json:"release,omitempty"`
 	// Request is the entry's package and range. It is empty for a dependency.
 	Request string `yaml:"request,omitempty" json:"request,omitempty"`
 	Source  string `yaml:"source" json:"source"`

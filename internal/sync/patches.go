@@ -1,6 +1,7 @@
 package sync
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -49,6 +50,35 @@ func (e *entry) layPatches(patches yamldoc.Document) error {
 		}
 		return nil
 	})
+}
+
+// layObjects takes the names of files, objects, and objects under `object` with `secrets` beside them.
+func (e *entry) layObjects(objects yamldoc.Document) error {
+	return eachItem(objects, "objects", func(item yamldoc.Document) error {
+		var secrets yamldoc.Document
+		if inner, wrapped := item.Member("object"); wrapped {
+			secrets, _ = item.Member("secrets")
+			item = inner
+		}
+		found, err := readObjects(item)
+		for _, p := range found {
+			p.File = filepath.Base(item.File)
+			err = cmp.Or(err, e.addPatch(item, p, secrets))
+		}
+		return err
+	})
+}
+
+func readObjects(item yamldoc.Document) ([]state.Patch, error) {
+	if item.Node.Kind != yaml.ScalarNode {
+		added, err := patch.ObjectFrom(item)
+		return []state.Patch{added}, err
+	}
+	data, err := yamldoc.ReadFile(item.Beside(item.Node.Value))
+	if err != nil {
+		return nil, item.Errorf("%w", err)
+	}
+	return patch.ReadObjects(item.Beside(item.Node.Value), data)
 }
 
 func readPatches(item yamldoc.Document) ([]state.Patch, error) {

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	"helm.sh/helm/v4/pkg/strvals"
 
 	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
@@ -21,7 +22,9 @@ const MaxBytes = 48 << 20
 
 // Edit is one change to an instance's values. It gets its meaning from a schema, in [Schema.Edit].
 type Edit struct {
-	apply  func(root shape, values map[string]any) error
+	apply func(root shape, values map[string]any) error
+	// helm, if set, is what the edit means for a chart.
+	helm   *helmEdit
 	key    string
 	notice string
 }
@@ -34,14 +37,49 @@ func (e Edit) Key() string { return e.key }
 
 // Set reads the argument of --set, KEY=VALUE.
 func Set(arg string) (Edit, error) {
-	path, text, err := parseAssignment("--set", "KEY=VALUE", arg)
+	edit, err := set("--set", arg, shape.fromText)
+	return either(edit, err, helmFlag(rankSet, "--set", arg, strvals.ParseInto))
+}
+
+// SetString reads the argument of --set-string, whose value is text even if it looks like a number.
+func SetString(arg string) (Edit, error) {
+	edit, err := set("--set-string", arg, asText)
+	return either(edit, err, helmFlag(rankString, "--set-string", arg, strvals.ParseIntoString))
+}
+
+// SetLiteral reads the argument of --set-literal. For a chart, unlike --set-string, it gives commas and backslashes no meaning.
+func SetLiteral(arg string) (Edit, error) {
+	edit, err := set("--set-literal", arg, asText)
+	return either(edit, err, helmFlag(rankLiteral, "--set-literal", arg, strvals.ParseLiteralInto))
+}
+
+func asText(_ shape, _ yamldoc.KeyPath, text string) (any, error) { return text, nil }
+
+// SetJSON reads the argument of --set-json: KEY=JSON, or an object of values.
+func SetJSON(arg string) (Edit, error) {
+	if strings.HasPrefix(strings.TrimSpace(arg), "{") {
+		edit, err := fromFile("--set-json", []byte(arg))
+		return either(edit, err, helmFlag(rankJSON, "--set-json", arg, mergeJSON))
+	}
+	edit, err := set("--set-json", arg, func(_ shape, at yamldoc.KeyPath, text string) (any, error) {
+		holder, err := decodeObject([]byte(`{"value":` + text + `}`))
+		if err != nil || !json.Valid([]byte(text)) {
+			return nil, fmt.Errorf("--set-json %s: the value is not JSON; text needs double quotes", at)
+		}
+		return holder["value"], nil
+	})
+	return either(edit, err, helmFlag(rankJSON, "--set-json", arg, strvals.ParseJSON))
+}
+
+func set(flag, arg string, read func(shape, yamldoc.KeyPath, string) (any, error)) (Edit, error) {
+	path, text, err := parseAssignment(flag, "KEY=VALUE", arg)
 	if err != nil {
 		return Edit{}, err
 	}
 	if !utf8.ValidString(arg) {
-		return Edit{}, fmt.Errorf("--set %s is not UTF-8 text: give binary data with --set-file", path)
+		return Edit{}, fmt.Errorf("%s %s is not UTF-8 text: give binary data with --set-file", flag, path)
 	}
-	return assign(path, func(s shape, at yamldoc.KeyPath) (any, error) { return s.fromText(at, text) }), nil
+	return assign(path, func(s shape, at yamldoc.KeyPath) (any, error) { return read(s, at, text) }), nil
 }
 
 // Unset drops the user's value for a key, so that its default applies again.
@@ -57,8 +95,13 @@ func Unset(key string) Edit {
 }
 
 // FromFile reads a YAML or JSON file of values. Its maps are merged into
-// those stored; lists and sets of files are replaced, and null unsets.
+// those stored; lists and sets of files are replaced, and null unsets. For a chart it means what it does in Helm.
 func FromFile(name string, data []byte) (Edit, error) {
+	edit, err := fromFile(name, data)
+	return either(edit, err, helmFile(name, data))
+}
+
+func fromFile(name string, data []byte) (Edit, error) {
 	roots, source, err := yamldoc.ReadNodes(name, data)
 	if err != nil {
 		return Edit{}, err
@@ -67,7 +110,10 @@ func FromFile(name string, data []byte) (Edit, error) {
 }
 
 // FromDocument reads a part of a file as [FromFile] does a whole one.
-func FromDocument(d yamldoc.Document) (Edit, error) { return valuesOf(d.Source(), "values", d.Node) }
+func FromDocument(d yamldoc.Document) (Edit, error) {
+	edit, err := valuesOf(d.Source(), "values", d.Node)
+	return either(edit, err, helmFile(d.File, d.JSON))
+}
 
 func valuesOf(source yamldoc.Source, what string, roots ...*yaml.Node) (Edit, error) {
 	for _, n := range roots {
@@ -87,6 +133,10 @@ func valuesOf(source yamldoc.Source, what string, roots ...*yaml.Node) (Edit, er
 
 // Edit applies edits, in order, to the stored overrides, and returns the new ones as canonical JSON.
 func (s *Schema) Edit(stored json.RawMessage, edits []Edit) (json.RawMessage, error) {
+	if s.IsChart() {
+		edited, err := s.EditChart(ChartValues{JSON: stored}, edits)
+		return edited.JSON, err
+	}
 	values, err := decodeObject(stored)
 	if err != nil {
 		return nil, fmt.Errorf("the stored values are not a JSON object: %w", err)
@@ -99,6 +149,10 @@ func (s *Schema) Edit(stored json.RawMessage, edits []Edit) (json.RawMessage, er
 	if err := s.checkStoredKeys(values); err != nil {
 		return nil, err
 	}
+	return encodeValues(values)
+}
+
+func encodeValues(values map[string]any) (json.RawMessage, error) {
 	overrides, err := yamldoc.EncodeJSON(values)
 	if len(overrides) > MaxBytes {
 		return nil, fmt.Errorf("the values take %s as JSON, past the limit of %s", message.Size(len(overrides)), message.Size(MaxBytes))
@@ -212,7 +266,7 @@ func (s shape) unknownKey(at yamldoc.KeyPath, name string) error {
 		return fmt.Errorf("there is no setting %q: did you mean %q?", key, at.Member(near))
 	}
 	if len(known) == 0 && len(at) == 0 {
-		return fmt.Errorf("there is no setting %q: this package has no settings", key)
+		return fmt.Errorf("there is no setting %q: this package has no settings; --patch changes its objects", key)
 	}
 	for i, name := range known {
 		known[i] = at.Member(name).String()

@@ -51,6 +51,7 @@ func (s *Schema) Mark(values json.RawMessage, keys []string) Marks {
 
 // MarkedValues is [Schema.SecretValues] for the marked settings.
 func (s *Schema) MarkedValues(values json.RawMessage, marks Marks) []string {
+	marks = s.withGuessed(values, marks)
 	if len(marks) == 0 {
 		return nil
 	}
@@ -86,7 +87,7 @@ func (s shape) texts(value any) []string {
 
 // DisplayMarked is [Schema.Display], with the marked settings masked too.
 func (s *Schema) DisplayMarked(values json.RawMessage, marks Marks) []Setting {
-	settings, marked := s.Display(values), marks.matcher()
+	settings, marked := s.Display(values), s.withGuessed(values, marks).matcher()
 	for i, setting := range settings {
 		path, _ := parseWholeKey(setting.Key) // Display wrote it
 		for depth := range path {
@@ -106,7 +107,7 @@ func (s *Schema) SplitSecrets(values json.RawMessage, marks Marks, holdsSecret f
 	if err != nil {
 		return nil, nil, err
 	}
-	splitter := secretSplitter{marked: marks.matcher(), holdsSecret: holdsSecret}
+	splitter := secretSplitter{marked: s.withGuessed(values, marks).matcher(), holdsSecret: holdsSecret}
 	if splitter.hasSecretKey(s.root, object) {
 		return nil, nil, errors.New("the name of one of its settings holds a secret, and a name can't be left out: unset that setting")
 	}

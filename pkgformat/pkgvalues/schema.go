@@ -25,6 +25,8 @@ const (
 	keywordSecretName = "x-kpkg-secret-name"
 	keywordFiles      = "x-kpkg-files"
 	keywordMaxBytes   = "x-kpkg-max-bytes"
+	// keywordChart marks the root of a chart's schema.
+	keywordChart = "x-kpkg-chart"
 )
 
 // Schema describes a package's settings. It is safe for concurrent use.

@@ -32,6 +32,8 @@ func SetSecret(key string, value []byte) (Edit, error) {
 			return base64.StdEncoding.EncodeToString(value), nil
 		case !utf8.Valid(value):
 			return nil, fmt.Errorf("%s takes text, and the secret for it is not UTF-8", at)
+		case s.document[keywordChart] == true:
+			return string(value), nil
 		}
 		return s.fromText(at, string(value))
 	}), err

@@ -11,6 +11,13 @@ import (
 // SetFile reads the argument of --set-file, KEY=PATH, and the file or folder that it names.
 // It leaves out a folder's hidden files, and [Edit.Notice] says which.
 func SetFile(arg string) (Edit, error) {
+	read := map[string][]byte{}
+	edit, err := setFile(arg, read)
+	return either(edit, err, helmSetFile(arg, read))
+}
+
+// setFile adds to read the file that it has read, as a pipe can't be read twice.
+func setFile(arg string, read map[string][]byte) (Edit, error) {
 	key, source, err := parseAssignment("--set-file", "KEY=PATH", arg)
 	if err != nil {
 		return Edit{}, err
@@ -25,6 +32,7 @@ func SetFile(arg string) (Edit, error) {
 	}
 	single, isFile := files["."]
 	if isFile {
+		read[source] = single
 		files = map[string][]byte{filepath.Base(source): single}
 	}
 	edit := assign(key, func(s shape, at yamldoc.KeyPath) (any, error) {

@@ -26,6 +26,17 @@ const chartMarker = "Chart.yaml"
 
 var toolMarkers = []string{chartMarker, "kustomization.yaml", "kustomization.yml", "Kustomization"}
 
+// IsToolMarker reports whether a file's name shows its folder to be a chart or a kustomization.
+func IsToolMarker(name string) bool { return slices.Contains(toolMarkers, name) }
+
+// HasKustomization reports whether a folder is a kustomization.
+func HasKustomization(dir string) bool {
+	return slices.ContainsFunc(toolMarkers, func(name string) bool {
+		_, err := os.Stat(filepath.Join(dir, name))
+		return err == nil && name != chartMarker
+	})
+}
+
 // IsDocumentFile reports whether a file is named as YAML or JSON.
 func IsDocumentFile(path string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
@@ -44,7 +55,7 @@ func DocumentFiles(dir string) ([]string, error) {
 				return fs.SkipDir
 			}
 		case entry.IsDir():
-		case slices.Contains(toolMarkers, entry.Name()):
+		case IsToolMarker(entry.Name()):
 			return &ToolInputError{filepath.Dir(file), entry.Name()}
 		case IsDocumentFile(name):
 			files = append(files, file)

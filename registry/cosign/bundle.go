@@ -2,6 +2,7 @@ package cosign
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -92,4 +93,15 @@ func Signs(data []byte, sum digest.Digest, key PublicKey) bool {
 	var s statement
 	return json.Unmarshal(b.Envelope.Payload, &s) == nil && s.Type == statementV1 && s.PredicateType == PredicateSign &&
 		slices.ContainsFunc(s.Subject, func(subject statementSubject) bool { return subject.Digest[sum.Algorithm()] == sum.Encoded() })
+}
+
+// SignsBlob reports whether a bundle from `cosign sign-blob` is key's signature of the file with a SHA-256 digest.
+func SignsBlob(data []byte, sum digest.Digest, key PublicKey) bool {
+	var b struct {
+		Message struct {
+			Signature []byte `json:"signature"`
+		} `json:"messageSignature"`
+	}
+	raw, err := hex.DecodeString(sum.Encoded())
+	return err == nil && json.Unmarshal(data, &b) == nil && key.verifiesSum(raw, b.Message.Signature)
 }

@@ -61,11 +61,15 @@ func (k PrivateKey) Public() PublicKey { return k.public }
 
 func (k PublicKey) verifies(message, signature []byte) bool {
 	sum := sha256.Sum256(message)
+	return k.verifiesSum(sum[:], signature)
+}
+
+func (k PublicKey) verifiesSum(sum, signature []byte) bool {
 	switch key := k.key.(type) {
 	case *ecdsa.PublicKey:
-		return ecdsa.VerifyASN1(key, sum[:], signature)
+		return ecdsa.VerifyASN1(key, sum, signature)
 	case *rsa.PublicKey:
-		return rsa.VerifyPKCS1v15(key, crypto.SHA256, sum[:], signature) == nil
+		return rsa.VerifyPKCS1v15(key, crypto.SHA256, sum, signature) == nil
 	}
 	return false
 }

@@ -77,6 +77,8 @@ type host struct {
 	applied map[objectID]bool
 	// bound says that a dependency has given the program its exports.
 	bound bool
+
+	renderedChart, appliedChart bool
 }
 
 // Call implements wire.Host.
@@ -128,6 +130,10 @@ func (h *host) answer(request protocol.Request) (reply protocol.Reply, err error
 	switch {
 	case request.Apply != nil:
 		err = h.apply(request.Apply.Objects...)
+	case request.RenderChart != nil:
+		reply.Chart, err = h.renderChart(*request.RenderChart)
+	case request.ApplyChart != nil:
+		err = h.applyChart(*request.ApplyChart)
 	case request.Get != nil:
 		reply.Object, err = h.get(*request.Get)
 	case request.List != nil:

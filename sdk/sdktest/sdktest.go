@@ -52,6 +52,8 @@ type Instance struct {
 	Exec func(sdk.Ref, sdk.Command) Output
 	// HTTP gives responses; Code 0 is no response. If nil, all have status 200.
 	HTTP func(sdk.Request) Output
+	// Chart stands in for the rendering of the program's chart: given its values, it returns objects.
+	Chart func(values json.RawMessage) []any
 
 	// Last is what the latest run did.
 	Last Run

@@ -9,7 +9,7 @@ import (
 	"kpkg.dev/kpkg/installer/object"
 )
 
-const hookAnnotation = "helm.sh/hook"
+const hookAnnotation = object.HookAnnotation
 
 // hook is when Helm makes an object in an install. The zero value is for an ordinary one.
 type hook struct {

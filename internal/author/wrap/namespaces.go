@@ -14,7 +14,7 @@ import (
 )
 
 // placeholder stands for the instance's namespace where it can't just be left out.
-const placeholder = "${KPKG_NAMESPACE}"
+const placeholder = pkgformat.NamespacePlaceholder
 
 // place settles each object's namespace, and from those the scope.
 func (p *Package) place(objects []*manifest, relocate string) ([]*manifest, error) {

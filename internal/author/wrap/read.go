@@ -14,6 +14,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/author/manifests"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
@@ -28,19 +29,21 @@ var (
 	kindName   = regexp.MustCompile(`^[A-Z][A-Za-z0-9]*$`)
 )
 
-// Read reads a file, or the YAML and JSON files at any depth of a folder, hidden ones aside.
+// Read reads a file, what a kustomization builds, or the YAML and JSON files at any depth of a folder, hidden ones aside.
 func Read(path string) ([]File, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		data, err := yamldoc.ReadFile(path)
 		return []File{{path, data}}, err
 	}
+	if yamldoc.HasKustomization(path) {
+		built, err := manifests.Kustomize(path)
+		return []File{{"the output of " + path, built}}, err
+	}
 	names, err := yamldoc.DocumentFiles(path)
-	if input, forTool := errors.AsType[*yamldoc.ToolInputError](err); forTool {
-		builder := "kustomize build"
-		if input.IsChart() {
-			builder = "helm template"
-		}
-		return nil, fmt.Errorf("%w\nPipe `%s %s` to --from-manifests -", err, builder, input.Dir)
+	if input, forTool := errors.AsType[*yamldoc.ToolInputError](err); forTool && input.IsChart() {
+		return nil, fmt.Errorf("%w\nA chart needs no wrapping: install it as it is, with `kpkg install %s`", err, input.Dir)
+	} else if forTool {
+		return nil, fmt.Errorf("%w\nName that folder itself", err)
 	}
 	if err != nil {
 		return nil, err
@@ -105,7 +108,7 @@ func decode(document yamldoc.Document) (*object.Object, error) {
 		// Taken for another kind, it would keep its values.
 		return nil, fmt.Errorf("%q is not a kind: write Secret", kind.Kind)
 	case kind.Group == "kustomize.config.k8s.io":
-		return nil, errors.New("this is Kustomize's input, not a manifest\nPipe `kustomize build` to --from-manifests -")
+		return nil, errors.New("this is Kustomize's input, not a manifest\nName its folder instead")
 	}
 	for _, field := range []string{"name", "namespace"} {
 		value, _, _ := unstructured.NestedFieldNoCopy(decoded.Object, "metadata", field)

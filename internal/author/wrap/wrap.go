@@ -21,10 +21,14 @@ type Options struct {
 	// Relocate is a namespace that the instance's takes the place of. By default it is that of Helm's release, unless KeepNamespaces is set.
 	Relocate       string
 	KeepNamespaces bool
+	// Program asks for a package with a Go program. It gets one anyway if values of Secrets are left out.
+	Program bool
 }
 
 // Package is what a scaffold needs to know of the manifests.
 type Package struct {
+	// Program is false for a package that only holds its manifests. That has one stage, and keeps Helm's hooks as they are.
+	Program     bool
 	Scope       pkgformat.Scope
 	Permissions pkgformat.Permissions
 	// Requires lists the API groups that the objects use and don't define.
@@ -97,12 +101,31 @@ func split(objects []*manifest, matches func(*manifest) bool) (matching, rest []
 
 // Manifests wraps the objects in the files.
 func Manifests(files []File, options Options) (*Package, error) {
+	p, err := wrap(files, options)
+	if err == nil && !p.Program && len(p.Secrets) > 0 {
+		options.Program = true
+		p, err = wrap(files, options)
+		if err == nil {
+			p.note("it has a program, which needs Go, to fill in its Secrets; with --keep-secrets it needs none")
+		}
+	}
+	return p, err
+}
+
+func wrap(files []File, options Options) (*Package, error) {
 	objects, err := parse(files)
 	if err != nil {
 		return nil, err
 	}
-	p := &Package{}
-	objects = p.clean(p.takeHooks(objects))
+	p := &Package{Program: options.Program}
+	if p.Program {
+		objects = p.takeHooks(objects)
+	} else {
+		var nameless []*manifest
+		nameless, objects = split(objects, func(o *manifest) bool { return object.IsHook(o.Object) && o.GetName() == "" })
+		p.noteAbout(nameless, "left out Helm's hooks that have no name: %s")
+	}
+	objects = p.clean(objects)
 	if len(objects) == 0 {
 		return nil, fmt.Errorf("no object is left to wrap: %s", strings.Join(p.Notes, "; "))
 	}

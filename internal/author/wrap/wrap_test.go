@@ -128,7 +128,12 @@ func TestPackages(t *testing.T) {
 			text: yamlFile("Job after", hookOf("pre-upgrade,post-install", 0), "") + free + yamlFile("Pod test", hookOf("test", 0), pods) +
 				yamlFile("Job second", hookOf("pre-install", 2), "") + yamlFile("Job first", hookOf("pre-install, pre-upgrade", 1), "") +
 				yamlFile("ServiceAccount account", hookOf("pre-install", -5), "") + yamlFile("Job", hookOf("pre-delete", 0), ""),
-			want: "namespace 1-pre-install.yaml=account,first 2-pre-install.yaml=second 3-objects.yaml=a 4-post-install.yaml=after",
+			options: Options{Program: true},
+			want:    "namespace 1-pre-install.yaml=account,first 2-pre-install.yaml=second 3-objects.yaml=a 4-post-install.yaml=after",
+		},
+		"hooks with no program": {
+			text: yamlFile("Job after", hookOf("post-install", 0), "") + free + yamlFile("Job", hookOf("pre-delete", 0), ""),
+			want: "namespace objects.yaml=after,a",
 		},
 		"what the cluster made": {
 			text: yamlFile("Pod p", "uid: u, ownerReferences: [{controller: true}]", "") + yamlFile("ConfigMap kube-root-ca.crt", "uid: u", "") +
@@ -168,7 +173,8 @@ func TestEdits(t *testing.T) {
 			text: yamlFile("Job j", "uid: u", "spec: {selector: {}, template: {metadata: {labels: {batch.kubernetes.io/controller-uid: u, a: b}}}}"),
 			want: yamlFile("Job j", "", "spec: {template: {metadata: {labels: {a: b}}}}"),
 		},
-		"a hook": {text: yamlFile("Job j", hookOf("pre-install", 1), "spec: {ttlSecondsAfterFinished: 0}"), want: yamlFile("Job j", "", "spec: {}")},
+		"a hook": {
+			options: Options{Program: true}, text: yamlFile("Job j", hookOf("pre-install", 1), "spec: {ttlSecondsAfterFinished: 0}"), want: yamlFile("Job j", "", "spec: {}")},
 		"a policy that deletes claims": {
 			text: yamlFile("StatefulSet s", "", "spec: {persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}}"), want: yamlFile("StatefulSet s", "", "spec: {}"),
 		},
@@ -199,9 +205,9 @@ func TestRefusals(t *testing.T) {
 		yamlFile("Secret s", "", "data: {a: '!'}"): "data.a is not base64",
 		yamlFile("Pod p", hookOf("test", 0), ""):   "no object is left to wrap: left out Helm's tests: Pod/p",
 		yamlFile("ConfigMap c", "", "") + yamlFile("ConfigMap c", "", "data: {}"): "in.yaml:4: ConfigMap/c is also at in.yaml:2",
-		"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n":      "kustomize build",
+		"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n":      "Name its folder",
 	} {
-		if _, err := Manifests([]File{{"in.yaml", []byte(text)}}, Options{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Manifests([]File{{"in.yaml", []byte(text)}}, Options{Program: true}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}

@@ -1,0 +1,103 @@
+package classic
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"kpkg.dev/kpkg/internal/expect"
+)
+
+func serve(t *testing.T, handler http.HandlerFunc) string {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func TestThePasswordStaysWithItsServer(t *testing.T) {
+	echo := func(w http.ResponseWriter, r *http.Request) {
+		_, password, _ := r.BasicAuth()
+		_, _ = io.WriteString(w, "got "+password)
+	}
+	other := serve(t, echo)
+	own := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/charts/moved" {
+			http.Redirect(w, r, other, http.StatusFound)
+			return
+		}
+		echo(w, r)
+	})
+	for _, pass := range []bool{false, true} {
+		client := expect.Must(NewClient(own+"/charts", Access{Username: "u", Password: "pw", PassCredentials: pass}, nil))
+		for location, gets := range map[string]bool{"a.tgz": true, "moved": pass, other + "/a.tgz": pass} {
+			if said := string(expect.Must(client.Download(t.Context(), location, 99))); (said == "got pw") != gets {
+				t.Errorf("with PassCredentials %v, %s %s", pass, location, said)
+			}
+		}
+	}
+	_, err := expect.Must(NewClient(own, Access{}, nil)).Download(t.Context(), "a?token=secret", 2)
+	expect.Error(t, err, "/a is larger than the limit")
+}
+
+func TestIndex(t *testing.T) {
+	const sum = "0123456789012345678901234567890123456789012345678901234567890123"
+	downloads := 0
+	address := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("If-None-Match") == `"1"` {
+			w.WriteHeader(http.StatusNotModified)
+			return
+		}
+		downloads++
+		w.Header().Set("ETag", `"1"`)
+		_, _ = io.WriteString(w, `apiVersion: v1
+entries:
+  app:
+  - {version: v1.10, urls: [a.tgz], digest: `+sum+`}
+  - {version: nonsense, urls: [b.tgz]}
+  - {version: 2.0.0}
+  - {version: 3.0.0, urls: ["oci://example.com/app:3.0.0"], digest: `+sum+`, description: [a, list]}
+  - null
+`)
+	})
+	client := expect.Must(NewClient(address, Access{}, nil))
+	entries, stamp, changed, err := client.Index(t.Context(), Stamp{})
+	var got []string
+	for _, entry := range entries {
+		got = append(got, entry.Version+" "+entry.Digest)
+	}
+	if err != nil || !changed || !slices.Equal(got, []string{"1.10 sha256:" + sum, "3.0.0 "}) {
+		t.Fatalf("got %q and %v", got, err)
+	}
+	if _, _, changed, err := client.Index(t.Context(), stamp); changed || err != nil || downloads != 1 {
+		t.Errorf("the same index: changed %v, %d downloads, %v", changed, downloads, err)
+	}
+	_, err = ParseIndex([]byte("<html>Log in</html>"))
+	expect.Error(t, err, "no apiVersion")
+}
+
+func TestHelmRepositories(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "repositories.yaml")
+	t.Setenv("HELM_REPOSITORY_CONFIG", file)
+	if known, err := HelmRepositories(); known != nil || err != nil {
+		t.Errorf("with no file: %v, %v", known, err)
+	}
+	write := func(text string) {
+		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write("repositories:\n- {name: A_b, url: 'https://u:pw@Example.com/x/', caFile: /ca, insecure_skip_tls_verify: true}\n- {name: s3, url: 's3://bucket'}\n")
+	want := []Known{{"A_b", "https://example.com/x", Access{Username: "u", Password: "pw", CAFile: "/ca", SkipTLSVerify: true}}}
+	if known, err := HelmRepositories(); err != nil || !slices.Equal(known, want) {
+		t.Errorf("got %+v and %v", known, err)
+	}
+	write("repositories: [{password: {hunter2")
+	if _, err := HelmRepositories(); err == nil || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("a bad file gave %v", err)
+	}
+}

@@ -1,0 +1,201 @@
+package engine_test
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"kpkg.dev/kpkg/charts/engine"
+	"kpkg.dev/kpkg/charts/rendering"
+)
+
+// These test package rendering, whose logic means something only over real templates.
+
+// release is an instance of a chart that has a Secret, and perhaps other objects with data.
+type release struct {
+	t       *testing.T
+	memory  string
+	objects []json.RawMessage
+	now     time.Time
+	// lookupFinds says whether the Secret is there for `lookup`.
+	lookupFinds bool
+}
+
+func newRelease(t *testing.T) *release { return &release{t: t, now: time.Now(), lookupFinds: true} }
+
+// apply renders a version of the chart, twice as a plan and a run do, and returns the data of its objects.
+func (r *release) apply(sameInput bool, files ...string) map[string]string {
+	r.t.Helper()
+	settler := rendering.Settler{
+		Namespace: "web", Now: r.now, SameInput: sameInput,
+		Earlier: func(rendering.Result) ([]json.RawMessage, error) { return r.objects, nil },
+		Render: func(draws rendering.Draws) (rendering.Result, error) {
+			request := requestFor(files...)
+			request.Draws = draws
+			return engine.New(engine.DefaultLimits).Render(r.t.Context(), request, r.lookup)
+		},
+	}
+	var results [2]rendering.Result
+	for i := range results {
+		memory, err := rendering.ParseMemory(r.memory)
+		if err == nil {
+			results[i], err = settler.Settle(&memory)
+		}
+		if err == nil {
+			r.memory, err = memory.Encode()
+		}
+		if err != nil {
+			r.t.Fatal(err)
+		}
+	}
+	r.objects = results[1].Objects
+	if planned, run := dataOf(results[0].Objects), dataOf(r.objects); !maps.Equal(planned, run) {
+		r.t.Fatalf("the plan has %v, and the run %v", planned, run)
+	}
+	return dataOf(r.objects)
+}
+
+func (r *release) lookup(rendering.Lookup) (json.RawMessage, error) {
+	if !r.lookupFinds || len(r.objects) == 0 {
+		return nil, nil
+	}
+	return r.objects[0], nil
+}
+
+func dataOf(objects []json.RawMessage) map[string]string {
+	all := map[string]string{}
+	for _, encoded := range objects {
+		var obj struct {
+			Kind             string
+			Data, StringData map[string]string
+		}
+		_ = json.Unmarshal(encoded, &obj) // an object with no data adds none
+		for key, value := range obj.Data {
+			if plain, err := base64.StdEncoding.DecodeString(value); obj.Kind == "Secret" && err == nil {
+				value = string(plain)
+			}
+			all[key] = value
+		}
+		maps.Copy(all, obj.StringData)
+	}
+	return all
+}
+
+func secretWith(lines string) string {
+	return "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\n" + lines
+}
+
+func TestAnUpgradeKeepsPasswords(t *testing.T) {
+	const file, before = "templates/secret.yaml", "stringData:\n  db: {{ randAlphaNum 16 }}\n  url: postgres://app:{{ randAlphaNum 16 }}@db/app\n"
+	for name, next := range map[string][]string{
+		"one is drawn before them": {file, secretWith("stringData:\n  new: {{ randAlphaNum 16 }}\n  db: {{ randAlphaNum 16 }}\n  url: postgres://app:{{ randAlphaNum 16 }}@db/app\n")},
+		"they change places":       {file, secretWith("stringData:\n  url: postgres://app:{{ randAlphaNum 16 }}@db/app\n  db: {{ randAlphaNum 16 }}\n")},
+		"the file is renamed":      {"templates/login.yaml", secretWith(before)},
+		"they grow longer":         {file, secretWith("stringData:\n  db: {{ randAlphaNum 32 }}\n  url: postgres://app:{{ randAlphaNum 32 }}@db/app\n")},
+		"they move to data":        {"templates/b.yaml", secretWith(`data: {db: {{ randAlphaNum 16 | b64enc }}, url: {{ printf "postgres://app:%s@db/app" (randAlphaNum 16) | b64enc }} }`)},
+		"the Secret is renamed":    {file, "apiVersion: v1\nkind: Secret\nmetadata: {name: other}\n" + before},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRelease(t)
+			first := r.apply(false, file, secretWith(before))
+			second := r.apply(false, next...)
+			if second["db"] != first["db"] || second["url"] != first["url"] || second["new"] == first["db"] {
+				t.Errorf("%v became %v", first, second)
+			}
+			// As after a rollback, or an upgrade that was unwound.
+			if back := r.apply(false, file, secretWith(before)); !maps.Equal(back, first) {
+				t.Errorf("%v came back as %v", first, back)
+			}
+		})
+	}
+}
+
+func TestPasswordsThatComeByLookup(t *testing.T) {
+	keys := func(names string) []string {
+		return []string{"templates/secret.yaml", secretWith(`{{ $old := dig "data" dict (lookup "v1" "Secret" "web" "login") }}
+data:
+{{- range list ` + names + ` }}
+  {{ . }}: {{ if hasKey $old . }}{{ get $old . }}{{ else }}{{ randAlphaNum 16 | b64enc }}{{ end }}
+{{- end }}`)}
+	}
+	r := newRelease(t)
+	first := r.apply(false, keys(`"a"`)...)
+	second := r.apply(false, keys(`"a" "b"`)...)
+	if second["a"] != first["a"] || second["b"] == first["a"] {
+		t.Fatalf("%v became %v", first, second)
+	}
+
+	r.lookupFinds, r.memory = false, "" // removed, and never drawn by kpkg
+	if returned := r.apply(false, keys(`"a" "b"`)...); !maps.Equal(returned, second) {
+		t.Errorf("%v came back as %v", second, returned)
+	}
+}
+
+func certified(host string) []string {
+	return []string{
+		"templates/secret.yaml", secretWith(`{{ $key := genPrivateKey "ecdsa" }}{{ $ca := genCAWithKey "ca" 90 $key }}{{ $cert := genSignedCertWithKey "` + host + `" nil nil 90 $ca $key }}
+stringData: {ca: {{ $ca.Cert | quote }}, cert: {{ $cert.Cert | quote }}, hash: {{ bcrypt "x" | quote }}, at: "{{ now.UnixNano }}" }`),
+		"templates/sum.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {plain: fixed, sum: "{{ include "app/templates/secret.yaml" . | sha256sum }}"} }`,
+	}
+}
+
+func TestAdoptionKeepsWhatCantBeTraced(t *testing.T) {
+	r := newRelease(t)
+	helms := r.apply(false, certified("a")...)
+	r.memory = ""
+	if adopted := r.apply(true, certified("a")...); !maps.Equal(adopted, helms) {
+		t.Fatalf("%v became %v", helms, adopted)
+	}
+	if upgraded := r.apply(false, certified("a")...); !maps.Equal(upgraded, helms) {
+		t.Fatalf("%v became %v", helms, upgraded)
+	}
+	memory, _ := rendering.ParseMemory(r.memory)
+	if !slices.Contains(memory.Secrets(), helms["hash"]) {
+		t.Error("a pinned hash is not among the secrets")
+	}
+
+	// The old CA's key is unknown, so a new certificate needs a new CA.
+	moved := r.apply(false, certified("b")...)
+	if moved["cert"] == helms["cert"] || moved["ca"] == helms["ca"] || moved["sum"] == helms["sum"] || moved["hash"] != helms["hash"] {
+		t.Errorf("%v became %v", helms, moved)
+	}
+}
+
+func TestOnlyWhatDependsOnADrawIsPinned(t *testing.T) {
+	chart := func(text string) []string {
+		return []string{"templates/secret.yaml", secretWith("stringData: {plain: " + text + ", password: {{ randAlphaNum 16 }} }")}
+	}
+	r := newRelease(t)
+	r.apply(false, chart("old")...)
+	if data := r.apply(true, chart("new")...); data["plain"] != "new" {
+		t.Errorf("got %v", data)
+	}
+}
+
+func TestCertificatesAreDrawnAgainBeforeTheyExpire(t *testing.T) {
+	r := newRelease(t)
+	first := r.apply(false, certified("a")...)
+	r.now = time.Now().AddDate(0, 0, 55)
+	if kept := r.apply(true, certified("a")...); !maps.Equal(kept, first) {
+		t.Fatalf("after 55 of 90 days, %v became %v", first, kept)
+	}
+
+	memory, _ := rendering.ParseMemory(r.memory)
+	settler := rendering.Settler{
+		Namespace: "web", Now: time.Now().AddDate(0, 0, 65), SameInput: true,
+		Earlier: func(rendering.Result) ([]json.RawMessage, error) { return r.objects, nil },
+		Render: func(draws rendering.Draws) (rendering.Result, error) {
+			request := requestFor(certified("a")...)
+			request.Draws = draws
+			return render(t, request), nil
+		},
+	}
+	result, err := settler.Settle(&memory)
+	renewed := dataOf(result.Objects)
+	if err != nil || renewed["cert"] == first["cert"] || renewed["sum"] == first["sum"] || renewed["hash"] != first["hash"] {
+		t.Errorf("after 65 days, %v became %v: %v", first, renewed, err)
+	}
+}

@@ -1,0 +1,158 @@
+package rendering
+
+import (
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+const (
+	memoryFormat = 1
+	// maxMemoryBytes leaves room in the Secret that holds a memory.
+	maxMemoryBytes = 768 << 10
+	maxRetired     = 100
+	// minSecretText keeps the short random suffixes of names readable.
+	minSecretText = 6
+)
+
+// Draws holds drawn values by their slot, which names the template, the call, and how many like it came before.
+type Draws map[string]Draw
+
+// ClockSlot is the one slot of `now`.
+const ClockSlot = "now"
+
+// Draw is the result of one call of a function of chance or time.
+type Draw struct {
+	Func  string          `json:"func"`
+	Value json.RawMessage `json:"value"`
+}
+
+// text returns the value, if it is a string.
+func (d Draw) text() (text string) {
+	_ = json.Unmarshal(d.Value, &text) // any other value leaves it empty
+	return text
+}
+
+func (d Draw) withText(text string) Draw {
+	d.Value, _ = json.Marshal(text) // a string always encodes
+	return d
+}
+
+// keyPair is the result of genCA and its like.
+type keyPair struct{ Cert, Key string }
+
+func (d Draw) keyPair() (pair keyPair) {
+	_ = json.Unmarshal(d.Value, &pair) // any other value leaves it empty
+	return pair
+}
+
+// Pin keeps a field as an earlier rendering had it, whose draws can't be told from it: a checksum, a hash or a certificate.
+type Pin struct {
+	// Instead is the digest of the text that the pin replaces. Once the chart renders another, the pin has no effect.
+	Instead string `json:"instead"`
+	Text    []byte `json:"text"`
+}
+
+// Memory is what is kept of an instance's renderings.
+type Memory struct {
+	Format int           `json:"format"`
+	Draws  Draws         `json:"draws,omitempty"`
+	Pins   map[Place]Pin `json:"pins,omitempty"`
+	// Retired holds secrets that have been replaced, so that a rollback's diff still hides them.
+	Retired []string `json:"retired,omitempty"`
+}
+
+// ParseMemory reads a stored memory. No text is an empty one.
+func ParseMemory(text string) (Memory, error) {
+	memory := Memory{Format: memoryFormat, Draws: Draws{}, Pins: map[Place]Pin{}}
+	if text == "" {
+		return memory, nil
+	}
+	err := json.Unmarshal([]byte(text), &memory)
+	if memory.Format > memoryFormat {
+		return memory, fmt.Errorf("the chart's drawn values have format %d, and this kpkg reads up to %d: %w", memory.Format, memoryFormat, pkgformat.ErrNewerFormat)
+	}
+	if err != nil || memory.Draws == nil || memory.Pins == nil {
+		return memory, fmt.Errorf("the chart's drawn values are damaged: %v", err)
+	}
+	return memory, nil
+}
+
+// Encode returns the memory as it is stored. It is empty if nothing was ever drawn.
+func (m Memory) Encode() (string, error) {
+	if len(m.Draws)+len(m.Pins) == 0 {
+		return "", nil
+	}
+	data, err := json.Marshal(m)
+	if len(data) > maxMemoryBytes {
+		return "", fmt.Errorf("the chart draws more random values and certificates than the limit of %d KiB", maxMemoryBytes>>10)
+	}
+	return string(data), err
+}
+
+// Secrets lists the texts that output must not show.
+func (m Memory) Secrets() []string {
+	secrets := slices.Clone(m.Retired)
+	for slot, draw := range m.Draws {
+		if slot != ClockSlot {
+			// Charts often change a draw's case.
+			text, pair := draw.text(), draw.keyPair()
+			secrets = append(secrets, text, strings.ToLower(text), strings.ToUpper(text), pair.Cert, pair.Key)
+		}
+	}
+	for _, pin := range m.Pins {
+		secrets = append(secrets, string(pin.Text))
+	}
+	return slices.DeleteFunc(secrets, func(text string) bool { return len(text) < minSecretText })
+}
+
+// put stores a draw, and retires the one that it replaces.
+func (m *Memory) put(slot string, draw Draw) {
+	if earlier := m.Draws[slot].text(); earlier != "" && earlier != draw.text() && !slices.Contains(m.Retired, earlier) {
+		m.Retired = append(m.Retired, earlier)
+		m.Retired = m.Retired[max(0, len(m.Retired)-maxRetired):]
+	}
+	m.Draws[slot] = draw
+}
+
+// dropDueCertificates has certificates drawn again before they expire. Helm would have made new ones at any upgrade.
+func (m *Memory) dropDueCertificates(now time.Time) {
+	maps.DeleteFunc(m.Draws, func(_ string, draw Draw) bool { return isDue(draw.keyPair().Cert, now) })
+	if slices.ContainsFunc(slices.Collect(maps.Values(m.Pins)), func(pin Pin) bool { return isDue(string(pin.Text), now) }) {
+		m.dropPinnedCertificates()
+		// With new ones the checksums over them change, and so restart the pods.
+		maps.DeleteFunc(m.Draws, func(_ string, draw Draw) bool { return draw.keyPair().Cert != "" })
+	}
+}
+
+// dropPinnedCertificates drops all or none, as one may have signed another, whose key a third holds.
+func (m *Memory) dropPinnedCertificates() {
+	maps.DeleteFunc(m.Pins, func(_ Place, pin Pin) bool { return pemOf(string(pin.Text)) != nil })
+}
+
+// pemOf returns the first PEM block of a text, which may be in base64, or nil.
+func pemOf(text string) *pem.Block {
+	if decoded, err := base64.StdEncoding.DecodeString(text); err == nil {
+		text = string(decoded)
+	}
+	block, _ := pem.Decode([]byte(text))
+	return block
+}
+
+// isDue reports whether a text is a certificate in the last third of its life.
+func isDue(text string, now time.Time) bool {
+	block := pemOf(text)
+	if block == nil {
+		return false
+	}
+	certificate, err := x509.ParseCertificate(block.Bytes)
+	return err == nil && certificate.NotAfter.Sub(now) < certificate.NotAfter.Sub(certificate.NotBefore)/3
+}

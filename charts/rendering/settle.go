@@ -1,0 +1,167 @@
+package rendering
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+// Settler renders a chart so that its drawn values are those that the instance already has.
+//
+// A slot alone would not do: a new version of the chart may draw in another order or another file, and
+// a release that Helm made has no slots at all. So the objects themselves decide, and the memory follows them.
+type Settler struct {
+	Namespace string
+	Now       time.Time
+	// Render renders with the given draws.
+	Render func(Draws) (Result, error)
+	// RenderFirst, if set, renders as Render would if none of the release's objects existed yet.
+	RenderFirst func(Draws) (Result, error)
+	// Earlier returns, as they were before, those of the rendered objects that the instance has had.
+	Earlier func(Result) ([]json.RawMessage, error)
+	// SameInput says that those were rendered from the same chart and values, so that only draws can explain a difference.
+	SameInput bool
+}
+
+// Settle returns the rendering, and brings the memory up to date. Called again, it returns the same and changes nothing.
+func (s Settler) Settle(memory *Memory) (Result, error) {
+	memory.dropDueCertificates(s.Now)
+	result, err := s.render(memory)
+	if err != nil {
+		return result, err
+	}
+	if len(result.Draws) == 0 && s.RenderFirst == nil {
+		return memory.pinned(result, s.Namespace), nil
+	}
+	objects, err := s.Earlier(result)
+	if err != nil {
+		return result, err
+	}
+	earlier := fieldsOf(objects, s.Namespace)
+	if pinned := memory.pinned(result, s.Namespace); len(earlier) == 0 || s.fields(pinned).areAllIn(earlier) {
+		return pinned, nil
+	}
+
+	changed, err := s.recoverPasswords(memory, result.Draws, earlier)
+	if err == nil && changed {
+		result, err = s.render(memory)
+	}
+	if err == nil && s.SameInput {
+		err = s.pinDifferences(memory, s.fields(result), earlier)
+	}
+	return memory.pinned(result, s.Namespace), err
+}
+
+func (s Settler) fields(result Result) fields { return fieldsOf(result.all(), s.Namespace) }
+
+func (s Settler) render(memory *Memory) (Result, error) {
+	result, err := s.Render(memory.Draws)
+	maps.Copy(memory.Draws, result.Draws)
+	return result, err
+}
+
+// recoverPasswords gives each password the value that its fields had. It reports whether any has changed.
+func (s Settler) recoverPasswords(memory *Memory, used Draws, earlier fields) (changed bool, err error) {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(used)), Draw.isPassword) {
+		return false, nil
+	}
+	others := maps.Clone(memory.Draws)
+	maps.DeleteFunc(others, func(_ string, draw Draw) bool { return draw.isPassword() })
+	probe, err := s.Render(others)
+	if err != nil {
+		return false, err
+	}
+	probed := s.fields(probe)
+	found, landed := trace(probe.Draws, probed, earlier)
+	taken := slices.Collect(maps.Values(found))
+	for _, slot := range slices.Sorted(maps.Keys(probe.Draws)) {
+		fresh, kept, value := probe.Draws[slot], memory.Draws[slot].text(), found[slot]
+		switch {
+		case !fresh.isPassword() || kept == "":
+			continue
+		case value != "" && utf8.ValidString(value):
+			// If the field has more than the password, a patch or a program has added that, and will again.
+			if strings.Contains(value, kept) {
+				continue
+			}
+			memory.put(slot, fresh.withText(value))
+		case slices.Contains(taken, kept), landed[slot] && probed.mention(kept):
+			// A new password has come to an old one's slot.
+			memory.put(slot, fresh)
+		default:
+			continue
+		}
+		changed = true
+	}
+	return changed, nil
+}
+
+// pinDifferences pins the fields that differ from their earlier state, and that depend on a draw.
+func (s Settler) pinDifferences(memory *Memory, rendered, earlier fields) error {
+	differing := maps.Clone(rendered)
+	maps.DeleteFunc(differing, func(place Place, text string) bool {
+		former, had := earlier[place]
+		return !had || former == text || memory.Pins[place].Instead == digestOf(text)
+	})
+	if len(differing) == 0 {
+		return nil
+	}
+	// Every part of the date and the time differs.
+	later, _ := json.Marshal(s.Now.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second))
+	anew := Draws{ClockSlot: {Func: "now", Value: later}}
+	probe, err := s.Render(anew)
+	if err != nil {
+		return err
+	}
+	probes := []fields{s.fields(probe)}
+	if s.RenderFirst != nil {
+		// Some charts refuse an upgrade that finds no Secret. Their checksums were then made from one that was found.
+		if first, err := s.RenderFirst(anew); err == nil {
+			probes = append(probes, s.fields(first))
+		}
+	}
+	maps.DeleteFunc(differing, func(place Place, text string) bool {
+		return !slices.ContainsFunc(probes, func(probe fields) bool { return probe[place] != text })
+	})
+	for place := range differing {
+		if isDue(earlier[place], s.Now) {
+			return nil // the new certificates are to take effect, with their checksums
+		}
+	}
+	for place, text := range differing {
+		memory.Pins[place] = Pin{Instead: digestOf(text), Text: []byte(earlier[place])}
+	}
+	return nil
+}
+
+func digestOf(text string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(text))) }
+
+// pinned returns a rendering with the pins in force.
+func (m *Memory) pinned(result Result, namespace string) Result {
+	if len(m.Pins) == 0 {
+		return result
+	}
+	for place, text := range fieldsOf(result.all(), namespace) {
+		if pin, has := m.Pins[place]; has && pin.Instead != digestOf(text) && pemOf(string(pin.Text)) != nil {
+			m.dropPinnedCertificates()
+		}
+	}
+	apply := func(objects []json.RawMessage) (edited []json.RawMessage) {
+		for _, encoded := range objects {
+			edited = append(edited, editFields(encoded, namespace, func(place Place, text string) string {
+				if pin, has := m.Pins[place]; has && pin.Instead == digestOf(text) {
+					return string(pin.Text)
+				}
+				return text
+			}))
+		}
+		return edited
+	}
+	result.Objects, result.Hooks = apply(result.Objects), apply(result.Hooks)
+	return result
+}

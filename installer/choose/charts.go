@@ -1,0 +1,120 @@
+package choose
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"kpkg.dev/kpkg/installer/helm"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
+	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/state"
+)
+
+// helmRelease returns the Helm release that a goal would take over with a chart, or nil.
+func (ch Chooser) helmRelease(ctx context.Context, goal *Goal, manifest pkgformat.Manifest) (*helm.Revision, error) {
+	if !ch.Options.Adopt || goal.Current != nil || manifest.Runtime != pkgformat.RuntimeChart {
+		return nil, nil
+	}
+	return goal.HelmRelease(ctx, ch.Store.Cluster)
+}
+
+// preferHelmsVersion has a release taken over at the version that it runs, so that adopting it changes nothing else.
+func (ch Chooser) preferHelmsVersion(ctx context.Context, goal *Goal) error {
+	best := goal.Builds[0]
+	release, err := ch.helmRelease(ctx, goal, best.Manifest)
+	if err != nil || release == nil || best.Origin.Local() || best.Release != 0 {
+		return err
+	}
+	// If that version is gone, the newest will do, and the notice says so.
+	if builds, err := ch.Catalog.BuildsAt(ctx, best.Origin, best.Name, "="+release.Chart.Version); err == nil {
+		goal.Builds, goal.widen = builds, nil
+	}
+	return ctx.Err()
+}
+
+// valuesFromHelm returns the values of the Helm release that a package takes over, and whether there is one.
+// Whole says that a file gives all the values instead.
+func (ch Chooser) valuesFromHelm(ctx context.Context, goal *Goal, pkg *registry.Package, whole bool) (state.Input, bool, error) {
+	release, err := ch.helmRelease(ctx, goal, pkg.Manifest)
+	if err != nil || release == nil {
+		return state.Input{}, false, err
+	}
+	files, err := pkg.ChartFiles(ctx)
+	if err != nil {
+		return state.Input{}, false, err
+	}
+	chart, err := files.Info()
+	if err != nil {
+		return state.Input{}, false, err
+	}
+	if chart.Name != release.Chart.Name {
+		return state.Input{}, false, fmt.Errorf("the Helm release %s is of the chart %s, not of %s\nName that chart, or choose another --name", release.Name, release.Chart.Name, chart.Name)
+	}
+	values, err := pkgvalues.HelmValues(release.Values, release.Manifest)
+	goal.returnNotice = describeTakeOver(release, chart, whole)
+	return state.Input{Values: values.JSON, Integers: values.Integers}, true, err
+}
+
+func describeTakeOver(release *helm.Revision, chart pkgformat.ChartInfo, whole bool) string {
+	text := fmt.Sprintf("This takes over revision %d of the Helm release %s, with its values", release.Number, release.Name)
+	if whole {
+		text = fmt.Sprintf("This takes over revision %d of the Helm release %s, with the file's values in place of its own", release.Number, release.Name)
+	}
+	if chart.Version != release.Chart.Version {
+		text += fmt.Sprintf(", and moves it from version %s to %s", release.Chart.Version, chart.Version)
+	}
+	return text + "."
+}
+
+// settleReach lets a chart or manifests reach outside their namespace, unless a record is all that names them.
+func (ch Chooser) settleReach(goal *Goal, pkg *registry.Package) {
+	if !pkg.Runtime.Declarative() {
+		return
+	}
+	goal.Reach = max(goal.Reach, object.Unproven)
+	if goal.Named || !goal.Record.Stored() || ch.Store.AllowClusterWide {
+		goal.Reach = object.Anywhere
+	}
+}
+
+// checkSameSort refuses to take a chart for a package that only has its name, or the reverse. Their values and their data differ.
+func checkSameSort(goal *Goal, pkg *registry.Package, adopt bool) error {
+	earlier := goal.Active()
+	if earlier == nil && returns(goal.Change, pkg.Name) {
+		earlier = goal.LastRun
+	}
+	if earlier == nil || adopt || earlier.Origin == pkg.Origin || earlier.Schema.IsChart() == (pkg.Runtime == pkgformat.RuntimeChart) {
+		return nil
+	}
+	return fmt.Errorf("%s is from %s, and %s has only its name in common with that: one is a chart, and the other not\nChoose another --name; or, to put one in the other's place, add --adopt",
+		goal.Key.Name, earlier.Origin, pkg.Origin)
+}
+
+// checkSameFolder refuses to take one folder of manifests for a new state of another, only because both are named deploy.
+func checkSameFolder(ctx context.Context, current *instance.Release, pkg *registry.Package) error {
+	if current == nil || pkg == nil || pkg.Runtime != pkgformat.RuntimeManifests || pkg.Release != 0 || current.Origin == pkg.Origin {
+		return nil
+	}
+	content, err := pkg.Program(ctx)
+	var objects []json.RawMessage
+	if err == nil {
+		err = json.Unmarshal(content, &objects)
+	}
+	if err != nil {
+		return err
+	}
+	wanted, _ := object.DecodeIDs(objects) // a bad one is reported when it is applied
+	installed, _ := current.IDs()
+	for _, id := range wanted {
+		same := func(other object.ID) bool { return other.String() == id.String() && !object.IsDataKind(id) }
+		if slices.ContainsFunc(installed, same) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s was installed from %s, which has no object in common with %s\nGive this one another --name; or, to replace the other, add --name %[1]s", pkg.Name, current.Origin, pkg.Origin)
+}

@@ -1,0 +1,200 @@
+package effects
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"kpkg.dev/kpkg/charts/rendering"
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/helm"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/secret"
+	"kpkg.dev/kpkg/pkgformat"
+)
+
+// chartRun is what a host knows of the one chart of its run.
+type chartRun struct {
+	instance.ChartTurn
+	// takesOver is the Helm release that is being adopted, or nil.
+	takesOver *helm.Revision
+	// offline says that the objects are only rendered, for another tool to apply.
+	offline bool
+	applied bool
+	// withheld holds the Secrets that lookups were denied, and claimed those that they get because the chart takes them over.
+	withheld map[object.ID]*object.Object
+	claimed  sets.Set[object.ID]
+}
+
+// beginChart starts the run's chart. Input is a digest of the chart and its values.
+func (h *host) beginChart(input string) (*chartRun, error) {
+	switch {
+	case !h.installing() || h.openStep != nil:
+		return nil, errors.New("a program may render and apply a chart only in its install or upgrade code, and outside any step")
+	case h.chart != nil:
+		return nil, errors.New("a program may render and apply only one chart: make the others its subcharts")
+	}
+	h.chart = &chartRun{
+		ChartTurn: h.inst.ChartTurn(h.release, input, h.journal.Pending().Recovers),
+		offline:   h.backend.Offline(), withheld: map[object.ID]*object.Object{}, claimed: sets.New[object.ID](),
+	}
+	return h.chart, nil
+}
+
+// followHelm has an adoption go on from the Helm release of the instance's name, if that is of this chart.
+func (h *host) followHelm(ctx context.Context, request rendering.Request) error {
+	c := h.chart
+	if !h.runner.Adopt || h.inst.Current != nil || c.offline {
+		return nil
+	}
+	info, err := request.Files.Info()
+	if err != nil {
+		return fmt.Errorf("the chart is not valid: %w", err)
+	}
+	release, err := h.inst.HelmRelease(ctx, h.runner.Cluster)
+	if err != nil || release == nil || release.Chart.Name != info.Name {
+		return err
+	}
+	c.takesOver, h.made.TakesOver = release, release.Release
+	c.FollowHelm(release, info.Version, request.Values)
+	return nil
+}
+
+func (h *host) renderChart(ctx context.Context, call protocol.RenderChart) (protocol.Reply, error) {
+	request, err := h.chartRequest(ctx, call)
+	if err != nil {
+		return protocol.Reply{}, err
+	}
+	c := h.chart
+	memory, err := h.inst.Secrets.Memory(ctx)
+	if err != nil {
+		return protocol.Reply{}, err
+	}
+	settler := rendering.Settler{
+		Namespace: h.inst.Namespace, Now: time.Now(), SameInput: c.SameInput,
+		Render:  func(draws rendering.Draws) (rendering.Result, error) { return h.renderWith(ctx, request, draws) },
+		Earlier: func(result rendering.Result) ([]json.RawMessage, error) { return h.earlierObjects(ctx, result) },
+	}
+	if c.takesOver != nil && c.SameInput {
+		settler.RenderFirst = func(draws rendering.Draws) (rendering.Result, error) {
+			first := request
+			first.Draws = draws
+			return h.code.Charts.Render(ctx, first, func(rendering.Lookup) (json.RawMessage, error) { return nil, nil })
+		}
+	}
+	result, err := settler.Settle(&memory)
+	if err != nil {
+		return protocol.Reply{}, err
+	}
+	for _, warning := range result.Warnings {
+		h.backend.Warn(h.redactor.Clean(warning))
+	}
+	if err := h.remember(ctx, memory); err != nil {
+		return protocol.Reply{}, err
+	}
+	chart := &protocol.Chart{CRDs: result.CRDs, Objects: result.Objects, Hooks: result.Hooks, Notes: result.Notes}
+	return protocol.Reply{Chart: chart}, h.settleWithheld(result)
+}
+
+func (h *host) chartRequest(ctx context.Context, call protocol.RenderChart) (request rendering.Request, err error) {
+	request = rendering.Request{Files: call.Files, Values: call.Values}
+	if len(call.Archive) > 0 {
+		request.Files, err = pkgformat.ReadChartArchive(call.Archive)
+		if err != nil {
+			return request, fmt.Errorf("the chart can't be read: %w", err)
+		}
+	}
+	c, err := h.beginChart(rendering.InputDigest(request))
+	if err != nil {
+		return request, err
+	}
+	if err := h.followHelm(ctx, request); err != nil {
+		return request, err
+	}
+	request.Release = rendering.Release{Name: h.inst.Key.Name, Namespace: h.inst.Namespace, Revision: c.Output.Revision, IsUpgrade: c.Output.IsUpgrade}
+	request.Capabilities, err = h.backend.Capabilities(ctx)
+	return request, err
+}
+
+// renderWith renders once, or again if that shows the chart to take over a Secret that it was denied.
+func (h *host) renderWith(ctx context.Context, request rendering.Request, draws rendering.Draws) (rendering.Result, error) {
+	request.Draws = draws
+	for {
+		result, err := h.code.Charts.Render(ctx, request, func(lookup rendering.Lookup) (json.RawMessage, error) { return h.lookup(ctx, lookup) })
+		if err != nil {
+			return result, h.explainWithheld(err)
+		}
+		if !h.claimWithheld(result) {
+			return result, nil
+		}
+	}
+}
+
+// remember stores what the templates have drawn, before any object holds it.
+func (h *host) remember(ctx context.Context, memory rendering.Memory) error {
+	h.chart.Output.Draws = len(memory.Draws)+len(memory.Pins) > 0
+	unsaved, err := h.inst.Secrets.Remember(memory)
+	if err != nil || !unsaved || h.chart.offline {
+		return err
+	}
+	return h.backend.StoreSecret(ctx, secret.ChartMemory, false)
+}
+
+// earlierObjects returns the rendered objects as the record has them or, if it doesn't, as the instance finds them.
+func (h *host) earlierObjects(ctx context.Context, result rendering.Result) ([]json.RawMessage, error) {
+	var recorded []json.RawMessage
+	if latest := h.inst.Latest; latest != nil && latest.Package == h.release.Package && h.chart.takesOver == nil {
+		if latest.Output.Chart != nil {
+			recorded = latest.Output.Chart.Hooks
+		}
+		recorded = slices.Concat(recorded, latest.Output.Objects)
+	}
+	known, err := object.DecodeIDs(recorded)
+	if err != nil || h.chart.offline {
+		return nil, err
+	}
+	targets := slices.DeleteFunc(h.targetsOf(ctx, result), func(target object.Target) bool {
+		mayBeThere := h.runner.Adopt || h.journal.Pending().Recovers || target.Resource == object.Secrets
+		return !mayBeThere || slices.Contains(known, target.ID())
+	})
+	found, err := h.backend.Lookup(ctx, targets)
+	if err != nil {
+		return nil, err
+	}
+	for _, target := range targets {
+		live := found[target.ID()].Object
+		if live == nil || !h.hasOrTakes(live) {
+			continue
+		}
+		encoded, err := encodeForProgram(live)
+		if err != nil {
+			return nil, err
+		}
+		recorded = append(recorded, encoded)
+	}
+	return recorded, nil
+}
+
+// targetsOf places a rendering's objects and hooks. It leaves out those that can't be there yet, or that the host will refuse.
+func (h *host) targetsOf(ctx context.Context, result rendering.Result) []object.Target {
+	ids, _ := object.DecodeIDs(slices.Concat(result.Objects, result.Hooks))
+	var targets []object.Target
+	for _, id := range ids {
+		if resource, err := h.runner.Cluster.ResourceOf(ctx, id); err == nil {
+			targets = append(targets, h.scope.TargetOf(resource, id.Namespace, id.Name))
+		}
+	}
+	return slices.DeleteFunc(targets, func(target object.Target) bool { return h.scope.Confine(target) != nil })
+}
+
+// hasOrTakes reports whether a live object is the instance's, or would be once the chart had applied it.
+func (h *host) hasOrTakes(live *object.Object) bool {
+	adopts := h.runner.Adopt && object.Adoptable(live)
+	return h.inst.Owns(live) || adopts || object.IsLeftoverHook(live)
+}

@@ -1,0 +1,60 @@
+package pkgvalues
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
+)
+
+var (
+	// secretName matches the names of settings and variables that hold a secret.
+	secretName = regexp.MustCompile(`(?i)(pass(word|wd|phrase)?s?|pwd|secret|token|credentials?|[a-z0-9._-]key|salt|dsn|webhook_?url|api_?url)$`)
+	// referenceName matches those among them that only say where a secret is, or that mean another kind of key.
+	referenceName = regexp.MustCompile(`(?i)existing|(pull|tls|from|ca|cert)secret$|(topology|label|selector|password|user|username|token|public)_?key$`)
+	// secretGroup matches the maps whose entries are all secrets.
+	secretGroup = regexp.MustCompile(`(?i)^(extra|env)?(secrets?|credentials)(data|env|envs|vars|files|values)?$|^stringData$|^envRenderSecret$`)
+	// plainMember matches the entries of such a map that describe a Secret, and are not its content.
+	plainMember = regexp.MustCompile(`(?i)^(name|namespace|type|key|path|mountPath|enabled|create|user|username|host|port)$|existing|secretName`)
+	// secretText matches a private key, and a URL with a password.
+	secretText = regexp.MustCompile(`PRIVATE KEY-----|://[^/\s:@]*:[^/\s@]+@`)
+)
+
+// withGuessed adds, for a chart, marks for the values that look like secrets. No chart says which of its values are.
+func (s *Schema) withGuessed(values json.RawMessage, marks Marks) Marks {
+	if !s.IsChart() {
+		return marks
+	}
+	marks = slices.Clone(marks)
+	s.walk(values, func(_ shape, at yamldoc.KeyPath, value any) bool {
+		// A variable, as a container lists it.
+		entry, _ := value.(map[string]any)
+		if name, _ := entry["name"].(string); namesSecret(name) && entry["value"] != nil {
+			marks = append(marks, at.Member("value").String())
+		}
+		if isSecretLeaf(at, value) {
+			marks = append(marks, at.String())
+		}
+		return true
+	})
+	return marks
+}
+
+func namesSecret(name string) bool {
+	return secretName.MatchString(name) && !referenceName.MatchString(name)
+}
+
+func isSecretLeaf(at yamldoc.KeyPath, value any) bool {
+	text, _ := value.(string)
+	_, isNumber := value.(json.Number)
+	if text == "" && !isNumber {
+		return false
+	}
+	own := at[len(at)-1].Name
+	if secretText.MatchString(text) || namesSecret(own) {
+		return true
+	}
+	inGroup := len(at) > 1 && secretGroup.MatchString(at[len(at)-2].Name)
+	return inGroup && !at[len(at)-1].IsIndex && !plainMember.MatchString(own)
+}
