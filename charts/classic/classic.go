@@ -78,7 +78,7 @@ func NewClient(address string, access Access, caFiles []string) (*Client, error)
 		if len(via) >= 10 {
 			return errors.New("it redirects without end")
 		}
-		c.authorize(next)
+		c.authorize(next, via[0].URL)
 		return nil
 	}}
 	return c, err
@@ -125,10 +125,13 @@ func tlsConfig(access Access, caFiles []string) (*tls.Config, error) {
 	return config, nil
 }
 
-func (c *Client) authorize(request *http.Request) {
+// authorize takes the URL that was first asked for, before any redirect.
+func (c *Client) authorize(request *http.Request, asked *url.URL) {
 	request.Header.Del("Authorization")
-	sameServer := request.URL.Scheme == c.address.Scheme && strings.EqualFold(request.URL.Host, c.address.Host)
-	mayPass := sameServer || c.access.PassCredentials
+	goesTo := func(server *url.URL) bool {
+		return request.URL.Scheme == server.Scheme && strings.EqualFold(request.URL.Host, server.Host)
+	}
+	mayPass := goesTo(c.address) || c.access.PassCredentials && goesTo(asked)
 	if mayPass && c.access.Username+c.access.Password != "" {
 		request.SetBasicAuth(c.access.Username, c.access.Password)
 	}
@@ -154,7 +157,7 @@ func (c *Client) get(ctx context.Context, location string, limit int, header htt
 	}
 	request.Header = header
 	request.Header.Set("User-Agent", "kpkg")
-	c.authorize(request)
+	c.authorize(request, request.URL)
 	response, err := c.http.Do(request)
 	if err != nil {
 		return nil, nil, explain(ctx, shown, err)

@@ -34,7 +34,7 @@ func TestThePasswordStaysWithItsServer(t *testing.T) {
 	})
 	for _, pass := range []bool{false, true} {
 		client := expect.Must(NewClient(own+"/charts", Access{Username: "u", Password: "pw", PassCredentials: pass}, nil))
-		for location, gets := range map[string]bool{"a.tgz": true, "moved": pass, other + "/a.tgz": pass} {
+		for location, gets := range map[string]bool{"a.tgz": true, "moved": false, other + "/a.tgz": pass} {
 			if said := string(expect.Must(client.Download(t.Context(), location, 99))); (said == "got pw") != gets {
 				t.Errorf("with PassCredentials %v, %s %s", pass, location, said)
 			}
@@ -100,4 +100,9 @@ func TestHelmRepositories(t *testing.T) {
 	if _, err := HelmRepositories(); err == nil || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("a bad file gave %v", err)
 	}
+}
+
+func TestAnIndexOfTinyItemsIsNotParsed(t *testing.T) {
+	_, err := ParseIndex([]byte("apiVersion: v1\nother: [" + strings.Repeat("a,", maxIndexMarks) + "]"))
+	expect.Error(t, err, "than the limit")
 }

@@ -11,12 +11,15 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
 const (
 	indexFile = "index.yaml"
 	// MaxIndexBytes is about twice the largest public index.
 	MaxIndexBytes = 64 << 20
+	// maxIndexMarks is what an ordinary index of that size has.
+	maxIndexMarks = 6_000_000
 )
 
 // Stamp tells one state of an index from the next.
@@ -61,6 +64,9 @@ func (c *Client) Index(ctx context.Context, known Stamp) (entries []Entry, stamp
 
 // ParseIndex reads an index.yaml. As Helm does, it passes over the entries that are not valid.
 func ParseIndex(data []byte) ([]Entry, error) {
+	if yamldoc.CountMarks(data) > maxIndexMarks {
+		return nil, fmt.Errorf("it has more lines, keys and items than the limit of %d", maxIndexMarks)
+	}
 	var index struct {
 		APIVersion string `yaml:"apiVersion"`
 		Entries    map[string][]struct {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,6 +23,7 @@ type release struct {
 	now     time.Time
 	// lookupFinds says whether the Secret is there for `lookup`.
 	lookupFinds bool
+	adopts      bool
 }
 
 func newRelease(t *testing.T) *release { return &release{t: t, now: time.Now(), lookupFinds: true} }
@@ -30,7 +32,7 @@ func newRelease(t *testing.T) *release { return &release{t: t, now: time.Now(), 
 func (r *release) apply(sameInput bool, files ...string) map[string]string {
 	r.t.Helper()
 	settler := rendering.Settler{
-		Namespace: "web", Now: r.now, SameInput: sameInput,
+		Namespace: "web", Now: r.now, SameInput: sameInput, Adopts: r.adopts,
 		Earlier: func(rendering.Result) ([]json.RawMessage, error) { return r.objects, nil },
 		Render: func(draws rendering.Draws) (rendering.Result, error) {
 			request := requestFor(files...)
@@ -197,5 +199,26 @@ func TestCertificatesAreDrawnAgainBeforeTheyExpire(t *testing.T) {
 	renewed := dataOf(result.Objects)
 	if err != nil || renewed["cert"] == first["cert"] || renewed["sum"] == first["sum"] || renewed["hash"] != first["hash"] {
 		t.Errorf("after 65 days, %v became %v: %v", first, renewed, err)
+	}
+}
+
+func TestAdoptingWithOtherValuesKeepsChangedPasswords(t *testing.T) {
+	at := func(host string) []string {
+		return []string{"templates/secret.yaml", secretWith(`{{ $lower := randAlphaNum 16 | lower }}
+stringData:
+  lower: {{ $lower }}
+  url: db://app:{{ $lower }}@` + host + `
+  hash: {{ randAlphaNum 16 | sha256sum | trunc 20 | quote }}
+  signed: {{ randAlphaNum 16 | sha256sum }}@` + host)}
+	}
+	r := newRelease(t)
+	first := r.apply(false, at("old.example.com")...)
+	r.memory, r.adopts = "", true
+	second := r.apply(false, at("new.example.com")...)
+	if second["lower"] != first["lower"] || second["hash"] != first["hash"] || second["url"] != "db://app:"+first["lower"]+"@new.example.com" {
+		t.Errorf("%v became %v", first, second)
+	}
+	if !strings.HasSuffix(second["signed"], "@new.example.com") {
+		t.Errorf("a field has missed the new value: %s", second["signed"])
 	}
 }

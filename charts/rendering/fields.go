@@ -12,6 +12,8 @@ import (
 // Place names a field of an object, alike in any rendering and in the cluster.
 type Place string
 
+func (p Place) inSecret() bool { return strings.HasPrefix(string(p), "Secret/") }
+
 // fields holds the text fields of objects. A Secret's data is decoded.
 type fields map[Place]string
 

@@ -26,6 +26,8 @@ type Settler struct {
 	Earlier func(Result) ([]json.RawMessage, error)
 	// SameInput says that those were rendered from the same chart and values, so that only draws can explain a difference.
 	SameInput bool
+	// Adopts says that they are not kpkg's, so that the memory has none of their draws.
+	Adopts bool
 }
 
 // Settle returns the rendering, and brings the memory up to date. Called again, it returns the same and changes nothing.
@@ -51,7 +53,7 @@ func (s Settler) Settle(memory *Memory) (Result, error) {
 	if err == nil && changed {
 		result, err = s.render(memory)
 	}
-	if err == nil && s.SameInput {
+	if err == nil && (s.SameInput || s.Adopts) {
 		err = s.pinDifferences(memory, s.fields(result), earlier)
 	}
 	return memory.pinned(result, s.Namespace), err
@@ -77,7 +79,7 @@ func (s Settler) recoverPasswords(memory *Memory, used Draws, earlier fields) (c
 		return false, err
 	}
 	probed := s.fields(probe)
-	found, landed := trace(probe.Draws, probed, earlier)
+	found, landed := traceInAnyCase(probe.Draws, probed, earlier)
 	taken := slices.Collect(maps.Values(found))
 	for _, slot := range slices.Sorted(maps.Keys(probe.Draws)) {
 		fresh, kept, value := probe.Draws[slot], memory.Draws[slot].text(), found[slot]
@@ -86,7 +88,7 @@ func (s Settler) recoverPasswords(memory *Memory, used Draws, earlier fields) (c
 			continue
 		case value != "" && utf8.ValidString(value):
 			// If the field has more than the password, a patch or a program has added that, and will again.
-			if strings.Contains(value, kept) {
+			if strings.Contains(strings.ToLower(value), strings.ToLower(kept)) {
 				continue
 			}
 			memory.put(slot, fresh.withText(value))
@@ -128,6 +130,10 @@ func (s Settler) pinDifferences(memory *Memory, rendered, earlier fields) error 
 	maps.DeleteFunc(differing, func(place Place, text string) bool {
 		return !slices.ContainsFunc(probes, func(probe fields) bool { return probe[place] != text })
 	})
+	if !s.SameInput {
+		// A field that holds more than a draw may have changed with the input, as a certificate does with a host name.
+		maps.DeleteFunc(differing, func(place Place, text string) bool { return !place.inSecret() || shareAnEnd(text, probes[0][place]) })
+	}
 	for place := range differing {
 		if isDue(earlier[place], s.Now) {
 			return nil // the new certificates are to take effect, with their checksums
@@ -137,6 +143,11 @@ func (s Settler) pinDifferences(memory *Memory, rendered, earlier fields) error 
 		memory.Pins[place] = Pin{Instead: digestOf(text), Text: []byte(earlier[place])}
 	}
 	return nil
+}
+
+// shareAnEnd reports whether two texts start or end alike, for longer than random ones would.
+func shareAnEnd(a, b string) bool {
+	return len(a) < minTraceable || strings.HasPrefix(b, a[:minTraceable]) || strings.HasSuffix(b, a[len(a)-minTraceable:])
 }
 
 func digestOf(text string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(text))) }

@@ -19,6 +19,22 @@ var passwordFuncs = map[string]string{
 
 func (d Draw) isPassword() bool { return passwordFuncs[d.Func] != "" && len(d.text()) >= minTraceable }
 
+// traceInAnyCase is [trace], but also follows a password that a template has put in upper or lower case.
+func traceInAnyCase(probe Draws, probed, earlier fields) (found map[string]string, landed map[string]bool) {
+	found, landed = map[string]string{}, map[string]bool{}
+	asDrawn := func(text string) string { return text }
+	for _, change := range []func(string) string{strings.ToUpper, strings.ToLower, asDrawn} {
+		changed := Draws{}
+		for slot, draw := range probe {
+			changed[slot] = draw.withText(change(draw.text()))
+		}
+		values, slots := trace(changed, probed, earlier)
+		maps.Copy(found, values)
+		maps.Copy(landed, slots)
+	}
+	return found, landed
+}
+
 // trace finds the values that a probe's passwords had earlier. In the probe each is new and unique, so the fields that
 // hold it show where it goes, whichever template draws it and in whichever order. Landed has the slots that go anywhere.
 func trace(probe Draws, probed, earlier fields) (found map[string]string, landed map[string]bool) {
@@ -36,9 +52,8 @@ func trace(probe Draws, probed, earlier fields) (found map[string]string, landed
 	t.anyPassword = regexp.MustCompile(strings.Join(literals, "|"))
 	// Secrets come last, so that theirs is the value that counts.
 	places := slices.Sorted(maps.Keys(probed))
-	isSecret := func(place Place) bool { return strings.HasPrefix(string(place), "Secret/") }
-	others := slices.DeleteFunc(slices.Clone(places), isSecret)
-	for _, place := range append(others, slices.DeleteFunc(places, func(place Place) bool { return !isSecret(place) })...) {
+	others := slices.DeleteFunc(slices.Clone(places), Place.inSecret)
+	for _, place := range append(others, slices.DeleteFunc(places, func(place Place) bool { return !place.inSecret() })...) {
 		t.compare(probed[place], earlier[place])
 	}
 	maps.Copy(t.within, t.whole)

@@ -1,6 +1,7 @@
 package choose
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -55,9 +56,15 @@ func (ch Chooser) valuesFromHelm(ctx context.Context, goal *Goal, pkg *registry.
 	if chart.Name != release.Chart.Name {
 		return state.Input{}, false, fmt.Errorf("the Helm release %s is of the chart %s, not of %s\nName that chart, or choose another --name", release.Name, release.Chart.Name, chart.Name)
 	}
-	values, err := pkgvalues.HelmValues(release.Values, release.Manifest)
+	values, valuesErr := pkgvalues.HelmValues(release.Values, release.Manifest)
+	schema, err := pkgvalues.ParseSchema(pkg.Schema)
+	if err := cmp.Or(valuesErr, err); err != nil {
+		return state.Input{}, false, err
+	}
+	// The diff also shows those that the command replaces.
+	ch.Store.Redactor.Add(schema.MarkedValues(values.JSON, nil)...)
 	goal.returnNotice = describeTakeOver(release, chart, whole)
-	return state.Input{Values: values.JSON, Integers: values.Integers}, true, err
+	return state.Input{Values: values.JSON, Integers: values.Integers}, true, nil
 }
 
 func describeTakeOver(release *helm.Revision, chart pkgformat.ChartInfo, whole bool) string {

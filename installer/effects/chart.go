@@ -1,6 +1,7 @@
 package effects
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,12 +9,13 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/helm"
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/lookup"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/pkgformat"
@@ -22,14 +24,10 @@ import (
 // chartRun is what a host knows of the one chart of its run.
 type chartRun struct {
 	instance.ChartTurn
-	// takesOver is the Helm release that is being adopted, or nil.
-	takesOver *helm.Revision
+	view *lookup.View
 	// offline says that the objects are only rendered, for another tool to apply.
 	offline bool
 	applied bool
-	// withheld holds the Secrets that lookups were denied, and claimed those that they get because the chart takes them over.
-	withheld map[object.ID]*object.Object
-	claimed  sets.Set[object.ID]
 }
 
 // beginChart starts the run's chart. Input is a digest of the chart and its values.
@@ -40,9 +38,10 @@ func (h *host) beginChart(input string) (*chartRun, error) {
 	case h.chart != nil:
 		return nil, errors.New("a program may render and apply only one chart: make the others its subcharts")
 	}
-	h.chart = &chartRun{
-		ChartTurn: h.inst.ChartTurn(h.release, input, h.journal.Pending().Recovers),
-		offline:   h.backend.Offline(), withheld: map[object.ID]*object.Object{}, claimed: sets.New[object.ID](),
+	h.chart = &chartRun{ChartTurn: h.inst.ChartTurn(h.release, input, h.journal.Pending().Recovers), offline: h.backend.Offline()}
+	h.chart.view = &lookup.View{
+		Instance: h.inst, Journal: h.journal, Release: h.release, Turn: &h.chart.ChartTurn, Cluster: h.runner.Cluster, Redactor: h.redactor,
+		Adopt: h.runner.Adopt, Read: h.readForChart, GivenToProgram: h.secretGiven,
 	}
 	return h.chart, nil
 }
@@ -50,7 +49,8 @@ func (h *host) beginChart(input string) (*chartRun, error) {
 // followHelm has an adoption go on from the Helm release of the instance's name, if that is of this chart.
 func (h *host) followHelm(ctx context.Context, request rendering.Request) error {
 	c := h.chart
-	if !h.runner.Adopt || h.inst.Current != nil || c.offline {
+	begun := len(h.journal.Pending().Adopted) > 0
+	if !h.runner.Adopt && !begun || h.inst.Current != nil || c.offline {
 		return nil
 	}
 	info, err := request.Files.Info()
@@ -61,7 +61,10 @@ func (h *host) followHelm(ctx context.Context, request rendering.Request) error 
 	if err != nil || release == nil || release.Chart.Name != info.Name {
 		return err
 	}
-	c.takesOver, h.made.TakesOver = release, release.Release
+	if !h.runner.Adopt {
+		return fmt.Errorf("it has begun to take over the Helm release %s, whose values it needs\nTo go on, run the command with --adopt; or give the objects back, with `kpkg history undo`", release.Name)
+	}
+	c.view.TakesOver, h.made.TakesOver = release, release.Release
 	c.FollowHelm(release, info.Version, request.Values)
 	return nil
 }
@@ -77,11 +80,11 @@ func (h *host) renderChart(ctx context.Context, call protocol.RenderChart) (prot
 		return protocol.Reply{}, err
 	}
 	settler := rendering.Settler{
-		Namespace: h.inst.Namespace, Now: time.Now(), SameInput: c.SameInput,
+		Namespace: h.inst.Namespace, Now: time.Now(), SameInput: c.SameInput, Adopts: h.runner.Adopt && h.inst.Current == nil,
 		Render:  func(draws rendering.Draws) (rendering.Result, error) { return h.renderWith(ctx, request, draws) },
 		Earlier: func(result rendering.Result) ([]json.RawMessage, error) { return h.earlierObjects(ctx, result) },
 	}
-	if c.takesOver != nil && c.SameInput {
+	if c.view.TakesOver != nil && c.SameInput {
 		settler.RenderFirst = func(draws rendering.Draws) (rendering.Result, error) {
 			first := request
 			first.Draws = draws
@@ -98,8 +101,12 @@ func (h *host) renderChart(ctx context.Context, call protocol.RenderChart) (prot
 	if err := h.remember(ctx, memory); err != nil {
 		return protocol.Reply{}, err
 	}
-	chart := &protocol.Chart{CRDs: result.CRDs, Objects: result.Objects, Hooks: result.Hooks, Notes: result.Notes}
-	return protocol.Reply{Chart: chart}, h.settleWithheld(result)
+	if note := c.view.WithheldNote(); note != "" {
+		h.backend.Warn(note)
+	}
+	kept, err := c.view.FoundAndLeftOut(result)
+	chart := &protocol.Chart{CRDs: result.CRDs, Objects: slices.Concat(result.Objects, kept), Hooks: result.Hooks, Notes: result.Notes}
+	return protocol.Reply{Chart: chart}, cmp.Or(err, c.view.CheckClaims(result))
 }
 
 func (h *host) chartRequest(ctx context.Context, call protocol.RenderChart) (request rendering.Request, err error) {
@@ -125,12 +132,18 @@ func (h *host) chartRequest(ctx context.Context, call protocol.RenderChart) (req
 // renderWith renders once, or again if that shows the chart to take over a Secret that it was denied.
 func (h *host) renderWith(ctx context.Context, request rendering.Request, draws rendering.Draws) (rendering.Result, error) {
 	request.Draws = draws
-	for {
-		result, err := h.code.Charts.Render(ctx, request, func(lookup rendering.Lookup) (json.RawMessage, error) { return h.lookup(ctx, lookup) })
-		if err != nil {
-			return result, h.explainWithheld(err)
+	answer := func(question rendering.Lookup) (json.RawMessage, error) {
+		if h.chart.offline {
+			return nil, nil
 		}
-		if !h.claimWithheld(result) {
+		return h.chart.view.Answer(ctx, question)
+	}
+	for {
+		result, err := h.code.Charts.Render(ctx, request, answer)
+		if err != nil {
+			return result, h.chart.view.Explain(err)
+		}
+		if !h.chart.view.ClaimWithheld(result) {
 			return result, nil
 		}
 	}
@@ -149,7 +162,7 @@ func (h *host) remember(ctx context.Context, memory rendering.Memory) error {
 // earlierObjects returns the rendered objects as the record has them or, if it doesn't, as the instance finds them.
 func (h *host) earlierObjects(ctx context.Context, result rendering.Result) ([]json.RawMessage, error) {
 	var recorded []json.RawMessage
-	if latest := h.inst.Latest; latest != nil && latest.Package == h.release.Package && h.chart.takesOver == nil {
+	if latest := h.inst.Latest; latest != nil && latest.Package == h.release.Package && h.chart.view.TakesOver == nil {
 		if latest.Output.Chart != nil {
 			recorded = latest.Output.Chart.Hooks
 		}
@@ -169,10 +182,10 @@ func (h *host) earlierObjects(ctx context.Context, result rendering.Result) ([]j
 	}
 	for _, target := range targets {
 		live := found[target.ID()].Object
-		if live == nil || !h.hasOrTakes(live) {
+		if live == nil || !h.chart.view.TakesFor(result, live) {
 			continue
 		}
-		encoded, err := encodeForProgram(live)
+		encoded, err := object.EncodeForPackage(live)
 		if err != nil {
 			return nil, err
 		}
@@ -193,8 +206,25 @@ func (h *host) targetsOf(ctx context.Context, result rendering.Result) []object.
 	return slices.DeleteFunc(targets, func(target object.Target) bool { return h.scope.Confine(target) != nil })
 }
 
-// hasOrTakes reports whether a live object is the instance's, or would be once the chart had applied it.
-func (h *host) hasOrTakes(live *object.Object) bool {
-	adopts := h.runner.Adopt && object.Adoptable(live)
-	return h.inst.Owns(live) || adopts || object.IsLeftoverHook(live)
+// readForChart fails if the user may not read: taken for absent, a Secret would be given a new password.
+func (h *host) readForChart(ctx context.Context, target object.Target, what string) ([]*object.Object, error) {
+	if err := h.code.MayRead(h.scope, target); err != nil {
+		return nil, err
+	}
+	if err := h.backend.BeforeAccess(Access{Target: target, What: "look up " + what, Reveals: true}); err != nil {
+		return nil, err
+	}
+	h.backend.LookedUp(what)
+	if target.Name != "" {
+		obj, err := h.backend.Get(ctx, target)
+		if obj == nil {
+			return nil, err
+		}
+		return []*object.Object{obj}, err
+	}
+	objects, err := h.backend.List(ctx, cluster.Query{Resource: target.Resource, Namespace: target.Namespace})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return objects, err
 }

@@ -6,12 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/helm"
 	"kpkg.dev/kpkg/installer/object"
 )
 
@@ -31,12 +33,12 @@ func (h *host) applyChart(ctx context.Context, chart protocol.Chart) error {
 	crds, crdsErr := h.decodeChartObjects(chart.CRDs)
 	objects, objectsErr := h.decodeChartObjects(chart.Objects)
 	hooks, hooksErr := h.decodeChartObjects(chart.Hooks)
+	isNamespace := func(obj *object.Object) bool { return object.Is(obj, object.KindNamespace) }
+	namespaces := slices.DeleteFunc(slices.Concat(hooks, objects), func(obj *object.Object) bool { return !isNamespace(obj) })
+	objects, hooks = slices.DeleteFunc(objects, isNamespace), slices.DeleteFunc(hooks, isNamespace)
 	if err := cmp.Or(crdsErr, objectsErr, hooksErr, h.keepHooks(hooks)); err != nil {
 		return err
 	}
-	isNamespace := func(obj *object.Object) bool { return object.Is(obj, object.KindNamespace) }
-	namespaces := slices.DeleteFunc(slices.Clone(objects), func(obj *object.Object) bool { return !isNamespace(obj) })
-	objects = slices.DeleteFunc(objects, isNamespace)
 	// What a template makes as well counts as the template's.
 	crds = slices.DeleteFunc(crds, func(crd *object.Object) bool {
 		return slices.ContainsFunc(objects, func(obj *object.Object) bool { return object.IDOf(obj) == object.IDOf(crd) })
@@ -72,6 +74,9 @@ func (h *host) applyBetweenHooks(ctx context.Context, objects, hooks []*object.O
 		if err := h.runHooks(ctx, c.After, after); err != nil {
 			return err
 		}
+	}
+	if err := h.adoptHelmsHooks(ctx, hooks); err != nil {
+		return err
 	}
 	return h.keepEarlierHooks(ctx, hooks)
 }
@@ -150,10 +155,8 @@ func (h *host) applyShared(ctx context.Context, objects []*object.Object) error 
 	var shared []object.ID
 	for _, item := range items {
 		live := found[item.ID()].Object
-		// The namespace of the record can't be the instance's, as a purge would delete the record half way.
-		holdsRecord := item.ID() == object.Namespaces.ID("", h.inst.Key.Namespace) && !h.chart.offline
 		switch {
-		case !holdsRecord && (live == nil || h.hasOrTakes(live)):
+		case h.takesShared(item.Target, live):
 			own = append(own, item.Manifest)
 		case item.Resource == object.Namespaces:
 			err = h.labelNamespace(ctx, item)
@@ -172,6 +175,21 @@ func (h *host) applyShared(ctx context.Context, objects []*object.Object) error 
 	return h.applyObjects(ctx, own)
 }
 
+// takesShared reports whether a CRD or a Namespace is to be the instance's. Live may be nil.
+func (h *host) takesShared(target object.Target, live *object.Object) bool {
+	c := h.chart
+	switch {
+	case target.ID() == object.Namespaces.ID("", h.inst.Key.Namespace) && !c.offline:
+		return false // a purge would delete the record half way
+	case live == nil || h.inst.Owns(live):
+		return true
+	case target.Resource == object.Namespaces:
+		// A purge would delete whatever others have put there.
+		return c.view.TakesOver != nil && helm.ReleaseOf(live) == c.view.TakesOver.Release && h.chart.view.HasOrTakes(live)
+	}
+	return h.chart.view.HasOrTakes(live)
+}
+
 // labelNamespace gives a namespace that the instance only uses the labels and annotations that the package has for it.
 func (h *host) labelNamespace(ctx context.Context, item object.Item) error {
 	patched, err := h.patched(ctx, []object.Item{item})
@@ -183,7 +201,9 @@ func (h *host) labelNamespace(ctx context.Context, item object.Item) error {
 		Annotations map[string]string `json:"annotations,omitempty"`
 	}
 	wanted := marks{patched[0].Manifest.GetLabels(), patched[0].Manifest.GetAnnotations()}
-	delete(wanted.Annotations, object.OwnerAnnotation)
+	maps.DeleteFunc(wanted.Annotations, func(key, _ string) bool {
+		return key == object.OwnerAnnotation || strings.HasPrefix(key, object.HookAnnotation)
+	})
 	live, err := h.backend.Get(ctx, item.Target)
 	if err != nil || live == nil || len(wanted.Labels)+len(wanted.Annotations) == 0 {
 		return err

@@ -169,15 +169,18 @@ func hookFailure(name string, err error) error {
 	return fmt.Errorf("%s: %w", name, err)
 }
 
-// clearHook deletes what Helm has left of a hook and, if ownToo is set, the instance's own. Data stays, as does anyone else's object.
+// clearHook deletes a Job or Pod that Helm has left of a hook and, if ownToo is set, the instance's own object.
+// Data stays, as does anything else, which only an adoption may take, since that can give it back.
 func (h *host) clearHook(ctx context.Context, target object.Target, ownToo bool) error {
 	found, err := h.backend.Lookup(ctx, []object.Target{target})
 	obj := found[target.ID()].Object
 	if err != nil || obj == nil || object.IsData(target.ID(), obj) {
 		return err
 	}
-	own := ownToo && h.inst.Owns(obj)
-	if !own && !object.IsLeftoverHook(obj) {
+	adopted, _ := object.DecodeIDs(h.journal.Pending().Adopted) // a bad record is reported where its objects are used
+	own := ownToo && h.inst.Owns(obj) && (object.RunsOnce(obj) || !slices.Contains(adopted, target.ID()))
+	spent := object.IsLeftoverHook(obj) && object.RunsOnce(obj)
+	if !own && !spent {
 		return nil
 	}
 	return h.deleteUnlessData(ctx, object.Live{Target: target, Object: obj}, true)
@@ -204,28 +207,6 @@ func (h *host) tidyHook(ctx context.Context, run hookRun, done bool) error {
 	}
 	call := protocol.Patch{Type: protocol.PatchMerge, Patch: fmt.Appendf(nil, `{"spec":{"ttlSecondsAfterFinished":%d}}`, *run.ttl)}
 	return h.backend.Patch(ctx, object.Live{Target: run.Target, Object: job}, call, func(*object.Object) error { return nil })
-}
-
-// keepEarlierHooks keeps, untouched, what the hooks of earlier changes have left, such as a Secret that is made only on install.
-// A Job or a Pod goes once the chart no longer has it.
-func (h *host) keepEarlierHooks(ctx context.Context, hooks []*object.Object) error {
-	current := h.inst.Current
-	if current == nil || current.Output.Chart == nil {
-		return nil
-	}
-	earlier, err := object.DecodeStored(object.MayBeHooks(current.Output.Objects))
-	if err != nil {
-		return err
-	}
-	earlier = slices.DeleteFunc(earlier, func(obj *object.Object) bool {
-		id := object.IDOf(obj)
-		inChart := slices.ContainsFunc(hooks, func(hook *object.Object) bool { return hook.GetKind() == id.Kind && hook.GetName() == id.Name })
-		spent := object.RunsOnce(obj) && !inChart
-		return !object.IsHook(obj) || spent || h.made.Objects.Has(id) || slices.Contains(h.clearedHooks, id)
-	})
-	items, err := h.runner.Cluster.PlaceStored(ctx, h.scope, earlier)
-	h.made.Objects.Add(items...)
-	return err
 }
 
 // forgetHooks clears the marks of a change's hooks, which have no undo, and returns the other steps.

@@ -3,7 +3,6 @@ package effects
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -72,15 +71,8 @@ func (h *host) get(ctx context.Context, ref protocol.Ref) (protocol.Reply, error
 	if err != nil {
 		return protocol.Reply{}, err
 	}
-	encoded, err := encodeForProgram(live.Object)
+	encoded, err := object.EncodeForPackage(live.Object)
 	return protocol.Reply{Object: encoded}, err
-}
-
-// encodeForProgram leaves out managedFields: large, slow to decode, and of no use to a program.
-func encodeForProgram(obj *object.Object) (json.RawMessage, error) {
-	obj = obj.DeepCopy()
-	obj.SetManagedFields(nil)
-	return json.Marshal(obj.Object)
 }
 
 func (h *host) list(ctx context.Context, call protocol.List) (protocol.Reply, error) {
@@ -104,7 +96,7 @@ func (h *host) list(ctx context.Context, call protocol.List) (protocol.Reply, er
 	}
 	for _, obj := range objects {
 		if h.mayReveal(obj) {
-			encoded, err := encodeForProgram(obj)
+			encoded, err := object.EncodeForPackage(obj)
 			if err != nil {
 				return reply, err
 			}

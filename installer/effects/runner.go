@@ -97,7 +97,7 @@ func (r *Runner) hostFor(ctx context.Context, code Code, call Call) (_ *host, er
 	}
 	// A program keeps to the scope that it declares, even if it follows a chart.
 	if !code.Declarative {
-		h.scope.Reach = object.Confined
+		h.scope.Reach, h.scope.Proven = object.Confined, nil
 	}
 	if start.Step != nil {
 		h.stepToUndo = start.Step.Name

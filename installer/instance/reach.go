@@ -1,6 +1,7 @@
 package instance
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -15,7 +16,8 @@ func (rel *Release) Declarative() bool { return rel != nil && rel.Manifest().Run
 // settleReach finds how far an instance of a chart or of manifests may reach.
 //
 // Its record lies in its namespace, whose editors can forge one. So the record alone gives no reach beyond
-// that. An object out there that bears the instance's mark does, as only someone with rights there can have made it.
+// that. An object out there that bears the instance's mark does, as only someone with rights there can have made it:
+// a cluster-wide one for the whole cluster, and any other for its namespace.
 func (s *Store) settleReach(ctx context.Context, inst *Instance) error {
 	if inst.Key.ClusterScoped() {
 		return nil
@@ -33,8 +35,10 @@ func (s *Store) settleReach(ctx context.Context, inst *Instance) error {
 	if len(outside) == 0 {
 		return nil
 	}
-	// One small object mostly settles it.
-	slices.SortStableFunc(outside, func(a, b object.ID) int { return object.ApplyTier(b) - object.ApplyTier(a) })
+	// One small cluster-wide object mostly settles it.
+	slices.SortStableFunc(outside, func(a, b object.ID) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), object.ApplyTier(b)-object.ApplyTier(a))
+	})
 	anywhere := object.Scope{Key: inst.Key, Namespace: inst.Namespace, Reach: object.Anywhere}
 	for _, ids := range [][]object.ID{outside[:1], outside[1:]} {
 		targets := cluster.LocateReachable(ctx, s.Cluster, anywhere, ids)
@@ -44,12 +48,14 @@ func (s *Store) settleReach(ctx context.Context, inst *Instance) error {
 		}
 		for _, target := range targets {
 			result := found[target.ID()]
-			isOutside := target.Namespace != inst.Namespace
-			if isOutside && result.Object != nil && inst.Owns(result.Object) {
+			marked := result.Object != nil && inst.Owns(result.Object)
+			switch {
+			case marked && !target.Resource.Namespaced:
 				inst.Reach, inst.OutOfSight = object.Anywhere, nil
 				return nil
-			}
-			if result.Forbidden {
+			case marked:
+				inst.Proven = collect.Union(inst.Proven, []string{target.Namespace})
+			case result.Forbidden:
 				inst.OutOfSight = append(inst.OutOfSight, target.ID())
 			}
 		}

@@ -1,8 +1,14 @@
 package object
 
 import (
+	"encoding/json"
 	"maps"
 	"reflect"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kpkg.dev/kpkg/state"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
@@ -45,4 +51,30 @@ func WithReplicas(obj *Object, replicas *int64) *Object {
 	obj = &Object{Object: maps.Clone(obj.Object)}
 	obj.Object["spec"] = changed
 	return obj
+}
+
+// AsFound returns a manifest that keeps a live object as it is. It has none of the marks of whoever applied the object.
+func AsFound(live *Object) *Object {
+	obj := Content(live)
+	annotations := obj.GetAnnotations()
+	maps.DeleteFunc(annotations, func(key, _ string) bool {
+		return key == OwnerAnnotation || key == DigestAnnotation || key == corev1.LastAppliedConfigAnnotation || strings.HasPrefix(key, "meta.helm.sh/")
+	})
+	obj.SetAnnotations(annotations)
+	obj.SetOwnerReferences(nil)
+	obj.SetFinalizers(nil)
+	unstructured.RemoveNestedField(obj.Object, "metadata", "labels", state.InstanceLabel)
+	for _, field := range []string{"labels", "annotations"} {
+		if len(Field[map[string]string](obj, "metadata", field)) == 0 {
+			unstructured.RemoveNestedField(obj.Object, "metadata", field)
+		}
+	}
+	return obj
+}
+
+// EncodeForPackage leaves out managedFields: large, slow to decode, and of no use to a program or a chart.
+func EncodeForPackage(obj *Object) (json.RawMessage, error) {
+	obj = obj.DeepCopy()
+	obj.SetManagedFields(nil)
+	return json.Marshal(obj.Object)
 }

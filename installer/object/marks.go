@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,6 +58,8 @@ type Scope struct {
 	Namespace string
 	// Reach matters only if the instance is not cluster-scoped.
 	Reach Reach
+	// Proven holds the other namespaces that it may reach, as an object there bears its mark.
+	Proven []string
 }
 
 // Reach says whether an instance whose record is in its own namespace may have objects outside that.
@@ -68,7 +71,7 @@ const (
 	Confined Reach = iota
 	// Unproven is that of a chart or of manifests, as far as only their record says so.
 	Unproven
-	// Anywhere is theirs once the user has named them, or an object outside bears their mark.
+	// Anywhere is theirs once the user has named them, or a cluster-wide object bears their mark.
 	Anywhere
 )
 
@@ -111,7 +114,7 @@ func (s Scope) Confine(target Target) error {
 	switch {
 	case IsKpkgState(id):
 		return fmt.Errorf("%s is refused: names that start with \"kpkg.\" are kept for kpkg's own records", id)
-	case s.ReachesCluster():
+	case s.ReachesCluster(), slices.Contains(s.Proven, id.Namespace):
 		return nil
 	case s.Reach == Unproven && id.Namespace != s.Namespace:
 		return fmt.Errorf("%s is refused: %w\nIf you trust the record, add --allow-cluster-wide; or name the package yourself, with `kpkg install`", id, ErrUnproven)

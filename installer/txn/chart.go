@@ -30,7 +30,12 @@ func (f *Forward) restoreBetweenHooks(ctx context.Context) (err error) {
 		return err
 	}
 	after, err := f.runner.RunHooks(ctx, target, object.PostRollback)
+	if err != nil {
+		return err
+	}
 	f.result.Objects.Add(slices.Concat(before, after)...)
+	left, err := f.runner.LeftByHooks(ctx)
+	f.result.Objects.Add(slices.DeleteFunc(left, func(item object.Item) bool { return object.RunsOnce(item.Manifest) || f.result.Objects.Has(item.ID()) })...)
 	return err
 }
 

@@ -16,9 +16,9 @@ func Union[T comparable](values, more []T) []T {
 }
 
 // With sets a key in a map that may be nil, and returns the map.
-func With(values map[string]string, key, value string) map[string]string {
+func With[K comparable, V any](values map[K]V, key K, value V) map[K]V {
 	if values == nil {
-		values = map[string]string{}
+		values = map[K]V{}
 	}
 	values[key] = value
 	return values

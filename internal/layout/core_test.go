@@ -19,6 +19,7 @@ var (
 		{"installer/txn", "installer/declarative"},
 		{"installer/prune", "installer/installed"},
 		{"installer/effects"},
+		{"installer/lookup"},
 		{"installer/instance", "installer/approval", "installer/event"},
 		{"installer/ssa"},
 		{"installer/helm"},

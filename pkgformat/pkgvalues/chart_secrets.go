@@ -4,19 +4,22 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
+	"strings"
 
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
 var (
 	// secretName matches the names of settings and variables that hold a secret.
-	secretName = regexp.MustCompile(`(?i)(pass(word|wd|phrase)?s?|pwd|secret|token|credentials?|[a-z0-9._-]key|salt|dsn|webhook_?url|api_?url)$`)
+	secretName = regexp.MustCompile(`(?i)(pass(word|wd|phrase)?s?|pwd|secret|tokens?|credentials?|[a-z0-9._-]key|salt|dsn|webhook_?url|api_?url)$`)
 	// referenceName matches those among them that only say where a secret is, or that mean another kind of key.
 	referenceName = regexp.MustCompile(`(?i)existing|(pull|tls|from|ca|cert)secret$|(topology|label|selector|password|user|username|token|public)_?key$`)
 	// secretGroup matches the maps whose entries are all secrets.
-	secretGroup = regexp.MustCompile(`(?i)^(extra|env)?(secrets?|credentials)(data|env|envs|vars|files|values)?$|^stringData$|^envRenderSecret$`)
+	secretGroup = regexp.MustCompile(`(?i)^(extra|env)?(secrets?|credentials|tokens|passwords|apiKeys)(data|env|envs|vars|files|values)?$|^stringData$|^envRenderSecret$`)
 	// plainMember matches the entries of such a map that describe a Secret, and are not its content.
 	plainMember = regexp.MustCompile(`(?i)^(name|namespace|type|key|path|mountPath|enabled|create|user|username|host|port)$|existing|secretName`)
+	// keyOwner matches the maps in which a bare "key" is a secret, and not the name of a label or of a Secret's entry.
+	keyOwner = regexp.MustCompile(`(?i)encrypt|licen[cs]e|sign|api|master|auth|jwt|session|cookie|tls|ssh|private`)
 	// secretText matches a private key, and a URL with a password.
 	secretText = regexp.MustCompile(`PRIVATE KEY-----|://[^/\s:@]*:[^/\s@]+@`)
 )
@@ -55,6 +58,17 @@ func isSecretLeaf(at yamldoc.KeyPath, value any) bool {
 	if secretText.MatchString(text) || namesSecret(own) {
 		return true
 	}
-	inGroup := len(at) > 1 && secretGroup.MatchString(at[len(at)-2].Name)
-	return inGroup && !at[len(at)-1].IsIndex && !plainMember.MatchString(own)
+	if len(at) == 1 {
+		return false
+	}
+	parent := at[len(at)-2].Name
+	switch {
+	case at[len(at)-1].IsIndex:
+		return namesSecret(parent)
+	case own == "value" && namesSecret(parent):
+		return true
+	case own == "key":
+		return keyOwner.MatchString(parent) && !strings.Contains(strings.ToLower(parent), "secret")
+	}
+	return secretGroup.MatchString(parent) && !plainMember.MatchString(own)
 }

@@ -45,9 +45,10 @@ func TestChartSecretsAreKnownByName(t *testing.T) {
 	values := json.RawMessage(`{
 		"adminPassword": "s1", "auth": {"password": "s2", "existingSecret": "p", "secretKeys": {"adminPasswordKey": "p"}, "username": "p"},
 		"env": [{"name": "API_TOKEN", "value": "s3"}, {"name": "MODE", "value": "p"}], "url": "postgres://a:s4@db", "s3": {"accessKey": "s5"},
-		"secrets": {"anything": "s6", "name": "p"}, "topologyKey": "p", "tolerations": [{"key": "p"}], "imagePullSecrets": ["p"], "tls": {"secretName": "p"}
+		"secrets": {"anything": "s6", "name": "p"}, "topologyKey": "p", "tolerations": [{"key": "p"}], "imagePullSecrets": ["p"], "tls": {"secretName": "p"},
+		"db": {"password": {"value": "t1"}}, "tokens": {"ci": "t2"}, "license": {"key": "t3"}, "passwords": ["t4"], "authSecret": {"key": "p"}
 	}`)
-	if got, want := chartSchema.MarkedValues(values, nil), []string{"postgres://a:s4@db", "s1", "s2", "s3", "s5", "s6"}; !slices.Equal(got, want) {
+	if got, want := chartSchema.MarkedValues(values, nil), []string{"postgres://a:s4@db", "s1", "s2", "s3", "s5", "s6", "t1", "t2", "t3", "t4"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

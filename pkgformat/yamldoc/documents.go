@@ -200,7 +200,7 @@ func ReadNodes(file string, data []byte) ([]*yaml.Node, Source, error) {
 	if err != nil {
 		return nil, Source{}, err
 	}
-	if countMarks(text) > MaxNodes {
+	if CountMarks(text) > MaxNodes {
 		return nil, Source{}, fmt.Errorf("%s has more than the limit of %d lines and items: split it", file, MaxNodes)
 	}
 	parsed, isJSON := parseJSON(text)
@@ -228,8 +228,8 @@ func ReadNodes(file string, data []byte) ([]*yaml.Node, Source, error) {
 	return roots, source, nil
 }
 
-// countMarks counts what can start a node. The parser has no limit of its own, and a node takes far more memory than its text.
-func countMarks(text []byte) int {
+// CountMarks counts what can start a node. The parser has no limit of its own, and a node takes far more memory than its text.
+func CountMarks(text []byte) int {
 	marks := -bytes.Count(text, []byte("\r\n"))
 	for _, mark := range []string{"\n", "\r", "\u0085", "\u2028", "\u2029", ",", "[", "{", "- ", "? ", ": ", ":\t", `":`} {
 		marks += bytes.Count(text, []byte(mark))
