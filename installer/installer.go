@@ -152,7 +152,7 @@ func (o Options) Choosing() choose.Options {
 }
 
 func (o Options) transaction() txn.Options {
-	return txn.Options{NoWait: o.NoWait, Adopt: o.Adopt, NoHooks: o.NoHooks, KeepFailed: o.KeepFailed, Disposable: o.Disposable, SkipForbidden: o.DiffOnly}
+	return txn.Options{NoWait: o.NoWait, Adopt: o.Adopt, ForceConflicts: o.ForceConflicts, NoHooks: o.NoHooks, KeepFailed: o.KeepFailed, Disposable: o.Disposable, SkipForbidden: o.DiffOnly}
 }
 
 func (o Options) policy() ssa.Policy {

@@ -20,7 +20,8 @@ func objectsOf(files map[string]string) (objects, hooks []json.RawMessage, err e
 		return nil, nil, err
 	}
 	for _, manifest := range manifests {
-		objects, err = appendDocument(objects, manifest.Name, manifest.Content)
+		// Helm ends each but a hook with a line end, which a block scalar keeps.
+		objects, err = appendDocument(objects, manifest.Name, manifest.Content+"\n")
 		if err != nil {
 			return nil, nil, err
 		}

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"maps"
@@ -22,8 +23,9 @@ type release struct {
 	objects []json.RawMessage
 	now     time.Time
 	// lookupFinds says whether the Secret is there for `lookup`.
-	lookupFinds bool
-	adopts      bool
+	lookupFinds       bool
+	adopts, sameChart bool
+	helms             []json.RawMessage
 }
 
 func newRelease(t *testing.T) *release { return &release{t: t, now: time.Now(), lookupFinds: true} }
@@ -32,7 +34,7 @@ func newRelease(t *testing.T) *release { return &release{t: t, now: time.Now(), 
 func (r *release) apply(sameInput bool, files ...string) map[string]string {
 	r.t.Helper()
 	settler := rendering.Settler{
-		Namespace: "web", Now: r.now, SameInput: sameInput, Adopts: r.adopts,
+		Namespace: "web", Now: r.now, SameInput: sameInput, Adopts: r.adopts, SameChart: r.sameChart, Helms: r.helms,
 		Earlier: func(rendering.Result) ([]json.RawMessage, error) { return r.objects, nil },
 		Render: func(draws rendering.Draws) (rendering.Result, error) {
 			request := requestFor(files...)
@@ -220,5 +222,56 @@ stringData:
 	}
 	if !strings.HasSuffix(second["signed"], "@new.example.com") {
 		t.Errorf("a field has missed the new value: %s", second["signed"])
+	}
+}
+
+func TestANewUserGetsNoOnesPassword(t *testing.T) {
+	for name, each := range map[string]string{
+		"a key each":  "stringData:\n{{- range list USERS }}\n  {{ . }}: {{ randAlphaNum 12 }}\n{{- end }}",
+		"a line each": "stringData:\n  acl: |\n{{- range list USERS }}\n    {{ . }} {{ randAlphaNum 12 }}\n{{- end }}",
+	} {
+		r, owners := newRelease(t), map[string]string{}
+		r.sameChart = true
+		lists := []string{`"bob" "carol"`, `"alice" "bob" "carol"`, `"carol" "dave"`}
+		if name == "a key each" {
+			lists = append(lists, `"erin" "dave"`, `"erin"`, `"erin" "fred" "gina"`)
+		}
+		for _, users := range lists {
+			data := r.apply(false, "templates/s.yaml", secretWith(strings.Replace(each, "USERS", users, 1)))
+			for line := range strings.Lines(data["acl"]) {
+				data[strings.Fields(line)[0]] = strings.Fields(line)[1]
+			}
+			delete(data, "acl")
+			for user, password := range data {
+				known := slices.Contains(slices.Collect(maps.Values(owners)), user)
+				if owner := owners[password]; owner != user && (owner != "" || known) {
+					t.Errorf("%s: among %s, %s has the password of %q", name, users, user, owner)
+				}
+				owners[password] = user
+			}
+		}
+	}
+}
+
+func TestAdoptionKeepsDrawnNames(t *testing.T) {
+	chart := []string{"templates/all.yaml", `{{ $n := randAlphaNum 8 | lower }}
+{apiVersion: v1, kind: Secret, metadata: {name: key-{{ $n }} }, stringData: {password: "{{ randAlphaNum 20 }}"}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: at-{{ now.UnixNano }} }, data: {secret: key-{{ $n }}, suffix: "{{ $n }}"}}`}
+	r := newRelease(t)
+	first := r.apply(false, chart...)
+	r.memory, r.helms = "", r.objects
+	if second := r.apply(true, chart...); !maps.Equal(first, second) || !slices.EqualFunc(r.objects, r.helms, func(a, b json.RawMessage) bool { return bytes.Equal(a, b) }) {
+		t.Errorf("%s became %s", r.helms, r.objects)
+	}
+	r.helms = nil
+	if later := r.apply(false, chart...); !maps.Equal(first, later) {
+		t.Errorf("%v later became %v", first, later)
+	}
+}
+
+func TestABlockScalarEndsAsInHelm(t *testing.T) {
+	if got := newRelease(t).apply(false, "templates/s.yaml", secretWith("stringData:\n  crontab: |\n    line")); got["crontab"] != "line\n" {
+		t.Errorf("got %q", got)
 	}
 }

@@ -12,7 +12,17 @@ import (
 // Place names a field of an object, alike in any rendering and in the cluster.
 type Place string
 
-func (p Place) inSecret() bool { return strings.HasPrefix(string(p), "Secret/") }
+// inSecret reports whether the place is a key of a Secret's data.
+func (p Place) inSecret() bool { return strings.HasPrefix(string(p), "Secret/") && p.inData() }
+
+func (p Place) inData() bool { return strings.HasPrefix(string(p), p.object()+"/data/") }
+
+// object returns the kind and the name.
+func (p Place) object() string {
+	kind, rest, _ := strings.Cut(string(p), "/")
+	name, _, _ := strings.Cut(rest, "/")
+	return kind + "/" + name
+}
 
 // fields holds the text fields of objects. A Secret's data is decoded.
 type fields map[Place]string
@@ -128,3 +138,18 @@ func (f fields) mention(text string) bool {
 	}
 	return false
 }
+
+// Texts joins the texts that objects have in Secrets' data, and those that they have anywhere else.
+func Texts(objects []json.RawMessage) (inSecrets, elsewhere string) {
+	var secret, other []string
+	for place, text := range fieldsOf(objects, "") {
+		if place.inSecret() {
+			secret = append(secret, text)
+		} else {
+			other = append(other, text)
+		}
+	}
+	return strings.Join(secret, "\x00"), strings.Join(other, "\x00")
+}
+
+func (f fields) haveObject(object string) bool { return f[Place(object+"/metadata/name")] != "" }

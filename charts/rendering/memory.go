@@ -33,6 +33,8 @@ const ClockSlot = "now"
 type Draw struct {
 	Func  string          `json:"func"`
 	Value json.RawMessage `json:"value"`
+	// Key is the key of a Secret that last held just this value, if there was one.
+	Key Place `json:"key,omitempty"`
 }
 
 // text returns the value, if it is a string.
@@ -66,6 +68,8 @@ type Memory struct {
 	Format int           `json:"format"`
 	Draws  Draws         `json:"draws,omitempty"`
 	Pins   map[Place]Pin `json:"pins,omitempty"`
+	// Names maps the names that the draws give to those that an adopted release already had.
+	Names map[string]string `json:"names,omitempty"`
 	// Retired holds secrets that have been replaced, so that a rollback's diff still hides them.
 	Retired []string `json:"retired,omitempty"`
 }

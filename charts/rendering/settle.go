@@ -28,12 +28,27 @@ type Settler struct {
 	SameInput bool
 	// Adopts says that they are not kpkg's, so that the memory has none of their draws.
 	Adopts bool
+	// SameChart says that they were rendered from the same chart, perhaps with other values.
+	SameChart bool
+	// Helms holds the objects of the Helm release that is being taken over, as Helm rendered them.
+	Helms []json.RawMessage
 }
 
 // Settle returns the rendering, and brings the memory up to date. Called again, it returns the same and changes nothing.
 func (s Settler) Settle(memory *Memory) (Result, error) {
+	result, err := s.settle(memory)
+	if err == nil && len(result.Draws) > 0 {
+		memory.noteKeys(s.fields(result))
+	}
+	return result, err
+}
+
+func (s Settler) settle(memory *Memory) (Result, error) {
 	memory.dropDueCertificates(s.Now)
 	result, err := s.render(memory)
+	if err == nil && len(s.Helms) > 0 && len(result.Draws) > 0 {
+		result, err = s.recoverNames(memory, result)
+	}
 	if err != nil {
 		return result, err
 	}
@@ -64,7 +79,29 @@ func (s Settler) fields(result Result) fields { return fieldsOf(result.all(), s.
 func (s Settler) render(memory *Memory) (Result, error) {
 	result, err := s.Render(memory.Draws)
 	maps.Copy(memory.Draws, result.Draws)
-	return result, err
+	return memory.renamed(result), err
+}
+
+// allAnew has everything drawn again. Every part of its date and time differs from now.
+func (s Settler) allAnew() Draws {
+	later, _ := json.Marshal(s.Now.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second))
+	return Draws{ClockSlot: {Func: "now", Value: later}}
+}
+
+// noteKeys ties each password to the key of a Secret that holds it.
+func (m *Memory) noteKeys(rendered fields) {
+	keyOf := map[string]Place{}
+	for place, text := range rendered {
+		if place.inSecret() && place > keyOf[text] {
+			keyOf[text] = place
+		}
+	}
+	for slot, draw := range m.Draws {
+		if key := keyOf[draw.text()]; key != "" && draw.isPassword() {
+			draw.Key = key
+			m.Draws[slot] = draw
+		}
+	}
 }
 
 // recoverPasswords gives each password the value that its fields had. It reports whether any has changed.
@@ -81,7 +118,14 @@ func (s Settler) recoverPasswords(memory *Memory, used Draws, earlier fields) (c
 	probed := s.fields(probe)
 	found, landed := traceInAnyCase(probe.Draws, probed, earlier)
 	taken := slices.Collect(maps.Values(found))
+	// If other values have moved a password to another slot, the slots are those of a list, such as one of users.
+	listChanged := s.SameChart && slices.ContainsFunc(slices.Collect(maps.Keys(found)), func(slot string) bool {
+		kept := memory.Draws[slot].text()
+		return found[slot] != kept && earlier.mention(kept)
+	})
 	for _, slot := range slices.Sorted(maps.Keys(probe.Draws)) {
+		key := memory.Draws[slot].Key
+		keyHasGone := s.SameChart && key != "" && probed[key] == "" && probed.haveObject(key.object())
 		fresh, kept, value := probe.Draws[slot], memory.Draws[slot].text(), found[slot]
 		switch {
 		case !fresh.isPassword() || kept == "":
@@ -92,7 +136,7 @@ func (s Settler) recoverPasswords(memory *Memory, used Draws, earlier fields) (c
 				continue
 			}
 			memory.put(slot, fresh.withText(value))
-		case slices.Contains(taken, kept), landed[slot] && probed.mention(kept):
+		case slices.Contains(taken, kept), landed[slot] && (probed.mention(kept) || keyHasGone || listChanged && earlier.mention(kept)):
 			// A new password has come to an old one's slot.
 			memory.put(slot, fresh)
 		default:
@@ -113,9 +157,7 @@ func (s Settler) pinDifferences(memory *Memory, rendered, earlier fields) error 
 	if len(differing) == 0 {
 		return nil
 	}
-	// Every part of the date and the time differs.
-	later, _ := json.Marshal(s.Now.AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second))
-	anew := Draws{ClockSlot: {Func: "now", Value: later}}
+	anew := s.allAnew()
 	probe, err := s.Render(anew)
 	if err != nil {
 		return err

@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"kpkg.dev/kpkg/installer/helm"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/registry"
@@ -38,33 +40,36 @@ func (ch Chooser) preferHelmsVersion(ctx context.Context, goal *Goal) error {
 	return ctx.Err()
 }
 
-// valuesFromHelm returns the values of the Helm release that a package takes over, and whether there is one.
+// valuesFromHelm returns the Helm release that a package takes over, or nil, and its values.
 // Whole says that a file gives all the values instead.
-func (ch Chooser) valuesFromHelm(ctx context.Context, goal *Goal, pkg *registry.Package, whole bool) (state.Input, bool, error) {
+func (ch Chooser) valuesFromHelm(ctx context.Context, goal *Goal, pkg *registry.Package, whole bool) (*helm.Revision, state.Input, error) {
 	release, err := ch.helmRelease(ctx, goal, pkg.Manifest)
-	if err != nil || release == nil {
-		return state.Input{}, false, err
+	if err != nil {
+		return nil, state.Input{}, err
+	}
+	if release == nil {
+		return nil, state.Input{}, ch.checkReleaseName(ctx, goal, pkg)
 	}
 	files, err := pkg.ChartFiles(ctx)
 	if err != nil {
-		return state.Input{}, false, err
+		return nil, state.Input{}, err
 	}
 	chart, err := files.Info()
 	if err != nil {
-		return state.Input{}, false, err
+		return nil, state.Input{}, err
 	}
 	if chart.Name != release.Chart.Name {
-		return state.Input{}, false, fmt.Errorf("the Helm release %s is of the chart %s, not of %s\nName that chart, or choose another --name", release.Name, release.Chart.Name, chart.Name)
+		return nil, state.Input{}, fmt.Errorf("the Helm release %s is of the chart %s, not of %s\nName that chart, or choose another --name", release.Name, release.Chart.Name, chart.Name)
 	}
 	values, valuesErr := pkgvalues.HelmValues(release.Values, release.Manifest)
 	schema, err := pkgvalues.ParseSchema(pkg.Schema)
 	if err := cmp.Or(valuesErr, err); err != nil {
-		return state.Input{}, false, err
+		return nil, state.Input{}, err
 	}
 	// The diff also shows those that the command replaces.
 	ch.Store.Redactor.Add(schema.MarkedValues(values.JSON, nil)...)
 	goal.returnNotice = describeTakeOver(release, chart, whole)
-	return state.Input{Values: values.JSON, Integers: values.Integers}, true, nil
+	return release, state.Input{Values: values.JSON, Integers: values.Integers}, nil
 }
 
 func describeTakeOver(release *helm.Revision, chart pkgformat.ChartInfo, whole bool) string {
@@ -75,7 +80,38 @@ func describeTakeOver(release *helm.Revision, chart pkgformat.ChartInfo, whole b
 	if chart.Version != release.Chart.Version {
 		text += fmt.Sprintf(", and moves it from version %s to %s", release.Chart.Version, chart.Version)
 	}
+	if !release.Deployed() {
+		text += fmt.Sprintf(".\nThat revision is %s, so this finishes it. To go back instead, run `helm rollback` first; if Helm is still at work, let it end", release.Status)
+	}
 	return text + "."
+}
+
+// checkReleaseName catches an adoption that lacks its --name or its -n, and so would install a second, empty copy.
+func (ch Chooser) checkReleaseName(ctx context.Context, goal *Goal, pkg *registry.Package) error {
+	if !ch.Options.Adopt || goal.Record.Stored() || pkg.Runtime != pkgformat.RuntimeChart {
+		return nil
+	}
+	goal.returnNotice = fmt.Sprintf("Namespace %s has no Helm release %s, so this takes over no values.", goal.Namespace, goal.Key.Name)
+	releases, err := helm.List(ctx, ch.Store.Cluster, goal.Namespace)
+	for _, release := range releases {
+		if goal.Key.Name == pkg.Name && pkgformat.NameFrom(release.Chart.Name) == pkg.Name {
+			return fmt.Errorf("there is no Helm release %s, but %s is of that chart\nTo take it over, add --name %[2]s; for a second copy, leave out --adopt", pkg.Name, release.Name)
+		}
+	}
+	return err
+}
+
+// checkFileCoversRelease refuses a file's entry that would quietly drop a Helm release's values, or cross a major version.
+func checkFileCoversRelease(release *helm.Revision, target *instance.Release) error {
+	if lacking := pkgvalues.KeysLacking(release.Values, target.Input.Values); len(lacking) > 0 {
+		return fmt.Errorf("the Helm release %s has values that the file lacks: %s\nAdd them from `helm get values`; or take it over with `kpkg install --adopt`, and then `kpkg export` it",
+			release.Name, message.Shorten(strings.Join(lacking, ", "), 300))
+	}
+	major := func(version string) string { return strings.Split(strings.TrimPrefix(version, "v"), ".")[0] }
+	if target.Release.Release == 0 && major(release.Chart.Version) != major(target.Version) {
+		return fmt.Errorf("the Helm release %s is at %s, and the file would move it to %s\nGive its entry `version: %[2]s` until it is taken over", release.Name, release.Chart.Version, target.Version)
+	}
+	return nil
 }
 
 // settleReach lets a chart or manifests reach outside their namespace, unless a record is all that names them.

@@ -156,17 +156,20 @@ func (ch Chooser) setTarget(ctx context.Context, goal *Goal, build repoindex.Bui
 		return err
 	}
 	ch.settleReach(goal, pkg)
-	stored, fromHelm, err := ch.valuesFromHelm(ctx, goal, pkg, overrides.Whole)
+	helmRelease, stored, err := ch.valuesFromHelm(ctx, goal, pkg, overrides.Whole)
 	if err != nil {
 		return err
 	}
 	if keepsValues(goal.Change) {
 		stored = goal.Active().Input
-	} else if !fromHelm && returns(goal.Change, pkg.Name) {
+	} else if helmRelease == nil && returns(goal.Change, pkg.Name) {
 		stored = goal.LastRun.Input
 		goal.returnNotice = describeReturn(goal.Change, overrides.Whole)
 	}
 	goal.Target, err = instance.NewRelease(pkg, stored, overrides, ch.Store.Redactor)
+	if err == nil && helmRelease != nil && overrides.Whole {
+		err = checkFileCoversRelease(helmRelease, goal.Target)
+	}
 	if err != nil {
 		return err
 	}

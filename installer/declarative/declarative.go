@@ -28,7 +28,11 @@ func (p Program) Run(ctx context.Context, start protocol.Start, host effects.Hos
 	if p.Package.Runtime == pkgformat.RuntimeChart {
 		reply, err = host.Answer(ctx, protocol.Request{RenderChart: &protocol.RenderChart{Archive: content, Values: start.Config}})
 	} else {
-		reply.Chart, err = readManifests(content, start.Namespace)
+		// Only a package has a release number. What is installed as it is stays as it is.
+		if p.Package.Release > 0 {
+			content = bytes.ReplaceAll(content, []byte(pkgformat.NamespacePlaceholder), []byte(start.Namespace))
+		}
+		reply.Chart, err = readManifests(content)
 	}
 	if err == nil && reply.Error == nil {
 		reply, err = host.Answer(ctx, protocol.Request{ApplyChart: reply.Chart})
@@ -40,9 +44,8 @@ func (p Program) Run(ctx context.Context, start protocol.Start, host effects.Hos
 }
 
 // readManifests sets apart the hooks, which are there if the manifests are the output of `helm template`.
-func readManifests(content []byte, namespace string) (*protocol.Chart, error) {
+func readManifests(content []byte) (*protocol.Chart, error) {
 	var objects []json.RawMessage
-	content = bytes.ReplaceAll(content, []byte(pkgformat.NamespacePlaceholder), []byte(namespace))
 	if err := pkgformat.CheckJSON(content); err != nil {
 		return nil, fmt.Errorf("its manifests are too large: %w", err)
 	}

@@ -46,29 +46,6 @@ func (h *host) beginChart(input string) (*chartRun, error) {
 	return h.chart, nil
 }
 
-// followHelm has an adoption go on from the Helm release of the instance's name, if that is of this chart.
-func (h *host) followHelm(ctx context.Context, request rendering.Request) error {
-	c := h.chart
-	begun := len(h.journal.Pending().Adopted) > 0
-	if !h.runner.Adopt && !begun || h.inst.Current != nil || c.offline {
-		return nil
-	}
-	info, err := request.Files.Info()
-	if err != nil {
-		return fmt.Errorf("the chart is not valid: %w", err)
-	}
-	release, err := h.inst.HelmRelease(ctx, h.runner.Cluster)
-	if err != nil || release == nil || release.Chart.Name != info.Name {
-		return err
-	}
-	if !h.runner.Adopt {
-		return fmt.Errorf("it has begun to take over the Helm release %s, whose values it needs\nTo go on, run the command with --adopt; or give the objects back, with `kpkg history undo`", release.Name)
-	}
-	c.view.TakesOver, h.made.TakesOver = release, release.Release
-	c.FollowHelm(release, info.Version, request.Values)
-	return nil
-}
-
 func (h *host) renderChart(ctx context.Context, call protocol.RenderChart) (protocol.Reply, error) {
 	request, err := h.chartRequest(ctx, call)
 	if err != nil {
@@ -81,6 +58,7 @@ func (h *host) renderChart(ctx context.Context, call protocol.RenderChart) (prot
 	}
 	settler := rendering.Settler{
 		Namespace: h.inst.Namespace, Now: time.Now(), SameInput: c.SameInput, Adopts: h.runner.Adopt && h.inst.Current == nil,
+		SameChart: h.code.Declarative && h.inst.Latest != nil && h.inst.Latest.Digest == h.release.Digest, Helms: c.helmsObjects(),
 		Render:  func(draws rendering.Draws) (rendering.Result, error) { return h.renderWith(ctx, request, draws) },
 		Earlier: func(result rendering.Result) ([]json.RawMessage, error) { return h.earlierObjects(ctx, result) },
 	}
@@ -92,8 +70,11 @@ func (h *host) renderChart(ctx context.Context, call protocol.RenderChart) (prot
 		}
 	}
 	result, err := settler.Settle(&memory)
+	if err == nil {
+		err = h.checkTakeOver(ctx, result)
+	}
 	if err != nil {
-		return protocol.Reply{}, err
+		return protocol.Reply{}, c.explainTakeOver(err)
 	}
 	for _, warning := range result.Warnings {
 		h.backend.Warn(h.redactor.Clean(warning))

@@ -34,8 +34,8 @@ type Runner struct {
 	IgnoreNoReturn bool
 	// NoHooks keeps undo code from running, and a chart's hooks for a rollback or a removal.
 	NoHooks bool
-	// NoWait and Adopt are the user's flags.
-	NoWait, Adopt bool
+	// NoWait, Adopt and ForceConflicts are the user's flags.
+	NoWait, Adopt, ForceConflicts bool
 }
 
 // Call is one run of an entry point.

@@ -105,14 +105,14 @@ func Decode(record *object.Object) (*Revision, error) {
 	}, nil
 }
 
-// objects returns the objects of the revision's manifest, which has no hooks.
-func (r *Revision) objects() ([]*object.Object, error) {
+// Objects returns the objects of the revision's manifest, which has no hooks.
+func (r *Revision) Objects() ([]json.RawMessage, error) {
 	var encoded []json.RawMessage
 	documents := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(r.Manifest + "\n")))
 	for {
 		document, err := documents.Read()
 		if errors.Is(err, io.EOF) {
-			return object.DecodeAll(encoded)
+			return encoded, nil
 		}
 		if err == nil {
 			// As in Helm, a repeated key is no error.
@@ -148,8 +148,9 @@ func ObjectsOf(records []*object.Object) (objects []*object.Object, err error) {
 		if err != nil {
 			return nil, err
 		}
-		more, err := revision.objects()
-		if err != nil {
+		encoded, manifestErr := revision.Objects()
+		more, err := object.DecodeAll(encoded)
+		if err := cmp.Or(manifestErr, err); err != nil {
 			return nil, err
 		}
 		objects = append(objects, more...)
@@ -157,7 +158,7 @@ func ObjectsOf(records []*object.Object) (objects []*object.Object, err error) {
 	return objects, nil
 }
 
-// Find returns the revision that stands for a release, or nil if there is no such release.
+// Find returns a release's newest revision, or nil if there is no such release. Even one that failed may be what runs.
 // With backups it looks at kpkg's copies too, for a take-over that was cut short as it removed Helm's records.
 func Find(ctx context.Context, reader cluster.Reader, release Release, backups bool) (*Revision, error) {
 	owners := "helm"
@@ -166,13 +167,13 @@ func Find(ctx context.Context, reader cluster.Reader, release Release, backups b
 	}
 	records, err := listRecords(ctx, reader, release.Namespace, "owner in ("+owners+"),name="+release.Name)
 	if current := Current(records); err == nil && len(current) > 0 {
-		return Decode(current[0])
+		return Decode(current[len(current)-1])
 	}
 	return nil, err
 }
 
-// List returns the releases in a namespace, or in all if it is empty, each by the revision that stands for it.
-// Its status is that of the newest attempt. One whose record can't be read has no chart.
+// List returns the releases in a namespace, or in all if it is empty, each by its newest revision.
+// One whose record can't be read has no chart.
 func List(ctx context.Context, reader cluster.Reader, namespace string) ([]*Revision, error) {
 	records, err := listRecords(ctx, reader, namespace, "owner=helm,status!=superseded")
 	byRelease := map[Release][]*object.Object{}
@@ -186,11 +187,12 @@ func List(ctx context.Context, reader cluster.Reader, namespace string) ([]*Revi
 		if len(current) == 0 {
 			continue
 		}
-		revision, unreadable := Decode(current[0])
+		newest := current[len(current)-1]
+		revision, unreadable := Decode(newest)
 		if unreadable != nil {
-			revision = &Revision{Release: release, Number: numberOf(current[0])}
+			revision = &Revision{Release: release, Number: numberOf(newest), Status: newest.GetLabels()["status"]}
 		}
-		revision.Status, revisions = current[len(current)-1].GetLabels()["status"], append(revisions, revision)
+		revisions = append(revisions, revision)
 	}
 	slices.SortFunc(revisions, func(a, b *Revision) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))

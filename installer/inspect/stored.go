@@ -49,7 +49,7 @@ func (s Stored) holdsSecret(text string) bool { return s.secrets.Text(text) != t
 
 // Values returns the values less those that are or hold a secret, and the keys of those.
 func (s Stored) Values() (public json.RawMessage, hidden []string, err error) {
-	return s.rel.Schema.SplitSecrets(s.rel.Input.Values, s.rel.Input.Secret, s.holdsSecret)
+	return s.rel.Schema.SplitSecrets(s.rel.Input.Values, s.rel.Marks(), s.holdsSecret)
 }
 
 // Patches returns the patches less a Secret's data, and any other field that is or holds a secret.

@@ -48,9 +48,9 @@ func (inst *Instance) ChartTurn(rel *Release, input string, recovers bool) Chart
 
 // FollowHelm has a first install, of a chart's version with some values, go on from a Helm release of that chart.
 func (t *ChartTurn) FollowHelm(release *helm.Revision, version string, values json.RawMessage) {
-	t.SameInput = release.Chart.Version == version && rendering.CanonicalValues(release.Values) == rendering.CanonicalValues(values)
+	t.SameInput = release.Deployed() && release.Chart.Version == version && rendering.CanonicalValues(release.Values) == rendering.CanonicalValues(values)
 	switch {
-	case !release.Deployed():
+	case !release.Deployed() && release.Number == 1:
 		// Its install never finished, so the install hooks are still to run.
 	case t.SameInput:
 		t.stayAt(release.Number, release.Number > 1)

@@ -40,5 +40,9 @@ func TestFollowHelm(t *testing.T) {
 	expectTurn(t, "as it runs", follow("deployed", "1.0.0", `{"b":2,"a":1}`), 7, "")
 	expectTurn(t, "other values", follow("deployed", "1.0.0", `{"a":1}`), 8, object.PreUpgrade)
 	expectTurn(t, "another version", follow("deployed", "1.1.0", `{"a":1,"b":2}`), 8, object.PreUpgrade)
-	expectTurn(t, "never installed", follow("failed", "1.0.0", `{"a":1,"b":2}`), 1, object.PreInstall)
+	expectTurn(t, "an upgrade that failed", follow("failed", "1.0.0", `{"a":1,"b":2}`), 8, object.PreUpgrade)
+
+	turn := new(Instance).ChartTurn(&Release{}, "input", false)
+	turn.FollowHelm(&helm.Revision{Number: 1, Status: "pending-install"}, "", nil)
+	expectTurn(t, "an install that never finished", turn, 1, object.PreInstall)
 }

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/base64"
 	"slices"
+	"strings"
 
+	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
@@ -47,11 +49,27 @@ func mayHoldSecrets(rel *Release) bool {
 
 // Settings returns a release's values for display. A secret is masked where another value repeats it, too.
 func (rel *Release) Settings(redactor *secret.Redactor) []pkgvalues.Setting {
-	settings := rel.Schema.DisplayMarked(rel.Input.Values, rel.Input.Secret)
+	settings := rel.Schema.DisplayMarked(rel.Input.Values, rel.Marks())
 	for i, setting := range settings {
 		if setting.Value != pkgvalues.Masked {
 			settings[i].Value = redactor.Text(setting.Value)
 		}
 	}
 	return settings
+}
+
+// minSecretValue keeps short words, which a Secret may hold by chance, readable.
+const minSecretValue = 8
+
+// Marks returns the keys of the values that are secret though no schema says so:
+// those that were given as secrets, and those that a stored chart has put in a Secret and nowhere else.
+func (rel *Release) Marks() pkgvalues.Marks {
+	if !rel.Schema.IsChart() || rel.Output.Chart == nil {
+		return rel.Input.Secret
+	}
+	inSecrets, elsewhere := rendering.Texts(slices.Concat(rel.Output.Objects, rel.Output.Chart.Hooks))
+	return slices.Concat(rel.Input.Secret, rel.Schema.MarkTexts(rel.Input.Values, func(text string) bool {
+		text = strings.TrimSpace(text)
+		return len(text) >= minSecretValue && strings.Contains(inSecrets, text) && !strings.Contains(elsewhere, text)
+	}))
 }

@@ -14,6 +14,7 @@ import (
 	"kpkg.dev/kpkg/installer/helm"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/ssa"
 	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/state"
 )
@@ -130,6 +131,9 @@ func (f Finder) sort(ctx context.Context, unwanted []object.Live) (Candidates, e
 			sorted.keep(live, kept.Owner)
 		case object.IsData(live.ID(), live.Object):
 			sorted.keep(live, object.ID{})
+		case f.holdsOthersSecret(live):
+			sorted.keep(live, object.ID{})
+			sorted.Reasons[live.ID()] = "someone else has changed what it holds"
 		default:
 			undecided = append(undecided, live)
 		}
@@ -156,6 +160,11 @@ func (f Finder) sort(ctx context.Context, unwanted []object.Live) (Candidates, e
 		}
 	}
 	return sorted, nil
+}
+
+// holdsOthersSecret reports whether a Secret of a chart or of manifests has data that no record does, such as a password that was changed by hand.
+func (f Finder) holdsOthersSecret(live object.Live) bool {
+	return f.Instance.Current.Declarative() && object.Is(live.Object, object.KindSecret) && f.Installed.Has(live.ID()) && ssa.HasEditedData(live.Object, f.Instance.Scope)
 }
 
 // keepOwned lists an owner's data as kept. What has a second owner, or another instance's mark, is not this instance's to purge.

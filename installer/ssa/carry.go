@@ -30,6 +30,14 @@ func IsEdited(obj *object.Object, scope object.Scope) bool {
 	return len(editors) > 0
 }
 
+// HasEditedData reports whether anyone but the instance has set a key of an object's data to a value of their own.
+func HasEditedData(obj *object.Object, scope object.Scope) bool {
+	editors, own := editorsOf(obj, scope)
+	return slices.ContainsFunc(editors, func(editor fieldManager) bool {
+		return !editor.fields.Difference(own).WithPrefix(fieldpath.PathElement{FieldName: new("data")}).Empty()
+	})
+}
+
 // WithEdits returns one state of an instance's object with the fields that others have set in another, and with those others as their managers.
 func WithEdits(base, edited *object.Object, scope object.Scope) (*object.Object, error) {
 	editors, own := editorsOf(edited, scope)

@@ -55,6 +55,8 @@ type Options struct {
 	NoHooks bool
 	// Adopt lets a chart take the place of the Helm release of its name.
 	Adopt bool
+	// ForceConflicts lets it overwrite a Secret that was changed by hand.
+	ForceConflicts bool
 	// KeepFailed leaves a failed change pending, and doesn't unwind it.
 	KeepFailed bool
 	// Disposable says that the caller purges whatever fails, so a failure is not unwound and comes with no advice.

@@ -17,6 +17,9 @@ import (
 // `helm uninstall` goes by its record alone, and would delete them.
 func (f *Forward) retireHelmReleases(ctx context.Context, adopted []*object.Object) error {
 	var releases []helm.Release
+	if f.result.TakesOver.Valid() {
+		releases = append(releases, f.result.TakesOver)
+	}
 	for _, obj := range adopted {
 		if release := helm.ReleaseOf(obj); release.Valid() {
 			releases = collect.Union(releases, []helm.Release{release})

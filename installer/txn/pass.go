@@ -33,7 +33,8 @@ type worker struct {
 func newWorker(env Env, c *Change, journal *instance.Journal, backend Backend, providers effects.Providers) worker {
 	runner := &effects.Runner{
 		Instance: &c.Instance, Journal: journal, Backend: backend, Cluster: env.Cluster, Programs: env.Programs, Providers: providers,
-		Redactor: env.Store.Redactor, Target: c.Target, Relations: c.Relations, NoHooks: env.Options.NoHooks, NoWait: env.Options.NoWait, Adopt: env.Options.Adopt,
+		Redactor: env.Store.Redactor, Target: c.Target, Relations: c.Relations, NoHooks: env.Options.NoHooks, NoWait: env.Options.NoWait,
+		Adopt: env.Options.Adopt, ForceConflicts: env.Options.ForceConflicts,
 	}
 	return worker{env: env, change: c, journal: journal, backend: backend, runner: runner}
 }

@@ -111,8 +111,8 @@ func TestRendersAsHelm(t *testing.T) {
 // objectsIn returns each object's JSON by its kind and name, less what `kpkg render` adds. It reports false if a document is no object.
 func objectsIn(t *testing.T, text []byte) (map[string]string, bool) {
 	objects := map[string]string{}
-	for document := range strings.SplitSeq("\n"+string(text), "\n---") {
-		encoded, err := yaml.YAMLToJSON([]byte(document))
+	for document := range strings.SplitSeq("\n"+strings.TrimSuffix(string(text), "\n"), "\n---") {
+		encoded, err := yaml.YAMLToJSON([]byte(document + "\n"))
 		if err == nil && string(encoded) == "null" {
 			continue
 		}

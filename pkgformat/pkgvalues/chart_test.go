@@ -52,3 +52,10 @@ func TestChartSecretsAreKnownByName(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestKeysLacking(t *testing.T) {
+	got := KeysLacking(json.RawMessage(`{"a":{"b":1,"c":2},"list":[1,2],"gone":{"x":1},"empty":{},"off":{"x":1}}`), json.RawMessage(`{"a":{"b":5},"list":[],"off":null}`))
+	if want := []string{"a.c", "gone.x"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -210,3 +210,14 @@ func emptyLike(value any) any {
 	}
 	return ""
 }
+
+// MarkTexts returns marks for the texts among the values that match.
+func (s *Schema) MarkTexts(values json.RawMessage, matches func(text string) bool) (marks Marks) {
+	s.walk(values, func(_ shape, at yamldoc.KeyPath, value any) bool {
+		if text, isText := value.(string); isText && matches(text) {
+			marks = append(marks, at.String())
+		}
+		return true
+	})
+	return marks
+}
