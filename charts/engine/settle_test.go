@@ -275,3 +275,25 @@ func TestABlockScalarEndsAsInHelm(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAPasswordReturnsWithItsSecret(t *testing.T) {
+	const (
+		db    = `{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {db: "{{ randAlphaNum 16 }}"}}`
+		app   = `{apiVersion: v1, kind: Secret, metadata: {name: app}, stringData: {app: "{{ randAlphaNum 16 }}"}}`
+		plain = `{apiVersion: v1, kind: ConfigMap, metadata: {name: plain}}`
+	)
+	for name, meanwhile := range map[string]string{"another takes its slot": app, "nothing is drawn": plain} {
+		for _, adopted := range []bool{false, true} {
+			r := newRelease(t)
+			first := r.apply(false, "templates/all.yaml", db+"\n---\n"+app)
+			if adopted {
+				r.memory = "" // as when the chart has looked its passwords up
+			}
+			r.apply(false, "templates/all.yaml", meanwhile)
+			r.apply(false, "templates/all.yaml", meanwhile)
+			if back := r.apply(false, "templates/all.yaml", db+"\n---\n"+app); !maps.Equal(back, first) {
+				t.Errorf("%s, adopted %v: %v came back as %v", name, adopted, first, back)
+			}
+		}
+	}
+}

@@ -29,6 +29,11 @@ type fields map[Place]string
 
 func (r Result) all() []json.RawMessage { return slices.Concat(r.Objects, r.Hooks) }
 
+// mayBeSecrets leaves out, without decoding them, most of the objects that are no Secrets.
+func mayBeSecrets(objects []json.RawMessage) []json.RawMessage {
+	return slices.DeleteFunc(objects, func(encoded json.RawMessage) bool { return !bytes.Contains(encoded, []byte(`"kind":"Secret"`)) })
+}
+
 // fieldsOf takes the namespace of the objects that name none.
 func fieldsOf(objects []json.RawMessage, namespace string) fields {
 	found := fields{}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -19,6 +20,9 @@ const (
 	// maxMemoryBytes leaves room in the Secret that holds a memory.
 	maxMemoryBytes = 768 << 10
 	maxRetired     = 100
+	// maxGoneBytes holds for all of Memory.Gone, and maxGoneText, which fits a private key, for one entry.
+	maxGoneBytes = 256 << 10
+	maxGoneText  = 4 << 10
 	// minSecretText keeps the short random suffixes of names readable.
 	minSecretText = 6
 )
@@ -70,6 +74,8 @@ type Memory struct {
 	Pins   map[Place]Pin `json:"pins,omitempty"`
 	// Names maps the names that the draws give to those that an adopted release already had.
 	Names map[string]string `json:"names,omitempty"`
+	// Gone holds what Secrets' keys had when the chart stopped making them. Their data may have been kept, and they may return.
+	Gone map[Place][]byte `json:"gone,omitempty"`
 	// Retired holds secrets that have been replaced, so that a rollback's diff still hides them.
 	Retired []string `json:"retired,omitempty"`
 }
@@ -92,7 +98,7 @@ func ParseMemory(text string) (Memory, error) {
 
 // Encode returns the memory as it is stored. It is empty if nothing was ever drawn.
 func (m Memory) Encode() (string, error) {
-	if len(m.Draws)+len(m.Pins) == 0 {
+	if len(m.Draws)+len(m.Pins)+len(m.Gone) == 0 {
 		return "", nil
 	}
 	data, err := json.Marshal(m)
@@ -125,6 +131,22 @@ func (m *Memory) put(slot string, draw Draw) {
 		m.Retired = m.Retired[max(0, len(m.Retired)-maxRetired):]
 	}
 	m.Draws[slot] = draw
+}
+
+// noteGone keeps the keys of Secrets that were there earlier and are not rendered, and drops those that are back.
+func (m *Memory) noteGone(earlier, rendered fields) {
+	maps.DeleteFunc(m.Gone, func(place Place, _ []byte) bool { return earlier[place] != "" && rendered[place] != "" })
+	size := 0
+	for _, text := range m.Gone {
+		size += len(text)
+	}
+	for _, place := range slices.Sorted(maps.Keys(earlier)) {
+		text := earlier[place]
+		grown := size + len(text) - len(m.Gone[place])
+		if place.inSecret() && rendered[place] == "" && len(text) >= minTraceable && len(text) <= maxGoneText && grown <= maxGoneBytes {
+			m.Gone, size = collect.With(m.Gone, place, []byte(text)), grown
+		}
+	}
 }
 
 // dropDueCertificates has certificates drawn again before they expire. Helm would have made new ones at any upgrade.

@@ -1,6 +1,7 @@
 package rendering
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -52,14 +53,18 @@ func (s Settler) settle(memory *Memory) (Result, error) {
 	if err != nil {
 		return result, err
 	}
-	if len(result.Draws) == 0 && s.RenderFirst == nil {
-		return memory.pinned(result, s.Namespace), nil
-	}
 	objects, err := s.Earlier(result)
 	if err != nil {
 		return result, err
 	}
+	memory.noteGone(fieldsOf(mayBeSecrets(slices.Concat(s.Helms, objects)), s.Namespace), fieldsOf(mayBeSecrets(result.all()), s.Namespace))
+	if len(result.Draws) == 0 && s.RenderFirst == nil {
+		return memory.pinned(result, s.Namespace), nil
+	}
 	earlier := fieldsOf(objects, s.Namespace)
+	for place, text := range memory.Gone {
+		earlier[place] = cmp.Or(earlier[place], string(text))
+	}
 	if pinned := memory.pinned(result, s.Namespace); len(earlier) == 0 || s.fields(pinned).areAllIn(earlier) {
 		return pinned, nil
 	}

@@ -1,7 +1,6 @@
 package view
 
 import (
-	"fmt"
 	"strconv"
 
 	"kpkg.dev/kpkg/cmd/terminal"
@@ -76,7 +75,7 @@ func Status(out *terminal.Screen, status *inspect.Status, d Described) {
 		condition += ", not ready"
 	}
 	out.Table("", nil, [][]string{
-		{"Name:", d.Name}, {"Namespace:", d.Namespace}, {"Package:", fmt.Sprintf("%s %s-%d", d.Package, d.Version, d.Release)},
+		{"Name:", d.Name}, {"Namespace:", d.Namespace}, {"Package:", d.Package + " " + pkgformat.Manifest{Version: d.Version, Release: d.Release}.FullVersion()},
 		{"Source:", d.Source}, {"Status:", condition}, {"Revision:", strconv.Itoa(d.Revision)},
 		{"Reason:", string(d.Reason)}, {"Updated:", TimeText(d.Updated)},
 	})

@@ -52,7 +52,7 @@ func (ch Chooser) SetRollbackTarget(ctx context.Context, c *txn.Change, number i
 		c.Op = state.OpInstall
 		return c.Admit()
 	}
-	if c.Target.Package != c.Current.Package {
+	if c.Target.Package != c.Current.Package && !bothFolders(c.Target.Manifest(), c.Current.Manifest()) {
 		return fmt.Errorf("revision %d of %s is of another package, %s\nRemove the instance, and install that one", number, c.Key.Name, c.Target.Package)
 	}
 	c.Op, c.Restores = state.OpRollback, number

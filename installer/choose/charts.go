@@ -138,6 +138,11 @@ func checkSameSort(goal *Goal, pkg *registry.Package, adopt bool) error {
 		goal.Key.Name, earlier.Origin, pkg.Origin)
 }
 
+// bothFolders reports whether two packages are manifests with no kpkg.yaml. Such a package's name is only that of its path, which may change.
+func bothFolders(a, b pkgformat.Manifest) bool {
+	return a.Runtime == pkgformat.RuntimeManifests && b.Runtime == pkgformat.RuntimeManifests && a.Release == 0 && b.Release == 0
+}
+
 // checkSameFolder refuses to take one folder of manifests for a new state of another, only because both are named deploy.
 func checkSameFolder(ctx context.Context, current *instance.Release, pkg *registry.Package) error {
 	if current == nil || pkg == nil || pkg.Runtime != pkgformat.RuntimeManifests || pkg.Release != 0 || current.Origin == pkg.Origin {

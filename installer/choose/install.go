@@ -62,7 +62,7 @@ func (ch Chooser) Installation(ctx context.Context, place installed.Place, reque
 		}
 	}
 	active := goal.Active()
-	if active != nil && active.Package != best.Name {
+	if active != nil && active.Package != best.Name && !bothFolders(active.Manifest(), best.Manifest) {
 		return nil, fmt.Errorf("%s is an instance of %s, not of %s\nChoose another --name, or remove it first", key.Name, active.Package, best.Name)
 	}
 	if request.Spec.Kind == repoindex.SpecOCI && pkgformat.ValidateRange(cmp.Or(request.Spec.Range, "*")) == nil {

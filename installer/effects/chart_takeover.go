@@ -8,6 +8,7 @@ import (
 
 	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 )
 
 // followHelm has an adoption go on from the Helm release of the instance's name, if that is of this chart.
@@ -27,6 +28,10 @@ func (h *host) followHelm(ctx context.Context, request rendering.Request) error 
 	}
 	if !h.runner.Adopt {
 		return fmt.Errorf("it has begun to take over the Helm release %s, whose values it needs\nTo go on, run the command with --adopt; or give the objects back, with `kpkg history undo`", release.Name)
+	}
+	// A program's values and migrations start from what kpkg has installed.
+	if !h.code.Declarative && (release.Chart.Version != info.Version || !pkgvalues.Include(request.Values, release.Values)) {
+		return fmt.Errorf("the Helm release %s has another version of the chart than the program, or other values\nTake it over with its chart first, and then put the package in that chart's place", release.Name)
 	}
 	c.view.TakesOver, h.made.TakesOver = release, release.Release
 	c.FollowHelm(release, info.Version, request.Values)

@@ -36,6 +36,8 @@ func (s *subject) findEdits(ctx context.Context, d *Drift, peers []object.Item) 
 		d.Obstacle = "it now belongs to the instance " + object.Annotation(d.live, object.OwnerAnnotation)
 	case object.Is(desired, object.KindCRD) && digest != "" && digest != object.Annotation(desired, object.DigestAnnotation):
 		d.Obstacle = "it is from a later revision, and kpkg never downgrades a CRD"
+	case inst.Current.Declarative() && object.Is(desired, object.KindSecret) && ssa.HasEditedData(d.live, inst.Scope) && d.touches(".data"):
+		d.Obstacle = "nothing else has its new value. To keep that, put it in the package or its values; to lose it, run `kpkg reinstall " + inst.Key.Name + " --force-conflicts`"
 	case object.Is(desired, object.KindClaim) && d.touches(".spec"):
 		d.Obstacle = "a claim can't be changed back; make the instance's settings agree with it"
 	}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -290,26 +289,4 @@ func typeOfDefault(value any) string {
 		return "map"
 	}
 	return "any"
-}
-
-// KeysLacking returns the keys that one set of a chart's values has, and another doesn't. A list counts as one value.
-func KeysLacking(values, other json.RawMessage) []string {
-	var wanted, given map[string]any
-	_ = json.Unmarshal(values, &wanted) // what is no object has no keys
-	_ = json.Unmarshal(other, &given)
-	return keysLacking(nil, wanted, given)
-}
-
-func keysLacking(at yamldoc.KeyPath, wanted, given map[string]any) (lacking []string) {
-	for _, name := range slices.Sorted(maps.Keys(wanted)) {
-		value, has := given[name]
-		wantedMembers, isMap := wanted[name].(map[string]any)
-		members, givenAsMap := value.(map[string]any)
-		if isMap && (givenAsMap || !has) {
-			lacking = append(lacking, keysLacking(at.Member(name), wantedMembers, members)...)
-		} else if !has {
-			lacking = append(lacking, at.Member(name).String())
-		}
-	}
-	return lacking
 }

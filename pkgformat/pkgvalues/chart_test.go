@@ -59,3 +59,11 @@ func TestKeysLacking(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestInclude(t *testing.T) {
+	for others, want := range map[string]bool{`{}`: true, `{"a":{"b":1.0}}`: true, `{"a":{"b":2}}`: false, `{"d":1}`: false} {
+		if got := Include(json.RawMessage(`{"a":{"b":1,"c":2}}`), json.RawMessage(others)); got != want {
+			t.Errorf("%s: got %v", others, got)
+		}
+	}
+}
