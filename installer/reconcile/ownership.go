@@ -131,6 +131,8 @@ func (env Env) takeOver(c *txn.Change) TakeOver {
 		switch {
 		case !slices.ContainsFunc(wanted, func(s pkgvalues.Setting) bool { return s.Key == setting.Key }):
 			t.DroppedValues = append(t.DroppedValues, setting)
+		case setting.Value == "null" && slices.Contains(wanted, setting):
+			// Only a chart stores a null, which sameValue would take for a deletion.
 		case !sameValue(setting.Key, stored, c.Target):
 			t.ReplacedValues = append(t.ReplacedValues, setting)
 		}
