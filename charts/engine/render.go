@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -94,7 +95,19 @@ func load(files pkgformat.ChartFiles, values map[string]any) (*chart.Chart, erro
 	if missing := MissingDependencies(c); len(missing) > 0 {
 		return nil, fmt.Errorf("the chart depends on %s, which its charts folder lacks: install it from its folder, or ask its publisher", missing[0].Name)
 	}
+	sortSubcharts(c)
 	return c, chartutil.ProcessDependencies(c, values)
+}
+
+// sortSubcharts replaces the loader's order, which is random. It decides which counts of two copies of one subchart.
+func sortSubcharts(c *chart.Chart) {
+	byContent := func(a, b *common.File) int { return cmp.Or(cmp.Compare(a.Name, b.Name), bytes.Compare(a.Data, b.Data)) }
+	c.SetDependencies(slices.SortedFunc(slices.Values(c.Dependencies()), func(a, b *chart.Chart) int {
+		return cmp.Or(cmp.Compare(a.Name(), b.Name()), slices.CompareFunc(a.Raw, b.Raw, byContent))
+	})...)
+	for _, sub := range c.Dependencies() {
+		sortSubcharts(sub)
+	}
 }
 
 // MissingDependencies returns those that a chart declares, and that its charts folder lacks.

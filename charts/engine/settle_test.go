@@ -297,3 +297,18 @@ func TestAPasswordReturnsWithItsSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestTwoCopiesOfASubchartAlwaysRenderAlike(t *testing.T) {
+	var files []string
+	for _, folder := range []string{"a", "b", "c", "d"} {
+		files = append(files,
+			"charts/"+folder+"/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}",
+			"charts/"+folder+"/templates/s.yaml", secretWith("stringData: {from: "+folder+"}"))
+	}
+	first := newRelease(t).apply(false, files...)
+	for range 8 {
+		if again := newRelease(t).apply(false, files...); !maps.Equal(again, first) {
+			t.Fatalf("got %v, and then %v", first, again)
+		}
+	}
+}
