@@ -71,7 +71,7 @@ func (h *host) renderChart(ctx context.Context, call protocol.RenderChart) (prot
 	}
 	result, err := settler.Settle(&memory)
 	if err == nil {
-		err = h.checkTakeOver(ctx, result)
+		err = h.checkTakeOver(ctx, settler.Helms, result)
 	}
 	if err != nil {
 		return protocol.Reply{}, c.explainTakeOver(err)
@@ -153,7 +153,8 @@ func (h *host) earlierObjects(ctx context.Context, result rendering.Result) ([]j
 	if err != nil || h.chart.offline {
 		return nil, err
 	}
-	targets := slices.DeleteFunc(h.targetsOf(ctx, result), func(target object.Target) bool {
+	rendered, _ := object.DecodeIDs(slices.Concat(result.Objects, result.Hooks)) // a bad object is reported when it is applied
+	targets := slices.DeleteFunc(h.targetsOf(ctx, rendered), func(target object.Target) bool {
 		mayBeThere := h.runner.Adopt || h.journal.Pending().Recovers || target.Resource == object.Secrets
 		return !mayBeThere || slices.Contains(known, target.ID())
 	})
@@ -175,9 +176,8 @@ func (h *host) earlierObjects(ctx context.Context, result rendering.Result) ([]j
 	return recorded, nil
 }
 
-// targetsOf places a rendering's objects and hooks. It leaves out those that can't be there yet, or that the host will refuse.
-func (h *host) targetsOf(ctx context.Context, result rendering.Result) []object.Target {
-	ids, _ := object.DecodeIDs(slices.Concat(result.Objects, result.Hooks))
+// targetsOf places rendered objects. It leaves out those that can't be there yet, or that the host will refuse.
+func (h *host) targetsOf(ctx context.Context, ids []object.ID) []object.Target {
 	var targets []object.Target
 	for _, id := range ids {
 		if resource, err := h.runner.Cluster.ResourceOf(ctx, id); err == nil {

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/helm"
 	"kpkg.dev/kpkg/installer/object"
 )
 
@@ -211,7 +210,7 @@ func (h *host) takesShared(target object.Target, live *object.Object) bool {
 		return true
 	case target.Resource == object.Namespaces:
 		// A purge would delete whatever others have put there.
-		return c.view.TakesOver != nil && helm.ReleaseOf(live) == c.view.TakesOver.Release && h.chart.view.HasOrTakes(live)
+		return c.view.OfHelmRelease(live) && c.view.HasOrTakes(live)
 	}
 	return h.chart.view.HasOrTakes(live)
 }

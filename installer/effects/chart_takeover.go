@@ -48,8 +48,7 @@ func (c *chartRun) helmsObjects() []json.RawMessage {
 }
 
 // checkTakeOver refuses to overwrite a password that was changed by hand, and warns of data that the same chart and values render otherwise.
-func (h *host) checkTakeOver(ctx context.Context, result rendering.Result) error {
-	helms := h.chart.helmsObjects()
+func (h *host) checkTakeOver(ctx context.Context, helms []json.RawMessage, result rendering.Result) error {
 	if len(helms) == 0 {
 		return nil
 	}

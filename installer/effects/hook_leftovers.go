@@ -40,15 +40,16 @@ func (h *host) adoptHelmsHooks(ctx context.Context, hooks []*object.Object) erro
 	if h.chart.view.TakesOver == nil {
 		return nil
 	}
-	var targets []object.Target
+	var lasting []object.ID
 	for _, hook := range hooks {
-		resource, err := h.runner.Cluster.ResourceOf(ctx, object.IDOf(hook))
-		target := h.scope.TargetOf(resource, hook.GetNamespace(), hook.GetName())
-		ran := h.made.Objects.Has(target.ID()) || slices.Contains(h.clearedHooks, target.ID())
-		if err == nil && !ran && !object.RunsOnce(hook) && h.scope.Confine(target) == nil {
-			targets = append(targets, target)
+		if !object.RunsOnce(hook) {
+			lasting = append(lasting, object.IDOf(hook))
 		}
 	}
+	ran := func(target object.Target) bool {
+		return h.made.Objects.Has(target.ID()) || slices.Contains(h.clearedHooks, target.ID())
+	}
+	targets := slices.DeleteFunc(h.targetsOf(ctx, lasting), ran)
 	found, err := h.backend.Lookup(ctx, targets)
 	if err != nil {
 		return err

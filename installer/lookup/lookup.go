@@ -113,7 +113,7 @@ func (v *View) shows(obj *object.Object, question rendering.Lookup) bool {
 	case object.Is(obj, object.KindSecret):
 		v.Redactor.AddSecret(obj, !own && v.TakesOver == nil)
 	}
-	ofHelmRelease := v.TakesOver != nil && helm.ReleaseOf(obj) == v.TakesOver.Release && object.Adoptable(obj)
+	ofHelmRelease := v.OfHelmRelease(obj) && object.Adoptable(obj)
 	if (own || ofHelmRelease) && question.Name != "" && holdsSettings(obj) && !object.IsHook(obj) {
 		v.found = collect.With(v.found, id, obj)
 	}
@@ -171,8 +171,7 @@ func (v *View) FoundAndLeftOut(result rendering.Result) (kept []json.RawMessage,
 // givesSecret reports whether a chart may see a Secret that is not the instance's.
 func (v *View) givesSecret(obj *object.Object, question rendering.Lookup) bool {
 	id := object.IDOf(obj)
-	ofHelmRelease := v.TakesOver != nil && helm.ReleaseOf(obj) == v.TakesOver.Release
-	if ofHelmRelease || slices.Contains(v.claimed, id) {
+	if v.OfHelmRelease(obj) || slices.Contains(v.claimed, id) {
 		return true
 	}
 	// A program writes its chart's values itself, so they prove nothing.
@@ -239,6 +238,11 @@ func (v *View) Explain(err error) error {
 		return fmt.Errorf("%w\nThis may be because %s. If the Secret is of an earlier install, add --adopt", err, note)
 	}
 	return err
+}
+
+// OfHelmRelease reports whether a live object says that it is of the release that is being taken over.
+func (v *View) OfHelmRelease(live *object.Object) bool {
+	return v.TakesOver != nil && helm.ReleaseOf(live) == v.TakesOver.Release
 }
 
 // HasOrTakes reports whether a live object is the instance's, or would be once the chart had applied it.

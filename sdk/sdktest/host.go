@@ -12,9 +12,7 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/sdk"
 	"kpkg.dev/kpkg/sdk/internal/codec"
-	"kpkg.dev/kpkg/sdk/k8s"
 )
 
 // scope says whose an object or a step is. Seeded objects have none.
@@ -340,41 +338,6 @@ func (h *host) export(export protocol.Export) error {
 }
 
 // beginStep leaves steps that nest or have no name to the SDK, which refuses them before it asks.
-func (h *host) beginStep(name string) (*protocol.StepState, error) {
-	switch {
-	case len(name) > maxStepName:
-		return nil, fmt.Errorf("a step needs a name of 1 to %d bytes", maxStepName)
-	case slices.Contains(h.named, name):
-		return nil, fmt.Errorf("the program has two steps named %s", name)
-	case len(h.named) == maxSteps:
-		return nil, fmt.Errorf("the program has more than %d steps", maxSteps)
-	}
-	h.named = append(h.named, name)
-	id := stepID{h.scope, name}
-	if mark := h.in.steps[id]; mark != nil && mark.Finished {
-		h.made.add(mark.made)
-		for id, made := range mark.made.objects {
-			h.applied[id] = true
-			if !h.in.exists(id) && id.groupKind() != kindJob {
-				h.in.objects[id] = made
-			}
-		}
-		return &mark.StepState, nil
-	}
-	h.open = &step{StepState: protocol.StepState{Name: name}}
-	h.in.steps[id], h.in.Last.Steps = h.open, append(h.in.Last.Steps, name)
-	return &h.open.StepState, nil
-}
-
-func (h *host) endStep(result json.RawMessage) error {
-	if len(result) > maxStepResultBytes {
-		return fmt.Errorf("the result of the step %s is larger than %d KiB", h.open.Name, maxStepResultBytes>>10)
-	}
-	h.open.Finished, h.open.Result = true, result
-	h.open = nil
-	return nil
-}
-
 func (h *host) bind(requirement string) (json.RawMessage, error) {
 	exports, installed := h.in.Dependencies[requirement]
 	switch manifest := h.in.Manifest; {
@@ -389,73 +352,4 @@ func (h *host) bind(requirement string) (json.RawMessage, error) {
 	// Any text in the exports may name a Secret of the binding.
 	h.givenSecrets, h.bound = append(h.givenSecrets, textsOf(decode(data))...), true
 	return data, err
-}
-
-func (h *host) job(data json.RawMessage) (*Output, error) {
-	if err := h.apply(data); err != nil {
-		return nil, err
-	}
-	if id, _, err := h.in.parse(data); err != nil || id.groupKind() != kindJob {
-		return nil, errors.New("the program asked to run something that is not one batch/v1 Job")
-	}
-	var job k8s.Job
-	if err := codec.Unmarshal(data, &job); err != nil {
-		return nil, err
-	}
-	var output Output
-	if h.in.Job != nil {
-		output = h.in.Job(job)
-	}
-	return exited("Job "+job.Metadata.Name, output)
-}
-
-func (h *host) exec(call protocol.Exec) (*Output, error) {
-	in := h.in
-	switch {
-	case in.Manifest != nil && !in.Manifest.Permissions.Exec:
-		return nil, undeclared("run commands in pods", "exec: true")
-	case in.generated.foundIn(call.Command...):
-		return nil, errors.New("a command line can't hold a generated secret, as audit logs would show it: pass it on stdin")
-	}
-	id, err := h.read(call.Target)
-	mayExist := in.hasUnknownObjects() || id.isAmong(controlledKinds)
-	if isNotFound(err) && mayExist {
-		err = nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	if in.isOthers(id) {
-		return nil, fmt.Errorf("the program may not run commands in %s, which isn't its own", id)
-	}
-	var output Output
-	if in.Exec != nil {
-		output = in.Exec(sdk.Ref(call.Target), sdk.Command{Args: call.Command, Container: call.Container, Stdin: call.Stdin})
-	}
-	return exited(call.Command[0], output)
-}
-
-func exited(subject string, output Output) (*Output, error) {
-	if output.Code != 0 {
-		return &output, failure(protocol.CodeFailed, "%s exited with %d: %s", subject, output.Code, cmp.Or(output.Stderr, output.Text))
-	}
-	return &output, nil
-}
-
-func (h *host) http(call protocol.HTTP) (*Output, error) {
-	id, err := h.read(protocol.Ref{APIVersion: "v1", Kind: "Service", Name: call.Service})
-	if isNotFound(err) && h.in.hasYAML {
-		err = nil
-	}
-	if err := cmp.Or(err, h.in.vetRequest(id, call.Port)); err != nil {
-		return nil, err
-	}
-	output := Output{Code: 200}
-	if h.in.HTTP != nil {
-		output = h.in.HTTP(call)
-	}
-	if output.Code == 0 {
-		return nil, failure(protocol.CodeFailed, "Service %s gave no response", call.Service)
-	}
-	return &output, nil
 }
