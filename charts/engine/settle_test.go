@@ -228,13 +228,14 @@ stringData:
 func TestANewUserGetsNoOnesPassword(t *testing.T) {
 	for name, each := range map[string]string{
 		"a key each":  "stringData:\n{{- range list USERS }}\n  {{ . }}: {{ randAlphaNum 12 }}\n{{- end }}",
+		"a hash each": "stringData:\n{{- range list USERS }}\n  {{ . }}: {{ randAlphaNum 12 | sha256sum | trunc 20 | quote }}\n{{- end }}",
 		"a line each": "stringData:\n  acl: |\n{{- range list USERS }}\n    {{ . }} {{ randAlphaNum 12 }}\n{{- end }}",
 	} {
 		r, owners := newRelease(t), map[string]string{}
 		r.sameChart = true
 		lists := []string{`"bob" "carol"`, `"alice" "bob" "carol"`, `"carol" "dave"`}
-		if name == "a key each" {
-			lists = append(lists, `"erin" "dave"`, `"erin"`, `"erin" "fred" "gina"`)
+		if name != "a line each" {
+			lists = append(lists, `"erin" "dave"`, `"erin"`, `"erin" "fred" "gina"`, `"gina" "hal" "fred" "erin"`, `"gina" "hal" "erin" "fred"`, `"fred" "bob"`)
 		}
 		for _, users := range lists {
 			data := r.apply(false, "templates/s.yaml", secretWith(strings.Replace(each, "USERS", users, 1)))

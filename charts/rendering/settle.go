@@ -73,8 +73,13 @@ func (s Settler) settle(memory *Memory) (Result, error) {
 	if err == nil && changed {
 		result, err = s.render(memory)
 	}
-	if err == nil && (s.SameInput || s.Adopts) {
-		err = s.pinDifferences(memory, s.fields(result), earlier)
+	if err != nil {
+		return result, err
+	}
+	rendered := s.fields(result)
+	moved := s.movedKeys(memory, rendered, earlier)
+	if s.SameInput || s.Adopts || len(moved) > 0 {
+		err = s.pinDifferences(memory, rendered, earlier, moved)
 	}
 	return memory.pinned(result, s.Namespace), err
 }
@@ -152,12 +157,33 @@ func (s Settler) recoverPasswords(memory *Memory, used Draws, earlier fields) (c
 	return changed, nil
 }
 
-// pinDifferences pins the fields that differ from their earlier state, and that depend on a draw.
-func (s Settler) pinDifferences(memory *Memory, rendered, earlier fields) error {
+// movedKeys returns the keys of Secrets that would get what another key of their Secret had, as when a list of hashed passwords changes.
+// In another version of the chart, one that takes the place of a key which has gone is that key under a new name.
+func (s Settler) movedKeys(memory *Memory, rendered, earlier fields) (moved []Place) {
+	holders := map[string][]Place{}
+	for place, text := range earlier {
+		if place.inSecret() && rendered[place] != text && (s.SameChart || rendered[place] != "") {
+			holders[text] = append(holders[text], place)
+		}
+	}
+	for place, text := range rendered {
+		beside := func(holder Place) bool { return holder.object() == place.object() }
+		pin, pinned := memory.Pins[place]
+		settled := earlier[place] == text || pin.Instead == digestOf(text)
+		// One that has moved before may now get a draw that no key has shown.
+		if place.inSecret() && !settled && (pinned || slices.ContainsFunc(holders[text], beside)) {
+			moved = append(moved, place)
+		}
+	}
+	return moved
+}
+
+// pinDifferences pins the fields that differ from their earlier state, and that depend on a draw. A new key among moved gets a new draw.
+func (s Settler) pinDifferences(memory *Memory, rendered, earlier fields, moved []Place) error {
 	differing := maps.Clone(rendered)
 	maps.DeleteFunc(differing, func(place Place, text string) bool {
 		former, had := earlier[place]
-		return !had || former == text || memory.Pins[place].Instead == digestOf(text)
+		return !had && !slices.Contains(moved, place) || former == text || memory.Pins[place].Instead == digestOf(text)
 	})
 	if len(differing) == 0 {
 		return nil
@@ -187,7 +213,11 @@ func (s Settler) pinDifferences(memory *Memory, rendered, earlier fields) error 
 		}
 	}
 	for place, text := range differing {
-		memory.Pins[place] = Pin{Instead: digestOf(text), Text: []byte(earlier[place])}
+		kept, had := earlier[place]
+		if !had {
+			kept = probes[0][place]
+		}
+		memory.Pins[place] = Pin{Instead: digestOf(text), Text: []byte(kept)}
 	}
 	return nil
 }
