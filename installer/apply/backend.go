@@ -86,6 +86,8 @@ type progress struct {
 	unready sets.Set[object.ID]
 	// ranJobs holds the Jobs that were followed, so that running one again starts it anew.
 	ranJobs sets.Set[object.ID]
+	// jobVersions holds the resource version at which each applied Job was last seen.
+	jobVersions map[object.ID]string
 	// firstStates holds objects as they were before this run wrote them, in case it goes on to patch or delete them.
 	firstStates map[object.ID]*object.Object
 }
@@ -97,6 +99,22 @@ func (p *progress) firstState(live *object.Object) *object.Object {
 	id := object.IDOf(live)
 	p.firstStates[id] = cmp.Or(p.firstStates[id], live)
 	return p.firstStates[id]
+}
+
+// noteJob notes the version of a live object, which may be nil, if it is a Job.
+func (p *progress) noteJob(live *object.Object) {
+	if live == nil || !object.Is(live, object.KindJob) {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.jobVersions[object.IDOf(live)] = live.GetResourceVersion()
+}
+
+func (p *progress) jobVersion(id object.ID) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.jobVersions[id]
 }
 
 func (p *progress) setUnready(id object.ID, unready bool) {
@@ -113,8 +131,11 @@ func (p *progress) setUnready(id object.ID, unready bool) {
 func New(config Config) *Backend {
 	b := &Backend{
 		config: config, inst: config.Instance, journal: config.Journal, writer: cluster.ShieldWrites(config.Client),
-		progress: &progress{unready: sets.New[object.ID](), ranJobs: sets.New[object.ID](), firstStates: map[object.ID]*object.Object{}},
-		rules:    rules{timeout: config.Timeout, provesWrites: true, canBeUnwound: true, reportsCalls: true},
+		progress: &progress{
+			unready: sets.New[object.ID](), ranJobs: sets.New[object.ID](),
+			jobVersions: map[object.ID]string{}, firstStates: map[object.ID]*object.Object{},
+		},
+		rules: rules{timeout: config.Timeout, provesWrites: true, canBeUnwound: true, reportsCalls: true},
 	}
 	if earlier := config.Instance.Record.Pending; earlier != nil {
 		b.progress.unready.Insert(earlier.Touched...)

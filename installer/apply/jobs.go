@@ -82,7 +82,7 @@ func (b *Backend) followJob(ctx context.Context, job object.Live) (protocol.Repl
 	})
 	waiting, cancel := cluster.WithTimeout(ctx, b.timeout)
 	defer cancel()
-	err := b.config.Client.Await(waiting, []cluster.Wait{{Target: job.Target}}, "", func(problem cluster.Problem) {
+	err := b.config.Client.Await(waiting, []cluster.Wait{{Target: job.Target, JobVersion: job.Object.GetResourceVersion()}}, "", func(problem cluster.Problem) {
 		problem.Log = nil // it is being streamed
 		b.reportProblem(problem)
 	})

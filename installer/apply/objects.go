@@ -66,12 +66,21 @@ func (b *Backend) decide(ctx context.Context, items []object.Item) ([]decided, e
 		if action == ssa.Update && b.applier.Conforms(ctx, w) {
 			action = ssa.Unchanged
 		}
+		b.progress.noteJob(live)
 		// Only what the plan showed as adopted is, unless the plan never came to it.
 		unplannedAdoption := action == ssa.Adopt && len(b.config.Approval.Writes[item.ID()]) > 0 && !b.config.Approval.Makes(item.ID())
 		if action == ssa.Foreign || unplannedAdoption {
 			return nil, b.applier.OwnershipError(w.Live)
 		}
 		write := approval.Write{Action: action, Digest: object.Digest(item.Encoded), Forces: b.applier.Forces(ctx, w, action)}
+		// A Job that has expired since the plan might just as well have done so after the run.
+		if object.Expired(w.Desired, live) && (item.HasRun || b.gate.LeavesInPlace(item.ID())) {
+			write.Action = ssa.Unchanged
+			// If this change started it and never saw it end, it runs again, as a step that was cut short does.
+			if !b.Unready(item.ID()) {
+				action = ssa.Unchanged
+			}
+		}
 		refusals = append(refusals, b.allow(ctx, write, w.Desired, items))
 		if action != ssa.Unchanged {
 			writes = append(writes, decided{w, action})
@@ -126,6 +135,7 @@ func (b *Backend) write(ctx context.Context, w decided) error {
 	if err != nil {
 		return err
 	}
+	b.progress.noteJob(result)
 	replaced := w.Live == nil || result.GetUID() != w.Live.GetUID()
 	if replaced || result.GetGeneration() != w.Live.GetGeneration() {
 		b.progress.setUnready(w.ID(), true)

@@ -47,6 +47,7 @@ func (b *Backend) prepareWaits(waits []cluster.Wait) []cluster.Wait {
 	var prepared []cluster.Wait
 	for _, wait := range waits {
 		wait.Fresh = b.provesWrites && b.Unready(wait.ID())
+		wait.JobVersion = b.progress.jobVersion(wait.ID())
 		if wait.Resource == object.StatefulSets {
 			wait.Unblock = b.deleteStalePods
 		}

@@ -45,7 +45,7 @@ func (g *Gate) Allow(id object.ID, w Write, powers func() []string) error {
 	}
 	first := g.ask(id)
 	planned := g.approval.Writes[id]
-	if slices.ContainsFunc(planned, func(p Write) bool { return covers(p, w, first) }) {
+	if slices.ContainsFunc(planned, func(p Write) bool { return covers(p, w, first) || g.replacesJob(id, p, w) }) {
 		return nil
 	}
 	if !g.mayDiffer(planned, first) {
@@ -77,6 +77,24 @@ func covers(planned, actual Write, first bool) bool {
 	}
 	deletionFinished := planned.Action == ssa.Recreate && actual.Action == ssa.Create
 	return !first || planned.Action == actual.Action || actual.Action == ssa.Unchanged || deletionFinished
+}
+
+// replacesJob reports whether the plan showed a Job as recreated, and the old one has meanwhile gone by itself.
+func (g *Gate) replacesJob(id object.ID, planned, actual Write) bool {
+	gone := actual.Action == ssa.Create || actual.Action == ssa.Recreate
+	return gone && object.IsJob(id) && g.approval.Recreatable.Has(id) && planned.Action == ssa.Update && planned.Digest == actual.Digest
+}
+
+// LeavesInPlace reports whether the plan found an object and didn't replace it, and the run has not yet come to it.
+func (g *Gate) LeavesInPlace(id object.ID) bool {
+	if g == nil || g.open || g.hasAsked(id) || g.approval.Recreatable.Has(id) {
+		return false
+	}
+	planned := g.approval.Writes[id]
+	if len(planned) == 0 || planned[0].Provisional {
+		return false
+	}
+	return slices.Contains([]ssa.Action{ssa.Unchanged, ssa.Update, ssa.Adopt}, planned[0].Action)
 }
 
 func newlyForced(planned, actual Write) []string {

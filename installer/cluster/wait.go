@@ -16,6 +16,8 @@ type Wait struct {
 	Gone      bool
 	// Fresh says that the object has just been changed, so that its pods have yet to prove themselves.
 	Fresh bool
+	// JobVersion is a resource version at which a Job was there. If its time to live has cleared it since, it is judged by how it ended.
+	JobVersion string
 	// Unblock, if set, is called now and then while the object is there and not ready.
 	Unblock func(context.Context, *object.Object) error
 }

@@ -63,11 +63,14 @@ func (h *host) applyBetweenHooks(ctx context.Context, objects, hooks []*object.O
 	if err := h.runHooks(ctx, c.Before, object.HooksFor(c.Before, hooks)); err != nil {
 		return err
 	}
-	objects, err := h.withoutExpiredJobs(ctx, objects)
-	if err == nil {
-		err = h.applyObjects(ctx, objects)
-	}
+	items, err := h.acceptObjects(ctx, object.Distinct(objects))
 	if err != nil {
+		return err
+	}
+	for i := range items {
+		items[i].HasRun = c.Before == ""
+	}
+	if err := h.backend.Apply(ctx, items); err != nil {
 		return err
 	}
 	if after := object.HooksFor(c.After, hooks); len(after) > 0 {
@@ -82,28 +85,6 @@ func (h *host) applyBetweenHooks(ctx context.Context, objects, hooks []*object.O
 		return err
 	}
 	return h.keepEarlierHooks(ctx, hooks)
-}
-
-// withoutExpiredJobs keeps a Job that has deleted itself from running again while the chart and its values stay as they are.
-func (h *host) withoutExpiredJobs(ctx context.Context, objects []*object.Object) (rest []*object.Object, err error) {
-	for _, obj := range objects {
-		if h.chart.Before != "" || !object.Is(obj, object.KindJob) || object.Field[*int64](obj, ttlPath...) == nil {
-			rest = append(rest, obj)
-			continue
-		}
-		items, err := h.acceptObjects(ctx, []*object.Object{obj})
-		if err != nil {
-			return nil, err
-		}
-		found, err := h.backend.Lookup(ctx, object.TargetsOf(items))
-		if err != nil {
-			return nil, err
-		}
-		if len(items) > 0 && found[items[0].ID()].Object != nil {
-			rest = append(rest, obj)
-		}
-	}
-	return rest, nil
 }
 
 // applyForOtherTool gives the hooks of installs and upgrades as they are, since Argo CD runs them. Any other would run at once.

@@ -23,8 +23,6 @@ const (
 	minHookTTL = 60
 )
 
-var ttlPath = []string{"spec", "ttlSecondsAfterFinished"}
-
 // RunHooks runs a stored release's hooks for an event. It needs no program. It returns the objects that they leave.
 func (r *Runner) RunHooks(ctx context.Context, rel *instance.Release, event object.HookEvent) ([]object.Item, error) {
 	hooks, err := rel.Hooks(event)
@@ -112,8 +110,8 @@ func (h *host) acceptHook(ctx context.Context, hook *object.Object) (hookRun, er
 	hook = hook.DeepCopy()
 	run := hookRun{Hook: object.HookOf(hook)}
 	if object.Is(hook, object.KindJob) {
-		run.ttl = object.Field[*int64](hook, ttlPath...)
-		unstructured.RemoveNestedField(hook.Object, ttlPath...)
+		run.ttl = object.JobTTL(hook)
+		unstructured.RemoveNestedField(hook.Object, object.JobTTLPath...)
 	}
 	if run.ttl != nil && *run.ttl < minHookTTL {
 		run.DeleteOnSuccess = true

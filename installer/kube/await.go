@@ -45,7 +45,7 @@ func (c *Cluster) Await(ctx context.Context, goals []cluster.Wait, labels string
 	updates, failures := make(chan update), make(chan error, len(groups))
 	for query, group := range groups {
 		if len(group) == 1 {
-			query.Labels, query.Fields = "", "metadata.name="+strings.NewReplacer(`\`, `\\`, ",", `\,`, "=", `\=`).Replace(group[0].Name)
+			query.Labels, query.Fields = "", byName(group[0].Name)
 		}
 		watchers.Go(func() {
 			failures <- c.Follow(ctx, query, func(objects map[string]*object.Object) {
@@ -129,6 +129,9 @@ func (w *waiter) observe(ctx context.Context, obj *object.Object) error {
 	if w.seen && obj != nil && obj == w.object {
 		return nil
 	}
+	if obj == nil && w.JobVersion != "" && !w.Gone {
+		return w.observeClearedJob(ctx)
+	}
 	w.object, w.seen = obj, true
 	switch {
 	case w.Gone:
@@ -144,6 +147,25 @@ func (w *waiter) observe(ctx context.Context, obj *object.Object) error {
 		return w.observeHealth(ctx)
 	}
 	return nil
+}
+
+// observeClearedJob judges a Job that is gone by its last state.
+func (w *waiter) observeClearedJob(ctx context.Context) error {
+	if w.met {
+		return nil
+	}
+	version := w.JobVersion
+	if w.object != nil {
+		version = w.object.GetResourceVersion()
+	}
+	last := w.client.lastState(ctx, w.Target, version)
+	if last == nil {
+		return cmp.Or(context.Cause(ctx), fmt.Errorf("%s is gone, and the API server no longer tells how it ended\nGive it a longer ttlSecondsAfterFinished", w.ID()))
+	}
+	if err := w.observe(ctx, last); err != nil || w.met {
+		return err
+	}
+	return &cluster.NotReadyError{Problem: cluster.Problem{Object: w.ID(), Reason: "was deleted before it was done"}}
 }
 
 func (w *waiter) observeHealth(ctx context.Context) error {

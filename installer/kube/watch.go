@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/fields"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -41,6 +42,24 @@ func (c *Cluster) Follow(ctx context.Context, q cluster.Query, update func(map[s
 			return err
 		}
 	}
+}
+
+// byName returns the field selector for one object.
+func byName(name string) string { return fields.OneTermEqualSelector("metadata.name", name).String() }
+
+// lastState returns the state in which an object was deleted, some time after it had a resource version.
+// It returns nil if the server's history doesn't go back that far.
+func (c *Cluster) lastState(ctx context.Context, target object.Target, version string) (last *object.Object) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	query := cluster.Query{Resource: target.Resource, Namespace: target.Namespace, Fields: byName(target.Name)}
+	c.watch(ctx, query, version, func(change watch.EventType, obj *object.Object) {
+		if change == watch.Deleted && last == nil {
+			last = obj
+			cancel()
+		}
+	})
+	return last
 }
 
 // watch returns when the stream ends, for whatever reason: the next list shows any lasting fault.

@@ -73,9 +73,6 @@ func InTiers[T interface{ ID() ID }](values []T, tier func(ID) int) [][]T {
 	return tiers
 }
 
-// IsJob reports whether an object is a batch/v1 Job.
-func IsJob(id ID) bool { return KindOf(id) == KindJob }
-
 // InApplyOrder returns the objects sorted by tier.
 func InApplyOrder(objects []*Object) []*Object {
 	return slices.SortedStableFunc(slices.Values(objects), func(a, b *Object) int { return ApplyTier(IDOf(a)) - ApplyTier(IDOf(b)) })

@@ -56,6 +56,9 @@ func (rec *recorder) planApply(ctx context.Context, item object.Item, found clus
 	planned, written := rec.overlay.get(id)
 	w := ssa.Write{Target: item.Target, Desired: rec.change.Desired(item, cmp.Or(planned, found.Object)), Live: found.Object, Peers: peers}
 	action := rec.applier.Decide(w.Desired, w.Live)
+	if item.HasRun && object.Expired(w.Desired, w.Live) {
+		action = ssa.Unchanged
+	}
 	rec.approve(id, approval.Write{Action: action, Digest: object.Digest(item.Encoded), Forces: rec.applier.Forces(ctx, w, action)})
 	switch {
 	case found.Forbidden && rec.options.DiffOnly && rec.isInstalled(item):

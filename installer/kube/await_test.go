@@ -1,0 +1,42 @@
+package kube
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/object"
+)
+
+func TestJobThatIsGoneBeforeTheWaitIsJudgedByItsLastState(t *testing.T) {
+	deleted := func(condition string) string {
+		return `{"type":"DELETED","object":{"apiVersion":"batch/v1","kind":"Job","metadata":{"name":"seed","namespace":"shop"},` +
+			`"status":{"conditions":[{"type":"` + condition + `","status":"True","message":"as it says"}]}}}`
+	}
+	for history, want := range map[string]string{
+		deleted("Complete"):  "",
+		deleted("Failed"):    "Job/seed: failed: as it says",
+		deleted("Suspended"): "Job/seed: was deleted before it was done",
+		`{"type":"ERROR","object":{"kind":"Status","code":410}}`: "no longer tells how it ended",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s, c := connect(t)
+			s.HandleFunc("/apis/batch/v1/namespaces/shop/jobs", func(w http.ResponseWriter, r *http.Request) {
+				switch r.URL.Query().Get("resourceVersion") {
+				case "":
+					_, _ = fmt.Fprint(w, `{"metadata":{"resourceVersion":"9"},"items":[]}`)
+				case "7":
+					_, _ = fmt.Fprint(w, history)
+				}
+			})
+			wait := cluster.Wait{Target: object.Target{Resource: object.Jobs, Namespace: "shop", Name: "seed"}, JobVersion: "7"}
+			err := c.Await(t.Context(), []cluster.Wait{wait}, "", func(cluster.Problem) {})
+			if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("got the error %v, want %q", err, want)
+			}
+		})
+	}
+}
