@@ -5,16 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"path"
 	"reflect"
 	"slices"
-	"strings"
 	"text/template"
 	"time"
 
 	"github.com/Masterminds/sprig/v3"
-	"helm.sh/helm/v4/pkg/chart/common"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/charts/rendering"
 )
@@ -31,52 +29,25 @@ var dateFuncs = map[string]int{"date": 1, "dateInZone": 1, "date_in_zone": 1, "h
 // drawer answers the functions of chance and time from what was drawn before.
 type drawer struct {
 	given, used rendering.Draws
-	// open holds the templates that are being executed, the innermost last.
-	open []*openTemplate
+	orphans     orphans
+	position
 }
 
-type openTemplate struct {
-	name string
-	// calls counts the calls so far, by function and arguments.
-	calls map[string]int
-}
-
-func newDrawer(given rendering.Draws) *drawer {
-	d := &drawer{given: given, used: rendering.Draws{}}
+// newDrawer returns the drawer for a chart, which it instruments.
+func newDrawer(c *chart.Chart, given rendering.Draws) *drawer {
+	labels := sets.New[string]()
+	instrument(c, labels)
+	d := &drawer{given: given, used: rendering.Draws{}, orphans: findOrphans(given, labels)}
 	d.enter("")
 	return d
 }
 
-// instrument has each template file tell the drawer when it starts and ends. A file so draws the same
-// when it is included for a checksum as when it is rendered, and one file's draws don't move another's.
-func (d *drawer) instrument(c *chart.Chart) {
-	templates := make([]*common.File, len(c.Templates))
-	for i, file := range c.Templates {
-		templates[i] = file // aliases of one subchart share their files
-		if file != nil && !strings.HasPrefix(path.Base(file.Name), "_") {
-			data := fmt.Appendf(nil, "{{kpkgEnter %q}}%s{{kpkgLeave}}", path.Join(c.ChartFullPath(), file.Name), file.Data)
-			templates[i] = &common.File{Name: file.Name, Data: data}
-		}
-	}
-	c.Templates = templates
-	for _, sub := range c.Dependencies() {
-		d.instrument(sub)
-	}
-}
-
-func (d *drawer) enter(name string) string {
-	d.open = append(d.open, &openTemplate{name, map[string]int{}})
-	return ""
-}
-
-func (d *drawer) leave() string {
-	d.open = d.open[:max(1, len(d.open)-1)]
-	return ""
-}
-
 func (d *drawer) funcs() template.FuncMap {
 	original := sprig.TxtFuncMap()
-	funcs := template.FuncMap{"kpkgEnter": d.enter, "kpkgLeave": d.leave, "now": d.now, "ago": d.ago, "keys": sortedKeys, "values": sortedValues}
+	funcs := template.FuncMap{
+		"kpkgEnter": d.enter, "kpkgLeave": d.leave, "kpkgSite": d.openSite, "kpkgLoop": d.openLoop, "kpkgItem": d.nextItem, "kpkgClose": d.close,
+		"now": d.now, "ago": d.ago, "keys": sortedKeys, "values": sortedValues,
+	}
 	for _, name := range chanceFuncs {
 		funcs[name] = d.remembering(name, reflect.ValueOf(original[name]))
 	}
@@ -88,15 +59,19 @@ func (d *drawer) funcs() template.FuncMap {
 
 // draw sets value, which is a pointer, to the slot's draw. If there is none it calls fresh, which sets value or reports false.
 func (d *drawer) draw(slot, function string, value any, fresh func() bool) {
-	for _, draws := range []rendering.Draws{d.used, d.given} {
-		if draw, drawn := draws[slot]; drawn && json.Unmarshal(draw.Value, value) == nil {
-			d.used[slot] = draw
-			return
-		}
+	draw, drawn := d.used[slot]
+	if !drawn {
+		draw, drawn = d.given[slot]
 	}
-	if fresh() {
+	if !drawn {
+		draw, drawn = d.orphans.take(slot)
+	}
+	switch {
+	case drawn && json.Unmarshal(draw.Value, value) == nil:
+		d.used[slot] = draw
+	case fresh():
 		encoded, _ := json.Marshal(value) // text, a number, a time or a key pair
-		d.used[slot] = rendering.Draw{Func: function, Value: encoded}
+		d.used[slot] = rendering.Draw{Func: function, Value: encoded, Turn: len(d.used)}
 	}
 }
 
@@ -105,7 +80,7 @@ func (d *drawer) remembering(name string, function reflect.Value) any {
 	return reflect.MakeFunc(function.Type(), func(args []reflect.Value) []reflect.Value {
 		value := reflect.New(function.Type().Out(0))
 		results := []reflect.Value{value.Elem(), reflect.Zero(reflect.TypeFor[error]())}[:function.Type().NumOut()]
-		d.draw(d.nextSlot(name, args), name, value.Interface(), func() bool {
+		d.draw(d.nextSlot(describeCall(name, args)), name, value.Interface(), func() bool {
 			results = function.Call(args)
 			value.Elem().Set(results[0])
 			return len(results) == 1 || results[1].IsNil()
@@ -114,15 +89,13 @@ func (d *drawer) remembering(name string, function reflect.Value) any {
 	}).Interface()
 }
 
-func (d *drawer) nextSlot(function string, args []reflect.Value) string {
-	// An argument may be a password, or a CA with its key.
+// describeCall gives a digest of the arguments, as one may be a password, or a CA with its key.
+func describeCall(function string, args []reflect.Value) string {
 	sum := sha256.New()
 	for _, arg := range args {
 		fmt.Fprintf(sum, "%v\x00", arg)
 	}
-	call, current := fmt.Sprintf("%s %.8x", function, sum.Sum(nil)), d.open[len(d.open)-1]
-	current.calls[call]++
-	return fmt.Sprintf("%s %s %d", current.name, call, current.calls[call])
+	return fmt.Sprintf("%s %.8x", function, sum.Sum(nil))
 }
 
 func (d *drawer) now() (now time.Time) {

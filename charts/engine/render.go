@@ -62,8 +62,7 @@ func render(request rendering.Request, limits Limits, ask func(rendering.Lookup)
 	}
 	lookups.names = rendering.NamesIn(merged.AsMap(), release.Name)
 
-	d := newDrawer(request.Draws)
-	d.instrument(c)
+	d := newDrawer(c, request.Draws)
 	funcs := d.funcs()
 	funcs["lookup"] = lookups.lookup
 	files, err := helmengine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(context.Background(), c, top)

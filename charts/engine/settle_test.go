@@ -227,15 +227,21 @@ stringData:
 
 func TestANewUserGetsNoOnesPassword(t *testing.T) {
 	for name, each := range map[string]string{
-		"a key each":  "stringData:\n{{- range list USERS }}\n  {{ . }}: {{ randAlphaNum 12 }}\n{{- end }}",
-		"a hash each": "stringData:\n{{- range list USERS }}\n  {{ . }}: {{ randAlphaNum 12 | sha256sum | trunc 20 | quote }}\n{{- end }}",
-		"a line each": "stringData:\n  acl: |\n{{- range list USERS }}\n    {{ . }} {{ randAlphaNum 12 }}\n{{- end }}",
+		"a key each":          "stringData:\n{{- range list USERS }}\n  {{ . }}: {{ randAlphaNum 12 }}\n{{- end }}",
+		"a hash each":         "stringData:\n{{- range list USERS }}\n  {{ . }}: {{ randAlphaNum 12 | sha256sum | trunc 20 | quote }}\n{{- end }}",
+		"a line each":         "stringData:\n  acl: |\n{{- range list USERS }}\n    {{ . }} {{ randAlphaNum 12 }}\n{{- end }}",
+		"a hash in each line": "stringData:\n  acl: |\n{{- range list USERS }}\n    {{ . }} {{ randAlphaNum 12 | sha256sum }}\n{{- end }}",
+		"through a helper": `{{ define "hash" }}{{ randAlphaNum 12 | sha256sum }}{{ end }}{{ $users := list }}` +
+			`{{ range $i, $u := list USERS }}{{ $users = append $users (dict "username" $u "rank" $i) }}{{ end }}` +
+			"stringData:\n  acl: |\n{{- range $users }}\n    {{ .username }} {{ include \"hash\" . }}\n{{- end }}",
+		"from a map": `{{ $users := dict }}{{ range list USERS }}{{ $_ := set $users . dict }}{{ end }}` +
+			"stringData:\n  acl: |\n{{- range $name, $_ := $users }}\n    {{ $name }} {{ randAlphaNum 12 | sha256sum }}\n{{- end }}",
 	} {
 		r, owners := newRelease(t), map[string]string{}
 		r.sameChart = true
-		lists := []string{`"bob" "carol"`, `"alice" "bob" "carol"`, `"carol" "dave"`}
-		if name != "a line each" {
-			lists = append(lists, `"erin" "dave"`, `"erin"`, `"erin" "fred" "gina"`, `"gina" "hal" "fred" "erin"`, `"gina" "hal" "erin" "fred"`, `"fred" "bob"`)
+		lists := []string{
+			`"bob" "carol"`, `"alice" "bob" "carol"`, `"carol" "dave"`, `"erin" "dave"`, `"erin"`,
+			`"erin" "fred" "gina"`, `"gina" "hal" "fred" "erin"`, `"gina" "hal" "erin" "fred"`, `"fred" "bob"`,
 		}
 		for _, users := range lists {
 			data := r.apply(false, "templates/s.yaml", secretWith(strings.Replace(each, "USERS", users, 1)))
@@ -249,6 +255,41 @@ func TestANewUserGetsNoOnesPassword(t *testing.T) {
 					t.Errorf("%s: among %s, %s has the password of %q", name, users, user, owner)
 				}
 				owners[password] = user
+			}
+		}
+	}
+}
+
+func TestAHashWithinTextStaysWhenOtherDrawsComeAndGo(t *testing.T) {
+	const hash = "{{ randAlphaNum 12 | sha256sum }}"
+	config := func(lines ...string) []string {
+		return []string{"templates/s.yaml", `{{ define "hash" }}` + hash + "{{ end }}\n" + secretWith("stringData:\n  conf: |\n    "+strings.Join(lines, "\n    "))}
+	}
+	optional := func(condition, line string) string {
+		return "{{ if " + condition + " }}\n    " + line + "\n    {{ end }}"
+	}
+	const direct, helped = "db=" + hash, `db={{ include "hash" . }}`
+	for name, c := range map[string]struct{ before, after []string }{
+		"an earlier one is turned on":  {config(optional("false", "new="+hash), direct), config(optional("true", "new="+hash), direct)},
+		"an earlier one is turned off": {config(optional("true", `old={{ include "hash" . }}`), helped), config(optional("false", `old={{ include "hash" . }}`), helped)},
+		"an earlier one is added":      {config(direct), config("new="+hash, direct)},
+		"its line is edited":           {config("a="+hash, direct), config("a="+hash, "db={{ sha256sum (randAlphaNum 12) }}")},
+		"all move into a helper":       {config("a="+hash, direct), config(`a={{ include "hash" . }}`, helped)},
+	} {
+		for _, adopted := range []bool{false, true} {
+			r := newRelease(t)
+			first := r.apply(false, c.before...)["conf"]
+			if adopted {
+				r.memory = ""
+				r.apply(true, c.before...)
+			}
+			_, db, _ := strings.Cut(strings.TrimSpace(first), "db=")
+			second, unrelated := r.apply(false, c.after...)["conf"], newRelease(t).apply(false, c.after...)["conf"]
+			if !strings.Contains(second, "db="+db) || strings.Count(second, db) != 1 || len(second) != len(unrelated) {
+				t.Errorf("%s, adopted %t: %q became %q", name, adopted, first, second)
+			}
+			if back := r.apply(false, c.before...)["conf"]; back != first {
+				t.Errorf("%s, adopted %t: %q came back as %q", name, adopted, first, back)
 			}
 		}
 	}

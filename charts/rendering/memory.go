@@ -27,7 +27,8 @@ const (
 	minSecretText = 6
 )
 
-// Draws holds drawn values by their slot, which names the template, the call, and how many like it came before.
+// Draws holds drawn values by their slot, which names the template, the items of the loops around the call, the call,
+// the lines that led to it, and how many like it came before.
 type Draws map[string]Draw
 
 // ClockSlot is the one slot of `now`.
@@ -37,6 +38,8 @@ const ClockSlot = "now"
 type Draw struct {
 	Func  string          `json:"func"`
 	Value json.RawMessage `json:"value"`
+	// Turn counts the draws that came before it in its first rendering.
+	Turn int `json:"turn,omitempty"`
 	// Key is the key of a Secret that last held just this value, if there was one.
 	Key Place `json:"key,omitempty"`
 }
@@ -58,13 +61,6 @@ type keyPair struct{ Cert, Key string }
 func (d Draw) keyPair() (pair keyPair) {
 	_ = json.Unmarshal(d.Value, &pair) // any other value leaves it empty
 	return pair
-}
-
-// Pin keeps a field as an earlier rendering had it, whose draws can't be told from it: a checksum, a hash or a certificate.
-type Pin struct {
-	// Instead is the digest of the text that the pin replaces. Once the chart renders another, the pin has no effect.
-	Instead string `json:"instead"`
-	Text    []byte `json:"text"`
 }
 
 // Memory is what is kept of an instance's renderings.
@@ -119,7 +115,7 @@ func (m Memory) Secrets() []string {
 		}
 	}
 	for _, pin := range m.Pins {
-		secrets = append(secrets, string(pin.Text))
+		secrets = slices.AppendSeq(append(secrets, string(pin.Text)), maps.Values(pin.Words))
 	}
 	return slices.DeleteFunc(secrets, func(text string) bool { return len(text) < minSecretText })
 }

@@ -2,9 +2,7 @@ package rendering
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -205,7 +203,7 @@ func (s Settler) pinDifferences(memory *Memory, rendered, earlier fields, moved 
 	})
 	if !s.SameInput {
 		// A field that holds more than a draw may have changed with the input, as a certificate does with a host name.
-		maps.DeleteFunc(differing, func(place Place, text string) bool { return !place.inSecret() || shareAnEnd(text, probes[0][place]) })
+		maps.DeleteFunc(differing, func(place Place, text string) bool { return !place.inSecret() || shareAPart(text, probes[0][place]) })
 	}
 	for place := range differing {
 		if isDue(earlier[place], s.Now) {
@@ -217,39 +215,18 @@ func (s Settler) pinDifferences(memory *Memory, rendered, earlier fields, moved 
 		if !had {
 			kept = probes[0][place]
 		}
-		memory.Pins[place] = Pin{Instead: digestOf(text), Text: []byte(kept)}
+		memory.Pins[place] = newPin(text, kept)
 	}
 	return nil
 }
 
-// shareAnEnd reports whether two texts start or end alike, for longer than random ones would.
-func shareAnEnd(a, b string) bool {
+// shareAPart reports whether two texts have a word in the same position, or start or end alike for longer than random ones would.
+func shareAPart(a, b string) bool {
+	aWords, bWords := word.FindAllString(a, -1), word.FindAllString(b, -1)
+	for i := range min(len(aWords), len(bWords)) {
+		if aWords[i] == bWords[i] {
+			return true
+		}
+	}
 	return len(a) < minTraceable || strings.HasPrefix(b, a[:minTraceable]) || strings.HasSuffix(b, a[len(a)-minTraceable:])
-}
-
-func digestOf(text string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(text))) }
-
-// pinned returns a rendering with the pins in force.
-func (m *Memory) pinned(result Result, namespace string) Result {
-	if len(m.Pins) == 0 {
-		return result
-	}
-	for place, text := range fieldsOf(result.all(), namespace) {
-		if pin, has := m.Pins[place]; has && pin.Instead != digestOf(text) && pemOf(string(pin.Text)) != nil {
-			m.dropPinnedCertificates()
-		}
-	}
-	apply := func(objects []json.RawMessage) (edited []json.RawMessage) {
-		for _, encoded := range objects {
-			edited = append(edited, editFields(encoded, namespace, func(place Place, text string) string {
-				if pin, has := m.Pins[place]; has && pin.Instead == digestOf(text) {
-					return string(pin.Text)
-				}
-				return text
-			}))
-		}
-		return edited
-	}
-	result.Objects, result.Hooks = apply(result.Objects), apply(result.Hooks)
-	return result
 }
