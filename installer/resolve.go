@@ -62,7 +62,7 @@ func (in *Installer) attempt(ctx context.Context, request choose.Request) (*plan
 	}
 	// Only now is it known that no optional dependency will take them.
 	if unused := selection.UnusedSettings; len(unused) > 0 {
-		return nil, fmt.Errorf("values are given for %s, which is neither named nor a dependency here\nWrite them as --set NAME:key=value, with a name from the plan", unused[0])
+		return nil, fmt.Errorf("values are given for %s, which is neither named nor a dependency here\nWrite them as --set NAME:key=value, with a name from the plan; a key that holds a colon needs that too", unused[0])
 	}
 	p.Notices = slices.Concat(p.Notices, selection.Notices, outdatedDependents(p, selection.Installed))
 	p.Assumptions = selection.Installed.Assume(subjectsOf(p))

@@ -77,6 +77,9 @@ func (c ChartInfo) Manifest() (Manifest, error) {
 		Name: NameFrom(c.Name), Version: strings.TrimPrefix(c.Version, "v"), Summary: message.Shorten(summary, 200), Homepage: c.Home,
 		Scope: ScopeNamespace, Runtime: RuntimeChart,
 	}
+	if m.Name == "" && c.Name != "" {
+		return m, fmt.Errorf("its name %q has no ASCII letter or digit: change it in %s", c.Name, ChartFile)
+	}
 	if err := m.Validate(); err != nil {
 		return m, fmt.Errorf("its %s is not valid: %w", ChartFile, err)
 	}

@@ -22,6 +22,9 @@ const NamespacePlaceholder = "${KPKG_NAMESPACE}"
 // MaxNameLength leaves room for suffixes within Kubernetes' 63 characters.
 const MaxNameLength = 40
 
+// maxInstanceNameLength is that of a Helm release's name.
+const maxInstanceNameLength = 53
+
 const maxVersionLength = 100
 
 // Scope says how far a package reaches.
@@ -99,7 +102,26 @@ var (
 	secretPattern = regexp.MustCompile(`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`)
 )
 
-// ValidateName checks the name of a package or an instance.
+// CheckInstanceName refuses a name that only a chart or manifests may be installed under: programs make their objects' names from it.
+func (m Manifest) CheckInstanceName(name string) error {
+	if m.Runtime.Declarative() {
+		return nil
+	}
+	return ValidateName(name)
+}
+
+// ValidateInstanceName allows what Helm does for a release, but for dots. See also [Manifest.CheckInstanceName].
+func ValidateInstanceName(name string) error {
+	switch {
+	case len(name) > maxInstanceNameLength:
+		return fmt.Errorf("the name %.60q is longer than %d characters", name, maxInstanceNameLength)
+	case !secretPattern.MatchString(name) || strings.Contains(name, "."):
+		return fmt.Errorf("%q is not a valid name: use lower-case letters, digits and '-', not starting or ending with '-'", name)
+	}
+	return nil
+}
+
+// ValidateName checks the name of a package, or of a program's instance.
 func ValidateName(name string) error {
 	switch {
 	case name == "":

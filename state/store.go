@@ -113,7 +113,7 @@ func (s *Store) LoadAll(ctx context.Context, namespace string) (records []*Recor
 // Named is false if that is not a name that kpkg gives, as for a copy that someone has made.
 func keyOf(meta metav1.ObjectMeta) (key Key, named bool) {
 	name, named := strings.CutPrefix(meta.Name, namePrefix)
-	return Key{meta.Namespace, name}, named && pkgformat.ValidateName(name) == nil
+	return Key{meta.Namespace, name}, named && pkgformat.ValidateInstanceName(name) == nil
 }
 
 // Blank returns an empty record that, once saved, takes the place of a damaged one.

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/Masterminds/sprig/v3"
-	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/charts/rendering"
@@ -33,10 +32,8 @@ type drawer struct {
 	position
 }
 
-// newDrawer returns the drawer for a chart, which it instruments.
-func newDrawer(c *chart.Chart, given rendering.Draws) *drawer {
-	labels := sets.New[string]()
-	instrument(c, labels)
+// newDrawer takes the labels of the chart's sites.
+func newDrawer(given rendering.Draws, labels sets.Set[string]) *drawer {
 	d := &drawer{given: given, used: rendering.Draws{}, orphans: findOrphans(given, labels)}
 	d.enter("")
 	return d

@@ -112,6 +112,7 @@ func TestRefusals(t *testing.T) {
 		"lookups":         {"templates/a.yaml", `{{ range until 9 }}{{ lookup "v1" "Pod" "a" (print .) }}{{ end }}`, "more than the limit of 3 things"},
 		"no object":       {"templates/a.yaml", `a: b`, "app/templates/a.yaml gives a document that is no Kubernetes object"},
 		"required":        {"templates/a.yaml", "\n{{ required \"set host\" .Values.host }}", "app/templates/a.yaml:2:3): set host"},
+		"in an include":   {"templates/a.yaml", `{{ include "none" . }}`, "app/templates/a.yaml:1:3"},
 		"the schema":      {"values.schema.json", `{"required": ["host"]}`, "missing property 'host'"},
 		"a library":       {"Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0, type: library}", "library chart"},
 		"Kubernetes":      {"Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0, kubeVersion: '<1.30'}", "needs Kubernetes <1.30"},

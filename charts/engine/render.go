@@ -20,6 +20,7 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	helmengine "helm.sh/helm/v4/pkg/engine"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/internal/message"
@@ -28,15 +29,29 @@ import (
 
 const notesFile = "NOTES.txt"
 
-// render takes the steps that `helm install` does, up to the point where that has its objects.
-func render(request rendering.Request, limits Limits, ask func(rendering.Lookup) json.RawMessage) (result rendering.Result, err error) {
+func render(request rendering.Request, limits Limits, ask func(rendering.Lookup) json.RawMessage) (rendering.Result, error) {
+	lookups := &lookups{ask: ask, answers: map[rendering.Lookup]json.RawMessage{}}
+	result, err := renderWith(request, limits, lookups, instrument)
+	if failed, ok := errors.AsType[templateError](err); ok {
+		// Instrumenting moves the columns that an error names.
+		_, plain := renderWith(request, limits, lookups, func(*chart.Chart, sets.Set[string]) {})
+		return result, cmp.Or(plain, failed.error)
+	}
+	return result, err
+}
+
+// templateError is a template's failure to parse or to execute.
+type templateError struct{ error }
+
+// renderWith takes the steps that `helm install` does, up to the point where that has its objects.
+func renderWith(request rendering.Request, limits Limits, lookups *lookups, mark func(*chart.Chart, sets.Set[string])) (result rendering.Result, err error) {
 	values := map[string]any{}
 	if len(request.Values) > 0 {
 		if err := utiljson.Unmarshal(request.Values, &values); err != nil {
 			return result, fmt.Errorf("a chart's values must be a JSON object: %w", err)
 		}
 	}
-	lookups := &lookups{ask: ask, answers: map[rendering.Lookup]json.RawMessage{}, usersNames: rendering.NamesIn(values, request.Release.Name)}
+	lookups.usersNames = rendering.NamesIn(values, request.Release.Name)
 	c, err := load(request.Files, values)
 	if err != nil {
 		return result, err
@@ -62,12 +77,14 @@ func render(request rendering.Request, limits Limits, ask func(rendering.Lookup)
 	}
 	lookups.names = rendering.NamesIn(merged.AsMap(), release.Name)
 
-	d := newDrawer(c, request.Draws)
+	labels := sets.New[string]()
+	mark(c, labels)
+	d := newDrawer(request.Draws, labels)
 	funcs := d.funcs()
 	funcs["lookup"] = lookups.lookup
 	files, err := helmengine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(context.Background(), c, top)
 	if err != nil {
-		return result, err
+		return result, templateError{err}
 	}
 	if err := checkSize(files, limits.OutputBytes); err != nil {
 		return result, err

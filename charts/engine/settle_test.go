@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"kpkg.dev/kpkg/charts/engine"
 	"kpkg.dev/kpkg/charts/rendering"
+	"kpkg.dev/kpkg/internal/expect"
 )
 
 // These test package rendering, whose logic means something only over real templates.
@@ -352,5 +354,22 @@ func TestTwoCopiesOfASubchartAlwaysRenderAlike(t *testing.T) {
 		if again := newRelease(t).apply(false, files...); !maps.Equal(again, first) {
 			t.Fatalf("got %v, and then %v", first, again)
 		}
+	}
+}
+
+// With no earlier objects to go by, only the slots' names lead to the stored draws.
+func TestStoredDrawsAreFound(t *testing.T) {
+	var stored struct {
+		Template string
+		Memory   json.RawMessage
+		Data     map[string]string
+	}
+	if err := json.Unmarshal(expect.Must(os.ReadFile("../../testdata/formats/v2/draws.json")), &stored); err != nil {
+		t.Fatal(err)
+	}
+	r := newRelease(t)
+	r.memory, r.now = string(stored.Memory), time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+	if got := r.apply(false, "templates/all.yaml", stored.Template); len(got) == 0 || !maps.Equal(got, stored.Data) {
+		t.Errorf("got %v, want %v", got, stored.Data)
 	}
 }

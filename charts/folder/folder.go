@@ -15,6 +15,7 @@ import (
 
 	"kpkg.dev/kpkg/charts/engine"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
@@ -43,7 +44,7 @@ func pack(ctx context.Context, dir string, catalog Catalog, dependents []string)
 	}
 	c, err := loader.LoadDir(dir)
 	if err != nil {
-		return nil, fmt.Errorf("%s is not a valid chart: %w", dir, err)
+		return nil, fmt.Errorf("%s is not a valid chart: %w", dir, yamldoc.ExplainSyntax(dir, err))
 	}
 	files := pkgformat.ChartFiles{}
 	for _, file := range c.Raw {

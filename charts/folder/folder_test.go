@@ -57,6 +57,11 @@ func TestWhichDependencyIsFetched(t *testing.T) {
 	}
 }
 
+func TestABrokenChartFileIsExplained(t *testing.T) {
+	_, err := Pack(t.Context(), tree(t, "Chart.yaml", "```yaml\napiVersion: v2\n```\n"), emptyCatalog{})
+	expect.Error(t, err, "fence")
+}
+
 func TestPack(t *testing.T) {
 	files := []string{
 		"app/Chart.yaml", chartOf("app", "{name: db, version: ^1, repository: 'https://charts.test'}, {name: lib, version: ^1, repository: 'file://../lib'}"),

@@ -53,7 +53,7 @@ the same input changes nothing, and other values or another version upgrade it.`
 			if len(args) > 1 && name != "" {
 				return cli.Usagef("--name is for one package at a time")
 			}
-			if err := pkgformat.ValidateName(name); name != "" && err != nil {
+			if err := pkgformat.ValidateInstanceName(name); name != "" && err != nil {
 				return cli.Usagef("--name: %w", err)
 			}
 			settings, err := values.Read(a, len(args))

@@ -31,7 +31,7 @@ value unless you add --regenerate.`,
 		Args: cli.Takes(1, 2),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
-			if err := pkgformat.ValidateName(args[0]); err != nil {
+			if err := pkgformat.ValidateInstanceName(args[0]); err != nil {
 				return cli.UsageError{Cause: err}
 			}
 			if flags.Timeout <= 0 {

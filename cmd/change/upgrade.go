@@ -81,7 +81,7 @@ func retargeting(a *cli.App, makePlan retarget, command *cobra.Command) *cobra.C
 		requests := make([]installer.UpgradeRequest, len(args))
 		for i, arg := range args {
 			name, versionRange, ranged := strings.Cut(arg, "@")
-			if err := pkgformat.ValidateName(name); err != nil {
+			if err := pkgformat.ValidateInstanceName(name); err != nil {
 				return cli.Usagef("%q is not an instance's name\nTo move an instance to a package from another place, use `kpkg install %s --name NAME`", name, arg)
 			}
 			if ranged {

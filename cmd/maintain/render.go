@@ -81,7 +81,7 @@ a read of the cluster, a binding or a generated secret. A chart is rendered as b
 			if err != nil {
 				return err
 			}
-			if err := pkgformat.ValidateName(name); name != "" && err != nil {
+			if err := pkgformat.ValidateInstanceName(name); name != "" && err != nil {
 				return cli.Usagef("--name: %w", err)
 			}
 			settings, err := values.Read(a, 1)
@@ -94,6 +94,9 @@ a read of the cluster, a binding or a generated secret. A chart is rendered as b
 				return err
 			}
 			request := render.Request{Package: pkg, Name: cmp.Or(name, pkg.Name), Namespace: a.Overrides.Context.Namespace, Facts: facts, Kinds: cluster.apis}
+			if err := pkg.CheckInstanceName(request.Name); err != nil {
+				return cli.Usagef("--name: %w", err)
+			}
 			request.Overrides = cli.TakeOverrides(settings, request.Name)
 			for other := range settings {
 				return cli.Usagef("there are values for %s, and only %s is rendered", other, request.Name)

@@ -144,6 +144,9 @@ func (ch Chooser) setTarget(ctx context.Context, goal *Goal, build repoindex.Bui
 	if (pkg.Scope == pkgformat.ScopeCluster) != goal.Key.ClusterScoped() {
 		return fmt.Errorf("%s %s has the scope %q, and the installed %s doesn't\nRemove it, then install the new version", pkg.Name, pkg.Version, pkg.Scope, goal.Key.Name)
 	}
+	if err := pkg.CheckInstanceName(goal.Key.Name); err != nil {
+		return fmt.Errorf("%w\nGive the instance another name", err)
+	}
 	ch.Programs.Preload(ctx, pkg)
 	if goal.KeepsVersion && pkg.Version != build.Version {
 		return fmt.Errorf("%s %s is no longer at %s, and other values alone don't change the version\nTo move to %s, run `kpkg upgrade %s@%[4]s`; or give the package with --from PATH",

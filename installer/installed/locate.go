@@ -42,7 +42,7 @@ func Locate(ctx context.Context, store *instance.Store, place Place, name string
 	if best != nil {
 		return *best, nil
 	}
-	if pkgformat.ValidateName(name) == nil {
+	if pkgformat.ValidateInstanceName(name) == nil {
 		for _, namespace := range []string{place.Namespace, state.SystemNamespace} {
 			if err := store.CheckNotLost(ctx, state.Key{Namespace: namespace, Name: name}); err != nil {
 				return state.Summary{}, err

@@ -40,6 +40,7 @@ func TestRepositories(t *testing.T) {
 		"take over":          (*shop).takeOver,
 		"tree":               (*shop).tree,
 		"format 1":           (*shop).formatOne,
+		"format 2":           (*shop).formatTwo,
 	})
 }
 
@@ -283,4 +284,21 @@ func (s *shop) formatOne() {
 	s.says(0, "search feed-reader", "reader", "2.0.0-rc.1+b7", "Every field")
 	s.says(0, "info reader@2.0.0-rc.1 --tree", "tiny 1.2.3 (requires tiny ^1.2)")
 	s.says(0, "install tiny -y", "Complete!")
+}
+
+// formatTwo serves the stored index of a chart and of manifests.
+func (s *shop) formatTwo() {
+	stored := filepath.Join("..", "..", "testdata", "formats", "v2")
+	index, err := os.ReadFile(filepath.Join(stored, "index.json"))
+	noError(s.t, err)
+	_, err = s.client.PushIndex(s.t.Context(), s.address, 2, index, nil)
+	noError(s.t, err)
+	for _, file := range []string{"keeper.kpkg", "plain.kpkg"} {
+		pkg, err := registry.ReadFile(filepath.Join(stored, file))
+		noError(s.t, err)
+		_, err = s.client.Push(s.t.Context(), pkg, s.address)
+		noError(s.t, err)
+	}
+	s.says(0, "repo add old $REPO --allow-unsigned", "2 packages")
+	s.says(0, "install keeper plain -y", "Complete!")
 }

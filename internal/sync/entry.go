@@ -38,7 +38,7 @@ func (f *File) layEntry(item yamldoc.Document, overlay string, earlier []*entry,
 			return item.Errorf("an entry for %s needs a name", source)
 		}
 	}
-	if err := pkgformat.ValidateName(name); err != nil {
+	if err := pkgformat.ValidateInstanceName(name); err != nil {
 		return item.Errorf("%w", err)
 	}
 	e, err := f.overridden(item, earlier, name, namespace)

@@ -37,6 +37,20 @@ func HasKustomization(dir string) bool {
 	})
 }
 
+// ExplainSyntax replaces a YAML error that Helm or Kustomize has given for a folder with one that names the cause, if that is in its marker file.
+func ExplainSyntax(dir string, toolErr error) error {
+	if !strings.Contains(toolErr.Error(), " yaml: ") {
+		return toolErr
+	}
+	for _, name := range toolMarkers {
+		data, _ := ReadFile(filepath.Join(dir, name)) // one that isn't there reads as empty
+		if _, err := ReadDocuments(name, data); err != nil {
+			return err
+		}
+	}
+	return toolErr
+}
+
 // IsDocumentFile reports whether a file is named as YAML or JSON.
 func IsDocumentFile(path string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))

@@ -130,7 +130,7 @@ func Kustomize(dir string) ([]byte, error) {
 	options.Reorder = krusty.ReorderOptionUnspecified
 	built, err := krusty.MakeKustomizer(options).Run(filesys.MakeFsOnDisk(), dir)
 	if err != nil {
-		return nil, fmt.Errorf("can't build the kustomization in %s: %w", dir, err)
+		return nil, fmt.Errorf("can't build the kustomization in %s: %w", dir, yamldoc.ExplainSyntax(dir, err))
 	}
 	return built.AsYaml()
 }

@@ -48,6 +48,7 @@ func TestReadRefuses(t *testing.T) {
 		"no Kubernetes object":          {"d/values.yaml": "a: 1"},
 		"is also at":                    {"d/a.yaml": configMap("a"), "d/b.yaml": configMap("a") + "data: {a: b}"},
 		"can't build the kustomization": {"a.yaml": configMap("a"), "d/kustomization.yaml": "resources: [../a.yaml]"},
+		"no-break space":                {"d/a.yaml": configMap("a"), "d/kustomization.yaml": "namePrefix: a-\nresources:\u00a0[a.yaml]\nnamespace: b\n"},
 		"d/chart":                       {"d/a.yaml": configMap("a"), "d/chart/Chart.yaml": "name: x"},
 	} {
 		_, err := read(t, "d", files)
