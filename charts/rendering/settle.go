@@ -25,6 +25,8 @@ type Settler struct {
 	Earlier func(Result) ([]json.RawMessage, error)
 	// SameInput says that those were rendered from the same chart and values, so that only draws can explain a difference.
 	SameInput bool
+	// Repeats says that the installed revision has the same input, patches included. What the chart doesn't render of its objects is then the user's.
+	Repeats bool
 	// Adopts says that they are not kpkg's, so that the memory has none of their draws.
 	Adopts bool
 	// SameChart says that they were rendered from the same chart, perhaps with other values.
@@ -55,7 +57,9 @@ func (s Settler) settle(memory *Memory) (Result, error) {
 	if err != nil {
 		return result, err
 	}
-	memory.noteGone(fieldsOf(mayBeSecrets(slices.Concat(s.Helms, objects)), s.Namespace), fieldsOf(mayBeSecrets(result.all()), s.Namespace))
+	if !s.Repeats {
+		memory.noteGone(fieldsOf(mayBeSecrets(slices.Concat(s.Helms, objects)), s.Namespace), fieldsOf(mayBeSecrets(result.all()), s.Namespace))
+	}
 	if len(result.Draws) == 0 && s.RenderFirst == nil {
 		return memory.pinned(result, s.Namespace), nil
 	}

@@ -16,6 +16,7 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/render"
+	"kpkg.dev/kpkg/internal/author"
 	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
@@ -159,7 +160,7 @@ func bundleClosure(ctx context.Context, a *cli.App, bundle *registry.MirrorBundl
 	if err != nil {
 		return err
 	}
-	closure, err := choose.FindClosure(ctx, a.Packages(), specs, flags.resolving.Choosing())
+	closure, err := choose.FindClosure(ctx, withFolders{a.Packages(), a}, specs, flags.resolving.Choosing())
 	if err != nil {
 		return err
 	}
@@ -183,6 +184,19 @@ func bundleClosure(ctx context.Context, a *cli.App, bundle *registry.MirrorBundl
 		}
 	}
 	return nil
+}
+
+// withFolders is a catalog that also finds a folder with a chart or manifests, which needs no build.
+type withFolders struct {
+	*repoindex.Catalog
+	app *cli.App
+}
+
+func (c withFolders) Find(ctx context.Context, spec repoindex.Spec) (*registry.Package, error) {
+	if _, kind := author.Classify(spec.Location); spec.Kind == repoindex.SpecSource && kind != author.PackageSource {
+		return c.app.OpenPackage(ctx, spec.String(), nil)
+	}
+	return c.Catalog.Find(ctx, spec)
 }
 
 // chartImages renders a chart, with the images that it names itself even if it comes from a mirror.

@@ -57,7 +57,7 @@ func (h *host) renderChart(ctx context.Context, call protocol.RenderChart) (prot
 		return protocol.Reply{}, err
 	}
 	settler := rendering.Settler{
-		Namespace: h.inst.Namespace, Now: time.Now(), SameInput: c.SameInput, Adopts: h.runner.Adopt && h.inst.Current == nil,
+		Namespace: h.inst.Namespace, Now: time.Now(), SameInput: c.SameInput, Repeats: c.Repeats != nil, Adopts: h.runner.Adopt && h.inst.Current == nil,
 		SameChart: h.code.Declarative && h.inst.Latest != nil && h.inst.Latest.Digest == h.release.Digest, Helms: c.helmsObjects(),
 		Render:  func(draws rendering.Draws) (rendering.Result, error) { return h.renderWith(ctx, request, draws) },
 		Earlier: func(result rendering.Result) ([]json.RawMessage, error) { return h.earlierObjects(ctx, result) },

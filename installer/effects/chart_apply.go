@@ -149,7 +149,7 @@ func (h *host) keepHooks(hooks []*object.Object) error {
 
 // applyShared applies the CRDs and Namespaces that nobody else has. Others' are used as they are, but for a Namespace's labels.
 func (h *host) applyShared(ctx context.Context, objects []*object.Object) error {
-	items, err := h.runner.Cluster.Place(ctx, h.scope, object.Distinct(objects))
+	items, err := h.placeShared(ctx, object.Distinct(objects))
 	if err != nil || len(items) == 0 {
 		return err
 	}
@@ -179,6 +179,22 @@ func (h *host) applyShared(ctx context.Context, objects []*object.Object) error 
 		h.backend.Warn("uses " + object.DescribeIDs(shared) + " as found, since someone else installed that first; --adopt takes over what no instance owns")
 	}
 	return h.applyObjects(ctx, own)
+}
+
+// placeShared leaves it to the apply to refuse a CRD that only the record lets a chart reach: one that is used as found needs no reach.
+func (h *host) placeShared(ctx context.Context, objects []*object.Object) ([]object.Item, error) {
+	var crds []object.Item
+	var rest []*object.Object
+	for _, obj := range objects {
+		target := object.Target{Resource: object.CRDs, Name: obj.GetName()}
+		if object.Is(obj, object.KindCRD) && errors.Is(h.scope.Confine(target), object.ErrUnproven) {
+			crds = append(crds, object.Item{Target: target, Manifest: obj})
+		} else {
+			rest = append(rest, obj)
+		}
+	}
+	items, err := h.runner.Cluster.Place(ctx, h.scope, rest)
+	return append(items, crds...), err
 }
 
 // takesShared reports whether a CRD or a Namespace is to be the instance's. Live may be nil.

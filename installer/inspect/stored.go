@@ -52,6 +52,9 @@ func (s Stored) Values() (public json.RawMessage, hidden []string, err error) {
 	return s.rel.Schema.SplitSecrets(s.rel.Input.Values, s.rel.Marks(), s.holdsSecret)
 }
 
+// Integers returns the keys of the numbers that a chart sees as integers.
+func (s Stored) Integers() []string { return s.rel.Input.Integers }
+
 // Patches returns the patches less a Secret's data, and any other field that is or holds a secret.
 func (s Stored) Patches() ([]PublicPatch, error) {
 	public := make([]PublicPatch, len(s.rel.Input.Patches))

@@ -27,13 +27,13 @@ func (rel *Release) configureChart(edits []pkgvalues.Edit) (err error) {
 	return err
 }
 
-// keepIntegers is for a file that gives a chart's stored values again, as an export does. It can't say which were integers.
+// keepIntegers is for a file that replaces a chart's stored values. A number that was an integer stays one, or a million would turn into 1e+06.
 func (rel *Release) keepIntegers(stored state.Input) error {
-	if len(stored.Integers) == 0 || !object.SameJSON(rel.Input.Values, stored.Values) {
-		return nil
+	edit, err := pkgvalues.AsIntegers(stored.Integers, stored.Values)
+	if err != nil {
+		return err
 	}
-	rel.Input.Integers = stored.Integers
-	return rel.configureChart(nil)
+	return rel.configureChart([]pkgvalues.Edit{edit})
 }
 
 // Hooks returns a stored release's hooks for an event. A nil release has none.

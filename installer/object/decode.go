@@ -54,7 +54,7 @@ func DecodeStored(encoded []json.RawMessage) ([]*Object, error) {
 
 func badRecordError(cause error) error { return fmt.Errorf("its record holds a bad object: %w", cause) }
 
-// Normalise drops what only the server may set, and turns stringData into
+// Normalise drops what only the server may set, resolves repeated variables, and turns stringData into
 // data: server-side apply never removes a key that was sent as stringData.
 func Normalise(obj *Object, namespace string) error {
 	obj.SetNamespace(namespace)
@@ -67,6 +67,7 @@ func Normalise(obj *Object, namespace string) error {
 			return fmt.Errorf("%s: metadata.%s must map strings to strings; quote numbers and booleans", IDOf(obj), field)
 		}
 	}
+	resolveRepeats(obj)
 	if !Is(obj, KindSecret) {
 		return nil
 	}

@@ -163,14 +163,9 @@ func ReplaceImages(obj *Object, images map[string]string) {
 	if !ok || len(images) == 0 {
 		return
 	}
-	for _, list := range []string{"initContainers", "containers"} {
-		value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, append(path, "spec", list)...)
-		containers, _ := value.([]any)
-		for _, container := range containers {
-			fields, _ := container.(map[string]any)
-			if image, _ := fields["image"].(string); images[image] != "" {
-				fields["image"] = images[image]
-			}
+	for _, container := range containersAt(obj, path) {
+		if image, _ := container["image"].(string); images[image] != "" {
+			container["image"] = images[image]
 		}
 	}
 }

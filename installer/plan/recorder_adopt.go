@@ -22,6 +22,9 @@ func (rec *recorder) planAdoption(ctx context.Context, w ssa.Write) error {
 	if object.Is(w.Live, object.KindSecret) {
 		rec.redactor.AddSecret(w.Live, false)
 	}
+	if err := rec.applier.CheckSchema(ctx, rec.server, w); err != nil {
+		rec.found.refuse(err)
+	}
 	after, err := rec.applier.PredictAdoption(ctx, w)
 	if err != nil {
 		return fmt.Errorf("%s: %w", id, err)

@@ -128,6 +128,7 @@ func ForeignError(live *object.Object) error {
 	switch {
 	case object.Marked(live):
 		whose = fmt.Sprintf("belongs to the instance %s in namespace %s", owner.Name, owner.Namespace)
+		advice = "Choose another --name or namespace; if the package fixes the object's name, change it there, or remove that instance first"
 	case controller != nil:
 		whose = "is controlled by " + controller.Kind + "/" + controller.Name
 	case release.Name != "":

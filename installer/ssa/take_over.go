@@ -72,6 +72,18 @@ func (a *Applier) PredictAdoption(ctx context.Context, w Write) (*object.Object,
 	return after, nil
 }
 
+// CheckSchema returns an error if an apply would be refused for a field that doesn't fit the kind. The patch that previews an adoption lets those pass.
+func (a *Applier) CheckSchema(ctx context.Context, server cluster.DryRunner, w Write) error {
+	_, err := server.Apply(ctx, w.Resource, w.Desired, cluster.WriteOptions{Manager: a.Scope.Manager(), Force: true})
+	if err == nil {
+		return nil
+	}
+	if _, malformed := SchemaFault(err); !malformed {
+		return nil
+	}
+	return a.Explain(w.Desired, err)
+}
+
 // Adopt takes over the fields of the tool that made an object, and applies. Those that the package doesn't set go.
 func (a *Applier) Adopt(ctx context.Context, patcher cluster.Patcher, w Write) (*object.Object, error) {
 	manager := a.Scope.Manager()

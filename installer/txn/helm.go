@@ -35,7 +35,8 @@ func (f *Forward) retireHelmReleases(ctx context.Context, adopted []*object.Obje
 
 func (f *Forward) retireHelmRelease(ctx context.Context, release helm.Release) error {
 	stays := func(why string) error {
-		f.backend.Warn(fmt.Sprintf("Helm's record of %s stays, as %s: `helm uninstall %[1]s` would still delete the adopted objects", release.Name, why))
+		f.backend.Warn(fmt.Sprintf("Helm's record of %s stays, as %s: `helm uninstall %[1]s` would still delete the adopted objects. "+
+			"To drop the record alone, run `kubectl delete secret -n %[3]s -l owner=helm,name=%[1]s`", release.Name, why, release.Namespace))
 		return nil
 	}
 	if !f.change.Key.ClusterScoped() && release.Namespace != f.change.Namespace {

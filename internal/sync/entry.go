@@ -2,6 +2,7 @@ package sync
 
 import (
 	"cmp"
+	"encoding/json"
 	"path"
 	"path/filepath"
 	"slices"
@@ -19,10 +20,10 @@ import (
 func (f *File) layEntry(item yamldoc.Document, overlay string, earlier []*entry, seen map[*entry]bool) error {
 	var name, namespace, source, versions string
 	var absent, dependency bool
-	var values, files, secrets, patches, objects yamldoc.Document
+	var values, integers, files, secrets, patches, objects yamldoc.Document
 	err := item.Fill(yamldoc.Fields{
 		"name": &name, "namespace": &namespace, "package": &source, "version": &versions, "dependency": &dependency, "absent": &absent,
-		"values": &values, "files": &files, "secrets": &secrets, "patches": &patches, "objects": &objects,
+		"values": &values, "integers": &integers, "files": &files, "secrets": &secrets, "patches": &patches, "objects": &objects,
 	})
 	err = cmp.Or(err, checkNamespace(item, namespace))
 	if err != nil {
@@ -60,7 +61,8 @@ func (f *File) layEntry(item yamldoc.Document, overlay string, earlier []*entry,
 	if _, given := item.Member("dependency"); given {
 		e.dependency = dependency
 	}
-	return cmp.Or(e.laySource(item, source, versions), e.layValues(values), e.layFiles(files), e.laySecrets(secrets), e.layPatches(patches), e.layObjects(objects))
+	return cmp.Or(e.laySource(item, source, versions), e.layValues(values), e.layIntegers(integers, values),
+		e.layFiles(files), e.laySecrets(secrets), e.layPatches(patches), e.layObjects(objects))
 }
 
 // overridden finds the earlier entry that an item is for, if there is one. The namespace is needed only where the name isn't enough.
@@ -137,6 +139,22 @@ func (e *entry) layValues(values yamldoc.Document) error {
 	edit, err := pkgvalues.FromDocument(values)
 	e.values = append(e.values, edit)
 	return err
+}
+
+func (e *entry) layIntegers(integers, values yamldoc.Document) error {
+	if integers.Node == nil {
+		return nil
+	}
+	var keys []string
+	if json.Unmarshal(integers.JSON, &keys) != nil {
+		return integers.Errorf("integers must be a list of keys, such as [limits.maxBytes]")
+	}
+	edit, err := pkgvalues.AsIntegers(keys, values.JSON)
+	if err != nil {
+		return integers.Errorf("%w", err)
+	}
+	e.values = append(e.values, edit)
+	return nil
 }
 
 // eachMember visits the settings in a mapping, in the order of the file.

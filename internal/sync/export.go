@@ -55,6 +55,7 @@ type exportedEntry struct {
 	Namespace  string                `json:"namespace"`
 	Dependency bool                  `json:"dependency,omitempty"`
 	Values     json.RawMessage       `json:"values,omitempty"`
+	Integers   []string              `json:"integers,omitempty"`
 	Secrets    map[string]*secretRef `json:"secrets,omitempty"`
 	Patches    []exportedPatch       `json:"patches,omitempty"`
 	Objects    []exportedObject      `json:"objects,omitempty"`
@@ -141,7 +142,7 @@ func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored inspe
 		return err
 	}
 	if string(values) != "{}" {
-		e.Values = values
+		e.Values, e.Integers = values, stored.Integers()
 	}
 	for _, key := range hidden {
 		e.Secrets[key] = x.refer(exportedSecret{instance: s.Key(), label: key, description: key})
@@ -150,10 +151,13 @@ func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored inspe
 	if err != nil {
 		return err
 	}
-	for i, p := range patches {
+	for _, p := range patches {
 		secrets := map[string]*secretRef{}
 		for _, field := range p.Hidden {
-			description := fmt.Sprintf("%s in patch %d", field.Pointer, i+1)
+			description := fmt.Sprintf("%s in patch %d", field.Pointer, len(e.Patches)+1)
+			if p.Adds {
+				description = fmt.Sprintf("%s in object %d", field.Pointer, len(e.Objects)+1)
+			}
 			secret := exportedSecret{instance: s.Key(), label: field.Name(), place: description, description: description}
 			if field.SecretData && !field.Base64 && strings.HasPrefix(field.Path, "/data/") {
 				secret.description += " (in base64, if it is for a Secret)"

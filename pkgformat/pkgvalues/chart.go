@@ -48,6 +48,17 @@ type helmEdit struct {
 	apply func(values map[string]any) error
 }
 
+// applyOver is apply, but also sets a key below one that holds a null or a scalar, which Helm's parser refuses.
+func (e helmEdit) applyOver(values map[string]any) error {
+	if e.apply(values) == nil {
+		return nil
+	}
+	alone := map[string]any{}
+	err := e.apply(alone)
+	mergeInto(values, alone)
+	return err
+}
+
 // either returns an edit with both its meanings. Whether the package is a chart isn't known yet,
 // so an error in kpkg's own reading counts now only if Helm would refuse the input too.
 func either(own Edit, ownErr error, helm helmEdit) (Edit, error) {
@@ -164,7 +175,7 @@ func (s *Schema) EditChart(stored ChartValues, edits []Edit) (ChartValues, error
 	}
 	for _, edit := range slices.SortedStableFunc(slices.Values(edits), func(a, b Edit) int { return rank(a) - rank(b) }) {
 		if edit.helm != nil {
-			err = edit.helm.apply(values)
+			err = edit.helm.applyOver(values)
 		} else {
 			err = edit.apply(s.root, values)
 		}

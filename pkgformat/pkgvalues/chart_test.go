@@ -41,6 +41,24 @@ func TestChartIntegersOutlastStorage(t *testing.T) {
 	}
 }
 
+func TestSetReplacesAStoredNullOrScalar(t *testing.T) {
+	stored := ChartValues{JSON: json.RawMessage(`{"a":null,"b":"text","c":null,"kept":["x"]}`)}
+	edited := expect.Must(chartSchema.EditChart(stored, []Edit{expect.Must(Set("a.x=y,b.x=y")), expect.Must(SetString("c[0]=y"))}))
+	if got := string(edited.JSON); got != `{"a":{"x":"y"},"b":{"x":"y"},"c":["y"],"kept":["x"]}` {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAsIntegers(t *testing.T) {
+	given := []byte(`{"a.b":[2000000],"big":9007199254740993,"half":1.5,"later":1,"other":3,"text":"4"}`)
+	integers := expect.Must(AsIntegers([]string{`a\.b[0]`, "big", "half", "later", "text", "absent"}, given))
+	edits := []Edit{expect.Must(FromFile("v.json", given)), integers, expect.Must(FromFile("overlay.yaml", []byte("later: 2")))}
+	got := string(expect.Must(expect.Must(chartSchema.EditChart(ChartValues{}, edits)).Typed()))
+	if got != `{"a.b":[2000000],"big":9007199254740993,"half":1.5e+00,"later":2,"other":3e+00,"text":"4"}` {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestChartSecretsAreKnownByName(t *testing.T) {
 	values := json.RawMessage(`{
 		"adminPassword": "s1", "auth": {"password": "s2", "existingSecret": "p", "secretKeys": {"adminPasswordKey": "p"}, "username": "p"},
