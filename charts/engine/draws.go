@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/Masterminds/sprig/v3"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/charts/rendering"
 )
@@ -28,13 +27,13 @@ var dateFuncs = map[string]int{"date": 1, "dateInZone": 1, "date_in_zone": 1, "h
 // drawer answers the functions of chance and time from what was drawn before.
 type drawer struct {
 	given, used rendering.Draws
-	orphans     orphans
+	// order holds the slots of used.
+	order []string
 	position
 }
 
-// newDrawer takes the labels of the chart's sites.
-func newDrawer(given rendering.Draws, labels sets.Set[string]) *drawer {
-	d := &drawer{given: given, used: rendering.Draws{}, orphans: findOrphans(given, labels)}
+func newDrawer(given rendering.Draws) *drawer {
+	d := &drawer{given: given, used: rendering.Draws{}}
 	d.enter("")
 	return d
 }
@@ -42,7 +41,7 @@ func newDrawer(given rendering.Draws, labels sets.Set[string]) *drawer {
 func (d *drawer) funcs() template.FuncMap {
 	original := sprig.TxtFuncMap()
 	funcs := template.FuncMap{
-		"kpkgEnter": d.enter, "kpkgLeave": d.leave, "kpkgSite": d.openSite, "kpkgLoop": d.openLoop, "kpkgItem": d.nextItem, "kpkgClose": d.close,
+		"kpkgEnter": d.enter, "kpkgLeave": d.leave, "kpkgOpen": d.open, "kpkgItem": d.nextItem, "kpkgClose": d.close,
 		"now": d.now, "ago": d.ago, "keys": sortedKeys, "values": sortedValues,
 	}
 	for _, name := range chanceFuncs {
@@ -56,19 +55,18 @@ func (d *drawer) funcs() template.FuncMap {
 
 // draw sets value, which is a pointer, to the slot's draw. If there is none it calls fresh, which sets value or reports false.
 func (d *drawer) draw(slot, function string, value any, fresh func() bool) {
-	draw, drawn := d.used[slot]
-	if !drawn {
-		draw, drawn = d.given[slot]
+	if _, again := d.used[slot]; !again {
+		d.order = append(d.order, slot)
 	}
-	if !drawn {
-		draw, drawn = d.orphans.take(slot)
+	for _, draws := range []rendering.Draws{d.used, d.given} {
+		if draw, drawn := draws[slot]; drawn && json.Unmarshal(draw.Value, value) == nil {
+			d.used[slot] = draw
+			return
+		}
 	}
-	switch {
-	case drawn && json.Unmarshal(draw.Value, value) == nil:
-		d.used[slot] = draw
-	case fresh():
+	if fresh() {
 		encoded, _ := json.Marshal(value) // text, a number, a time or a key pair
-		d.used[slot] = rendering.Draw{Func: function, Value: encoded, Turn: len(d.used)}
+		d.used[slot] = rendering.Draw{Func: function, Value: encoded}
 	}
 }
 

@@ -20,7 +20,6 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	helmengine "helm.sh/helm/v4/pkg/engine"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/internal/message"
@@ -34,7 +33,7 @@ func render(request rendering.Request, limits Limits, ask func(rendering.Lookup)
 	result, err := renderWith(request, limits, lookups, instrument)
 	if failed, ok := errors.AsType[templateError](err); ok {
 		// Instrumenting moves the columns that an error names.
-		_, plain := renderWith(request, limits, lookups, func(*chart.Chart, sets.Set[string]) {})
+		_, plain := renderWith(request, limits, lookups, func(*chart.Chart) {})
 		return result, cmp.Or(plain, failed.error)
 	}
 	return result, err
@@ -44,7 +43,7 @@ func render(request rendering.Request, limits Limits, ask func(rendering.Lookup)
 type templateError struct{ error }
 
 // renderWith takes the steps that `helm install` does, up to the point where that has its objects.
-func renderWith(request rendering.Request, limits Limits, lookups *lookups, mark func(*chart.Chart, sets.Set[string])) (result rendering.Result, err error) {
+func renderWith(request rendering.Request, limits Limits, lookups *lookups, mark func(*chart.Chart)) (result rendering.Result, err error) {
 	values := map[string]any{}
 	if len(request.Values) > 0 {
 		if err := utiljson.Unmarshal(request.Values, &values); err != nil {
@@ -77,9 +76,8 @@ func renderWith(request rendering.Request, limits Limits, lookups *lookups, mark
 	}
 	lookups.names = rendering.NamesIn(merged.AsMap(), release.Name)
 
-	labels := sets.New[string]()
-	mark(c, labels)
-	d := newDrawer(request.Draws, labels)
+	mark(c)
+	d := newDrawer(request.Draws)
 	funcs := d.funcs()
 	funcs["lookup"] = lookups.lookup
 	files, err := helmengine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(context.Background(), c, top)
@@ -89,7 +87,7 @@ func renderWith(request rendering.Request, limits Limits, lookups *lookups, mark
 	if err := checkSize(files, limits.OutputBytes); err != nil {
 		return result, err
 	}
-	result.Draws, result.Notes = d.used, files[path.Join(c.Name(), "templates", notesFile)]
+	result.Draws, result.Slots, result.Notes = d.used, d.order, files[path.Join(c.Name(), "templates", notesFile)]
 	maps.DeleteFunc(files, func(name, _ string) bool { return strings.HasSuffix(name, notesFile) })
 	result.Objects, result.Hooks, err = objectsOf(files)
 	return result, err

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"maps"
@@ -275,8 +276,15 @@ func TestAHashWithinTextStaysWhenOtherDrawsComeAndGo(t *testing.T) {
 		"an earlier one is turned on":  {config(optional("false", "new="+hash), direct), config(optional("true", "new="+hash), direct)},
 		"an earlier one is turned off": {config(optional("true", `old={{ include "hash" . }}`), helped), config(optional("false", `old={{ include "hash" . }}`), helped)},
 		"an earlier one is added":      {config(direct), config("new="+hash, direct)},
-		"its line is edited":           {config("a="+hash, direct), config("a="+hash, "db={{ sha256sum (randAlphaNum 12) }}")},
-		"all move into a helper":       {config("a="+hash, direct), config(`a={{ include "hash" . }}`, helped)},
+		"an earlier block is added": {
+			config("{{ with randAlphaNum 12 }}db={{ sha256sum . }}{{ end }}"),
+			config("new={{ with randAlphaNum 12 }}{{ sha256sum . }}{{ end }}", "{{ with randAlphaNum 12 }}db={{ sha256sum . }}{{ end }}"),
+		},
+		"another branch draws it": {
+			config(`{{ if true }}` + direct + `{{ else }}` + helped + `{{ end }}`), config(`{{ if false }}` + direct + `{{ else }}` + helped + `{{ end }}`),
+		},
+		"its line is edited":     {config("a="+hash, direct), config("a="+hash, "db={{ sha256sum (randAlphaNum 12) }}")},
+		"all move into a helper": {config("a="+hash, direct), config(`a={{ include "hash" . }}`, helped)},
 	} {
 		for _, adopted := range []bool{false, true} {
 			r := newRelease(t)
@@ -294,6 +302,34 @@ func TestAHashWithinTextStaysWhenOtherDrawsComeAndGo(t *testing.T) {
 				t.Errorf("%s, adopted %t: %q came back as %q", name, adopted, first, back)
 			}
 		}
+	}
+}
+
+func TestDrawsFollowTheirLinesThroughSeveralVersions(t *testing.T) {
+	r, hashes := newRelease(t), map[string]string{}
+	for _, version := range []struct{ keys, pipeline string }{
+		{"old db", "randAlphaNum 12 | sha256sum"}, {"db", "randAlphaNum 12 | sha256sum"}, {"db", "sha256sum (randAlphaNum 12)"},
+		{"a b db", "sha256sum (randAlphaNum 12)"}, {"a b db", "(randAlphaNum 12) | sha256sum"},
+	} {
+		text := "stringData:\n  conf: |\n"
+		for _, key := range strings.Fields(version.keys) {
+			text += "    " + key + "={{ " + version.pipeline + " }}\n"
+		}
+		for _, line := range strings.Fields(r.apply(false, "templates/s.yaml", secretWith(text))["conf"]) {
+			key, hash, _ := strings.Cut(line, "=")
+			if hashes[key] = cmp.Or(hashes[key], hash); hashes[key] != hash {
+				t.Errorf("in %v, %s has another hash", version, key)
+			}
+		}
+	}
+}
+
+func TestACertificateOutlastsAnEditOfItsLines(t *testing.T) {
+	r, files := newRelease(t), certified("a")
+	first := r.apply(false, files...)
+	files[1] = strings.NewReplacer("$key", "$k", "$ca", "$authority", "$cert", "$c").Replace(files[1])
+	if second := r.apply(false, files...); !maps.Equal(first, second) {
+		t.Errorf("%v became %v", first, second)
 	}
 }
 

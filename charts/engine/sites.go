@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// A site is an action that may draw, itself or through another template. Instrumented templates tell the drawer
-// which sites and loops they are in, so that a draw doesn't depend on how many came before it.
+// A site is a loop, or an action or block that may draw, itself or through another template. Instrumented templates
+// tell the drawer which sites they are in, so that a draw doesn't depend on how many came before it.
 
 // siteWords are the words that make an action a site.
 var siteWords = sets.New(chanceFuncs...).Insert("include", "template", "tpl")
@@ -24,15 +24,15 @@ var siteWords = sets.New(chanceFuncs...).Insert("include", "template", "tpl")
 // keyVariable finds the variable that holds a map's key in a range action.
 var keyVariable = regexp.MustCompile(`^\s*range\s*(\$\w*)\s*,`)
 
-// instrument marks the files, sites and loops of a chart and its subcharts, and adds the sites' labels to labels.
+// instrument marks the files and sites of a chart and its subcharts.
 // A file so draws the same when it is included for a checksum as when it is rendered, and one file's draws don't move another's.
-func instrument(c *chart.Chart, labels sets.Set[string]) {
+func instrument(c *chart.Chart) {
 	templates := make([]*common.File, len(c.Templates)) // aliases of one subchart share their files
 	for i, file := range c.Templates {
 		if file == nil {
 			continue
 		}
-		text := markSites(file.Name, string(file.Data), labels)
+		text := markSites(file.Name, string(file.Data))
 		if !strings.HasPrefix(path.Base(file.Name), "_") {
 			text = fmt.Sprintf("{{kpkgEnter %q}}%s{{kpkgLeave}}", path.Join(c.ChartFullPath(), file.Name), text)
 		}
@@ -40,51 +40,44 @@ func instrument(c *chart.Chart, labels sets.Set[string]) {
 	}
 	c.Templates = templates
 	for _, sub := range c.Dependencies() {
-		instrument(sub, labels)
+		instrument(sub)
 	}
 }
 
 // markSites adds actions that print nothing. It adds no line, and leaves the trim markers outermost.
 // It works on the text because a parse tree doesn't say where an action or a block ends.
-func markSites(file, text string, labels sets.Set[string]) string {
+func markSites(file, text string) string {
 	var marked strings.Builder
+	// blocks holds the labels of the open blocks. That of one which is no site is empty.
 	var blocks []string
 	copied, alike := 0, map[string]int{}
-	for at := 0; ; {
-		a, found := nextAction(text, at)
-		if !found {
-			break
+	for a, found := nextAction(text, 0); found; a, found = nextAction(text, a.end) {
+		code, keyword, label := text[a.start:a.end], a.keyword(), ""
+		// Nothing can be put before an else.
+		mayDraw := keyword != "else" && siteWords.HasAny(a.words...)
+		if mayDraw || keyword == "range" {
+			// The label is that of the line so far, so it stays when a new version of the chart changes other lines.
+			lineStart := copied + strings.LastIndexByte(text[copied:a.start], '\n') + 1
+			line := strings.TrimSpace(text[lineStart:a.end])
+			alike[line]++
+			label = shortDigest(file, line, strconv.Itoa(alike[line]))
+			code = fmt.Sprintf("kpkgOpen %q}}{{%s", label, code)
 		}
-		at = a.end
-		code := text[a.start:a.end]
-		switch a.keyword() {
-		case "range":
+		switch {
+		case keyword == "range":
 			key := `""`
-			if match := keyVariable.FindStringSubmatch(code); match != nil {
+			if match := keyVariable.FindStringSubmatch(text[a.start:a.end]); match != nil {
 				key = match[1]
 			}
-			blocks, code = append(blocks, "range"), fmt.Sprintf("kpkgLoop}}{{%s}}{{kpkgItem %s .", code, key)
-		case "if", "with", "define", "block":
-			blocks = append(blocks, a.keyword())
-		case "end":
-			if len(blocks) == 0 {
-				return text // Helm's engine says what is wrong
-			}
-			if blocks[len(blocks)-1] == "range" {
-				code += "}}{{kpkgClose"
-			}
-			blocks = blocks[:len(blocks)-1]
-		case "else":
-		default:
-			if siteWords.HasAny(a.words...) {
-				// The label is that of the line so far, so it stays when a new version of the chart changes other lines.
-				lineStart := copied + strings.LastIndexByte(text[copied:a.start], '\n') + 1
-				line := strings.TrimSpace(text[lineStart:a.end])
-				alike[line]++
-				label := shortDigest(file, line, strconv.Itoa(alike[line]))
-				labels.Insert(label)
-				code = fmt.Sprintf("kpkgSite %q}}{{%s}}{{kpkgClose", label, code)
-			}
+			code += fmt.Sprintf("}}{{kpkgItem %q %s .", label, key)
+			fallthrough
+		case slices.Contains([]string{"if", "with", "define", "block"}, keyword):
+			blocks, label = append(blocks, label), ""
+		case keyword == "end" && len(blocks) > 0:
+			blocks, label = blocks[:len(blocks)-1], blocks[len(blocks)-1]
+		}
+		if label != "" {
+			code += fmt.Sprintf("}}{{kpkgClose %q", label)
 		}
 		if len(code) > a.end-a.start {
 			marked.WriteString(text[copied:a.start] + code)
@@ -109,7 +102,8 @@ func (a action) keyword() string {
 	if len(a.words) == 0 {
 		return ""
 	}
-	return a.words[0]
+	keyword, _, _ := strings.Cut(a.words[0], ".") // as in {{if.Values.on}}
+	return keyword
 }
 
 // nextAction returns the first action from a position on. It finds none that is broken.

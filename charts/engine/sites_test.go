@@ -5,7 +5,6 @@ import (
 	"testing"
 	"text/template"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
 )
 
@@ -26,10 +25,11 @@ func templateText(depth int) *rapid.Generator[string] {
 					`tpl "}}"`, "tpl `{{ end }}\n\"`", `tpl "\"{{"`, `print '}' '"'`, `-3`, `"end"`, `template "t" .`, `$v := tpl "x"`, `.`,
 				}).Draw(t, "code")))
 			case "range":
-				header := rapid.SampledFrom([]string{"range $", "range $e := $", "range $k , $e := $", "range($)", "range 0", "range 2"}).Draw(t, "header")
+				header := rapid.SampledFrom([]string{"range $", "range $e := $", "range $k , $e := $", "range($)", "range 0", "range 2", `range (tpl "ab" | len)`}).Draw(t, "header")
 				text.WriteString(action(header) + templateText(depth-1).Draw(t, "body"))
-				text.WriteString(rapid.SampledFrom([]string{"", action("else") + " b ", action("break") + " c ", action("continue") + " d "}).Draw(t, "rest") + action("end"))
+				text.WriteString(rapid.SampledFrom([]string{"", action("else") + " b ", action("break") + " c ", action("continue") + " d ", action(`if tpl "y"`) + action("continue") + action("end")}).Draw(t, "rest") + action("end"))
 			case "if":
+				text.WriteString(action("with $") + action("if.a") + " f " + action("end") + action("end"))
 				text.WriteString(action(`if tpl ""`) + " e " + action(`else if tpl "y"`) + templateText(depth-1).Draw(t, "body") + action("end"))
 			}
 		}
@@ -55,7 +55,7 @@ func TestMarkingSitesChangesNoOutput(t *testing.T) {
 			return out.String()
 		}
 		text := `{{ define "t" }}{{ range 2 }} t {{ end }}{{ end }}` + templateText(2).Example(seed)
-		marked := markSites("file", text, sets.New[string]())
+		marked := markSites("file", text)
 		if want, got := execute(text), execute(marked); got != want {
 			t.Errorf("%q gives %q, not %q", marked, got, want)
 		}

@@ -27,9 +27,12 @@ const (
 	minSecretText = 6
 )
 
-// Draws holds drawn values by their slot, which names the template, the items of the loops around the call, the call,
-// the lines that led to it, and how many like it came before.
+// Draws holds drawn values by their slot. Its first part, the group, names the template, the items of the loops around the call, and the call.
+// After [SitesMark] it names the lines that led to the call, and how many like it came before.
 type Draws map[string]Draw
+
+// SitesMark ends a slot's group.
+const SitesMark = " @"
 
 // ClockSlot is the one slot of `now`.
 const ClockSlot = "now"
@@ -38,8 +41,6 @@ const ClockSlot = "now"
 type Draw struct {
 	Func  string          `json:"func"`
 	Value json.RawMessage `json:"value"`
-	// Turn counts the draws that came before it in its first rendering.
-	Turn int `json:"turn,omitempty"`
 	// Key is the key of a Secret that last held just this value, if there was one.
 	Key Place `json:"key,omitempty"`
 }
@@ -68,6 +69,8 @@ type Memory struct {
 	Format int           `json:"format"`
 	Draws  Draws         `json:"draws,omitempty"`
 	Pins   map[Place]Pin `json:"pins,omitempty"`
+	// Last holds the slots that the latest change has used, in order.
+	Last []string `json:"last,omitempty"`
 	// Names maps the names that the draws give to those that an adopted release already had.
 	Names map[string]string `json:"names,omitempty"`
 	// Gone holds what Secrets' keys had when the chart stopped making them. Their data may have been kept, and they may return.

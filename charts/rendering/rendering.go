@@ -55,7 +55,8 @@ type Result struct {
 	// CRDs holds the objects of the crds folders.
 	CRDs, Objects, Hooks []json.RawMessage
 	Notes                string
-	// Draws holds those that the templates have asked for.
+	// Draws holds those that the templates have asked for, and Slots their slots in that order.
 	Draws    Draws
+	Slots    []string
 	Warnings []string
 }

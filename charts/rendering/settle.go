@@ -41,6 +41,9 @@ func (s Settler) Settle(memory *Memory) (Result, error) {
 	if err == nil && len(result.Draws) > 0 {
 		memory.noteKeys(s.fields(result))
 	}
+	if err == nil && !s.Repeats {
+		memory.Last = result.Slots
+	}
 	return result, err
 }
 
@@ -87,12 +90,6 @@ func (s Settler) settle(memory *Memory) (Result, error) {
 }
 
 func (s Settler) fields(result Result) fields { return fieldsOf(result.all(), s.Namespace) }
-
-func (s Settler) render(memory *Memory) (Result, error) {
-	result, err := s.Render(memory.Draws)
-	maps.Copy(memory.Draws, result.Draws)
-	return memory.renamed(result), err
-}
 
 // allAnew has everything drawn again. Every part of its date and time differs from now.
 func (s Settler) allAnew() Draws {

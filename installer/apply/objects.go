@@ -62,7 +62,7 @@ func (b *Backend) decide(ctx context.Context, items []object.Item) ([]decided, e
 	for _, item := range items {
 		live := found[item.ID()].Object
 		w := ssa.Write{Target: item.Target, Desired: b.inst.Desired(item, live), Live: live, Peers: items}
-		action := b.applier.Decide(w.Desired, w.Live)
+		action := b.applier.DecideItem(item, w)
 		if action == ssa.Update && b.applier.Conforms(ctx, w) {
 			action = ssa.Unchanged
 		}
@@ -74,7 +74,9 @@ func (b *Backend) decide(ctx context.Context, items []object.Item) ([]decided, e
 		}
 		write := approval.Write{Action: action, Digest: object.Digest(item.Encoded), Forces: b.applier.Forces(ctx, w, action)}
 		// A Job that has expired since the plan might just as well have done so after the run.
-		if object.Expired(w.Desired, live) && (item.HasRun || b.gate.LeavesInPlace(item.ID())) {
+		if expired := object.Expired(w.Desired, live); expired && item.HasRun {
+			b.progress.setUnready(item.ID(), false)
+		} else if expired && b.gate.LeavesInPlace(item.ID()) {
 			write.Action = ssa.Unchanged
 			// If this change started it and never saw it end, it runs again, as a step that was cut short does.
 			if !b.Unready(item.ID()) {
@@ -127,8 +129,16 @@ func (b *Backend) write(ctx context.Context, w decided) error {
 	switch w.action {
 	case ssa.Adopt:
 		result, err = b.applier.Adopt(ctx, b.writer, w.Write)
+		if apierrors.IsNotFound(err) && object.JobTTL(w.Desired) != nil {
+			return nil // it has just expired
+		}
 	case ssa.Recreate:
-		result, err = b.recreate(ctx, w.Write)
+		if w.Live.GetDeletionTimestamp() == nil {
+			err = b.applier.CheckRecreate(ctx, w.Write, nil)
+		}
+		if err == nil {
+			result, err = b.recreate(ctx, w.Write)
+		}
 	default:
 		result, err = b.applyOrRecreate(ctx, w.Write)
 	}

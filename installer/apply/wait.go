@@ -48,6 +48,9 @@ func (b *Backend) prepareWaits(waits []cluster.Wait) []cluster.Wait {
 	for _, wait := range waits {
 		wait.Fresh = b.provesWrites && b.Unready(wait.ID())
 		wait.JobVersion = b.progress.jobVersion(wait.ID())
+		if object.IsJob(wait.ID()) && wait.Condition == "" {
+			wait.OnMet = func() { b.progress.setUnready(wait.ID(), false) }
+		}
 		if wait.Resource == object.StatefulSets {
 			wait.Unblock = b.deleteStalePods
 		}

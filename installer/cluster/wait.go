@@ -18,6 +18,8 @@ type Wait struct {
 	Fresh bool
 	// JobVersion is a resource version at which a Job was there. If its time to live has cleared it since, it is judged by how it ended.
 	JobVersion string
+	// OnMet, if set, is called when the state is seen, even if the wait as a whole goes on to fail.
+	OnMet func()
 	// Unblock, if set, is called now and then while the object is there and not ready.
 	Unblock func(context.Context, *object.Object) error
 }

@@ -104,9 +104,15 @@ func (inst *Instance) NewApplier(rel *Release, policy ssa.Policy, reader cluster
 		ids, _ := inst.InstalledIDs() // a bad record is reported where its objects are used
 		return sets.New(ids...)
 	})
-	applier := &ssa.Applier{Decider: ssa.Decider{Scope: inst.Scope, Policy: policy, Installed: installed}, Reader: reader, Redactor: redactor, Warn: warn}
+	decider := ssa.Decider{Scope: inst.Scope, Policy: policy, Installed: installed, IsInstalled: inst.isInstalled}
+	applier := &ssa.Applier{Decider: decider, Reader: reader, Redactor: redactor, Warn: warn}
 	if rel != nil {
 		applier.Patches = rel.Input.Patches
 	}
 	return applier
+}
+
+func (inst *Instance) isInstalled(item object.Item) bool {
+	same := func(stored json.RawMessage) bool { return object.SameJSON(stored, item.Encoded) }
+	return inst.Current != nil && slices.ContainsFunc(inst.Current.Output.Objects, same)
 }

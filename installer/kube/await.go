@@ -65,6 +65,9 @@ func (c *Cluster) Await(ctx context.Context, goals []cluster.Wait, labels string
 		case u := <-updates:
 			for _, w := range u.waiters {
 				err = cmp.Or(err, w.observe(ctx, u.objects[w.Name]))
+				if w.met && w.OnMet != nil {
+					w.OnMet()
+				}
 			}
 		case <-ticker.C:
 			err = cmp.Or(cluster.CheckGuard(ctx), parallel.Each(ctx, unmet(waiters), func(_ int, w *waiter) error { return w.examine(ctx) }))

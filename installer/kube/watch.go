@@ -53,12 +53,15 @@ func (c *Cluster) lastState(ctx context.Context, target object.Target, version s
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	query := cluster.Query{Resource: target.Resource, Namespace: target.Namespace, Fields: byName(target.Name)}
-	c.watch(ctx, query, version, func(change watch.EventType, obj *object.Object) {
-		if change == watch.Deleted && last == nil {
-			last = obj
-			cancel()
-		}
-	})
+	// A stream may just have been dropped.
+	for attempt := 0; attempt < 3 && ctx.Err() == nil; attempt++ {
+		c.watch(ctx, query, version, func(change watch.EventType, obj *object.Object) {
+			if change == watch.Deleted && last == nil {
+				last = obj
+				cancel()
+			}
+		})
+	}
 	return last
 }
 

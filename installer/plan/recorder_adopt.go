@@ -37,6 +37,8 @@ func (rec *recorder) planAdoption(ctx context.Context, w ssa.Write) error {
 		if restartsPods(w.Live, after) {
 			rec.Warn("adopting " + id.String() + " changes its pods, and so restarts them: --dry-run shows how")
 		}
+	case apierrors.IsNotFound(err) && object.JobTTL(w.Desired) != nil:
+		// It has just expired.
 	case len(immutable) > 0:
 		rec.found.refuse(fmt.Errorf("%s can't be adopted in place, as the package changes %s, which is immutable\nMake the two agree, with a setting or --patch, or delete the object first",
 			id, strings.Join(immutable, ", ")))

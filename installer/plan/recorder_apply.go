@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -55,13 +54,10 @@ func (rec *recorder) planApply(ctx context.Context, item object.Item, found clus
 	id := item.ID()
 	planned, written := rec.overlay.get(id)
 	w := ssa.Write{Target: item.Target, Desired: rec.change.Desired(item, cmp.Or(planned, found.Object)), Live: found.Object, Peers: peers}
-	action := rec.applier.Decide(w.Desired, w.Live)
-	if item.HasRun && object.Expired(w.Desired, w.Live) {
-		action = ssa.Unchanged
-	}
+	action := rec.applier.DecideItem(item, w)
 	rec.approve(id, approval.Write{Action: action, Digest: object.Digest(item.Encoded), Forces: rec.applier.Forces(ctx, w, action)})
 	switch {
-	case found.Forbidden && rec.options.DiffOnly && rec.isInstalled(item):
+	case found.Forbidden && rec.options.DiffOnly && rec.applier.IsInstalled(item):
 		rec.report.Warn(rec.change.Key.Name, "you may not read "+id.String()+", so it is compared with the record alone")
 		rec.overlay.put(id, w.Desired)
 	case found.Forbidden:
@@ -86,12 +82,6 @@ func (rec *recorder) planApply(ctx context.Context, item object.Item, found clus
 		return rec.planWrite(ctx, w, action, false)
 	}
 	return nil
-}
-
-// isInstalled reports whether the installed revision has this very manifest.
-func (rec *recorder) isInstalled(item object.Item) bool {
-	current := rec.change.Current
-	return current != nil && slices.ContainsFunc(current.Output.Objects, func(stored json.RawMessage) bool { return object.SameJSON(stored, item.Encoded) })
 }
 
 // planBlindCreate plans a creation that the server can't be asked about.

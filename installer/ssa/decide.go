@@ -56,6 +56,8 @@ type Decider struct {
 	Policy Policy
 	// Installed returns the objects of the installed revision and its bindings.
 	Installed func() sets.Set[object.ID]
+	// IsInstalled reports whether the installed revision has this very manifest.
+	IsInstalled func(object.Item) bool
 }
 
 // Decide returns what applying desired over live, which may be nil, would be.

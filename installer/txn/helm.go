@@ -87,7 +87,7 @@ func (f *Forward) droppedByChart(ctx context.Context, release helm.Release, left
 	return slices.DeleteFunc(dropped, func(live object.Live) bool { return holdings[live.ID()].HoldsData() }), err
 }
 
-// unadopted returns those of the objects that exist, or may, and belong to no instance. One that may not be read has no Object.
+// unadopted returns those of the objects that exist, or may, belong to no instance, and are not being deleted. One that may not be read has no Object.
 func (f *Forward) unadopted(ctx context.Context, objects []*object.Object, namespace string) ([]object.Live, error) {
 	var targets []object.Target
 	for _, obj := range objects {
@@ -108,7 +108,7 @@ func (f *Forward) unadopted(ctx context.Context, objects []*object.Object, names
 	var left []object.Live
 	for _, target := range targets {
 		result := found[target.ID()]
-		unmarked := result.Object != nil && !object.Marked(result.Object)
+		unmarked := result.Object != nil && !object.Marked(result.Object) && result.Object.GetDeletionTimestamp() == nil
 		if unmarked || result.Forbidden {
 			left = append(left, object.Live{Target: target, Object: result.Object})
 		}

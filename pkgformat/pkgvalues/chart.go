@@ -50,13 +50,34 @@ type helmEdit struct {
 
 // applyOver is apply, but also sets a key below one that holds a null or a scalar, which Helm's parser refuses.
 func (e helmEdit) applyOver(values map[string]any) error {
-	if e.apply(values) == nil {
-		return nil
-	}
 	alone := map[string]any{}
-	err := e.apply(alone)
-	mergeInto(values, alone)
-	return err
+	if e.rank != rankFile && e.apply(alone) == nil {
+		makeRoom(values, alone)
+	}
+	return e.apply(values)
+}
+
+// makeRoom returns current, with an empty map or list wherever wanted has one and current has something else.
+func makeRoom(current, wanted any) any {
+	switch wanted := wanted.(type) {
+	case map[string]any:
+		members, isMap := current.(map[string]any)
+		if !isMap {
+			return map[string]any{}
+		}
+		for name, member := range members {
+			members[name] = makeRoom(member, wanted[name])
+		}
+	case []any:
+		items, isList := current.([]any)
+		if !isList {
+			return []any{}
+		}
+		for i := range min(len(items), len(wanted)) {
+			items[i] = makeRoom(items[i], wanted[i])
+		}
+	}
+	return current
 }
 
 // either returns an edit with both its meanings. Whether the package is a chart isn't known yet,

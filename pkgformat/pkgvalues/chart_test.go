@@ -42,9 +42,9 @@ func TestChartIntegersOutlastStorage(t *testing.T) {
 }
 
 func TestSetReplacesAStoredNullOrScalar(t *testing.T) {
-	stored := ChartValues{JSON: json.RawMessage(`{"a":null,"b":"text","c":null,"kept":["x"]}`)}
-	edited := expect.Must(chartSchema.EditChart(stored, []Edit{expect.Must(Set("a.x=y,b.x=y")), expect.Must(SetString("c[0]=y"))}))
-	if got := string(edited.JSON); got != `{"a":{"x":"y"},"b":{"x":"y"},"c":["y"],"kept":["x"]}` {
+	stored := ChartValues{JSON: json.RawMessage(`{"a":null,"b":"text","c":null,"kept":["x",{"o":null}]}`)}
+	edited := expect.Must(chartSchema.EditChart(stored, []Edit{expect.Must(Set("a.x=y,b.x=y,kept[1].o.p=q")), expect.Must(SetString("c[0]=y"))}))
+	if got := string(edited.JSON); got != `{"a":{"x":"y"},"b":{"x":"y"},"c":["y"],"kept":["x",{"o":{"p":"q"}}]}` {
 		t.Errorf("got %s", got)
 	}
 }
