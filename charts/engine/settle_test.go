@@ -324,6 +324,22 @@ func TestDrawsFollowTheirLinesThroughSeveralVersions(t *testing.T) {
 	}
 }
 
+func TestAHashStaysWithAnEntryThatHasNoName(t *testing.T) {
+	r, hashes, owners := newRelease(t), map[string]string{}, map[string]string{}
+	r.sameChart = true
+	for _, entries := range []string{"shop:r blog:r", "blog:r shop:r", "wiki:r blog:r shop:r", "wiki:r blog:w shop:r", "shop:r wiki:r"} {
+		text := `{{ $all := list }}{{ range splitList " " "` + entries + `" }}{{ $all = append $all (split ":" . | toJson | fromJson) }}{{ end }}` +
+			secretWith("stringData:\n  conf: |\n{{- range $all }}\n    {{ ._0 }}={{ randAlphaNum 12 | sha256sum }}\n{{- end }}")
+		for _, line := range strings.Fields(r.apply(false, "templates/s.yaml", text)["conf"]) {
+			database, hash, _ := strings.Cut(line, "=")
+			hashes[database], owners[hash] = cmp.Or(hashes[database], hash), cmp.Or(owners[hash], database)
+			if hashes[database] != hash || owners[hash] != database {
+				t.Errorf("among %s, %s has another hash, that of %s", entries, database, owners[hash])
+			}
+		}
+	}
+}
+
 func TestACertificateOutlastsAnEditOfItsLines(t *testing.T) {
 	r, files := newRelease(t), certified("a")
 	first := r.apply(false, files...)

@@ -28,9 +28,8 @@ type openFile struct {
 
 type frame struct {
 	label string
-	// item is that of a loop's current round.
-	item   string
-	rounds int
+	// item names the element of a loop's current round. If that has no name, content stands for it.
+	item, content string
 }
 
 func (p *position) file() *openFile { return p.files[len(p.files)-1] }
@@ -72,9 +71,11 @@ func (p *position) close(label string) string {
 // nextItem starts a round of a loop. Key is a map's key, a list's index, or empty.
 func (p *position) nextItem(label string, key, element any) string {
 	if loop := p.returnTo(label); loop != nil {
-		loop.rounds++
 		mapKey, _ := key.(string)
-		loop.item = cmp.Or(mapKey, nameOf(element), strconv.Itoa(loop.rounds))
+		loop.item, loop.content = cmp.Or(mapKey, nameOf(element)), ""
+		if loop.item == "" {
+			loop.content = contentOf(element)
+		}
 	}
 	return ""
 }
@@ -84,11 +85,8 @@ var nameKeys = []string{"name", "username", "userName", "user", "login", "id", "
 
 // nameOf returns what tells a list's element from the others, even after its other fields are edited. It may be empty.
 func nameOf(element any) string {
-	fields, isMap := element.(map[string]any)
-	if values, isValues := element.(common.Values); isValues {
-		fields, isMap = values, true
-	}
-	if !isMap {
+	fields := fieldsOf(element)
+	if fields == nil {
 		return shortText(element)
 	}
 	for _, key := range nameKeys {
@@ -98,6 +96,25 @@ func nameOf(element any) string {
 	}
 	metadata, _ := fields["metadata"].(map[string]any)
 	return shortText(metadata["name"])
+}
+
+// contentOf returns a digest of a text, or of a map's own texts and numbers.
+func contentOf(element any) string {
+	text, _ := element.(string)
+	parts, fields := []string{text}, fieldsOf(element)
+	for _, key := range sortedKeys(fields) {
+		parts = append(parts, key, shortText(fields[key]))
+	}
+	return shortDigest(parts...)
+}
+
+// fieldsOf returns nil for what is no map.
+func fieldsOf(element any) map[string]any {
+	if values, isValues := element.(common.Values); isValues {
+		return values
+	}
+	fields, _ := element.(map[string]any)
+	return fields
 }
 
 // shortText returns a number, or a text of one line. For any other value it is empty.
@@ -117,8 +134,9 @@ func (p *position) nextSlot(call string) string {
 	var items, labels []string
 	for _, frame := range f.frames {
 		// Within a loop it is the item that counts, and not where the list came from.
+		// Content stays out of the group, so that an element which is edited inherits its own draw.
 		if frame.item == "" {
-			labels = append(labels, frame.label)
+			labels = append(labels, cmp.Or(frame.content, frame.label))
 		} else {
 			items = append(items, frame.item)
 		}
