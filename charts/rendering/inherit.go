@@ -21,8 +21,10 @@ func (s Settler) render(memory *Memory) (Result, error) {
 		candidates = slices.DeleteFunc(candidates, func(slot string) bool { return result.Draws[slot].Func != "" || memory.Draws[slot].Func == "" })
 		inherited := false
 		for _, slot := range result.Slots {
-			i := slices.IndexFunc(candidates, func(old string) bool { return groupOf(old) == groupOf(slot) })
-			if _, known := memory.Draws[slot]; !known && i >= 0 && round < maxInheritRounds {
+			if _, known := memory.Draws[slot]; known || round == maxInheritRounds {
+				continue
+			}
+			if i := slices.IndexFunc(candidates, func(old string) bool { return groupOf(old) == groupOf(slot) }); i >= 0 {
 				memory.Draws[slot], inherited = memory.Draws[candidates[i]], true
 				candidates = slices.Delete(candidates, i, i+1)
 			}

@@ -56,6 +56,10 @@ func (s Settler) settle(memory *Memory) (Result, error) {
 	if err != nil {
 		return result, err
 	}
+	nothingDrawn := len(result.Draws) == 0 && s.RenderFirst == nil
+	if nothingDrawn && s.Repeats {
+		return memory.pinned(result, s.Namespace), nil
+	}
 	objects, err := s.Earlier(result)
 	if err != nil {
 		return result, err
@@ -63,7 +67,7 @@ func (s Settler) settle(memory *Memory) (Result, error) {
 	if !s.Repeats {
 		memory.noteGone(fieldsOf(mayBeSecrets(slices.Concat(s.Helms, objects)), s.Namespace), fieldsOf(mayBeSecrets(result.all()), s.Namespace))
 	}
-	if len(result.Draws) == 0 && s.RenderFirst == nil {
+	if nothingDrawn {
 		return memory.pinned(result, s.Namespace), nil
 	}
 	earlier := fieldsOf(objects, s.Namespace)

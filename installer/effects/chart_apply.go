@@ -209,7 +209,7 @@ func (h *host) takesShared(target object.Target, live *object.Object) bool {
 		// A purge would delete whatever others have put there.
 		return c.view.OfHelmRelease(live) && c.view.HasOrTakes(live)
 	}
-	return h.chart.view.HasOrTakes(live)
+	return c.view.HasOrTakes(live)
 }
 
 // labelNamespace gives a namespace that the instance only uses the labels and annotations that the package has for it.

@@ -108,9 +108,8 @@ type hookRun struct {
 
 func (h *host) acceptHook(ctx context.Context, hook *object.Object) (hookRun, error) {
 	hook = hook.DeepCopy()
-	run := hookRun{Hook: object.HookOf(hook)}
+	run := hookRun{Hook: object.HookOf(hook), ttl: object.JobTTL(hook)}
 	if object.Is(hook, object.KindJob) {
-		run.ttl = object.JobTTL(hook)
 		unstructured.RemoveNestedField(hook.Object, object.JobTTLPath...)
 	}
 	if run.ttl != nil && *run.ttl < minHookTTL {

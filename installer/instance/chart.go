@@ -29,6 +29,9 @@ func (rel *Release) configureChart(edits []pkgvalues.Edit) (err error) {
 
 // keepIntegers is for a file that replaces a chart's stored values. A number that was an integer stays one, or a million would turn into 1e+06.
 func (rel *Release) keepIntegers(stored state.Input) error {
+	if len(stored.Integers) == 0 {
+		return nil
+	}
 	edit, err := pkgvalues.AsIntegers(stored.Integers, stored.Values)
 	if err != nil {
 		return err

@@ -65,7 +65,7 @@ func (c *Cluster) PodsOf(ctx context.Context, obj *object.Object) ([]corev1.Pod,
 	selector, err := metav1.LabelSelectorAsSelector(object.Field[*metav1.LabelSelector](obj, "spec", "selector"))
 	switch {
 	case object.Is(obj, object.KindPod):
-		query.Fields = "metadata.name=" + obj.GetName()
+		query.Fields = byName(obj.GetName())
 	case err != nil || selector.String() == "":
 		return nil, nil
 	default:

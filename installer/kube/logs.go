@@ -56,7 +56,7 @@ func (c *Cluster) StreamLogs(ctx context.Context, job *object.Object, line func(
 	watcher.Go(func() {
 		query := cluster.Query{Resource: object.Pods, Namespace: job.GetNamespace(), Labels: "controller-uid=" + string(job.GetUID())}
 		if object.Is(job, object.KindPod) {
-			query.Labels, query.Fields = "", "metadata.name="+job.GetName()
+			query.Labels, query.Fields = "", byName(job.GetName())
 		}
 		// If the watch fails, stop still finds the pods.
 		_ = c.Follow(watching, query, func(pods map[string]*object.Object) {

@@ -149,6 +149,9 @@ func holdsSettings(obj *object.Object) bool {
 
 // FoundAndLeftOut returns, as they are, the objects that the chart makes only if it doesn't find them. Helm would delete those, passwords and all.
 func (v *View) FoundAndLeftOut(result rendering.Result) (kept []json.RawMessage, err error) {
+	if len(v.found) == 0 {
+		return nil, nil
+	}
 	rendered, _ := object.DecodeIDs(slices.Concat(result.Objects, result.Hooks)) // a bad object is reported when it is applied
 	added, _ := patch.Added(v.Release.Input.Patches)                             // so is this
 	for _, obj := range added {
@@ -255,9 +258,12 @@ func (v *View) TakesFor(result rendering.Result, live *object.Object) bool {
 	if v.Instance.Owns(live) || v.TakesOver != nil && object.IsLeftoverHook(live) {
 		return true
 	}
+	if !v.HasOrTakes(live) {
+		return false
+	}
 	hooks, _ := object.DecodeAll(result.Hooks) // a bad one is reported when it is applied
 	running := slices.Concat(object.HooksFor(v.Turn.Before, hooks), object.HooksFor(v.Turn.After, hooks))
-	return v.HasOrTakes(live) && !slices.ContainsFunc(hooks, func(hook *object.Object) bool {
+	return !slices.ContainsFunc(hooks, func(hook *object.Object) bool {
 		return hook.GetKind() == live.GetKind() && hook.GetName() == live.GetName() && !slices.Contains(running, hook)
 	})
 }

@@ -337,7 +337,6 @@ func (h *host) export(export protocol.Export) error {
 	return nil
 }
 
-// beginStep leaves steps that nest or have no name to the SDK, which refuses them before it asks.
 func (h *host) bind(requirement string) (json.RawMessage, error) {
 	exports, installed := h.in.Dependencies[requirement]
 	switch manifest := h.in.Manifest; {

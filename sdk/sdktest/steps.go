@@ -8,6 +8,7 @@ import (
 	"kpkg.dev/kpkg/hooks/protocol"
 )
 
+// beginStep leaves steps that nest or have no name to the SDK, which refuses them before it asks.
 func (h *host) beginStep(name string) (*protocol.StepState, error) {
 	switch {
 	case len(name) > maxStepName:
