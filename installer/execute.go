@@ -172,9 +172,11 @@ func (in *Installer) runTransaction(ctx context.Context, p *plan.Plan) (map[*txn
 }
 
 func (in *Installer) backendConfig(m *plan.Member, journal *instance.Journal, kinds *cluster.Kinds) apply.Config {
+	policy := in.config.policy()
+	policy.Backward = m.Change.Op == state.OpRollback
 	return apply.Config{
 		Instance: &m.Change.Instance, Release: m.Change.Serving(), Journal: journal, Client: in.config.Cluster, Kinds: kinds, Report: in.report,
-		Policy: in.config.policy(), Timeout: in.config.Timeout,
+		Policy: policy, Timeout: in.config.Timeout,
 		Approval: m.Approval, Planned: m.Result.Objects, Warned: m.Warnings, Unguarded: in.config.Disposable,
 	}
 }

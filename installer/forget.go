@@ -2,6 +2,7 @@ package installer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,6 +19,16 @@ import (
 // An unreadable record is dropped too, but the marks then stay, for [Installer.Recover].
 func (in *Installer) Forget(ctx context.Context, key state.Key) error {
 	inst, err := in.store.Load(ctx, key)
+	if fault, ok := errors.AsType[*state.UnreadableError](err); ok && fault.Moved {
+		// Its objects bear the original's mark, which forgetting takes off only once it is the copy's.
+		moved, err := in.loadMoved(ctx, key)
+		if err == nil {
+			err = in.TakeUp(ctx, []*Restored{moved})
+		}
+		if err == nil {
+			return in.Forget(ctx, key)
+		}
+	}
 	if state.Unreadable(err) {
 		in.report.Warn(key.Name, "its record can't be read, so its objects keep kpkg's marks: `kpkg recover` makes a new record of them, and forgetting again takes the marks off")
 		return in.store.Lock(ctx, []state.Key{key}, func(ctx context.Context) error { return in.store.Records.Delete(ctx, key) })

@@ -156,7 +156,10 @@ func (o Options) transaction() txn.Options {
 }
 
 func (o Options) policy() ssa.Policy {
-	return ssa.Policy{Adopt: o.Adopt, ForceConflicts: o.ForceConflicts, OverwriteEdits: o.ForceConflicts, Recreate: o.Recreate}
+	return ssa.Policy{
+		Adopt: o.Adopt, ForceConflicts: o.ForceConflicts, OverwriteEdits: o.ForceConflicts, OverruleControllers: o.ForceConflicts,
+		Recreate: o.Recreate, ResizeTemplates: true,
+	}
 }
 
 // redact hides the secrets in an error on its way out.

@@ -18,9 +18,10 @@ func TestJobThatExpiresSinceThePlanIsNotMadeAgain(t *testing.T) {
 		before, after json.RawMessage
 		refusal       string
 	}{
-		"planned as unchanged": {before: job(ttl, "a"), after: job(ttl, "a")},
-		"planned as updated":   {before: job(ttl, "a"), after: job(ttl, "b")},
-		"deleted by hand":      {before: job("", "a"), after: job("", "a"), refusal: `create Job/seed, for which the plan showed "unchanged"`},
+		"planned as unchanged":         {before: job(ttl, "a"), after: job(ttl, "a")},
+		"planned as updated":           {before: job(ttl, "a"), after: job(ttl, "b")},
+		"deleted by hand":              {before: job("", "a"), after: job("", "a")},
+		"deleted by hand, and changed": {before: job("", "a"), after: job("", "b"), refusal: `create Job/seed, for which the plan showed "update"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)

@@ -98,7 +98,7 @@ func (in *Installer) Lost(ctx context.Context, place installed.Place, name strin
 	if err == nil && c.Record.Pending != nil && c.Record.Pending.Recovers {
 		return c.Key, true, nil
 	}
-	if fault, ok := errors.AsType[*state.UnreadableError](err); ok && !fault.Newer {
+	if fault, ok := errors.AsType[*state.UnreadableError](err); ok && fault.Status() == state.StatusDamaged {
 		return summary.Key(), true, nil
 	}
 	return summary.Key(), summary.Status == state.StatusDamaged, in.redact(err)

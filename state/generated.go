@@ -40,11 +40,11 @@ func (s *Store) LoadGenerated(ctx context.Context, key Key) (*Generated, error) 
 // SaveGenerated writes generated secrets, if nobody else has since they were read.
 func (s *Store) SaveGenerated(ctx context.Context, g *Generated) error {
 	secret := &corev1.Secret{ObjectMeta: recordMeta(g.key, GeneratedID(g.key).Name, generatedRecord), Type: recordType, StringData: g.Values}
-	version, err := s.putSecret(ctx, secret, g.resourceVersion, firstFormat)
+	written, err := s.putSecret(ctx, secret, g.resourceVersion, firstFormat)
 	if err != nil {
 		return fmt.Errorf("saving the generated secrets of %s: %w", g.key.Name, err)
 	}
-	g.resourceVersion = version
+	g.resourceVersion = written.ResourceVersion
 	return nil
 }
 

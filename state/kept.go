@@ -14,6 +14,8 @@ type KeptObject struct {
 	// Owner, if set, is the instance's object that owns this one, directly or not.
 	// It is kept too, as deleting it would garbage-collect this one.
 	Owner ObjectID `json:"owner,omitzero"`
+	// InUse says that it is no data, and is kept only while a pod needs it.
+	InUse bool `json:"inUse,omitempty"`
 }
 
 // KeptIDs returns the identities of the kept objects.

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/registry"
@@ -104,9 +106,15 @@ type Record struct {
 	Kept    []KeptObject `json:"kept,omitempty"`
 	History []Event      `json:"history,omitempty"`
 
+	// HeadUID is that of the Secret that the record was last saved to, once that is known. A copy of the Secret has another.
+	HeadUID types.UID `json:"headUID,omitempty"`
+
+	// Restored is when the head was made from a backup, by the server's clock. It is zero unless that was after the last save.
+	Restored time.Time `json:"-"`
 	// Written is when the head was last written, by the server's clock, as of its reading.
 	Written time.Time `json:"-"`
 
+	uid             types.UID
 	resourceVersion string
 	root            BlobRef
 	// blobs holds compressed contents by digest: those inline in the head, and those read or added since.
@@ -137,6 +145,8 @@ type Revision struct {
 	Restores int `json:"restores,omitempty"`
 	// NoReturn is what the program said as it passed its point of no return.
 	NoReturn string `json:"noReturn,omitempty"`
+	// Moved says that its objects were made for another namespace, and may still refer to that.
+	Moved bool `json:"moved,omitempty"`
 }
 
 // Input is what a revision's program was given.

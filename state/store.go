@@ -127,6 +127,15 @@ func (s *Store) Blank(ctx context.Context, key Key) (*Record, error) {
 }
 
 func (s *Store) decode(ctx context.Context, key Key, head *corev1.Secret) (*Record, error) {
+	r, err := s.decodeAnywhere(ctx, key, head)
+	if err == nil && r.isMoved() {
+		return nil, &UnreadableError{Key: key, Moved: true}
+	}
+	return r, err
+}
+
+// decodeAnywhere also reads a record that was saved in another namespace.
+func (s *Store) decodeAnywhere(ctx context.Context, key Key, head *corev1.Secret) (*Record, error) {
 	if format := headFormat(head.ObjectMeta); format > Format {
 		return nil, newerFormatError(key, format)
 	}
@@ -139,9 +148,7 @@ func (s *Store) decode(ctx context.Context, key Key, head *corev1.Secret) (*Reco
 	if err := readBlob(ctx, s, r, r.root, r); err != nil {
 		return nil, err
 	}
-	if !key.ClusterScoped() {
-		r.Namespace = key.Namespace
-	}
+	r.noteHead(head.ObjectMeta)
 	if r.Format > Format {
 		return nil, newerFormatError(key, r.Format)
 	}
@@ -183,7 +190,7 @@ func (r *Record) Clone() (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	clone := &Record{Key: r.Key, resourceVersion: r.resourceVersion, root: r.root, blobs: maps.Clone(r.blobs), unsaved: slices.Clone(r.unsaved), wroteParts: r.wroteParts}
+	clone := &Record{Key: r.Key, uid: r.uid, resourceVersion: r.resourceVersion, root: r.root, blobs: maps.Clone(r.blobs), unsaved: slices.Clone(r.unsaved), wroteParts: r.wroteParts}
 	return clone, json.Unmarshal(plain, clone)
 }
 
@@ -198,6 +205,7 @@ func (s *Store) Save(ctx context.Context, r *Record) error {
 }
 
 func (s *Store) save(ctx context.Context, r *Record) error {
+	r.HeadUID = r.uid
 	head, root, err := encodeHead(r)
 	if err != nil {
 		return err
@@ -229,14 +237,14 @@ func (s *Store) save(ctx context.Context, r *Record) error {
 }
 
 func (s *Store) writeHead(ctx context.Context, r *Record, head *corev1.Secret, root BlobRef) error {
-	version, err := s.putSecret(ctx, head, r.resourceVersion, r.Format)
+	written, err := s.putSecret(ctx, head, r.resourceVersion, r.Format)
 	if err != nil {
 		return err
 	}
 	if r.root != root {
 		delete(r.blobs, r.root.Digest)
 	}
-	r.resourceVersion, r.root = version, root
+	r.resourceVersion, r.uid, r.root = written.ResourceVersion, written.UID, root
 	return nil
 }
 
@@ -260,26 +268,23 @@ func encodeHead(r *Record) (*corev1.Secret, BlobRef, error) {
 	return head, root, err
 }
 
-// putSecret creates a Secret or replaces the given version of it, and returns the new version.
-func (s *Store) putSecret(ctx context.Context, secret *corev1.Secret, version string, format int) (string, error) {
+// putSecret creates a Secret or replaces the given version of it, and returns the result's metadata.
+func (s *Store) putSecret(ctx context.Context, secret *corev1.Secret, version string, format int) (metav1.ObjectMeta, error) {
 	secret.ResourceVersion = version
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, formatAnnotation, strconv.Itoa(format))
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, writeAnnotation, rand.Text())
 	written, err := s.client.Put(ctx, Secrets, secret)
-	if err == nil {
-		return written.ResourceVersion, nil
-	}
 	if !isConflict(err) {
-		return "", err
+		return written, err
 	}
 	live, err := s.secrets(secret.Namespace).get(ctx, secret.Name)
 	if err != nil {
-		return "", err
+		return written, err
 	}
 	if live == nil || live.Annotations[writeAnnotation] != secret.Annotations[writeAnnotation] {
-		return "", ErrChanged
+		return written, ErrChanged
 	}
-	return live.ResourceVersion, nil
+	return live.ObjectMeta, nil
 }
 
 // Delete removes a record, damaged or not, and keeps its generated secrets. The caller holds its lock.

@@ -26,13 +26,16 @@ const (
 	StatusPending Status = "pending"
 	// StatusFailed is a change that failed and was not unwound.
 	StatusFailed Status = "failed"
-	// StatusDamaged and StatusNewer are for a record that can't be read. Its summary has only its name and place.
-	StatusDamaged Status = "damaged"
-	StatusNewer   Status = "newer"
+	// StatusDamaged, StatusNewer and StatusRestored are for a record that can't be read. Its summary has only its name and place.
+	StatusDamaged  Status = "damaged"
+	StatusNewer    Status = "newer"
+	StatusRestored Status = "restored"
 )
 
 // Unreadable reports whether the status is that of a record which can't be read.
-func (s Status) Unreadable() bool { return s == StatusDamaged || s == StatusNewer }
+func (s Status) Unreadable() bool {
+	return s == StatusDamaged || s == StatusNewer || s == StatusRestored
+}
 
 // Summary is the part of a record that lists show. It holds no secrets.
 type Summary struct {
@@ -131,7 +134,8 @@ func (s *Store) readSummary(ctx context.Context, meta metav1.ObjectMeta) (Summar
 	key, _ := keyOf(meta)
 	var summary Summary
 	decodeErr := json.Unmarshal([]byte(meta.Annotations[summaryAnnotation]), &summary)
-	if decodeErr != nil || !summary.valid() || headFormat(meta) > Format {
+	elsewhere := !key.ClusterScoped() && summary.Namespace != key.Namespace
+	if decodeErr != nil || !summary.valid() || headFormat(meta) > Format || elsewhere {
 		var err error
 		summary, err = s.summarise(ctx, key, summary.Format > Format)
 		if err != nil {

@@ -12,11 +12,13 @@ import (
 	"kpkg.dev/kpkg/pkgformat"
 )
 
-// UnreadableError says that one instance's record is damaged, or is from a newer kpkg.
+// UnreadableError says that one instance's record is damaged, is from a newer kpkg, or is from another namespace.
 type UnreadableError struct {
 	Key Key
 	// Newer says that the record's format is the obstacle.
 	Newer bool
+	// Moved says that it was saved in another namespace. See [Store.LoadMoved].
+	Moved bool
 	// cause is nil if only the summary was read.
 	cause error
 }
@@ -28,6 +30,9 @@ func (e *UnreadableError) Error() string {
 	if e.cause != nil {
 		detail = ": " + e.cause.Error()
 	}
+	if e.Moved {
+		return fmt.Sprintf("%s is a copy from another namespace, as a backup tool restores one\nTake up what was restored with `kpkg recover -n %s`", subject, e.Key.Namespace)
+	}
 	if e.Newer {
 		return fmt.Sprintf("%s is from a newer kpkg%s: upgrade kpkg\nOr drop the record with `kpkg forget %s`", subject, detail, arguments)
 	}
@@ -38,8 +43,11 @@ func (e *UnreadableError) Unwrap() error { return e.cause }
 
 // Status is how lists show the instance.
 func (e *UnreadableError) Status() Status {
-	if e.Newer {
+	switch {
+	case e.Newer:
 		return StatusNewer
+	case e.Moved:
+		return StatusRestored
 	}
 	return StatusDamaged
 }
@@ -58,7 +66,9 @@ func newerFormatError(key Key, format int) error {
 }
 
 // Fault returns the [UnreadableError] of a summary whose status is unreadable.
-func (s Summary) Fault() error { return &UnreadableError{Key: s.Key(), Newer: s.Status == StatusNewer} }
+func (s Summary) Fault() error {
+	return &UnreadableError{Key: s.Key(), Newer: s.Status == StatusNewer, Moved: s.Status == StatusRestored}
+}
 
 // validate checks the invariants that the rest of kpkg relies on.
 func (r *Record) validate() error {

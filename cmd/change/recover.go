@@ -18,21 +18,28 @@ func newRecover(a *cli.App) *cobra.Command {
 		values cli.ValueFlags
 	)
 	command := &cobra.Command{
-		Use:   "recover NAME [PACKAGE[@RANGE]]",
-		Short: "Rebuild a lost record or lost generated secrets",
-		Long: `Rebuild an instance's record, or its generated secrets, from its live objects.
+		Use:   "recover [NAME [PACKAGE[@RANGE]]]",
+		Short: "Take up a restored namespace, or rebuild lost state",
+		Long: `With no name, take up the instances of a namespace that a backup tool has
+restored. Under a new name, their programs run again, to fit the objects to it.
+
+With a name, rebuild that instance's record, or its generated secrets, from its
+live objects.
 
 For a record that is gone or damaged, kpkg finds the version of the package that
 makes just those objects, and takes its steps as done. Give the values and patches
 that it had. No object is changed unless you add --adopt, and no secret gets a new
 value unless you add --regenerate.`,
-		Example: `  kpkg recover postgresql
+		Example: `  kpkg recover -n shop-restored
+  kpkg recover postgresql
   kpkg recover shop webapp -f values.yaml`,
-		Args: cli.Takes(1, 2),
+		Args: cli.Takes(0, 2),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
-			if err := pkgformat.ValidateInstanceName(args[0]); err != nil {
-				return cli.UsageError{Cause: err}
+			for _, name := range args[:min(1, len(args))] {
+				if err := pkgformat.ValidateInstanceName(name); err != nil {
+					return cli.UsageError{Cause: err}
+				}
 			}
 			if flags.Timeout <= 0 {
 				return cli.ErrNoTimeout
@@ -44,6 +51,12 @@ value unless you add --regenerate.`,
 			t, err := a.Connect(ctx, flags.Options)
 			if err != nil {
 				return err
+			}
+			if len(args) == 0 && len(settings) > 0 {
+				return cli.Usagef("values are for rebuilding one record: name its instance")
+			}
+			if len(args) == 0 || t.Installer.IsMoved(ctx, state.Key{Namespace: t.Place.Namespace, Name: args[0]}) {
+				return takeUpRestored(ctx, a, t, &flags)
 			}
 			key, lost, err := t.Installer.Lost(ctx, t.Place, args[0])
 			if err != nil {

@@ -73,11 +73,7 @@ func Inspection(out *terminal.Screen, v Verified, qualified bool) {
 		}
 		out.Line("  ", mark, " ", objectText(d.ObjectID, v.Namespace))
 		for _, field := range d.Fields {
-			by := ""
-			if len(field.By) > 0 {
-				by = " (by " + strings.Join(field.By, ", ") + ")"
-			}
-			out.Line("      ", field.Path, ": ", field.Recorded, " -> ", cmp.Or(field.Live, "removed"), terminal.Dim(by))
+			out.Line("      ", field.Path, ": ", field.Recorded, " -> ", cmp.Or(field.Live, "removed"), terminal.Dim(byManagers(field.By)))
 		}
 		for _, pod := range d.BlockingPods {
 			out.Line("      ", terminal.Yellow("a repair deletes Pod/"+pod+", which is not ready and would hold up the rollout"))
@@ -87,6 +83,9 @@ func Inspection(out *terminal.Screen, v Verified, qualified bool) {
 		} else if d.LosesData() {
 			out.Line("      ", terminal.Yellow("a repair makes it anew, without the data that it held"))
 		}
+	}
+	for _, field := range v.Left {
+		out.Line(terminal.Dim("  = left    " + objectText(field.ObjectID, v.Namespace) + " " + field.Path + byManagers(field.By)))
 	}
 	for _, id := range v.Unreadable {
 		out.Line("  ? you may not read ", objectText(id, v.Namespace))
@@ -98,4 +97,11 @@ func Inspection(out *terminal.Screen, v Verified, qualified bool) {
 		out.Line(terminal.Yellow(terminal.Indented("  ? check not run: ", v.CheckDetail)))
 	case CheckPassed:
 	}
+}
+
+func byManagers(managers []string) string {
+	if len(managers) == 0 {
+		return ""
+	}
+	return " (by " + strings.Join(managers, ", ") + ")"
 }

@@ -17,6 +17,7 @@ import (
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/event"
+	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/ssa"
@@ -88,6 +89,8 @@ type progress struct {
 	ranJobs sets.Set[object.ID]
 	// jobVersions holds the resource version at which each applied Job was last seen.
 	jobVersions map[object.ID]string
+	// outlived holds the Jobs whose work has ended, and whose sidecars are yet to be stopped.
+	outlived map[object.Target]health.Health
 	// firstStates holds objects as they were before this run wrote them, in case it goes on to patch or delete them.
 	firstStates map[object.ID]*object.Object
 }
@@ -133,7 +136,7 @@ func New(config Config) *Backend {
 		config: config, inst: config.Instance, journal: config.Journal, writer: cluster.ShieldWrites(config.Client),
 		progress: &progress{
 			unready: sets.New[object.ID](), ranJobs: sets.New[object.ID](),
-			jobVersions: map[object.ID]string{}, firstStates: map[object.ID]*object.Object{},
+			jobVersions: map[object.ID]string{}, firstStates: map[object.ID]*object.Object{}, outlived: map[object.Target]health.Health{},
 		},
 		rules: rules{timeout: config.Timeout, provesWrites: true, canBeUnwound: true, reportsCalls: true},
 	}

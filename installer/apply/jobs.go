@@ -8,6 +8,7 @@ import (
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/approval"
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/ssa"
 	"kpkg.dev/kpkg/internal/collect"
@@ -61,7 +62,8 @@ func (b *Backend) RunJob(ctx context.Context, job object.Item) (protocol.Reply, 
 
 // canTakeUp reports whether a live Job is the very one that an earlier run of this change started.
 func (b *Backend) canTakeUp(desired, live *object.Object) bool {
-	if b.progress.ranJobs.Has(object.IDOf(live)) || live.GetDeletionTimestamp() != nil || object.HealthOf(live).Failed {
+	lostItsLog := object.Annotation(live, health.EndedAnnotation) != ""
+	if b.progress.ranJobs.Has(object.IDOf(live)) || live.GetDeletionTimestamp() != nil || health.OfJob(live).Failed || lostItsLog {
 		return false
 	}
 	same := func(key string) bool { return object.Annotation(live, key) == object.Annotation(desired, key) }
@@ -82,11 +84,12 @@ func (b *Backend) followJob(ctx context.Context, job object.Live) (protocol.Repl
 	})
 	waiting, cancel := cluster.WithTimeout(ctx, b.timeout)
 	defer cancel()
-	err := b.config.Client.Await(waiting, []cluster.Wait{{Target: job.Target, JobVersion: job.Object.GetResourceVersion()}}, "", func(problem cluster.Problem) {
+	wait := cluster.Wait{Target: job.Target, JobVersion: job.Object.GetResourceVersion(), ToEnd: true, Outlived: b.onOutlived(job.Target)}
+	err := b.config.Client.Await(waiting, []cluster.Wait{wait}, "", func(problem cluster.Problem) {
 		problem.Log = nil // it is being streamed
 		b.reportProblem(problem)
 	})
-	incomplete := stop()
+	incomplete := cmp.Or(stop(), b.stopSidecars(ctx))
 	reply := protocol.Reply{Output: &protocol.Output{Text: string(log[max(0, len(log)-maxJobLogBytes):])}}
 	if _, failed := errors.AsType[*cluster.NotReadyError](err); failed {
 		reply.Output.Code = 1

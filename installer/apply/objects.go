@@ -40,6 +40,9 @@ func (b *Backend) Apply(ctx context.Context, items []object.Item) error {
 	}
 	b.Progress("applying " + object.DescribeIDs(object.IDsOf(writes)))
 	for _, tier := range object.InTiers(writes, object.ApplyTier) {
+		if err := b.displace(ctx, tier); err != nil {
+			return err
+		}
 		// Journalling tier by tier keeps unwinding away from the objects that the run never reaches.
 		if err := b.journalTier(ctx, tier); err != nil {
 			return err
@@ -74,9 +77,9 @@ func (b *Backend) decide(ctx context.Context, items []object.Item) ([]decided, e
 		}
 		write := approval.Write{Action: action, Digest: object.Digest(item.Encoded), Forces: b.applier.Forces(ctx, w, action)}
 		// A Job that has expired since the plan might just as well have done so after the run.
-		if expired := object.Expired(w.Desired, live); expired && item.HasRun {
+		if item.HasRun && action == ssa.Unchanged && !ssa.SameManifest(w.Desired, live) {
 			b.progress.setUnready(item.ID(), false)
-		} else if expired && b.gate.LeavesInPlace(item.ID()) {
+		} else if object.Expired(w.Desired, live) && b.gate.LeavesInPlace(item.ID()) {
 			write.Action = ssa.Unchanged
 			// If this change started it and never saw it end, it runs again, as a step that was cut short does.
 			if !b.Unready(item.ID()) {
@@ -110,9 +113,10 @@ func (b *Backend) Overwrite(ctx context.Context, writes []ssa.Write, judge func(
 
 // writeTier writes objects side by side, and waits until any CRDs among them are served.
 func (b *Backend) writeTier(ctx context.Context, tier []decided, judge func(object.ID, error) error) error {
-	err := parallel.Each(ctx, tier, func(_ int, w decided) error { return judge(w.ID(), b.write(ctx, w)) })
-	if err != nil {
-		return err
+	for _, round := range inRounds(tier) {
+		if err := parallel.Each(ctx, round, func(_ int, w decided) error { return judge(w.ID(), b.write(ctx, w)) }); err != nil {
+			return err
+		}
 	}
 	var crds []cluster.Wait
 	for _, w := range tier {
@@ -159,10 +163,46 @@ func (b *Backend) applyOrRecreate(ctx context.Context, w ssa.Write) (*object.Obj
 	if len(immutable) == 0 || w.Live == nil {
 		return result, err
 	}
-	if err := cmp.Or(b.applier.CheckRecreate(ctx, w, immutable), b.gate.AllowRecreate(w.ID())); err != nil {
+	replacement, err := b.applier.PlanReplacement(ctx, cluster.DryRun(b.config.Client), w, immutable)
+	if err := cmp.Or(err, b.gate.AllowRecreate(w.ID())); err != nil {
 		return nil, err
 	}
-	return b.recreate(ctx, w)
+	for _, growth := range replacement.Grow {
+		b.Progress(growth.String())
+		if err := growth.Send(ctx, b.writer); err != nil {
+			return nil, fmt.Errorf("%s: %w", growth.ID(), err)
+		}
+	}
+	if !replacement.KeepsPods {
+		return b.recreate(ctx, w)
+	}
+	return b.replaceAroundPods(ctx, w)
+}
+
+// replaceAroundPods gives a StatefulSet's running pods to a new one. What others have set in the old one, such as its replicas, goes along.
+func (b *Backend) replaceAroundPods(ctx context.Context, w ssa.Write) (*object.Object, error) {
+	successor, err := b.applier.Successor(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	b.Progress("replacing " + w.ID().String() + " around its running pods")
+	if err := b.writer.Orphan(ctx, w.Resource, w.Live); err != nil {
+		return nil, fmt.Errorf("deleting %s: %w", w.ID(), err)
+	}
+	if err := b.awaitGone(ctx, w.Target); err != nil {
+		return nil, err
+	}
+	created, err := b.writer.Create(ctx, w.Resource, successor, cluster.WriteOptions{Manager: b.inst.Manager()})
+	if err == nil {
+		err = ssa.RestoreManagers(ctx, b.writer, w.Target, w.Live)
+	}
+	if err == nil {
+		w.Live, err = b.Get(ctx, w.Target)
+	}
+	if err != nil || w.Live == nil {
+		return created, b.applier.Explain(w.Desired, err)
+	}
+	return b.send(ctx, w)
 }
 
 func (b *Backend) recreate(ctx context.Context, w ssa.Write) (*object.Object, error) {
@@ -194,9 +234,13 @@ func (b *Backend) clear(ctx context.Context, live object.Live) error {
 	if err := b.deleteOne(ctx, live); err != nil {
 		return err
 	}
+	return b.awaitGone(ctx, live.Target)
+}
+
+func (b *Backend) awaitGone(ctx context.Context, target object.Target) error {
 	ctx, cancel := cluster.WithTimeout(ctx, b.timeout)
 	defer cancel()
-	return b.config.Client.Await(ctx, []cluster.Wait{{Target: live.Target, Gone: true}}, "", b.reportProblem)
+	return b.config.Client.Await(ctx, []cluster.Wait{{Target: target, Gone: true}}, "", b.reportProblem)
 }
 
 func (b *Backend) deleteOne(ctx context.Context, live object.Live) error {

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -30,9 +31,9 @@ func (b *Backend) Await(ctx context.Context, waits []cluster.Wait) error {
 	if slices.ContainsFunc(fresh, func(id object.ID) bool { return object.ApplyTier(id) == object.TierWorkloads }) {
 		b.beginSlowWait()
 	}
-	ctx, cancel := cluster.WithTimeout(ctx, b.timeout)
+	waiting, cancel := cluster.WithTimeout(ctx, b.timeout)
 	defer cancel()
-	if err := b.config.Client.Await(ctx, waits, selector, b.reportProblem); err != nil {
+	if err := cmp.Or(b.config.Client.Await(waiting, waits, selector, b.reportProblem), b.stopSidecars(ctx)); err != nil {
 		return err
 	}
 	for _, wait := range waits {
@@ -50,6 +51,7 @@ func (b *Backend) prepareWaits(waits []cluster.Wait) []cluster.Wait {
 		wait.JobVersion = b.progress.jobVersion(wait.ID())
 		if object.IsJob(wait.ID()) && wait.Condition == "" {
 			wait.OnMet = func() { b.progress.setUnready(wait.ID(), false) }
+			wait.Outlived = b.onOutlived(wait.Target)
 		}
 		if wait.Resource == object.StatefulSets {
 			wait.Unblock = b.deleteStalePods
@@ -92,10 +94,7 @@ func (b *Backend) deleteStalePods(ctx context.Context, set *object.Object) error
 		if !failedRollout && !approved.Has(pod.UID) {
 			continue
 		}
-		stale := object.Live{Target: b.inst.TargetOf(object.Pods, pod.Namespace, pod.Name), Object: &object.Object{}}
-		stale.Object.SetNamespace(pod.Namespace)
-		stale.Object.SetName(pod.Name)
-		stale.Object.SetUID(pod.UID)
+		stale := b.livePod(&pod)
 		if err := cluster.MustOwnNoData(ctx, b.config.Kinds, stale); err != nil {
 			return err
 		}

@@ -40,6 +40,8 @@ type Approval struct {
 	CalledOut sets.Set[string]
 	// Recreatable holds the objects that the plan showed as recreated, or that the server couldn't try.
 	Recreatable sets.Set[object.ID]
+	// Displaces maps an object to those that must be deleted before it is written, as they hold something that it needs.
+	Displaces map[object.ID][]object.ID
 	// Pods holds the pods that the plan showed as holding up a rollout.
 	Pods sets.Set[types.UID]
 }

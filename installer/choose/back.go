@@ -61,7 +61,7 @@ func (ch Chooser) SetRollbackTarget(ctx context.Context, c *txn.Change, number i
 		return step == nil || !step.Finished || step.Undoing || step.UndoOwed || step.Revision > number
 	}
 	notBound := func(provider string) bool { return !slices.Contains(c.Current.Output.Bound, provider) }
-	c.Replays = slices.ContainsFunc(target.Output.Steps, notDone) || slices.ContainsFunc(target.Output.Bound, notBound)
+	c.Replays = c.Record.Revision(number).Moved || slices.ContainsFunc(target.Output.Steps, notDone) || slices.ContainsFunc(target.Output.Bound, notBound)
 	return c.Admit()
 }
 

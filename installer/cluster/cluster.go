@@ -65,6 +65,8 @@ type Reader interface {
 type Patcher interface {
 	Apply(ctx context.Context, resource object.Resource, obj *object.Object, options WriteOptions) (*object.Object, error)
 	Patch(ctx context.Context, target object.Target, patchType types.PatchType, patch []byte, options WriteOptions) (*object.Object, error)
+	// Create is for what an apply can't carry.
+	Create(ctx context.Context, resource object.Resource, obj *object.Object, options WriteOptions) (*object.Object, error)
 }
 
 // Writer changes a cluster.
@@ -72,6 +74,8 @@ type Writer interface {
 	Patcher
 	// Delete deletes the object that was read as live. One that has since taken its name is left alone.
 	Delete(ctx context.Context, resource object.Resource, live *object.Object) error
+	// Orphan is Delete that leaves what the object owns.
+	Orphan(ctx context.Context, resource object.Resource, live *object.Object) error
 	CreateNamespace(ctx context.Context, name string) error
 }
 
@@ -119,4 +123,10 @@ func (d DryRunner) Apply(ctx context.Context, resource object.Resource, obj *obj
 func (d DryRunner) Patch(ctx context.Context, target object.Target, patchType types.PatchType, patch []byte, options WriteOptions) (*object.Object, error) {
 	options.DryRun = true
 	return d.patcher.Patch(ctx, target, patchType, patch, options)
+}
+
+// Create implements [Patcher].
+func (d DryRunner) Create(ctx context.Context, resource object.Resource, obj *object.Object, options WriteOptions) (*object.Object, error) {
+	options.DryRun = true
+	return d.patcher.Create(ctx, resource, obj, options)
 }

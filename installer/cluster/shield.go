@@ -53,3 +53,15 @@ func (w shieldedWriter) Delete(ctx context.Context, resource object.Resource, li
 	defer done()
 	return w.Writer.Delete(ctx, resource, live)
 }
+
+func (w shieldedWriter) Create(ctx context.Context, resource object.Resource, obj *object.Object, options WriteOptions) (*object.Object, error) {
+	ctx, done := Shield(ctx)
+	defer done()
+	return w.Writer.Create(ctx, resource, obj, options)
+}
+
+func (w shieldedWriter) Orphan(ctx context.Context, resource object.Resource, live *object.Object) error {
+	ctx, done := Shield(ctx)
+	defer done()
+	return w.Writer.Orphan(ctx, resource, live)
+}

@@ -6,6 +6,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/object"
 )
 
@@ -18,6 +21,10 @@ type Wait struct {
 	Fresh bool
 	// JobVersion is a resource version at which a Job was there. If its time to live has cleared it since, it is judged by how it ended.
 	JobVersion string
+	// ToEnd waits for a Job's work to end, even while it is suspended, and whatever its annotations ask.
+	ToEnd bool
+	// Outlived, if set, is called when a Job's own containers have ended, and only sidecars keep the pod running.
+	Outlived func(ctx context.Context, pod *corev1.Pod, ended health.Health) error
 	// OnMet, if set, is called when the state is seen, even if the wait as a whole goes on to fail.
 	OnMet func()
 	// Unblock, if set, is called now and then while the object is there and not ready.
@@ -50,13 +57,13 @@ func WithTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s (see --timeout)", timeout))
 }
 
-// Readiness returns a wait for each of the items whose kind takes time to become ready.
+// Readiness returns a wait for each of the items that takes time to become ready.
 func Readiness(items []object.Item) []Wait {
 	var waits []Wait
 	for _, it := range items {
 		// A hook that runs has been waited for when it ran.
 		spentHook := object.RunsOnce(it.Manifest) && object.IsHook(it.Manifest)
-		if object.HasReadiness(it.ID()) && !spentHook {
+		if health.IsAwaited(it.Manifest) && !spentHook {
 			waits = append(waits, Wait{Target: it.Target})
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
@@ -51,6 +52,13 @@ func (h *host) acceptObjects(ctx context.Context, objects []*object.Object) ([]o
 	if err != nil {
 		return nil, err
 	}
+	for i, item := range items {
+		_, badPattern := object.IgnoredFields(item.Manifest)
+		if err := errors.Join(badPattern, health.CheckAnnotation(item.Manifest)); err != nil {
+			return nil, err
+		}
+		items[i].HasRun = h.hasRun(item)
+	}
 	h.made.Objects.Add(items...)
 	h.made.Patches = slices.DeleteFunc(h.made.Patches, func(p state.ObjectPatch) bool { return batch.Has(p.Target) })
 	// The policy is for the program: a Secret that only a patch names is the user's choice.
@@ -65,6 +73,15 @@ func (h *host) acceptObjects(ctx context.Context, objects []*object.Object) ([]o
 	return items, nil
 }
 
+// hasRun reports whether an item is a Job that the installed revision has run just so, and that nobody asks to have run again.
+func (h *host) hasRun(item object.Item) bool {
+	if !object.IsJob(item.ID()) || h.openStep != nil || !h.installing() {
+		return false
+	}
+	askedAgain := h.journal.Pending().Operation == state.OpReinstall && object.JobTTL(item.Manifest) == nil
+	return !askedAgain && h.inst.IsInstalled(item)
+}
+
 // patched applies the user's patches, which may delete items.
 func (h *host) patched(ctx context.Context, items []object.Item) ([]object.Item, error) {
 	result := make([]object.Item, 0, len(items))
@@ -76,6 +93,7 @@ func (h *host) patched(ctx context.Context, items []object.Item) ([]object.Item,
 		case obj == item.Manifest:
 			result = append(result, item)
 		case obj != nil:
+			health.MarkAddedSidecars(item.Manifest, obj)
 			placed, err := h.runner.Cluster.Place(ctx, h.scope, []*object.Object{obj})
 			if err == nil {
 				err = object.KeepsData(item.Manifest, obj)

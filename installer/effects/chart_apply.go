@@ -67,14 +67,17 @@ func (h *host) applyBetweenHooks(ctx context.Context, objects, hooks []*object.O
 	if err != nil {
 		return err
 	}
-	for i := range items {
-		items[i].HasRun = c.Before == ""
+	for i, item := range items {
+		// As under Helm, a Job with a time to live runs at each upgrade of its chart.
+		if object.JobTTL(item.Manifest) != nil {
+			items[i].HasRun = c.Before == ""
+		}
 	}
 	if err := h.backend.Apply(ctx, items); err != nil {
 		return err
 	}
 	if after := object.HooksFor(c.After, hooks); len(after) > 0 {
-		if err := h.runner.AwaitBeforeHooks(ctx, h.made.Objects.Items()); err != nil {
+		if err := h.runner.AwaitBeforeHooks(ctx, h.made.Objects.Items(), after); err != nil {
 			return err
 		}
 		if err := h.runHooks(ctx, c.After, after); err != nil {

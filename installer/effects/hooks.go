@@ -11,6 +11,7 @@ import (
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
@@ -44,10 +45,14 @@ func (r *Runner) RunHooks(ctx context.Context, rel *instance.Release, event obje
 }
 
 // AwaitBeforeHooks gives objects some time to become ready. Whether they do is judged after the hooks.
-func (r *Runner) AwaitBeforeHooks(ctx context.Context, items []object.Item) error {
+func (r *Runner) AwaitBeforeHooks(ctx context.Context, items []object.Item, hooks []*object.Object) error {
 	if r.NoWait {
 		return nil
 	}
+	isHook := func(id object.ID) bool {
+		return slices.ContainsFunc(hooks, func(hook *object.Object) bool { return hook.GetKind() == id.Kind && hook.GetName() == id.Name })
+	}
+	items = slices.DeleteFunc(slices.Clone(items), func(item object.Item) bool { return slices.ContainsFunc(health.Needs(item.Manifest), isHook) })
 	briefly, cancel := context.WithTimeout(ctx, hookPatience)
 	defer cancel()
 	if r.Backend.Await(briefly, cluster.Readiness(items)) != nil && ctx.Err() == nil {

@@ -12,6 +12,7 @@ import (
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/permit"
 	"kpkg.dev/kpkg/state"
@@ -197,7 +198,8 @@ func (h *host) wait(ctx context.Context, call protocol.Wait) error {
 		waits = append(waits, cluster.Wait{Target: target, Condition: call.Condition, Gone: call.Gone})
 	}
 	return h.backend.Await(ctx, slices.DeleteFunc(waits, func(g cluster.Wait) bool {
-		return !g.Gone && g.Condition == "" && !object.HasReadiness(g.ID()) && h.made.Objects.Has(g.ID())
+		item, own := h.made.Objects.Get(g.ID())
+		return !g.Gone && g.Condition == "" && own && !health.IsAwaited(item.Manifest)
 	}))
 }
 

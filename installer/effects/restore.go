@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/crds"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
@@ -50,7 +51,7 @@ func (r *Runner) withoutExisting(ctx context.Context, items []object.Item, match
 	found, err := r.Backend.Lookup(ctx, targets)
 	return slices.DeleteFunc(slices.Clone(items), func(item object.Item) bool {
 		live := found[item.ID()].Object
-		return match(item.ID()) && live != nil && live.GetDeletionTimestamp() == nil && r.Instance.Owns(live)
+		return match(item.ID()) && live != nil && live.GetDeletionTimestamp() == nil && r.Instance.Owns(live) && !crds.IsDetached(item, live)
 	}), err
 }
 

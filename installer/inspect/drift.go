@@ -27,11 +27,20 @@ type Inspection struct {
 	// Unfinished describes a change that is running or was cut short. Nothing is compared then.
 	Unfinished string  `json:"unfinished,omitempty"`
 	Drift      []Drift `json:"drift"`
+	// Left lists the fields that differ from the record, and are others' to look after.
+	Left []LeftField `json:"left,omitempty"`
 	// Unreadable lists the objects that the user may not read.
 	Unreadable []state.ObjectID `json:"unreadable,omitempty"`
 
 	// subject is nil if the instance is not installed, or has an unfinished change.
 	subject *subject
+}
+
+// LeftField is a field that is no drift, whatever it holds.
+type LeftField struct {
+	state.ObjectID `json:",inline"`
+	Path           string   `json:"path"`
+	By             []string `json:"by,omitempty"`
 }
 
 // DriftKind says what has happened to an object.
@@ -135,7 +144,7 @@ func (i *Inspection) compare(ctx context.Context, include func(object.Target) bo
 		case d.live.GetDeletionTimestamp() != nil:
 			d.Obstacle = "it is still being deleted"
 		default:
-			s.findEdits(ctx, &d, items)
+			i.Left = append(i.Left, s.findEdits(ctx, &d, items)...)
 			if len(d.Fields) == 0 {
 				continue
 			}

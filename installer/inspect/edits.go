@@ -17,12 +17,17 @@ import (
 const maxShownValue = 200
 
 // findEdits fills in a drift with the fields that others have changed, and with any reason that they can't be restored.
-func (s *subject) findEdits(ctx context.Context, d *Drift, peers []object.Item) {
+// It returns the fields that differ, and are left to others.
+func (s *subject) findEdits(ctx context.Context, d *Drift, peers []object.Item) (left []LeftField) {
 	inst := s.inst
 	desired := inst.Desired(d.item, d.live)
 	applier := inst.NewApplier(inst.Current, ssa.Policy{}, s.kinds, s.in.Store.Redactor, nil)
 	d.Change = DriftEdited
-	for _, edit := range applier.Edits(ctx, ssa.Write{Target: d.item.Target, Desired: desired, Live: d.live, Peers: peers}) {
+	edits, others := applier.Compare(ctx, ssa.Write{Target: d.item.Target, Desired: desired, Live: d.live, Peers: peers})
+	for _, field := range others {
+		left = append(left, LeftField{d.ObjectID, s.in.Store.Redactor.Text(field.Path), field.By})
+	}
+	for _, edit := range edits {
 		if slices.Contains(edit.By, inst.PatchManager()) {
 			continue
 		}
@@ -41,6 +46,7 @@ func (s *subject) findEdits(ctx context.Context, d *Drift, peers []object.Item) 
 	case object.Is(desired, object.KindClaim) && d.touches(".spec"):
 		d.Obstacle = "a claim can't be changed back; make the instance's settings agree with it"
 	}
+	return left
 }
 
 // touches reports whether any of the edited fields is at or below a path.

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
@@ -74,11 +75,11 @@ func (in Inspector) Status(ctx context.Context, place installed.Place, name stri
 	}
 	status.Settings, status.Actions, status.Notes = rel.Settings(in.Store.Redactor), rel.Actions(), rel.Output.Notes
 	status.Patches = rel.Input.Patches
-	status.Objects, err = in.health(ctx, &inst)
+	status.Objects, err = in.objectStatuses(ctx, &inst)
 	return status, in.Store.Redactor.Error(err)
 }
 
-func (in Inspector) health(ctx context.Context, inst *instance.Instance) ([]ObjectStatus, error) {
+func (in Inspector) objectStatuses(ctx context.Context, inst *instance.Instance) ([]ObjectStatus, error) {
 	ids, err := inst.Current.IDs()
 	if err != nil {
 		return nil, err
@@ -107,13 +108,13 @@ func (in Inspector) health(ctx context.Context, inst *instance.Instance) ([]Obje
 			continue
 		case live == nil:
 			status.Detail = "missing"
-		case !object.HasReadiness(target.ID()):
+		case !object.HasReadiness(target.ID()) && !health.IsAwaited(live):
 			status.Ready = true
 		default:
-			health := object.HealthOf(live)
-			status.Ready = health.Ready
-			if !health.Ready {
-				status.Detail = health.Detail
+			judged := health.Of(live)
+			status.Ready = judged.Ready
+			if !judged.Ready {
+				status.Detail = judged.Detail
 				if problem := in.Client.Diagnose(ctx, live); problem != nil {
 					status.Detail = problem.Reason
 				}

@@ -95,7 +95,7 @@ func (inst *Instance) Desired(item object.Item, live *object.Object) *object.Obj
 	if object.Is(desired, object.KindSecret) {
 		inst.Secrets.FillSecret(desired)
 	}
-	return desired
+	return inst.withMoveMark(desired, live)
 }
 
 // NewApplier returns what applies the instance's objects. The release, which may be nil, has the user's patches.
@@ -104,15 +104,38 @@ func (inst *Instance) NewApplier(rel *Release, policy ssa.Policy, reader cluster
 		ids, _ := inst.InstalledIDs() // a bad record is reported where its objects are used
 		return sets.New(ids...)
 	})
-	decider := ssa.Decider{Scope: inst.Scope, Policy: policy, Installed: installed, IsInstalled: inst.isInstalled}
-	applier := &ssa.Applier{Decider: decider, Reader: reader, Redactor: redactor, Warn: warn}
+	decider := ssa.Decider{Scope: inst.Scope, Policy: policy, Installed: installed, IsInstalled: inst.IsInstalled}
+	applier := &ssa.Applier{Decider: decider, Reader: reader, Redactor: redactor, Earlier: inst.earlierFinder(), Warn: warn}
 	if rel != nil {
 		applier.Patches = rel.Input.Patches
 	}
 	return applier
 }
 
-func (inst *Instance) isInstalled(item object.Item) bool {
+// earlierFinder returns what finds a live object's manifest in the record. It decodes only those that are asked for.
+func (inst *Instance) earlierFinder() func(live *object.Object) *object.Object {
+	recorded := sync.OnceValue(func() map[object.ID]json.RawMessage {
+		manifests := map[object.ID]json.RawMessage{}
+		for _, output := range slices.Backward(inst.RecordedOutputs()) {
+			ids, _ := object.DecodeIDs(output.Objects) // a bad record is reported where its objects are used
+			for i, id := range ids {
+				manifests[id] = output.Objects[i]
+			}
+		}
+		return manifests
+	})
+	return func(live *object.Object) *object.Object {
+		encoded := recorded()[object.IDOf(live)]
+		manifest, err := object.Decode(encoded)
+		if err != nil || !inst.Owns(live) {
+			return nil
+		}
+		return inst.Desired(object.Item{Manifest: manifest, Encoded: encoded}, live)
+	}
+}
+
+// IsInstalled reports whether the installed revision has this very manifest.
+func (inst *Instance) IsInstalled(item object.Item) bool {
 	same := func(stored json.RawMessage) bool { return object.SameJSON(stored, item.Encoded) }
 	return inst.Current != nil && slices.ContainsFunc(inst.Current.Output.Objects, same)
 }

@@ -59,6 +59,10 @@ func (s *Store) Read(ctx context.Context, key state.Key) (Instance, error) {
 	if err != nil {
 		return Instance{}, err
 	}
+	return s.open(ctx, record)
+}
+
+func (s *Store) open(ctx context.Context, record *state.Record) (Instance, error) {
 	inst := s.New(record)
 	committed, err := s.committedElsewhere(ctx, record)
 	if err != nil {
@@ -151,12 +155,20 @@ func (s *Store) Release(ctx context.Context, record *state.Record, revision *sta
 	return rel, nil
 }
 
-// identifyKept gives UIDs to kept objects that the record lists by name alone.
+// restoreTime is how long after a record a backup tool may still be restoring its objects.
+const restoreTime = time.Hour
+
+// identifyKept gives UIDs to kept objects that the record lists by name alone, or that were restored along with it.
 // An object that is newer than the record can't be the one that it meant.
 func (s *Store) identifyKept(ctx context.Context, inst *Instance) error {
+	record := inst.Record
+	isCopy, latest := !record.Restored.IsZero(), record.Written
+	if isCopy {
+		latest = record.Restored.Add(restoreTime)
+	}
 	var unidentified []object.ID
-	for _, kept := range inst.Record.Kept {
-		if kept.UID == "" {
+	for _, kept := range record.Kept {
+		if kept.UID == "" || isCopy {
 			unidentified = append(unidentified, kept.ObjectID)
 		}
 	}
@@ -164,8 +176,8 @@ func (s *Store) identifyKept(ctx context.Context, inst *Instance) error {
 	found, err := s.Cluster.Lookup(ctx, targets, inst.Selector())
 	for _, target := range targets {
 		live := found[target.ID()].Object
-		if live != nil && !live.GetCreationTimestamp().After(inst.Record.Written) {
-			inst.Record.KeptObject(target.ID()).UID = live.GetUID()
+		if live != nil && !live.GetCreationTimestamp().After(latest) {
+			record.KeptObject(target.ID()).UID = live.GetUID()
 		}
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/parallel"
 )
@@ -70,6 +71,7 @@ func (c *Cluster) Await(ctx context.Context, goals []cluster.Wait, labels string
 				}
 			}
 		case <-ticker.C:
+			postponeSilence(waiters)
 			err = cmp.Or(cluster.CheckGuard(ctx), parallel.Each(ctx, unmet(waiters), func(_ int, w *waiter) error { return w.examine(ctx) }))
 		case err = <-failures:
 		case <-ctx.Done():
@@ -118,6 +120,13 @@ type waiter struct {
 	// readySince and restarts are set while an unprobed workload settles.
 	readySince time.Time
 	restarts   int
+	// draining is set while a workload is ready but for its old pods.
+	draining bool
+	// outlived says that a Job is done but for its sidecars.
+	outlived bool
+	// silentSince is set while a new custom resource is given time to get a status, and silenceIsOver once it has had that.
+	silentSince   time.Time
+	silenceIsOver bool
 }
 
 func (w *waiter) lastProblem() cluster.Problem {
@@ -172,20 +181,29 @@ func (w *waiter) observeClearedJob(ctx context.Context) error {
 }
 
 func (w *waiter) observeHealth(ctx context.Context) error {
-	health := object.HealthOf(w.object)
-	w.detail = health.Detail
+	state := health.Of(w.object)
+	if w.ToEnd {
+		state = health.OfJob(w.object)
+		state.Ready = state.Ready && !health.Suspended(w.object)
+	}
+	w.detail, w.draining = state.Detail, w.draining && state.Ready
 	switch {
-	case health.Failed:
-		problem := cluster.Problem{Object: w.ID(), Reason: "failed: " + health.Detail}
+	case !w.ToEnd && health.HasOwnCondition(w.object) && !health.IsAwaited(w.object):
+		w.met = true
+	case w.awaitsStatus(ctx):
+		w.met, w.detail = false, "no controller has reported on it yet"
+	case state.Failed:
+		problem := cluster.Problem{Object: w.ID(), Reason: "failed: " + state.Detail}
 		if cause := w.client.Diagnose(ctx, w.object); cause != nil {
 			problem.Reason, problem.Log = problem.Reason+"; "+cause.Reason, cause.Log
 		}
 		w.met = false
 		return &cluster.NotReadyError{Problem: problem}
-	case !health.Ready:
-		w.met, w.readySince = object.Is(w.object, object.KindClaim) && w.client.bindsLate(ctx, w.object), time.Time{}
-	case !w.Fresh || !object.Unprobed(w.object):
-		w.met = true
+	case w.outlived:
+	case !state.Ready:
+		w.met, w.readySince = w.bindsLate(ctx), time.Time{}
+	case !w.Fresh || !health.Unprobed(w.object):
+		w.drain(ctx)
 	case w.readySince.IsZero():
 		restarts, err := w.client.restarts(ctx, w.object)
 		if err != nil {
@@ -200,6 +218,14 @@ func (w *waiter) observeHealth(ctx context.Context) error {
 // examine looks in the object's pods and events for the reason that the goal is not met.
 func (w *waiter) examine(ctx context.Context) error {
 	w.ticks++
+	switch {
+	case w.draining:
+		w.drain(ctx)
+		return nil
+	case !w.silentSince.IsZero():
+		w.endSilence(ctx)
+		return nil
+	}
 	// A long wait is examined only at every third tick.
 	skipped := w.ticks > 20 && w.ticks%3 != 0
 	if w.object == nil || skipped {
@@ -213,8 +239,8 @@ func (w *waiter) examine(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		w.met = restarts <= w.restarts
-		if w.met {
+		if restarts <= w.restarts {
+			w.drain(ctx)
 			return nil
 		}
 		w.readySince, w.restarts = time.Now(), restarts
@@ -225,9 +251,12 @@ func (w *waiter) examine(ctx context.Context) error {
 		if w.ticks >= 3 {
 			problem = w.client.diagnoseDeletion(ctx, w.object)
 		}
-	case object.Is(w.object, object.KindClaim) && w.Condition == "" && w.client.bindsLate(ctx, w.object):
+	case w.bindsLate(ctx):
 		w.met = true
 	default:
+		if err := w.judgeByPods(ctx); err != nil || w.met {
+			return err
+		}
 		if w.Unblock != nil {
 			if err := w.Unblock(ctx, w.object); err != nil {
 				return err

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
@@ -36,6 +37,31 @@ func TestJobThatIsGoneBeforeTheWaitIsJudgedByItsLastState(t *testing.T) {
 			err := c.Await(t.Context(), []cluster.Wait{wait}, "", func(cluster.Problem) {})
 			if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
 				t.Errorf("got the error %v, want %q", err, want)
+			}
+		})
+	}
+}
+
+func TestANewCustomResourceGetsTimeForItsFirstStatus(t *testing.T) {
+	for name, c := range map[string]struct {
+		subresource   string
+		timeout, want time.Duration
+	}{
+		"with no status to come": {"", time.Minute, 0},
+		"with no controller":     {`,{"name":"widgets/status"}`, time.Minute, firstStatusTime},
+		"with a short timeout":   {`,{"name":"widgets/status"}`, 5500 * time.Millisecond, 4 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s, client := connect(t)
+			s.reply("/apis/example.test/v1", `{"resources":[{"name":"widgets"}`+c.subresource+`]}`)
+			s.reply("/apis/example.test/v1/namespaces/shop/widgets", `{"items":[{"metadata":{"name":"w","generation":1}}]}`)
+			widgets := object.Resource{Group: "example.test", Version: "v1", Kind: "Widget", Plural: "widgets", Namespaced: true}
+			ctx, cancel := cluster.WithTimeout(t.Context(), c.timeout)
+			defer cancel()
+			began, warnings := time.Now(), 0
+			err := client.Await(ctx, []cluster.Wait{{Target: object.Target{Resource: widgets, Namespace: "shop", Name: "w"}, Fresh: true}}, "", func(cluster.Problem) { warnings++ })
+			if took := time.Since(began); err != nil || took != c.want || (warnings > 0) != (c.want > 0) {
+				t.Errorf("%s: got %v after %s, with %d warnings", name, err, took, warnings)
 			}
 		})
 	}

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/object"
 )
 
@@ -44,12 +45,12 @@ func (c *Cluster) logTail(ctx context.Context, pod *corev1.Pod, container string
 	return strings.Split(strings.TrimRight(string(text), "\n"), "\n")
 }
 
-// StreamLogs passes each log line of a Job's or a Pod's containers to line, once and one call at a time, until stop is called.
+// StreamLogs passes each log line of a Job's or a Pod's own containers to line, once and one call at a time, until stop is called.
 //
 // Stop first collects what is left. Its error says that lines are missing, because a stream broke off and could
 // not be read again. A log that the cluster won't serve at all counts as empty.
 func (c *Cluster) StreamLogs(ctx context.Context, job *object.Object, line func(string)) (stop func() error) {
-	logs := &jobLogs{cluster: c, namespace: job.GetNamespace(), line: line}
+	logs := &jobLogs{cluster: c, namespace: job.GetNamespace(), own: health.OwnContainers(job), line: line}
 	following, stopFollowing := context.WithCancel(ctx)
 	watching, stopWatching := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
@@ -86,7 +87,9 @@ func (c *Cluster) StreamLogs(ctx context.Context, job *object.Object, line func(
 type jobLogs struct {
 	cluster   *Cluster
 	namespace string
-	streams   sync.WaitGroup
+	// own names the containers that do the work, if that is known.
+	own     []string
+	streams sync.WaitGroup
 
 	// mu guards containers and their field streaming, and is held during each call of line.
 	mu         sync.Mutex
@@ -123,7 +126,9 @@ func (j *jobLogs) follow(ctx context.Context, pod string, status corev1.PodStatu
 	defer j.mu.Unlock()
 	for _, container := range containerStatuses(status) {
 		ended := container.State.Terminated != nil
-		if container.State.Running == nil && !ended {
+		started := container.State.Running != nil || ended
+		isSidecar := len(j.own) > 0 && !slices.Contains(j.own, container.Name)
+		if !started || isSidecar {
 			continue
 		}
 		log := j.logOf(pod, container)

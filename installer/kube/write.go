@@ -25,6 +25,30 @@ func (c *Cluster) Apply(ctx context.Context, resource object.Resource, obj *obje
 	return c.Patch(ctx, target, types.ApplyPatchType, body, options)
 }
 
+// Create makes an object that doesn't exist, and returns the result.
+func (c *Cluster) Create(ctx context.Context, resource object.Resource, obj *object.Object, options cluster.WriteOptions) (*object.Object, error) {
+	body, err := json.Marshal(obj.Object)
+	if err != nil {
+		return nil, err
+	}
+	request := c.client.Post().AbsPath(resource.Path(obj.GetNamespace(), "")).Param("fieldManager", options.Manager).SetHeader("Content-Type", "application/json").Body(body)
+	if options.DryRun {
+		request.Param("dryRun", metav1.DryRunAll)
+	}
+	fields, err := fetch[map[string]any](ctx, request)
+	if apierrors.IsAlreadyExists(err) {
+		// The request may have been sent again, after its reply was lost.
+		live, _ := c.Get(ctx, resource, obj.GetNamespace(), obj.GetName())
+		if live != nil && object.Marked(obj) && object.OwnerOf(live) == object.OwnerOf(obj) {
+			return live, nil
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &object.Object{Object: fields}, nil
+}
+
 // Patch changes an object and returns the result.
 func (c *Cluster) Patch(ctx context.Context, target object.Target, patchType types.PatchType, patch []byte, options cluster.WriteOptions) (*object.Object, error) {
 	request := c.client.Patch(patchType).AbsPath(target.Path()).Param("fieldManager", options.Manager).Body(patch)
@@ -51,12 +75,22 @@ func (c *Cluster) Patch(ctx context.Context, target object.Target, patchType typ
 // Delete deletes the object that was read as live; one that has since taken its
 // name is left alone. An object that makes pods stays until they are gone.
 func (c *Cluster) Delete(ctx context.Context, resource object.Resource, live *object.Object) error {
-	uid, propagation := live.GetUID(), metav1.DeletePropagationBackground
+	propagation := metav1.DeletePropagationBackground
 	templatePath, _ := object.PodTemplatePath(live)
 	isWorkload := slices.Contains(object.WorkloadKinds, object.KindOf(object.IDOf(live)))
 	if isWorkload && templatePath != nil {
 		propagation = metav1.DeletePropagationForeground
 	}
+	return c.deleteLive(ctx, resource, live, propagation)
+}
+
+// Orphan is [Cluster.Delete] that leaves what the object owns.
+func (c *Cluster) Orphan(ctx context.Context, resource object.Resource, live *object.Object) error {
+	return c.deleteLive(ctx, resource, live, metav1.DeletePropagationOrphan)
+}
+
+func (c *Cluster) deleteLive(ctx context.Context, resource object.Resource, live *object.Object, propagation metav1.DeletionPropagation) error {
+	uid := live.GetUID()
 	err := c.delete(ctx, resource.Path(live.GetNamespace(), live.GetName()), metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &uid}, PropagationPolicy: &propagation,
 	})

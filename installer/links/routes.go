@@ -143,8 +143,14 @@ func (c *checker) checkWebhooks(n *node) {
 		ClientConfig struct {
 			Service serverBackend `json:"service"`
 		} `json:"clientConfig"`
+		FailurePolicy string `json:"failurePolicy"`
 	}
 	for i, hook := range object.Field[[]webhook](n.Object, "webhooks") {
+		before := len(c.findings)
 		c.checkServerBackend(n, fmt.Sprintf("webhooks[%d].clientConfig.service", i), hook.ClientConfig.Service)
+		// One that fails open blocks nothing, and a later package may bring its Service.
+		for i := before; hook.FailurePolicy == "Ignore" && i < len(c.findings); i++ {
+			c.findings[i].Severity = Warning
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -43,6 +44,9 @@ func (c *checker) checkWorkload(n *node) {
 		if target == nil {
 			continue
 		}
+		if ref.Kind == object.KindClaim {
+			c.checkRollsOver(n, at+ref.Field, target)
+		}
 		for _, key := range ref.Keys {
 			c.checkKey(n, at+key.Field, key.Key, target)
 		}
@@ -50,6 +54,19 @@ func (c *checker) checkWorkload(n *node) {
 	if !custom {
 		c.checkContainers(n, at)
 	}
+}
+
+// checkRollsOver warns of a Deployment whose new pod must mount a claim that the old one still has. On another node it can't, and the rollout hangs.
+func (c *checker) checkRollsOver(n *node, field string, claim *node) {
+	strategy := object.Field[appsv1.DeploymentStrategy](n.Object, "spec", "strategy")
+	if object.KindOf(n.id) != object.KindDeployment || strategy.Type == appsv1.RecreateDeploymentStrategyType || !object.MountsOnOneNode(claim.Object) {
+		return
+	}
+	if rolling := strategy.RollingUpdate; rolling != nil && rolling.MaxSurge != nil && slices.Contains([]string{"0", "0%"}, rolling.MaxSurge.String()) {
+		return
+	}
+	c.report(Warning, n.end(field), claim.end("spec.accessModes"), "",
+		"starts a new pod before it stops the old one, so a rollout can hang on the ReadWriteOnce claim %s; give it the strategy Recreate", claim.id.Name)
 }
 
 // checkContainers checks the links within one pod.

@@ -65,7 +65,11 @@ func ClaimTemplates(set *Object) []corev1.PersistentVolumeClaim {
 
 // MadeFromTemplate reports whether a claim has a name that one of a StatefulSet's templates gives.
 func MadeFromTemplate(set, claim *Object) bool {
-	return set.GetNamespace() == claim.GetNamespace() && slices.ContainsFunc(ClaimTemplates(set), func(template corev1.PersistentVolumeClaim) bool {
-		return regexp.MustCompile("^" + regexp.QuoteMeta(template.Name+"-"+set.GetName()) + `-\d+$`).MatchString(claim.GetName())
-	})
+	return slices.ContainsFunc(ClaimTemplates(set), func(template corev1.PersistentVolumeClaim) bool { return NamedByTemplate(set, template, claim) })
+}
+
+// NamedByTemplate is [MadeFromTemplate] for one of the templates.
+func NamedByTemplate(set *Object, template corev1.PersistentVolumeClaim, claim *Object) bool {
+	pattern := regexp.MustCompile("^" + regexp.QuoteMeta(template.Name+"-"+set.GetName()) + `-\d+$`)
+	return set.GetNamespace() == claim.GetNamespace() && pattern.MatchString(claim.GetName())
 }

@@ -13,7 +13,7 @@ type Item struct {
 	// without kpkg's marks, and with references in place of generated secrets.
 	Manifest *Object
 	Encoded  json.RawMessage
-	// HasRun says that an earlier change had the same input, so that a Job which has [Expired] is not made again.
+	// HasRun says that an earlier change had the same input, so that a Job which is gone is not made again.
 	HasRun bool
 }
 

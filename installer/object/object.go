@@ -163,7 +163,7 @@ func ReplaceImages(obj *Object, images map[string]string) {
 	if !ok || len(images) == 0 {
 		return
 	}
-	for _, container := range containersAt(obj, path) {
+	for _, container := range ContainersAt(obj, path) {
 		if image, _ := container["image"].(string); images[image] != "" {
 			container["image"] = images[image]
 		}

@@ -3,6 +3,8 @@ package object
 import (
 	"maps"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Objects are applied tier by tier, each tier in parallel.
@@ -21,7 +23,8 @@ func ApplyTier(id ID) int {
 	case KindNamespace, KindCRD:
 		return TierDefinitions
 	case KindConfigMap, KindSecret, KindClaim, KindVolume, KindServiceAccount, KindRole, KindClusterRole,
-		"StorageClass.storage.k8s.io", "PriorityClass.scheduling.k8s.io", "ResourceQuota", "LimitRange":
+		"StorageClass.storage.k8s.io", "PriorityClass.scheduling.k8s.io", "ResourceQuota", "LimitRange",
+		"IngressClass.networking.k8s.io", "RuntimeClass.node.k8s.io":
 		return TierInputs
 	case KindValidatingWebhook, KindMutatingWebhook, KindAPIService:
 		return TierWebhooks
@@ -30,6 +33,23 @@ func ApplyTier(id ID) int {
 		return TierCustom
 	}
 	return TierWorkloads
+}
+
+// ComesLate reports whether an object must follow the others of its tier. A controller deletes a token whose account it can't find,
+// and takes over or deletes endpoints by their Service. A claim gets its class and its volume from what is there when it is made.
+func ComesLate(obj *Object) bool {
+	switch KindOf(IDOf(obj)) {
+	case KindSecret:
+		return Field[corev1.SecretType](obj, "type") == corev1.SecretTypeServiceAccountToken
+	case KindClaim, "Endpoints", "EndpointSlice.discovery.k8s.io", "ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io":
+		return true
+	}
+	return false
+}
+
+// Aggregates reports whether an object is a ClusterRole whose rules Kubernetes gathers from others.
+func Aggregates(obj *Object) bool {
+	return Is(obj, KindClusterRole) && obj.Object["aggregationRule"] != nil
 }
 
 // DeleteTier is the reverse of [ApplyTier], but for two things. A CRD goes while
@@ -50,7 +70,7 @@ func DeleteTier(id ID) int {
 func InDeleteTiers(objects []Live) [][]Live {
 	aggregates := map[ID]bool{}
 	for _, live := range objects {
-		aggregates[live.ID()] = Is(live.Object, KindClusterRole) && live.Object.Object["aggregationRule"] != nil
+		aggregates[live.ID()] = Aggregates(live.Object)
 	}
 	return InTiers(objects, func(id ID) int {
 		if aggregates[id] {
@@ -75,7 +95,13 @@ func InTiers[T interface{ ID() ID }](values []T, tier func(ID) int) [][]T {
 
 // InApplyOrder returns the objects sorted by tier.
 func InApplyOrder(objects []*Object) []*Object {
-	return slices.SortedStableFunc(slices.Values(objects), func(a, b *Object) int { return ApplyTier(IDOf(a)) - ApplyTier(IDOf(b)) })
+	rank := func(obj *Object) int {
+		if ComesLate(obj) {
+			return 2*ApplyTier(IDOf(obj)) + 1
+		}
+		return 2 * ApplyTier(IDOf(obj))
+	}
+	return slices.SortedStableFunc(slices.Values(objects), func(a, b *Object) int { return rank(a) - rank(b) })
 }
 
 // Distinct keeps the last of objects that have one name, as applying them in turn would.

@@ -18,7 +18,7 @@ func resolveRepeats(obj *Object) {
 	if !ok || IsCustom(IDOf(obj).Group) {
 		return
 	}
-	for _, container := range containersAt(obj, path) {
+	for _, container := range ContainersAt(obj, path) {
 		if env, _ := container["env"].([]any); len(env) > 1 {
 			container["env"] = lastOfEachVariable(env)
 		}
@@ -28,8 +28,8 @@ func resolveRepeats(obj *Object) {
 	}
 }
 
-// containersAt returns, in place, the containers and init containers of a pod template.
-func containersAt(obj *Object, template []string) (containers []map[string]any) {
+// ContainersAt returns, in place, the containers and init containers of a pod template.
+func ContainersAt(obj *Object, template []string) (containers []map[string]any) {
 	for _, list := range []string{"initContainers", "containers"} {
 		value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, slices.Concat(template, []string{"spec", list})...)
 		items, _ := value.([]any)

@@ -34,6 +34,10 @@ type findings struct {
 	permissions sets.Set[object.Permission]
 	// mustOwn maps the Secrets and service accounts that objects use to the error if they aren't the instance's.
 	mustOwn map[object.ID]error
+	// taken holds the server's refusals of objects that want what another holds. That one may yet turn out to give it up.
+	taken map[object.ID]error
+	// neededEarly maps what the pods of a wait need to their workload, so that making it afterwards shows a deadlock.
+	neededEarly map[object.ID]object.ID
 }
 
 // problem is a reason not to execute a plan.
@@ -60,9 +64,10 @@ func (t *timeline) provisional() bool { return t.unforeseen != "" || t.dependsOn
 func newFindings() *findings {
 	return &findings{
 		byID: map[object.ID]*ObjectChange{}, permissions: sets.New[object.Permission](), mustOwn: map[object.ID]error{},
+		taken: map[object.ID]error{}, neededEarly: map[object.ID]object.ID{},
 		approval: approval.Approval{
 			Writes: map[object.ID][]approval.Write{}, CalledOut: sets.New[string](), Milestones: sets.New[string](),
-			Recreatable: sets.New[object.ID](), Pods: sets.New[types.UID](),
+			Recreatable: sets.New[object.ID](), Pods: sets.New[types.UID](), Displaces: map[object.ID][]object.ID{},
 		},
 	}
 }

@@ -80,6 +80,9 @@ func (m *Member) conclude(ctx context.Context, dependents []*Member) error {
 		}
 	}
 	err := m.planPruning(ctx)
+	if err == nil {
+		err = rec.planDisplacement(ctx)
+	}
 	if err == nil && m.forward != nil && m.changes() && len(rec.found.problems) == 0 {
 		err = m.planCheck(ctx)
 	}

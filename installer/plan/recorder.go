@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/hooks/protocol"
@@ -34,14 +35,17 @@ type recorder struct {
 	applier   *ssa.Applier
 	found     *findings
 	timeline  *timeline
+	timeout   time.Duration
 }
 
 func (pl Planner) newRecorder(ctx context.Context, c *txn.Change, journal *instance.Journal, live *cluster.Kinds, shared *overlay) *recorder {
-	found := newFindings()
+	found, policy := newFindings(), pl.Options.Policy
+	policy.Backward = c.Op == state.OpRollback
 	return &recorder{
 		change: c, journal: journal, options: pl.Options, report: pl.Report, redactor: pl.Store.Redactor,
 		live: live, readAhead: startReadAhead(ctx, live, c), server: pl.Server, overlay: shared, found: found, timeline: &timeline{},
-		applier: c.NewApplier(c.Serving(), pl.Options.Policy, live, pl.Store.Redactor, found.warn),
+		timeout: pl.Store.Timeout,
+		applier: c.NewApplier(c.Serving(), policy, live, pl.Store.Redactor, found.warn),
 	}
 }
 
@@ -170,6 +174,8 @@ func (rec *recorder) ApproveResult(*object.Inventory) error {
 }
 
 func (rec *recorder) ApproveDeletion([]object.Live) error { return nil }
+
+func (rec *recorder) DeleteRemade(context.Context, []object.Live) error { return nil }
 
 func (rec *recorder) StoreSecret(_ context.Context, name string, recovered bool) error {
 	rec.Work(effects.SecretWork(name, recovered))

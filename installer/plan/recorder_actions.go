@@ -12,12 +12,14 @@ import (
 	"kpkg.dev/kpkg/installer/approval"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/effects"
+	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/ssa"
 )
 
 func (rec *recorder) Await(ctx context.Context, waits []cluster.Wait) error {
 	for _, wait := range waits {
+		rec.checkWait(wait)
 		if !wait.Gone {
 			if err := rec.planStalePods(ctx, wait.ID()); err != nil {
 				return err
@@ -82,6 +84,10 @@ func (rec *recorder) RunJob(ctx context.Context, job object.Item) (protocol.Repl
 	case !rec.change.Owns(live):
 		rec.found.refuse(ssa.ForeignError(live))
 	}
+	if err := health.CheckRuns(desired); err != nil {
+		rec.found.refuse(err)
+	}
+	rec.noteNeeds(desired)
 	rec.overlay.put(id, desired)
 	rec.show(id, ssa.Run, nil, desired)
 	rec.approve(id, approval.Write{Action: ssa.Run, Digest: object.Digest(job.Encoded)})

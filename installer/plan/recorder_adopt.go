@@ -34,6 +34,9 @@ func (rec *recorder) planAdoption(ctx context.Context, w ssa.Write) error {
 	switch immutable := ssa.ImmutableFields(err); {
 	case err == nil:
 		after = tried
+		for _, text := range rec.applier.ChangesNotMade(ctx, w, after) {
+			rec.Warn(text)
+		}
 		if restartsPods(w.Live, after) {
 			rec.Warn("adopting " + id.String() + " changes its pods, and so restarts them: --dry-run shows how")
 		}

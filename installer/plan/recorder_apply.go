@@ -13,7 +13,9 @@ import (
 
 	"kpkg.dev/kpkg/installer/approval"
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/diff"
 	"kpkg.dev/kpkg/installer/effects"
+	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/secret"
@@ -38,6 +40,9 @@ func (rec *recorder) Apply(ctx context.Context, items []object.Item) error {
 			return &instance.LostRecordError{Key: c.Key, Example: item.ID()}
 		}
 		rec.show(item.ID(), ssa.Unchanged, live, live)
+		if live == nil && !found[item.ID()].Forbidden {
+			rec.checkNotTooLate(item.ID())
+		}
 	}
 	rec.keepLiveSecrets(items, found)
 	// A dry run makes nothing, so only the namespaces and kinds that it would define need come first.
@@ -120,14 +125,44 @@ func (rec *recorder) planWrite(ctx context.Context, w ssa.Write, action ssa.Acti
 		rec.found.need(w.Resource.Permissions("", "list", "watch")...)
 	}
 	rec.overlay.put(id, tried.result)
+	rec.warnOfChangesNotMade(ctx, w, tried)
 	after := tried.result
 	if w.Live == nil || tried.unchecked {
 		// The manifest lacks the server's defaults, so the diff leaves them out on both sides.
-		rec.found.locked(func() { rec.found.byID[id].before = managedPart(rec.found.byID[id].before, w.Desired) })
+		rec.found.locked(func() { rec.found.byID[id].before = diff.ManagedPart(rec.found.byID[id].before, w.Desired) })
 		after = w.Desired
 	}
 	rec.show(id, action, w.Live, after)
 	return nil
+}
+
+func (rec *recorder) warnOfChangesNotMade(ctx context.Context, w ssa.Write, tried validation) {
+	if tried.unchecked {
+		return
+	}
+	for _, text := range rec.applier.ChangesNotMade(ctx, w, tried.result) {
+		rec.Warn(text)
+	}
+	if why := health.WhyNoRollout(tried.result); why != "" && w.Live == nil && object.Is(w.Desired, object.KindDeployment) {
+		rec.Warn(w.ID().String() + " starts no pods, as " + why)
+	} else if why != "" && w.Live != nil && restartsPods(w.Live, tried.result) {
+		rec.Warn(w.ID().String() + " leaves running pods on their old template, as " + why)
+	}
+}
+
+// planReplacement returns an error unless an object whose immutable fields change may be replaced, and reports whether its pods go with it.
+func (rec *recorder) planReplacement(ctx context.Context, w ssa.Write, immutable []string) (recreates bool, err error) {
+	replacement, err := rec.applier.PlanReplacement(ctx, rec.server, w, immutable)
+	var work []string
+	for _, growth := range replacement.Grow {
+		work = append(work, growth.String())
+	}
+	if replacement.KeepsPods && err == nil {
+		rec.found.need(w.Resource.Permissions(w.Namespace, "create", "delete", "list", "watch")...)
+		work = append(work, "replace "+w.ID().String()+" for its new claim template, and leave its pods running")
+	}
+	rec.found.locked(func() { rec.timeline.work = collect.Union(rec.timeline.work, work) })
+	return !replacement.KeepsPods, err
 }
 
 func (rec *recorder) changesNothing(ctx context.Context, w ssa.Write, tried validation) bool {
@@ -167,10 +202,13 @@ func (rec *recorder) validate(ctx context.Context, w ssa.Write) (validation, err
 	case err == nil:
 		return validation{result: result}, nil
 	case len(immutable) > 0 && w.Live != nil:
-		unchecked.recreates, err = true, rec.applier.CheckRecreate(ctx, w, immutable)
+		unchecked.recreates, err = rec.planReplacement(ctx, w, immutable)
 	case conflicts:
 	case !refused:
 		return unchecked, err
+	case isTaken(w, err):
+		rec.found.locked(func() { rec.found.taken[w.ID()] = err })
+		return unchecked, nil
 	case cluster.IsWebhookDown(err):
 		return cant("an admission webhook for " + w.Resource.Kind + " doesn't answer")
 	case obstacle != "":

@@ -29,7 +29,7 @@ type Candidates struct {
 	Reasons map[object.ID]string
 }
 
-// Policy adjusts the sorting to the kind of change. The zero value is for an install, an upgrade or a removal.
+// Policy adjusts the sorting to the kind of change. The zero value is for an install or an upgrade.
 type Policy struct {
 	// ListAllOwned also lists what kept objects own, as a purge's plan must name all that goes.
 	ListAllOwned bool
@@ -37,6 +37,12 @@ type Policy struct {
 	DropUnboundClaims bool
 	// SkipForbidden passes over an object that the user may not read, which is otherwise an error.
 	SkipForbidden bool
+	// Removes says that the instance goes, so that nothing is kept for a pod's sake.
+	Removes bool
+	// RolloutsAhead says that workloads have yet to replace their pods, and will have when their turn to be pruned comes.
+	RolloutsAhead bool
+	// InUse holds what the plan kept for a pod, and so didn't show as deleted.
+	InUse sets.Set[object.ID]
 }
 
 // Finder finds the candidates of one instance. It writes nothing.
@@ -58,7 +64,11 @@ func (f Finder) Find(ctx context.Context, ids []object.ID) (Candidates, error) {
 	if err != nil {
 		return Candidates{}, err
 	}
-	return f.sort(ctx, unwanted)
+	sorted, err := f.sort(ctx, unwanted)
+	if err != nil || f.Policy.Removes {
+		return sorted, err
+	}
+	return sorted, f.keepInUse(ctx, &sorted)
 }
 
 // Unwanted returns those of the objects that exist, are the instance's and are not wanted,
@@ -127,7 +137,7 @@ func (f Finder) sort(ctx context.Context, unwanted []object.Live) (Candidates, e
 		switch {
 		case f.Policy.DropUnboundClaims && f.isNewAndUnbound(live):
 			sorted.Disposable = append(sorted.Disposable, live)
-		case kept != nil:
+		case kept != nil && !kept.InUse:
 			sorted.keep(live, kept.Owner)
 		case object.IsData(live.ID(), live.Object):
 			sorted.keep(live, object.ID{})

@@ -18,9 +18,6 @@ import (
 
 const waveAnnotation = "argocd.argoproj.io/sync-wave"
 
-// dataAnnotations have Argo CD and Flux keep an object that leaves the YAML, as kpkg would.
-var dataAnnotations = map[string]string{"argocd.argoproj.io/sync-options": "Prune=false,Delete=false", "kustomize.toolkit.fluxcd.io/prune": "disabled"}
-
 // Plain returns a package's objects for another tool to apply, in order. With
 // no namespace in the request they go where an install would put them by default.
 func (r Renderer) Plain(ctx context.Context, request Request) ([]*object.Object, error) {
@@ -73,14 +70,9 @@ func (r Renderer) Plain(ctx context.Context, request Request) ([]*object.Object,
 	objects := []*object.Object{}
 	for wave, members := range rendering.Waves {
 		for _, obj := range object.InApplyOrder(members) {
-			annotations := map[string]string{waveAnnotation: strconv.Itoa(wave)}
-			if object.IsData(object.IDOf(obj), obj) {
-				maps.Copy(annotations, dataAnnotations)
-			}
-			maps.Copy(annotations, obj.GetAnnotations())
-			obj.SetAnnotations(annotations)
+			annotate(obj, waveAnnotation, strconv.Itoa(wave))
 			objects = append(objects, obj)
 		}
 	}
-	return objects, nil
+	return objects, fitForGitOps(objects)
 }

@@ -27,6 +27,8 @@ type Applier struct {
 	Redactor *secret.Redactor
 	// Patches are the user's, which an error may be the fault of.
 	Patches []state.Patch
+	// Earlier, if set, returns what the instance has applied of a live object, or nil.
+	Earlier func(live *object.Object) *object.Object
 	// Warn is told of each field that is taken from another manager.
 	Warn func(text string)
 }
@@ -49,8 +51,12 @@ type Write struct {
 
 // Apply writes an object, and returns the result.
 func (a *Applier) Apply(ctx context.Context, patcher cluster.Patcher, w Write) (*object.Object, error) {
-	if stopsRolling(w.Desired, w.Live) {
-		return a.applyAsRecreate(ctx, patcher, w)
+	w, err := a.reclaim(ctx, patcher, w)
+	if err == nil {
+		w, err = a.claimStaleDefaults(ctx, patcher, w)
+	}
+	if err != nil {
+		return nil, err
 	}
 	result, refusal := a.send(ctx, patcher, w)
 	clashing, err := a.clashingEdits(ctx, w, refusal)
@@ -66,19 +72,18 @@ func (a *Applier) Apply(ctx context.Context, patcher cluster.Patcher, w Write) (
 
 // Preview returns what [Applier.Apply] would.
 func (a *Applier) Preview(ctx context.Context, server cluster.DryRunner, w Write) (*object.Object, error) {
-	if stopsRolling(w.Desired, w.Live) {
-		return a.previewAsRecreate(ctx, server, w)
+	if a.isCopy(w.Live) {
+		return a.previewCopy(ctx, server, w)
+	}
+	if len(staleDefaults(w)) > 0 {
+		return a.previewWithoutStaleDefaults(ctx, server, w)
 	}
 	result, refusal := a.send(ctx, server, w)
 	clashing, err := a.clashingEdits(ctx, w, refusal)
 	if clashing == nil {
 		return result, err
 	}
-	result, err = Remade(w.Live, w.Desired, clashing)
-	if err == nil {
-		result, err = Revise(ctx, server, w.Target, w.Live, result, cluster.WriteOptions{Manager: a.Scope.Manager()})
-	}
-	return result, a.Explain(w.Desired, err)
+	return a.previewTakeOver(ctx, server, w, clashing)
 }
 
 // clashingEdits looks for edits that explain why an apply was refused. What someone has put in the place of a
@@ -98,15 +103,33 @@ func (a *Applier) clashingEdits(ctx context.Context, w Write, refusal error) (Fi
 	return clashing, nil
 }
 
-func (a *Applier) send(ctx context.Context, patcher cluster.Patcher, w Write) (*object.Object, error) {
-	desired, options := w.Desired, cluster.WriteOptions{Manager: a.Scope.Manager()}
+// toSend returns the object that an apply sends, and whether it has replicas only so that they stay as they are.
+func (a *Applier) toSend(ctx context.Context, w Write) (sent *object.Object, holdsReplicas bool) {
+	sent, _ = a.LeaveAlone(ctx, w)
 	// Dropping replicas before an autoscaler has set them would reset them to 1.
-	holdsReplicas := replicasOf(desired) == nil && a.managesReplicas(w.Live)
-	if holdsReplicas {
-		desired = object.WithReplicas(desired, replicasOf(w.Live))
+	if replicasOf(w.Desired) == nil && a.managesReplicas(w.Live) {
+		return object.WithReplicas(sent, replicasOf(w.Live)), true
 	}
-	result, err := patcher.Apply(ctx, w.Resource, desired, options)
+	return sent, false
+}
+
+func (a *Applier) send(ctx context.Context, patcher cluster.Patcher, w Write) (*object.Object, error) {
+	if err := a.refuseIgnoredChange(w); err != nil {
+		return nil, a.Explain(w.Desired, err)
+	}
+	options := cluster.WriteOptions{Manager: a.Scope.Manager()}
+	desired, holdsReplicas := a.toSend(ctx, w)
+	result, err := a.applyWhole(ctx, patcher, w.Target, desired, options)
 	conflicts := Conflicts(err)
+	if w.Live != nil && slices.ContainsFunc(conflicts, func(c Conflict) bool { return isController(c.Manager) }) {
+		// The controller may have set its field only since the object was read.
+		if fresh, _ := a.Reader.Get(ctx, w.Resource, w.Namespace, w.Name); fresh != nil && fresh.GetResourceVersion() != w.Live.GetResourceVersion() {
+			w.Live = fresh
+			desired, holdsReplicas = a.toSend(ctx, w)
+			result, err = a.applyWhole(ctx, patcher, w.Target, desired, options)
+			conflicts = Conflicts(err)
+		}
+	}
 	if len(conflicts) == 0 {
 		return result, a.Explain(desired, err)
 	}
@@ -125,7 +148,7 @@ func (a *Applier) send(ctx context.Context, patcher cluster.Patcher, w Write) (*
 		return nil, err
 	}
 	options.Force = true
-	result, err = patcher.Apply(ctx, w.Resource, desired, options)
+	result, err = a.applyWhole(ctx, patcher, w.Target, desired, options)
 	return result, a.Explain(desired, err)
 }
 
@@ -136,8 +159,13 @@ func (a *Applier) allowForce(w Write, conflicts []Conflict) error {
 		return nil
 	}
 	// An object that wasn't there a moment ago is someone else's.
-	if w.Live == nil || !a.Policy.ForceConflicts {
+	if w.Live == nil {
 		return &ConflictError{w.ID(), conflicts}
+	}
+	// A controller's field comes to a conflict only if the package has a new value for it.
+	byHand := slices.DeleteFunc(slices.Clone(conflicts), func(c Conflict) bool { return isController(c.Manager) })
+	if len(byHand) > 0 && !a.Policy.ForceConflicts {
+		return &ConflictError{w.ID(), byHand}
 	}
 	for _, conflict := range conflicts {
 		a.Warn(fmt.Sprintf("overwrites %s of %s, which %s has set; once the change is done, no undo brings that value back", conflict.Field, w.ID(), conflict.Manager))
@@ -145,11 +173,19 @@ func (a *Applier) allowForce(w Write, conflicts []Conflict) error {
 	return nil
 }
 
-// Edits lists what others have changed of a live object, but for an autoscaler's replicas.
+// Edits lists what others have changed of a live object, but for the fields that are left to them.
 func (a *Applier) Edits(ctx context.Context, w Write) []Difference {
-	return slices.DeleteFunc(Differences(w.Desired, w.Live, a.Scope.Manager()), func(d Difference) bool {
-		return d.Path == replicasField && a.Autoscaled(ctx, w)
-	})
+	edits, _ := a.Compare(ctx, w)
+	return edits
+}
+
+// Compare returns [Applier.Edits], and the fields that differ and are left to others.
+func (a *Applier) Compare(ctx context.Context, w Write) ([]Difference, []Left) {
+	if contains("", w.Live.Object, w.Desired.Object) {
+		return nil, nil
+	}
+	sent, left := a.LeaveAlone(ctx, w)
+	return Differences(sent, w.Live, a.Scope.Manager()), left
 }
 
 // HasEdits reports whether applying would overwrite something that others have set.
@@ -175,9 +211,13 @@ func (a *Applier) overwrites(ctx context.Context, w Write) []string {
 	return paths
 }
 
-// Conforms reports, with no dry run, that applying would change nothing but for an autoscaler's replicas.
+// Conforms reports, with no dry run, that applying would change nothing.
 func (a *Applier) Conforms(ctx context.Context, w Write) bool {
-	return sameManifest(w.Desired, w.Live) && len(a.Edits(ctx, w)) == 0
+	if w.Live == nil {
+		return false
+	}
+	sent, _ := a.LeaveAlone(ctx, w)
+	return SameManifest(sent, w.Live) && len(Differences(sent, w.Live, a.Scope.Manager())) == 0
 }
 
 // CheckRecreate returns nil if an object whose immutable fields change may be deleted and made anew.

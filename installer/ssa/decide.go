@@ -43,11 +43,17 @@ type Policy struct {
 	OverwriteEdits bool
 	// Recreate deletes and makes anew an object whose immutable field changes.
 	Recreate bool
+	// OverruleControllers has ForceConflicts take a controller's fields too, though the package's values for them stay the same.
+	OverruleControllers bool
+	// ResizeTemplates replaces a StatefulSet, and leaves its pods running, if only the sizes of its claim templates change.
+	ResizeTemplates bool
+	// Backward says that an earlier state is restored, so that a claim template may become smaller again.
+	Backward bool
 }
 
 // ForUnwind returns the policy for taking a change back, which must not be stopped by what the change itself has done.
 func (p Policy) ForUnwind() Policy {
-	return Policy{ForceConflicts: true, OverwriteEdits: p.OverwriteEdits, Recreate: true}
+	return Policy{ForceConflicts: true, OverwriteEdits: p.OverwriteEdits, Recreate: true, ResizeTemplates: true, Backward: true}
 }
 
 // Decider decides what to do with an instance's objects. It does no I/O.
@@ -72,7 +78,7 @@ func (d Decider) Decide(desired, live *object.Object) Action {
 		return Foreign
 	case live.GetDeletionTimestamp() != nil:
 		return Recreate
-	case sameManifest(desired, live) && len(Differences(desired, live, d.Scope.Manager())) == 0:
+	case SameManifest(desired, live) && len(Differences(desired, live, d.Scope.Manager())) == 0:
 		return Unchanged
 	}
 	return Update
@@ -93,9 +99,9 @@ func (d Decider) lostMarks(live *object.Object) bool {
 	return object.Adoptable(live) && helm.ReleaseOf(live).Name == "" && d.Installed().Has(object.IDOf(live))
 }
 
-// sameManifest reports whether desired is what was last applied. A Secret's data is compared
+// SameManifest reports whether desired is what was last applied. A Secret's data is compared
 // too, since a generated secret can change while the manifest stays the same.
-func sameManifest(desired, live *object.Object) bool {
+func SameManifest(desired, live *object.Object) bool {
 	if live == nil || live.GetDeletionTimestamp() != nil {
 		return false
 	}

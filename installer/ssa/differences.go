@@ -30,14 +30,7 @@ func Differences(desired, live *object.Object, manager string) []Difference {
 	if contains("", live.Object, desired.Object) {
 		return nil
 	}
-	c := comparison{own: fieldManager{fields: fieldpath.NewSet()}}
-	for _, h := range managersOf(live) {
-		if h.applies(manager) {
-			c.own = h
-		} else {
-			c.others = append(c.others, h)
-		}
-	}
+	c := newComparison(managersOf(live), manager)
 	for _, name := range slices.Sorted(maps.Keys(desired.Object)) {
 		c.compare(fieldOf(nil, name), desired.Object[name], live.Object[name])
 	}
@@ -109,11 +102,20 @@ type comparison struct {
 	found  []Difference
 }
 
-func (c *comparison) compare(path fieldpath.Path, want, have any) {
-	name := ""
-	if last := path[len(path)-1]; last.FieldName != nil {
-		name = *last.FieldName
+func newComparison(managers []fieldManager, manager string) comparison {
+	c := comparison{own: fieldManager{fields: fieldpath.NewSet()}}
+	for _, h := range managers {
+		if h.applies(manager) {
+			c.own = h
+		} else {
+			c.others = append(c.others, h)
+		}
 	}
+	return c
+}
+
+func (c *comparison) compare(path fieldpath.Path, want, have any) {
+	name := lastName(path)
 	if contains(name, have, want) || sameQuantity(path, want, have) {
 		return
 	}
@@ -158,9 +160,15 @@ func (c *comparison) compareItems(path fieldpath.Path, elements []fieldpath.Path
 	for _, item := range want {
 		element := elementFor(item, elements)
 		itemPath := append(slices.Clip(path), element)
-		if i := slices.IndexFunc(have, func(item any) bool { return names(element, item) }); i >= 0 {
+		hasKey := func(item any) bool { return names(element, item) }
+		i := slices.IndexFunc(have, hasKey)
+		// Managers can't tell the items of one key apart.
+		isRepeated := slices.ContainsFunc(want[slices.IndexFunc(want, hasKey)+1:], hasKey)
+		switch {
+		case isRepeated && slices.ContainsFunc(have, func(other any) bool { return contains("", other, item) }):
+		case i >= 0 && !isRepeated:
 			c.compare(itemPath, item, have[i])
-		} else if !c.own.holds(itemPath) {
+		case isRepeated || !c.own.holds(itemPath):
 			slices.Sort(intruders)
 			intruders = slices.Compact(intruders)
 			c.found = append(c.found, Difference{Path: itemPath.String(), Want: item, By: intruders, path: itemPath})
@@ -182,13 +190,32 @@ func sameQuantity(path fieldpath.Path, want, have any) bool {
 	if !slices.ContainsFunc(path, func(e fieldpath.PathElement) bool { return e.FieldName != nil && *e.FieldName == "resources" }) {
 		return false
 	}
-	a, errA := resource.ParseQuantity(fmt.Sprint(want))
-	b, errB := resource.ParseQuantity(fmt.Sprint(have))
+	return equalQuantities(want, have)
+}
+
+func equalQuantities(first, second any) bool {
+	a, errA := resource.ParseQuantity(fmt.Sprint(first))
+	b, errB := resource.ParseQuantity(fmt.Sprint(second))
 	return errA == nil && errB == nil && a.Equal(b)
 }
 
 func fieldOf(path fieldpath.Path, name string) fieldpath.Path {
 	return append(slices.Clip(path), fieldpath.PathElement{FieldName: &name})
+}
+
+func pathOf(names ...string) (path fieldpath.Path) {
+	for _, name := range names {
+		path = fieldOf(path, name)
+	}
+	return path
+}
+
+// lastName is empty for a list's item.
+func lastName(path fieldpath.Path) string {
+	if last := path[len(path)-1]; last.FieldName != nil {
+		return *last.FieldName
+	}
+	return ""
 }
 
 func elementsOf(fields *fieldpath.Set) []fieldpath.PathElement {

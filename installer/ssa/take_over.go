@@ -15,8 +15,16 @@ import (
 // TakeOver makes fields the manager's own, as if it had applied them, so that its
 // next apply removes those that it doesn't set. It reports whether there were any.
 func TakeOver(ctx context.Context, reader cluster.Reader, patcher cluster.Patcher, target object.Target, live *object.Object, manager string, claim FieldSelector) (*object.Object, bool, error) {
+	return editManagers(ctx, reader, patcher, target, live, func(live *object.Object) ([]metav1.ManagedFieldsEntry, error) { return inherit(live, manager, claim) })
+}
+
+// managerEdit returns an object's new managers, or nil if they stay as they are.
+type managerEdit func(live *object.Object) ([]metav1.ManagedFieldsEntry, error)
+
+// editManagers changes an object's managers, and starts again if someone else writes first. It reports whether there was anything to change.
+func editManagers(ctx context.Context, reader cluster.Reader, patcher cluster.Patcher, target object.Target, live *object.Object, edit managerEdit) (*object.Object, bool, error) {
 	for attempt := 0; ; attempt++ {
-		entries, err := inherit(live, manager, claim)
+		entries, err := edit(live)
 		if entries == nil {
 			return live, false, err
 		}
@@ -61,7 +69,7 @@ func RestoreManagers(ctx context.Context, patcher cluster.Patcher, target object
 // PredictAdoption returns, but for the server's defaults, what adopting an object would leave.
 // No dry run of an apply shows that, as the fields which the old manager alone has set would stay.
 func (a *Applier) PredictAdoption(ctx context.Context, w Write) (*object.Object, error) {
-	after, err := Remade(w.Live, w.Desired, Made)
+	after, err := a.predict(ctx, w, Made)
 	replicas := replicasOf(w.Live)
 	if err != nil || replicas == nil {
 		return after, err
@@ -72,9 +80,36 @@ func (a *Applier) PredictAdoption(ctx context.Context, w Write) (*object.Object,
 	return after, nil
 }
 
+// predict returns, but for the server's defaults, what taking over the claimed fields and applying would leave.
+func (a *Applier) predict(ctx context.Context, w Write, claim FieldSelector) (*object.Object, error) {
+	sent, _ := a.toSend(ctx, w)
+	distinct, _ := withoutRepeats(sent)
+	after, err := Remade(w.Live, distinct, claim)
+	if err != nil {
+		return nil, err
+	}
+	restoreRepeats(after, sent)
+	return after, copyFields(after, sent, staleDefaults(w))
+}
+
+// previewTakeOver returns what taking over the claimed fields and applying would.
+func (a *Applier) previewTakeOver(ctx context.Context, server cluster.DryRunner, w Write, claim FieldSelector) (*object.Object, error) {
+	predicted, err := a.predict(ctx, w, claim)
+	if err != nil {
+		return nil, a.Explain(w.Desired, err)
+	}
+	return a.tryPrediction(ctx, server, w, predicted)
+}
+
+func (a *Applier) tryPrediction(ctx context.Context, server cluster.DryRunner, w Write, predicted *object.Object) (*object.Object, error) {
+	result, err := Revise(ctx, server, w.Target, object.Content(w.Live), object.Content(predicted), cluster.WriteOptions{Manager: a.Scope.Manager()})
+	return result, a.Explain(w.Desired, err)
+}
+
 // CheckSchema returns an error if an apply would be refused for a field that doesn't fit the kind. The patch that previews an adoption lets those pass.
 func (a *Applier) CheckSchema(ctx context.Context, server cluster.DryRunner, w Write) error {
-	_, err := server.Apply(ctx, w.Resource, w.Desired, cluster.WriteOptions{Manager: a.Scope.Manager(), Force: true})
+	distinct, _ := withoutRepeats(w.Desired)
+	_, err := server.Apply(ctx, w.Resource, distinct, cluster.WriteOptions{Manager: a.Scope.Manager(), Force: true})
 	if err == nil {
 		return nil
 	}

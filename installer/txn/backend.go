@@ -27,6 +27,8 @@ type Backend interface {
 	// ApproveDeletion is shown all that pruning is about to delete.
 	ApproveDeletion(objects []object.Live) error
 
+	// DeleteRemade deletes once more what a controller has made again since it was deleted.
+	DeleteRemade(ctx context.Context, deleted []object.Live) error
 	// GiveBack returns an object to an earlier state, with the field managers that it had. What others have set since stays.
 	GiveBack(ctx context.Context, live object.Live, earlier *object.Object) error
 	// RetireHelmRecords backs up and deletes the records of a Helm release, which come oldest first.

@@ -8,8 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/cluster"
-	"kpkg.dev/kpkg/installer/helm"
+	"kpkg.dev/kpkg/installer/crds"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/prune"
 	"kpkg.dev/kpkg/state"
@@ -24,7 +23,7 @@ func (f *Forward) restoreBetweenHooks(ctx context.Context) (err error) {
 	}
 	f.result, err = f.runner.Restore(ctx, target.Output, func(object.ID) bool { return true })
 	if hooks, _ := target.Hooks(object.PostRollback); err == nil && len(hooks) > 0 && !f.env.Options.NoHooks {
-		err = f.runner.AwaitBeforeHooks(ctx, f.result.Objects.Items())
+		err = f.runner.AwaitBeforeHooks(ctx, f.result.Objects.Items(), hooks)
 	}
 	if err != nil {
 		return err
@@ -46,7 +45,7 @@ func (f *Forward) runPostDeleteHooks(ctx context.Context) error {
 	if err != nil || len(hooks) == 0 || !c.Op.Removes() || f.env.Options.NoHooks {
 		return err
 	}
-	candidates, _, err := f.findCandidates(ctx, &f.result.Objects, f.Bindings(), prune.Policy{SkipForbidden: f.env.Options.SkipForbidden})
+	candidates, _, err := f.findCandidates(ctx, &f.result.Objects, f.Bindings(), prune.Policy{Removes: true, SkipForbidden: f.env.Options.SkipForbidden})
 	if err != nil {
 		return err
 	}
@@ -72,7 +71,7 @@ func (f *Forward) leaveSharedCRDs(ctx context.Context, candidates *prune.Candida
 		if !isCRD(crd) {
 			continue
 		}
-		user, err := f.otherUserOf(ctx, crd.Object, others)
+		user, err := crds.OtherUser(ctx, f.env.Cluster, f.change.Key, crd.Object, others)
 		if err != nil {
 			return err
 		}
@@ -88,26 +87,4 @@ func (f *Forward) leaveSharedCRDs(ctx context.Context, candidates *prune.Candida
 		candidates.Kept = slices.DeleteFunc(candidates.Kept, func(kept state.KeptObject) bool { return kept.ObjectID == crd.ID() })
 	}
 	return nil
-}
-
-// otherUserOf names an instance or a Helm release that shares a CRD, or has objects of its kind. It is empty if there is none.
-func (f *Forward) otherUserOf(ctx context.Context, crd *object.Object, others []state.Summary) (string, error) {
-	for _, other := range others {
-		if other.Key() != f.change.Key && other.Status != state.StatusRemoved && slices.Contains(other.Relations.SharedCRDs, crd.GetName()) {
-			return fmt.Sprintf("%s in namespace %s", other.Name, other.Namespace), nil
-		}
-	}
-	objects, err := cluster.CustomObjects(ctx, f.env.Cluster, crd, "")
-	for _, obj := range objects {
-		if owner := object.OwnerOf(obj); owner.Name != "" && owner != f.change.Key {
-			return fmt.Sprintf("%s in namespace %s", owner.Name, owner.Namespace), nil
-		}
-		if release := helm.ReleaseOf(obj); release.Name != "" && !object.Marked(obj) {
-			return "the Helm release " + release.Name, nil
-		}
-	}
-	if apierrors.IsForbidden(err) {
-		return "", nil
-	}
-	return "", err
 }

@@ -10,6 +10,7 @@ import (
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/prune"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/state"
 )
@@ -137,7 +138,7 @@ func (f *Forward) uninstall(ctx context.Context) error {
 		return nil
 	}
 	if c.Unfinished != nil && pending.NoReturn == "" {
-		if err := f.stopJobs(ctx); err != nil {
+		if err := f.deleteFirst(ctx, prune.Finder.UnfinishedJobs); err != nil {
 			return err
 		}
 		if _, err := f.runner.Undo(ctx, f.pendingSteps(""), c.Unfinished, c.Current); err != nil {

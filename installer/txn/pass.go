@@ -4,10 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"kpkg.dev/kpkg/installer/cluster"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/prune"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -71,34 +73,24 @@ func (w worker) pendingSteps(scope state.StepScope) []state.Step {
 	return slices.DeleteFunc(record.StepsAfter(record.LastRevision), func(step state.Step) bool { return step.Scope != scope })
 }
 
-// stopJobs deletes the change's Jobs that are still running, so that none works on while the change is undone.
-func (w worker) stopJobs(ctx context.Context) error {
-	pending := w.journal.Pending()
-	adopted, err := object.DecodeIDs(pending.Adopted)
+// finder returns what finds the objects that the instance doesn't want, with nothing wanted yet.
+func (w worker) finder() (prune.Finder, error) {
+	installed, err := w.change.InstalledIDs()
+	return prune.Finder{
+		Instance: &w.change.Instance, Journal: w.journal, View: w.backend, Cluster: w.env.Cluster,
+		Wanted: &object.Inventory{}, Installed: sets.New(installed...),
+	}, err
+}
+
+// deleteFirst deletes what one of the finder's methods finds: what must be gone before a change is undone.
+func (w worker) deleteFirst(ctx context.Context, find func(prune.Finder, context.Context) ([]object.Live, error)) error {
+	finder, err := w.finder()
 	if err != nil {
 		return err
 	}
-	jobs := slices.DeleteFunc(slices.Clone(pending.Touched), func(id object.ID) bool { return !object.IsJob(id) || slices.Contains(adopted, id) })
-	targets, err := cluster.Locate(ctx, w.env.Cluster, w.change.Scope, jobs)
-	if err != nil {
+	objects, err := find(finder, ctx)
+	if err != nil || len(objects) == 0 {
 		return err
 	}
-	found, err := w.backend.Lookup(ctx, targets)
-	var running []object.Live
-	for _, target := range targets {
-		job := found[target.ID()].Object
-		if job == nil || !w.change.Owns(job) {
-			continue
-		}
-		if health := object.HealthOf(job); !health.Ready && !health.Failed {
-			running = append(running, object.Live{Target: target, Object: job})
-		}
-	}
-	if err != nil || len(running) == 0 {
-		return err
-	}
-	if err := cluster.MustOwnNoData(ctx, w.env.Cluster, running...); err != nil {
-		return err
-	}
-	return w.backend.ForRestore().Delete(ctx, running, true)
+	return w.backend.ForRestore().Delete(ctx, objects, true)
 }

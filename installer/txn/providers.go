@@ -8,9 +8,12 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -154,11 +157,19 @@ type Outcome struct {
 	bindings map[string]state.Output
 	boundTo  []string
 	cutShort bool
+	// inUse holds what is kept for a pod.
+	inUse sets.Set[object.ID]
 }
 
 // Outcome returns what the pass has found. Nothing may use the pass any more.
 func (f *Forward) Outcome() *Outcome {
 	outcome := &Outcome{change: f.change, exports: f.exports(), bindings: map[string]state.Output{}, boundTo: f.result.BoundTo, cutShort: f.cutShort}
+	outcome.inUse = sets.New[object.ID]()
+	for _, kept := range f.journal.Record().Kept {
+		if kept.InUse {
+			outcome.inUse.Insert(kept.ObjectID)
+		}
+	}
 	for dependent, made := range f.bound {
 		outcome.bindings[dependent] = made.Output()
 	}

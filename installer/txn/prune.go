@@ -5,10 +5,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/crds"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/prune"
@@ -26,7 +29,13 @@ func (f *Forward) Prune(ctx context.Context) (map[object.ID]string, error) {
 	if err := f.runPostDeleteHooks(ctx); err != nil {
 		return nil, err
 	}
-	policy := prune.Policy{ListAllOwned: c.Op == state.OpPurge, SkipForbidden: f.env.Options.SkipForbidden}
+	policy := prune.Policy{
+		ListAllOwned: c.Op == state.OpPurge, SkipForbidden: f.env.Options.SkipForbidden,
+		Removes: c.Op.Removes(), RolloutsAhead: f.plan == nil && !f.env.Options.NoWait,
+	}
+	if f.plan != nil {
+		policy.InUse = f.plan.inUse
+	}
 	candidates, adopted, err := f.findCandidates(ctx, &f.result.Objects, f.Bindings(), policy)
 	if err != nil {
 		return nil, err
@@ -36,6 +45,11 @@ func (f *Forward) Prune(ctx context.Context) (map[object.ID]string, error) {
 	}
 	if c.Op == state.OpPurge {
 		return nil, f.purge(ctx, candidates)
+	}
+	for _, kept := range candidates.Kept {
+		if kept.InUse && f.plan != nil && !f.plan.inUse.Has(kept.ObjectID) {
+			f.backend.Warn("keeps " + kept.String() + ", as " + candidates.Reasons[kept.ObjectID])
+		}
 	}
 	if len(candidates.Disposable) > 0 {
 		if err := f.deleteCandidates(ctx, candidates.Disposable, candidates.Kept, func(p *state.Pending) { p.Pruning = true }); err != nil {
@@ -77,7 +91,7 @@ func (w worker) findCandidates(ctx context.Context, wanted *object.Inventory, bi
 	if hidden := w.change.OutOfSight; len(hidden) > 0 && w.change.Reach == object.Unproven && !policy.SkipForbidden {
 		return prune.Candidates{}, nil, fmt.Errorf("it has objects outside its namespace that you may not read, such as %s\nAsk for the rights to those, or leave the change to someone who has them", hidden[0])
 	}
-	installed, installedErr := w.change.InstalledIDs()
+	finder, installedErr := w.finder()
 	bound, boundErr := instance.BindingIDs(bindings)
 	originals, err := object.DecodeStored(w.journal.Pending().Adopted)
 	if err := cmp.Or(installedErr, boundErr, err); err != nil {
@@ -101,11 +115,9 @@ func (w worker) findCandidates(ctx context.Context, wanted *object.Inventory, bi
 		}
 	}
 	record := w.journal.Record()
+	installed, _ := w.change.InstalledIDs() // the finder has read them
 	ids := slices.DeleteFunc(slices.Concat(installed, record.Pending.Touched, record.KeptIDs()), spared.Has)
-	finder := prune.Finder{
-		Instance: &w.change.Instance, Journal: w.journal, View: w.backend, Cluster: w.env.Cluster,
-		Policy: policy, Wanted: wanted, Installed: sets.New(installed...),
-	}
+	finder.Policy, finder.Wanted = policy, wanted
 	candidates, err := finder.Find(ctx, ids)
 	return candidates, adopted, err
 }
@@ -150,11 +162,41 @@ func (w worker) deleteCandidates(ctx context.Context, objects []object.Live, dat
 	for _, tier := range object.InDeleteTiers(objects) {
 		// Even with --no-wait, an operator must outlast its custom resources.
 		wait := !w.env.Options.NoWait || object.IsCustom(tier[0].Resource.Group)
+		if err := w.detachConversions(ctx, tier); err != nil {
+			return err
+		}
 		if err := w.backend.Delete(ctx, tier, wait); err != nil {
 			return err
 		}
 	}
-	return nil
+	if w.change.Current != nil && !w.change.Op.Removes() {
+		return nil
+	}
+	return w.backend.DeleteRemade(ctx, objects)
+}
+
+// detachConversions has the CRDs that stay do without a conversion webhook that is about to go. Their objects could no longer be read or deleted.
+func (w worker) detachConversions(ctx context.Context, toDelete []object.Live) error {
+	finder, err := w.finder()
+	if err != nil {
+		return err
+	}
+	converted, err := finder.ConvertedBy(ctx, toDelete)
+	for _, crd := range converted {
+		patch, unserved, err := crds.Detach(crd.Object)
+		if err != nil {
+			return err
+		}
+		text := crd.ID().String() + " stays without its conversion webhook, until an install brings that back"
+		if len(unserved) > 0 {
+			text += "; meanwhile it doesn't serve " + strings.Join(unserved, ", ")
+		}
+		w.backend.Warn(text)
+		if err := w.backend.Patch(ctx, crd, protocol.Patch{Type: protocol.PatchMerge, Patch: patch}, func(*object.Object) error { return nil }); err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 // listKept sets the record's list of kept data, for the commit to save. An instance that doesn't stay installed also leaves its generated secrets.

@@ -43,10 +43,13 @@ func (u *Unwind) Perform(ctx context.Context) error {
 		return err
 	}
 	u.change.Secrets.Unstage()
-	if err := u.stopJobs(ctx); err != nil {
+	if err := u.deleteFirst(ctx, prune.Finder.UnfinishedJobs); err != nil {
 		return err
 	}
 	if err := u.undoSteps(ctx); err != nil || u.change.Current == nil {
+		return err
+	}
+	if err := u.deleteFirst(ctx, prune.Finder.InTheWay); err != nil {
 		return err
 	}
 	return u.restoreObjects(ctx)
@@ -149,7 +152,7 @@ func (u *Unwind) installedDigests() (map[object.ID]string, error) {
 // Prune implements [Pass]. It deletes what the change has made, but for data.
 func (u *Unwind) Prune(ctx context.Context) (map[object.ID]string, error) {
 	c := u.change
-	policy := prune.Policy{DropUnboundClaims: true}
+	policy := prune.Policy{DropUnboundClaims: true, RolloutsAhead: true, Removes: c.Current == nil}
 	candidates, _, err := u.restorer.findCandidates(ctx, &u.result.Objects, c.Record.Bindings, policy)
 	if err != nil {
 		return nil, err

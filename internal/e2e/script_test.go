@@ -102,6 +102,7 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 			"usehelm":    positive(0, "", useHelm),
 			"randfile":   positive(2, "FILE SIZE", randFile),
 			"shelf":      positive(2, "NAME MANIFESTS", s.fixtures.shelf),
+			"restore":    positive(3, "FROM TO MANAGER", s.restore),
 			"snapshot":   positive(0, "", s.snapshot),
 			"source":     positive(2, "NAME DIR", s.fixtures.source),
 			"terminal":   useTerminal,

@@ -146,6 +146,16 @@ func (c *Cluster) Apply(ctx context.Context, _ object.Resource, obj *object.Obje
 	return c.store(ctx, Write{Verb: Apply, Object: obj}, obj, options.DryRun)
 }
 
+// Create implements [cluster.Patcher].
+func (c *Cluster) Create(ctx context.Context, resource object.Resource, obj *object.Object, options cluster.WriteOptions) (*object.Object, error) {
+	return c.Apply(ctx, resource, obj, options)
+}
+
+// Orphan implements [cluster.Writer]. No deletion cascades here.
+func (c *Cluster) Orphan(ctx context.Context, resource object.Resource, live *object.Object) error {
+	return c.Delete(ctx, resource, live)
+}
+
 // Patch implements [cluster.Patcher].
 func (c *Cluster) Patch(ctx context.Context, target object.Target, patchType types.PatchType, patch []byte, options cluster.WriteOptions) (*object.Object, error) {
 	live := c.contents.get(target.ID())

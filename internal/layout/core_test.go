@@ -19,11 +19,12 @@ var (
 		{"installer/txn", "installer/declarative"},
 		{"installer/prune", "installer/installed"},
 		{"installer/effects"},
-		{"installer/lookup"},
+		{"installer/lookup", "installer/crds"},
 		{"installer/instance", "installer/approval", "installer/event"},
 		{"installer/ssa"},
-		{"installer/helm"},
+		{"installer/helm", "installer/diff"},
 		{"installer/cluster", "installer/secret", "installer/patch", "installer/permit", "installer/links"},
+		{"installer/health"},
 		{"installer/object", "installer/resolver"},
 	}
 	cmdRows = [][]string{
@@ -91,7 +92,10 @@ func chainTo(packages map[string]*sourcePackage, from string, matches func(impor
 // The core reaches a cluster only through the interfaces of installer/cluster, and programs only through effects.Program.
 func TestCoreHasNoClientAndNoRuntime(t *testing.T) {
 	packages := readModule(t)
-	isClient := func(imported string) bool { return within(imported, "k8s.io/client-go") }
+	// jsonpath is kubectl's path language, and sends nothing.
+	isClient := func(imported string) bool {
+		return within(imported, "k8s.io/client-go") && imported != "k8s.io/client-go/util/jsonpath"
+	}
 	isRuntime := func(imported string) bool { return within(imported, "github.com/tetratelabs/wazero") }
 	for _, name := range slices.Concat(installerRows...) {
 		if chain := chainTo(packages, name, isClient); (chain != nil) != (name == "installer/kube") {

@@ -9,8 +9,5 @@ import (
 //
 //	kube.Keep(&key.Object.Metadata)
 func Keep(metadata *k8s.ObjectMeta) {
-	if metadata.Annotations == nil {
-		metadata.Annotations = map[string]string{}
-	}
-	metadata.Annotations[protocol.KeepAnnotation] = "true"
+	setAnnotation(metadata, protocol.KeepAnnotation, "true")
 }

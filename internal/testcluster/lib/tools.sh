@@ -1,6 +1,7 @@
 # The programs that make up the cluster. They are unpacked into the cache, which all clusters share.
 
-CONDA_PACKAGES=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 coredns crane)
+KUBERNETES=${KPKG_CLUSTER_KUBERNETES:-1.34.3}
+CONDA_PACKAGES=("kubernetes-server=$KUBERNETES" "kubernetes-client=$KUBERNETES" coredns crane)
 DEBIAN_PACKAGES=(containerd runc containernetworking-plugins docker-registry etcd-server busybox)
 # These few are installed on the machine itself, as command=package.
 SYSTEM_PACKAGES=(socat=socat iptables=iptables conntrack=conntrack ip=iproute2 setcap=libcap2-bin openssl=openssl)

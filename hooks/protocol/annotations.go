@@ -1,0 +1,13 @@
+package protocol
+
+// The annotations by which a package or a user tells kpkg how to treat one object.
+const (
+	// IgnoreFieldsAnnotation lists fields that kpkg sets only when it creates the object, such as
+	// ".spec.replicas, .webhooks[*].failurePolicy".
+	IgnoreFieldsAnnotation = "kpkg.dev/ignore-fields"
+	// WaitAnnotation says when the object is ready, as `kubectl wait --for` would: "condition=TYPE[=STATUS]"
+	// or "jsonpath={PATH}[=VALUE]". With "none" it isn't waited for.
+	WaitAnnotation = "kpkg.dev/wait"
+	// SidecarsAnnotation lists, with commas, those containers of a Job that need not end for its work to be done.
+	SidecarsAnnotation = "kpkg.dev/sidecars"
+)
