@@ -11,6 +11,9 @@ import (
 // Scheme starts the address of anything in a registry.
 const Scheme = "oci://"
 
+// DockerHub is the host of Docker Hub, as names of images have it.
+const DockerHub = "docker.io"
+
 // ValidateAddress checks a package's address, oci://host/path/name.
 func ValidateAddress(address string) error {
 	_, err := parseAddress(address)

@@ -15,12 +15,19 @@ import (
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry/transport"
 )
 
 // wordedError is a fault outside the artifact, whose message is complete.
 type wordedError struct{ error }
 
 func (e wordedError) Unwrap() error { return e.error }
+
+// IsExplained reports whether an error's message is complete, and says what to do.
+func IsExplained(err error) bool {
+	_, ok := errors.AsType[wordedError](err)
+	return ok
+}
 
 func worded(format string, args ...any) error { return wordedError{fmt.Errorf(format, args...)} }
 
@@ -34,9 +41,8 @@ func lacking(sum digest.Digest) error { return fmt.Errorf("%w %.19s", errLacking
 
 // describe words a failure to read an artifact.
 func describe(subject string, err error) error {
-	_, isWorded := errors.AsType[wordedError](err)
 	switch {
-	case isWorded, errors.Is(err, ErrNotCached):
+	case IsExplained(err), errors.Is(err, ErrNotCached):
 		return err
 	case errors.Is(err, pkgformat.ErrNotPackage):
 		return worded("%s is %w: check the address, or make one with `kpkg build`", subject, err)
@@ -56,7 +62,8 @@ func statusOf(err error) int {
 // explain words a failed exchange with a registry.
 func (r *repository) explain(ctx context.Context, err error) error {
 	host := r.remote.Reference.Registry
-	status := statusOf(err)
+	response, answered := errors.AsType[*errcode.ErrorResponse](err)
+	badFile, hasBadFile := errors.AsType[transport.CertificateFileError](err)
 	certificate, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	request, failedRequest := errors.AsType[*url.Error](err)
 	complete, isWorded := errors.AsType[wordedError](err)
@@ -66,26 +73,25 @@ func (r *repository) explain(ctx context.Context, err error) error {
 		return wordedError{context.Cause(ctx)}
 	case isWorded:
 		return complete
-	case status == http.StatusUnauthorized, status == http.StatusForbidden, errors.Is(err, auth.ErrBasicCredentialNotFound):
-		if cause, ok := r.session.credentialErrors.Load(r.remote.Reference.Host()); ok {
-			return worded("%s needs a login, but Docker's credentials can't be read: %v; install the credential helper, or repair Docker's config.json", r.address, cause)
-		}
-		return worded("%s refused access to %s: check the address, and log in with `kpkg login %[1]s`", host, r.address)
+	case hasBadFile:
+		return wordedError{badFile}
+	case answered:
+		return r.explainResponse(response)
+	case errors.Is(err, auth.ErrBasicCredentialNotFound):
+		return r.explainResponse(&errcode.ErrorResponse{StatusCode: http.StatusUnauthorized})
 	case errors.Is(err, http.ErrSchemeMismatch), notTLS:
 		return worded("%w %s: it doesn't speak HTTPS; add --plain-http if you trust the network", ErrUnreachable, host)
 	case badCertificate:
 		return worded("%w %s: %v; name its CA with --registry-ca FILE, or save that as ~/.docker/certs.d/%[2]s/ca.crt", ErrUnreachable, host, certificate)
-	case failedRequest && isTLSAlert(err):
+	case failedRequest && transport.IsTLSAlert(err):
 		return worded("%w %s: %v; if it wants a client certificate, save that as client.cert and client.key in ~/.docker/certs.d/%[2]s", ErrUnreachable, host, request.Err)
-	case failedRequest, isInterrupted(err), errors.Is(err, errStalled):
+	case failedRequest, transport.IsInterrupted(err), errors.Is(err, transport.ErrStalled):
 		if failedRequest {
 			err = request.Err
 		}
 		return worded("%w %s: %v; check the address and your network, then try again", ErrUnreachable, host, err)
-	case status >= 500, status == http.StatusTooManyRequests:
-		return worded("the registry %s answered %d %s: try again later", host, status, http.StatusText(status))
 	}
-	return worded("unexpected answer for %s: %.300s; check that %s is an OCI registry", r.address, strings.TrimSpace(err.Error()), host)
+	return worded("unexpected answer for %s: %s; check that %s is an OCI registry", r.address, printable(err.Error()), host)
 }
 
 // brokeOff words a download that ended early.

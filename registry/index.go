@@ -9,10 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
-	"regexp"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -36,57 +32,6 @@ const (
 
 // ErrBadIndex marks an edition of an index that isn't what its tag says.
 var ErrBadIndex = errors.New("the index is not valid")
-
-// Edition is the tag of one state of an index: its serial number, and the start
-// of its digest. Editions sort as text, oldest first. As no two share a tag,
-// publishers never overwrite each other.
-type Edition string
-
-var editionPattern = regexp.MustCompile(`^v[0-9]{10}-[0-9a-f]{16}$`)
-
-func editionOf(serial int64, sum digest.Digest) Edition {
-	return Edition(fmt.Sprintf("v%010d-%.16s", serial, sum.Encoded()))
-}
-
-// Valid reports whether e has the form of an edition.
-func (e Edition) Valid() bool { return editionPattern.MatchString(string(e)) }
-
-// Serial returns the edition's number, or 0 if it is not valid.
-func (e Edition) Serial() int64 {
-	if !e.Valid() {
-		return 0
-	}
-	serial, _ := strconv.ParseInt(string(e[1:11]), 10, 64) // ten digits always fit
-	return serial
-}
-
-// Editions lists the editions of the index of a repository, oci://host/path, oldest first.
-// With push set it asks for that right too, which some registries want before they admit that there are none.
-func (c *Client) Editions(ctx context.Context, repository string, push bool) ([]Edition, error) {
-	r, err := c.repository(repository + "/" + IndexName)
-	if err != nil {
-		return nil, err
-	}
-	if push {
-		ctx = r.pushing(ctx)
-	}
-	var editions []Edition
-	pages := 0
-	err = r.eachPageOfTags(ctx, func(page []string) {
-		pages++
-		for _, tag := range page {
-			if Edition(tag).Valid() {
-				editions = append(editions, Edition(tag))
-			}
-		}
-	})
-	neverPushed := statusOf(err) == http.StatusNotFound && pages == 0
-	if err != nil && !neverPushed {
-		return nil, r.explain(ctx, err)
-	}
-	slices.Sort(editions)
-	return slices.Compact(editions), nil
-}
 
 // PullIndex returns an edition's JSON. Unless keys is empty, one of them must
 // have signed it, which is checked before the download.
@@ -152,11 +97,18 @@ func (r *repository) edition(ctx context.Context, edition Edition) ([]byte, erro
 	}
 }
 
+// Written is an edition that [Client.PushIndex] has added.
+type Written struct {
+	Edition Edition
+	// Contested is set if another publisher may have used its serial number too: see [Client.Listed].
+	Contested bool
+}
+
 // PushIndex adds an edition. It is tagged last, so that nobody sees it without its signature.
-func (c *Client) PushIndex(ctx context.Context, repository string, serial int64, data []byte, key *cosign.PrivateKey) (Edition, error) {
-	r, err := c.repository(repository + "/" + IndexName)
+func (c *Client) PushIndex(ctx context.Context, repository string, serial int64, data []byte, key *cosign.PrivateKey) (Written, error) {
+	ctx, r, err := c.forPush(ctx, repository+"/"+IndexName)
 	if err != nil {
-		return "", err
+		return Written{}, err
 	}
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
@@ -164,7 +116,7 @@ func (c *Client) PushIndex(ctx context.Context, repository string, serial int64,
 	writer.Comment = rand.Text()
 	_, err = writer.Write(data)
 	if err := errors.Join(err, writer.Close()); err != nil {
-		return "", fmt.Errorf("can't compress the index: %w", err)
+		return Written{}, fmt.Errorf("can't compress the index: %w", err)
 	}
 	config, layer := ocispec.DescriptorEmptyJSON, content.NewDescriptorFromBytes(indexLayerType, packed.Bytes())
 	root, err := json.Marshal(ocispec.Manifest{
@@ -172,39 +124,21 @@ func (c *Client) PushIndex(ctx context.Context, repository string, serial int64,
 		ArtifactType: indexArtifactType, Config: config, Layers: []ocispec.Descriptor{layer},
 	})
 	if err != nil {
-		return "", err
+		return Written{}, err
 	}
-	manifest := content.NewDescriptorFromBytes(ocispec.MediaTypeImageManifest, root)
-	edition := editionOf(serial, manifest.Digest)
+	edition := editionOf(serial, digest.FromBytes(root))
 	if !edition.Valid() {
-		return "", fmt.Errorf("%s has run out of serial numbers: delete its highest tag", r.address)
+		return Written{}, fmt.Errorf("%s has run out of serial numbers: delete its highest tag", r.address)
 	}
-	ctx = r.pushing(ctx)
-	push := func(desc ocispec.Descriptor, data []byte) error {
-		exists, err := r.remote.Exists(ctx, desc)
-		if err == nil && !exists {
-			err = r.remote.Push(ctx, desc, bytes.NewReader(data))
-		}
-		if err != nil && !errors.Is(err, errdef.ErrAlreadyExists) {
-			return r.explain(ctx, err)
-		}
-		return nil
+	index := graphOf("the index", root, config.Data, packed.Bytes())
+	if err := r.upload(ctx, index, index.Digest()); err != nil {
+		return Written{}, err
 	}
-	err = push(config, config.Data)
-	if err == nil {
-		err = push(layer, packed.Bytes())
-	}
-	if err == nil && key != nil {
-		err = push(manifest, root)
-		if err == nil {
-			err = c.Sign(ctx, r.address, manifest.Digest.String(), *key)
+	if key != nil {
+		if err := c.Sign(ctx, r.address, index.Digest(), *key); err != nil {
+			return Written{}, err
 		}
 	}
-	if err != nil {
-		return "", err
-	}
-	if err := r.remote.PushReference(ctx, manifest, bytes.NewReader(root), string(edition)); err != nil {
-		return "", r.explain(ctx, err)
-	}
-	return edition, nil
+	alone, err := r.tagEdition(ctx, index, edition)
+	return Written{edition, !alone}, err
 }

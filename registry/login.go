@@ -28,7 +28,7 @@ func ParseHost(text string) (string, error) {
 		return "", fmt.Errorf("%.200q is not a registry: write HOST or HOST:PORT", text)
 	}
 	if host == "index.docker.io" {
-		return dockerHub, nil
+		return DockerHub, nil
 	}
 	return host, nil
 }
@@ -56,7 +56,7 @@ func (c *Client) Login(ctx context.Context, host, username, password string) (pl
 	server := remote.Registry{RepositoryOptions: remote.RepositoryOptions{Reference: r.remote.Reference, Client: &client, PlainHTTP: r.remote.PlainHTTP}}
 	switch err := server.Ping(ctx); {
 	case statusOf(err) == http.StatusUnauthorized, statusOf(err) == http.StatusForbidden:
-		return "", fmt.Errorf("%s refused the user name or the password, so nothing was stored: check both; many registries want a token as the password", host)
+		return "", fmt.Errorf("%s refused the user name or the password%s, so nothing was stored: check both; many registries want a token as the password", host, quoteReason(err))
 	case errors.Is(err, errdef.ErrNotFound):
 		return "", fmt.Errorf("%s is not an OCI registry: check the address", host)
 	case err != nil:

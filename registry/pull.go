@@ -38,13 +38,42 @@ func (r *repository) versions(ctx context.Context) ([]pkgformat.Manifest, error)
 	})
 	switch {
 	case statusOf(err) == http.StatusNotFound, err == nil && tags == 0:
-		return nil, worded("%w: %s; check the address, which ends with the package's name", ErrNoPackage, r.address)
+		return nil, worded("%w: %s; check the address, which ends with the package's name%s", ErrNoPackage, r.address, quoteReason(err))
 	case err != nil:
 		return nil, r.explain(ctx, err)
 	case len(versions) == 0:
 		return nil, describe(r.address, fmt.Errorf("%w, as none of its tags is a version of a package or a chart", pkgformat.ErrNotPackage))
 	}
 	slices.SortStableFunc(versions, pkgformat.Compare)
+	return versions, nil
+}
+
+// UnlistedVersions returns the builds that VERSION or VERSION-RELEASE may mean and that
+// exist at an address, whatever its tag list says. With no release, it looks for the first.
+func (c *Client) UnlistedVersions(ctx context.Context, address, exact string) ([]pkgformat.Manifest, error) {
+	r, err := c.repository(address)
+	if err != nil {
+		return nil, err
+	}
+	chartTag := strings.ReplaceAll(strings.TrimPrefix(exact, "="), "+", "_")
+	tags := []string{chartTag, chartTag + "_r1"}
+	if dash := strings.LastIndex(chartTag, "-"); dash > 0 {
+		tags = append(tags, chartTag[:dash]+"_r"+chartTag[dash+1:])
+	}
+	var versions []pkgformat.Manifest
+	for _, tag := range tags {
+		version, ok := parseTag(tag)
+		if !ok {
+			continue
+		}
+		sum, err := r.lookUp(ctx, tag)
+		if err != nil {
+			return nil, err
+		}
+		if sum != "" {
+			versions = append(versions, version)
+		}
+	}
 	return versions, nil
 }
 

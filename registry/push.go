@@ -41,7 +41,7 @@ func (c *Client) Push(ctx context.Context, artifact *Artifact, namespace string)
 		return Published{}, err
 	}
 	if !published.Existed {
-		err = r.upload(ctx, checkedSource{artifact.String(), source(artifact.fetch)}, artifact.layout.Root, published.Tag)
+		err = r.upload(ctx, NewGraph(artifact.String(), artifact.layout.Root, source(artifact.fetch)), published.Tag)
 	}
 	return published, err
 }

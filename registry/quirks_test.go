@@ -24,6 +24,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"kpkg.dev/kpkg/internal/expect"
+	"kpkg.dev/kpkg/registry/transport"
 )
 
 var quiet = log.New(io.Discard, "", 0)
@@ -126,18 +127,8 @@ func TestUploadOutlastsFaults(t *testing.T) {
 }
 
 func TestThrottling(t *testing.T) {
-	waitFor := func(retryAfter string) time.Duration {
-		return expect.Must(retryPolicy{}.Retry(0, &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {retryAfter}}}, nil))
-	}
-	if wait := waitFor("7"); wait != 7*time.Second {
-		t.Errorf("waits %v for Retry-After: 7", wait)
-	}
-	date := time.Now().Add(50 * time.Second).UTC().Format(http.TimeFormat)
-	if wait := waitFor(date); wait < 20*time.Second || wait > 50*time.Second {
-		t.Errorf("waits %v for a date in 50 s", wait)
-	}
 	// A wait that is too long is not begun.
-	for retryAfter, want := range map[string]int32{"0": maxThrottled + 1, "3600": 1} {
+	for retryAfter, want := range map[string]int32{"0": transport.MaxThrottled + 1, "3600": 1} {
 		var requests atomic.Int32
 		host := serve(t, nil, func(w http.ResponseWriter, _ *http.Request) bool {
 			requests.Add(1)
@@ -186,25 +177,4 @@ func TestClientCertificate(t *testing.T) {
 	check(t, list(map[string][]byte{"ca.crt": certificate, "client.cert": certificate, "client.key": key}))
 	expect.Error(t, list(map[string][]byte{"ca.crt": certificate}), "if it wants a client certificate")
 	expect.Error(t, list(map[string][]byte{"ca.crt": certificate, "client.cert": certificate}), "it needs its .key beside it")
-}
-
-func TestMirrorPaths(t *testing.T) {
-	sum := digest.FromString("image").String()
-	for name, want := range map[string]string{
-		"busybox":                      "images/docker.io/library/busybox:latest",
-		"index.docker.io/team/app:1":   "images/docker.io/team/app:1",
-		"Example.test:5000/a/b:v1":     "images/example.test-5000/a/b:v1",
-		"example.test/app@" + sum:      "images/example.test/app",
-		"example.test/app:2@" + sum:    "images/example.test/app:2",
-		"example.test/../other:1":      "",
-		"example.test/app@sha256:1234": "",
-	} {
-		got := ""
-		if i, err := parseImage(name); err == nil {
-			got = i.mirrorPath() + i.tagSuffix()
-		}
-		if got != want {
-			t.Errorf("%s goes to %q, want %q", name, got, want)
-		}
-	}
 }

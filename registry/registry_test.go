@@ -16,7 +16,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -154,21 +153,6 @@ func TestPullOutlastsHiccups(t *testing.T) {
 	if pkg, err := testClient(t).Pull(t.Context(), host+"/app", a.Tag()); err != nil || pkg.Digest != a.Digest || requests.Load() != 4 {
 		t.Errorf("got %v after %d requests", err, requests.Load())
 	}
-}
-
-func TestSilentBodyEnds(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).Flush()
-		<-r.Context().Done()
-	}))
-	defer server.Close()
-	client := http.Client{Transport: watchedTransport{server.Client().Transport, 20 * time.Millisecond}}
-	response, err := client.Get(server.URL)
-	check(t, err)
-	if _, err := response.Body.Read(make([]byte, 1)); !errors.Is(err, errStalled) {
-		t.Errorf("got %v", err)
-	}
-	check(t, response.Body.Close())
 }
 
 func TestDockerCredentials(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -15,11 +16,13 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry/transport"
 )
 
 const (
 	maxTags     = 100_000
 	maxTagPages = 2_000
+	maxRetries  = transport.MaxRetries
 )
 
 // repository is where a registry keeps the versions of one package.
@@ -41,15 +44,37 @@ func (c *Client) repository(address string) (*repository, error) {
 func (c *Client) repositoryAt(address string, ref orasregistry.Reference) *repository {
 	s := c.session()
 	// TLS is used wherever it is offered: one command can involve both kinds of registry.
-	plain := (c.plainHTTP || isLoopback(ref.Registry)) && !s.hosts.offersTLS(ref.Host())
-	return &repository{address, &remote.Repository{
-		Reference: ref,
-		Client:    s.http,
-		PlainHTTP: plain,
-		// Many registries refuse to delete, so the old list of a digest's signatures is left to them.
-		SkipReferrersGC:      true,
-		ReferrerListMaxPages: maxReferrers,
-	}, s, c.progress}
+	plain := (c.plainHTTP || isLoopback(ref.Registry)) && !s.transport.OffersTLS(ref.Host())
+	server := &remote.Repository{Reference: ref, Client: s.http, PlainHTTP: plain, ReferrerListMaxPages: maxReferrers}
+	// oras-go would use either the referrers API or the referrers tag. This leaves the tag to referrers.go, which uses both.
+	_ = server.SetReferrersCapability(true) // fails only if it was set before
+	return &repository{address, server, s, c.progress}
+}
+
+// forPush opens a repository, with a context that asks for the right to push.
+func (c *Client) forPush(ctx context.Context, address string) (context.Context, *repository, error) {
+	r, err := c.repository(address)
+	if err != nil {
+		return nil, nil, err
+	}
+	return r.pushing(ctx), r, nil
+}
+
+// resolve returns what a tag names, which is zero if there is no such tag. Registries that
+// cache their tag lists answer this afresh, and Docker Hub doesn't count it as a pull.
+func (r *repository) resolve(ctx context.Context, tag string) (ocispec.Descriptor, error) {
+	desc, err := r.remote.Resolve(ctx, tag)
+	// Artifactory may answer 403 for a missing tag. Where access is really denied, other requests say so.
+	if err != nil && !errors.Is(err, errdef.ErrNotFound) && statusOf(err) != http.StatusForbidden {
+		return desc, r.explain(ctx, err)
+	}
+	return desc, nil
+}
+
+// lookUp is resolve for the digest alone.
+func (r *repository) lookUp(ctx context.Context, tag string) (digest.Digest, error) {
+	desc, err := r.resolve(ctx, tag)
+	return desc.Digest, err
 }
 
 func (r *repository) fetch(ctx context.Context, desc ocispec.Descriptor) ([]byte, error) {
@@ -78,7 +103,7 @@ func (r *repository) download(ctx context.Context, limit int64, start func() (oc
 		switch {
 		case final:
 			return nil, err
-		case err != nil && attempt < maxRetries && !errors.Is(err, errStalled):
+		case err != nil && attempt < maxRetries && !errors.Is(err, transport.ErrStalled):
 			continue
 		case err != nil:
 			return nil, r.brokeOff(ctx, err)

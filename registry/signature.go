@@ -1,18 +1,19 @@
 package registry
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"oras.land/oras-go/v2"
 	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/errdef"
 
@@ -25,8 +26,6 @@ var (
 	ErrUnsigned     = errors.New("is not signed")
 	ErrBadSignature = errors.New("has no valid signature by a trusted key")
 )
-
-const maxReferrers = 500
 
 const maxBundleBytes = 1 << 20
 
@@ -41,11 +40,10 @@ func (c *Client) Sign(ctx context.Context, address, sum string, key cosign.Priva
 	if err := ValidateDigest(sum); err != nil {
 		return err
 	}
-	r, err := c.repository(address)
+	ctx, r, err := c.forPush(ctx, address)
 	if err != nil {
 		return err
 	}
-	ctx = r.pushing(ctx)
 	subject, err := r.remote.Resolve(ctx, sum)
 	if errors.Is(err, errdef.ErrNotFound) {
 		return worded("%w: %s@%s; publish it before signing it", ErrNoVersion, address, sum)
@@ -53,44 +51,39 @@ func (c *Client) Sign(ctx context.Context, address, sum string, key cosign.Priva
 	if err != nil {
 		return r.explain(ctx, err)
 	}
-	// With no referrers API the list of signatures is a tag, which another signer can overwrite: so look again.
-	for attempt := 0; ; attempt++ {
-		signatures, _, err := r.signatures(ctx, subject.Digest)
-		if err != nil {
-			return err
-		}
-		for _, s := range signatures {
-			if cosign.Signs(s.bundle, subject.Digest, key.Public()) {
-				return nil
-			}
-		}
-		if attempt == maxRetries {
-			return worded("%s took the signature of %.19s but doesn't list it: try again, or ask the registry's operator", address, sum)
-		}
-		if err := r.attach(ctx, subject, key); err != nil {
-			return r.explain(ctx, err)
-		}
-	}
-}
-
-func (r *repository) attach(ctx context.Context, subject ocispec.Descriptor, key cosign.PrivateKey) error {
-	data, err := cosign.NewBundle(subject.Digest, key)
+	existing, err := r.signatures(ctx, subject.Digest, key.Public().Fingerprint())
 	if err != nil {
 		return err
 	}
-	layer := content.NewDescriptorFromBytes(cosign.MediaTypeBundle, data)
-	if err := r.remote.Push(ctx, layer, bytes.NewReader(data)); err != nil {
+	if existing.by(subject.Digest, key.Public()) != nil {
+		return nil
+	}
+	signed, err := newSignature(subject, key)
+	if err != nil {
 		return err
 	}
-	_, err = oras.PackManifest(ctx, r.remote, oras.PackManifestVersion1_1, cosign.MediaTypeBundle, oras.PackManifestOptions{
-		Subject: &subject,
-		Layers:  []ocispec.Descriptor{layer},
-		ManifestAnnotations: map[string]string{
+	return r.attach(ctx, subject.Digest, []Graph{signed})
+}
+
+func newSignature(subject ocispec.Descriptor, key cosign.PrivateKey) (Graph, error) {
+	bundle, err := cosign.NewBundle(subject.Digest, key)
+	if err != nil {
+		return Graph{}, err
+	}
+	manifest, err := json.Marshal(ocispec.Manifest{
+		Versioned:    specs.Versioned{SchemaVersion: 2},
+		MediaType:    ocispec.MediaTypeImageManifest,
+		ArtifactType: cosign.MediaTypeBundle,
+		Config:       ocispec.DescriptorEmptyJSON,
+		Layers:       []ocispec.Descriptor{content.NewDescriptorFromBytes(cosign.MediaTypeBundle, bundle)},
+		Subject:      new(bare(subject)),
+		Annotations: map[string]string{
+			ocispec.AnnotationCreated:           time.Now().UTC().Format(time.RFC3339),
 			"dev.sigstore.bundle.content":       "dsse-envelope",
 			"dev.sigstore.bundle.predicateType": cosign.PredicateSign,
 		},
 	})
-	return err
+	return graphOf("the signature", manifest, ocispec.DescriptorEmptyJSON.Data, bundle), err
 }
 
 // Verify returns the one of keys that has signed a digest at oci://host/path/name. A signature that
@@ -110,57 +103,75 @@ func (c *Client) Verify(ctx context.Context, address, sum string, keys []cosign.
 	if err != nil {
 		return cosign.PublicKey{}, err
 	}
-	signatures, damaged, err := r.signatures(ctx, signed)
+	var fingerprints, trusted []string
+	for _, key := range keys {
+		fingerprints, trusted = append(fingerprints, key.Fingerprint()), append(trusted, fmt.Sprintf("%.19s", key.Fingerprint()))
+	}
+	set, err := r.signatures(ctx, signed, fingerprints...)
 	if err != nil {
 		return cosign.PublicKey{}, err
 	}
-	if len(signatures)+damaged == 0 {
-		return cosign.PublicKey{}, worded("%s@%.19s %w: ask its publisher to sign it, with `kpkg publish --key` or cosign 3", address, sum, ErrUnsigned)
-	}
-	var trusted []string
 	for _, key := range keys {
-		for _, s := range signatures {
-			if cosign.Signs(s.bundle, signed, key) {
-				c.cache.putBundle(signed, key, s.bundle)
-				return key, nil
-			}
+		if bundle := set.by(signed, key); bundle != nil {
+			c.cache.putBundle(signed, key, bundle)
+			return key, nil
 		}
-		trusted = append(trusted, fmt.Sprintf("%.19s", key.Fingerprint()))
+	}
+	switch {
+	case set.outage != nil:
+		return cosign.PublicKey{}, set.outage
+	case len(set.found)+set.damaged == 0:
+		return cosign.PublicKey{}, worded("%s@%.19s %w: ask its publisher to sign it, with `kpkg publish --key` or cosign 3", address, sum, ErrUnsigned)
 	}
 	return cosign.PublicKey{}, worded("%s@%.19s %w (%s): another key signed it, or it was tampered with; check the key with its publisher",
 		address, sum, ErrBadSignature, strings.Join(trusted, ", "))
 }
 
-// signatures fetches the bundles that refer to a digest, unverified. Damaged
-// ones are only counted, so that one can't hide a good signature beside it.
-func (r *repository) signatures(ctx context.Context, sum digest.Digest) (found []signature, damaged int, err error) {
-	var referrers []ocispec.Descriptor
-	// No filter: some registries and clients list a referrer under its config's type.
-	err = r.remote.Referrers(ctx, ocispec.Descriptor{Digest: sum}, "", func(page []ocispec.Descriptor) error {
-		referrers = append(referrers, page...)
-		if len(referrers) > maxReferrers {
-			return fmt.Errorf("more than the limit of %d artifacts refer to %.19s", maxReferrers, sum)
+// signatureSet is the bundles that refer to a digest, unverified.
+type signatureSet struct {
+	found []signature
+	// Damaged ones are only counted, so that one can't hide a good signature beside it.
+	damaged int
+	// outage is set if the referrers API failed, so that there may be more.
+	outage error
+}
+
+// by returns key's bundle, or nil.
+func (set signatureSet) by(sum digest.Digest, key cosign.PublicKey) []byte {
+	for _, s := range set.found {
+		if cosign.Signs(s.bundle, sum, key) {
+			return s.bundle
 		}
-		return nil
-	})
-	if err != nil {
-		return nil, 0, r.explain(ctx, err)
 	}
-	for _, referrer := range referrers {
-		if kind := referrer.ArtifactType; kind != cosign.MediaTypeBundle && kind != ocispec.MediaTypeEmptyJSON && kind != "" {
+	return nil
+}
+
+// signatures fetches the signatures of a digest. Signers are the fingerprints of the keys whose own tags are to be tried too.
+func (r *repository) signatures(ctx context.Context, sum digest.Digest, signers ...string) (signatureSet, error) {
+	fromAPI, outage := r.referrersFromAPI(ctx, sum)
+	fromTags, err := r.referrersFromTags(ctx, sum, signers)
+	if err != nil {
+		return signatureSet{}, err
+	}
+	set, seen := signatureSet{outage: outage}, map[digest.Digest]bool{}
+	for _, referrer := range slices.Concat(fromAPI, fromTags) {
+		// Some registries and clients list a referrer under its config's type.
+		maySign := slices.Contains([]string{cosign.MediaTypeBundle, ocispec.MediaTypeEmptyJSON, ""}, referrer.ArtifactType)
+		if !maySign || seen[referrer.Digest] {
 			continue
 		}
+		seen[referrer.Digest] = true
 		data, err := r.bundle(ctx, referrer)
-		if _, registrysFault := errors.AsType[wordedError](err); registrysFault {
-			return nil, 0, err
-		}
-		if err != nil {
-			damaged++
-		} else if data != nil {
-			found = append(found, signature{referrer, data})
+		switch {
+		case IsExplained(err):
+			return signatureSet{}, err
+		case err != nil:
+			set.damaged++
+		case data != nil:
+			set.found = append(set.found, signature{referrer, data})
 		}
 	}
-	return found, damaged, nil
+	return set, nil
 }
 
 // bundle returns nil for a referrer that isn't one, or is too large to be a signature.

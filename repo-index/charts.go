@@ -100,7 +100,7 @@ func (s *source) refreshCharts(ctx context.Context) error {
 func (c *Catalog) chartsNamed(ctx context.Context, spec Spec, prereleases bool) ([]Build, error) {
 	origin := registry.Origin{Reference: spec.Location}
 	if isArchiveURL(origin) {
-		builds, err := c.listAt(ctx, origin, "")
+		builds, err := c.listAt(ctx, origin, "", spec.Range)
 		if err != nil {
 			return nil, err
 		}

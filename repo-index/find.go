@@ -66,7 +66,7 @@ func (c *Catalog) Named(ctx context.Context, spec Spec, prereleases bool) ([]Bui
 
 // FindAt opens the newest version in a range at the origin that an instance came from.
 func (c *Catalog) FindAt(ctx context.Context, origin registry.Origin, name, versionRange string) (*registry.Package, error) {
-	builds, err := c.listAt(ctx, origin, name)
+	builds, err := c.listAt(ctx, origin, name, versionRange)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func (c *Catalog) openNewest(ctx context.Context, what string, builds []Build, v
 // BuildsAt returns what an origin offers in a range, newest first, with prereleases; it is an error if that is nothing.
 // Of an oci:// address it gives at most 20, among them the newest that isn't a prerelease.
 func (c *Catalog) BuildsAt(ctx context.Context, origin registry.Origin, name, versionRange string) ([]Build, error) {
-	builds, err := c.listAt(ctx, origin, name)
+	builds, err := c.listAt(ctx, origin, name, versionRange)
 	if err != nil {
 		return nil, err
 	}
@@ -128,12 +128,13 @@ func (c *Catalog) BuildsAt(ctx context.Context, origin registry.Origin, name, ve
 
 // Versions lists all that an origin has of a package, newest first. Only Version and Release are sure to be set.
 func (c *Catalog) Versions(ctx context.Context, origin registry.Origin, name string) ([]pkgformat.Manifest, error) {
-	builds, err := c.listAt(ctx, origin, name)
+	builds, err := c.listAt(ctx, origin, name, "")
 	return Manifests(builds), err
 }
 
 // listAt returns at least one build, newest first. Those that are known by a tag alone need [Catalog.complete].
-func (c *Catalog) listAt(ctx context.Context, origin registry.Origin, name string) ([]Build, error) {
+// The range leaves nothing out, and only helps to find a build that a tag list lacks.
+func (c *Catalog) listAt(ctx context.Context, origin registry.Origin, name, versionRange string) ([]Build, error) {
 	s, err := c.sourceOf(origin)
 	switch {
 	case err != nil:
@@ -154,13 +155,8 @@ func (c *Catalog) listAt(ctx context.Context, origin registry.Origin, name strin
 		}
 		return nil, fmt.Errorf("%w: %s %w %s; to take it from another, install it by its address", registry.ErrNoPackage, name, errNotListed, s.Name)
 	case origin.InRegistry():
-		versions, err := c.client.Versions(ctx, origin.Reference)
-		var builds []Build
-		for _, version := range slices.Backward(versions) {
-			version.Name = pkgformat.NameFrom(name)
-			builds = append(builds, Build{Manifest: version, Origin: origin})
-		}
-		return builds, err
+		versions, err := c.versionsAt(ctx, s, origin.Reference, name, versionRange)
+		return buildsOf(versions, name, origin), err
 	case pathKind(origin.Reference) == SpecSource:
 		return nil, fmt.Errorf("%s %w: install the folder again, with `kpkg install %s`", name, ErrSourceOrigin, origin.Reference)
 	}

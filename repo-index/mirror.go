@@ -4,14 +4,24 @@ import (
 	"context"
 	"fmt"
 
-	"kpkg.dev/kpkg/registry"
 	"kpkg.dev/kpkg/registry/cosign"
+	"kpkg.dev/kpkg/registry/mirror"
 )
 
-// Mirror copies a bundle into a repository, oci://host/path, and lists it in the index. It tells starting
-// of each part. Key, if set, signs the packages and the index. Running it again finishes a run that was cut short.
-func (c *Catalog) Mirror(ctx context.Context, bundle registry.MirrorBundle, repository string, key *cosign.PrivateKey, starting func(what string)) error {
-	p, err := c.newPublisher(repository, PublishOptions{Key: key})
+// MirrorOptions says how to mirror.
+type MirrorOptions struct {
+	// Key, if set, signs the packages and the index.
+	Key *cosign.PrivateKey
+	// Flatten puts each image directly below the repository.
+	Flatten bool
+	// Starting is told of each part.
+	Starting func(what string)
+}
+
+// Mirror copies a bundle into a repository, oci://host/path, and lists it in the index.
+// Running it again finishes a run that was cut short.
+func (c *Catalog) Mirror(ctx context.Context, bundle mirror.Bundle, repository string, options MirrorOptions) error {
+	p, err := c.newPublisher(repository, PublishOptions{Key: options.Key})
 	if err != nil {
 		return err
 	}
@@ -19,25 +29,23 @@ func (c *Catalog) Mirror(ctx context.Context, bundle registry.MirrorBundle, repo
 	for _, pkg := range bundle.Packages {
 		entries = append(entries, Entry{Manifest: pkg.Manifest, Digest: pkg.Digest()})
 	}
-	images := map[string]string{}
-	for _, image := range bundle.Images {
-		images[image.Name] = image.Path()
-	}
 	// Whatever the index would refuse is refused before anything is copied.
 	if err := p.catchUp(ctx); err != nil {
 		return err
 	}
-	if err := c.client.CheckMirrorBundle(ctx, bundle, p.address); err != nil {
+	target := mirror.Target{Client: c.client, Address: p.address, Images: p.all.Images, Flatten: options.Flatten, Starting: options.Starting, Warn: c.warn}
+	if err := target.Check(ctx, bundle); err != nil {
 		return err
 	}
 	if err := p.checkFree(p.all, entries); err != nil {
 		return err
 	}
-	if err := c.client.PushMirrorBundle(ctx, bundle, p.address, starting); err != nil {
+	images, err := target.Push(ctx, bundle)
+	if err != nil {
 		return err
 	}
-	for i := 0; key != nil && i < len(entries); i++ {
-		if err := c.client.Sign(ctx, p.address+"/"+entries[i].Name, entries[i].Digest, *key); err != nil {
+	for i := 0; options.Key != nil && i < len(entries); i++ {
+		if err := c.client.Sign(ctx, p.address+"/"+entries[i].Name, entries[i].Digest, *options.Key); err != nil {
 			return err
 		}
 	}

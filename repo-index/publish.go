@@ -22,6 +22,9 @@ const maxRounds = 30
 // while another publisher uploads the empty config, which all of them share.
 const maxRefusals = 3
 
+// maxListingWait outlasts the two minutes for which Quay caches a tag list.
+const maxListingWait = 5 * time.Minute
+
 // PublishOptions says how to publish.
 type PublishOptions struct {
 	// Key signs the package and the index. Without one, both are unsigned.
@@ -78,6 +81,9 @@ func (c *Catalog) AddToIndex(ctx context.Context, repository string, entries []E
 // highest. After writing one, a publisher lists the tags again, and writes another
 // if the highest lacks anything that the others have. Whoever writes last sees
 // them all. If that one is killed first, the next publisher merges what it left.
+//
+// A registry may serve an old tag list. Editions that were written in turn are found
+// without it, so only a publisher that has met another has to wait for a new one.
 type publisher struct {
 	PublishOptions
 	catalog *Catalog
@@ -138,10 +144,15 @@ func (p *publisher) add(ctx context.Context, entries []Entry, images map[string]
 		}
 		written, err := p.catalog.client.PushIndex(ctx, p.address, next.Serial, data, p.Key)
 		if err == nil {
-			p.newest, p.top, p.merged[written], p.written = written, next, true, entries
+			p.newest, p.top, p.merged[written.Edition], p.written = written.Edition, next, true, entries
 			p.top.Images = maps.Clone(next.Images)
-		} else if refusals++; refusals > maxRefusals {
+		} else if refusals++; refusals > maxRefusals || !mayPass(err) {
 			return err
+		}
+		if written.Contested && err == nil {
+			if err := p.awaitListing(ctx, written.Edition); err != nil {
+				return err
+			}
 		}
 		// Those who collided wait for different times, so that one can merge for all.
 		select {
@@ -151,6 +162,33 @@ func (p *publisher) add(ctx context.Context, entries []Entry, images map[string]
 		}
 	}
 	return fmt.Errorf("others keep changing the index of %s: run the command again", p.address)
+}
+
+// mayPass reports whether writing an edition again could succeed.
+func mayPass(err error) bool {
+	refusal, ok := errors.AsType[*registry.RefusedError](err)
+	return !ok || refusal.Kind == registry.RefusedRequest
+}
+
+// awaitListing returns once the tag list is new enough to show who else has used an edition's serial number.
+func (p *publisher) awaitListing(ctx context.Context, edition registry.Edition) error {
+	start, warned := time.Now(), false
+	for pause := 50 * time.Millisecond; time.Since(start) < maxListingWait; pause = min(2*pause, 2*time.Second) {
+		listed, err := p.catalog.client.Listed(ctx, p.address, edition)
+		if err != nil || listed {
+			return err
+		}
+		if !warned && pause > time.Second/2 {
+			p.catalog.warn("another publisher has written to " + p.address + " too; waiting for the registry to refresh its tag list, which may take minutes")
+			warned = true
+		}
+		select {
+		case <-time.After(pause + rand.N(pause)):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return fmt.Errorf("after %v, the tag list of %s/%s still lacks %s: run the command again later", maxListingWait, p.address, registry.IndexName, edition)
 }
 
 // catchUp merges the editions that it hasn't yet, and never one that it can't verify.

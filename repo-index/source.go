@@ -126,6 +126,16 @@ func (s *source) refresh(ctx context.Context) (reached bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	// An old tag list is no rollback, as long as the edition that this machine has seen is there.
+	if s.Seen != "" && (len(editions) == 0 || editions[len(editions)-1] < s.Seen) {
+		exists, err := s.catalog.client.HasEdition(ctx, s.Address, s.Seen)
+		if err != nil {
+			return false, err
+		}
+		if exists {
+			editions = append(editions, s.Seen)
+		}
+	}
 	return true, s.accept(ctx, editions)
 }
 

@@ -21,6 +21,7 @@ import (
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	"kpkg.dev/kpkg/registry/cosign"
+	"kpkg.dev/kpkg/registry/mirror"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
@@ -30,6 +31,8 @@ const mirrorFileSuffix = ".tar"
 type mirrorFlags struct {
 	to, keyFile     string
 	registryMirrors []string
+	platforms       []string
+	flatten         bool
 	resolving       installer.Options
 	values          cli.ValueFlags
 }
@@ -46,16 +49,26 @@ can be copied on. No cluster is needed, and no package's program runs.
 What you install from the repository, after "kpkg repo add", runs the images
 there. Running the command again sends only what the repository lacks.
 
-A chart's images are those that it renders, with the values that you give.`,
+A chart's images are those that it renders, with the values that you give.
+
+Images are copied for Linux, or for each --platform, and a file is copied on with
+all that it holds. An image that is pinned by its digest is always copied whole.`,
 		Example: `  # Outside the air gap
   kpkg mirror miniflux --to miniflux.tar
 
   # Inside
   kpkg mirror miniflux.tar --to oci://registry.internal/kpkg --key site.key
   kpkg repo add site oci://registry.internal/kpkg --key site.pub --priority 10
-  kpkg install miniflux --set host=feeds.internal`,
+  kpkg install miniflux --set host=feeds.internal
+
+  # For one kind of node, to a registry that allows only short paths
+  kpkg mirror caddy --platform linux/arm64 --flatten --to oci://docker.io/team`,
 		Args: cli.Takes(1, -1),
 		RunE: func(command *cobra.Command, args []string) error {
+			// An empty --platform, as from an unset variable, must not pass for the default.
+			if command.Flags().Changed("platform") && len(flags.platforms) == 0 {
+				flags.platforms = []string{""}
+			}
 			return runMirror(command.Context(), a, args, &flags)
 		},
 	}
@@ -63,6 +76,8 @@ A chart's images are those that it renders, with the values that you give.`,
 	set.StringVar(&flags.to, "to", "", "the `place`: oci://HOST/PATH or FILE.tar")
 	set.StringVar(&flags.keyFile, "key", "", "sign the repository with this key `file`")
 	set.StringArrayVar(&flags.registryMirrors, "registry-mirror", nil, "read images elsewhere: `HOST=OTHER`[/PATH]")
+	set.StringSliceVar(&flags.platforms, "platform", nil, "`OS`[/ARCH[/VARIANT]] or all (default: linux)")
+	set.BoolVar(&flags.flatten, "flatten", false, "put images directly below the repository")
 	set.BoolVar(&flags.resolving.NoRecommends, "no-recommends", false, "leave out what is only recommended")
 	set.BoolVar(&flags.resolving.Prereleases, "pre", false, "consider prereleases")
 	flags.values.AddTo(command)
@@ -81,6 +96,8 @@ func (f *mirrorFlags) check() (standins map[string]string, err error) {
 		return nil, cli.Usagef("say where to copy to: --to oci://HOST/PATH, or --to FILE.tar")
 	case f.keyFile != "":
 		return nil, cli.Usagef("--key signs a repository, not a file: give it when you copy the file to a registry")
+	case f.flatten:
+		return nil, cli.Usagef("--flatten chooses paths in a registry, and a file has none: give it when you copy the file to a registry")
 	}
 	standins = map[string]string{}
 	for _, pair := range f.registryMirrors {
@@ -100,6 +117,10 @@ func runMirror(ctx context.Context, a *cli.App, args []string, flags *mirrorFlag
 	if err != nil {
 		return err
 	}
+	platforms, err := mirror.ParsePlatforms(flags.platforms)
+	if err != nil {
+		return cli.Usagef("--platform: %w", err)
+	}
 	var key *cosign.PrivateKey
 	if flags.keyFile != "" {
 		private, err := a.PrivateKey(flags.keyFile)
@@ -108,7 +129,7 @@ func runMirror(ctx context.Context, a *cli.App, args []string, flags *mirrorFlag
 		}
 		key = &private
 	}
-	var bundle registry.MirrorBundle
+	collector := &mirror.Collector{Client: a.Registry(), Standins: standins, Platforms: platforms, Warn: func(text string) { a.Err.Warn(text) }}
 	var specs []repoindex.Spec
 	for _, arg := range args {
 		if !strings.HasSuffix(arg, mirrorFileSuffix) || strings.Contains(arg, "://") {
@@ -124,20 +145,21 @@ func runMirror(ctx context.Context, a *cli.App, args []string, flags *mirrorFlag
 			return fmt.Errorf("can't read the mirror's file: %w\nCheck the path", err)
 		}
 		defer func() { _ = file.Close() }() // only read
-		if err := bundle.AddFile(ctx, file); err != nil {
+		if err := collector.AddFile(ctx, file); err != nil {
 			return err
 		}
 	}
 	if len(specs) > 0 {
-		if err := bundleClosure(ctx, a, &bundle, specs, flags, standins); err != nil {
+		if err := collectClosure(ctx, a, collector, specs, flags); err != nil {
 			return err
 		}
 	}
 
+	bundle := collector.Bundle
 	starting := func(what string) { a.Err.Line("copying ", what) }
 	toRegistry := strings.HasPrefix(flags.to, registry.Scheme)
 	if toRegistry {
-		err = a.Packages().Mirror(ctx, bundle, flags.to, key, starting)
+		err = a.Packages().Mirror(ctx, bundle, flags.to, repoindex.MirrorOptions{Key: key, Flatten: flags.flatten, Starting: starting})
 	} else {
 		err = bundle.WriteFile(ctx, flags.to, starting)
 	}
@@ -155,7 +177,7 @@ func runMirror(ctx context.Context, a *cli.App, args []string, flags *mirrorFlag
 	return nil
 }
 
-func bundleClosure(ctx context.Context, a *cli.App, bundle *registry.MirrorBundle, specs []repoindex.Spec, flags *mirrorFlags, standins map[string]string) error {
+func collectClosure(ctx context.Context, a *cli.App, collector *mirror.Collector, specs []repoindex.Spec, flags *mirrorFlags) error {
 	settings, err := flags.values.Read(a, len(specs))
 	if err != nil {
 		return err
@@ -179,7 +201,7 @@ func bundleClosure(ctx context.Context, a *cli.App, bundle *registry.MirrorBundl
 				return fmt.Errorf("can't find the images of %s: %w\nGive it the values that it needs, with -f or --set", pkg.Name, err)
 			}
 		}
-		if err := a.Registry().AddToBundle(ctx, bundle, pkg, standins); err != nil {
+		if err := collector.AddPackage(ctx, pkg); err != nil {
 			return err
 		}
 	}
@@ -212,10 +234,10 @@ func chartImages(ctx context.Context, a *cli.App, pkg *registry.Package, overrid
 	return object.ImagesOf(append(slices.Concat(sketch.Waves...), sketch.Hooks...)), nil
 }
 
-func showBundle(a *cli.App, bundle registry.MirrorBundle, to string) {
+func showBundle(a *cli.App, bundle mirror.Bundle, to string) {
 	var rows [][]string
 	for _, pkg := range bundle.Packages {
-		rows = append(rows, []string{"package", pkg.Name + " " + pkg.FullVersion(), fmt.Sprintf("%.19s", pkg.Digest()), strconv.Itoa(pkg.Signatures())})
+		rows = append(rows, []string{"package", pkg.Name + " " + pkg.FullVersion(), fmt.Sprintf("%.19s", pkg.Digest()), strconv.Itoa(len(pkg.Signatures))})
 	}
 	for _, image := range bundle.Images {
 		rows = append(rows, []string{"image", image.Name, fmt.Sprintf("%.19s", image.Digest()), "-"})

@@ -45,16 +45,19 @@ func TestRepositories(t *testing.T) {
 }
 
 func (s *shop) cachedIndex() {
-	const listTags = "GET kpkg.index/tags/list"
+	// The second request looks for an edition that the tag list may lack.
+	checkAfter := func(serial int) []string {
+		return []string{"GET kpkg.index/tags/list", fmt.Sprintf("HEAD kpkg.index/manifests/serial-%010d", serial+1)}
+	}
 	s.stock("", "name: app, version: 1.0.0, summary: First light")
 	s.says(0, addTeam, "1 package")
 	s.says(0, "install app --dry-run")
 	s.asks("search light")
 	s.asks("list --available")
 	s.asks("repo list")
-	s.asks("repo update", listTags)
-	s.asks("info app", listTags)
-	s.asks("install app --dry-run", listTags)
+	s.asks("repo update", checkAfter(1)...)
+	s.asks("info app", checkAfter(1)...)
+	s.asks("install app --dry-run", checkAfter(1)...)
 
 	// Searching trusts the copy for an hour; choosing a version never does.
 	s.stock("", "name: later, version: 1.0.0")
@@ -69,7 +72,7 @@ func (s *shop) cachedIndex() {
 	}
 	age := func() { noError(s.t, os.Chtimes(copies[0], time.Time{}, time.Now().Add(-2*time.Hour))) }
 	age()
-	s.asks("search light", listTags)
+	s.asks("search light", checkAfter(3)...)
 	s.asks("search light")
 
 	noError(s.t, os.Truncate(copies[0], 100))

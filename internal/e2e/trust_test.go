@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -146,6 +147,15 @@ func (s *shop) olderIndex() {
 	s.says(0, addTeam)
 	editions := s.editions()
 	s.alter("kpkg.index/tags/list", func(body []byte) []byte { return bytes.ReplaceAll(body, []byte(editions[1]), []byte("gone")) })
+	s.says(0, "repo update", "unchanged") // an old tag list alone hides nothing
+	unlist := s.intercept
+	s.setIntercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if strings.HasSuffix(r.URL.Path, string(editions[1])) {
+			http.NotFound(w, r)
+			return
+		}
+		unlist(w, r, server)
+	})
 	const why = "older than one already seen"
 	s.refuses("app", why)
 	s.says(1, "repo update", why)

@@ -78,6 +78,15 @@ func NewBundle(sum digest.Digest, key PrivateKey) ([]byte, error) {
 	return json.Marshal(b)
 }
 
+// ClaimedSigner returns the fingerprint of the key that a bundle names, or "". It proves nothing.
+func ClaimedSigner(data []byte) string {
+	var b bundle
+	if json.Unmarshal(data, &b) != nil || len(b.Material.PublicKey.Hint) != sha256.Size {
+		return ""
+	}
+	return digest.NewDigestFromBytes(digest.SHA256, b.Material.PublicKey.Hint).String()
+}
+
 // Signs reports whether a bundle is key's signature of a digest.
 func Signs(data []byte, sum digest.Digest, key PublicKey) bool {
 	var b struct {

@@ -1,4 +1,4 @@
-package registry
+package transport
 
 import (
 	"context"
@@ -18,6 +18,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -27,15 +28,25 @@ import (
 type hosts struct {
 	caFiles  []string
 	certDirs []string
-	proxy    proxyFunc
+	// answerTimeout and commitTimeout bound the wait for a response: the latter to a PUT.
+	answerTimeout, commitTimeout time.Duration
 
-	transports sync.Map // host -> func() (*http.Transport, error)
+	transports sync.Map // route -> func() (*http.Transport, error)
 	speaksTLS  sync.Map // host -> func() bool
 }
 
+// route selects a connection pool. Uploads have their own, as net/http sets the timeout for a whole pool.
+type route struct {
+	host   string
+	upload bool
+}
+
+// CertificateFileError is a CA or a client certificate on this machine that can't be used. Its message is complete.
+type CertificateFileError struct{ error }
+
 func (h *hosts) RoundTrip(request *http.Request) (*http.Response, error) {
-	host := request.URL.Host
-	build, _ := h.transports.LoadOrStore(host, sync.OnceValues(func() (*http.Transport, error) { return h.newTransport(host) }))
+	to := route{request.URL.Host, request.Method == http.MethodPut}
+	build, _ := h.transports.LoadOrStore(to, sync.OnceValues(func() (*http.Transport, error) { return h.newTransport(to) }))
 	transport, err := build.(func() (*http.Transport, error))()
 	if err != nil {
 		if request.Body != nil {
@@ -63,30 +74,35 @@ func (h *hosts) offersTLS(host string) bool {
 			_ = response.Body.Close() // empty
 		}
 		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-		return shookHands.Load() || untrusted || isTLSAlert(err)
+		return shookHands.Load() || untrusted || IsTLSAlert(err)
 	}))
 	return offers.(func() bool)()
 }
 
-func isTLSAlert(err error) bool {
+// IsTLSAlert reports whether the server ended the TLS handshake.
+func IsTLSAlert(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op == "remote error"
 }
 
-func (h *hosts) newTransport(host string) (*http.Transport, error) {
-	config, err := h.tlsConfig(host)
+func (h *hosts) newTransport(to route) (*http.Transport, error) {
+	config, err := h.tlsConfig(to.host)
 	if err != nil {
-		return nil, wordedError{err}
+		return nil, CertificateFileError{err}
+	}
+	timeout := h.answerTimeout
+	if to.upload {
+		timeout = h.commitTimeout
 	}
 	return &http.Transport{
-		Proxy:                  h.proxy,
+		Proxy:                  http.ProxyFromEnvironment,
 		OnProxyConnectResponse: proxyRefusal,
 		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSClientConfig:        config,
 		TLSHandshakeTimeout:    connectTimeout,
-		ResponseHeaderTimeout:  silenceTimeout,
+		ResponseHeaderTimeout:  timeout,
 		IdleConnTimeout:        idleTimeout,
-		MaxIdleConnsPerHost:    copyConcurrency,
+		MaxIdleConnsPerHost:    idleConnections,
 		ForceAttemptHTTP2:      true,
 	}, nil
 }

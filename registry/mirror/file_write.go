@@ -1,4 +1,4 @@
-package registry
+package mirror
 
 import (
 	"archive/tar"
@@ -18,6 +18,7 @@ import (
 	"oras.land/oras-go/v2/content"
 
 	"kpkg.dev/kpkg/internal/wholefile"
+	"kpkg.dev/kpkg/registry"
 )
 
 // A bundle's file is a tar of an OCI layout. These annotations of its index.json say what is what.
@@ -26,27 +27,24 @@ const (
 	annotationImage  = "dev.kpkg.mirror.image" // the name that packages use
 	annotationSigns  = "dev.kpkg.mirror.signs" // the digest of a package listed earlier
 
-	mirrorFileFormat        = "1"
-	maxMirrorFileEntries    = 1_000_000
-	maxMirrorFileIndexBytes = 32 << 20
+	fileFormat        = "1"
+	maxFileEntries    = 1_000_000
+	maxFileIndexBytes = 32 << 20
 )
 
 // WriteFile saves the bundle, whole or not at all, and tells starting of each part.
-func (s MirrorBundle) WriteFile(ctx context.Context, name string, starting func(what string)) error {
+func (b Bundle) WriteFile(ctx context.Context, name string, starting func(what string)) error {
 	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("can't write %s: it is not a regular file; choose another name", name)
 	}
 	err := wholefile.Fill(name, 0o644, func(f *os.File) error {
-		if err := s.write(ctx, f, starting); err != nil {
+		if err := b.write(ctx, f, starting); err != nil {
 			return err
 		}
 		return errors.Join(f.Chmod(0o644), f.Sync())
 	})
-	if err == nil {
-		return nil
-	}
-	if sourcesFault, ok := errors.AsType[wordedError](err); ok {
-		return sourcesFault
+	if err == nil || registry.IsExplained(err) || ctx.Err() != nil {
+		return err
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok && pathErr.Op == "open" {
 		err = pathErr.Err // its path is that of the partial file
@@ -54,31 +52,32 @@ func (s MirrorBundle) WriteFile(ctx context.Context, name string, starting func(
 	return fmt.Errorf("can't write %s: %w", name, err)
 }
 
-func (s MirrorBundle) write(ctx context.Context, to io.Writer, starting func(string)) error {
+func (b Bundle) write(ctx context.Context, to io.Writer, starting func(string)) error {
 	w := &layoutWriter{tar.NewWriter(to), map[digest.Digest]bool{}}
 	index := ocispec.Index{
 		Versioned:   specs.Versioned{SchemaVersion: 2},
 		MediaType:   ocispec.MediaTypeImageIndex,
-		Annotations: map[string]string{annotationFormat: mirrorFileFormat},
+		Annotations: map[string]string{annotationFormat: fileFormat},
 	}
-	add := func(from checkedSource, root ocispec.Descriptor, annotations map[string]string) error {
+	add := func(graph registry.Graph, annotations map[string]string) error {
+		root := graph.Root
 		root.Annotations = annotations
 		index.Manifests = append(index.Manifests, root)
-		return w.copy(ctx, from, bare(root))
+		return w.copy(ctx, graph, graph.Root)
 	}
-	for _, p := range s.Packages {
+	for _, p := range b.Packages {
 		starting(p.Name + " " + p.FullVersion())
-		err := add(p.from, p.root, map[string]string{ocispec.AnnotationRefName: p.Name + ":" + p.Tag()})
-		for i := 0; err == nil && i < len(p.signatures); i++ {
-			err = add(p.from, p.signatures[i], map[string]string{annotationSigns: p.Digest()})
+		err := add(p.Graph, map[string]string{ocispec.AnnotationRefName: p.Name + ":" + p.Tag()})
+		for i := 0; err == nil && i < len(p.Signatures); i++ {
+			err = add(p.Signatures[i], map[string]string{annotationSigns: p.Digest()})
 		}
 		if err != nil {
 			return err
 		}
 	}
-	for _, i := range s.Images {
+	for _, i := range b.Images {
 		starting("the image " + i.Name)
-		if err := add(i.from, i.root, map[string]string{ocispec.AnnotationRefName: i.Name, annotationImage: i.Name}); err != nil {
+		if err := add(i.Graph, map[string]string{ocispec.AnnotationRefName: i.Name, annotationImage: i.Name}); err != nil {
 			return err
 		}
 	}
@@ -115,12 +114,12 @@ func (w *layoutWriter) addJSON(name string, value any) error {
 }
 
 // copy goes through a graph in order, so that the same bundle gives the same bytes.
-func (w *layoutWriter) copy(ctx context.Context, from checkedSource, desc ocispec.Descriptor) error {
+func (w *layoutWriter) copy(ctx context.Context, from registry.Graph, desc ocispec.Descriptor) error {
 	if w.written[desc.Digest] || isForeign(desc) {
 		return nil
 	}
 	if err := context.Cause(ctx); err != nil {
-		return wordedError{err}
+		return err
 	}
 	body, err := from.Fetch(ctx, desc)
 	if err != nil {
@@ -130,23 +129,21 @@ func (w *layoutWriter) copy(ctx context.Context, from checkedSource, desc ocispe
 	// Successors reads only a manifest, which is then fetched just once.
 	var manifest bytes.Buffer
 	children, err := content.Successors(ctx, content.FetcherFunc(func(context.Context, ocispec.Descriptor) (io.ReadCloser, error) {
-		if desc.Size > maxImageManifestBytes {
-			return nil, fmt.Errorf("its manifest is larger than the limit of %d MiB", maxImageManifestBytes>>20)
+		if desc.Size > registry.MaxImageManifestBytes {
+			return nil, fmt.Errorf("its manifest is larger than the limit of %d MiB", registry.MaxImageManifestBytes>>20)
 		}
 		return io.NopCloser(io.TeeReader(body, &manifest)), nil
 	}), desc)
 	if err != nil {
-		return describe(from.subject, err)
+		return from.Broken(err)
 	}
 	w.written[desc.Digest] = true
-	err = w.add(BlobPath(desc.Digest), desc.Size, io.MultiReader(&manifest, body))
+	err = w.add(registry.BlobPath(desc.Digest), desc.Size, io.MultiReader(&manifest, body))
 	for i := 0; err == nil && i < len(children); i++ {
 		err = w.copy(ctx, from, children[i])
 	}
 	return err
 }
-
-const maxImageManifestBytes = 4 << 20
 
 // isForeign reports whether a layer is one that registries don't hold, as in old Windows images.
 func isForeign(desc ocispec.Descriptor) bool {
