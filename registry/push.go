@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
-	"oras.land/oras-go/v2/errdef"
 
 	"kpkg.dev/kpkg/pkgformat"
 )
@@ -51,13 +50,13 @@ func (r *repository) holds(ctx context.Context, build pkgformat.Manifest, sum di
 	taken := func(version pkgformat.Manifest) error {
 		return fmt.Errorf("%s@%s is already published with other content: %s", r.address, version.FullVersion(), advice)
 	}
-	switch existing, err := r.remote.Resolve(ctx, build.Tag()); {
-	case err == nil && existing.Digest != sum:
-		return false, taken(build)
-	case err == nil:
+	switch existing, err := r.lookUp(ctx, build.Tag()); {
+	case err != nil:
+		return false, err
+	case existing == sum:
 		return true, nil
-	case !errors.Is(err, errdef.ErrNotFound):
-		return false, r.explain(ctx, err)
+	case existing != "":
+		return false, taken(build)
 	}
 	// 1.10 and 1.10.0 are one version under two tags.
 	versions, err := r.versions(ctx)

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -16,6 +17,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -177,4 +179,32 @@ func TestClientCertificate(t *testing.T) {
 	check(t, list(map[string][]byte{"ca.crt": certificate, "client.cert": certificate, "client.key": key}))
 	expect.Error(t, list(map[string][]byte{"ca.crt": certificate}), "if it wants a client certificate")
 	expect.Error(t, list(map[string][]byte{"ca.crt": certificate, "client.cert": certificate}), "it needs its .key beside it")
+}
+
+// Each first write succeeds, but a gateway answers for it with a timeout.
+func TestUploadOutlastsLostReplies(t *testing.T) {
+	a, store := testArtifact("1.0.0", "code"), ociregistry.New(ociregistry.Logger(quiet))
+	var written sync.Map
+	host := serve(t, nil, func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Method != http.MethodPut {
+			store.ServeHTTP(w, r)
+			return true
+		}
+		blob := r.URL.Query().Get("digest")
+		_, again := written.LoadOrStore(cmp.Or(blob, r.URL.Path), true)
+		switch {
+		case !again:
+			store.ServeHTTP(httptest.NewRecorder(), r)
+			w.WriteHeader(http.StatusGatewayTimeout)
+		case blob != "":
+			t.Errorf("%s was sent again", blob)
+		default:
+			http.Error(w, "the tag is immutable", http.StatusPreconditionFailed)
+		}
+		return true
+	})
+	published := expect.Must(testClient(t).Push(t.Context(), a, host))
+	if got := expect.Must(expect.Must(testClient(t).Pull(t.Context(), published.Reference, a.Tag())).Program(t.Context())); string(got) != "code" {
+		t.Errorf("got %q", got)
+	}
 }

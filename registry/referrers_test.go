@@ -67,3 +67,11 @@ func TestOutageOfReferrersIsNotUnsigned(t *testing.T) {
 	check(t, client.Sign(ctx, app.Reference, app.Digest, key))
 	expect.Must(client.Verify(ctx, app.Reference, app.Digest, []cosign.PublicKey{key.Public()}))
 }
+
+func TestRefusalIsNotUnsigned(t *testing.T) {
+	mock := mockregistry.Start(mockregistry.Quirks{MaxDepth: 1})
+	defer mock.Close()
+	keys := []cosign.PublicKey{expect.Must(cosign.GenerateKey()).Public()}
+	_, err := testClient(t).Verify(t.Context(), Scheme+mock.Host+"/team/app", testArtifact("1.0.0", "code").Digest, keys)
+	expect.Error(t, err, "requested access to the resource is denied")
+}

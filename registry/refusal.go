@@ -46,7 +46,9 @@ const (
 func (r *repository) explainResponse(response *errcode.ErrorResponse) error {
 	host, status, reason := r.remote.Reference.Registry, response.StatusCode, quoteReason(response)
 	answer := strings.TrimSpace(fmt.Sprintf("%d %s", status, http.StatusText(status))) + reason
-	writing := response.Method == http.MethodPut || response.Method == http.MethodPost
+	// A token service takes a POST too.
+	startsUpload := response.Method == http.MethodPost && strings.Contains(response.URL.Path, "/blobs/uploads")
+	writing := startsUpload || response.Method == http.MethodPut
 	hasCode := func(code string) bool {
 		return slices.ContainsFunc(response.Errors, func(e errcode.Error) bool { return e.Code == code })
 	}
@@ -72,7 +74,7 @@ func (r *repository) explainResponse(response *errcode.ErrorResponse) error {
 		return refused(RefusedAccess, "access to", "check the address, and that the account from `kpkg login "+host+"` may use it"+r.depthAdvice())
 	case hasCode(errcode.ErrorCodeNameInvalid):
 		return refused(RefusedAccess, "the name", "choose a path that it allows"+r.depthAdvice())
-	case status == http.StatusNotFound && (response.Method == http.MethodPost || hasCode(errcode.ErrorCodeNameUnknown)):
+	case status == http.StatusNotFound && (startsUpload || hasCode(errcode.ErrorCodeNameUnknown)):
 		return refused(RefusedMissing, "access to", "create the repository "+r.remote.Reference.Repository+" there first, or check the address"+r.indexAdvice())
 	case writing:
 		return refused(RefusedRequest, "a write to", "check the registry's rules for this repository, or ask its operator")

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -117,7 +118,11 @@ func (c *Client) Verify(ctx context.Context, address, sum string, keys []cosign.
 			return key, nil
 		}
 	}
+	// Looking for signatures takes a refusal for their absence.
+	_, err = r.remote.Resolve(ctx, sum)
 	switch {
+	case statusOf(err) == http.StatusForbidden:
+		return cosign.PublicKey{}, r.explain(ctx, err)
 	case set.outage != nil:
 		return cosign.PublicKey{}, set.outage
 	case len(set.found)+set.damaged == 0:

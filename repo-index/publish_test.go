@@ -133,12 +133,11 @@ func TestKilledPublisherHidesNothing(t *testing.T) {
 	h := newHosted(t, staleLists["stale"])
 	ctx, kill := context.WithCancel(t.Context())
 	defer kill()
-	tagged := false
+	var tagged atomic.Bool
 	h.Before(func(r mockregistry.Request) {
-		if tagged {
+		if tagged.Swap(r.Method == http.MethodPut && registry.Edition(r.Reference).Valid()) {
 			kill()
 		}
-		tagged = r.Method == http.MethodPut && registry.Edition(r.Reference).Valid()
 	})
 	if _, err := h.machine().Publish(ctx, artifact("1.0.0", 1), h.address, PublishOptions{Key: &h.key}); err == nil {
 		t.Fatal("the publisher wasn't stopped")
