@@ -26,6 +26,7 @@ import (
 	"kpkg.dev/kpkg/cmd/registries"
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/internal/pause"
 )
 
 // version is set by make.
@@ -50,6 +51,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &cli.App{Version: version, Stdin: stdin, Out: terminal.NewScreen(stdout), Err: terminal.NewScreen(stderr)}
 	defer a.Close()
 	defer a.ShowProgressLive(ctx)()
+	ctx = pause.NewContext(ctx, a.YieldTerminal)
 
 	root := newRoot(a)
 	args = invokedAs(root, strings.TrimSuffix(filepath.Base(args[0]), ".exe"), args[1:])

@@ -15,6 +15,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"kpkg.dev/kpkg/internal/pause"
 )
 
 // ErrLockLost says that another run has taken a lease, or that one has gone unrenewed for [OutageLimit].
@@ -45,6 +47,8 @@ type heldLease struct {
 	resourceVersion string
 	// renewed is when the last successful write was sent. It is zero until the lease is taken.
 	renewed time.Time
+	// logins measures the time spent on logins since then.
+	logins pause.Stopwatch
 }
 
 func (h *heldLease) taken() bool { return !h.renewed.IsZero() }
@@ -148,6 +152,7 @@ func (l *Locker) take(ctx context.Context, lock *Lock, held *heldLease) error {
 // write creates or renews a lease. It returns ErrLockLost if another run has it, or has had it.
 func (l *Lock) write(ctx context.Context, held *heldLease) error {
 	sent, seconds := time.Now(), int32(leaseDuration/time.Second)
+	logins := pause.StartStopwatch(ctx)
 	meta := recordMeta(held.key, headName(held.key.Name), lockRecord)
 	meta.Annotations = map[string]string{holderAnnotation: l.holder}
 	// The API server creates a missing Lease on update, whatever its resourceVersion. Only the UID
@@ -169,7 +174,7 @@ func (l *Lock) write(ctx context.Context, held *heldLease) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	held.uid, held.resourceVersion, held.renewed = written.UID, written.ResourceVersion, sent
+	held.uid, held.resourceVersion, held.renewed, held.logins = written.UID, written.ResourceVersion, sent, logins
 	l.wakeCheckers()
 	return nil
 }
@@ -218,21 +223,24 @@ func (l *Lock) keepRenewing(ctx context.Context, held *heldLease) {
 type lockStatus struct {
 	lost bool
 	// age is that of the oldest renewal.
-	age     time.Duration
+	age time.Duration
+	// outage is the longest that a lease has gone unrenewed, but for logins. Those end by themselves, and may take any time.
+	outage  time.Duration
 	changed <-chan struct{}
 }
 
 func (l *Lock) status() lockStatus {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var age time.Duration
+	var age, outage time.Duration
 	for _, held := range l.leases {
 		age = max(age, held.age())
+		outage = max(outage, held.age()-held.logins.Paused())
 	}
-	if age >= OutageLimit {
+	if outage >= OutageLimit {
 		l.lost = true
 	}
-	return lockStatus{l.lost, age, l.changed}
+	return lockStatus{l.lost, age, outage, l.changed}
 }
 
 // Check returns nil once every lease is surely still held. While one is in doubt, it blocks.
@@ -248,7 +256,7 @@ func (l *Lock) Check(ctx context.Context) error {
 		}
 		select {
 		case <-status.changed:
-		case <-time.After(OutageLimit - status.age):
+		case <-time.After(OutageLimit - status.outage):
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -274,7 +282,7 @@ func (l *Lock) deleteLeases(ctx context.Context) bool {
 	if status.lost {
 		return false
 	}
-	deleting, cancel := context.WithTimeout(context.WithoutCancel(ctx), OutageLimit-status.age)
+	deleting, cancel := pause.WithTimeoutCause(context.WithoutCancel(ctx), OutageLimit-status.outage, ErrLockLost)
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(releaseGrace, cancel) })
 	defer stop()

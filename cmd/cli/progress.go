@@ -22,6 +22,14 @@ func (a *App) ShowProgressLive(ctx context.Context) (stop func()) {
 	return a.footer.Retire
 }
 
+// YieldTerminal leaves the terminal to a login's plugin, which may print and ask, until resume is called.
+func (a *App) YieldTerminal() (resume func()) {
+	if a.footer == nil {
+		return func() {}
+	}
+	return a.footer.Suspend()
+}
+
 // onBoard changes the live board, if there is one, and prints the lines that result.
 func (a *App) onBoard(change func(b *view.Board, width int) [][]terminal.Styled) {
 	if a.footer != nil {

@@ -32,6 +32,8 @@ type Footer struct {
 	drawn string
 	// asking says that the cursor is in the middle of a line, as after a question.
 	asking bool
+	// suspended counts the programs to which the terminal has been left.
+	suspended int
 	// retired says that there are no more frames.
 	retired bool
 	// next is set while a frame is due.
@@ -71,7 +73,7 @@ func (f *Footer) tick() {
 		return
 	}
 	f.next.Reset(FramePeriod)
-	if f.asking {
+	if f.asking || f.suspended > 0 {
 		return
 	}
 	width, height := f.screen.Size()
@@ -99,6 +101,24 @@ func (f *Footer) Answered() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.asking = false
+}
+
+// Suspend erases the footer, and draws no frame until resume is called, so that another program can use the terminal.
+func (f *Footer) Suspend() (resume func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	frame := f.drawn
+	f.show("")
+	f.suspended++
+	return func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.suspended--
+		shows := f.suspended == 0 && !f.asking && !f.retired
+		if shows && !f.content.Empty() {
+			f.show(frame)
+		}
+	}
 }
 
 // Retire erases the footer for good, so that nothing is left below the prompt if the process is killed.

@@ -10,6 +10,7 @@ import (
 
 	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/pause"
 )
 
 // Wait is a state of one object that is waited for: by default, that it is ready.
@@ -52,9 +53,9 @@ func (p Problem) String() string {
 	return strings.Join(append([]string{p.Object.String() + ": " + p.Reason}, p.Log...), "\n  | ")
 }
 
-// WithTimeout returns the context for one wait.
+// WithTimeout returns the context for one wait. The time that a login takes is not counted.
 func WithTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s (see --timeout)", timeout))
+	return pause.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s (see --timeout)", timeout))
 }
 
 // Readiness returns a wait for each of the items that takes time to become ready.
