@@ -87,7 +87,7 @@ func (pl Planner) Plan(ctx context.Context, changes []*txn.Change) (*Plan, error
 	if err != nil {
 		return nil, err
 	}
-	if err := checkLinks(ctx, p); err != nil {
+	if err := cmp.Or(checkLinks(ctx, p), checkStorage(ctx, p)); err != nil {
 		return nil, err
 	}
 	if err := p.summarise(missing); err != nil {

@@ -44,13 +44,20 @@ func (c *Cluster) Get(ctx context.Context, resource object.Resource, namespace, 
 	return c.contents.get(resource.ID(namespace, name)), nil
 }
 
-// List implements [cluster.Reader].
+// List implements [cluster.Reader]. There always is a default storage class.
 func (c *Cluster) List(ctx context.Context, query cluster.Query) ([]*object.Object, error) {
 	selector, err := labels.Parse(query.Labels)
 	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 		return nil, err
 	}
 	var objects []*object.Object
+	if query.Resource == object.StorageClasses {
+		class := &object.Object{}
+		class.SetGroupVersionKind(query.Resource.GVK())
+		class.SetName("standard")
+		class.SetAnnotations(map[string]string{"storageclass.kubernetes.io/is-default-class": "true"})
+		objects = append(objects, class)
+	}
 	for id, obj := range c.Objects() {
 		if id == query.Resource.ID(cmp.Or(query.Namespace, id.Namespace), id.Name) && selector.Matches(labels.Set(obj.GetLabels())) {
 			objects = append(objects, obj.DeepCopy())
@@ -122,3 +129,11 @@ func (*Cluster) StreamLogs(context.Context, *object.Object, func(string)) func()
 func (*Cluster) HTTP(ctx context.Context, _ string, _ protocol.HTTP) (protocol.Output, error) {
 	return protocol.Output{Code: http.StatusOK}, context.Cause(ctx)
 }
+
+// Forward implements [cluster.Workloads].
+func (c *Cluster) Forward(ctx context.Context, pod *corev1.Pod, _ int32, call protocol.HTTP) (protocol.Output, error) {
+	return c.HTTP(ctx, pod.Namespace, call)
+}
+
+// ProbeKubelet implements [cluster.Workloads].
+func (*Cluster) ProbeKubelet(ctx context.Context, _ *corev1.Pod) error { return context.Cause(ctx) }
