@@ -56,11 +56,7 @@ type GlobalFlags struct {
 
 // AddFlags defines the global flags.
 func (f *GlobalFlags) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig `file` to use")
-	flags.StringVar(&f.Overrides.CurrentContext, "context", "", "kubeconfig context to use")
-	flags.StringVarP(&f.Overrides.Context.Namespace, "namespace", "n", "", "namespace (default: the context's)")
-	flags.StringVar(&f.Overrides.AuthInfo.Impersonate, "as", "", "`user` to impersonate")
-	flags.StringArrayVar(&f.Overrides.AuthInfo.ImpersonateGroups, "as-group", nil, "`group` to impersonate; may be repeated")
+	f.addConnectionFlags(flags)
 	flags.BoolVar(&f.plainHTTP, "plain-http", false, "allow registries that have no TLS")
 	flags.StringArrayVar(&f.caFiles, "registry-ca", nil, "trust the CA in this `file` for registries")
 }

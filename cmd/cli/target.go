@@ -114,7 +114,7 @@ func (a *App) Connect(ctx context.Context, options installer.Options) (*Target, 
 	if err != nil {
 		return nil, err
 	}
-	t.Context = cmp.Or(a.Overrides.CurrentContext, raw.CurrentContext, "in-cluster")
+	t.Context = cmp.Or(a.Overrides.CurrentContext, raw.CurrentContext, a.Overrides.ClusterInfo.Server, "in-cluster")
 	config.UserAgent, config.WarningHandler = "kpkg/"+a.Version, &serverWarnings{screen: a.Err}
 	if a.Stdin == nil && config.ExecProvider != nil {
 		config.ExecProvider.StdinUnavailable = true
