@@ -28,6 +28,8 @@ type Result struct {
 	// Transaction is empty if there was nothing to do.
 	Transaction string `json:"transaction,omitempty"`
 	Notes       []Note `json:"notes,omitempty"`
+	// Unchecked holds the reason for each check that couldn't reach its app, and so neither passed nor failed.
+	Unchecked []Note `json:"unchecked,omitempty"`
 	// Records holds the members' records as they now are, after a failure too.
 	Records []*state.Record `json:"-"`
 }
@@ -49,6 +51,9 @@ func (in *Installer) Execute(ctx context.Context, p *plan.Plan) (*Result, error)
 			continue
 		}
 		result.Transaction, result.Records = p.ID, append(result.Records, outcome.Record)
+		if outcome.Unchecked != "" {
+			result.Unchecked = append(result.Unchecked, Note{m.Change.Key.Name, outcome.Unchecked})
+		}
 		for _, text := range outcome.Notes {
 			result.Notes = append(result.Notes, Note{m.Change.Key.Name, text})
 		}
@@ -69,6 +74,9 @@ func (in *Installer) execute(ctx context.Context, p *plan.Plan) (ran map[*txn.Ch
 			ran, err = in.runLocked(ctx, p, locked)
 			return err
 		})
+		if err != nil && ran == nil {
+			return nil, in.removeFromTerminating(ctx, p, err)
+		}
 		if err != nil {
 			return ran, err
 		}

@@ -27,7 +27,9 @@ import (
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
-var outcomeMarks = map[trial.Outcome]terminal.Styled{trial.Passed: terminal.Green("ok  "), trial.Failed: terminal.Red("FAIL"), trial.Skipped: terminal.Yellow("skip")}
+var outcomeMarks = map[trial.Outcome]terminal.Styled{
+	trial.Passed: terminal.Green("ok  "), trial.Failed: terminal.Red("FAIL"), trial.Skipped: terminal.Yellow("skip"), trial.NotRun: terminal.Yellow("?   "),
+}
 
 // tester is one run of `kpkg test`.
 type tester struct {
@@ -236,6 +238,9 @@ func (t *tester) add(stage trial.Stage) {
 	out := t.app.ScreenFor(t.flags.Output)
 	if stage.Outcome == trial.Failed {
 		stage.Detail = ""
+	}
+	if stage.Outcome == trial.NotRun {
+		stage.Detail, _, _ = strings.Cut(stage.Detail, "\n")
 	}
 	out.Line(outcomeMarks[stage.Outcome], strings.TrimRight(fmt.Sprintf("  %-14s %s", stage.Name, stage.Detail), " "))
 }

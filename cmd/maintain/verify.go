@@ -73,7 +73,8 @@ autoscaler's replicas, are no drift.
 It writes nothing, so a check that needs a Job runs only with --run-jobs.
 
 The exit code is 3 for drift, a failed check or an unfinished change, and 1 if
-there is none of these but something couldn't be looked at.`,
+there is none of these but something couldn't be looked at, such as an app that
+its check can't reach.`,
 		Example: "  kpkg verify caddy\n  kpkg verify -A --no-hooks -o json",
 		RunE: func(command *cobra.Command, names []string) error {
 			if options.Timeout <= 0 {

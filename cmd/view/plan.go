@@ -187,7 +187,8 @@ func showDiff(out *terminal.Screen, diff string) {
 func Result(out *terminal.Screen, p *plan.Plan, result *installer.Result) {
 	for _, change := range p.Changes {
 		kept := slices.ContainsFunc(change.Objects, func(o *plan.ObjectChange) bool { return o.Action == ssa.Keep })
-		if kept && change.Operation == state.OpRemove {
+		// A removal from a namespace that is being deleted has no transaction, and keeps nothing.
+		if kept && change.Operation == state.OpRemove && result.Transaction != "" {
 			out.Line(out.Fit(0, "The data of "+change.Name+" is kept, and a new install takes it back. To delete it: kpkg remove --purge "+change.Name+" -n "+change.Namespace))
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/reach"
 	"kpkg.dev/kpkg/installer/ssa"
 	"kpkg.dev/kpkg/installer/txn"
 )
@@ -60,6 +61,7 @@ type Backend struct {
 	journal  *instance.Journal
 	writer   cluster.Writer
 	progress *progress
+	router   *reach.Router
 	rules
 }
 
@@ -140,6 +142,7 @@ func New(config Config) *Backend {
 		},
 		rules: rules{timeout: config.Timeout, provesWrites: true, canBeUnwound: true, reportsCalls: true},
 	}
+	b.router = &reach.Router{Client: config.Client, Find: b.findEndpoint, Warn: b.Warn}
 	if earlier := config.Instance.Record.Pending; earlier != nil {
 		b.progress.unready.Insert(earlier.Touched...)
 	}
@@ -158,7 +161,7 @@ func New(config Config) *Backend {
 func (b *Backend) ForCheck() txn.Backend {
 	check := *b
 	check.gate, check.reportsCalls = b.gate.Open(), false
-	return &check
+	return checkBackend{&check}
 }
 
 // ForUnwind implements [txn.Backend].

@@ -3,17 +3,20 @@ package apply
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/reach"
 )
 
 // maxErrorLines is how much of the end of a failed command's output its error quotes.
@@ -30,12 +33,19 @@ func (b *Backend) Exec(ctx context.Context, target *object.Object, call protocol
 	if b.reportsCalls {
 		b.Progress("running " + what)
 	}
-	ctx, cancel := cluster.WithTimeout(ctx, b.timeout)
+	running, cancel := cluster.WithTimeout(ctx, b.timeout)
 	defer cancel()
 	call.Stdin = b.inst.Secrets.Fill(call.Stdin)
-	output, err := b.config.Client.Exec(ctx, pod, call)
+	call.Container = cmp.Or(call.Container, reach.Container(target, pod, b.inst.Manager()))
+	output, err := b.config.Client.Exec(running, pod, call)
+	if err != nil && running.Err() != nil && ctx.Err() == nil {
+		// The API server accepts the connection first, so a kubelet that doesn't answer looks like a command that hangs.
+		if noRoute, ok := errors.AsType[*cluster.NoRouteError](b.config.Client.ProbeKubelet(ctx, pod)); ok {
+			err = noRoute
+		}
+	}
 	if err != nil {
-		return protocol.Reply{}, callFault(ctx, fmt.Errorf("running %s: %w", what, err))
+		return protocol.Reply{}, callFault(running, fmt.Errorf("running %s: %w", what, err))
 	}
 	if output.Code != 0 {
 		lines := strings.Split(strings.TrimSpace(redactor.Text(cmp.Or(output.Stderr, output.Text))), "\n")
@@ -50,7 +60,16 @@ func callFault(ctx context.Context, err error) error {
 	if cluster.Interrupted(ctx, err) || apierrors.IsForbidden(err) {
 		return err
 	}
-	return &protocol.Error{Code: protocol.CodeFailed, Message: err.Error()}
+	return &failedCall{err}
+}
+
+// failedCall is a [protocol.Error] that keeps its cause.
+type failedCall struct{ cause error }
+
+func (e *failedCall) Error() string { return e.cause.Error() }
+
+func (e *failedCall) Unwrap() []error {
+	return []error{&protocol.Error{Code: protocol.CodeFailed, Message: e.Error()}, e.cause}
 }
 
 // podOf returns the newest ready pod of a workload, after waiting for any rollout that this run began.
@@ -81,6 +100,10 @@ func (b *Backend) readyPod(ctx context.Context, workload *object.Object) (*corev
 	if err != nil {
 		return nil, err
 	}
+	return b.ownReadyPod(ctx, pods)
+}
+
+func (b *Backend) ownReadyPod(ctx context.Context, pods []corev1.Pod) (*corev1.Pod, error) {
 	for _, pod := range pods {
 		if !object.PodReady(&pod) {
 			continue
@@ -104,9 +127,56 @@ func (b *Backend) HTTP(ctx context.Context, namespace string, call protocol.HTTP
 	}
 	ctx, cancel := cluster.WithTimeout(ctx, b.timeout)
 	defer cancel()
-	output, err := b.config.Client.HTTP(ctx, namespace, call)
+	output, err := b.router.Send(ctx, namespace, call)
 	if err != nil {
 		return protocol.Reply{}, callFault(ctx, fmt.Errorf("sending %s: %w", request, err))
 	}
 	return protocol.Reply{Output: &output}, nil
+}
+
+// findEndpoint is [reach.Router.Find]. A port-forward reaches ports that listen only on localhost, so it goes to none but the instance's pods.
+func (b *Backend) findEndpoint(ctx context.Context, namespace string, call protocol.HTTP) (reach.Endpoint, error) {
+	var none reach.Endpoint
+	service, err := b.config.Client.Get(ctx, object.Services, namespace, call.Service)
+	if err != nil {
+		return none, lookupFault(ctx, err)
+	}
+	noEndpoints := &cluster.NoRouteError{Reason: "no ready pod serves Service/" + call.Service, Symptom: cluster.NoEndpoints}
+	if service == nil {
+		return none, noEndpoints
+	}
+	spec := object.Field[corev1.ServiceSpec](service, "spec")
+	selected, err := b.config.Client.List(ctx, cluster.Query{Resource: object.Pods, Namespace: namespace, Labels: labels.Set(spec.Selector).String()})
+	if err != nil {
+		return none, lookupFault(ctx, err)
+	}
+	var serving []corev1.Pod
+	for _, obj := range selected {
+		pod := object.Field[corev1.Pod](obj)
+		if spec.PublishNotReadyAddresses && pod.Status.PodIP != "" {
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+		}
+		if object.PodReady(&pod) && reach.TargetPort(spec, call.Port, &pod) != 0 {
+			serving = append(serving, pod)
+		}
+	}
+	if len(serving) == 0 {
+		return none, noEndpoints
+	}
+	pod, err := b.ownReadyPod(ctx, serving)
+	if err != nil {
+		return none, lookupFault(ctx, err)
+	}
+	if pod == nil {
+		return none, &cluster.NoRouteError{Reason: "none of the Service's ready pods is the instance's own"}
+	}
+	return reach.Endpoint{Pod: pod, Port: reach.TargetPort(spec, call.Port, pod)}, nil
+}
+
+// lookupFault leaves the Service proxy to a user who may not look for pods.
+func lookupFault(ctx context.Context, err error) error {
+	if cluster.Interrupted(ctx, err) {
+		return err
+	}
+	return &cluster.NoRouteError{Reason: err.Error()}
 }

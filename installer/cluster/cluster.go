@@ -85,8 +85,15 @@ type Workloads interface {
 	// Diagnose returns nil if it finds no reason that an object is not ready.
 	Diagnose(ctx context.Context, obj *object.Object) *Problem
 	StreamLogs(ctx context.Context, job *object.Object, line func(string)) (stop func() error)
+	// Exec runs a command in a pod. An exit code other than zero is no error.
+	// It and the methods below return a [NoRouteError] if they can't reach the pod.
 	Exec(ctx context.Context, pod *corev1.Pod, call protocol.Exec) (protocol.Output, error)
+	// HTTP sends a request through the API server's Service proxy. The call must name a port.
 	HTTP(ctx context.Context, namespace string, call protocol.HTTP) (protocol.Output, error)
+	// Forward sends a request to a pod's port, by way of its kubelet.
+	Forward(ctx context.Context, pod *corev1.Pod, port int32, call protocol.HTTP) (protocol.Output, error)
+	// ProbeKubelet asks for a byte of a pod's log, to see whether its kubelet answers.
+	ProbeKubelet(ctx context.Context, pod *corev1.Pod) error
 }
 
 // Authorizer says who the user is, and what RBAC allows them.

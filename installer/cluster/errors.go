@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"kpkg.dev/kpkg/state"
 )
 
@@ -17,6 +19,16 @@ type UnreachableError struct {
 
 func (e *UnreachableError) Error() string {
 	return fmt.Sprintf("can't reach the cluster at %s: %v\nCheck that it is running, and that --kubeconfig and --context name the one that you mean", e.Server, e.Cause)
+}
+
+// LoginError says that the kubeconfig's exec plugin or auth provider gave no credential.
+type LoginError struct {
+	Server string
+	Cause  error
+}
+
+func (e *LoginError) Error() string {
+	return fmt.Sprintf("can't log in to the cluster at %s: %v\nLog in as you do for kubectl, and see that `kubectl auth whoami` works", e.Server, e.Cause)
 }
 
 // IsWebhookDown reports whether a write failed because an admission webhook couldn't be reached.
@@ -31,8 +43,10 @@ const WebhookFailure = "failed calling webhook"
 var ErrNotServed = errors.New("the cluster doesn't serve")
 
 // Interrupted reports whether an error leaves this process unable to write any more:
-// it was cancelled, can't reach the cluster, or has lost an instance to another process.
+// it was cancelled, can't reach the cluster or log in to it, or has lost an instance to another process.
 func Interrupted(ctx context.Context, err error) bool {
 	_, unreachable := errors.AsType[*UnreachableError](err)
-	return ctx.Err() != nil || unreachable || errors.Is(err, state.ErrLockLost) || errors.Is(err, state.ErrChanged)
+	_, loginFailed := errors.AsType[*LoginError](err)
+	cutOff := unreachable || loginFailed || apierrors.IsUnauthorized(err)
+	return ctx.Err() != nil || cutOff || errors.Is(err, state.ErrLockLost) || errors.Is(err, state.ErrChanged)
 }

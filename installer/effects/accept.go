@@ -9,6 +9,7 @@ import (
 
 	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -94,6 +95,9 @@ func (h *host) patched(ctx context.Context, items []object.Item) ([]object.Item,
 			result = append(result, item)
 		case obj != nil:
 			health.MarkAddedSidecars(item.Manifest, obj)
+			if h.code.Exec {
+				patch.KeepDefaultContainer(item.Manifest, obj)
+			}
 			placed, err := h.runner.Cluster.Place(ctx, h.scope, []*object.Object{obj})
 			if err == nil {
 				err = object.KeepsData(item.Manifest, obj)

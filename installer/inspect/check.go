@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -66,7 +65,8 @@ func (i *Inspection) Check(ctx context.Context) (verdict string, err error) {
 func isNoVerdict(ctx context.Context, failure error) bool {
 	_, secretsLost := errors.AsType[*secret.LostError](failure)
 	notAllowed := apierrors.IsForbidden(failure) || errors.Is(failure, errNoPermission) || errors.Is(failure, ErrCheckWrites)
-	return secretsLost || notAllowed || cluster.Interrupted(ctx, failure)
+	_, unchecked := errors.AsType[*cluster.UncheckedError](failure)
+	return secretsLost || notAllowed || unchecked || cluster.Interrupted(ctx, failure)
 }
 
 func (s *subject) deleteJobs(ctx context.Context, backend *apply.Backend, journal *instance.Journal) error {
@@ -114,17 +114,17 @@ func (b checkBackend) Exec(ctx context.Context, target *object.Object, call prot
 
 func (b checkBackend) HTTP(ctx context.Context, namespace string, call protocol.HTTP) (protocol.Reply, error) {
 	reply, err := b.Backend.HTTP(ctx, namespace, call)
-	if err == nil && reply.Output.Code == http.StatusForbidden {
-		err = b.lacks(ctx, object.ProxyPermission(namespace, call))
+	if _, unchecked := errors.AsType[*cluster.UncheckedError](err); unchecked {
+		err = cmp.Or(b.lacks(ctx, object.ProxyPermission(namespace, call)), err)
 	}
 	return reply, err
 }
 
-// lacks tells the API server's refusal from the app's, which look alike.
+// lacks names the permission whose lack explains a failure, if there is one.
 func (b checkBackend) lacks(ctx context.Context, permission object.Permission) error {
-	missing, err := b.access.MissingPermissions(ctx, []object.Permission{permission})
+	missing, err := cluster.MissingPermissions(ctx, b.access, []object.Permission{permission})
 	if err != nil || len(missing) == 0 {
 		return err
 	}
-	return fmt.Errorf("%w to %s %s in namespace %s", errNoPermission, permission.Verb, permission.Object(), permission.Namespace)
+	return fmt.Errorf("couldn't check: %w to %s %s in namespace %s", errNoPermission, permission.Verb, permission.Object(), permission.Namespace)
 }

@@ -21,13 +21,16 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"kpkg.dev/kpkg/installer/kube/login"
 	"kpkg.dev/kpkg/installer/object"
 )
 
 // Cluster is a connection to one API server. It is safe for concurrent use.
 type Cluster struct {
-	config *rest.Config
-	client *rest.RESTClient
+	config    *rest.Config
+	client    *rest.RESTClient
+	session   *login.Session
+	transport *retryingTransport
 
 	mu         sync.Mutex
 	discovery  map[string]*discovered
@@ -43,11 +46,11 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	if config.Dial == nil {
 		config.Dial = (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext
 	}
-	httpClient, err := rest.HTTPClientFor(config)
+	session, err := login.NewSession(config)
 	if err != nil {
 		return nil, err
 	}
-	transport := &retryingTransport{next: httpClient.Transport, server: config.Host}
+	transport := &retryingTransport{session: session, server: config.Host}
 	client, err := rest.UnversionedRESTClientForConfigAndClient(config, &http.Client{
 		Transport: transport,
 		// A Service's redirect, seen through the proxy, must not lead the user's credentials elsewhere.
@@ -57,7 +60,10 @@ func Connect(config *rest.Config) (*Cluster, error) {
 		return nil, err
 	}
 	transport.versionURL = client.Get().AbsPath("/version").URL()
-	return &Cluster{config: config, client: client, discovery: map[string]*discovered{}, reviews: map[string]rulesReview{}}, nil
+	return &Cluster{
+		config: config, client: client, session: session, transport: transport,
+		discovery: map[string]*discovered{}, reviews: map[string]rulesReview{},
+	}, nil
 }
 
 // Config returns the connection's settings, for a client of another kind.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -18,6 +19,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/kube/login"
+	"kpkg.dev/kpkg/internal/pause"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -85,8 +88,14 @@ func (c *Cluster) awaitServer(ctx context.Context) error {
 	return err
 }
 
-// Explain strips the request's URL from an error that says more without it.
+// Explain strips the request's URL from an error that says more without it, and adds what to do about the server's terser refusals.
 func Explain(err error) error {
+	if apierrors.IsUnauthorized(err) {
+		return fmt.Errorf("%w\nThe cluster rejects your credentials: log in again, or choose others with --context or --user", err)
+	}
+	if strings.Contains(err.Error(), "because it is being terminated") {
+		return fmt.Errorf("%w\nThe namespace is being deleted, and takes nothing new. A removal can do without its Jobs: add --no-hooks", err)
+	}
 	wrapper, ok := errors.AsType[*url.Error](err)
 	if _, unreachable := errors.AsType[*cluster.UnreachableError](err); !ok || !unreachable {
 		return err
@@ -101,11 +110,11 @@ func plain(err error) error {
 	return err
 }
 
-// retryingTransport retries outages, throttling and server errors.
+// retryingTransport retries outages, throttling, server errors, quotas' conflicts and expired credentials.
 // A denial is an answer, and is not retried.
 type retryingTransport struct {
-	next   http.RoundTripper
-	server string
+	session *login.Session
+	server  string
 	// versionURL is what is asked for to see whether the server is up.
 	versionURL *url.URL
 	// reached is set by the first answer. Until then a network error most
@@ -118,7 +127,7 @@ type exchange struct {
 	transport *retryingTransport
 	request   *http.Request
 	policy    retryPolicy
-	started   time.Time
+	stopwatch pause.Stopwatch
 	// silence is how long an attempt may hear nothing.
 	silence time.Duration
 	// firstServerError is when the server-error budget began to run.
@@ -139,20 +148,40 @@ type attempt struct {
 
 func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx := request.Context()
-	x := &exchange{transport: t, request: request, policy: policyOf(ctx), started: time.Now(), silence: silenceTimeout}
-	noticed := false
+	x := &exchange{transport: t, request: request, policy: policyOf(ctx), stopwatch: pause.StartStopwatch(ctx), silence: silenceTimeout}
+	noticed, renewed := false, false
 	for backoff := 50 * time.Millisecond; ; backoff = min(backoff*2, 2*time.Second) {
+		credential, err := t.session.Current(ctx)
+		if err != nil {
+			return nil, err
+		}
 		if err := cluster.CheckGuard(ctx); err != nil {
 			return nil, err
 		}
-		a := x.send()
+		a := x.send(credential.Transport)
 		if a.err != nil && ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
 		if errors.Is(a.err, state.ErrLockLost) {
 			return nil, a.err
 		}
+		// A 401 through the Service proxy is the app's.
+		if a.err == nil && !x.policy.proxied {
+			if a.response.StatusCode != http.StatusUnauthorized {
+				credential.Accepted()
+			} else if !renewed {
+				renewed, err = t.session.Rejected(ctx, credential)
+				if renewed || err != nil {
+					_ = a.response.Body.Close()
+					continue // Current has the new credential, or the error
+				}
+			}
+		}
 		fault, retry := x.judge(a)
+		if quota := conflictingQuota(request, a); quota != "" && !retry {
+			// Callers would take a 409 for another writer of their own object.
+			return nil, fmt.Errorf("other writers have kept the quota %s busy for %s; try again", quota, defaultRetryBudget)
+		}
 		if !retry && a.err != nil {
 			return nil, &cluster.UnreachableError{Server: t.server, Cause: a.err}
 		}
@@ -169,17 +198,18 @@ func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, er
 		if errors.Is(a.err, errSilence) {
 			x.silence = 2 * silenceTimeout
 		}
-		if !noticed && time.Since(x.started) > 2*time.Second {
+		if !noticed && x.stopwatch.Elapsed() > 2*time.Second {
 			cluster.Notice(ctx, "retrying: "+fault)
 			noticed = true
 		}
-		if err := sleep(ctx, backoff); err != nil {
+		// The jitter keeps writers that have collided from doing so again.
+		if err := sleep(ctx, backoff+rand.N(backoff/4)); err != nil {
 			return nil, err
 		}
 	}
 }
 
-func (x *exchange) send() attempt {
+func (x *exchange) send(next http.RoundTripper) attempt {
 	ctx, cancel := context.WithCancelCause(x.request.Context())
 	silence := x.silence
 	if !x.transport.reached.Load() {
@@ -213,7 +243,7 @@ func (x *exchange) send() attempt {
 		}
 		request.Body = body
 	}
-	response, err := x.transport.next.RoundTrip(request)
+	response, err := next.RoundTrip(request)
 	if err != nil {
 		return failed(err)
 	}
@@ -266,10 +296,14 @@ func (r watchedReader) Read(p []byte) (int, error) {
 
 // judge says whether to try again, and describes the fault if so.
 func (x *exchange) judge(a attempt) (fault string, retry bool) {
-	inBudget := time.Since(x.started) < defaultRetryBudget
+	inBudget := x.stopwatch.Elapsed() < defaultRetryBudget
 	if a.err != nil {
 		repeatable := !x.policy.atMostOnce || !a.connected
-		return a.err.Error(), inBudget && repeatable && x.transport.reached.Load()
+		retry := inBudget && repeatable && x.transport.reached.Load()
+		if retry && x.policy.proxied {
+			retry = x.probesShowOutage()
+		}
+		return a.err.Error(), retry
 	}
 	fault = "the API server says " + a.response.Status
 	code := a.response.StatusCode
@@ -278,11 +312,15 @@ func (x *exchange) judge(a attempt) (fault string, retry bool) {
 	switch {
 	case code == http.StatusTooManyRequests:
 		return fault, inBudget && !x.policy.proxied
+	case conflictingQuota(x.request, a) != "":
+		return "other writers keep a quota busy", inBudget
+	case code == http.StatusForbidden && bytes.Contains(a.body, []byte("status unknown for quota")):
+		return "a new quota is not counted yet", x.stopwatch.Elapsed() < newQuotaRetryBudget
 	case code < http.StatusInternalServerError, code == http.StatusNotImplemented:
 		return "", false
 	case !turnedAway && bytes.Contains(a.body, []byte(cluster.WebhookFailure)):
 		dryRun := x.request.URL.Query().Has("dryRun")
-		return "an admission webhook doesn't answer yet", !dryRun && time.Since(x.started) < webhookRetryBudget
+		return "an admission webhook doesn't answer yet", !dryRun && x.stopwatch.Elapsed() < webhookRetryBudget
 	case bytes.Contains(a.body, []byte("failed to create typed")):
 		// Server-side apply reports an unknown field as an internal error.
 		return "", false
@@ -299,10 +337,11 @@ func (x *exchange) judge(a attempt) (fault string, retry bool) {
 
 // mayBeOutage tells a load balancer that has no API server from an API server whose backend has failed.
 func (x *exchange) mayBeOutage(response *http.Response) bool {
-	if response.Header.Get(auditHeader) != "" {
-		return false
-	}
 	// A proxy may have stripped the header, so the server is probed.
+	return response.Header.Get(auditHeader) == "" && x.probesShowOutage()
+}
+
+func (x *exchange) probesShowOutage() bool {
 	wasUp := x.serverWasUp
 	x.serverWasUp = x.transport.probe(x.request.Context())
 	if x.policy.atMostOnce {
@@ -314,10 +353,14 @@ func (x *exchange) mayBeOutage(response *http.Response) bool {
 
 // probe reports whether the API server answers.
 func (t *retryingTransport) probe(ctx context.Context) bool {
+	credential, err := t.session.Current(ctx)
+	if err != nil {
+		return false
+	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	request := &http.Request{Method: http.MethodGet, URL: t.versionURL, Header: http.Header{}}
-	response, err := t.next.RoundTrip(request.WithContext(ctx))
+	response, err := credential.Transport.RoundTrip(request.WithContext(ctx))
 	if err != nil {
 		return false
 	}

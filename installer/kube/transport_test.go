@@ -19,6 +19,7 @@ import (
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/kube/podstream"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
@@ -250,7 +251,7 @@ func TestExecWaitsForTheServer(t *testing.T) {
 	client, err := Connect(&rest.Config{Host: server.URL})
 	must(t, err)
 	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}}}
-	if _, err := client.Exec(t.Context(), pod, protocol.Exec{}); err == nil || isDialError(err) || execs.Load() == 0 {
+	if _, err := client.Exec(t.Context(), pod, protocol.Exec{}); err == nil || podstream.IsDialError(err) || execs.Load() == 0 {
 		t.Errorf("after %d requests a forbidden exec gives %v", execs.Load(), err)
 	}
 }
@@ -267,7 +268,7 @@ func TestExecKnowsARefusedConnection(t *testing.T) {
 	client, err := Connect(&rest.Config{Host: "http://" + conn.LocalAddr().String()})
 	must(t, err)
 	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}}}
-	if _, err := client.execOnce(t.Context(), pod, protocol.Exec{}); !isDialError(err) {
+	if _, err := podstream.Exec(t.Context(), client.config, client.podURL(pod, "exec"), protocol.Exec{}); !podstream.IsDialError(err) {
 		t.Errorf("%v is not taken for a failure to connect", err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/state"
@@ -30,7 +31,7 @@ func (pl Planner) findProblems(ctx context.Context, p *Plan) error {
 		needed.Insert(statePermissions(m.Change)...)
 	}
 	go pl.Store.User() // the run will need it, and it can be asked for meanwhile
-	missing, err := pl.Access.MissingPermissions(ctx, needed.UnsortedList())
+	missing, err := cluster.MissingPermissions(ctx, pl.Access, needed.UnsortedList())
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,8 @@ type Forward struct {
 	bound map[string]*effects.Product
 	// released holds the dependents that this pass has unbound: true if their data is purged.
 	released map[string]bool
+	// unchecked says why the check came to no verdict, if it didn't.
+	unchecked string
 }
 
 // NewForward returns a pass that has done nothing yet. Plan is nil for a plan's own pass. Call [Link] before [Forward.Perform].
@@ -205,6 +207,11 @@ func (f *Forward) Check(ctx context.Context) error {
 	f.backend.Progress("checking")
 	call := effects.Call{Release: c.Target, Start: protocol.Start{Entry: protocol.EntryCheck}, Steps: state.ScopeRun, Exports: f.result.Exports}
 	_, err := f.against(f.backend.ForCheck()).runner.Run(ctx, call)
+	if unchecked, ok := errors.AsType[*cluster.UncheckedError](err); ok {
+		f.unchecked = unchecked.Error()
+		f.backend.Warn(f.unchecked + "\nThe change stands, unchecked. To try again: kpkg verify " + c.Key.Name)
+		return nil
+	}
 	if err != nil && !cluster.Interrupted(ctx, err) {
 		return &CheckError{c.Key, err}
 	}

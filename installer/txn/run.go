@@ -35,6 +35,8 @@ type Result struct {
 	Record *state.Record
 	// Notes are the program's closing words. There are none unless the transaction has committed.
 	Notes []string
+	// Unchecked says why the check couldn't reach the app, if it couldn't.
+	Unchecked string
 }
 
 // member is one change of a running transaction.
@@ -68,7 +70,7 @@ func Run(ctx context.Context, tx Transaction) (map[*Change]Result, error) {
 	for c, m := range r.members {
 		result := Result{Record: m.journal.Record()}
 		if err == nil && m.unwind == nil && c.Op != state.OpBind {
-			result.Notes = m.forward.result.Notes
+			result.Notes, result.Unchecked = m.forward.result.Notes, m.forward.unchecked
 		}
 		results[c] = result
 	}

@@ -16,6 +16,7 @@ var (
 		{"installer/reconcile"},
 		{"installer/inspect", "installer/choose", "installer/plan", "installer/render"},
 		{"installer/apply", "installer/program", "installer/compiled", "installer/kube"},
+		{"installer/kube/login", "installer/kube/podstream", "installer/reach", "installer/storage"},
 		{"installer/txn", "installer/declarative"},
 		{"installer/prune", "installer/installed"},
 		{"installer/effects"},
@@ -98,7 +99,7 @@ func TestCoreHasNoClientAndNoRuntime(t *testing.T) {
 	}
 	isRuntime := func(imported string) bool { return within(imported, "github.com/tetratelabs/wazero") }
 	for _, name := range slices.Concat(installerRows...) {
-		if chain := chainTo(packages, name, isClient); (chain != nil) != (name == "installer/kube") {
+		if chain := chainTo(packages, name, isClient); (chain != nil) != within(name, "installer/kube") {
 			t.Errorf("installer/kube alone is to import a Kubernetes client, and %s has the chain %v", name, chain)
 		}
 		if chain := chainTo(packages, name, isRuntime); (chain != nil) != (name == "installer/compiled") {

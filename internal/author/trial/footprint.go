@@ -87,6 +87,11 @@ func (t *Trial) execute(ctx context.Context, p *plan.Plan) error {
 		return err
 	}
 	result, err := t.Installer.Execute(ctx, p)
+	for _, note := range result.Unchecked {
+		if note.Instance == t.Subject.Name {
+			t.unchecked = note.Text
+		}
+	}
 	// With no transaction, the records were never ours: another run may have got there first.
 	if result.Transaction != "" {
 		t.instances = append(t.instances, arriving...)

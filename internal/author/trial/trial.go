@@ -29,6 +29,8 @@ const (
 	Failed Outcome = "failed"
 	// Skipped is for a stage that had nothing to test.
 	Skipped Outcome = "skipped"
+	// NotRun is for a check that couldn't reach the app. The test goes on, but doesn't pass.
+	NotRun Outcome = "notRun"
 )
 
 // Stage is one thing that was tested.
@@ -58,6 +60,8 @@ type Trial struct {
 	// Report is told of each stage as it ends.
 	Report func(Stage)
 
+	// unchecked is why the last of the subject's checks to come to no verdict did so.
+	unchecked string
 	footprint
 }
 
@@ -69,6 +73,9 @@ func (t *Trial) Run(ctx context.Context) error {
 	err := t.stages(ctx)
 	if failure := t.cleanUp(context.WithoutCancel(ctx)); failure != nil {
 		return errors.Join(err, t.end("clean-up", "", failure))
+	}
+	if err == nil && t.unchecked != "" {
+		return fmt.Errorf("nothing failed, but the test is incomplete: %s\nRun it on a cluster whose API server can reach pods or kubelets", t.unchecked)
 	}
 	return err
 }
@@ -82,9 +89,12 @@ func (t *Trial) stages(ctx context.Context) error {
 		return err
 	}
 	// The check is the last part of every install.
-	if t.Subject.Handles("check") {
+	switch {
+	case t.unchecked != "":
+		t.Report(Stage{"check", NotRun, t.unchecked})
+	case t.Subject.Handles("check"):
 		t.Report(Stage{"check", Passed, "the package finds that it works"})
-	} else {
+	default:
 		t.Report(Stage{"check", Skipped, "the package has no check"})
 	}
 	if err := t.end("install again", "no writes", t.installAgain(ctx)); err != nil {
