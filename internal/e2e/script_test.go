@@ -95,7 +95,9 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 			"hub":          positive(1, "ANSWER.json", serveHub),
 			"json":         positive(3, "FILE PATH VALUE", jsonValue),
 			"lockfile":     positive(1, "FILE", lockFile),
+			"managed":      positive(1, "KUBECONFIG [QUIRK...]", managed),
 			"mockregistry": positive(2, "VAR KIND", startMockRegistry),
+			"oidc":         positive(2, "VAR TOKENFILE", serveOIDC),
 			"proxy":        positive(2, "VAR ADDRESS", startProxy),
 			"randfile":     positive(2, "FILE SIZE", randFile),
 			"registry":     positive(2, "VAR basic|token|referrers", s.startRegistry),
@@ -164,6 +166,7 @@ func (s *suite) setUp(env *testscript.Env) error {
 		"NS":         namespace,
 		"REGISTRY":   s.cluster.Registry,
 		"REPO":       s.cluster.Registry + "/" + namespace,
+		"API_SERVER": s.apiServer(),
 		"ROOT":       s.root,
 		"KPKG":       s.kpkg,
 	} {

@@ -33,9 +33,11 @@ type Options struct {
 	// Latency is added to every request.
 	Latency   time.Duration
 	Intercept Interceptor
+	// PathPrefix follows the host in the proxy's URL. An interceptor sees paths without it.
+	PathPrefix string
 }
 
-// Proxy acts for whoever has its kubeconfig. It doesn't carry exec or port-forward.
+// Proxy acts for whoever has its kubeconfig.
 type Proxy struct {
 	options Options
 	front   *httptest.Server
@@ -57,7 +59,7 @@ func Start(config *rest.Config, options Options) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport, err := rest.TransportFor(config)
+	transport, err := newTransport(config)
 	if err != nil {
 		return nil, err
 	}
@@ -69,11 +71,34 @@ func Start(config *rest.Config, options Options) (*Proxy, error) {
 			r.Out.Header.Del("Authorization")
 		},
 	}}
-	p.front = httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
+	p.front = httptest.NewUnstartedServer(http.StripPrefix(options.PathPrefix, http.HandlerFunc(p.serve)))
 	p.front.EnableHTTP2, p.front.Config.ErrorLog = true, quiet
 	p.front.StartTLS()
 	return p, nil
 }
+
+// upgradingTransport sends exec and port-forward over HTTP/1, as HTTP/2 can't switch protocols.
+type upgradingTransport struct{ usual, http1 http.RoundTripper }
+
+func newTransport(config *rest.Config) (http.RoundTripper, error) {
+	usual, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, err
+	}
+	config = rest.CopyConfig(config)
+	config.NextProtos = []string{"http/1.1"}
+	http1, err := rest.TransportFor(config)
+	return upgradingTransport{usual, http1}, err
+}
+
+func (t upgradingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	if isUpgrade(r) {
+		return t.http1.RoundTrip(r)
+	}
+	return t.usual.RoundTrip(r)
+}
+
+func isUpgrade(r *http.Request) bool { return r.Header.Get("Upgrade") != "" }
 
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	if r.Header.Get("Authorization") != "Bearer "+p.token {
@@ -99,7 +124,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	defer reply.hangIfSwallowed(r.Context())
 	w = reply
 
-	if IsWrite(r) {
+	if IsWrite(r) && !isUpgrade(r) {
 		// A write outlives its client, and Close waits for it: none lands after that.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), time.Minute)
 		defer cancel()
@@ -118,7 +143,7 @@ func (p *Proxy) WriteKubeconfig(path, namespace string) error {
 	const name = "proxy"
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.front.Certificate().Raw})
 	return clientcmd.WriteToFile(api.Config{
-		Clusters:       map[string]*api.Cluster{name: {Server: p.front.URL, CertificateAuthorityData: authority}},
+		Clusters:       map[string]*api.Cluster{name: {Server: p.front.URL + p.options.PathPrefix, CertificateAuthorityData: authority}},
 		AuthInfos:      map[string]*api.AuthInfo{name: {Token: p.token}},
 		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name, Namespace: namespace}},
 		CurrentContext: name,
