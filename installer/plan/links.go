@@ -47,6 +47,45 @@ func checkLinks(ctx context.Context, p *Plan) error {
 	for m, findings := range byOwner {
 		m.recorder.judgeLinks(findings)
 	}
+	if err := warnOfHostConflicts(ctx, objects, owners); err != nil {
+		return fmt.Errorf("looking for routes with the same host: %w", err)
+	}
+	return nil
+}
+
+// warnOfHostConflicts compares the routes of each member that changes with the other members' and the cluster's.
+func warnOfHostConflicts(ctx context.Context, objects []links.Object, owners map[object.ID]*Member) error {
+	var planned []*object.Object
+	var claimants []*Member
+	for _, obj := range objects {
+		if !links.ClaimsHosts(obj.Object) {
+			continue
+		}
+		planned = append(planned, obj.Object)
+		owner := owners[object.IDOf(obj.Object)]
+		if !obj.Context && !slices.Contains(claimants, owner) {
+			claimants = append(claimants, owner)
+		}
+	}
+	if len(claimants) == 0 {
+		return nil
+	}
+	live, err := claimants[0].recorder.listRoutes(ctx, planned)
+	if err != nil {
+		return err
+	}
+	live = slices.DeleteFunc(live, func(route *object.Object) bool { return owners[object.IDOf(route)] != nil })
+	for _, m := range claimants {
+		var own, others []*object.Object
+		for _, route := range slices.Concat(planned, live) {
+			if owners[object.IDOf(route)] == m {
+				own = append(own, route)
+			} else if !m.Change.Scope.Owns(route) {
+				others = append(others, route)
+			}
+		}
+		m.recorder.judgeLinks(links.HostConflicts(own, others))
+	}
 	return nil
 }
 
