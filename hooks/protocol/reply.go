@@ -62,6 +62,37 @@ type Facts struct {
 	BuiltInIngressController string `json:"builtInIngressController,omitempty"`
 	// ClasslessIngresses is given only to a cluster-scoped package.
 	ClasslessIngresses Ingresses `json:"classlessIngresses,omitzero"`
+	// IngressControllers has an item for each of IngressClasses.
+	IngressControllers []IngressController `json:"ingressControllers,omitempty"`
+	// SCC is zero if the instance's namespace has none of OpenShift's marks, is yet to be made, or may not be read.
+	SCC NamespaceSCC `json:"scc,omitzero"`
+}
+
+// NamespaceSCC is what a namespace says about OpenShift's security context constraints.
+type NamespaceSCC struct {
+	// UID and FSGroup start the ranges that its pods may use.
+	UID     int64 `json:"uid,omitempty"`
+	FSGroup int64 `json:"fsGroup,omitempty"`
+	// Exempt says that it has a run level in which the constraints don't apply.
+	Exempt bool `json:"exempt,omitempty"`
+}
+
+// IngressController says who serves an IngressClass.
+type IngressController struct {
+	Class string `json:"class"`
+	// Name is the class's spec.controller, such as "ingress.k8s.aws/alb".
+	Name string `json:"name"`
+	// ALB is zero unless the class has IngressClassParams of AWS that the user may read.
+	ALB ALBParameters `json:"alb,omitzero"`
+}
+
+// ALBParameters is what an IngressClass decides for all its Application Load Balancers.
+type ALBParameters struct {
+	// Scheme is "internal", "internet-facing" or empty.
+	Scheme string `json:"scheme,omitempty"`
+	// Group is set if the class's Ingresses share one load balancer.
+	Group          string `json:"group,omitempty"`
+	HasCertificate bool   `json:"hasCertificate,omitempty"`
 }
 
 // Ingresses lists the Ingresses of all namespaces that have no spec.ingressClassName.

@@ -32,14 +32,19 @@ func Facts(ctx context.Context, reader Reader, list Lister, scope object.Scope) 
 	})
 	group.Go(func() (err error) { facts.APIs, err = reader.APIs(ctx); return err })
 	group.Go(func() (err error) {
-		facts.IngressClasses, err = classes(ctx, list, object.IngressClasses, "ingressclass.kubernetes.io/is-default-class")
+		var listed []*object.Object
+		facts.IngressClasses, listed, err = classes(ctx, list, object.IngressClasses, "ingressclass.kubernetes.io/is-default-class")
+		if err == nil {
+			facts.IngressControllers, err = ingressControllers(ctx, reader, listed)
+		}
 		return err
 	})
 	group.Go(func() (err error) {
-		facts.StorageClasses, err = classes(ctx, list, object.StorageClasses, "storageclass.kubernetes.io/is-default-class")
+		facts.StorageClasses, _, err = classes(ctx, list, object.StorageClasses, "storageclass.kubernetes.io/is-default-class")
 		return err
 	})
 	group.Go(func() (err error) { facts.Gateways, err = Gateways(ctx, reader, list, scope.Namespace); return err })
+	group.Go(func() (err error) { facts.SCC, err = namespaceSCC(ctx, reader, scope.Namespace); return err })
 	// A namespaced package may not see into other namespaces.
 	if scope.Key.ClusterScoped() {
 		group.Go(func() (err error) { facts.ClasslessIngresses, err = ClasslessIngresses(ctx, reader, ""); return err })
@@ -51,10 +56,10 @@ func Facts(ctx context.Context, reader Reader, list Lister, scope object.Scope) 
 	return facts, err
 }
 
-func classes(ctx context.Context, list Lister, resource object.Resource, defaultMark string) (protocol.Classes, error) {
+func classes(ctx context.Context, list Lister, resource object.Resource, defaultMark string) (protocol.Classes, []*object.Object, error) {
 	objects, err := list(ctx, Query{Resource: resource})
 	if apierrors.IsForbidden(err) {
-		return protocol.Classes{}, nil
+		return protocol.Classes{}, nil, nil
 	}
 	found := protocol.Classes{Known: true}
 	for _, obj := range objects {
@@ -63,7 +68,7 @@ func classes(ctx context.Context, list Lister, resource object.Resource, default
 			found.Default = obj.GetName()
 		}
 	}
-	return found, err
+	return found, objects, err
 }
 
 // Gateways finds the Gateways that take HTTPRoutes from a namespace. For a user who
