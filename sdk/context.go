@@ -28,6 +28,8 @@ type Context struct {
 	host     wire.Host
 	exports  json.RawMessage
 	openStep string
+	// platform is nil until the first facts have come.
+	platform *Platform
 	// failure fails the run even if the program returns no error.
 	failure error
 }
@@ -121,6 +123,9 @@ func (c *Context) Facts() (Facts, error) {
 	}
 	if reply.Facts == nil {
 		return Facts{}, errors.New("kpkg sent no facts")
+	}
+	if c.platform == nil {
+		c.platform = new(platformOf(*reply.Facts, c.Namespace))
 	}
 	return *reply.Facts, nil
 }

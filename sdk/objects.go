@@ -23,7 +23,7 @@ type Group interface {
 // as a string or []byte), and slices of these. A nil pointer is skipped, and one
 // that comes twice is applied once.
 func (c *Context) Apply(objects ...any) error {
-	encoded, err := encodeObjects(objects)
+	encoded, err := c.encodeObjects(objects)
 	if err != nil {
 		return err
 	}
@@ -37,13 +37,14 @@ func (c *Context) apply(objects []json.RawMessage) error {
 	return c.send(protocol.Request{Apply: &protocol.Apply{Objects: objects}})
 }
 
-func encodeObjects(objects any) ([]json.RawMessage, error) {
-	b := batch{seen: map[any]bool{}}
+func (c *Context) encodeObjects(objects any) ([]json.RawMessage, error) {
+	b := batch{c: c, seen: map[any]bool{}}
 	err := b.add(objects)
 	return b.objects, err
 }
 
 type batch struct {
+	c       *Context
 	objects []json.RawMessage
 	seen    map[any]bool // by pointer
 }
@@ -58,6 +59,11 @@ func (b *batch) add(object any) error {
 			return nil
 		}
 		b.seen[object] = true
+	}
+	if adapter, ok := object.(Adapter); ok {
+		if err := adapter.Adapt(b.c); err != nil {
+			return err
+		}
 	}
 	switch object := object.(type) {
 	case Group:

@@ -66,7 +66,7 @@ func (c *Context) Job(job any) (Result, error) {
 
 // prepareJob applies what the Job needs, and returns the Job itself.
 func (c *Context) prepareJob(job any) (json.RawMessage, error) {
-	objects, err := encodeObjects(job)
+	objects, err := c.encodeObjects(job)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +100,7 @@ func readHeader(object json.RawMessage) (h header) {
 type Command struct {
 	// Args is the program and its arguments.
 	Args []string
-	// Container may be left empty for the pod's default one.
+	// Container may be left empty for the pod's default one. Name it where a mesh may add others.
 	Container string
 	// Stdin may hold references from [Context.Secret].
 	Stdin string

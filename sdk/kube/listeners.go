@@ -58,12 +58,14 @@ func (all listeners) main() protocol.Listener {
 func (all listeners) parentRefs(gateway protocol.Gateway) []k8s.GatewayParentReference {
 	// The API takes no more references. Names are preferred, as not every implementation supports ports.
 	const maxParentRefs = 32
+	// It also wants a name in all the references to one Gateway, or in none.
+	byName := len(all) <= maxParentRefs && !slices.ContainsFunc(all, func(l protocol.Listener) bool { return l.Name == "" })
 	var refs []k8s.GatewayParentReference
 	for i, listener := range all {
 		ref := k8s.GatewayParentReference{Namespace: &gateway.Namespace, Name: gateway.Name}
 		portIsCovered := slices.ContainsFunc(all[:i], func(l protocol.Listener) bool { return l.Port == listener.Port })
 		switch {
-		case listener.Name != "" && len(all) <= maxParentRefs:
+		case byName:
 			ref.SectionName = &listener.Name
 		case portIsCovered:
 			continue
@@ -84,7 +86,39 @@ func hostsMeet(listener, route string) bool {
 	return listener == "" || listener == route || covers(listener, route) || covers(route, listener)
 }
 
-// findListeners returns the listeners for the host of the route called name. At least one of them is on the way's port, if
+// findAllListeners returns the listeners for all the hosts of the route called name. It refuses hosts of which only some
+// have HTTPS, since a route serves all its hosts on each listener that takes them, and so would serve those in clear too.
+func findAllListeners(c *sdk.Context, e Exposure, w way, name string) (listeners, error) {
+	all, err := findListeners(c, e, w, name)
+	if err != nil {
+		return nil, err
+	}
+	protocolOf := func(some listeners) string {
+		serving, _ := some.split(w.port)
+		return serving.main().Protocol
+	}
+	gateway, wanted := gatewayName(w.gateway), protocolOf(all)
+	for _, host := range e.hosts()[1:] {
+		if !w.mayServe(host) {
+			c.Warn("the Gateway " + gateway + " has no listener that takes routes for " + host + " from this namespace, so it may not be served: add one, and reinstall this instance")
+			continue
+		}
+		extra := e
+		extra.Host = host
+		found, err := findListeners(c, extra, w, name)
+		if err != nil {
+			return nil, err
+		}
+		if got := protocolOf(found); got != wanted {
+			return nil, errors.New("the Gateway " + gateway + " serves " + e.Host + " by " + wanted + " and " + host + " by " + got +
+				", which one route can't do: give it an HTTPS listener for each, or take " + host + " out of extraHosts")
+		}
+		all = append(all, found.where(func(l protocol.Listener) bool { return !slices.Contains(all, l) })...)
+	}
+	return all, nil
+}
+
+// findListeners returns the listeners for the first host of the route called name. At least one of them is on the way's port, if
 // it has one. If the Gateway shows none, they are the live route's, or else a guess that never serves in clear unasked.
 func findListeners(c *sdk.Context, e Exposure, w way, name string) (listeners, error) {
 	fits := func(some listeners) bool {

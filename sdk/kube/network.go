@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"kpkg.dev/kpkg/sdk"
 	"kpkg.dev/kpkg/sdk/k8s"
 )
 
@@ -39,6 +40,22 @@ func (p *Port) HTTPProbe(path string) k8s.Probe {
 	return k8s.Probe{HTTPGet: &k8s.HTTPGetAction{Port: k8s.IntOrString(p.name), Path: path}}
 }
 
+// readinessRequest returns the request of the readiness probe that asks this port over plain HTTP, or nil.
+func (p *Port) readinessRequest() *k8s.HTTPGetAction {
+	spec := &p.pods.template.Spec
+	for _, container := range slices.Concat(spec.Containers, spec.InitContainers) {
+		if container.ReadinessProbe == nil || container.ReadinessProbe.HTTPGet == nil {
+			continue
+		}
+		request := container.ReadinessProbe.HTTPGet
+		asksPort := request.Port == k8s.IntOrString(p.name) || request.Port == k8s.Int(p.number)
+		if asksPort && request.Scheme != "HTTPS" {
+			return request
+		}
+	}
+	return nil
+}
+
 // Service is one port of a workload's Service. A workload has one, with its own name.
 type Service struct {
 	Object *k8s.Service
@@ -68,6 +85,16 @@ func (p *Port) ServiceOn(number int32) *Service {
 	return &Service{Object: o, port: p}
 }
 
+// AppProtocol says what the port speaks, such as "tcp" or "http", so that a mesh needn't guess from its name or its traffic.
+func (s *Service) AppProtocol(name string) *Service {
+	for i := range s.Object.Spec.Ports {
+		if port := &s.Object.Spec.Ports[i]; port.Name == s.port.name {
+			port.AppProtocol = optional(name)
+		}
+	}
+	return s
+}
+
 // Address is where pods of the same namespace reach the port, as NAME:NUMBER.
 func (s *Service) Address() string {
 	return s.Object.Metadata.Name + ":" + strconv.Itoa(int(s.number()))
@@ -94,6 +121,11 @@ type Ingress struct {
 
 	service *k8s.Service
 	tls     string
+	// ports are those that its rules lead to.
+	ports []*Port
+	// alb is nil unless AWS serves the Ingress, and adapted says whether that has been looked into.
+	alb     *alb
+	adapted bool
 }
 
 // Ingress routes all paths of host to this port. An empty host is not routed, and
@@ -111,6 +143,7 @@ func (s *Service) Ingress(host string) *Ingress {
 	rule := k8s.IngressRule{Host: host, HTTP: &k8s.HTTPIngressRuleValue{
 		Paths: []k8s.HTTPIngressPath{{Path: "/", PathType: new("Prefix"), Backend: backend}},
 	}}
+	p.ingress.ports = put(p.ingress.ports, s.port, func(old **Port) bool { return (*old).name == s.port.name })
 	spec := &p.ingress.Object.Spec
 	spec.Rules = put(spec.Rules, rule, func(old *k8s.IngressRule) bool { return old.Host == host })
 	return p.ingress
@@ -131,6 +164,24 @@ func (i *Ingress) TLS(secret string) *Ingress {
 // Ref names the Ingress.
 func (i *Ingress) Ref() k8s.Ref { return i.Object.Ref() }
 
+// Adapt finds out whether the Ingress's controller needs annotations to serve it. Applying the Ingress calls it.
+func (i *Ingress) Adapt(c *sdk.Context) error {
+	if i.adapted || len(i.Object.Spec.Rules) == 0 {
+		return nil
+	}
+	facts, err := c.Facts()
+	if err != nil {
+		return err
+	}
+	return i.adaptTo(c, facts)
+}
+
+func (i *Ingress) adaptTo(c *sdk.Context, facts sdk.Facts) (err error) {
+	i.alb, err = findALB(c, facts, i.Object)
+	i.adapted = err == nil
+	return err
+}
+
 // Objects returns the Service and, if it routes anything, the Ingress.
 func (i *Ingress) Objects() ([]any, error) {
 	spec := &i.Object.Spec
@@ -145,11 +196,27 @@ func (i *Ingress) Objects() ([]any, error) {
 		spec.TLS = put(spec.TLS, tls, func(old *k8s.IngressTLS) bool { return old.SecretName == i.tls })
 	}
 	if allHostsHaveTLS(spec) {
-		annotations := httpsOnlyAnnotations()
-		maps.Copy(annotations, i.Object.Metadata.Annotations)
-		i.Object.Metadata.Annotations = annotations
+		i.annotateByDefault(httpsOnlyAnnotations())
+	}
+	if i.alb != nil {
+		// One health check serves for all of an Ingress's ports.
+		var probe *k8s.HTTPGetAction
+		if len(i.ports) == 1 {
+			probe = i.ports[0].readinessRequest()
+		}
+		defaults, err := i.alb.defaults(i.Object.Metadata.Annotations, len(spec.TLS) > 0, probe)
+		if err != nil {
+			return nil, err
+		}
+		i.annotateByDefault(defaults)
 	}
 	return []any{i.service, i.Object}, nil
+}
+
+// annotateByDefault adds those of the annotations that neither the program nor the user has set.
+func (i *Ingress) annotateByDefault(annotations map[string]string) {
+	maps.Copy(annotations, i.Object.Metadata.Annotations)
+	i.Object.Metadata.Annotations = annotations
 }
 
 // httpsOnlyAnnotations stop the controllers that would serve an Ingress with TLS in clear too. Each ignores
@@ -177,9 +244,11 @@ func allHostsHaveTLS(spec *k8s.IngressSpec) bool {
 	return len(spec.TLS) > 0
 }
 
-func optional(text string) *string {
-	if text == "" {
+// optional returns nil for the zero value.
+func optional[T comparable](value T) *T {
+	var zero T
+	if value == zero {
 		return nil
 	}
-	return &text
+	return &value
 }

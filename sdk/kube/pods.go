@@ -17,6 +17,9 @@ const (
 	defaultUser      = 65532
 )
 
+// MainContainer is the name of a workload's own container, wherever a mesh or a patch puts others.
+const MainContainer = "main"
+
 // group is a helper that brings objects of its own.
 type group interface {
 	Objects() ([]any, error)
@@ -51,7 +54,7 @@ func newPods(kind, name, image string, template *k8s.PodTemplateSpec) *pods {
 		},
 	}
 	p.runAs(defaultUser, defaultUser)
-	p.add("main", image, false)
+	p.add(MainContainer, image, false)
 	return p
 }
 

@@ -14,47 +14,23 @@ import (
 // chosenAnnotation marks a route whose class or Gateway the user didn't name, so that upgrades keep to it.
 const chosenAnnotation = "workload.kpkg.dev/chosen"
 
-// Exposure says how the world reaches a Service. Embed it in a config to give users these settings.
-type Exposure struct {
-	Host         string `json:"host" doc:"Public host name in lower case, such as app.example.com; adds an Ingress or an HTTPRoute" max:"253" pattern:"^((\\*\\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$"`
-	IngressClass string `json:"ingressClass" doc:"Serve host by an Ingress of this class; by default the cluster decides"`
-	Gateway      string `json:"gateway" doc:"Serve host by an HTTPRoute on this Gateway, as [NAMESPACE/]NAME[:PORT]; by default the cluster decides" pattern:"^(([a-z0-9][-a-z0-9]*/)?[a-z0-9][-.a-z0-9]*(:[0-9]+)?)?$"`
-	TLSSecret    string `json:"tlsSecret" doc:"Secret with the certificate for host, for an Ingress" secretName:"true"`
-	// FallbackClass is no setting. It is an IngressClass that the program knows of, for a cluster with no default one.
-	FallbackClass string `json:"-"`
-}
+// maxRouteHostnames is the most that the Gateway API takes in one HTTPRoute.
+const maxRouteHostnames = 16
 
-func (e Exposure) validate() error {
-	const needsHost = " is set, but without host there is no route: set host too"
-	switch {
-	case e.IngressClass != "" && e.Gateway != "":
-		return errors.New("ingressClass and gateway can't both be set, as one route serves the host: leave one out, or drop an earlier one with --unset")
-	case e.Host != "":
-		return nil
-	case e.IngressClass != "":
-		return errors.New("ingressClass" + needsHost)
-	case e.Gateway != "":
-		return errors.New("gateway" + needsHost)
-	case e.TLSSecret != "":
-		return errors.New("tlsSecret" + needsHost)
-	}
-	return nil
-}
-
-// Route leads a host to a Service. With a host, either Ingress or HTTPRoute is set; with none, all its fields are empty.
+// Route leads hosts to a Service. With a host, either Ingress or HTTPRoute is set; with none, all its fields are empty.
 type Route struct {
 	Ingress   *k8s.Ingress
 	HTTPRoute *k8s.HTTPRoute
 	// Redirect sends plain HTTP to an HTTPRoute that is served by HTTPS. It is nil if no HTTP listener is known to take it.
 	// Unless it is given hostnames, it is applied with the HTTPRoute's.
 	Redirect *k8s.HTTPRoute
-	// URL is where the host is served, such as "https://app.example.com/".
+	// URL is where the first host is served, such as "https://app.example.com/".
 	URL string
 
 	applied group
 }
 
-// Expose routes all paths of a host to this port: by an Ingress of the cluster's class, or by an HTTPRoute
+// Expose routes all paths of the hosts to this port: by an Ingress of the cluster's class, or by an HTTPRoute
 // where the cluster runs the Gateway API instead. An upgrade keeps that choice while the class or Gateway lasts.
 // A host that is served by HTTPS is not served in clear too.
 // It reads the cluster, so call it before running a Job: a plan can't foresee a read that comes after one.
@@ -67,31 +43,64 @@ func (s *Service) Expose(c *sdk.Context, e Exposure) (*Route, error) {
 		return nil, errors.New(s.port.pods.name + " is exposed twice: add further hosts to the Ingress or HTTPRoute of its one route")
 	}
 	s.port.pods.exposed = true
-	way, err := findWay(c, e, s.Object.Metadata.Name)
+	facts, err := c.Facts()
 	if err != nil {
 		return nil, err
 	}
-	marks := map[string]string{}
+	way, err := findWay(c, facts, e, s.Object.Metadata.Name)
+	if err != nil {
+		return nil, err
+	}
+	annotations := map[string]string{}
+	maps.Copy(annotations, e.RouteAnnotations)
 	if e.IngressClass == "" && e.Gateway == "" && (way.class != "" || way.gateway.Name != "") {
-		marks[chosenAnnotation] = "true"
+		annotations[chosenAnnotation] = "true"
 	}
 	if way.gateway.Name == "" {
-		ingress := s.Ingress(e.Host).Class(way.class).TLS(e.TLSSecret)
-		maps.Copy(marks, ingress.Object.Metadata.Annotations)
-		ingress.Object.Metadata.Annotations = marks
-		return &Route{Ingress: ingress.Object, URL: url(e.TLSSecret != "", e.Host, 0), applied: ingress}, nil
+		return s.exposeByIngress(c, facts, e, way, annotations)
 	}
-	return s.exposeOnGateway(c, e, way, marks)
+	return s.exposeOnGateway(c, e, way, annotations)
 }
 
-func (s *Service) exposeOnGateway(c *sdk.Context, e Exposure, w way, marks map[string]string) (*Route, error) {
-	name := s.Object.Metadata.Name
-	found, err := findListeners(c, e, w, name)
+func (s *Service) exposeByIngress(c *sdk.Context, facts sdk.Facts, e Exposure, w way, annotations map[string]string) (*Route, error) {
+	ingress := s.Ingress("").Class(w.class).TLS(e.TLSSecret)
+	for _, host := range e.hosts() {
+		s.Ingress(host)
+	}
+	ingress.annotateByDefault(annotations)
+	given := ingress.Object.Metadata.Annotations
+	maps.Copy(given, e.RouteAnnotations)
+	if err := ingress.adaptTo(c, facts); err != nil {
+		return nil, err
+	}
+	hasTLS := e.TLSSecret != ""
+	route := &Route{Ingress: ingress.Object, URL: url(hasTLS, e.Host, 0), applied: ingress}
+	if ingress.alb == nil {
+		return route, nil
+	}
+	ports, err := ingress.alb.ports(given, hasTLS)
+	if err != nil {
+		return nil, err
+	}
+	route.URL = url(ports.HTTPS != 0, e.Host, cmp.Or(ports.HTTPS, ports.HTTP))
+	if hasTLS && !ingress.alb.hasCertificate(given) {
+		c.Warn("AWS's load balancer doesn't read tlsSecret, and serves " + e.Host + " only if AWS Certificate Manager has a certificate for it: to name one, set routeAnnotations[" +
+			albPrefix + "certificate-arn]")
+	}
+	return route, nil
+}
+
+func (s *Service) exposeOnGateway(c *sdk.Context, e Exposure, w way, annotations map[string]string) (*Route, error) {
+	name, hosts := s.Object.Metadata.Name, e.hosts()
+	if len(hosts) > maxRouteHostnames {
+		return nil, errors.New("an HTTPRoute takes 16 hosts at most: shorten extraHosts, perhaps with a wildcard such as *.example.com")
+	}
+	found, err := findAllListeners(c, e, w, name)
 	if err != nil {
 		return nil, err
 	}
 	serving, redirecting := found.split(w.port)
-	main := serving.main()
+	main := serving.forHost(e.Host).main()
 	secure := main.Protocol == "HTTPS"
 	if gateway := gatewayName(w.gateway); e.TLSSecret != "" && !secure {
 		return nil, errors.New("tlsSecret is set, but the Gateway " + gateway + " serves " + e.Host +
@@ -103,12 +112,12 @@ func (s *Service) exposeOnGateway(c *sdk.Context, e Exposure, w way, marks map[s
 	if err != nil {
 		return nil, err
 	}
-	marks[listenersAnnotation] = string(record)
+	annotations[listenersAnnotation] = string(record)
 	route := &Route{URL: url(secure, e.Host, main.Port), applied: s, HTTPRoute: &k8s.HTTPRoute{
-		Metadata: k8s.ObjectMeta{Name: name, Annotations: marks},
+		Metadata: k8s.ObjectMeta{Name: name, Annotations: annotations},
 		Spec: k8s.HTTPRouteSpec{
 			ParentRefs: serving.parentRefs(w.gateway),
-			Hostnames:  []string{e.Host},
+			Hostnames:  hosts,
 			Rules:      []k8s.HTTPRouteRule{{BackendRefs: []k8s.HTTPBackendRef{{Name: name, Port: new(s.number())}}}},
 		},
 	}}

@@ -25,16 +25,16 @@ type way struct {
 }
 
 // findWay takes what the user names, else what the route called name already uses, else what the cluster offers.
-func findWay(c *sdk.Context, e Exposure, name string) (way, error) {
+func findWay(c *sdk.Context, facts sdk.Facts, e Exposure, name string) (way, error) {
 	if e.IngressClass != "" {
 		return way{class: e.IngressClass}, nil
 	}
-	facts, err := c.Facts()
-	if err != nil {
-		return way{}, err
-	}
 	if e.Gateway != "" {
 		return namedGateway(c, facts, e)
+	}
+	if e.RouteAnnotations[classAnnotation] != "" {
+		// The API refuses an Ingress whose field names another class than its annotation.
+		return way{}, nil
 	}
 	if c.From != nil {
 		if earlier, ok, err := earlierWay(c, facts, e.Host, name); ok || err != nil {
@@ -132,6 +132,9 @@ func offeredWay(c *sdk.Context, facts sdk.Facts, e Exposure) (way, error) {
 	if class := cmp.Or(classes.Default, e.FallbackClass); class != "" {
 		return way{class: class}, nil
 	}
+	if fitting := slices.DeleteFunc(slices.Clone(gateways), func(g protocol.Gateway) bool { return !servesAll(g, e.ExtraHosts) }); len(fitting) > 0 {
+		gateways = fitting
+	}
 	if own := slices.DeleteFunc(slices.Clone(gateways), func(g protocol.Gateway) bool { return g.Namespace != c.Namespace }); len(own) > 0 {
 		gateways = own
 	}
@@ -165,6 +168,10 @@ func gatewaysFor(facts sdk.Facts, host string) (found []protocol.Gateway) {
 		}
 	}
 	return found
+}
+
+func servesAll(gateway protocol.Gateway, hosts []string) bool {
+	return !slices.ContainsFunc(hosts, func(host string) bool { return len(listeners(gateway.Listeners).forHost(host)) == 0 })
 }
 
 func gatewayName(gateway protocol.Gateway) string { return gateway.Namespace + "/" + gateway.Name }

@@ -90,6 +90,8 @@ func (w *Workload[T]) MountPerPod(path string, claim *Claim) *Workload[T] {
 }
 
 // RunAs sets the pods' user and group. Volumes are made writable for that group.
+// Where the cluster assigns IDs, as OpenShift does, those replace any but root.
+// To insist on a user there too, set it in the container's SecurityContext.
 func (w *Workload[T]) RunAs(user, group int64) *Workload[T] {
 	w.pods.runAs(user, group)
 	return w
