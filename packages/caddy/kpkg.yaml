@@ -1,6 +1,6 @@
 name: caddy
 version: 2.11.2
-release: 2
+release: 3
 summary: Web server for a static site or a reverse proxy
 description: |
   Serves a folder of files or an existing volume, proxies to another service,

@@ -31,7 +31,9 @@ func install(c *sdk.Context, cfg config) error {
 
 	switch {
 	case cfg.SiteClaim != "":
-		mountClaim(server, cfg.SiteClaim)
+		if err := mountClaim(c, server, cfg.SiteClaim); err != nil {
+			return err
+		}
 	case cfg.Proxy == "":
 		warnOfHidden(c, cfg.Site)
 		if err := mountSite(server, cfg); err != nil {
@@ -65,15 +67,23 @@ func newServer(name string, cfg config) *kube.Deployment {
 	return server
 }
 
-func mountClaim(server *kube.Deployment, claim string) {
-	server.MountReadOnly(siteRoot, kube.ExistingClaim(claim))
+func mountClaim(c *sdk.Context, server *kube.Deployment, claim string) error {
+	platform, err := c.Platform()
+	if err != nil {
+		return err
+	}
 	// With an fsGroup, the kubelet would change the owner of the user's files.
+	// Where the cluster assigns one anyway, only a read-only volume is spared.
 	server.Pod().SecurityContext.FSGroup = nil
+	volume := kube.ExistingClaim(claim).Volume()
+	volume.PersistentVolumeClaim.ReadOnly = platform.AssignsIDs
+	server.MountReadOnly(siteRoot, kube.VolumeOf(volume))
 	// Only one node may be able to attach the volume, so an old pod must go first.
 	server.Object.Spec.Strategy = k8s.DeploymentStrategy{
 		Type:          "RollingUpdate",
 		RollingUpdate: &k8s.RollingUpdateDeployment{MaxSurge: new(k8s.Int(0)), MaxUnavailable: new(k8s.Int(1))},
 	}
+	return nil
 }
 
 func directions(namespace, service, url string) string {
@@ -102,7 +112,7 @@ func check(c *sdk.Context, cfg config) error {
 	case status >= 500, hasIndex && cfg.SiteClaim == "" && status != 200:
 		return fmt.Errorf("the site answers / with status %d: see kubectl logs -n %s deployment/%s", status, c.Namespace, c.Name)
 	case status == 403:
-		c.Warn("Caddy may not read the claim " + cfg.SiteClaim + ": make its files readable by user 65532.")
+		c.Warn("Caddy may not read the claim " + cfg.SiteClaim + ": make its files readable by user 65532, or on OpenShift by group 0.")
 	case status == 404:
 		c.Warn("the site has no index.html at its top, so / answers with status 404: add one, or name the folder that has it.")
 	}

@@ -1,6 +1,6 @@
 name: miniflux
 version: 2.3.5
-release: 2
+release: 3
 summary: Minimalist feed reader
 description: |
   Reads RSS, Atom and JSON feeds, and keeps them in PostgreSQL. The first user

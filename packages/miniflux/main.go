@@ -2,6 +2,7 @@
 package main
 
 import (
+	_ "embed"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,6 +20,9 @@ const (
 	migrateStep   = "migrate-"
 )
 
+//go:embed migrate.sh
+var migrateScript string
+
 func main() {
 	sdk.Main(sdk.Package[config]{Images: []string{officialImage}, Install: install, Undo: undo, Check: check})
 }
@@ -35,7 +39,7 @@ func install(c *sdk.Context, cfg config) error {
 		Resources(cfg.Resources.OrRequests("20m", "64Mi")).
 		Command(program).EnvFrom("DATABASE_URL", database.Secret("url"))
 
-	migration := app.Job(program, "-migrate")
+	migration := app.Job(migrateCommand(cfg.Image)...)
 	// The Service may lag a moment behind a database that has just started.
 	migration.Object.Spec.BackoffLimit = new(int32(2))
 
@@ -56,6 +60,15 @@ func install(c *sdk.Context, cfg config) error {
 	}
 	c.Note(directions(c, cfg, route))
 	return c.Apply(app, route)
+}
+
+// migrateCommand retries in a shell, which only the official image is known to have.
+func migrateCommand(image string) []string {
+	command := []string{program, "-migrate"}
+	if image != officialImage {
+		return command
+	}
+	return append([]string{"sh", "-c", migrateScript, "migrate"}, command...)
 }
 
 func configure(c *sdk.Context, cfg config, app *kube.Deployment) error {

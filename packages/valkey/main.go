@@ -59,9 +59,9 @@ func install(c *sdk.Context, cfg config) error {
 	answering.PeriodSeconds, answering.FailureThreshold = 1, 24*60*60
 	server.Container().StartupProbe = &answering
 
-	c.Note(fmt.Sprintf("Valkey is at %s:%d. The Secret %s holds the default user's password and a url.\nFor a prompt, run\n  kubectl exec -it -n %s %[3]s-0 -- valkey-cli",
+	c.Note(fmt.Sprintf("Valkey is at %s:%d. The Secret %s holds the default user's password and a url.\nFor a prompt, run\n  kubectl exec -it -n %s %[3]s-0 -c main -- valkey-cli",
 		host(c), port, c.Name, c.Namespace))
-	return errors.Join(c.Apply(server, clients.Service()), c.Export("host", host(c)), c.Export("port", port))
+	return errors.Join(c.Apply(server, clients.Service().AppProtocol("tcp")), c.Export("host", host(c)), c.Export("port", port))
 }
 
 func host(c *sdk.Context) string { return kube.Name(c.Name) + "." + c.Namespace + ".svc" }
@@ -77,7 +77,7 @@ func login(c *sdk.Context, name, user, password string, database int) *kube.Secr
 // run runs a task of server.sh in the server's pod, once that is ready.
 func run(c *sdk.Context, stdin string, task ...string) error {
 	server := sdk.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: c.Name}
-	_, err := c.Exec(server, sdk.Command{Args: append([]string{"sh", scriptPath}, task...), Stdin: stdin})
+	_, err := c.Exec(server, sdk.Command{Container: kube.MainContainer, Args: append([]string{"sh", scriptPath}, task...), Stdin: stdin})
 	return err
 }
 

@@ -22,7 +22,7 @@ type config struct {
 	Replicas  *int32         `json:"replicas" doc:"Number of web pods; by default 1" min:"0"`
 	Autoscale autoscale      `json:"autoscale" doc:"Scales the web pods by their use of CPU, once max is set"`
 	Resources kube.Resources `json:"resources" doc:"CPU and memory; by default each pod requests 100m and 128Mi"`
-	User      int64          `json:"user" doc:"User and group that the processes run as; 0 is root, with the container runtime's usual capabilities" default:"1000" min:"0" max:"2147483647"`
+	User      *int64         `json:"user" doc:"User and group that the processes run as; by default 1000, or what OpenShift assigns; 0 is root, with the container runtime's usual capabilities" min:"0" max:"2147483647"`
 	ReadOnly  bool           `json:"readOnly" doc:"Let the processes write only to /tmp"`
 
 	Env         map[string]string `json:"env" doc:"Environment variables, as in env.RAILS_ENV=production"`

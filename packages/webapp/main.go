@@ -18,6 +18,7 @@ const (
 	cacheVariable    = "REDIS_URL"
 	migrateStep      = "migrate-"
 	generatedLength  = 64
+	defaultUser      = 1000
 )
 
 var webapp = sdk.Package[config]{Install: install, Undo: undo, Check: check}
@@ -29,6 +30,9 @@ func install(c *sdk.Context, cfg config) error {
 		return err
 	}
 	app := newApp(c.Name, cfg)
+	if err := insistOnUser(c, cfg, app); err != nil {
+		return err
+	}
 	if err := setVariables(c, cfg, app); err != nil {
 		return err
 	}
@@ -56,24 +60,40 @@ func install(c *sdk.Context, cfg config) error {
 }
 
 func newApp(name string, cfg config) *kube.Deployment {
+	user := *cmp.Or(cfg.User, new(int64(defaultUser)))
 	app := kube.NewDeployment(name, cfg.Image).Command(cfg.Command.words()...).
-		RunAs(cfg.User, cfg.User).Resources(requesting(cfg.Resources))
+		RunAs(user, user).Resources(requesting(cfg.Resources))
 	security := app.Container().SecurityContext
 	security.ReadOnlyRootFilesystem = &cfg.ReadOnly
-	if cfg.User == 0 {
+	if user == 0 {
 		// An image that starts as root goes on to change owners and users.
 		security.Capabilities = nil
 	} else {
 		// A binary with this file capability can't be started without it.
 		security.Capabilities.Add = []string{"NET_BIND_SERVICE"}
 	}
-	if cfg.User != 0 && cfg.Port < 1024 {
+	if user != 0 && cfg.Port < 1024 {
 		app.Pod().SecurityContext.Sysctls = []k8s.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: strconv.Itoa(int(cfg.Port))}}
 	}
 	if cfg.PullSecret != "" {
 		app.Pod().ImagePullSecrets = []k8s.LocalObjectReference{{Name: cfg.PullSecret}}
 	}
 	return app
+}
+
+// insistOnUser keeps a user that was asked for on a cluster that would assign another.
+func insistOnUser(c *sdk.Context, cfg config, app *kube.Deployment) error {
+	if cfg.User == nil {
+		return nil
+	}
+	platform, err := c.Platform()
+	if err != nil || !platform.AssignsIDs {
+		return err
+	}
+	security := app.Container().SecurityContext
+	security.RunAsUser, security.RunAsGroup = cfg.User, cfg.User
+	c.Warn(fmt.Sprintf("OpenShift refuses user %d unless it is in the namespace's range, or a security context constraint allows it: to run as the assigned user, add --unset user", *cfg.User))
+	return nil
 }
 
 func requesting(r kube.Resources) kube.Resources { return r.OrRequests("100m", "128Mi") }

@@ -81,3 +81,24 @@ func TestBadSettingsAreExplained(t *testing.T) {
 		}
 	}
 }
+
+func TestOpenShiftAssignsOnlyAUserThatIsNotSet(t *testing.T) {
+	in := sdktest.New(t, webapp)
+	in.Facts.APIs = append(in.Facts.APIs, "security.openshift.io/v1")
+	settings := values{"image": "a", "workers": values{"mail": values{"command": "w"}}}
+	for _, isSet := range []bool{false, true} {
+		if isSet {
+			settings["user"] = 1000
+		}
+		if err := in.Install(settings); err != nil {
+			t.Fatal(err)
+		}
+		for _, name := range []string{"app", "app-worker-mail"} {
+			pod := sdktest.Get[k8s.Deployment](in, name).Spec.Template.Spec
+			user := pod.Containers[0].SecurityContext.RunAsUser
+			if pod.SecurityContext.RunAsUser != nil || (user != nil) != isSet || (len(in.Last.Warnings) > 0) != isSet {
+				t.Errorf("with %v, %s runs as %v and %v; warnings %q", settings, name, pod.SecurityContext.RunAsUser, user, in.Last.Warnings)
+			}
+		}
+	}
+}

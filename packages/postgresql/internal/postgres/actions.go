@@ -17,6 +17,7 @@ const (
 	beginBackupStep = "begin-backup"
 	backupStep      = "backup"
 	findStep        = "find"
+	checkStep       = "check"
 	deleteStep      = "delete"
 	loadStep        = "load"
 	stopStep        = "stop"
@@ -91,17 +92,20 @@ func (in *instance) report(job sdk.Group) error {
 	return err
 }
 
-// restore loads the backup beside the live data, and stops the server only to swap the two.
+// restore checks the backup while the server runs. It then stops the server, loads the backup beside the data, and swaps the two.
 func (in *instance) restore(name string) error {
-	in.c.Warn("all databases and roles are replaced with those in " + cmp.Or(name, "the newest backup"))
-	load := in.besideServer(in.job("load", name).Mount(dataPath, in.dataClaim()))
+	in.c.Warn("all databases and roles are replaced with those in " + cmp.Or(name, "the newest backup") + ", and no client can connect while it is loaded")
+	load := in.dataJob(in.dataClaim(), "load", name)
 	if err := in.mountBindings(load); err != nil {
 		return err
 	}
-	if err := in.jobStep(loadStep, load); err != nil {
+	if err := in.jobStep(checkStep, in.besideServer(in.job("check", name))); err != nil {
 		return err
 	}
 	if err := in.c.Step(stopStep, in.stop); err != nil {
+		return err
+	}
+	if err := in.jobStep(loadStep, load); err != nil {
 		return err
 	}
 	if err := in.c.NoReturn("the backup replaces the data"); err != nil {
@@ -110,7 +114,7 @@ func (in *instance) restore(name string) error {
 	if err := in.c.DataReplaced(); err != nil {
 		return err
 	}
-	return in.jobStep(swapStep, in.job("swap").Mount(dataPath, in.dataClaim()))
+	return in.jobStep(swapStep, in.dataJob(in.dataClaim(), "swap"))
 }
 
 func (in *instance) rotatePassword(string) error {

@@ -12,7 +12,7 @@ import (
 
 func TestWhatCannotBeUndoneComesAfterThePointOfNoReturn(t *testing.T) {
 	for action, want := range map[string][]string{
-		"restore":       {loadStep, stopStep, "no return", swapStep},
+		"restore":       {checkStep, stopStep, loadStep, "no return", swapStep},
 		"delete-backup": {findStep, "no return", deleteStep},
 	} {
 		t.Run(action, func(t *testing.T) {

@@ -14,12 +14,13 @@ import (
 const maxParameterBytes = 64 << 10
 
 type config struct {
-	Storage       k8s.Quantity      `json:"storage" doc:"Size of the data's volume" default:"8Gi" pattern:"^[0-9]*\\.?[0-9]+([KMGTPE]i|[kMGTPE])$"`
-	BackupStorage k8s.Quantity      `json:"backupStorage" doc:"Size of the backups' volume; by default the same as storage" pattern:"^([0-9]*\\.?[0-9]+([KMGTPE]i|[kMGTPE]))?$"`
-	StorageClass  string            `json:"storageClass" doc:"Class of the volumes; by default the cluster's"`
-	Resources     kube.Resources    `json:"resources" doc:"CPU and memory; by default the server requests 100m and 256Mi"`
-	Parameters    map[string]string `json:"parameters" doc:"Server parameters, such as max_connections"`
-	Image         string            `json:"image" doc:"Container image of the same major version, laid out like the official Debian one"`
+	Storage         k8s.Quantity      `json:"storage" doc:"Size of the data's volume" default:"8Gi" pattern:"^[0-9]*\\.?[0-9]+([KMGTPE]i|[kMGTPE])$"`
+	BackupStorage   k8s.Quantity      `json:"backupStorage" doc:"Size of the backups' volume; by default the same as storage" pattern:"^([0-9]*\\.?[0-9]+([KMGTPE]i|[kMGTPE]))?$"`
+	StorageClass    string            `json:"storageClass" doc:"Class of the volumes; by default the cluster's"`
+	Resources       kube.Resources    `json:"resources" doc:"CPU and memory; by default the server requests 100m and 256Mi"`
+	BackupResources kube.Resources    `json:"backupResources" doc:"CPU and memory of the Jobs that run beside the server; by default they request 10m and 32Mi, and have its limits"`
+	Parameters      map[string]string `json:"parameters" doc:"Server parameters, such as max_connections"`
+	Image           string            `json:"image" doc:"Container image of the same major version, laid out like the official Debian one"`
 }
 
 // reservedParameters are those that the package's scripts depend on, and the directives that aren't parameters.
@@ -51,6 +52,18 @@ func (cfg config) validate() error {
 	}
 	return nil
 }
+
+// besideServerResources are those of a Job that must fit on the node while the server runs. It keeps the
+// server's limits, which reserve nothing there, and which a namespace's quota may demand of every pod.
+func (cfg config) besideServerResources() kube.Resources {
+	const cpu, memory = "10m", "32Mi"
+	if cfg.BackupResources != (kube.Resources{}) {
+		return cfg.BackupResources.OrRequests(cpu, memory)
+	}
+	return kube.Resources{Requests: kube.Amounts{CPU: cpu, Memory: memory}, Limits: cfg.Resources.Limits}
+}
+
+func (cfg config) serverResources() kube.Resources { return cfg.Resources.OrRequests("100m", "256Mi") }
 
 // parameterFile is the parameters in the syntax of postgresql.conf.
 func (cfg config) parameterFile() string {

@@ -49,6 +49,13 @@ var (
 	loadScript string
 	//go:embed scripts/load.sql
 	loadHelpers string
+
+	// These two travel in commands and not in the ConfigMap, as a change to that restarts the server.
+
+	//go:embed scripts/assigned-user.sh
+	assignedUserScript string
+	//go:embed scripts/beside-server.sh
+	besideServerScript string
 )
 
 // instance builds the objects of one server.
@@ -60,11 +67,17 @@ type instance struct {
 	password string
 	// migrating says that the data's claim is still being filled.
 	migrating bool
+	// assignedUser says that the cluster chooses the pods' user.
+	assignedUser bool
 }
 
 func newInstance(c *sdk.Context, cfg config, data store) (*instance, error) {
 	password, err := c.Secret(passwordSecret)
-	return &instance{c: c, cfg: cfg, data: data, password: password}, err
+	if err != nil {
+		return nil, err
+	}
+	platform, err := c.Platform()
+	return &instance{c: c, cfg: cfg, data: data, password: password, assignedUser: platform.AssignsIDs}, err
 }
 
 // installed returns the instance as its revision left it.
@@ -108,8 +121,8 @@ func (in *instance) backupClaim() *kube.Claim {
 	return kube.NewClaim(kube.Name(in.c.Name, "backups"), cmp.Or(in.cfg.BackupStorage, in.cfg.Storage)).Class(in.cfg.StorageClass)
 }
 
-// equip gives a workload what all the scripts expect.
-func equip[T any](in *instance, w *kube.Workload[T]) *kube.Workload[T] {
+// equip gives a workload what all the scripts expect. With no volume of data, it is one that runs beside the server.
+func equip[T any](in *instance, w *kube.Workload[T], data kube.Volume) *kube.Workload[T] {
 	scripts := kube.NewConfigMap(kube.Name(in.c.Name, "scripts")).
 		Set("common.sh", commonScript).Set("server.sh", serverScript).Set("job.sh", jobScript).
 		Set("bindings.sh", bindingsScript).Set("contents.sql", contentsQuery).
@@ -118,19 +131,39 @@ func equip[T any](in *instance, w *kube.Workload[T]) *kube.Workload[T] {
 	// Parallel queries need more shared memory than a container's 64 MiB.
 	shared := kube.VolumeOf(k8s.Volume{Name: "shm", EmptyDir: &k8s.EmptyDirVolumeSource{Medium: "Memory"}})
 	w.Pod().TerminationGracePeriodSeconds = new(int64(120))
-	return w.RunAs(postgresUID, postgresUID).Resources(in.cfg.Resources.OrRequests("100m", "256Mi")).
+	resources := in.cfg.serverResources()
+	if data == nil {
+		resources = in.cfg.besideServerResources()
+	}
+	w.RunAs(postgresUID, postgresUID).Resources(resources).
 		Mount(scriptsPath, scripts).Mount("/dev/shm", shared).
 		Env(majorVariable, strconv.Itoa(in.data.Major)).Env("PARAMETERS", in.cfg.parameterFile()).
 		Env("PGDATA", dataPath+"/pgdata").Env("PGHOST", "/tmp").Env("PGUSER", superuser)
+	if data != nil {
+		w.Mount(dataPath, data)
+	}
+	if !in.assignedUser {
+		return w
+	}
+
+	passwd := kube.Scratch("passwd")
+	setUp := w.Init("assigned-user", in.data.Image).Resources(resources).Command("sh", "-c", assignedUserScript).
+		Env(majorVariable, strconv.Itoa(in.data.Major)).Env("PGDATA", dataPath+"/pgdata").
+		Mount(scriptsPath, scripts).Mount("/passwd", passwd)
+	if data != nil {
+		setUp.Mount(dataPath, data)
+	}
+	main := w.Container()
+	main.VolumeMounts = append(main.VolumeMounts, k8s.VolumeMount{Name: passwd.Volume().Name, MountPath: "/etc/passwd", SubPath: "passwd", ReadOnly: true})
+	return w
 }
 
 // server is a StatefulSet, because that never runs two pods at once.
 func (in *instance) server() *kube.StatefulSet {
-	server := equip(in, kube.NewStatefulSet(in.c.Name, in.data.Image)).Replicas(1).
+	server := equip(in, kube.NewStatefulSet(in.c.Name, in.data.Image), in.dataClaim()).Replicas(1).
 		Command("sh", scriptsPath+"/server.sh", "serve").
 		Env(originVariable, in.data.Origin).
-		EnvFrom("SUPERUSER_PASSWORD", in.secret().Key("password")).
-		Mount(dataPath, in.dataClaim())
+		EnvFrom("SUPERUSER_PASSWORD", in.secret().Key("password"))
 	// Under the default policy, a pod that never gets ready is not replaced, not even by a rollback.
 	server.Object.Spec.PodManagementPolicy = "Parallel"
 	server.Port(portName, port)
@@ -148,15 +181,23 @@ func (in *instance) server() *kube.StatefulSet {
 	return server
 }
 
-// job runs a task of job.sh, with the backups mounted.
+// job runs a task that needs only the backups, and so can run while the server does.
 func (in *instance) job(task string, args ...string) *kube.Job {
-	return equip(in, kube.NewJob(kube.Name(in.c.Name, task), in.data.Image)).
+	return equip(in, kube.NewJob(kube.Name(in.c.Name, task), in.data.Image), nil).
+		Command(append([]string{"sh", "-c", besideServerScript, scriptsPath + "/job.sh", task}, args...)...).
+		Mount(backupsPath, in.backupClaim())
+}
+
+// dataJob runs a task of job.sh on a volume of data, with the server's resources. The server must be stopped:
+// a second pod may be refused the volume, or have SELinux relabel it and so shut the server out.
+func (in *instance) dataJob(data kube.Volume, task string, args ...string) *kube.Job {
+	return equip(in, kube.NewJob(kube.Name(in.c.Name, task), in.data.Image), data).
 		Command(append([]string{"sh", scriptsPath + "/job.sh", task}, args...)...).
 		Mount(backupsPath, in.backupClaim())
 }
 
-// besideServer puts a Job on the server's node, where it can share the server's volume,
-// and where a new volume lands in the same zone.
+// besideServer puts a Job on the server's node, so that a new volume for the backups
+// lands where a later Job can mount it together with the data's.
 func (in *instance) besideServer(job *kube.Job) *kube.Job {
 	job.Pod().Affinity = &k8s.Affinity{PodAffinity: &k8s.PodAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: []k8s.PodAffinityTerm{{
@@ -177,7 +218,12 @@ func (in *instance) jobStep(name string, job *kube.Job) error {
 
 // exec runs a task of server.sh in the server's pod, once that is ready.
 func (in *instance) exec(stdin string, task ...string) error {
-	_, err := in.c.Exec(in.server(), sdk.Command{Args: append([]string{"sh", scriptsPath + "/server.sh"}, task...), Stdin: stdin})
+	return in.execScript("server.sh", stdin, task...)
+}
+
+func (in *instance) execScript(script, stdin string, args ...string) error {
+	command := sdk.Command{Container: kube.MainContainer, Args: append([]string{"sh", scriptsPath + "/" + script}, args...), Stdin: stdin}
+	_, err := in.c.Exec(in.server(), command)
 	return err
 }
 

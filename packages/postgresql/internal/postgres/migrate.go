@@ -21,7 +21,7 @@ func stepName(work string, major int) string { return work + stepInfix + strconv
 // No client can connect from the first step to the point of no return, so a failure loses no write.
 func (in *instance) migrate(old store, claims dataClaims) error {
 	c, major := in.c, in.data.Major
-	source := &instance{c: c, cfg: in.cfg, data: old}
+	source := &instance{c: c, cfg: in.cfg, data: old, assignedUser: in.assignedUser}
 	if c.From != nil {
 		// The old server may not know the new one's parameters.
 		var former config
@@ -55,9 +55,9 @@ func (in *instance) migrate(old store, claims dataClaims) error {
 		step string
 		*kube.Job
 	}{
-		{"backup", source.job("dump", backup).Mount(dataPath, kube.ExistingClaim(old.Claim))},
-		{"migrate", in.job("migrate", backup).Mount(dataPath, in.dataClaim())},
-		{"verify", in.job("verify", backup).Mount(dataPath, in.dataClaim())},
+		{"backup", source.dataJob(kube.ExistingClaim(old.Claim), "dump", backup)},
+		{"migrate", in.dataJob(in.dataClaim(), "migrate", backup)},
+		{"verify", in.dataJob(in.dataClaim(), "verify", backup)},
 	} {
 		if err := in.jobStep(stepName(job.step, major), job.Job); err != nil {
 			return err
@@ -90,7 +90,7 @@ func (in *instance) inspect() error {
 		return err
 	}
 	// The pod may have an earlier release's scripts.
-	psql := sdk.Command{Args: []string{"psql", "-XqAt", "-v", "ON_ERROR_STOP=1"}, Stdin: obstaclesQuery}
+	psql := sdk.Command{Container: kube.MainContainer, Args: []string{"psql", "-XqAt", "-v", "ON_ERROR_STOP=1"}, Stdin: obstaclesQuery}
 	result, err := in.c.Exec(in.pod(), psql)
 	if err != nil || !result.Known() || result.Text() == "" {
 		return err

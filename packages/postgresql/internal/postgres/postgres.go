@@ -47,7 +47,7 @@ func (p program) install(c *sdk.Context, cfg config) error {
 		}
 	}
 	server := in.server()
-	if err := c.Apply(server, server.Port(portName, port).Service()); err != nil {
+	if err := c.Apply(server, server.Port(portName, port).Service().AppProtocol("tcp")); err != nil {
 		return err
 	}
 	recorded, err := currentStore(c)
@@ -65,7 +65,7 @@ func (p program) install(c *sdk.Context, cfg config) error {
 			return err
 		}
 	}
-	c.Note(fmt.Sprintf("PostgreSQL %d is at %s:%d. The Secret %s holds the superuser's password and a url.\nFor a prompt, run\n  kubectl exec -it -n %s %s -- psql",
+	c.Note(fmt.Sprintf("PostgreSQL %d is at %s:%d. The Secret %s holds the superuser's password and a url.\nFor a prompt, run\n  kubectl exec -it -n %s %s -c main -- psql",
 		p.major, in.host(), port, c.Name, c.Namespace, in.pod().Name))
 	return errors.Join(
 		c.Export(storeExport, in.data), c.Export("host", in.host()), c.Export("port", port))

@@ -8,7 +8,6 @@ import (
 
 	"kpkg.dev/kpkg/sdk"
 	"kpkg.dev/kpkg/sdk/k8s"
-	"kpkg.dev/kpkg/sdk/kube"
 )
 
 // undo returns nil for a step that it has taken back or that is harmless to run again, so that kpkg
@@ -18,8 +17,8 @@ func undo(c *sdk.Context, cfg config, step sdk.UndoStep) error {
 		return undoMigration(c, work, step)
 	}
 	switch step.Name {
-	case findStep, stopStep:
-		// The first only reads, and kpkg starts the server again by restoring the StatefulSet.
+	case findStep, checkStep, stopStep:
+		// The first two only read, and kpkg starts the server again by restoring the StatefulSet.
 		return nil
 	case backupStep:
 		// Only the step before it has the run's ID, and so deletes the backup.
@@ -94,28 +93,47 @@ func (in *instance) undoBackup(step sdk.UndoStep) error {
 	if err := step.Result(&run); err != nil || run == "" {
 		return err
 	}
-	return in.cleanUp(in.job("unbackup", run), "a backup that this run made may be left: look with list-backups")
+	running, err := in.isRunning()
+	if err != nil {
+		return err
+	}
+	job := in.job("unbackup", run)
+	if running {
+		job = in.besideServer(job)
+	}
+	_, err = in.c.Job(job)
+	return in.warnIfFailed(err, "a backup that this run made may be left: look with list-backups")
 }
 
 // undoLoad frees the room that the loaded copy takes on the data's volume.
 func (in *instance) undoLoad() error {
-	return in.cleanUp(in.job("unload").Mount(dataPath, in.dataClaim()), "the loaded copy may stay on the data's volume until the next restore")
-}
-
-// cleanUp runs a Job whose failure only warns. What failed the step, such as a full quota, may fail this too,
-// and that must not keep kpkg from starting the server again.
-func (in *instance) cleanUp(job *kube.Job, otherwise string) error {
-	// Only a server that stays has a node to share.
-	server, err := sdk.Get[k8s.StatefulSet](in.c, in.c.Name)
-	if err != nil && !errors.Is(err, sdk.ErrNotFound) {
+	running, err := in.isRunning()
+	if err != nil {
 		return err
 	}
-	if err == nil && server.Spec.Replicas != nil && *server.Spec.Replicas > 0 {
-		job = in.besideServer(job)
+	if running {
+		// No second pod may mount the volume.
+		err = in.execScript("job.sh", "", "unload")
+	} else {
+		_, err = in.c.Job(in.dataJob(in.dataClaim(), "unload"))
 	}
-	_, err = in.c.Job(job)
+	return in.warnIfFailed(err, "the loaded copy may stay on the data's volume until the next restore")
+}
+
+// isRunning reports whether the server is meant to have a pod.
+func (in *instance) isRunning() (bool, error) {
+	server, err := sdk.Get[k8s.StatefulSet](in.c, in.c.Name)
+	if errors.Is(err, sdk.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil && server.Spec.Replicas != nil && *server.Spec.Replicas > 0, err
+}
+
+// warnIfFailed makes a warning of a clean-up that has failed. What failed the step, such as a full quota,
+// may fail that too, and must not keep kpkg from starting the server again.
+func (in *instance) warnIfFailed(err error, consequence string) error {
 	if errors.Is(err, sdk.ErrFailed) {
-		in.c.Warn(otherwise + "\n" + err.Error())
+		in.c.Warn(consequence + "\n" + err.Error())
 		return nil
 	}
 	return err
