@@ -98,6 +98,7 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 			"managed":      positive(1, "KUBECONFIG [QUIRK...]", managed),
 			"mockregistry": positive(2, "VAR KIND", startMockRegistry),
 			"oidc":         positive(2, "VAR TOKENFILE", serveOIDC),
+			"openshift":    positive(0, "", s.imitateSCC),
 			"proxy":        positive(2, "VAR ADDRESS", startProxy),
 			"randfile":     positive(2, "FILE SIZE", randFile),
 			"registry":     positive(2, "VAR basic|token|referrers", s.startRegistry),
