@@ -114,47 +114,6 @@ func (s *linkTargets) readPods(ctx context.Context, namespace string) error {
 	return err
 }
 
-// listRoutes returns the Ingresses and HTTPRoutes that the transaction leaves in place. For a user who may not
-// list all of a kind, it returns those that they may in the namespaces of the planned routes.
-func (rec *recorder) listRoutes(ctx context.Context, planned []*object.Object) ([]*object.Object, error) {
-	apis, err := rec.live.APIs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	kinds := slices.DeleteFunc([]object.Resource{object.Ingresses, object.HTTPRoutes}, func(kind object.Resource) bool {
-		return !slices.Contains(apis, kind.APIVersion())
-	})
-	namespaces := map[string]bool{}
-	for _, route := range planned {
-		namespaces[route.GetNamespace()] = true
-	}
-	lists := make([][]*object.Object, len(kinds))
-	err = parallel.Each(ctx, kinds, func(i int, kind object.Resource) (err error) {
-		lists[i], err = rec.listVisible(ctx, kind, slices.Sorted(maps.Keys(namespaces)))
-		return err
-	})
-	return slices.Concat(lists...), err
-}
-
-// listVisible lists a kind in all namespaces or, if that is forbidden, in those of the given ones where it isn't.
-func (rec *recorder) listVisible(ctx context.Context, kind object.Resource, namespaces []string) ([]*object.Object, error) {
-	visible, err := rec.List(ctx, cluster.Query{Resource: kind})
-	if apierrors.IsNotFound(err) {
-		return nil, nil // its CRD is only planned
-	}
-	if !apierrors.IsForbidden(err) {
-		return visible, err
-	}
-	for _, namespace := range namespaces {
-		listed, err := rec.List(ctx, cluster.Query{Resource: kind, Namespace: namespace})
-		if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
-			return nil, err
-		}
-		visible = append(visible, listed...)
-	}
-	return visible, nil
-}
-
 // replacesPod reports whether the transaction changes or deletes the workload that a pod comes from.
 func (rec *recorder) replacesPod(pod *object.Object) bool {
 	owner := metav1.GetControllerOf(pod)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/links"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/ssa"
@@ -70,7 +71,8 @@ func warnOfHostConflicts(ctx context.Context, objects []links.Object, owners map
 	if len(claimants) == 0 {
 		return nil
 	}
-	live, err := claimants[0].recorder.listRoutes(ctx, planned)
+	rec := claimants[0].recorder // they share the overlay
+	live, err := cluster.VisibleRoutes(ctx, rec.live, rec.List, planned)
 	if err != nil {
 		return err
 	}
