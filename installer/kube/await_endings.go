@@ -10,6 +10,7 @@ import (
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/pause"
 )
 
 // This file has the ends of a wait that the object's own status doesn't show.
@@ -22,10 +23,7 @@ const (
 )
 
 // timeIsUp reports whether the wait would time out before it next looks.
-func timeIsUp(ctx context.Context) bool {
-	deadline, bounded := ctx.Deadline()
-	return bounded && time.Until(deadline) < 2*diagnoseInterval
-}
+func timeIsUp(ctx context.Context) bool { return pause.TimeLeft(ctx) < 2*diagnoseInterval }
 
 // goOn ends the wait for an object that is not known to be ready, and says why.
 func (w *waiter) goOn(reason string) {

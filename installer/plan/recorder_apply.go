@@ -137,16 +137,18 @@ func (rec *recorder) planWrite(ctx context.Context, w ssa.Write, action ssa.Acti
 }
 
 func (rec *recorder) warnOfChangesNotMade(ctx context.Context, w ssa.Write, tried validation) {
+	why := health.WhyNoRollout(tried.result)
+	if why != "" && w.Live == nil && object.Is(w.Desired, object.KindDeployment) {
+		rec.Warn(w.ID().String() + " starts no pods, as " + why)
+	}
 	if tried.unchecked {
 		return
 	}
+	if why != "" && w.Live != nil && restartsPods(w.Live, tried.result) {
+		rec.Warn(w.ID().String() + " leaves running pods on their old template, as " + why)
+	}
 	for _, text := range rec.applier.ChangesNotMade(ctx, w, tried.result) {
 		rec.Warn(text)
-	}
-	if why := health.WhyNoRollout(tried.result); why != "" && w.Live == nil && object.Is(w.Desired, object.KindDeployment) {
-		rec.Warn(w.ID().String() + " starts no pods, as " + why)
-	} else if why != "" && w.Live != nil && restartsPods(w.Live, tried.result) {
-		rec.Warn(w.ID().String() + " leaves running pods on their old template, as " + why)
 	}
 }
 

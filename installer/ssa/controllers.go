@@ -32,8 +32,7 @@ func (h fieldManager) wroteMarks() bool {
 	return h.fields.Has(pathOf("metadata", "annotations", object.DigestAnnotation))
 }
 
-// IsControllersWork reports whether only controllers have written an object.
+// IsControllersWork reports whether no person has set any field of an object.
 func IsControllersWork(obj *object.Object) bool {
-	entries := obj.GetManagedFields()
-	return len(entries) > 0 && !slices.ContainsFunc(entries, func(entry metav1.ManagedFieldsEntry) bool { return !isController(entry.Manager) })
+	return !slices.ContainsFunc(obj.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return !isController(entry.Manager) })
 }

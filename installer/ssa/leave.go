@@ -112,9 +112,10 @@ func (l *leaver) value(f field) (value any, send bool) {
 			isNew := !isPlaceholder(f.want) && !reflect.DeepEqual(f.want, f.before)
 			l.left = append(l.left, Left{Path: f.path.String(), By: by, Withheld: isNew})
 		}
-		// Leaving out a field that nobody else has would delete it.
-		othersHaveIt := len(by) > 0 && l.own.below(f.path).Empty()
-		return f.have, f.have != nil && !othersHaveIt
+		// Leaving it out would delete a field that only the instance has, or that is part of something written whole.
+		onlyOwn := !l.own.below(f.path).Empty() || (l.own.holds(f.path) && len(by) == 0)
+		isPart := l.all.below(f.path[:len(f.path)-1]).Empty()
+		return f.have, f.have != nil && (onlyOwn || isPart)
 	}
 	switch want := f.want.(type) {
 	case map[string]any:

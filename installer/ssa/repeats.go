@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
@@ -44,7 +46,32 @@ func (a *Applier) applyWhole(ctx context.Context, patcher cluster.Patcher, targe
 	if _, isDryRun := patcher.(cluster.DryRunner); isDryRun || err != nil {
 		return result, err
 	}
-	return result, RestoreManagers(ctx, patcher, target, merged)
+	entries, err := entriesOf(soleManagerOfRepeats(managersOf(merged), options.Manager, desired))
+	if err == nil {
+		_, err = setManagers(ctx, patcher, target, "", entries)
+	}
+	return result, err
+}
+
+// soleManagerOfRepeats takes from other managers their share in the manifest's items of lists with repeats.
+// The server counts each apply as a change of those, so a share would always be a conflict.
+func soleManagerOfRepeats(managers []fieldManager, manager string, manifest *object.Object) []fieldManager {
+	own := newComparison(managers, manager).own
+	var names []string
+	for _, list := range keyedLists(manifest) {
+		if len(list.distinct()) < len(list.items()) {
+			names = append(names, list.name)
+		}
+	}
+	repeated := own.claimed(func(_ metav1.ManagedFieldsEntry, path fieldpath.Path) bool {
+		return slices.ContainsFunc(path, func(e fieldpath.PathElement) bool { return e.FieldName != nil && slices.Contains(names, *e.FieldName) })
+	})
+	for i, h := range managers {
+		if !h.applies(manager) {
+			managers[i].fields = h.fields.Difference(repeated)
+		}
+	}
+	return slices.DeleteFunc(managers, func(h fieldManager) bool { return h.fields.Empty() })
 }
 
 // keyedList is a list of a built-in kind whose items an apply tells apart by key, and whose keys Kubernetes lets repeat.

@@ -5,6 +5,7 @@ package pause
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 )
@@ -95,7 +96,9 @@ func WithTimeoutCause(ctx context.Context, timeout time.Duration, cause error) (
 	// minWait keeps a pause that begins just before the end from being polled in a tight loop.
 	const minWait = 10 * time.Millisecond
 	stopwatch := StartStopwatch(ctx)
-	ctx, cancel := context.WithCancelCause(ctx)
+	outer := ctx
+	timeLeft := func() time.Duration { return min(timeout-stopwatch.Elapsed(), TimeLeft(outer)) }
+	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, timeLeftKey{}, timeLeft))
 	go func() {
 		for left := timeout; left > 0; left = timeout - stopwatch.Elapsed() {
 			select {
@@ -107,4 +110,18 @@ func WithTimeoutCause(ctx context.Context, timeout time.Duration, cause error) (
 		cancel(cause)
 	}()
 	return ctx, func() { cancel(nil) }
+}
+
+type timeLeftKey struct{}
+
+// TimeLeft returns how long a context has until it times out, if nothing pauses it. With no timeout that is very long.
+func TimeLeft(ctx context.Context) time.Duration {
+	left := time.Duration(math.MaxInt64)
+	if deadline, bounded := ctx.Deadline(); bounded {
+		left = time.Until(deadline)
+	}
+	if timeLeft, bounded := ctx.Value(timeLeftKey{}).(func() time.Duration); bounded {
+		left = min(left, timeLeft())
+	}
+	return left
 }
