@@ -64,6 +64,9 @@ type Binding = protocol.Binding
 // Files is a setting that holds a folder: contents by slash-separated path.
 type Files map[string][]byte
 
+// Paths returns the files' paths in order.
+func (f Files) Paths() []string { return codec.SortedKeys(f) }
+
 // Main serves one run of the program, and exits. From its start, os.Stdout is the program's log.
 func Main[C any](p Package[C]) {
 	out := os.Stdout

@@ -29,7 +29,7 @@ func isHidden(path string) bool {
 func warnOfHidden(c *sdk.Context, site sdk.Files) {
 	const maxNamed = 10
 	var hidden []string
-	for path := range site {
+	for _, path := range site.Paths() {
 		if isHidden(path) {
 			hidden = append(hidden, path)
 		}
@@ -37,7 +37,6 @@ func warnOfHidden(c *sdk.Context, site sdk.Files) {
 	if len(hidden) == 0 {
 		return
 	}
-	slices.Sort(hidden)
 	names := strings.Join(hidden[:min(len(hidden), maxNamed)], ", ")
 	if len(hidden) > maxNamed {
 		names += " and " + strconv.Itoa(len(hidden)-maxNamed) + " more"

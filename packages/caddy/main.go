@@ -91,7 +91,10 @@ func directions(namespace, service, url string) string {
 	if url == "" {
 		return "To reach the site, run\n  " + forward
 	}
-	return "The site is at " + strings.Replace(url, "*", "www", 1) + " once that name points to the cluster.\nWithout it, run\n  " + forward
+	if scheme, domain, isWildcard := strings.Cut(url, "*"); isWildcard {
+		url = scheme + "www" + domain
+	}
+	return "The site is at " + url + " once that name points to the cluster.\nWithout it, run\n  " + forward
 }
 
 func check(c *sdk.Context, cfg config) error {

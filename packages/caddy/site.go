@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"hash/crc64"
 	"io/fs"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,8 +37,12 @@ func (cfg config) files() sdk.Files {
 	if cfg.Site == nil {
 		return sdk.Files{"index.html": welcome}
 	}
-	files := maps.Clone(cfg.Site)
-	maps.DeleteFunc(files, func(path string, _ []byte) bool { return isHidden(path) })
+	files := sdk.Files{}
+	for path, content := range cfg.Site {
+		if !isHidden(path) {
+			files[path] = content
+		}
+	}
 	return files
 }
 
@@ -81,7 +84,7 @@ func pack(files sdk.Files) ([]byte, error) {
 		return nil, err
 	}
 	archive := make([]byte, 0, size+(len(files)+1)*2*tarBlock)
-	for _, path := range slices.Sorted(maps.Keys(files)) {
+	for _, path := range files.Paths() {
 		if err := checkPath(path, files); err != nil {
 			return nil, fmt.Errorf("site: can't serve %.200q: %w", path, err)
 		}

@@ -134,6 +134,7 @@ type ValidatingAdmissionPolicySpec struct {
 
 // ValidatingAdmissionPolicyStatus mirrors k8s.io/api/admissionregistration/v1.ValidatingAdmissionPolicyStatus.
 type ValidatingAdmissionPolicyStatus struct {
+	_                  [0]func()     // no ==, whose code would be in every program
 	ObservedGeneration int64         `json:"observedGeneration,omitzero"`
 	TypeChecking       *TypeChecking `json:"typeChecking,omitzero"`
 	Conditions         []Condition   `json:"conditions,omitzero"`
@@ -192,8 +193,9 @@ type Mutation struct {
 
 // MatchCondition mirrors k8s.io/api/admissionregistration/v1.MatchCondition.
 type MatchCondition struct {
-	Name       string `json:"name,omitzero"`
-	Expression string `json:"expression,omitzero"`
+	_          [0]func() // no ==, whose code would be in every program
+	Name       string    `json:"name,omitzero"`
+	Expression string    `json:"expression,omitzero"`
 }
 
 // ParamRef mirrors k8s.io/api/admissionregistration/v1.ParamRef.

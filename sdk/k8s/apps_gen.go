@@ -80,6 +80,7 @@ type DaemonSetSpec struct {
 
 // DaemonSetStatus mirrors k8s.io/api/apps/v1.DaemonSetStatus.
 type DaemonSetStatus struct {
+	_                      [0]func()            // no ==, whose code would be in every program
 	CurrentNumberScheduled int32                `json:"currentNumberScheduled,omitzero"`
 	NumberMisscheduled     int32                `json:"numberMisscheduled,omitzero"`
 	DesiredNumberScheduled int32                `json:"desiredNumberScheduled,omitzero"`
@@ -106,6 +107,7 @@ type DeploymentSpec struct {
 
 // DeploymentStatus mirrors k8s.io/api/apps/v1.DeploymentStatus.
 type DeploymentStatus struct {
+	_                   [0]func()             // no ==, whose code would be in every program
 	ObservedGeneration  int64                 `json:"observedGeneration,omitzero"`
 	Replicas            int32                 `json:"replicas,omitzero"`
 	UpdatedReplicas     int32                 `json:"updatedReplicas,omitzero"`
@@ -127,6 +129,7 @@ type ReplicaSetSpec struct {
 
 // ReplicaSetStatus mirrors k8s.io/api/apps/v1.ReplicaSetStatus.
 type ReplicaSetStatus struct {
+	_                    [0]func()             // no ==, whose code would be in every program
 	Replicas             int32                 `json:"replicas,omitzero"`
 	FullyLabeledReplicas int32                 `json:"fullyLabeledReplicas,omitzero"`
 	ReadyReplicas        int32                 `json:"readyReplicas,omitzero"`
@@ -153,6 +156,7 @@ type StatefulSetSpec struct {
 
 // StatefulSetStatus mirrors k8s.io/api/apps/v1.StatefulSetStatus.
 type StatefulSetStatus struct {
+	_                  [0]func()              // no ==, whose code would be in every program
 	ObservedGeneration int64                  `json:"observedGeneration,omitzero"`
 	Replicas           int32                  `json:"replicas,omitzero"`
 	ReadyReplicas      int32                  `json:"readyReplicas,omitzero"`
@@ -173,11 +177,12 @@ type DaemonSetUpdateStrategy struct {
 
 // DaemonSetCondition mirrors k8s.io/api/apps/v1.DaemonSetCondition.
 type DaemonSetCondition struct {
-	Type               string `json:"type,omitzero"`
-	Status             string `json:"status,omitzero"`
-	LastTransitionTime Time   `json:"lastTransitionTime,omitzero"`
-	Reason             string `json:"reason,omitzero"`
-	Message            string `json:"message,omitzero"`
+	_                  [0]func() // no ==, whose code would be in every program
+	Type               string    `json:"type,omitzero"`
+	Status             string    `json:"status,omitzero"`
+	LastTransitionTime Time      `json:"lastTransitionTime,omitzero"`
+	Reason             string    `json:"reason,omitzero"`
+	Message            string    `json:"message,omitzero"`
 }
 
 // DeploymentStrategy mirrors k8s.io/api/apps/v1.DeploymentStrategy.
@@ -188,21 +193,23 @@ type DeploymentStrategy struct {
 
 // DeploymentCondition mirrors k8s.io/api/apps/v1.DeploymentCondition.
 type DeploymentCondition struct {
-	Type               string `json:"type,omitzero"`
-	Status             string `json:"status,omitzero"`
-	LastUpdateTime     Time   `json:"lastUpdateTime,omitzero"`
-	LastTransitionTime Time   `json:"lastTransitionTime,omitzero"`
-	Reason             string `json:"reason,omitzero"`
-	Message            string `json:"message,omitzero"`
+	_                  [0]func() // no ==, whose code would be in every program
+	Type               string    `json:"type,omitzero"`
+	Status             string    `json:"status,omitzero"`
+	LastUpdateTime     Time      `json:"lastUpdateTime,omitzero"`
+	LastTransitionTime Time      `json:"lastTransitionTime,omitzero"`
+	Reason             string    `json:"reason,omitzero"`
+	Message            string    `json:"message,omitzero"`
 }
 
 // ReplicaSetCondition mirrors k8s.io/api/apps/v1.ReplicaSetCondition.
 type ReplicaSetCondition struct {
-	Type               string `json:"type,omitzero"`
-	Status             string `json:"status,omitzero"`
-	LastTransitionTime Time   `json:"lastTransitionTime,omitzero"`
-	Reason             string `json:"reason,omitzero"`
-	Message            string `json:"message,omitzero"`
+	_                  [0]func() // no ==, whose code would be in every program
+	Type               string    `json:"type,omitzero"`
+	Status             string    `json:"status,omitzero"`
+	LastTransitionTime Time      `json:"lastTransitionTime,omitzero"`
+	Reason             string    `json:"reason,omitzero"`
+	Message            string    `json:"message,omitzero"`
 }
 
 // StatefulSetUpdateStrategy mirrors k8s.io/api/apps/v1.StatefulSetUpdateStrategy.
@@ -224,11 +231,12 @@ type StatefulSetOrdinals struct {
 
 // StatefulSetCondition mirrors k8s.io/api/apps/v1.StatefulSetCondition.
 type StatefulSetCondition struct {
-	Type               string `json:"type,omitzero"`
-	Status             string `json:"status,omitzero"`
-	LastTransitionTime Time   `json:"lastTransitionTime,omitzero"`
-	Reason             string `json:"reason,omitzero"`
-	Message            string `json:"message,omitzero"`
+	_                  [0]func() // no ==, whose code would be in every program
+	Type               string    `json:"type,omitzero"`
+	Status             string    `json:"status,omitzero"`
+	LastTransitionTime Time      `json:"lastTransitionTime,omitzero"`
+	Reason             string    `json:"reason,omitzero"`
+	Message            string    `json:"message,omitzero"`
 }
 
 // RollingUpdateDaemonSet mirrors k8s.io/api/apps/v1.RollingUpdateDaemonSet.

@@ -28,6 +28,7 @@ type HorizontalPodAutoscalerSpec struct {
 
 // HorizontalPodAutoscalerStatus mirrors k8s.io/api/autoscaling/v2.HorizontalPodAutoscalerStatus.
 type HorizontalPodAutoscalerStatus struct {
+	_                  [0]func()                          // no ==, whose code would be in every program
 	ObservedGeneration *int64                             `json:"observedGeneration,omitzero"`
 	LastScaleTime      *Time                              `json:"lastScaleTime,omitzero"`
 	CurrentReplicas    int32                              `json:"currentReplicas,omitzero"`
@@ -61,6 +62,7 @@ type HorizontalPodAutoscalerBehavior struct {
 
 // MetricStatus mirrors k8s.io/api/autoscaling/v2.MetricStatus.
 type MetricStatus struct {
+	_                 [0]func()                      // no ==, whose code would be in every program
 	Type              string                         `json:"type,omitzero"`
 	Object            *ObjectMetricStatus            `json:"object,omitzero"`
 	Pods              *PodsMetricStatus              `json:"pods,omitzero"`
@@ -71,12 +73,13 @@ type MetricStatus struct {
 
 // HorizontalPodAutoscalerCondition mirrors k8s.io/api/autoscaling/v2.HorizontalPodAutoscalerCondition.
 type HorizontalPodAutoscalerCondition struct {
-	Type               string `json:"type,omitzero"`
-	Status             string `json:"status,omitzero"`
-	LastTransitionTime Time   `json:"lastTransitionTime,omitzero"`
-	Reason             string `json:"reason,omitzero"`
-	Message            string `json:"message,omitzero"`
-	ObservedGeneration *int64 `json:"observedGeneration,omitzero"`
+	_                  [0]func() // no ==, whose code would be in every program
+	Type               string    `json:"type,omitzero"`
+	Status             string    `json:"status,omitzero"`
+	LastTransitionTime Time      `json:"lastTransitionTime,omitzero"`
+	Reason             string    `json:"reason,omitzero"`
+	Message            string    `json:"message,omitzero"`
+	ObservedGeneration *int64    `json:"observedGeneration,omitzero"`
 }
 
 // ObjectMetricSource mirrors k8s.io/api/autoscaling/v2.ObjectMetricSource.
@@ -121,6 +124,7 @@ type HPAScalingRules struct {
 
 // ObjectMetricStatus mirrors k8s.io/api/autoscaling/v2.ObjectMetricStatus.
 type ObjectMetricStatus struct {
+	_               [0]func()                   // no ==, whose code would be in every program
 	Metric          MetricIdentifier            `json:"metric,omitzero"`
 	Current         MetricValueStatus           `json:"current,omitzero"`
 	DescribedObject CrossVersionObjectReference `json:"describedObject,omitzero"`
@@ -128,18 +132,21 @@ type ObjectMetricStatus struct {
 
 // PodsMetricStatus mirrors k8s.io/api/autoscaling/v2.PodsMetricStatus.
 type PodsMetricStatus struct {
+	_       [0]func()         // no ==, whose code would be in every program
 	Metric  MetricIdentifier  `json:"metric,omitzero"`
 	Current MetricValueStatus `json:"current,omitzero"`
 }
 
 // ResourceMetricStatus mirrors k8s.io/api/autoscaling/v2.ResourceMetricStatus.
 type ResourceMetricStatus struct {
+	_       [0]func()         // no ==, whose code would be in every program
 	Name    string            `json:"name,omitzero"`
 	Current MetricValueStatus `json:"current,omitzero"`
 }
 
 // ContainerResourceMetricStatus mirrors k8s.io/api/autoscaling/v2.ContainerResourceMetricStatus.
 type ContainerResourceMetricStatus struct {
+	_         [0]func()         // no ==, whose code would be in every program
 	Name      string            `json:"name,omitzero"`
 	Current   MetricValueStatus `json:"current,omitzero"`
 	Container string            `json:"container,omitzero"`
@@ -147,6 +154,7 @@ type ContainerResourceMetricStatus struct {
 
 // ExternalMetricStatus mirrors k8s.io/api/autoscaling/v2.ExternalMetricStatus.
 type ExternalMetricStatus struct {
+	_       [0]func()         // no ==, whose code would be in every program
 	Metric  MetricIdentifier  `json:"metric,omitzero"`
 	Current MetricValueStatus `json:"current,omitzero"`
 }
@@ -174,6 +182,7 @@ type HPAScalingPolicy struct {
 
 // MetricValueStatus mirrors k8s.io/api/autoscaling/v2.MetricValueStatus.
 type MetricValueStatus struct {
+	_                  [0]func() // no ==, whose code would be in every program
 	Value              *Quantity `json:"value,omitzero"`
 	AverageValue       *Quantity `json:"averageValue,omitzero"`
 	AverageUtilization *int32    `json:"averageUtilization,omitzero"`

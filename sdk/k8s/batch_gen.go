@@ -42,6 +42,7 @@ type CronJobSpec struct {
 
 // CronJobStatus mirrors k8s.io/api/batch/v1.CronJobStatus.
 type CronJobStatus struct {
+	_                  [0]func()         // no ==, whose code would be in every program
 	Active             []ObjectReference `json:"active,omitzero"`
 	LastScheduleTime   *Time             `json:"lastScheduleTime,omitzero"`
 	LastSuccessfulTime *Time             `json:"lastSuccessfulTime,omitzero"`
@@ -70,6 +71,7 @@ type JobSpec struct {
 
 // JobStatus mirrors k8s.io/api/batch/v1.JobStatus.
 type JobStatus struct {
+	_                       [0]func()                // no ==, whose code would be in every program
 	Conditions              []JobCondition           `json:"conditions,omitzero"`
 	StartTime               *Time                    `json:"startTime,omitzero"`
 	CompletionTime          *Time                    `json:"completionTime,omitzero"`
@@ -109,12 +111,13 @@ type JobSchedulingConfiguration struct {
 
 // JobCondition mirrors k8s.io/api/batch/v1.JobCondition.
 type JobCondition struct {
-	Type               string `json:"type,omitzero"`
-	Status             string `json:"status,omitzero"`
-	LastProbeTime      Time   `json:"lastProbeTime,omitzero"`
-	LastTransitionTime Time   `json:"lastTransitionTime,omitzero"`
-	Reason             string `json:"reason,omitzero"`
-	Message            string `json:"message,omitzero"`
+	_                  [0]func() // no ==, whose code would be in every program
+	Type               string    `json:"type,omitzero"`
+	Status             string    `json:"status,omitzero"`
+	LastProbeTime      Time      `json:"lastProbeTime,omitzero"`
+	LastTransitionTime Time      `json:"lastTransitionTime,omitzero"`
+	Reason             string    `json:"reason,omitzero"`
+	Message            string    `json:"message,omitzero"`
 }
 
 // UncountedTerminatedPods mirrors k8s.io/api/batch/v1.UncountedTerminatedPods.

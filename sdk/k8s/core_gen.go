@@ -16,6 +16,7 @@ func (o *Binding) Ref() Ref { return o.Metadata.ref(o.TypeMeta()) }
 
 // ComponentStatus mirrors k8s.io/api/core/v1.ComponentStatus.
 type ComponentStatus struct {
+	_          [0]func()            // no ==, whose code would be in every program
 	Metadata   ObjectMeta           `json:"metadata,omitzero"`
 	Conditions []ComponentCondition `json:"conditions,omitzero"`
 }
@@ -283,10 +284,11 @@ type ObjectReference struct {
 
 // ComponentCondition mirrors k8s.io/api/core/v1.ComponentCondition.
 type ComponentCondition struct {
-	Type    string `json:"type,omitzero"`
-	Status  string `json:"status,omitzero"`
-	Message string `json:"message,omitzero"`
-	Error   string `json:"error,omitzero"`
+	_       [0]func() // no ==, whose code would be in every program
+	Type    string    `json:"type,omitzero"`
+	Status  string    `json:"status,omitzero"`
+	Message string    `json:"message,omitzero"`
+	Error   string    `json:"error,omitzero"`
 }
 
 // EndpointSubset mirrors k8s.io/api/core/v1.EndpointSubset.
@@ -320,6 +322,7 @@ type NamespaceSpec struct {
 
 // NamespaceStatus mirrors k8s.io/api/core/v1.NamespaceStatus.
 type NamespaceStatus struct {
+	_          [0]func()            // no ==, whose code would be in every program
 	Phase      string               `json:"phase,omitzero"`
 	Conditions []NamespaceCondition `json:"conditions,omitzero"`
 }
@@ -338,6 +341,7 @@ type NodeSpec struct {
 
 // NodeStatus mirrors k8s.io/api/core/v1.NodeStatus.
 type NodeStatus struct {
+	_                [0]func()            // no ==, whose code would be in every program
 	Capacity         map[string]Quantity  `json:"capacity,omitzero"`
 	Allocatable      map[string]Quantity  `json:"allocatable,omitzero"`
 	Phase            string               `json:"phase,omitzero"`
@@ -391,10 +395,11 @@ type PersistentVolumeSpec struct {
 
 // PersistentVolumeStatus mirrors k8s.io/api/core/v1.PersistentVolumeStatus.
 type PersistentVolumeStatus struct {
-	Phase                   string `json:"phase,omitzero"`
-	Message                 string `json:"message,omitzero"`
-	Reason                  string `json:"reason,omitzero"`
-	LastPhaseTransitionTime *Time  `json:"lastPhaseTransitionTime,omitzero"`
+	_                       [0]func() // no ==, whose code would be in every program
+	Phase                   string    `json:"phase,omitzero"`
+	Message                 string    `json:"message,omitzero"`
+	Reason                  string    `json:"reason,omitzero"`
+	LastPhaseTransitionTime *Time     `json:"lastPhaseTransitionTime,omitzero"`
 }
 
 // PersistentVolumeClaimSpec mirrors k8s.io/api/core/v1.PersistentVolumeClaimSpec.
@@ -412,6 +417,7 @@ type PersistentVolumeClaimSpec struct {
 
 // PersistentVolumeClaimStatus mirrors k8s.io/api/core/v1.PersistentVolumeClaimStatus.
 type PersistentVolumeClaimStatus struct {
+	_                                [0]func()                        // no ==, whose code would be in every program
 	Phase                            string                           `json:"phase,omitzero"`
 	AccessModes                      []string                         `json:"accessModes,omitzero"`
 	Capacity                         map[string]Quantity              `json:"capacity,omitzero"`
@@ -472,6 +478,7 @@ type PodSpec struct {
 
 // PodStatus mirrors k8s.io/api/core/v1.PodStatus.
 type PodStatus struct {
+	_                                    [0]func()                            // no ==, whose code would be in every program
 	ObservedGeneration                   int64                                `json:"observedGeneration,omitzero"`
 	Phase                                string                               `json:"phase,omitzero"`
 	Conditions                           []PodCondition                       `json:"conditions,omitzero"`
@@ -512,6 +519,7 @@ type ReplicationControllerSpec struct {
 
 // ReplicationControllerStatus mirrors k8s.io/api/core/v1.ReplicationControllerStatus.
 type ReplicationControllerStatus struct {
+	_                    [0]func()                        // no ==, whose code would be in every program
 	Replicas             int32                            `json:"replicas,omitzero"`
 	FullyLabeledReplicas int32                            `json:"fullyLabeledReplicas,omitzero"`
 	ReadyReplicas        int32                            `json:"readyReplicas,omitzero"`
@@ -529,6 +537,7 @@ type ResourceQuotaSpec struct {
 
 // ResourceQuotaStatus mirrors k8s.io/api/core/v1.ResourceQuotaStatus.
 type ResourceQuotaStatus struct {
+	_    [0]func()           // no ==, whose code would be in every program
 	Hard map[string]Quantity `json:"hard,omitzero"`
 	Used map[string]Quantity `json:"used,omitzero"`
 }
@@ -559,6 +568,7 @@ type ServiceSpec struct {
 
 // ServiceStatus mirrors k8s.io/api/core/v1.ServiceStatus.
 type ServiceStatus struct {
+	_            [0]func()          // no ==, whose code would be in every program
 	LoadBalancer LoadBalancerStatus `json:"loadBalancer,omitzero"`
 	Conditions   []Condition        `json:"conditions,omitzero"`
 }
@@ -580,13 +590,14 @@ type OwnerReference struct {
 
 // ManagedFieldsEntry mirrors k8s.io/apimachinery/pkg/apis/meta/v1.ManagedFieldsEntry.
 type ManagedFieldsEntry struct {
-	Manager     string   `json:"manager,omitzero"`
-	Operation   string   `json:"operation,omitzero"`
-	APIVersion  string   `json:"apiVersion,omitzero"`
-	Time        *Time    `json:"time,omitzero"`
-	FieldsType  string   `json:"fieldsType,omitzero"`
-	FieldsV1    *RawJSON `json:"fieldsV1,omitzero"`
-	Subresource string   `json:"subresource,omitzero"`
+	_           [0]func() // no ==, whose code would be in every program
+	Manager     string    `json:"manager,omitzero"`
+	Operation   string    `json:"operation,omitzero"`
+	APIVersion  string    `json:"apiVersion,omitzero"`
+	Time        *Time     `json:"time,omitzero"`
+	FieldsType  string    `json:"fieldsType,omitzero"`
+	FieldsV1    *RawJSON  `json:"fieldsV1,omitzero"`
+	Subresource string    `json:"subresource,omitzero"`
 }
 
 // EndpointAddress mirrors k8s.io/api/core/v1.EndpointAddress.
@@ -617,11 +628,12 @@ type LimitRangeItem struct {
 
 // NamespaceCondition mirrors k8s.io/api/core/v1.NamespaceCondition.
 type NamespaceCondition struct {
-	Type               string `json:"type,omitzero"`
-	Status             string `json:"status,omitzero"`
-	LastTransitionTime Time   `json:"lastTransitionTime,omitzero"`
-	Reason             string `json:"reason,omitzero"`
-	Message            string `json:"message,omitzero"`
+	_                  [0]func() // no ==, whose code would be in every program
+	Type               string    `json:"type,omitzero"`
+	Status             string    `json:"status,omitzero"`
+	LastTransitionTime Time      `json:"lastTransitionTime,omitzero"`
+	Reason             string    `json:"reason,omitzero"`
+	Message            string    `json:"message,omitzero"`
 }
 
 // Taint mirrors k8s.io/api/core/v1.Taint.
@@ -644,12 +656,13 @@ type NodePodPreemptionPolicy struct {
 
 // NodeCondition mirrors k8s.io/api/core/v1.NodeCondition.
 type NodeCondition struct {
-	Type               string `json:"type,omitzero"`
-	Status             string `json:"status,omitzero"`
-	LastHeartbeatTime  Time   `json:"lastHeartbeatTime,omitzero"`
-	LastTransitionTime Time   `json:"lastTransitionTime,omitzero"`
-	Reason             string `json:"reason,omitzero"`
-	Message            string `json:"message,omitzero"`
+	_                  [0]func() // no ==, whose code would be in every program
+	Type               string    `json:"type,omitzero"`
+	Status             string    `json:"status,omitzero"`
+	LastHeartbeatTime  Time      `json:"lastHeartbeatTime,omitzero"`
+	LastTransitionTime Time      `json:"lastTransitionTime,omitzero"`
+	Reason             string    `json:"reason,omitzero"`
+	Message            string    `json:"message,omitzero"`
 }
 
 // NodeAddress mirrors k8s.io/api/core/v1.NodeAddress.
@@ -693,6 +706,7 @@ type AttachedVolume struct {
 
 // NodeConfigStatus mirrors k8s.io/api/core/v1.NodeConfigStatus.
 type NodeConfigStatus struct {
+	_             [0]func()         // no ==, whose code would be in every program
 	Assigned      *NodeConfigSource `json:"assigned,omitzero"`
 	Active        *NodeConfigSource `json:"active,omitzero"`
 	LastKnownGood *NodeConfigSource `json:"lastKnownGood,omitzero"`
@@ -712,18 +726,20 @@ type NodeFeatures struct {
 
 // GCEPersistentDiskVolumeSource mirrors k8s.io/api/core/v1.GCEPersistentDiskVolumeSource.
 type GCEPersistentDiskVolumeSource struct {
-	PDName    string `json:"pdName,omitzero"`
-	FSType    string `json:"fsType,omitzero"`
-	Partition int32  `json:"partition,omitzero"`
-	ReadOnly  bool   `json:"readOnly,omitzero"`
+	_         [0]func() // no ==, whose code would be in every program
+	PDName    string    `json:"pdName,omitzero"`
+	FSType    string    `json:"fsType,omitzero"`
+	Partition int32     `json:"partition,omitzero"`
+	ReadOnly  bool      `json:"readOnly,omitzero"`
 }
 
 // AWSElasticBlockStoreVolumeSource mirrors k8s.io/api/core/v1.AWSElasticBlockStoreVolumeSource.
 type AWSElasticBlockStoreVolumeSource struct {
-	VolumeID  string `json:"volumeID,omitzero"`
-	FSType    string `json:"fsType,omitzero"`
-	Partition int32  `json:"partition,omitzero"`
-	ReadOnly  bool   `json:"readOnly,omitzero"`
+	_         [0]func() // no ==, whose code would be in every program
+	VolumeID  string    `json:"volumeID,omitzero"`
+	FSType    string    `json:"fsType,omitzero"`
+	Partition int32     `json:"partition,omitzero"`
+	ReadOnly  bool      `json:"readOnly,omitzero"`
 }
 
 // HostPathVolumeSource mirrors k8s.io/api/core/v1.HostPathVolumeSource.
@@ -803,8 +819,9 @@ type FCVolumeSource struct {
 
 // FlockerVolumeSource mirrors k8s.io/api/core/v1.FlockerVolumeSource.
 type FlockerVolumeSource struct {
-	DatasetName string `json:"datasetName,omitzero"`
-	DatasetUUID string `json:"datasetUUID,omitzero"`
+	_           [0]func() // no ==, whose code would be in every program
+	DatasetName string    `json:"datasetName,omitzero"`
+	DatasetUUID string    `json:"datasetUUID,omitzero"`
 }
 
 // FlexPersistentVolumeSource mirrors k8s.io/api/core/v1.FlexPersistentVolumeSource.
@@ -818,51 +835,57 @@ type FlexPersistentVolumeSource struct {
 
 // AzureFilePersistentVolumeSource mirrors k8s.io/api/core/v1.AzureFilePersistentVolumeSource.
 type AzureFilePersistentVolumeSource struct {
-	SecretName      string  `json:"secretName,omitzero"`
-	ShareName       string  `json:"shareName,omitzero"`
-	ReadOnly        bool    `json:"readOnly,omitzero"`
-	SecretNamespace *string `json:"secretNamespace,omitzero"`
+	_               [0]func() // no ==, whose code would be in every program
+	SecretName      string    `json:"secretName,omitzero"`
+	ShareName       string    `json:"shareName,omitzero"`
+	ReadOnly        bool      `json:"readOnly,omitzero"`
+	SecretNamespace *string   `json:"secretNamespace,omitzero"`
 }
 
 // VsphereVirtualDiskVolumeSource mirrors k8s.io/api/core/v1.VsphereVirtualDiskVolumeSource.
 type VsphereVirtualDiskVolumeSource struct {
-	VolumePath        string `json:"volumePath,omitzero"`
-	FSType            string `json:"fsType,omitzero"`
-	StoragePolicyName string `json:"storagePolicyName,omitzero"`
-	StoragePolicyID   string `json:"storagePolicyID,omitzero"`
+	_                 [0]func() // no ==, whose code would be in every program
+	VolumePath        string    `json:"volumePath,omitzero"`
+	FSType            string    `json:"fsType,omitzero"`
+	StoragePolicyName string    `json:"storagePolicyName,omitzero"`
+	StoragePolicyID   string    `json:"storagePolicyID,omitzero"`
 }
 
 // QuobyteVolumeSource mirrors k8s.io/api/core/v1.QuobyteVolumeSource.
 type QuobyteVolumeSource struct {
-	Registry string `json:"registry,omitzero"`
-	Volume   string `json:"volume,omitzero"`
-	ReadOnly bool   `json:"readOnly,omitzero"`
-	User     string `json:"user,omitzero"`
-	Group    string `json:"group,omitzero"`
-	Tenant   string `json:"tenant,omitzero"`
+	_        [0]func() // no ==, whose code would be in every program
+	Registry string    `json:"registry,omitzero"`
+	Volume   string    `json:"volume,omitzero"`
+	ReadOnly bool      `json:"readOnly,omitzero"`
+	User     string    `json:"user,omitzero"`
+	Group    string    `json:"group,omitzero"`
+	Tenant   string    `json:"tenant,omitzero"`
 }
 
 // AzureDiskVolumeSource mirrors k8s.io/api/core/v1.AzureDiskVolumeSource.
 type AzureDiskVolumeSource struct {
-	DiskName    string  `json:"diskName,omitzero"`
-	DataDiskURI string  `json:"diskURI,omitzero"`
-	CachingMode *string `json:"cachingMode,omitzero"`
-	FSType      *string `json:"fsType,omitzero"`
-	ReadOnly    *bool   `json:"readOnly,omitzero"`
-	Kind        *string `json:"kind,omitzero"`
+	_           [0]func() // no ==, whose code would be in every program
+	DiskName    string    `json:"diskName,omitzero"`
+	DataDiskURI string    `json:"diskURI,omitzero"`
+	CachingMode *string   `json:"cachingMode,omitzero"`
+	FSType      *string   `json:"fsType,omitzero"`
+	ReadOnly    *bool     `json:"readOnly,omitzero"`
+	Kind        *string   `json:"kind,omitzero"`
 }
 
 // PhotonPersistentDiskVolumeSource mirrors k8s.io/api/core/v1.PhotonPersistentDiskVolumeSource.
 type PhotonPersistentDiskVolumeSource struct {
-	PdID   string `json:"pdID,omitzero"`
-	FSType string `json:"fsType,omitzero"`
+	_      [0]func() // no ==, whose code would be in every program
+	PdID   string    `json:"pdID,omitzero"`
+	FSType string    `json:"fsType,omitzero"`
 }
 
 // PortworxVolumeSource mirrors k8s.io/api/core/v1.PortworxVolumeSource.
 type PortworxVolumeSource struct {
-	VolumeID string `json:"volumeID,omitzero"`
-	FSType   string `json:"fsType,omitzero"`
-	ReadOnly bool   `json:"readOnly,omitzero"`
+	_        [0]func() // no ==, whose code would be in every program
+	VolumeID string    `json:"volumeID,omitzero"`
+	FSType   string    `json:"fsType,omitzero"`
+	ReadOnly bool      `json:"readOnly,omitzero"`
 }
 
 // ScaleIOPersistentVolumeSource mirrors k8s.io/api/core/v1.ScaleIOPersistentVolumeSource.
@@ -942,28 +965,32 @@ type TypedObjectReference struct {
 
 // PersistentVolumeClaimCondition mirrors k8s.io/api/core/v1.PersistentVolumeClaimCondition.
 type PersistentVolumeClaimCondition struct {
-	Type               string `json:"type,omitzero"`
-	Status             string `json:"status,omitzero"`
-	LastProbeTime      Time   `json:"lastProbeTime,omitzero"`
-	LastTransitionTime Time   `json:"lastTransitionTime,omitzero"`
-	Reason             string `json:"reason,omitzero"`
-	Message            string `json:"message,omitzero"`
+	_                  [0]func() // no ==, whose code would be in every program
+	Type               string    `json:"type,omitzero"`
+	Status             string    `json:"status,omitzero"`
+	LastProbeTime      Time      `json:"lastProbeTime,omitzero"`
+	LastTransitionTime Time      `json:"lastTransitionTime,omitzero"`
+	Reason             string    `json:"reason,omitzero"`
+	Message            string    `json:"message,omitzero"`
 }
 
 // ModifyVolumeStatus mirrors k8s.io/api/core/v1.ModifyVolumeStatus.
 type ModifyVolumeStatus struct {
-	TargetVolumeAttributesClassName string `json:"targetVolumeAttributesClassName,omitzero"`
-	Status                          string `json:"status,omitzero"`
+	_                               [0]func() // no ==, whose code would be in every program
+	TargetVolumeAttributesClassName string    `json:"targetVolumeAttributesClassName,omitzero"`
+	Status                          string    `json:"status,omitzero"`
 }
 
 // VolumeHealthStatus mirrors k8s.io/api/core/v1.VolumeHealthStatus.
 type VolumeHealthStatus struct {
+	_                  [0]func()               // no ==, whose code would be in every program
 	HealthConditions   []VolumeHealthCondition `json:"healthConditions,omitzero"`
 	LastTransitionTime Time                    `json:"lastTransitionTime,omitzero"`
 }
 
 // Volume mirrors k8s.io/api/core/v1.Volume.
 type Volume struct {
+	_                     [0]func()                          // no ==, whose code would be in every program
 	Name                  string                             `json:"name,omitzero"`
 	HostPath              *HostPathVolumeSource              `json:"hostPath,omitzero"`
 	EmptyDir              *EmptyDirVolumeSource              `json:"emptyDir,omitzero"`
@@ -1156,13 +1183,14 @@ type EvictionResponder struct {
 
 // PodCondition mirrors k8s.io/api/core/v1.PodCondition.
 type PodCondition struct {
-	Type               string `json:"type,omitzero"`
-	ObservedGeneration int64  `json:"observedGeneration,omitzero"`
-	Status             string `json:"status,omitzero"`
-	LastProbeTime      Time   `json:"lastProbeTime,omitzero"`
-	LastTransitionTime Time   `json:"lastTransitionTime,omitzero"`
-	Reason             string `json:"reason,omitzero"`
-	Message            string `json:"message,omitzero"`
+	_                  [0]func() // no ==, whose code would be in every program
+	Type               string    `json:"type,omitzero"`
+	ObservedGeneration int64     `json:"observedGeneration,omitzero"`
+	Status             string    `json:"status,omitzero"`
+	LastProbeTime      Time      `json:"lastProbeTime,omitzero"`
+	LastTransitionTime Time      `json:"lastTransitionTime,omitzero"`
+	Reason             string    `json:"reason,omitzero"`
+	Message            string    `json:"message,omitzero"`
 }
 
 // HostIP mirrors k8s.io/api/core/v1.HostIP.
@@ -1177,6 +1205,7 @@ type PodIP struct {
 
 // ContainerStatus mirrors k8s.io/api/core/v1.ContainerStatus.
 type ContainerStatus struct {
+	_                        [0]func()             // no ==, whose code would be in every program
 	Name                     string                `json:"name,omitzero"`
 	State                    ContainerState        `json:"state,omitzero"`
 	LastTerminationState     ContainerState        `json:"lastState,omitzero"`
@@ -1196,18 +1225,21 @@ type ContainerStatus struct {
 
 // PodResourceClaimStatus mirrors k8s.io/api/core/v1.PodResourceClaimStatus.
 type PodResourceClaimStatus struct {
-	Name              string  `json:"name,omitzero"`
-	ResourceClaimName *string `json:"resourceClaimName,omitzero"`
+	_                 [0]func() // no ==, whose code would be in every program
+	Name              string    `json:"name,omitzero"`
+	ResourceClaimName *string   `json:"resourceClaimName,omitzero"`
 }
 
 // PodExtendedResourceClaimStatus mirrors k8s.io/api/core/v1.PodExtendedResourceClaimStatus.
 type PodExtendedResourceClaimStatus struct {
+	_                 [0]func()                          // no ==, whose code would be in every program
 	RequestMappings   []ContainerExtendedResourceRequest `json:"requestMappings,omitzero"`
 	ResourceClaimName string                             `json:"resourceClaimName,omitzero"`
 }
 
 // NodeAllocatableResourceClaimStatus mirrors k8s.io/api/core/v1.NodeAllocatableResourceClaimStatus.
 type NodeAllocatableResourceClaimStatus struct {
+	_                 [0]func()                          // no ==, whose code would be in every program
 	ResourceClaimName string                             `json:"resourceClaimName,omitzero"`
 	Containers        []string                           `json:"containers,omitzero"`
 	Mapping           []NodeAllocatableMappedResources   `json:"mapping,omitzero"`
@@ -1223,11 +1255,12 @@ type PodVolumeHealth struct {
 
 // ReplicationControllerCondition mirrors k8s.io/api/core/v1.ReplicationControllerCondition.
 type ReplicationControllerCondition struct {
-	Type               string `json:"type,omitzero"`
-	Status             string `json:"status,omitzero"`
-	LastTransitionTime Time   `json:"lastTransitionTime,omitzero"`
-	Reason             string `json:"reason,omitzero"`
-	Message            string `json:"message,omitzero"`
+	_                  [0]func() // no ==, whose code would be in every program
+	Type               string    `json:"type,omitzero"`
+	Status             string    `json:"status,omitzero"`
+	LastTransitionTime Time      `json:"lastTransitionTime,omitzero"`
+	Reason             string    `json:"reason,omitzero"`
+	Message            string    `json:"message,omitzero"`
 }
 
 // ScopeSelector mirrors k8s.io/api/core/v1.ScopeSelector.
@@ -1252,17 +1285,19 @@ type SessionAffinityConfig struct {
 
 // LoadBalancerStatus mirrors k8s.io/api/core/v1.LoadBalancerStatus.
 type LoadBalancerStatus struct {
+	_       [0]func()             // no ==, whose code would be in every program
 	Ingress []LoadBalancerIngress `json:"ingress,omitzero"`
 }
 
 // Condition mirrors k8s.io/apimachinery/pkg/apis/meta/v1.Condition.
 type Condition struct {
-	Type               string `json:"type,omitzero"`
-	Status             string `json:"status,omitzero"`
-	ObservedGeneration int64  `json:"observedGeneration,omitzero"`
-	LastTransitionTime Time   `json:"lastTransitionTime,omitzero"`
-	Reason             string `json:"reason,omitzero"`
-	Message            string `json:"message,omitzero"`
+	_                  [0]func() // no ==, whose code would be in every program
+	Type               string    `json:"type,omitzero"`
+	Status             string    `json:"status,omitzero"`
+	ObservedGeneration int64     `json:"observedGeneration,omitzero"`
+	LastTransitionTime Time      `json:"lastTransitionTime,omitzero"`
+	Reason             string    `json:"reason,omitzero"`
+	Message            string    `json:"message,omitzero"`
 }
 
 // ConfigMapNodeConfigSource mirrors k8s.io/api/core/v1.ConfigMapNodeConfigSource.
@@ -1281,7 +1316,8 @@ type DaemonEndpoint struct {
 
 // NodeSwapStatus mirrors k8s.io/api/core/v1.NodeSwapStatus.
 type NodeSwapStatus struct {
-	Capacity *int64 `json:"capacity,omitzero"`
+	_        [0]func() // no ==, whose code would be in every program
+	Capacity *int64    `json:"capacity,omitzero"`
 }
 
 // NodeRuntimeHandlerFeatures mirrors k8s.io/api/core/v1.NodeRuntimeHandlerFeatures.
@@ -1310,9 +1346,10 @@ type LabelSelectorRequirement struct {
 
 // VolumeHealthCondition mirrors k8s.io/api/core/v1.VolumeHealthCondition.
 type VolumeHealthCondition struct {
-	Status  string `json:"status,omitzero"`
-	Reason  string `json:"reason,omitzero"`
-	Message string `json:"message,omitzero"`
+	_       [0]func() // no ==, whose code would be in every program
+	Status  string    `json:"status,omitzero"`
+	Reason  string    `json:"reason,omitzero"`
+	Message string    `json:"message,omitzero"`
 }
 
 // EmptyDirVolumeSource mirrors k8s.io/api/core/v1.EmptyDirVolumeSource.
@@ -1324,9 +1361,10 @@ type EmptyDirVolumeSource struct {
 
 // GitRepoVolumeSource mirrors k8s.io/api/core/v1.GitRepoVolumeSource.
 type GitRepoVolumeSource struct {
-	Repository string `json:"repository,omitzero"`
-	Revision   string `json:"revision,omitzero"`
-	Directory  string `json:"directory,omitzero"`
+	_          [0]func() // no ==, whose code would be in every program
+	Repository string    `json:"repository,omitzero"`
+	Revision   string    `json:"revision,omitzero"`
+	Directory  string    `json:"directory,omitzero"`
 }
 
 // SecretVolumeSource mirrors k8s.io/api/core/v1.SecretVolumeSource.
@@ -1355,9 +1393,10 @@ type ISCSIVolumeSource struct {
 
 // GlusterfsVolumeSource mirrors k8s.io/api/core/v1.GlusterfsVolumeSource.
 type GlusterfsVolumeSource struct {
-	EndpointsName string `json:"endpoints,omitzero"`
-	Path          string `json:"path,omitzero"`
-	ReadOnly      bool   `json:"readOnly,omitzero"`
+	_             [0]func() // no ==, whose code would be in every program
+	EndpointsName string    `json:"endpoints,omitzero"`
+	Path          string    `json:"path,omitzero"`
+	ReadOnly      bool      `json:"readOnly,omitzero"`
 }
 
 // PersistentVolumeClaimVolumeSource mirrors k8s.io/api/core/v1.PersistentVolumeClaimVolumeSource.
@@ -1389,6 +1428,7 @@ type FlexVolumeSource struct {
 
 // CinderVolumeSource mirrors k8s.io/api/core/v1.CinderVolumeSource.
 type CinderVolumeSource struct {
+	_         [0]func()             // no ==, whose code would be in every program
 	VolumeID  string                `json:"volumeID,omitzero"`
 	FSType    string                `json:"fsType,omitzero"`
 	ReadOnly  bool                  `json:"readOnly,omitzero"`
@@ -1414,9 +1454,10 @@ type DownwardAPIVolumeSource struct {
 
 // AzureFileVolumeSource mirrors k8s.io/api/core/v1.AzureFileVolumeSource.
 type AzureFileVolumeSource struct {
-	SecretName string `json:"secretName,omitzero"`
-	ShareName  string `json:"shareName,omitzero"`
-	ReadOnly   bool   `json:"readOnly,omitzero"`
+	_          [0]func() // no ==, whose code would be in every program
+	SecretName string    `json:"secretName,omitzero"`
+	ShareName  string    `json:"shareName,omitzero"`
+	ReadOnly   bool      `json:"readOnly,omitzero"`
 }
 
 // ConfigMapVolumeSource mirrors k8s.io/api/core/v1.ConfigMapVolumeSource.
@@ -1437,6 +1478,7 @@ type ProjectedVolumeSource struct {
 
 // ScaleIOVolumeSource mirrors k8s.io/api/core/v1.ScaleIOVolumeSource.
 type ScaleIOVolumeSource struct {
+	_                [0]func()             // no ==, whose code would be in every program
 	Gateway          string                `json:"gateway,omitzero"`
 	System           string                `json:"system,omitzero"`
 	SecretRef        *LocalObjectReference `json:"secretRef,omitzero"`
@@ -1451,6 +1493,7 @@ type ScaleIOVolumeSource struct {
 
 // StorageOSVolumeSource mirrors k8s.io/api/core/v1.StorageOSVolumeSource.
 type StorageOSVolumeSource struct {
+	_               [0]func()             // no ==, whose code would be in every program
 	VolumeName      string                `json:"volumeName,omitzero"`
 	VolumeNamespace string                `json:"volumeNamespace,omitzero"`
 	FSType          string                `json:"fsType,omitzero"`
@@ -1641,6 +1684,7 @@ type ContainerState struct {
 
 // VolumeMountStatus mirrors k8s.io/api/core/v1.VolumeMountStatus.
 type VolumeMountStatus struct {
+	_                 [0]func()     // no ==, whose code would be in every program
 	Name              string        `json:"name,omitzero"`
 	MountPath         string        `json:"mountPath,omitzero"`
 	ReadOnly          bool          `json:"readOnly,omitzero"`
@@ -1655,6 +1699,7 @@ type ContainerUser struct {
 
 // ResourceStatus mirrors k8s.io/api/core/v1.ResourceStatus.
 type ResourceStatus struct {
+	_         [0]func()        // no ==, whose code would be in every program
 	Name      string           `json:"name,omitzero"`
 	Resources []ResourceHealth `json:"resources,omitzero"`
 }
@@ -1853,6 +1898,7 @@ type ContainerStateTerminated struct {
 
 // VolumeStatus mirrors k8s.io/api/core/v1.VolumeStatus.
 type VolumeStatus struct {
+	_     [0]func()          // no ==, whose code would be in every program
 	Image *ImageVolumeStatus `json:"image,omitzero"`
 }
 
@@ -1872,9 +1918,10 @@ type ResourceHealth struct {
 
 // PortStatus mirrors k8s.io/api/core/v1.PortStatus.
 type PortStatus struct {
-	Port     int32   `json:"port,omitzero"`
-	Protocol string  `json:"protocol,omitzero"`
-	Error    *string `json:"error,omitzero"`
+	_        [0]func() // no ==, whose code would be in every program
+	Port     int32     `json:"port,omitzero"`
+	Protocol string    `json:"protocol,omitzero"`
+	Error    *string   `json:"error,omitzero"`
 }
 
 // NodeSelectorRequirement mirrors k8s.io/api/core/v1.NodeSelectorRequirement.
@@ -1981,5 +2028,6 @@ type SleepAction struct {
 
 // ImageVolumeStatus mirrors k8s.io/api/core/v1.ImageVolumeStatus.
 type ImageVolumeStatus struct {
-	ImageRef string `json:"imageRef,omitzero"`
+	_        [0]func() // no ==, whose code would be in every program
+	ImageRef string    `json:"imageRef,omitzero"`
 }

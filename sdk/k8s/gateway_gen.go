@@ -42,6 +42,7 @@ type GRPCRouteSpec struct {
 
 // GRPCRouteStatus mirrors sigs.k8s.io/gateway-api/apis/v1.GRPCRouteStatus.
 type GRPCRouteStatus struct {
+	_       [0]func()           // no ==, whose code would be in every program
 	Parents []RouteParentStatus `json:"parents,omitzero"`
 }
 
@@ -55,6 +56,7 @@ type HTTPRouteSpec struct {
 
 // HTTPRouteStatus mirrors sigs.k8s.io/gateway-api/apis/v1.HTTPRouteStatus.
 type HTTPRouteStatus struct {
+	_       [0]func()           // no ==, whose code would be in every program
 	Parents []RouteParentStatus `json:"parents,omitzero"`
 }
 
@@ -79,6 +81,7 @@ type GRPCRouteRule struct {
 
 // RouteParentStatus mirrors sigs.k8s.io/gateway-api/apis/v1.RouteParentStatus.
 type RouteParentStatus struct {
+	_              [0]func()              // no ==, whose code would be in every program
 	ParentRef      GatewayParentReference `json:"parentRef,omitzero"`
 	ControllerName string                 `json:"controllerName,omitzero"`
 	Conditions     []Condition            `json:"conditions,omitzero"`
@@ -139,6 +142,7 @@ type HTTPRouteMatch struct {
 
 // HTTPRouteFilter mirrors sigs.k8s.io/gateway-api/apis/v1.HTTPRouteFilter.
 type HTTPRouteFilter struct {
+	_                      [0]func()                    // no ==, whose code would be in every program
 	Type                   string                       `json:"type,omitzero"`
 	RequestHeaderModifier  *HTTPHeaderFilter            `json:"requestHeaderModifier,omitzero"`
 	ResponseHeaderModifier *HTTPHeaderFilter            `json:"responseHeaderModifier,omitzero"`
@@ -197,6 +201,7 @@ type HTTPHeaderFilter struct {
 
 // HTTPRequestMirrorFilter mirrors sigs.k8s.io/gateway-api/apis/v1.HTTPRequestMirrorFilter.
 type HTTPRequestMirrorFilter struct {
+	_          [0]func()              // no ==, whose code would be in every program
 	BackendRef BackendObjectReference `json:"backendRef,omitzero"`
 	Percent    *int32                 `json:"percent,omitzero"`
 	Fraction   *Fraction              `json:"fraction,omitzero"`
@@ -261,6 +266,7 @@ type HTTPCORSFilter struct {
 
 // HTTPExternalAuthFilter mirrors sigs.k8s.io/gateway-api/apis/v1.HTTPExternalAuthFilter.
 type HTTPExternalAuthFilter struct {
+	_                    [0]func()              // no ==, whose code would be in every program
 	ExternalAuthProtocol string                 `json:"protocol,omitzero"`
 	BackendRef           BackendObjectReference `json:"backendRef,omitzero"`
 	GRPCAuthConfig       *GRPCAuthConfig        `json:"grpc,omitzero"`

@@ -85,6 +85,7 @@ type IngressSpec struct {
 
 // IngressStatus mirrors k8s.io/api/networking/v1.IngressStatus.
 type IngressStatus struct {
+	_            [0]func()                 // no ==, whose code would be in every program
 	LoadBalancer IngressLoadBalancerStatus `json:"loadBalancer,omitzero"`
 }
 
@@ -109,6 +110,7 @@ type ServiceCIDRSpec struct {
 
 // ServiceCIDRStatus mirrors k8s.io/api/networking/v1.ServiceCIDRStatus.
 type ServiceCIDRStatus struct {
+	_          [0]func()   // no ==, whose code would be in every program
 	Conditions []Condition `json:"conditions,omitzero"`
 }
 
@@ -140,6 +142,7 @@ type IngressRule struct {
 
 // IngressLoadBalancerStatus mirrors k8s.io/api/networking/v1.IngressLoadBalancerStatus.
 type IngressLoadBalancerStatus struct {
+	_       [0]func()                    // no ==, whose code would be in every program
 	Ingress []IngressLoadBalancerIngress `json:"ingress,omitzero"`
 }
 
@@ -211,9 +214,10 @@ type HTTPIngressPath struct {
 
 // IngressPortStatus mirrors k8s.io/api/networking/v1.IngressPortStatus.
 type IngressPortStatus struct {
-	Port     int32   `json:"port,omitzero"`
-	Protocol string  `json:"protocol,omitzero"`
-	Error    *string `json:"error,omitzero"`
+	_        [0]func() // no ==, whose code would be in every program
+	Port     int32     `json:"port,omitzero"`
+	Protocol string    `json:"protocol,omitzero"`
+	Error    *string   `json:"error,omitzero"`
 }
 
 // IPBlock mirrors k8s.io/api/networking/v1.IPBlock.

@@ -49,6 +49,7 @@ type PodDisruptionBudgetSpec struct {
 
 // PodDisruptionBudgetStatus mirrors k8s.io/api/policy/v1.PodDisruptionBudgetStatus.
 type PodDisruptionBudgetStatus struct {
+	_                  [0]func()       // no ==, whose code would be in every program
 	ObservedGeneration int64           `json:"observedGeneration,omitzero"`
 	DisruptedPods      map[string]Time `json:"disruptedPods,omitzero"`
 	DisruptionsAllowed int32           `json:"disruptionsAllowed,omitzero"`

@@ -114,6 +114,7 @@ type CSINodeSpec struct {
 
 // CSINodeStatus mirrors k8s.io/api/storage/v1.CSINodeStatus.
 type CSINodeStatus struct {
+	_             [0]func()       // no ==, whose code would be in every program
 	StorageHealth []StorageHealth `json:"storageHealth,omitzero"`
 }
 
@@ -131,6 +132,7 @@ type VolumeAttachmentSpec struct {
 
 // VolumeAttachmentStatus mirrors k8s.io/api/storage/v1.VolumeAttachmentStatus.
 type VolumeAttachmentStatus struct {
+	_                  [0]func()         // no ==, whose code would be in every program
 	Attached           bool              `json:"attached,omitzero"`
 	AttachmentMetadata map[string]string `json:"attachmentMetadata,omitzero"`
 	AttachError        *VolumeError      `json:"attachError,omitzero"`
@@ -183,10 +185,11 @@ type VolumeNodeResources struct {
 
 // StorageHealthCondition mirrors k8s.io/api/storage/v1.StorageHealthCondition.
 type StorageHealthCondition struct {
-	Status             string  `json:"status,omitzero"`
-	Reason             string  `json:"reason,omitzero"`
-	Message            string  `json:"message,omitzero"`
-	AccessMode         *string `json:"accessMode,omitzero"`
-	VolumeMode         *string `json:"volumeMode,omitzero"`
-	LastTransitionTime Time    `json:"lastTransitionTime,omitzero"`
+	_                  [0]func() // no ==, whose code would be in every program
+	Status             string    `json:"status,omitzero"`
+	Reason             string    `json:"reason,omitzero"`
+	Message            string    `json:"message,omitzero"`
+	AccessMode         *string   `json:"accessMode,omitzero"`
+	VolumeMode         *string   `json:"volumeMode,omitzero"`
+	LastTransitionTime Time      `json:"lastTransitionTime,omitzero"`
 }

@@ -160,7 +160,15 @@ func literal(text string) string {
 	if !strings.Contains(text, "$(") && !strings.Contains(text, "$$") {
 		return text
 	}
-	return strings.ReplaceAll(text, "$", "$$")
+	// strings.ReplaceAll would add 9 KB to every program.
+	var escaped []byte
+	for _, b := range []byte(text) {
+		if b == '$' {
+			escaped = append(escaped, b)
+		}
+		escaped = append(escaped, b)
+	}
+	return string(escaped)
 }
 
 func literals(words []string) (escaped []string) {

@@ -2,10 +2,11 @@ package kube
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
+
+	"kpkg.dev/kpkg/sdk/internal/codec"
 )
 
 // classAnnotation is the older way to name an Ingress's class, and the only one on GKE.
@@ -56,7 +57,7 @@ func (e Exposure) validate() error {
 }
 
 func (e Exposure) validateAnnotations() error {
-	for _, key := range slices.Sorted(maps.Keys(e.RouteAnnotations)) {
+	for _, key := range codec.SortedKeys(e.RouteAnnotations) {
 		if !isAnnotationKey(key) {
 			return errors.New("routeAnnotations: " + strconv.Quote(key) +
 				" is not an annotation's key: write [DOMAIN/]NAME, with up to 63 letters, digits and -_. in the name, as in cert-manager.io/issuer")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"go/format"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,6 +32,11 @@ var light = map[reflect.Type]string{
 	reflect.TypeFor[metav1.FieldsV1]():      "RawJSON",
 	reflect.TypeFor[runtime.RawExtension](): "RawJSON",
 }
+
+// seldomCompared matches types that any pod or route links in, and that programs have no use for comparing:
+// the drivers that CSI has replaced, and what only the server writes.
+var seldomCompared = regexp.MustCompile(`^(AWSElasticBlockStore|Azure\w+|Cinder|Flocker|GCEPersistentDisk|GitRepo|Glusterfs|PhotonPersistentDisk|Portworx|Quobyte|ScaleIO|StorageOS|VsphereVirtualDisk)VolumeSource$|` +
+	`Condition$|Status$|^(ManagedFieldsEntry|Volume|HTTPRouteFilter|HTTPExternalAuthFilter|HTTPRequestMirrorFilter)$`)
 
 type generator struct {
 	names   map[reflect.Type]string
@@ -79,6 +85,9 @@ func (g *generator) file(scheme *runtime.Scheme) []byte {
 		g.pending = g.pending[1:]
 		name := g.names[t]
 		fmt.Fprintf(out, "\n// %s mirrors %s.%s.\ntype %[1]s struct {\n", name, t.PkgPath(), t.Name())
+		if seldomCompared.MatchString(name) {
+			out.WriteString("_ [0]func() // no ==, whose code would be in every program\n")
+		}
 		g.writeFields(out, t)
 		out.WriteString("}\n")
 		if gvk, ok := kinds[t]; ok {

@@ -218,7 +218,7 @@ func (e *encoder) dictionary(v reflect.Value, depth int) {
 	for _, key := range v.MapKeys() {
 		names = append(names, key.String())
 	}
-	slices.Sort(names)
+	names = sorted(names)
 	key := reflect.New(v.Type().Key()).Elem()
 	e.out = append(e.out, '{')
 	for _, name := range names {
