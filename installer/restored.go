@@ -116,9 +116,8 @@ func (in *Installer) Rehome(ctx context.Context, place installed.Place) (*plan.P
 	var requests []UpgradeRequest
 	var notices []string
 	for _, record := range records {
-		current, pending := record.Current(), record.Pending
-		switch {
-		case current == nil || !current.Moved:
+		switch pending := record.Pending; {
+		case !record.IsMoved():
 		case pending != nil && (pending.Target == nil || pending.Target.Moved):
 			notices = append(notices, fmt.Sprintf("%s was backed up in the middle of a change: finish or undo that, and run this again", record.Key.Name))
 		default:
@@ -141,5 +140,5 @@ func (in *Installer) IsMoved(ctx context.Context, key state.Key) bool {
 	if fault, ok := errors.AsType[*state.UnreadableError](err); ok {
 		return fault.Moved
 	}
-	return err == nil && record.Current() != nil && record.Current().Moved
+	return err == nil && record.IsMoved()
 }

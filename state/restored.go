@@ -22,12 +22,15 @@ func (r *Record) noteHead(head metav1.ObjectMeta) {
 		// An original is made no later than its first change.
 		isCopy = len(r.History) > 0 && head.CreationTimestamp.After(r.History[len(r.History)-1].Time.Add(maxClockSkew))
 	}
-	if isCopy || r.isMoved() {
+	if isCopy || r.isElsewhere() {
 		r.Restored = head.CreationTimestamp.Time
 	}
 }
 
-func (r *Record) isMoved() bool { return !r.Key.ClusterScoped() && r.Namespace != r.Key.Namespace }
+func (r *Record) isElsewhere() bool { return !r.Key.ClusterScoped() && r.Namespace != r.Key.Namespace }
+
+// IsMoved reports whether the installed objects were made for another namespace.
+func (r *Record) IsMoved() bool { return r.Current() != nil && r.Current().Moved }
 
 // LoadMoved reads a record that was saved in another namespace, which its Namespace still names. It returns [ErrChanged] for any other.
 func (s *Store) LoadMoved(ctx context.Context, key Key) (*Record, error) {
@@ -36,7 +39,7 @@ func (s *Store) LoadMoved(ctx context.Context, key Key) (*Record, error) {
 		return nil, cmp.Or(readError(key.Namespace, err), ErrChanged)
 	}
 	r, err := s.decodeAnywhere(ctx, key, head)
-	if err == nil && !r.isMoved() {
+	if err == nil && !r.isElsewhere() {
 		return nil, ErrChanged
 	}
 	return r, err

@@ -128,7 +128,7 @@ func (s *Store) Blank(ctx context.Context, key Key) (*Record, error) {
 
 func (s *Store) decode(ctx context.Context, key Key, head *corev1.Secret) (*Record, error) {
 	r, err := s.decodeAnywhere(ctx, key, head)
-	if err == nil && r.isMoved() {
+	if err == nil && r.isElsewhere() {
 		return nil, &UnreadableError{Key: key, Moved: true}
 	}
 	return r, err

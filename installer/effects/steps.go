@@ -106,7 +106,7 @@ func (h *host) assumeDone(ctx context.Context, name string) error {
 	})
 }
 
-// skipStep adds what a finished step made to the product. It applies those of its objects that are gone, or all if the user's patches have changed.
+// skipStep adds what a finished step made to the product. It applies those of its objects that are gone, or all if the user's patches or the namespace have changed.
 func (h *host) skipStep(ctx context.Context, mark state.Step) error {
 	items, err := h.runner.loadStored(ctx, mark.Objects, mark.Secrets)
 	if err == nil {
@@ -123,8 +123,8 @@ func (h *host) skipStep(ctx context.Context, mark state.Step) error {
 		h.inst.Secrets.Stage(name, value)
 	}
 	items = slices.DeleteFunc(items, func(item object.Item) bool { return object.IsJob(item.ID()) })
-	repatched := h.inst.Current != nil && !h.inst.Current.SamePatches(h.release)
-	items, err = h.runner.withoutExisting(ctx, items, func(object.ID) bool { return !repatched })
+	outdated := h.inst.Current != nil && (!h.inst.Current.SamePatches(h.release) || h.inst.Record.IsMoved())
+	items, err = h.runner.withoutExisting(ctx, items, func(object.ID) bool { return !outdated })
 	if err != nil {
 		return err
 	}

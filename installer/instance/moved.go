@@ -1,17 +1,20 @@
 package instance
 
 import (
-	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -22,7 +25,11 @@ func (s *Store) LoadMoved(ctx context.Context, key state.Key) (inst Instance, fr
 	if err != nil {
 		return inst, "", err
 	}
-	m := move{from: r.Namespace, to: key.Namespace}
+	generated, err := s.Records.LoadGenerated(ctx, key)
+	if err != nil {
+		return inst, "", err
+	}
+	m := newMove(state.Key{Namespace: r.Namespace, Name: key.Name}, key, generated)
 	if err := errors.Join(object.ValidateNamespace(m.from), m.rewriteHead(r)); err != nil {
 		return inst, "", state.Damaged(key, err)
 	}
@@ -46,62 +53,91 @@ func (s *Store) LoadMoved(ctx context.Context, key state.Key) (inst Instance, fr
 }
 
 // move is from one namespace to another.
-type move struct{ from, to string }
+type move struct {
+	from, to string
+	// references changes those to generated secrets, which depend on the namespace.
+	references *strings.Replacer
+	// everything also changes each JSON field named "namespace", and each Service's DNS name.
+	everything *strings.Replacer
+}
 
-// rename changes each JSON field named "namespace", and each Service's DNS name.
-func rename[T any](m move, value T) (renamed T, err error) {
+func newMove(from, to state.Key, generated *state.Generated) move {
+	var pairs []string
+	for name := range generated.Values {
+		pairs = append(pairs, secret.Reference(from, name), secret.Reference(to, name))
+	}
+	m := move{from: from.Namespace, to: to.Namespace, references: strings.NewReplacer(pairs...)}
+	for _, form := range []string{`"namespace":"%s"`, ".%s.svc"} {
+		pairs = append(pairs, fmt.Sprintf(form, m.from), fmt.Sprintf(form, m.to))
+	}
+	m.everything = strings.NewReplacer(pairs...)
+	return m
+}
+
+// rename changes everything in a value's JSON.
+func rename[T any](m move, value *T) error {
 	encoded, err := json.Marshal(value)
 	if err != nil {
-		return renamed, err
+		return err
 	}
-	for _, form := range []string{`"namespace":"%s"`, ".%s.svc"} {
-		encoded = bytes.ReplaceAll(encoded, fmt.Appendf(nil, form, m.from), fmt.Appendf(nil, form, m.to))
-	}
-	err = json.Unmarshal(encoded, &renamed)
-	return renamed, err
+	var renamed T
+	err = json.Unmarshal([]byte(m.everything.Replace(string(encoded))), &renamed)
+	*value = renamed
+	return err
 }
 
 // rewriteHead renames all that no program will make again, such as what finished steps have left.
 func (m move) rewriteHead(r *state.Record) (err error) {
 	collect := func(more error) { err = errors.Join(err, more) }
 	r.Namespace, r.Sync = m.to, state.Syncer{} // the file that kept the original would remove the copy
-	collect(renameInPlace(m, &r.Revisions))
-	collect(renameInPlace(m, &r.Pending))
-	collect(renameInPlace(m, &r.Undone))
-	collect(renameInPlace(m, &r.Steps))
-	collect(renameInPlace(m, &r.OtherSteps))
-	collect(renameInPlace(m, &r.Kept))
-	collect(renameInPlace(m, &r.History))
+	collect(rename(m, &r.Revisions))
+	collect(rename(m, &r.Pending))
+	collect(rename(m, &r.Undone))
+	collect(rename(m, &r.Steps))
+	collect(rename(m, &r.OtherSteps))
+	collect(rename(m, &r.Kept))
+	collect(rename(m, &r.History))
+	for _, steps := range append(slices.Collect(maps.Values(r.OtherSteps)), r.Steps) {
+		for _, step := range steps {
+			collect(m.rewriteObjects(step.Objects, m.everything))
+		}
+	}
 	for i := range r.Bindings {
 		collect(m.rewriteOutput(&r.Bindings[i].Output))
 	}
 	return err
 }
 
-func renameInPlace[T any](m move, value *T) (err error) {
-	*value, err = rename(m, *value)
-	return err
-}
-
-// rewriteOutput changes only the objects' own namespaces. The rest must stay as the live objects have it, until their program runs again.
+// rewriteOutput leaves the objects' contents. Those must stay as the live objects have it, until their program runs again.
 func (m move) rewriteOutput(output *state.Output) error {
 	objects := output.Objects
 	output.Objects = nil
-	if err := renameInPlace(m, output); err != nil {
+	if err := rename(m, output); err != nil {
 		return err
 	}
-	from, to := json.RawMessage(`"`+m.from+`"`), json.RawMessage(`"`+m.to+`"`)
-	for _, encoded := range objects {
-		var fields, metadata map[string]json.RawMessage
-		if err := errors.Join(json.Unmarshal(encoded, &fields), json.Unmarshal(fields["metadata"], &metadata)); err != nil {
+	output.Objects = objects
+	return m.rewriteObjects(objects, m.references)
+}
+
+// rewriteObjects changes, in place, the objects' own namespaces and the data of the Secrets among them.
+func (m move) rewriteObjects(objects []json.RawMessage, inSecrets *strings.Replacer) error {
+	for i, encoded := range objects {
+		obj, err := object.Decode(encoded)
+		if err != nil {
 			return err
 		}
-		if bytes.Equal(metadata["namespace"], from) {
-			metadata["namespace"] = to
-			fields["metadata"], _ = json.Marshal(metadata) // both were just decoded
-			encoded, _ = json.Marshal(fields)
+		if obj.GetNamespace() == m.from {
+			obj.SetNamespace(m.to)
 		}
-		output.Objects = append(output.Objects, encoded)
+		if data, isMap := obj.Object["data"].(map[string]any); isMap && object.Is(obj, object.KindSecret) {
+			for key, value := range object.Field[map[string][]byte](obj, "data") {
+				data[key] = base64.StdEncoding.EncodeToString([]byte(inSecrets.Replace(string(value))))
+			}
+		}
+		objects[i], err = json.Marshal(obj.Object)
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -113,7 +149,7 @@ func (s *Store) moveRevision(ctx context.Context, r *state.Record, revision *sta
 		return err
 	}
 	if len(input.Patches) > 0 {
-		if err := renameInPlace(m, &input.Patches); err != nil {
+		if err := rename(m, &input.Patches); err != nil {
 			return state.Damaged(r.Key, err)
 		}
 		revision.Input, err = r.AddInput(input)
@@ -142,7 +178,7 @@ func (inst *Instance) withMoveMark(desired, live *object.Object) *object.Object 
 		return desired
 	}
 	mark := object.Field[string](live, moveMarkPath...)
-	if current := inst.Record.Current(); current != nil && current.Moved {
+	if inst.Record.IsMoved() {
 		mark = inst.Namespace
 	}
 	if mark == "" {

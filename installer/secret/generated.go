@@ -59,8 +59,11 @@ type Generated struct {
 }
 
 // Reference returns the text that stands for a secret. It is the same on every run, and nothing that a user would type.
-func (g *Generated) Reference(name string) string {
-	sum := sha256.Sum256([]byte(g.key.String() + "/" + name))
+func (g *Generated) Reference(name string) string { return Reference(g.key, name) }
+
+// Reference is [Generated.Reference] for any instance.
+func Reference(key state.Key, name string) string {
+	sum := sha256.Sum256([]byte(key.String() + "/" + name))
 	return referencePrefix + hex.EncodeToString(sum[:12])
 }
 
