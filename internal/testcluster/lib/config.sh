@@ -61,7 +61,7 @@ authorization: {mode: AlwaysAllow}
 address: 127.0.0.1
 cgroupsPerQOS: false
 # Without pod cgroups, the kubelet panics if it takes a pod to need resizing.
-featureGates: {InPlacePodVerticalScaling: false}
+$(older_than 27 || echo 'featureGates: {InPlacePodVerticalScaling: false}')
 enforceNodeAllocatable: []
 localStorageCapacityIsolation: false
 oomScoreAdj: 0

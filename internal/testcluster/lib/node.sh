@@ -64,7 +64,9 @@ node() {
     --root-ca-file "$RUN/tls.crt" --service-account-private-key-file "$RUN/tls.key" \
     --kube-api-qps 200 --kube-api-burst 400 --pvclaimbinder-sync-period 2s
   start scheduler kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
-  start kubelet kubelet --kubeconfig "$KUBECONFIG" --config "$RUN/kubelet.yaml" --root-dir "$RUN/kubelet" \
+  local runtime=()
+  if older_than 27; then runtime=(--container-runtime remote --container-runtime-endpoint unix:///run/containerd/containerd.sock); fi
+  start kubelet kubelet "${runtime[@]}" --kubeconfig "$KUBECONFIG" --config "$RUN/kubelet.yaml" --root-dir "$RUN/kubelet" \
     --hostname-override localhost --node-ip $NODE_IP
   start proxy kube-proxy --kubeconfig "$KUBECONFIG" --hostname-override localhost --cluster-cidr 10.244.0.0/22 \
     --oom-score-adj 0 --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0

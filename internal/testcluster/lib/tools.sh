@@ -1,7 +1,8 @@
 # The programs that make up the cluster. They are unpacked into the cache, which all clusters share.
 
-KUBERNETES=${KPKG_CLUSTER_KUBERNETES:-1.34.3}
-CONDA_PACKAGES=("kubernetes-server=$KUBERNETES" "kubernetes-client=$KUBERNETES" coredns crane)
+NEWEST=1.34.3
+KUBERNETES=${KPKG_CLUSTER_KUBERNETES:-$NEWEST}
+CONDA_PACKAGES=("kubernetes-server=$NEWEST" "kubernetes-client=$NEWEST" coredns crane)
 DEBIAN_PACKAGES=(containerd runc containernetworking-plugins docker-registry etcd-server busybox)
 # These few are installed on the machine itself, as command=package.
 SYSTEM_PACKAGES=(socat=socat iptables=iptables conntrack=conntrack ip=iproute2 setcap=libcap2-bin openssl=openssl)
@@ -9,7 +10,13 @@ SYSTEM_PACKAGES=(socat=socat iptables=iptables conntrack=conntrack ip=iproute2 s
 fingerprint() { cksum | cut -d' ' -f1; }
 TOOLS=$CACHE/tools-$(echo "${CONDA_PACKAGES[*]} ${DEBIAN_PACKAGES[*]}" | fingerprint)
 
-use_tools() { export PATH=$TOOLS/conda/bin:$TOOLS/deb/usr/bin:$TOOLS/deb/usr/sbin:$PATH KUBECONFIG=$RUN/kubeconfig; }
+# Another version's daemons come first in the PATH. kubectl stays the same, as the scripts use its newer flags.
+DAEMONS=$CACHE/kubernetes-$KUBERNETES
+
+# older_than MINOR succeeds if the cluster's version is before 1.MINOR.
+older_than() { (($(cut -d. -f2 <<<"$KUBERNETES") < $1)); }
+
+use_tools() { export PATH=$DAEMONS/bin:$TOOLS/conda/bin:$TOOLS/deb/usr/bin:$TOOLS/deb/usr/sbin:$PATH KUBECONFIG=$RUN/kubeconfig; }
 
 check_machine() {
   local missing=()
@@ -34,6 +41,7 @@ conda_prefix() {
 
 install_tools() {
   local pair wanted=()
+  [[ $KUBERNETES == "$NEWEST" || -x $DAEMONS/bin/kubelet ]] || conda_prefix "$DAEMONS" "kubernetes-server=$KUBERNETES"
   for pair in "${SYSTEM_PACKAGES[@]}"; do command -v "${pair%=*}" >/dev/null || wanted+=("${pair#*=}"); done
   if ((${#wanted[@]} == 0)) && [[ -f $TOOLS/complete ]]; then return; fi
   echo "cluster: installing tools into $CACHE" >&2
