@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -71,16 +72,21 @@ func (in *Installer) loadMoved(ctx context.Context, key state.Key) (*Restored, e
 	r := &Restored{Instance: inst, From: from}
 	r.ValuesNameOriginal = inst.Latest != nil && bytes.Contains(inst.Latest.Input.Values, []byte(from))
 	original := state.Key{Namespace: from, Name: key.Name}
-	originalIsGone := false
-	if in.config.AllowClusterWide {
-		record, err := in.store.Records.Load(ctx, original)
-		originalIsGone = err == nil && !record.Stored()
+	// Any editor can write such a record, so it takes nothing that the original still has.
+	source, sourceErr := in.store.Read(ctx, original)
+	originalIsGone := in.config.AllowClusterWide && sourceErr == nil && !source.Record.Stored()
+	var originals []object.ID
+	if sourceErr == nil {
+		originals = source.RecordedIDs()
 	}
 	targets := cluster.LocateReachable(ctx, in.config.Cluster, inst.Scope, inst.RecordedIDs())
 	found, err := in.config.Cluster.Lookup(ctx, targets, inst.Selector())
 	for _, target := range targets {
 		live, isOutside := found[target.ID()].Object, target.Namespace != key.Namespace
-		if live == nil || object.OwnerOf(live) != original || (isOutside && !originalIsGone) {
+		if live == nil || object.OwnerOf(live) != original || slices.Contains(originals, target.ID()) {
+			continue
+		}
+		if isOutside && !originalIsGone {
 			continue
 		}
 		if isOutside {

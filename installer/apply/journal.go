@@ -3,8 +3,10 @@ package apply
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/prune"
 	"kpkg.dev/kpkg/installer/ssa"
 	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/state"
@@ -15,8 +17,12 @@ import (
 
 func (b *Backend) journalTier(ctx context.Context, tier []decided) error {
 	var adopted, edited []*object.Object
+	var replaced []object.Live
 	for _, w := range tier {
 		switch {
+		case w.action == ssa.Update && ssa.ResizesTemplates(w.Write):
+			// It is about to be absent for a moment.
+			edited, replaced = append(edited, w.Live), append(replaced, object.Live{Target: w.Target, Object: w.Live})
 		case w.action == ssa.Adopt:
 			adopted = append(adopted, w.Live)
 		case w.action != ssa.Update || !isRestorable(w.ID()):
@@ -26,7 +32,43 @@ func (b *Backend) journalTier(ctx context.Context, tier []decided) error {
 			b.progress.firstState(w.Live)
 		}
 	}
+	if err := b.journalClaims(ctx, replaced); err != nil {
+		return err
+	}
 	return b.journalWrites(ctx, object.IDsOf(tier), adopted, edited)
+}
+
+// journalClaims lists as kept the claims of the StatefulSets that go ahead of pruning, which couldn't find them afterwards.
+func (b *Backend) journalClaims(ctx context.Context, objects []object.Live) error {
+	var kept []state.KeptObject
+	for _, live := range objects {
+		claims, err := prune.Finder{Instance: b.inst, Cluster: b.config.Kinds}.TemplateClaims(ctx, live.Object)
+		if err != nil {
+			return err
+		}
+		for _, claim := range claims {
+			if b.journal.Record().KeptObject(claim.ID()) == nil {
+				kept = append(kept, state.KeptObject{ObjectID: claim.ID(), UID: claim.Object.GetUID()})
+			}
+		}
+	}
+	if len(kept) == 0 {
+		return nil
+	}
+	return b.journal.Update(ctx, func(record *state.Record) { record.Kept = collect.Union(record.Kept, kept) })
+}
+
+// withJournalledReplicas is for a StatefulSet that a killed run was replacing. With the default of one replica, it would delete its other pods.
+func (b *Backend) withJournalledReplicas(ctx context.Context, w ssa.Write) *object.Object {
+	if w.Live != nil || w.Resource != object.StatefulSets {
+		return w.Desired
+	}
+	snapshots, _ := object.DecodeStored(b.journal.Pending().Overwritten) // a bad record is reported where its objects are used
+	i := slices.IndexFunc(snapshots, func(earlier *object.Object) bool { return object.IDOf(earlier) == w.ID() })
+	if i < 0 || (object.Field[*int64](w.Desired, "spec", "replicas") != nil && !b.applier.Autoscaled(ctx, w)) {
+		return w.Desired
+	}
+	return object.WithReplicas(w.Desired, object.Field[*int64](snapshots[i], "spec", "replicas"))
 }
 
 // journalPatch keeps the object's state, as no apply takes back what a patch has added.
@@ -40,6 +82,11 @@ func (b *Backend) journalPatch(ctx context.Context, live object.Live) error {
 
 // journalDeletion keeps the edited ones of the objects that are deleted or pruned. A purge is never unwound.
 func (b *Backend) journalDeletion(ctx context.Context, objects []object.Live) error {
+	if !b.journal.Pending().Pruning {
+		if err := b.journalClaims(ctx, objects); err != nil {
+			return err
+		}
+	}
 	var edited []*object.Object
 	for _, live := range objects {
 		if !b.journal.Pending().Purging() && b.keepsStateOf(live.ID()) && ssa.IsEdited(live.Object, b.inst.Scope) {

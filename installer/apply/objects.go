@@ -144,6 +144,7 @@ func (b *Backend) write(ctx context.Context, w decided) error {
 			result, err = b.recreate(ctx, w.Write)
 		}
 	default:
+		w.Desired = b.withJournalledReplicas(ctx, w.Write)
 		result, err = b.applyOrRecreate(ctx, w.Write)
 	}
 	if err != nil {

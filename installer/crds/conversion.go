@@ -20,20 +20,24 @@ func ConversionService(crd *object.Object) object.ID {
 }
 
 // Detach returns the merge patch that has a CRD do without its conversion webhook, and the versions that it then no longer serves.
-// Those are the ones whose schema isn't the stored version's: unconverted, a write through one would drop fields.
+// Those are the ones whose schema isn't that of all stored objects: unconverted, a write through one would drop fields.
 func Detach(crd *object.Object) (patch []byte, unserved []string, err error) {
 	versions := object.Field[[]map[string]any](crd.DeepCopy(), "spec", "versions")
-	stored := slices.IndexFunc(versions, func(version map[string]any) bool { return version["storage"] == true })
+	storedNames := object.Field[[]string](crd, "status", "storedVersions")
+	stored := slices.DeleteFunc(slices.Clone(versions), func(version map[string]any) bool {
+		name, _ := version["name"].(string)
+		return version["storage"] != true && !slices.Contains(storedNames, name)
+	})
 	for _, version := range versions {
-		if stored >= 0 && version["served"] == true && !reflect.DeepEqual(version["schema"], versions[stored]["schema"]) {
+		differs := slices.ContainsFunc(stored, func(other map[string]any) bool { return !reflect.DeepEqual(version["schema"], other["schema"]) })
+		if version["served"] == true && differs {
 			name, _ := version["name"].(string)
 			version["served"], unserved = false, append(unserved, name)
 		}
 	}
 	spec := map[string]any{"conversion": map[string]any{"strategy": "None", "webhook": nil}}
 	if len(unserved) > 0 {
-		// Some version must be served, or nobody can reach the objects.
-		versions[stored]["served"], spec["versions"] = true, versions
+		spec["versions"] = versions
 	}
 	patch, err = json.Marshal(map[string]any{"spec": spec})
 	return patch, unserved, err

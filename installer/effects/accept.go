@@ -79,6 +79,10 @@ func (h *host) hasRun(item object.Item) bool {
 	if !object.IsJob(item.ID()) || h.openStep != nil || !h.installing() {
 		return false
 	}
+	if h.inst.IsOnlyMoving(h.release) {
+		installed, _ := h.inst.InstalledIDs() // a bad record is reported where its objects are used
+		return slices.Contains(installed, item.ID())
+	}
 	askedAgain := h.journal.Pending().Operation == state.OpReinstall && object.JobTTL(item.Manifest) == nil
 	return !askedAgain && h.inst.IsInstalled(item)
 }

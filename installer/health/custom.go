@@ -39,10 +39,13 @@ func ofCustom(obj *object.Object) Health {
 	if conditionOf(obj, "Succeeded").isTrue() || conditionOf(obj, "Complete").isTrue() || conditionOf(obj, "Completed").isTrue() {
 		return Health{Ready: true}
 	}
-	for _, name := range []string{"Ready", "Available"} {
+	for _, name := range []string{"Ready", "Available", "Succeeded"} {
 		if c := conditionOf(obj, name); c != nil {
 			return Health{Ready: c.isTrue(), Detail: c.String()}
 		}
+	}
+	if failed := conditionOf(obj, "Failed"); failed.isTrue() {
+		return Health{Failed: true, Detail: failed.String()}
 	}
 	for _, name := range []string{"phase", "state"} {
 		if phase := object.Field[string](obj, "status", name); slices.Contains(unreadyPhases, strings.ToLower(phase)) {

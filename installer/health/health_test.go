@@ -63,6 +63,8 @@ func TestOf(t *testing.T) {
 		"appended conditions":         {of("Widget", "", `status: {conditions: [{type: Ready, status: "False"}, {type: Ready, status: "True"}]}`), "ready"},
 		"only Available":              {of("Widget", "", `status: {conditions: [{type: Available, status: "False"}]}`), "waiting"},
 		"only a phase":                {of("Widget", "", "status: {phase: Provisioning}"), "waiting"},
+		"a run under way":             {of("Widget", "", `status: {conditions: [{type: Succeeded, status: Unknown}]}`), "waiting"},
+		"only Failed":                 {of("Widget", "", `status: {conditions: [{type: Failed, status: "True"}]}`), "failed"},
 		"stalled":                     {of("Widget", "", `status: {conditions: [{type: Stalled, status: "True"}]}`), "failed"},
 		"its own condition":           {of("Widget", waitingFor("condition=ready=false"), "status: {"+notReady+"}"), "ready"},
 		"its own path":                {of("Widget", waitingFor(`jsonpath='{.status.conditions[?(@.type=="Ready")].status}'=False`), "status: {"+notReady+"}"), "ready"},
@@ -108,7 +110,7 @@ func TestOutlived(t *testing.T) {
 	job := of("Job", "", "spec: {backoffLimit: 1, template: {spec: {containers: [{name: main}]}}}")
 	spent := of("Job", "", "spec: {backoffLimit: 1, template: {spec: {containers: [{name: main}]}}}, status: {failed: 1}")
 	pods := func(main, proxy string) []corev1.Pod {
-		return podsOf(fmt.Sprintf("[{spec: {restartPolicy: Never}, status: {phase: Running, containerStatuses: [{name: injected, state: %s}, {name: main, state: %s}]}}]", proxy, main))
+		return podsOf(fmt.Sprintf("[{metadata: {ownerReferences: [{uid: u, controller: true}]}, spec: {restartPolicy: Never}, status: {phase: Running, containerStatuses: [{name: injected, state: %s}, {name: main, state: %s}]}}]", proxy, main))
 	}
 	const running, done, crashed = "{running: {}}", "{terminated: {exitCode: 0}}", "{terminated: {exitCode: 3}}"
 	for name, c := range map[string]struct {
@@ -118,6 +120,7 @@ func TestOutlived(t *testing.T) {
 	}{
 		"working":           {job: job, pods: pods(running, running)},
 		"ending by itself":  {job: job, pods: pods(done, done)},
+		"another's":         {job: job, pods: podsOf("[{status: {phase: Running, containerStatuses: [{name: web, state: {running: {}}}]}}]")},
 		"done":              {job: job, pods: pods(done, running), outlived: true, ready: true},
 		"to be tried again": {job: job, pods: pods(crashed, running), outlived: true},
 		"out of tries":      {job: spent, pods: pods(crashed, running), outlived: true, failed: true},

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/object"
@@ -104,7 +105,8 @@ func Outlived(job *object.Object, pods []corev1.Pod) (*corev1.Pod, Health) {
 	own := OwnContainers(job)
 	for _, pod := range pods {
 		failure, outlived := ownFailure(&pod, own)
-		if !outlived {
+		isOwnPod := object.Is(job, object.KindPod) || metav1.IsControlledBy(&pod, job)
+		if !outlived || !isOwnPod {
 			continue
 		}
 		if failure == "" {

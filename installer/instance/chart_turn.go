@@ -40,6 +40,8 @@ func (inst *Instance) ChartTurn(rel *Release, input string, recovers bool) Chart
 	case current.Output.Chart.Input == input && current.SamePatches(rel):
 		turn.Repeats = current.Output.Chart
 		turn.stayAt(turn.Repeats.Revision, turn.Repeats.IsUpgrade)
+	case inst.IsOnlyMoving(rel):
+		turn.stayAt(current.Output.Chart.Revision, current.Output.Chart.IsUpgrade)
 	default:
 		turn.upgradeFrom(current.Output.Chart.Revision)
 	}

@@ -19,7 +19,7 @@ func expectTurn(t *testing.T, name string, turn ChartTurn, revision int, before 
 
 func TestChartTurn(t *testing.T) {
 	third := &Release{Output: state.Output{Chart: &state.ChartOutput{Input: "same", Revision: 3, IsUpgrade: true}}}
-	none, installed, program := &Instance{}, &Instance{Current: third}, &Instance{Current: &Release{}}
+	none, installed, program := &Instance{Record: &state.Record{}}, &Instance{Record: &state.Record{}, Current: third}, &Instance{Record: &state.Record{}, Current: &Release{}}
 	patched := &Release{Input: state.Input{Patches: []state.Patch{{Body: json.RawMessage("{}")}}}}
 
 	expectTurn(t, "a first install", none.ChartTurn(&Release{}, "same", false), 1, object.PreInstall)

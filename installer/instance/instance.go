@@ -28,6 +28,8 @@ type Instance struct {
 	Secrets *secret.Generated
 	// OutOfSight lists the objects outside its namespace that the user may not read, if that leaves its reach unproven.
 	OutOfSight []object.ID
+	// Changing says that it was read for a transaction, and not to be inspected or repaired.
+	Changing bool
 	// Untidy says that the record must be saved again, even if nothing changes. A killed run leaves it so.
 	Untidy bool
 }

@@ -25,6 +25,9 @@ func (s *Store) LoadMoved(ctx context.Context, key state.Key) (inst Instance, fr
 	if err != nil {
 		return inst, "", err
 	}
+	if r.Namespace == state.SystemNamespace {
+		return inst, "", state.Damaged(key, errors.New("it is a copy of a cluster-scoped instance's"))
+	}
 	generated, err := s.Records.LoadGenerated(ctx, key)
 	if err != nil {
 		return inst, "", err
@@ -168,7 +171,7 @@ func (s *Store) moveRevision(ctx context.Context, r *state.Record, revision *sta
 	return err
 }
 
-// moveMarkPath leads to the annotation that restarts a workload's pods after a move. It holds the new namespace.
+// moveMarkPath leads to the annotation that restarts a workload's pods after a move.
 var moveMarkPath = []string{"spec", "template", "metadata", "annotations", "kpkg.dev/moved-to"}
 
 // withMoveMark restarts the pods that were restored with the addresses of another namespace, and that may be using the original's database.
@@ -178,8 +181,9 @@ func (inst *Instance) withMoveMark(desired, live *object.Object) *object.Object 
 		return desired
 	}
 	mark := object.Field[string](live, moveMarkPath...)
-	if inst.Record.IsMoved() {
-		mark = inst.Namespace
+	if inst.Changing && inst.Record.IsMoved() {
+		// An attempt that was undone has left its own mark, and pods may have started since.
+		mark = fmt.Sprintf("%s/%d", inst.Namespace, len(inst.Record.History))
 	}
 	if mark == "" {
 		return desired
@@ -190,4 +194,9 @@ func (inst *Instance) withMoveMark(desired, live *object.Object) *object.Object 
 	}
 	_ = unstructured.SetNestedField(marked.Object, mark, moveMarkPath...) // the server refuses a malformed template
 	return marked
+}
+
+// IsOnlyMoving reports whether a change to a release only fits the installed one to its new namespace. Its data has had all its Jobs and hooks.
+func (inst *Instance) IsOnlyMoving(rel *Release) bool {
+	return inst.Record.IsMoved() && rel.SameAs(inst.Current)
 }

@@ -228,3 +228,27 @@ func BenchmarkCheck(b *testing.B) {
 		})
 	}
 }
+
+func TestWarningsThatStopNoPlan(t *testing.T) {
+	const claim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce]}}\n---\n"
+	rolling := func(strategy string) string {
+		return claim + "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {strategy: " + strategy + ", selector: {matchLabels: {a: b}}, " +
+			"template: {metadata: {labels: {a: b}}, spec: {containers: [], volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}}}}"
+	}
+	webhook := func(policy string) string {
+		return "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: w}, " +
+			"webhooks: [{failurePolicy: " + policy + ", clientConfig: {service: {name: later, namespace: default}}}]}"
+	}
+	for text, want := range map[string]Severity{
+		rolling("{}"): Warning, rolling("{type: Recreate}"): "", rolling("{rollingUpdate: {maxSurge: 0}}"): "",
+		webhook("Ignore"): Warning, webhook("Fail"): Error,
+	} {
+		var got Severity
+		for _, finding := range inCluster(parse(t, text)) {
+			got += finding.Severity
+		}
+		if got != want {
+			t.Errorf("got %q, want %q, for\n%s", got, want, text)
+		}
+	}
+}

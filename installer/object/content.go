@@ -77,3 +77,14 @@ func EncodeForPackage(obj *Object) (json.RawMessage, error) {
 	obj.SetManagedFields(nil)
 	return json.Marshal(obj.Object)
 }
+
+// ChangesPods reports whether a workload's pod template differs between two states.
+func ChangesPods(before, after *Object) bool {
+	path, ok := PodTemplatePath(before)
+	if !ok || len(path) == 0 || Is(before, KindCronJob) {
+		return false
+	}
+	old, _, _ := unstructured.NestedFieldNoCopy(before.Object, path...)
+	current, _, _ := unstructured.NestedFieldNoCopy(after.Object, path...)
+	return !reflect.DeepEqual(old, current)
+}

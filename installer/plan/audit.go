@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/installer/approval"
-	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/permit"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -14,7 +14,11 @@ import (
 func (m *Member) audit() {
 	c, rec := m.Change, m.recorder
 	if c.Target != nil {
-		asks := strings.Join(newPermissions(c.Current, c.Target), "; ")
+		var had pkgformat.Manifest
+		if c.Current != nil {
+			had = c.Current.Manifest()
+		}
+		asks := strings.Join(permit.Added(had, c.Target.Manifest()), "; ")
 		switch {
 		case asks == "":
 		case c.Current != nil:
@@ -63,28 +67,4 @@ func (m *Member) installedAndUnseen() []*object.Object {
 	}
 	objects, _ := object.DecodeStored(c.Current.Output.Objects) // a bad record is reported where its objects are used
 	return slices.DeleteFunc(objects, func(obj *object.Object) bool { return m.recorder.found.byID[object.IDOf(obj)] != nil })
-}
-
-func newPermissions(before, after *instance.Release) []string {
-	var had pkgformat.Manifest
-	if before != nil {
-		had = before.Input.Metadata.Manifest
-	}
-	has := after.Input.Metadata.Manifest
-	var asks []string
-	add := func(verb string, now, formerly []string) {
-		if added := slices.DeleteFunc(slices.Clone(now), func(name string) bool { return slices.Contains(formerly, name) }); len(added) > 0 {
-			asks = append(asks, verb+" "+strings.Join(added, ", "))
-		}
-	}
-	add("read", has.Permissions.Read, slices.Concat(had.Permissions.Read, had.Permissions.Write))
-	add("write", has.Permissions.Write, had.Permissions.Write)
-	add("use the Secrets", has.Permissions.Secrets, had.Permissions.Secrets)
-	if has.Permissions.Exec && !had.Permissions.Exec {
-		asks = append(asks, "run commands in its pods")
-	}
-	if has.Runtime == pkgformat.RuntimeNative && had.Runtime != pkgformat.RuntimeNative {
-		asks = append(asks, "run unconfined on this machine")
-	}
-	return asks
 }

@@ -1,17 +1,15 @@
 package plan
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/permit"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/state"
 )
@@ -36,7 +34,7 @@ func (pl Planner) findProblems(ctx context.Context, p *Plan) error {
 		return err
 	}
 	if len(missing) > 0 && !pl.Options.DiffOnly {
-		p.Problems = append(p.Problems, describeMissing(pl.Store.User(), missing))
+		p.Problems = append(p.Problems, permit.DescribeMissing(pl.Store.User(), missing))
 	}
 	for _, m := range changing {
 		var texts []string
@@ -63,21 +61,4 @@ func statePermissions(c *txn.Change) []object.Permission {
 		return permissions
 	}
 	return append(permissions, object.ConfigMaps.Permissions(state.SystemNamespace, "create", "patch")...)
-}
-
-func describeMissing(user string, missing []object.Permission) string {
-	verbs := map[string][]string{}
-	for _, permission := range missing {
-		where := "cluster-wide"
-		if permission.Namespace != "" {
-			where = "in namespace " + permission.Namespace
-		}
-		verbs[permission.Object()+" "+where] = append(verbs[permission.Object()+" "+where], permission.Verb)
-	}
-	text := fmt.Sprintf("%s lacks rights that this needs:", cmp.Or(user, "the user"))
-	for _, obj := range slices.Sorted(maps.Keys(verbs)) {
-		slices.Sort(verbs[obj])
-		text += fmt.Sprintf("\n  %s %s", strings.Join(verbs[obj], ", "), obj)
-	}
-	return text + "\nAsk an administrator to grant them"
 }

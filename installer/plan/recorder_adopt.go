@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
@@ -37,7 +35,7 @@ func (rec *recorder) planAdoption(ctx context.Context, w ssa.Write) error {
 		for _, text := range rec.applier.ChangesNotMade(ctx, w, after) {
 			rec.Warn(text)
 		}
-		if restartsPods(w.Live, after) {
+		if object.ChangesPods(w.Live, after) {
 			rec.Warn("adopting " + id.String() + " changes its pods, and so restarts them: --dry-run shows how")
 		}
 	case apierrors.IsNotFound(err) && object.JobTTL(w.Desired) != nil:
@@ -60,17 +58,6 @@ func (rec *recorder) planAdoption(ctx context.Context, w ssa.Write) error {
 		pending.Adopted, err = object.Snapshot(pending.Adopted, w.Live)
 	})
 	return err
-}
-
-// restartsPods reports whether a workload's pod template differs between two states.
-func restartsPods(before, after *object.Object) bool {
-	path, ok := object.PodTemplatePath(before)
-	if !ok || len(path) == 0 || object.Is(before, object.KindCronJob) {
-		return false
-	}
-	old, _, _ := unstructured.NestedFieldNoCopy(before.Object, path...)
-	current, _, _ := unstructured.NestedFieldNoCopy(after.Object, path...)
-	return !reflect.DeepEqual(old, current)
 }
 
 func (rec *recorder) GiveBack(_ context.Context, live object.Live, earlier *object.Object) error {

@@ -144,7 +144,7 @@ func (rec *recorder) warnOfChangesNotMade(ctx context.Context, w ssa.Write, trie
 	if tried.unchecked {
 		return
 	}
-	if why != "" && w.Live != nil && restartsPods(w.Live, tried.result) {
+	if why != "" && w.Live != nil && object.ChangesPods(w.Live, tried.result) {
 		rec.Warn(w.ID().String() + " leaves running pods on their old template, as " + why)
 	}
 	for _, text := range rec.applier.ChangesNotMade(ctx, w, tried.result) {

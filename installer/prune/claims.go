@@ -16,8 +16,8 @@ func (f Finder) isNewAndUnbound(live object.Live) bool {
 	return !f.Installed.Has(live.ID()) && f.Journal.Record().KeptObject(live.ID()) == nil && object.NeverBound(live)
 }
 
-// templateClaims returns the claims that a StatefulSet has made. Any other object has none.
-func (f Finder) templateClaims(ctx context.Context, set *object.Object) ([]object.Live, error) {
+// TemplateClaims returns the claims that a StatefulSet has made. Any other object has none.
+func (f Finder) TemplateClaims(ctx context.Context, set *object.Object) ([]object.Live, error) {
 	if !object.Is(set, object.KindStatefulSet) || len(object.ClaimTemplates(set)) == 0 {
 		return nil, nil
 	}

@@ -92,7 +92,7 @@ func (f Finder) Unwanted(ctx context.Context, ids []object.ID) ([]object.Live, e
 		if obj == nil || !f.isOwn(obj, touched) {
 			continue
 		}
-		claims, err := f.templateClaims(ctx, obj)
+		claims, err := f.TemplateClaims(ctx, obj)
 		if err != nil {
 			return nil, err
 		}

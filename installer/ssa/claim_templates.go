@@ -65,6 +65,12 @@ func (a *Applier) PlanReplacement(ctx context.Context, server cluster.DryRunner,
 	return replacement, err
 }
 
+// ResizesTemplates reports whether a write changes the size in a StatefulSet's claim template.
+func ResizesTemplates(w Write) bool {
+	sameSizes, _, _ := (&Applier{Decider: Decider{Policy: Policy{Backward: true}}}).resizedTemplates(w)
+	return sameSizes != nil
+}
+
 // resizedTemplates returns a StatefulSet with the live sizes in its claim templates, and the templates that become larger.
 // The set is nil if no size changes.
 func (a *Applier) resizedTemplates(w Write) (sameSizes *object.Object, larger []corev1.PersistentVolumeClaim, err error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -38,7 +39,9 @@ func staleDefaults(w Write) (stale []staleDefault) {
 		return stale
 	}
 	wasDeclared := slices.ContainsFunc(managersOf(w.Live), func(h fieldManager) bool {
-		return Made(h.ManagedFieldsEntry, nil) && (h.holds(pathOf(current...)) || h.holds(pathOf(older...)))
+		// What a program patches in is not the manifest's to drop.
+		declares := Made(h.ManagedFieldsEntry, nil) && !strings.HasSuffix(h.Manager, "/patch")
+		return declares && (h.holds(pathOf(current...)) || h.holds(pathOf(older...)))
 	})
 	if wasDeclared {
 		stale = append(stale, staleDefault{current, current}, staleDefault{older, older})
@@ -57,7 +60,9 @@ func (a *Applier) mayDrop(w Write, stale []staleDefault) error {
 	var conflicts []Conflict
 	for _, field := range stale {
 		for _, manager := range c.managersOf(pathOf(field.path...)) {
-			conflicts = append(conflicts, Conflict{pathOf(field.path...).String(), manager})
+			if manager != a.Scope.PatchManager() {
+				conflicts = append(conflicts, Conflict{pathOf(field.path...).String(), manager})
+			}
 		}
 	}
 	return a.allowForce(w, conflicts)

@@ -24,7 +24,7 @@ func (d Decider) DecideItem(item object.Item, w Write) Action {
 		return Recreate // an earlier attempt at this change has left it
 	case SameManifest(w.Desired, w.Live) && object.Annotation(w.Live, health.EndedAnnotation) != "":
 		return Unchanged // it was suspended to stop its sidecars
-	case item.HasRun && !SameManifest(w.Desired, w.Live) && health.OfJob(w.Live).Ready && d.IsInstalled(item):
+	case item.HasRun && !SameManifest(w.Desired, w.Live) && health.OfJob(w.Live).Ready:
 		return Unchanged // a change that was taken back has left its own Job under the name
 	}
 	return action
