@@ -41,7 +41,7 @@ func (in *Installer) FindRestored(ctx context.Context, namespace string) ([]*Res
 	}
 	var found []*Restored
 	for _, record := range records {
-		if record.Restored.IsZero() {
+		if !record.IsCopy {
 			continue
 		}
 		inst, err := in.store.Load(ctx, record.Key)

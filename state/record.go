@@ -109,8 +109,11 @@ type Record struct {
 	// HeadUID is that of the Secret that the record was last saved to, once that is known. A copy of the Secret has another.
 	HeadUID types.UID `json:"headUID,omitempty"`
 
-	// Restored is when the head was made from a backup, by the server's clock. It is zero unless that was after the last save.
-	Restored time.Time `json:"-"`
+	// Restored is when the head was last made from a backup, by the server's clock.
+	Restored time.Time `json:"restored,omitzero"`
+
+	// IsCopy says that this was after the record's last save.
+	IsCopy bool `json:"-"`
 	// Written is when the head was last written, by the server's clock, as of its reading.
 	Written time.Time `json:"-"`
 

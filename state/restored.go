@@ -23,11 +23,19 @@ func (r *Record) noteHead(head metav1.ObjectMeta) {
 		isCopy = len(r.History) > 0 && head.CreationTimestamp.After(r.History[len(r.History)-1].Time.Add(maxClockSkew))
 	}
 	if isCopy || r.isElsewhere() {
-		r.Restored = head.CreationTimestamp.Time
+		r.Restored, r.IsCopy = head.CreationTimestamp.Time, true
 	}
 }
 
 func (r *Record) isElsewhere() bool { return !r.Key.ClusterScoped() && r.Namespace != r.Key.Namespace }
+
+// restoreTime is how long before or after a record a backup tool may be restoring its objects.
+const restoreTime = time.Hour
+
+// RestoredWith reports whether an object was made when the record was restored.
+func (r *Record) RestoredWith(obj metav1.Object) bool {
+	return !r.Restored.IsZero() && obj.GetCreationTimestamp().Sub(r.Restored).Abs() <= restoreTime
+}
 
 // IsMoved reports whether the installed objects were made for another namespace.
 func (r *Record) IsMoved() bool { return r.Current() != nil && r.Current().Moved }

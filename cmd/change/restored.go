@@ -3,6 +3,7 @@ package change
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"kpkg.dev/kpkg/cmd/cli"
@@ -36,6 +37,9 @@ func takeUpRestored(ctx context.Context, a *cli.App, t *cli.Target, flags *cli.C
 		a.Out.Line("Complete! To see what the backup lacked, run `kpkg verify -n ", t.Place.Namespace, "`.")
 	} else {
 		err = a.Transact(ctx, flags, func(ctx context.Context, t *cli.Target) (*plan.Plan, error) { return t.Installer.Rehome(ctx, t.Place) })
+	}
+	if err != nil && moved {
+		err = fmt.Errorf("%w\nThe records are taken up, but the objects may still refer to their original's namespace: run this again to finish", err)
 	}
 	lost, listErr := t.Installer.Store().LostRecords(ctx, t.Place.Namespace)
 	for _, record := range lost {

@@ -54,7 +54,12 @@ func readManifests(content []byte) (*protocol.Chart, error) {
 	}
 	chart := &protocol.Chart{}
 	for _, encoded := range objects {
-		if obj, err := object.Decode(encoded); err == nil && object.IsHook(obj) {
+		obj, err := object.Decode(encoded) // the host reports a bad one
+		if err == nil && bytes.Contains(encoded, []byte("null")) {
+			object.DropNulls(obj.Object)
+			encoded, _ = json.Marshal(obj.Object) // it was just decoded
+		}
+		if err == nil && object.IsHook(obj) {
 			chart.Hooks = append(chart.Hooks, encoded)
 		} else {
 			chart.Objects = append(chart.Objects, encoded)

@@ -70,7 +70,7 @@ func (h *host) applyBetweenHooks(ctx context.Context, objects, hooks []*object.O
 	for i, item := range items {
 		// As under Helm, a Job with a time to live runs at each upgrade of its chart.
 		if object.JobTTL(item.Manifest) != nil {
-			items[i].HasRun = c.Before == ""
+			items[i].HasRun = c.Before == "" || (item.HasRun && !h.release.Schema.IsChart())
 		}
 	}
 	if err := h.backend.Apply(ctx, items); err != nil {

@@ -18,7 +18,7 @@ var (
 	pauseFields      = []string{"suspend", "suspended", "paused", "pause"}
 	pauseAnnotations = []string{"suspend", "suspended", "paused", "pause", "pause-reconciliation", "reconcile-paused", "skip-reconcile"}
 	pauseConditions  = []string{"Paused", "Suspended", "ReconciliationPaused"}
-	unreadyPhases    = []string{"pending", "progressing", "provisioning", "creating", "initializing", "starting", "updating", "failed", "error", "degraded"}
+	unreadyPhases    = []string{"pending", "progressing", "provisioning", "creating", "initializing", "starting", "updating", "applyingchanges", "failed", "error", "degraded"}
 )
 
 // ofCustom judges a custom resource. Its status may have any shape, and what can't be understood holds up no wait.
@@ -39,13 +39,24 @@ func ofCustom(obj *object.Object) Health {
 	if conditionOf(obj, "Succeeded").isTrue() || conditionOf(obj, "Complete").isTrue() || conditionOf(obj, "Completed").isTrue() {
 		return Health{Ready: true}
 	}
-	for _, name := range []string{"Ready", "Available", "Succeeded"} {
-		if c := conditionOf(obj, name); c != nil {
-			return Health{Ready: c.isTrue(), Detail: c.String()}
-		}
+	if ready := conditionOf(obj, "Ready"); ready != nil {
+		return Health{Ready: ready.isTrue(), Detail: ready.String()}
 	}
+	return byOtherSigns(obj)
+}
+
+// byOtherSigns judges a custom resource that has no condition Ready. Any sign against it counts.
+func byOtherSigns(obj *object.Object) Health {
 	if failed := conditionOf(obj, "Failed"); failed.isTrue() {
 		return Health{Failed: true, Detail: failed.String()}
+	}
+	if notReady := conditionOf(obj, "NotReady"); notReady.isTrue() {
+		return Health{Detail: notReady.String()}
+	}
+	for _, name := range []string{"Available", "Succeeded", "Synced", "Healthy"} {
+		if c := conditionOf(obj, name); c != nil && !c.isTrue() {
+			return Health{Detail: c.String()}
+		}
 	}
 	for _, name := range []string{"phase", "state"} {
 		if phase := object.Field[string](obj, "status", name); slices.Contains(unreadyPhases, strings.ToLower(phase)) {

@@ -61,8 +61,8 @@ func (w *waitFor) holds(obj *object.Object) bool {
 	found := slices.Concat(results...)
 	for _, result := range found {
 		text := fmt.Sprint(result.Interface())
-		isEmpty := slices.Contains([]string{"", "[]", "map[]", "<nil>"}, text)
-		if isEmpty || text != cmp.Or(w.value, text) {
+		isEmpty := slices.Contains([]string{"", "[]", "map[]", "<nil>", "false"}, text)
+		if (w.value == "" && isEmpty) || (w.value != "" && text != w.value) {
 			return false
 		}
 	}

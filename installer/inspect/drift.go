@@ -111,7 +111,10 @@ func (in Inspector) Inspect(ctx context.Context, key state.Key, include func(obj
 	if inst.Record.Pending != nil {
 		inspection.Unfinished = instance.DescribePending(inst.Record.Pending)
 	}
-	if txn.PhaseOf(inst.Record) != txn.Installed {
+	if inst.Record.IsMoved() && inst.Record.Pending == nil {
+		inspection.Unfinished = "its move to this namespace, which `kpkg recover" + key.NamespaceFlag() + "` finishes"
+	}
+	if txn.PhaseOf(inst.Record) != txn.Installed || inst.Record.IsMoved() {
 		return inspection, nil
 	}
 	inspection.subject = &subject{in: in, inst: &inst, kinds: cluster.NewKinds(in.Client)}

@@ -28,8 +28,6 @@ type Instance struct {
 	Secrets *secret.Generated
 	// OutOfSight lists the objects outside its namespace that the user may not read, if that leaves its reach unproven.
 	OutOfSight []object.ID
-	// Changing says that it was read for a transaction, and not to be inspected or repaired.
-	Changing bool
 	// Untidy says that the record must be saved again, even if nothing changes. A killed run leaves it so.
 	Untidy bool
 }
@@ -107,7 +105,7 @@ func (inst *Instance) NewApplier(rel *Release, policy ssa.Policy, reader cluster
 		return sets.New(ids...)
 	})
 	decider := ssa.Decider{Scope: inst.Scope, Policy: policy, Installed: installed, IsInstalled: inst.IsInstalled}
-	applier := &ssa.Applier{Decider: decider, Reader: reader, Redactor: redactor, Earlier: inst.earlierFinder(), Warn: warn}
+	applier := &ssa.Applier{Decider: decider, Reader: reader, Redactor: redactor, Earlier: inst.earlierFinder(), FromBackup: inst.Record.RestoredWith, Warn: warn}
 	if rel != nil {
 		applier.Patches = rel.Input.Patches
 	}

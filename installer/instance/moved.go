@@ -181,7 +181,7 @@ func (inst *Instance) withMoveMark(desired, live *object.Object) *object.Object 
 		return desired
 	}
 	mark := object.Field[string](live, moveMarkPath...)
-	if inst.Changing && inst.Record.IsMoved() {
+	if inst.Record.IsMoved() {
 		// An attempt that was undone has left its own mark, and pods may have started since.
 		mark = fmt.Sprintf("%s/%d", inst.Namespace, len(inst.Record.History))
 	}

@@ -155,20 +155,13 @@ func (s *Store) Release(ctx context.Context, record *state.Record, revision *sta
 	return rel, nil
 }
 
-// restoreTime is how long before or after a record a backup tool may be restoring its objects.
-const restoreTime = time.Hour
-
 // identifyKept gives UIDs to kept objects that the record lists by name alone, or that were restored along with it.
 // An object that is newer than the record can't be the one that it meant.
 func (s *Store) identifyKept(ctx context.Context, inst *Instance) error {
 	record := inst.Record
-	isCopy, earliest, latest := !record.Restored.IsZero(), time.Time{}, record.Written
-	if isCopy {
-		earliest, latest = record.Restored.Add(-restoreTime), record.Restored.Add(restoreTime)
-	}
 	var unidentified []object.ID
 	for _, kept := range record.Kept {
-		if kept.UID == "" || isCopy {
+		if kept.UID == "" || record.IsCopy {
 			unidentified = append(unidentified, kept.ObjectID)
 		}
 	}
@@ -176,7 +169,14 @@ func (s *Store) identifyKept(ctx context.Context, inst *Instance) error {
 	found, err := s.Cluster.Lookup(ctx, targets, inst.Selector())
 	for _, target := range targets {
 		live := found[target.ID()].Object
-		if live != nil && !live.GetCreationTimestamp().After(latest) && !earliest.After(live.GetCreationTimestamp().Time) {
+		if live == nil {
+			continue
+		}
+		isMeant := !live.GetCreationTimestamp().After(record.Written)
+		if record.IsCopy {
+			isMeant = record.RestoredWith(live)
+		}
+		if isMeant {
 			record.KeptObject(target.ID()).UID = live.GetUID()
 		}
 	}

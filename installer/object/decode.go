@@ -68,6 +68,7 @@ func Normalise(obj *Object, namespace string) error {
 		}
 	}
 	resolveRepeats(obj)
+	respell(obj)
 	if !Is(obj, KindSecret) {
 		return nil
 	}

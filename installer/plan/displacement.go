@@ -49,7 +49,7 @@ func (rec *recorder) planDisplacement(ctx context.Context) error {
 			}
 		}
 		if refusal != nil {
-			found.refuse(refusal)
+			found.refuse(fmt.Errorf("%w\nChoose another, or free it in an earlier change; two objects can't swap in one", refusal))
 		}
 	}
 	clear(found.taken)

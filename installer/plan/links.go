@@ -82,7 +82,7 @@ func warnOfHostConflicts(ctx context.Context, objects []links.Object, owners map
 		for _, route := range slices.Concat(planned, live) {
 			if owners[object.IDOf(route)] == m {
 				own = append(own, route)
-			} else if !m.Change.Scope.Owns(route) {
+			} else if !m.Change.Owns(route) {
 				others = append(others, route)
 			}
 		}

@@ -32,7 +32,7 @@ func (rec *recorder) planAdoption(ctx context.Context, w ssa.Write) error {
 	switch immutable := ssa.ImmutableFields(err); {
 	case err == nil:
 		after = tried
-		for _, text := range rec.applier.ChangesNotMade(ctx, w, after) {
+		for _, text := range rec.applier.Surprises(ctx, w, after) {
 			rec.Warn(text)
 		}
 		if object.ChangesPods(w.Live, after) {

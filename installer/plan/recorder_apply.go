@@ -125,7 +125,7 @@ func (rec *recorder) planWrite(ctx context.Context, w ssa.Write, action ssa.Acti
 		rec.found.need(w.Resource.Permissions("", "list", "watch")...)
 	}
 	rec.overlay.put(id, tried.result)
-	rec.warnOfChangesNotMade(ctx, w, tried)
+	rec.warnOfSurprises(ctx, w, tried)
 	after := tried.result
 	if w.Live == nil || tried.unchecked {
 		// The manifest lacks the server's defaults, so the diff leaves them out on both sides.
@@ -136,7 +136,7 @@ func (rec *recorder) planWrite(ctx context.Context, w ssa.Write, action ssa.Acti
 	return nil
 }
 
-func (rec *recorder) warnOfChangesNotMade(ctx context.Context, w ssa.Write, tried validation) {
+func (rec *recorder) warnOfSurprises(ctx context.Context, w ssa.Write, tried validation) {
 	why := health.WhyNoRollout(tried.result)
 	if why != "" && w.Live == nil && object.Is(w.Desired, object.KindDeployment) {
 		rec.Warn(w.ID().String() + " starts no pods, as " + why)
@@ -147,7 +147,7 @@ func (rec *recorder) warnOfChangesNotMade(ctx context.Context, w ssa.Write, trie
 	if why != "" && w.Live != nil && object.ChangesPods(w.Live, tried.result) {
 		rec.Warn(w.ID().String() + " leaves running pods on their old template, as " + why)
 	}
-	for _, text := range rec.applier.ChangesNotMade(ctx, w, tried.result) {
+	for _, text := range rec.applier.Surprises(ctx, w, tried.result) {
 		rec.Warn(text)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
@@ -29,6 +30,8 @@ type Applier struct {
 	Patches []state.Patch
 	// Earlier, if set, returns what the instance has applied of a live object, or nil.
 	Earlier func(live *object.Object) *object.Object
+	// FromBackup, if set, reports whether a live object was restored along with the instance's record.
+	FromBackup func(live metav1.Object) bool
 	// Warn is told of each field that is taken from another manager.
 	Warn func(text string)
 }

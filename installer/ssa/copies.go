@@ -16,6 +16,13 @@ import (
 // unknownEditor is the API server's name for whoever set the fields of an object that had no managers.
 const unknownEditor = "before-first-apply"
 
+// backupEditor stands for whoever had set a field before its object was backed up. That may have been a controller, so it counts as one.
+const backupEditor = "before-backup"
+
+func (a *Applier) isRestored(live *object.Object) bool {
+	return a.FromBackup != nil && a.FromBackup(live) && a.isCopy(live)
+}
+
 // isCopy reports whether one of the instance's objects was written whole by other means than its apply, as from a backup.
 // Its managers then don't say which fields are the instance's, so an apply would conflict, and would remove nothing.
 func (a *Applier) isCopy(live *object.Object) bool {
@@ -70,6 +77,9 @@ func (a *Applier) originalManagers(ctx context.Context, server cluster.DryRunner
 	})
 	editor := fieldManager{own.ManagedFieldsEntry, fieldpath.NewSet()}
 	editor.Manager, editor.Operation = unknownEditor, metav1.ManagedFieldsOperationUpdate
+	if a.isRestored(w.Live) {
+		editor.Manager = backupEditor
+	}
 	known := comparison{others: others}
 	for path := range own.fields.Leaves().All() {
 		have := follow(w.Live.Object, path)

@@ -16,11 +16,30 @@ import (
 	"kpkg.dev/kpkg/installer/object"
 )
 
-// refuseIgnoredChange gives the error that the server should: it takes a headless Service without its "None", and keeps it headless.
+// refuseIgnoredChange gives the error that the server should, for a change that it takes and that then doesn't work.
 func (a *Applier) refuseIgnoredChange(w Write) error {
-	if w.Live == nil || !object.Is(w.Live, object.KindService) || !a.Scope.Owns(w.Live) {
+	var path *validation.Path
+	switch {
+	case w.Live == nil || !a.Scope.Owns(w.Live):
+		return nil
+	case object.Is(w.Live, object.KindService) && a.staysHeadless(w):
+		path = validation.NewPath("spec", "clusterIP")
+	case object.Is(w.Live, object.KindSecret) && changesAccount(w):
+		path = validation.NewPath("metadata", "annotations").Key(corev1.ServiceAccountNameKey)
+	default:
 		return nil
 	}
+	return apierrors.NewInvalid(w.Resource.GVK().GroupKind(), w.Name, validation.ErrorList{validation.Invalid(path, "", "field is immutable")})
+}
+
+// changesAccount recognises a token that would still have its earlier account's UID, for which its controller deletes it.
+func changesAccount(w Write) bool {
+	isIssued := object.Annotation(w.Live, corev1.ServiceAccountUIDKey) != ""
+	return isIssued && object.Annotation(w.Live, corev1.ServiceAccountNameKey) != object.Annotation(w.Desired, corev1.ServiceAccountNameKey)
+}
+
+// staysHeadless recognises a Service that drops its "None", which the server then puts back.
+func (a *Applier) staysHeadless(w Write) bool {
 	wanted, earlier := object.Field[corev1.ServiceSpec](w.Desired, "spec"), a.earlier(w)
 	isHeadless := func(service *object.Object) bool {
 		spec := object.Field[corev1.ServiceSpec](service, "spec")
@@ -32,15 +51,11 @@ func (a *Applier) refuseIgnoredChange(w Write) error {
 	if a.Policy.Backward && !wasAsked {
 		wasAsked = newComparison(managersOf(w.Live), a.Scope.Manager()).own.holds(pathOf("spec", "clusterIP"))
 	}
-	if !wantsAddress || !isHeadless(w.Live) || !wasAsked {
-		return nil
-	}
-	fault := validation.Invalid(validation.NewPath("spec", "clusterIP"), "", "field is immutable")
-	return apierrors.NewInvalid(w.Resource.GVK().GroupKind(), w.Name, validation.ErrorList{fault})
+	return wantsAddress && isHeadless(w.Live) && wasAsked
 }
 
-// ChangesNotMade describes each new value of a manifest that the result of applying it doesn't have.
-func (a *Applier) ChangesNotMade(ctx context.Context, w Write, result *object.Object) (texts []string) {
+// Surprises describes each new value of a manifest that the result of applying it doesn't have, and a stopped workload that it starts.
+func (a *Applier) Surprises(ctx context.Context, w Write, result *object.Object) (texts []string) {
 	sent, left := a.LeaveAlone(ctx, w)
 	for _, field := range left {
 		if !field.Withheld {
@@ -51,6 +66,11 @@ func (a *Applier) ChangesNotMade(ctx context.Context, w Write, result *object.Ob
 			why = "it is left to " + strings.Join(field.By, ", ")
 		}
 		texts = append(texts, fmt.Sprintf("%s of %s doesn't get the package's value, as %s", field.Path, w.ID(), why))
+	}
+	// Kubernetes doesn't note whether a person or a controller has scaled to zero.
+	stoppedByOthers := w.Live != nil && reflect.DeepEqual(replicasOf(w.Live), new(int64(0))) && !a.managesReplicas(w.Live)
+	if stoppedByOthers && object.Field[int64](result, "spec", "replicas") > 0 {
+		texts = append(texts, fmt.Sprintf("%s was scaled to 0, and starts again; to leave its replicas alone, name them in %s", w.ID(), protocol.IgnoreFieldsAnnotation))
 	}
 	values := fieldStates{want: sent.Object, result: result.Object}
 	if w.Live != nil {

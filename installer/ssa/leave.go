@@ -51,7 +51,7 @@ func (a *Applier) LeaveAlone(ctx context.Context, w Write) (*object.Object, []Le
 	// With no earlier manifest, a later writer is known only by there being a maker.
 	hasMaker := slices.ContainsFunc(managers, func(h fieldManager) bool { return Made(h.ManagedFieldsEntry, nil) })
 	if !a.Policy.OverruleControllers && (earlier != nil || hasMaker) {
-		l.controllers = controllersOf(managers)
+		l.controllers, l.restored = controllersOf(managers), a.isRestored(w.Live)
 	}
 	return &object.Object{Object: l.fields(root, w.Desired.Object)}, l.left
 }
@@ -76,8 +76,10 @@ type leaver struct {
 	controllers          []fieldManager
 	patterns             object.FieldPatterns
 	aggregates, adopting bool
-	autoscaled           func() bool
-	left                 []Left
+	// restored says that the managers are the backup tool's, and tell nothing of who had set what.
+	restored   bool
+	autoscaled func() bool
+	left       []Left
 }
 
 // field is one place in the manifest, the live object and the earlier manifest.
@@ -195,6 +197,9 @@ func (l *leaver) isLeft(f field) bool {
 		autoscalerIsGone := path == replicasField && h.Manager == controllerManager
 		return h.fields.Has(f.path) && !autoscalerIsGone
 	})
+	// One who has edited it since the restore has taken the field from the tool.
+	editedSince := slices.ContainsFunc(l.others, func(h fieldManager) bool { return h.fields.Has(f.path) && !h.wroteMarks() })
+	controlled = controlled || (l.restored && !editedSince)
 	return controlled && (l.adopting || reflect.DeepEqual(f.want, f.before))
 }
 

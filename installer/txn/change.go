@@ -47,7 +47,6 @@ type Recovery struct {
 
 // NewChange returns a change that has no operation yet, and that leaves the record's other fields as they are.
 func NewChange(inst instance.Instance) *Change {
-	inst.Changing = true
 	c := &Change{Instance: inst, Reason: inst.Record.Reason}
 	if inst.Present() {
 		c.Syncer = inst.Record.Sync

@@ -50,7 +50,7 @@ func (f *Forward) runPostDeleteHooks(ctx context.Context) error {
 		return err
 	}
 	ordinary := slices.DeleteFunc(candidates.Disposable, func(live object.Live) bool { return object.IsHook(live.Object) })
-	if err := f.deleteCandidates(ctx, ordinary, candidates.Kept, func(p *state.Pending) { p.Pruning = true }); err != nil {
+	if err := f.deleteCandidates(ctx, &f.result.Objects, ordinary, candidates.Kept, func(p *state.Pending) { p.Pruning = true }); err != nil {
 		return err
 	}
 	_, err = f.runner.RunHooks(ctx, c.Current, object.PostDelete)

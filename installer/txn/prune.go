@@ -5,13 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
-	"kpkg.dev/kpkg/installer/crds"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/prune"
@@ -52,7 +49,7 @@ func (f *Forward) Prune(ctx context.Context) (map[object.ID]string, error) {
 		}
 	}
 	if len(candidates.Disposable) > 0 {
-		if err := f.deleteCandidates(ctx, candidates.Disposable, candidates.Kept, func(p *state.Pending) { p.Pruning = true }); err != nil {
+		if err := f.deleteCandidates(ctx, &f.result.Objects, candidates.Disposable, candidates.Kept, func(p *state.Pending) { p.Pruning = true }); err != nil {
 			return nil, err
 		}
 	}
@@ -67,7 +64,7 @@ func (f *Forward) purge(ctx context.Context, candidates prune.Candidates) error 
 	if err := f.leaveSharedCRDs(ctx, &candidates); err != nil {
 		return err
 	}
-	err := f.deleteCandidates(ctx, slices.Concat(candidates.Disposable, candidates.Data), candidates.Kept, func(p *state.Pending) {
+	err := f.deleteCandidates(ctx, &f.result.Objects, slices.Concat(candidates.Disposable, candidates.Data), candidates.Kept, func(p *state.Pending) {
 		p.Pruning, p.NoReturn = true, state.PurgeBegun
 	})
 	if err != nil {
@@ -146,11 +143,13 @@ func (w worker) current(ctx context.Context, earlier *object.Object) (object.Liv
 
 // deleteCandidates deletes objects, tier by tier. It first journals them, the phase that mark sets, and the data:
 // a StatefulSet's claims, or those that an object owns, can't be found once it is gone.
-func (w worker) deleteCandidates(ctx context.Context, objects []object.Live, data []state.KeptObject, mark func(*state.Pending)) error {
-	if err := w.backend.ApproveDeletion(objects); err != nil {
+func (w worker) deleteCandidates(ctx context.Context, wanted *object.Inventory, objects []object.Live, data []state.KeptObject, mark func(*state.Pending)) error {
+	finder, err := w.finder()
+	if err := cmp.Or(err, w.backend.ApproveDeletion(objects)); err != nil {
 		return err
 	}
-	err := w.journal.Update(ctx, func(record *state.Record) {
+	finder.Wanted = wanted
+	err = w.journal.Update(ctx, func(record *state.Record) {
 		mark(record.Pending)
 		record.SetKept(data)
 		notKept := slices.DeleteFunc(object.IDsOf(objects), func(id object.ID) bool { return record.KeptObject(id) != nil })
@@ -162,7 +161,8 @@ func (w worker) deleteCandidates(ctx context.Context, objects []object.Live, dat
 	for _, tier := range object.InDeleteTiers(objects) {
 		// Even with --no-wait, an operator must outlast its custom resources.
 		wait := !w.env.Options.NoWait || object.IsCustom(tier[0].Resource.Group)
-		if err := w.detachConversions(ctx, tier); err != nil {
+		converted, err := finder.ConvertedBy(ctx, tier)
+		if err := cmp.Or(err, finder.Reroute(ctx, w.backend, converted)); err != nil {
 			return err
 		}
 		if err := w.backend.Delete(ctx, tier, wait); err != nil {
@@ -173,30 +173,6 @@ func (w worker) deleteCandidates(ctx context.Context, objects []object.Live, dat
 		return nil
 	}
 	return w.backend.DeleteRemade(ctx, objects)
-}
-
-// detachConversions has the CRDs that stay do without a conversion webhook that is about to go. Their objects could no longer be read or deleted.
-func (w worker) detachConversions(ctx context.Context, toDelete []object.Live) error {
-	finder, err := w.finder()
-	if err != nil {
-		return err
-	}
-	converted, err := finder.ConvertedBy(ctx, toDelete)
-	for _, crd := range converted {
-		patch, unserved, err := crds.Detach(crd.Object)
-		if err != nil {
-			return err
-		}
-		text := crd.ID().String() + " stays without its conversion webhook, until an install brings that back"
-		if len(unserved) > 0 {
-			text += "; meanwhile it doesn't serve " + strings.Join(unserved, ", ")
-		}
-		w.backend.Warn(text)
-		if err := w.backend.Patch(ctx, crd, protocol.Patch{Type: protocol.PatchMerge, Patch: patch}, func(*object.Object) error { return nil }); err != nil {
-			return err
-		}
-	}
-	return err
 }
 
 // listKept sets the record's list of kept data, for the commit to save. An instance that doesn't stay installed also leaves its generated secrets.

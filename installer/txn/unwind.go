@@ -157,9 +157,15 @@ func (u *Unwind) Prune(ctx context.Context) (map[object.ID]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	finder, _ := u.restorer.finder() // finding the candidates has read the same
+	finder.Wanted = &u.result.Objects
+	unconverted, err := finder.NeverConverted(ctx)
+	if err := cmp.Or(err, finder.Reroute(ctx, u.restorer.backend, unconverted)); err != nil {
+		return nil, err
+	}
 	if len(candidates.Disposable) > 0 {
 		// The change itself is not pruning: if it is resumed, its program must still run.
-		if err := u.restorer.deleteCandidates(ctx, candidates.Disposable, candidates.Kept, func(*state.Pending) {}); err != nil {
+		if err := u.restorer.deleteCandidates(ctx, &u.result.Objects, candidates.Disposable, candidates.Kept, func(*state.Pending) {}); err != nil {
 			return nil, err
 		}
 	}
