@@ -62,6 +62,8 @@ type Facts struct {
 	BuiltInIngressController string `json:"builtInIngressController,omitempty"`
 	// ClasslessIngresses is given only to a cluster-scoped package.
 	ClasslessIngresses Ingresses `json:"classlessIngresses,omitzero"`
+	// Offline says that there is no cluster to read, as the objects are only rendered.
+	Offline bool `json:"offline,omitempty"`
 	// IngressControllers has an item for each of IngressClasses.
 	IngressControllers []IngressController `json:"ingressControllers,omitempty"`
 	// SCC is zero if the instance's namespace has none of OpenShift's marks, is yet to be made, or may not be read.

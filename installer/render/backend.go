@@ -117,7 +117,11 @@ func (b *backend) Lookup(ctx context.Context, targets []object.Target) (map[obje
 	return found, nil
 }
 
-func (b *backend) Facts(context.Context) (protocol.Facts, error) { return b.request.Facts, nil }
+func (b *backend) Facts(context.Context) (protocol.Facts, error) {
+	facts := b.request.Facts
+	facts.Offline = true
+	return facts, nil
+}
 
 func (b *backend) Capabilities(context.Context) (rendering.Capabilities, error) {
 	return rendering.Capabilities{Version: b.request.Facts.Version, APIs: slices.Concat(b.request.Facts.APIs, b.request.Kinds), Assumed: true}, nil

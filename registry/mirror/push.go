@@ -88,6 +88,12 @@ func pinnedTag(graph registry.Graph) string { return "pinned-" + graph.Root.Dige
 
 func (t Target) pushImage(ctx context.Context, image Image) error {
 	address, tag := t.Address+"/"+t.pathOf(image), image.parsed.tag
+	// What the mirror installs is in its index. An immutable tag may name something else.
+	if _, installed, mapped := strings.Cut(t.Images[image.Name], "@"); mapped && installed != image.Digest() {
+		if old, exists, _ := t.Client.Tagged(ctx, address, installed); exists {
+			t.warnOfLostPlatforms(ctx, old, image)
+		}
+	}
 	if tag == "" {
 		return t.Client.Copy(ctx, image.Graph, nil, address, pinnedTag(image.Graph))
 	}
@@ -108,7 +114,9 @@ func (t Target) pushImage(ctx context.Context, image Image) error {
 			return err
 		}
 	}
-	t.warnOfLostPlatforms(ctx, old, image)
+	if t.Images[image.Name] == "" {
+		t.warnOfLostPlatforms(ctx, old, image)
+	}
 	err = t.Client.Copy(ctx, image.Graph, nil, address, tag)
 	// The repository has just taken the same content under another tag, so the objection is to moving this one.
 	if t.refused(err, t.pathOf(image), registry.RefusedImmutable, registry.RefusedRequest, registry.RefusedAccess) {

@@ -21,6 +21,8 @@ type alb struct {
 	// keepsScheme says that the live Ingress is served under the controller's default scheme, which is
 	// usually internal. Another scheme would replace its load balancer, and could make a private application public.
 	keepsScheme bool
+	// scheme is the live Ingress's, whoever has set it.
+	scheme string
 }
 
 // findALB returns nil for an Ingress that another controller serves.
@@ -31,7 +33,8 @@ func findALB(c *sdk.Context, facts sdk.Facts, ingress *k8s.Ingress) (*alb, error
 		return nil, nil
 	}
 	found := &alb{class: parameters}
-	if c.From == nil {
+	// A first install may adopt an Ingress.
+	if facts.Offline {
 		return found, nil
 	}
 	live, err := sdk.Get[k8s.Ingress](c, ingress.Metadata.Name)
@@ -40,7 +43,8 @@ func findALB(c *sdk.Context, facts sdk.Facts, ingress *k8s.Ingress) (*alb, error
 	}
 	isServed := len(live.Status.LoadBalancer.Ingress) > 0
 	sameClass := class == "" || cmp.Or(classOf(live), class) == class
-	found.keepsScheme = isServed && sameClass && live.Metadata.Annotations[albPrefix+"scheme"] == ""
+	found.scheme = live.Metadata.Annotations[albPrefix+"scheme"]
+	found.keepsScheme = isServed && sameClass && found.scheme == ""
 	return found, nil
 }
 
@@ -117,7 +121,7 @@ func (a *alb) defaults(given map[string]string, hasTLS bool, probe *k8s.HTTPGetA
 		defaults = map[string]string{albPrefix + "target-type": "ip"}
 	}
 	if a.class.Scheme == "" && !a.isShared(given) && !a.keepsScheme {
-		defaults[albPrefix+"scheme"] = "internet-facing"
+		defaults[albPrefix+"scheme"] = cmp.Or(a.scheme, "internet-facing")
 	}
 	ports, err := a.ports(given, hasTLS)
 	if err != nil || ports.HTTPS == 0 {

@@ -84,6 +84,16 @@ func TestAnUpgradeDoesNotPublishAnInternalLoadBalancer(t *testing.T) {
 	}
 }
 
+func TestASchemeThatOthersHaveSetStays(t *testing.T) {
+	in, install := exposed(t)
+	install(awsController, nil)
+	in.Seed(&k8s.Ingress{Metadata: k8s.ObjectMeta{Name: in.Name, Annotations: map[string]string{albPrefix + "scheme": "internal"}}})
+	install(awsController, nil)
+	if got := albAnnotations(in); !strings.Contains(got, "scheme=internal") {
+		t.Errorf("it has %s", got)
+	}
+}
+
 func TestALBChecksTheReadinessPathOfAnyIngress(t *testing.T) {
 	in := sdktest.New(t, sdk.Package[struct{}]{Install: func(c *sdk.Context, _ struct{}) error {
 		app := NewDeployment(c.Name, "image")

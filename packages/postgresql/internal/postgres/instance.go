@@ -147,7 +147,7 @@ func equip[T any](in *instance, w *kube.Workload[T], data kube.Volume) *kube.Wor
 	}
 
 	passwd := kube.Scratch("passwd")
-	setUp := w.Init("assigned-user", in.data.Image).Resources(resources).Command("sh", "-c", assignedUserScript).
+	setUp := w.Init(assignedUserContainer, in.data.Image).Resources(resources).Command("sh", "-c", assignedUserScript).
 		Env(majorVariable, strconv.Itoa(in.data.Major)).Env("PGDATA", dataPath+"/pgdata").
 		Mount(scriptsPath, scripts).Mount("/passwd", passwd)
 	if data != nil {

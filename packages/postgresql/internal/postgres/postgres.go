@@ -41,6 +41,9 @@ func (p program) install(c *sdk.Context, cfg config) error {
 	}
 	in.data.Major, in.data.Image = p.major, cmp.Or(cfg.Image, p.image)
 	migrates := data.Major < p.major
+	if err := in.guardChangeOfOwner(migrates, data.Major); err != nil {
+		return err
+	}
 	if migrates {
 		if err := in.migrate(data, claims); err != nil {
 			return err
