@@ -79,6 +79,12 @@ func (k *Kinds) APIs(ctx context.Context) ([]string, error) {
 func CustomObjects(ctx context.Context, reader Reader, crd *object.Object, version string) ([]*object.Object, error) {
 	spec := object.Field[object.CRDSpec](crd, "spec")
 	for _, served := range spec.Versions {
+		// The stored version needs no conversion webhook.
+		if version == "" && served.Served && served.Storage {
+			version = served.Name
+		}
+	}
+	for _, served := range spec.Versions {
 		matches := version == "" || served.Name == version
 		if served.Served && matches {
 			return reader.List(ctx, Query{Resource: object.Resource{Group: spec.Group, Version: served.Name, Kind: spec.Names.Kind, Plural: spec.Names.Plural}})

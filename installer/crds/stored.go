@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"kpkg.dev/kpkg/installer/cluster"
@@ -27,6 +28,9 @@ func Strands(ctx context.Context, reader cluster.Reader, live, desired *object.O
 		if !version.Served && served {
 			continue
 		}
+		if served && keepsSchema(live, version.Name, version.Schema.OpenAPIV3Schema) {
+			continue
+		}
 		objects, err := cluster.CustomObjects(ctx, reader, live, version.Name)
 		if err != nil {
 			return "", err
@@ -47,4 +51,14 @@ func Strands(ctx context.Context, reader cluster.Reader, live, desired *object.O
 		}
 	}
 	return "", nil
+}
+
+// keepsSchema reports whether a version's structure stays as it is. Its objects then need no look, which may take a webhook that is down.
+func keepsSchema(live *object.Object, name string, schema object.CRDSchema) bool {
+	for _, version := range object.Field[object.CRDSpec](live, "spec").Versions {
+		if version.Name == name {
+			return reflect.DeepEqual(version.Schema.OpenAPIV3Schema, schema)
+		}
+	}
+	return false
 }

@@ -15,9 +15,10 @@ type CRDSpec struct {
 		Plural string `json:"plural"`
 	} `json:"names"`
 	Versions []struct {
-		Name   string `json:"name"`
-		Served bool   `json:"served"`
-		Schema struct {
+		Name    string `json:"name"`
+		Served  bool   `json:"served"`
+		Storage bool   `json:"storage"`
+		Schema  struct {
 			OpenAPIV3Schema CRDSchema `json:"openAPIV3Schema"`
 		} `json:"schema"`
 	} `json:"versions"`

@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -19,6 +20,11 @@ func (rec *recorder) checkCRD(ctx context.Context, live, desired *object.Object)
 	if apierrors.IsForbidden(err) {
 		spec := object.Field[object.CRDSpec](desired, "spec")
 		rec.found.need(object.Permission{Verb: "list", Group: spec.Group, Resource: spec.Names.Plural})
+		return nil
+	}
+	// The change may be what mends the webhook.
+	if err != nil && strings.Contains(err.Error(), "conversion webhook for") {
+		rec.Warn("the stored objects of " + object.IDOf(live).String() + " can't be checked against its new schema, as its conversion webhook doesn't answer")
 		return nil
 	}
 	if how != "" {

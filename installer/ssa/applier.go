@@ -124,7 +124,7 @@ func (a *Applier) send(ctx context.Context, patcher cluster.Patcher, w Write) (*
 	desired, holdsReplicas := a.toSend(ctx, w)
 	result, err := a.applyWhole(ctx, patcher, w.Target, desired, options)
 	conflicts := Conflicts(err)
-	if w.Live != nil && slices.ContainsFunc(conflicts, func(c Conflict) bool { return isController(c.Manager) }) {
+	if w.Live != nil && slices.ContainsFunc(conflicts, func(c Conflict) bool { return isProgram(c.Manager) }) {
 		// The controller may have set its field only since the object was read.
 		if fresh, _ := a.Reader.Get(ctx, w.Resource, w.Namespace, w.Name); fresh != nil && fresh.GetResourceVersion() != w.Live.GetResourceVersion() {
 			w.Live = fresh
@@ -166,7 +166,7 @@ func (a *Applier) allowForce(w Write, conflicts []Conflict) error {
 		return &ConflictError{w.ID(), conflicts}
 	}
 	// A controller's field comes to a conflict only if the package has a new value for it.
-	byHand := slices.DeleteFunc(slices.Clone(conflicts), func(c Conflict) bool { return isController(c.Manager) })
+	byHand := slices.DeleteFunc(slices.Clone(conflicts), func(c Conflict) bool { return controls(c.Manager, w.ID(), c.Field) })
 	if len(byHand) > 0 && !a.Policy.ForceConflicts {
 		return &ConflictError{w.ID(), byHand}
 	}

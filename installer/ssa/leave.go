@@ -33,7 +33,7 @@ func (a *Applier) LeaveAlone(ctx context.Context, w Write) (*object.Object, []Le
 	managers := managersOf(w.Live)
 	l := leaver{
 		all: fieldManager{fields: fieldpath.NewSet()}, comparison: newComparison(managers, a.Scope.Manager()),
-		aggregates: object.Aggregates(w.Desired), autoscaled: func() bool { return a.Autoscaled(ctx, w) },
+		id: object.IDOf(w.Desired), aggregates: object.Aggregates(w.Desired), autoscaled: func() bool { return a.Autoscaled(ctx, w) },
 	}
 	for _, h := range managers {
 		l.all.fields = l.all.fields.Union(h.fields)
@@ -51,7 +51,7 @@ func (a *Applier) LeaveAlone(ctx context.Context, w Write) (*object.Object, []Le
 	// With no earlier manifest, a later writer is known only by there being a maker.
 	hasMaker := slices.ContainsFunc(managers, func(h fieldManager) bool { return Made(h.ManagedFieldsEntry, nil) })
 	if !a.Policy.OverruleControllers && (earlier != nil || hasMaker) {
-		l.controllers, l.restored = controllersOf(managers), a.isRestored(w.Live)
+		l.programs, l.restored = programsOf(managers), a.isRestored(w.Live)
 	}
 	return &object.Object{Object: l.fields(root, w.Desired.Object)}, l.left
 }
@@ -73,7 +73,8 @@ type leaver struct {
 	comparison
 	// all has the fields of every manager, which shows the keys of lists.
 	all                  fieldManager
-	controllers          []fieldManager
+	id                   object.ID
+	programs             []fieldManager
 	patterns             object.FieldPatterns
 	aggregates, adopting bool
 	// restored says that the managers are the backup tool's, and tell nothing of who had set what.
@@ -193,9 +194,10 @@ func (l *leaver) isLeft(f field) bool {
 		// Kubernetes notes no manager for a scale to zero.
 		return true
 	}
-	controlled := slices.ContainsFunc(l.controllers, func(h fieldManager) bool {
+	controlled := slices.ContainsFunc(l.programs, func(h fieldManager) bool {
 		autoscalerIsGone := path == replicasField && h.Manager == controllerManager
-		return h.fields.Has(f.path) && !autoscalerIsGone
+		fills := isPlaceholder(f.want)
+		return h.fields.Has(f.path) && !autoscalerIsGone && (fills || controls(h.Manager, l.id, path))
 	})
 	// One who has edited it since the restore has taken the field from the tool.
 	editedSince := slices.ContainsFunc(l.others, func(h fieldManager) bool { return h.fields.Has(f.path) && !h.wroteMarks() })

@@ -67,6 +67,26 @@ func TestLeaveAlone(t *testing.T) {
 	}
 }
 
+func TestAProgramOfUnknownPurposeIsAControllerOnlyWhereThoseAreTheRule(t *testing.T) {
+	for _, c := range []struct {
+		apiVersion, manager, field, want string
+		left                             bool
+	}{
+		{"apps/v1", "my-script", "image", "old", false},
+		{"apps/v1", "image-operator", "image", "old", true},
+		{"apps/v1", "my-script", "image", `""`, true},
+		{"apps/v1", "sleeper", "replicas", "1", true},
+		{"admissionregistration.k8s.io/v1", "my-script", "policy", "lax", true},
+	} {
+		w := Write{Desired: thing("d", "{"+c.field+": "+c.want+"}", "", "", "{}"), Live: thing("d", "{"+c.field+": 5}", "", c.manager, `{"f:`+c.field+`": {}}`)}
+		w.Desired.SetAPIVersion(c.apiVersion)
+		w.Desired.SetManagedFields(nil)
+		if _, left := (&Applier{Reader: noAutoscalers{}}).LeaveAlone(t.Context(), w); (len(left) > 0) != c.left {
+			t.Errorf("%+v: got %v", c, left)
+		}
+	}
+}
+
 func TestIgnoringEverythingStillSendsTheMarks(t *testing.T) {
 	applier := Applier{Reader: noAutoscalers{}}
 	sent, _ := applier.LeaveAlone(t.Context(), Write{Desired: thing("new", "{a: 1}", "*", "", "{}"), Live: thing("old", "{a: 2}", "", "kubectl", `{"f:a": {}}`)})
