@@ -100,7 +100,7 @@ const overdue = 10 * time.Second
 func Terminating(workload *object.Object, pods []corev1.Pod, now time.Time) *corev1.Pod {
 	for _, pod := range pods {
 		// The timestamp is the end of the grace period.
-		if pod.DeletionTimestamp != nil && now.Before(pod.DeletionTimestamp.Add(overdue)) && !object.PodEnded(&pod) && isPodOf(workload, &pod) {
+		if pod.DeletionTimestamp != nil && now.Before(pod.DeletionTimestamp.Add(overdue)) && isPodOf(workload, &pod) {
 			return &pod
 		}
 	}

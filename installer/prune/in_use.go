@@ -92,6 +92,12 @@ func (f Finder) staysWith(ctx context.Context, pod *object.Object, input object.
 	}
 	// If the way up can't be followed, the last that was read stands in for the workload.
 	workload, _ := cluster.MarkedAncestor(ctx, f.Cluster, pod)
+	if object.Is(workload, object.KindReplicaSet) {
+		// It has inherited its Deployment's mark.
+		unmarked := workload.DeepCopy()
+		unmarked.SetAnnotations(nil)
+		workload, _ = cluster.MarkedAncestor(ctx, f.Cluster, unmarked)
+	}
 	resource, err := f.Cluster.Resource(ctx, workload.GetAPIVersion(), workload.GetKind())
 	if err != nil {
 		return false, err
