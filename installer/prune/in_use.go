@@ -51,7 +51,7 @@ func (f Finder) findUsers(ctx context.Context, namespace string, disposable []ob
 		return nil
 	}
 	for _, pod := range pods {
-		if object.PodEnded(&corev1.Pod{Status: corev1.PodStatus{Phase: object.Field[corev1.PodPhase](pod, "status", "phase")}}) {
+		if phase := object.Field[corev1.PodPhase](pod, "status", "phase"); phase == corev1.PodSucceeded || phase == corev1.PodFailed {
 			continue
 		}
 		for _, id := range inputsOf(pod) {

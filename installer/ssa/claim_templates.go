@@ -44,7 +44,7 @@ func (g Growth) Send(ctx context.Context, patcher cluster.Patcher) error {
 
 // PlanReplacement returns an error unless an object whose immutable fields change may be replaced.
 func (a *Applier) PlanReplacement(ctx context.Context, server cluster.DryRunner, w Write, immutable []string) (Replacement, error) {
-	sameSizes, larger, err := a.resizedTemplates(w)
+	sameSizes, larger, err := resizedTemplates(w, a.Policy.Backward)
 	if err != nil {
 		return Replacement{}, err
 	}
@@ -67,13 +67,13 @@ func (a *Applier) PlanReplacement(ctx context.Context, server cluster.DryRunner,
 
 // ResizesTemplates reports whether a write changes the size in a StatefulSet's claim template.
 func ResizesTemplates(w Write) bool {
-	sameSizes, _, _ := (&Applier{Decider: Decider{Policy: Policy{Backward: true}}}).resizedTemplates(w)
+	sameSizes, _, _ := resizedTemplates(w, true)
 	return sameSizes != nil
 }
 
 // resizedTemplates returns a StatefulSet with the live sizes in its claim templates, and the templates that become larger.
-// The set is nil if no size changes.
-func (a *Applier) resizedTemplates(w Write) (sameSizes *object.Object, larger []corev1.PersistentVolumeClaim, err error) {
+// The set is nil if no size changes. A smaller size is an error unless mayShrink.
+func resizedTemplates(w Write, mayShrink bool) (sameSizes *object.Object, larger []corev1.PersistentVolumeClaim, err error) {
 	if !object.Is(w.Live, object.KindStatefulSet) {
 		return nil, nil, nil
 	}
@@ -90,7 +90,7 @@ func (a *Applier) resizedTemplates(w Write) (sameSizes *object.Object, larger []
 			continue
 		case order > 0:
 			larger = append(larger, template)
-		case !a.Policy.Backward:
+		case !mayShrink:
 			return nil, nil, fmt.Errorf("%s would have its claim template %s shrink from %s to %s, and no claim can shrink\nAsk for %[3]s or more, or move the data to a new instance",
 				w.ID(), template.Name, from, to)
 		}
