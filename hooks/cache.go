@@ -17,7 +17,9 @@ import (
 )
 
 const (
-	cacheFormat = "wasm-v1"
+	// cachePrefix starts the name of every folder that any release keeps compiled code in.
+	cachePrefix = "wasm-"
+	cacheFormat = cachePrefix + "v1"
 	// rewriting is part of each key. Change it when the confinement of modules, or what an entry holds, changes.
 	rewriting     = "confined, joined in runs, stored whole"
 	maxCacheBytes = 512 << 20
@@ -175,4 +177,21 @@ func treeSize(root string) (size int64) {
 		return nil
 	})
 	return size
+}
+
+// Clean empties the compile cache in a folder that was given as [Options.CacheDir]. Running programs are not disturbed.
+func Clean(cacheDir string) (freedBytes int64, err error) {
+	folders, err := os.ReadDir(cacheDir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	}
+	for _, folder := range folders {
+		if strings.HasPrefix(folder.Name(), cachePrefix) {
+			path := filepath.Join(cacheDir, folder.Name())
+			size := treeSize(path)
+			err = errors.Join(err, os.RemoveAll(path))
+			freedBytes += size - treeSize(path)
+		}
+	}
+	return freedBytes, err
 }
