@@ -88,13 +88,13 @@ func (in *Installer) Undo(ctx context.Context, place installed.Place, id string)
 	if err != nil {
 		return nil, err
 	}
+	// The list of members is only a hint: each one's own record says what it took part in.
+	members, err := in.store.LoadEach(ctx, tx.Members())
+	if err != nil {
+		return nil, err
+	}
 	var goals []*choose.Goal
-	for _, key := range tx.Members() {
-		// The list of members is only a hint: each one's own record says what it took part in.
-		inst, err := in.store.Load(ctx, key)
-		if err != nil {
-			return nil, err
-		}
+	for _, inst := range members {
 		c := txn.NewChange(inst)
 		if takesPart, err := in.chooser().SetUndoTarget(ctx, c, tx.ID); err != nil {
 			return nil, err

@@ -22,6 +22,7 @@ import (
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/registry"
 	"kpkg.dev/kpkg/state"
+	"kpkg.dev/kpkg/state/locks"
 )
 
 // Catalog is the repositories and registries that packages come from.
@@ -96,11 +97,11 @@ type Installer struct {
 func New(ctx context.Context, config Config) *Installer {
 	report := event.Reporter{Sink: config.Report, Redactor: &secret.Redactor{}}
 	records := state.NewStore(config.Records)
-	locks := state.NewLocker(records, filepath.Join(config.CacheDir, "runs"), func(key state.Key, holder string) {
+	locker := locks.New(records, filepath.Join(config.CacheDir, "runs"), func(key state.Key, holder string) {
 		report.Warn(key.Name, "waiting for the lock held by "+holder)
 	})
 	return &Installer{config: config, report: report, store: &instance.Store{
-		Records: records, Locks: locks, Cluster: config.Cluster, Redactor: report.Redactor,
+		Records: records, Locks: locker, Cluster: config.Cluster, Redactor: report.Redactor,
 		User:    sync.OnceValue(func() string { return config.Cluster.User(ctx) }),
 		Timeout: config.Timeout, Preview: config.Preview, AllowClusterWide: config.AllowClusterWide,
 	}}

@@ -28,12 +28,12 @@ func (in *Installer) Remove(ctx context.Context, place installed.Place, names []
 
 // RemoveKeys is [Installer.Remove] for instances in any namespace, where a name could mean another.
 func (in *Installer) RemoveKeys(ctx context.Context, place installed.Place, keys []state.Key, purge bool) (*plan.Plan, error) {
+	instances, err := in.store.LoadEach(ctx, keys)
+	if err != nil {
+		return nil, in.redact(err)
+	}
 	var goals []*choose.Goal
-	for _, key := range keys {
-		inst, err := in.store.Load(ctx, key)
-		if err != nil {
-			return nil, in.redact(err)
-		}
+	for _, inst := range instances {
 		if inst.Record.Stored() {
 			goals = append(goals, choose.Removal(inst, purge))
 		}
@@ -63,6 +63,7 @@ func (in *Installer) Autoremove(ctx context.Context, place installed.Place, ever
 		inReach := everywhere || homes[summary.Namespace]
 		if installed.IsPresent(summary) && summary.Reason == state.ReasonDependency && !summary.Held && inReach {
 			leaving = append(leaving, summary.Key())
+			in.store.Locks.Expect(summary.Key())
 		}
 	}
 	members := map[state.Key]instance.Instance{}

@@ -76,10 +76,6 @@ func (s *Store) configMaps(namespace string) collection[*corev1.ConfigMap] {
 	return collection[*corev1.ConfigMap]{s.client, ConfigMaps, namespace}
 }
 
-func (s *Store) leases(namespace string) collection[*coordinationv1.Lease] {
-	return collection[*coordinationv1.Lease]{s.client, Leases, namespace}
-}
-
 // collection is a typed view of one resource in one namespace, or in all.
 type collection[T Object] struct {
 	client    Client

@@ -1,4 +1,4 @@
-// Package state stores what is installed: the records and locks in the cluster.
+// Package state stores what is installed: the records in the cluster.
 // It reaches them through a [Client], and links no Kubernetes client itself. It is not for import.
 package state
 
@@ -49,7 +49,7 @@ func (k Key) NamespaceFlag() string {
 	return " -n " + k.Namespace
 }
 
-// Compare gives the order in which locks are taken.
+// Compare orders keys by their text.
 func (k Key) Compare(other Key) int { return strings.Compare(k.String(), other.String()) }
 
 // ObjectID is an object's identity. It has no API version, as those come and go.

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"kpkg.dev/kpkg/state"
+	"kpkg.dev/kpkg/state/locks"
 	"kpkg.dev/kpkg/state/statetest"
 )
 
@@ -84,7 +85,7 @@ func TestSummaryLeftBehindIsSafeAndIsMended(t *testing.T) {
 		{func(r *state.Record) { begin(r, state.OpRemove) }, state.StatusInstalled, state.StatusPending},
 		{(*state.Record).Commit, state.StatusPending, state.StatusRemoved},
 	} {
-		lock, err := state.NewLocker(dying, t.TempDir(), nil).Acquire(t.Context(), []state.Key{operator}, "a test")
+		lock, err := locks.New(dying, t.TempDir(), nil).Acquire(t.Context(), []state.Key{operator}, "a test")
 		must(t, err)
 		r, earlier := load(t, dying, operator), load(t, dying, operator)
 		step.change(r)
@@ -96,7 +97,9 @@ func TestSummaryLeftBehindIsSafeAndIsMended(t *testing.T) {
 		}
 		lock.Release(t.Context())
 		mustPublish(t, store, step.left)
-		if countLeases(t, memory) != 1 {
+		leases, err := memory.List(t.Context(), state.Leases, "", "")
+		must(t, err)
+		if len(leases) != 1 {
 			t.Fatal("no lease tells the next run to save the record again")
 		}
 		must(t, memory.Delete(t.Context(), state.Leases, operator.Namespace, "kpkg.operator", ""))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"kpkg.dev/kpkg/installer/cluster"
@@ -70,10 +71,28 @@ func (s *Store) Tidy(ctx context.Context, record *state.Record) error {
 // It reports no failure, as the next change to such an instance does the same.
 func (s *Store) TidyAbandoned(ctx context.Context, namespace string) {
 	keys, _ := s.Locks.Abandoned(ctx, namespace)
-	for _, key := range keys {
+	records := make([]*state.Record, len(keys))
+	_ = parallel.Each(ctx, keys, func(i int, key state.Key) error {
 		inst, err := s.Read(ctx, key)
 		if err == nil && inst.Record.Pending == nil {
-			_ = s.LockUnchanged(ctx, inst.Record, func(ctx context.Context) error { return s.Tidy(ctx, inst.Record) })
+			records[i] = inst.Record
 		}
+		return nil
+	})
+	records = slices.DeleteFunc(records, func(record *state.Record) bool { return record == nil })
+	if len(records) == 0 {
+		return
 	}
+	finished := make([]state.Key, len(records))
+	for i, record := range records {
+		finished[i] = record.Key
+	}
+	_ = s.Lock(ctx, finished, func(ctx context.Context) error {
+		return parallel.Each(ctx, records, func(_ int, record *state.Record) error {
+			if s.CheckUnchanged(ctx, record) == nil {
+				_ = s.Tidy(ctx, record)
+			}
+			return nil
+		})
+	})
 }

@@ -7,16 +7,20 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"golang.org/x/sync/errgroup"
+
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/secret"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
+	"kpkg.dev/kpkg/state/locks"
 )
 
 // Store reads and locks instances for one command.
 type Store struct {
 	Records *state.Store
-	Locks   *state.Locker
+	Locks   *locks.Locker
 	Cluster cluster.Reader
 	// Redactor is told the secrets of each instance that is read.
 	Redactor *secret.Redactor
@@ -32,25 +36,58 @@ type Store struct {
 
 // Load reads an instance in order to change it, once no live run holds its lock.
 func (s *Store) Load(ctx context.Context, key state.Key) (Instance, error) {
-	deadLease, err := s.awaitIdle(ctx, key)
+	read := s.readIdle
+	if s.Preview {
+		read = s.Read
+	}
+	inst, err := read(ctx, key)
 	if err != nil {
 		return Instance{}, err
 	}
-	inst, err := s.Read(ctx, key)
-	if err != nil {
-		return Instance{}, err
-	}
-	inst.Untidy = inst.Untidy || deadLease
 	return inst, s.identifyKept(ctx, &inst)
 }
 
-func (s *Store) awaitIdle(ctx context.Context, key state.Key) (deadLease bool, err error) {
-	if s.Preview {
-		return false, nil
+// LoadEach loads instances side by side, so that it waits only once for locks that are dead.
+func (s *Store) LoadEach(ctx context.Context, keys []state.Key) ([]Instance, error) {
+	for _, key := range keys {
+		s.Locks.Expect(key)
 	}
-	ctx, cancel := cluster.WithTimeout(ctx, s.Timeout)
+	instances := make([]Instance, len(keys))
+	return instances, parallel.Each(ctx, keys, func(i int, key state.Key) (err error) {
+		instances[i], err = s.Load(ctx, key)
+		return err
+	})
+}
+
+// readIdle reads the record while it looks for leases. If either shows another run's work, it waits for that run and reads again.
+func (s *Store) readIdle(ctx context.Context, key state.Key) (Instance, error) {
+	var idle bool
+	var looking errgroup.Group
+	looking.Go(func() (err error) {
+		idle, err = s.Locks.SeemsIdle(ctx, key)
+		return err
+	})
+	inst, readErr := s.Read(ctx, key)
+	if err := looking.Wait(); err != nil {
+		return Instance{}, err
+	}
+	// A record also seems damaged if a run deletes its parts while it is read.
+	if readErr != nil && !state.Unreadable(readErr) {
+		return Instance{}, readErr
+	}
+	settled := readErr == nil && inst.Record.Pending == nil && !inst.Untidy
+	if idle && settled {
+		return inst, nil
+	}
+	waiting, cancel := cluster.WithTimeout(ctx, s.Timeout)
 	defer cancel()
-	return s.Locks.AwaitIdle(ctx, key)
+	deadLease, err := s.Locks.AwaitIdle(waiting, key)
+	if err != nil {
+		return Instance{}, err
+	}
+	inst, err = s.Read(ctx, key)
+	inst.Untidy = inst.Untidy || deadLease
+	return inst, err
 }
 
 // Read reads an instance as it is now. If it has no record, it gets an empty one.

@@ -55,7 +55,7 @@ func (pl Planner) findProblems(ctx context.Context, p *Plan) error {
 func statePermissions(c *txn.Change) []object.Permission {
 	permissions := slices.Concat(
 		object.Secrets.Permissions(c.Key.Namespace, "get", "list", "create", "update", "delete"),
-		object.Leases.Permissions(c.Key.Namespace, "get", "create", "update", "delete"),
+		object.Leases.Permissions(c.Key.Namespace, "get", "list", "create", "update", "delete"),
 	)
 	if !c.Key.ClusterScoped() {
 		return permissions

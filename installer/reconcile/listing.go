@@ -62,6 +62,7 @@ func (r *reconciler) loadListed(ctx context.Context) error {
 			r.heldBack = append(r.heldBack, unreadableText(key, *cause))
 		} else {
 			readable = append(readable, entry)
+			r.env.Store.Locks.Expect(key)
 		}
 	}
 	r.listed = make([]*listing, len(readable))

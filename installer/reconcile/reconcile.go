@@ -86,6 +86,9 @@ func (env Env) newReconciler(place installed.Place, desired Desired, present []s
 }
 
 func (r *reconciler) reconcile(ctx context.Context) (*Plan, error) {
+	for _, key := range r.desired.Unlisted {
+		r.env.Store.Locks.Expect(key)
+	}
 	if err := r.loadListed(ctx); err != nil {
 		return nil, err
 	}
@@ -115,25 +118,23 @@ func (r *reconciler) reconcile(ctx context.Context) (*Plan, error) {
 }
 
 func (r *reconciler) loadUnlisted(ctx context.Context) error {
-	for _, key := range r.desired.Unlisted {
-		if r.unreadableCause(key, nil) != nil {
-			continue
-		}
-		inst, err := r.env.Store.Load(ctx, key)
-		if err != nil {
-			return err
-		}
+	readable := slices.DeleteFunc(slices.Clone(r.desired.Unlisted), func(key state.Key) bool { return r.unreadableCause(key, nil) != nil })
+	instances, err := r.env.Store.LoadEach(ctx, readable)
+	if err != nil {
+		return err
+	}
+	for _, inst := range instances {
 		c := txn.NewChange(inst)
 		// It may have changed hands since it was listed.
 		if r.desired.claimOn(c) != ClaimNone {
-			r.unlisted[key] = c
+			r.unlisted[c.Key] = c
 		}
 	}
 	if len(r.unlisted) == 0 {
 		return nil
 	}
 	found := installed.Set{Summaries: r.present}
-	err := found.AddUnrecordedUses(ctx, r.env.Store)
+	err = found.AddUnrecordedUses(ctx, r.env.Store)
 	r.unrecorded = found.Unrecorded
 	return err
 }

@@ -60,7 +60,7 @@ func rules(cfg config) []k8s.PolicyRule {
 	edit := rule("clusterroles."+rbac, "get")
 	edit.ResourceNames = []string{"edit"}
 	rules := []k8s.PolicyRule{
-		rule("secrets", "get", "list", "watch"), rule("leases.coordination.k8s.io", "get", "create", "update", "delete"),
+		rule("secrets", "get", "list", "watch"), rule("leases.coordination.k8s.io", "get", "list", "create", "update", "delete"),
 		rule("events", "create"), rule("horizontalpodautoscalers.autoscaling", "list"), edit,
 	}
 	for _, kind := range slices.Concat(cfg.Kinds, cfg.ExtraKinds) {

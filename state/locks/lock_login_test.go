@@ -1,4 +1,4 @@
-package state_test
+package locks_test
 
 import (
 	"testing"

@@ -1,4 +1,4 @@
-package state_test
+package locks_test
 
 import (
 	"context"
@@ -9,15 +9,27 @@ import (
 	"time"
 
 	"kpkg.dev/kpkg/state"
+	"kpkg.dev/kpkg/state/locks"
 	"kpkg.dev/kpkg/state/statetest"
 )
 
-var errDown = errors.New("connection refused")
+var (
+	errDown  = errors.New("connection refused")
+	web      = state.Key{Namespace: "shop", Name: "web"}
+	operator = state.Key{Namespace: state.SystemNamespace, Name: "operator"}
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
 
 // machine is one client of a cluster, from which it can be cut off.
 type machine struct {
 	store  *state.Store
-	locker *state.Locker
+	locker *locks.Locker
 	down   atomic.Bool
 	// whileDown is the fate of a write during an outage.
 	whileDown statetest.Interceptor
@@ -59,11 +71,11 @@ func newMachine(t *testing.T, memory *statetest.Memory) *machine {
 	})
 	client.InterceptRead = func(ctx context.Context, _ state.Resource) error { return m.awaitUp(ctx) }
 	m.store = state.NewStore(client)
-	m.locker = state.NewLocker(m.store, t.TempDir(), func(state.Key, string) {})
+	m.locker = locks.New(m.store, t.TempDir(), func(state.Key, string) {})
 	return m
 }
 
-func (m *machine) acquire(t *testing.T, keys ...state.Key) *state.Lock {
+func (m *machine) acquire(t *testing.T, keys ...state.Key) *locks.Lock {
 	t.Helper()
 	lock, err := m.locker.Acquire(t.Context(), keys, "a test")
 	must(t, err)
