@@ -21,10 +21,14 @@ const (
 	cachePrefix = "wasm-"
 	cacheFormat = cachePrefix + "v1"
 	// rewriting is part of each key. Change it when the confinement of modules, or what an entry holds, changes.
-	rewriting     = "confined, joined in runs, stored whole"
-	maxCacheBytes = 512 << 20
-	sumFile       = "sum"
-	draftPrefix   = "draft-"
+	rewriting     = "confined, joined in runs, polling, stored whole"
+	maxCacheBytes = 1 << 30
+	// blockBytes is the least that an entry counts for, so that a bound on size bounds their number too.
+	blockBytes = 4 << 10
+	// maxUses is how many programs the cache remembers to have been used.
+	maxUses     = 4096
+	sumFile     = "sum"
+	draftPrefix = "draft-"
 	// A draft this old was left by a process that died.
 	draftLifetime = 10 * time.Minute
 )
@@ -56,50 +60,55 @@ func cacheKey(digest string) string {
 	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.Join(parts, " "))))
 }
 
-// has reports whether key has an entry. use finds out whether it is intact.
-func (c compileCache) has(key string) bool {
-	if c.dir == "" {
-		return false
-	}
-	_, err := os.Stat(filepath.Join(c.dir, key, sumFile))
-	return err == nil
-}
-
 // metBefore reports whether an earlier process has interpreted the program, and notes that this one has met it.
 func (c compileCache) metBefore(key string) bool {
-	if c.dir == "" {
-		return false
-	}
 	dir := c.dir + "-met"
 	_ = os.MkdirAll(dir, 0o700) // without the note, the program is only interpreted again
 	note, err := os.OpenFile(filepath.Join(dir, key), os.O_CREATE|os.O_EXCL, 0o600)
 	if err == nil {
 		_ = note.Close() // empty
 	}
+	// Keys are hashes, so this trims at one new note in 256.
+	if err == nil && strings.HasPrefix(key, "00") {
+		trim(dir, maxUses*blockBytes)
+	}
 	return errors.Is(err, fs.ErrExist)
 }
 
-// use calls compile with key's entry if that is intact, and otherwise with an
-// empty folder, which becomes the entry if compile succeeds.
-func (c compileCache) use(key string, compile func(dir string) error) error {
-	if c.dir == "" {
-		return errors.New("no cache folder")
+var errNoCache = errors.New("no cache folder")
+
+// privateFolder makes dir if need be, and sees to it that it is the user's alone.
+func privateFolder(dir string) error {
+	if dir == "" {
+		return errNoCache
 	}
-	if err := os.MkdirAll(c.dir, 0o700); err != nil {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
+	}
+	return makePrivate(dir)
+}
+
+// open returns the folder of key's entry, if that is there and intact.
+func (c compileCache) open(key string) (string, error) {
+	if c.dir == "" {
+		return "", errNoCache
 	}
 	if err := makePrivate(c.dir); err != nil {
-		return err
+		return "", err
 	}
 	entry := filepath.Join(c.dir, key)
-	if intact(entry) {
-		_ = os.Chtimes(entry, time.Time{}, time.Now()) // only orders eviction
-		return compile(entry)
+	if !intact(entry) {
+		return "", fs.ErrNotExist
 	}
-	if err := os.RemoveAll(entry); err != nil {
+	_ = os.Chtimes(entry, time.Time{}, time.Now()) // only orders eviction
+	return entry, nil
+}
+
+// add calls compile with an empty folder, which becomes key's entry if compile succeeds.
+func (c compileCache) add(key string, compile func(dir string) error) error {
+	if err := privateFolder(c.dir); err != nil {
 		return err
 	}
-
 	draft, err := os.MkdirTemp(c.dir, draftPrefix)
 	if err != nil {
 		return err
@@ -109,10 +118,14 @@ func (c compileCache) use(key string, compile func(dir string) error) error {
 		return err
 	}
 	// The caller has its code. If the entry can't be kept, or another process was first, nothing is lost.
+	entry := filepath.Join(c.dir, key)
+	if !intact(entry) {
+		_ = os.RemoveAll(entry)
+	}
 	if sum, err := checksum(draft); err == nil && os.WriteFile(filepath.Join(draft, sumFile), []byte(sum), 0o600) == nil {
 		_ = os.Rename(draft, entry)
 	}
-	c.trim()
+	trim(c.dir, c.maxBytes)
 	return nil
 }
 
@@ -145,8 +158,8 @@ func checksum(entry string) (string, error) {
 
 // trim deletes abandoned drafts, and the least recently used entries past the
 // size limit. The newest always stays. What it can't delete is tried again next time.
-func (c compileCache) trim() {
-	children, _ := os.ReadDir(c.dir)
+func trim(dir string, maxBytes int64) {
+	children, _ := os.ReadDir(dir)
 	var entries []fs.FileInfo
 	for _, child := range children {
 		info, err := child.Info()
@@ -155,15 +168,15 @@ func (c compileCache) trim() {
 		case !strings.HasPrefix(info.Name(), draftPrefix):
 			entries = append(entries, info)
 		case time.Since(info.ModTime()) > draftLifetime:
-			_ = os.RemoveAll(filepath.Join(c.dir, info.Name()))
+			_ = os.RemoveAll(filepath.Join(dir, info.Name()))
 		}
 	}
 	slices.SortFunc(entries, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	var total int64
 	for i, entry := range entries {
-		path := filepath.Join(c.dir, entry.Name())
-		total += treeSize(path)
-		if total > c.maxBytes && i > 0 {
+		path := filepath.Join(dir, entry.Name())
+		total += max(treeSize(path), blockBytes)
+		if total > maxBytes && i > 0 {
 			_ = os.RemoveAll(path)
 		}
 	}
@@ -179,7 +192,7 @@ func treeSize(root string) (size int64) {
 	return size
 }
 
-// Clean empties the compile cache in a folder that was given as [Options.CacheDir]. Running programs are not disturbed.
+// Clean empties the compile cache, and deletes the saved transcripts, in a folder that was given as [Options.CacheDir]. Running programs are not disturbed.
 func Clean(cacheDir string) (freedBytes int64, err error) {
 	folders, err := os.ReadDir(cacheDir)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -50,7 +51,7 @@ func TestCacheServesLaterProcessesAndHeals(t *testing.T) {
 		return nil, nil
 	}})
 	mustRun(t, r, wasm, mode("echo"))
-	if m := r.modules[wasm.Digest]; m.compiled.Load() == nil || m.interpreted.Load() != nil || m.binary.Load() != nil {
+	if m := r.modules[wasm.Digest]; m.compiled.Load() == nil || m.interpreted.Load() != nil || m.confined.Load() != nil {
 		t.Error("a cached program was interpreted, or loaded")
 	}
 
@@ -67,7 +68,12 @@ func TestCacheServesLaterProcessesAndHeals(t *testing.T) {
 	must(t, err)
 	copy(data[100:], strings.Repeat("\x7f", 4000))
 	must(t, os.WriteFile(files[0], data, 0o600))
-	mustRun(t, newRunner(t, dir), wasm, mode("echo"))
+	r = newRunner(t, dir)
+	mustRun(t, r, wasm, mode("echo"))
+	if r.modules[wasm.Digest].compiled.Load() != nil {
+		t.Error("the damaged entry was used")
+	}
+	r.Warm(t.Context(), wasm)
 	if !intact(filepath.Dir(filepath.Dir(files[0]))) {
 		t.Error("the damaged entry was not replaced")
 	}
@@ -90,9 +96,16 @@ func TestLargeInputIsCompiledEvenWithAnUnusableCache(t *testing.T) {
 func TestCancelledWarmLeavesNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	r, p := newRunner(t, t.TempDir()), wasm
-	p.Load = func(ctx context.Context) ([]byte, error) { defer cancel(); return wasm.Load(ctx) }
+	go func() {
+		defer cancel()
+		for ctx.Err() == nil {
+			if drafts, _ := os.ReadDir(r.cache.dir); len(drafts) > 0 {
+				return
+			}
+			time.Sleep(time.Millisecond)
+		}
+	}()
 	r.Warm(ctx, p)
-	r.work.Wait()
 	if names := entryNames(t, r.cache); len(names) != 0 {
 		t.Errorf("the cache holds %q", names)
 	}
@@ -100,16 +113,17 @@ func TestCancelledWarmLeavesNothing(t *testing.T) {
 
 func TestCacheIsBoundedAndPrivate(t *testing.T) {
 	c := newCompileCache(t.TempDir())
-	c.maxBytes = 2500
+	c.maxBytes = 2.5 * blockBytes
 	must(t, os.MkdirAll(filepath.Join(c.dir, draftPrefix+"abandoned"), 0o777))
-	must(t, c.use("a", writeCode))
-	must(t, c.use("b", writeCode))
+	must(t, c.add("a", writeCode))
+	must(t, c.add("b", writeCode))
 	for i, name := range []string{draftPrefix + "abandoned", "a", "b"} {
 		must(t, os.Chtimes(filepath.Join(c.dir, name), time.Time{}, time.Now().Add(time.Duration(i-5)*time.Hour)))
 	}
-	must(t, c.use("a", func(string) error { return nil }))
-	must(t, c.use("c", writeCode))
-	if err := c.use("d", func(dir string) error { return errors.Join(writeCode(dir), os.ErrInvalid) }); err == nil {
+	_, err := c.open("a")
+	must(t, err)
+	must(t, c.add("c", writeCode))
+	if err := c.add("d", func(dir string) error { return errors.Join(writeCode(dir), os.ErrInvalid) }); err == nil {
 		t.Error("a failed compilation was not reported")
 	}
 	if got := entryNames(t, c); !slices.Equal(got, []string{"a", "c"}) {
@@ -128,7 +142,7 @@ func TestRacingWritersLeaveOneEntry(t *testing.T) {
 	compiling.Add(8)
 	for range 8 {
 		writers.Go(func() {
-			if err := c.use("a", func(dir string) error { compiling.Done(); compiling.Wait(); return writeCode(dir) }); err != nil {
+			if err := c.add("a", func(dir string) error { compiling.Done(); compiling.Wait(); return writeCode(dir) }); err != nil {
 				t.Error(err)
 			}
 		})
@@ -139,16 +153,55 @@ func TestRacingWritersLeaveOneEntry(t *testing.T) {
 	}
 }
 
-func TestSecondUseCompiles(t *testing.T) {
+func TestSecondUseIsCompiledAfterwards(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	for _, want := range []bool{false, true} {
+	for use, wantQueued := range []bool{false, true} {
 		r := newRunner(t, dir)
+		r.background, r.limits.quick = true, time.Hour
 		mustRun(t, r, wasm, mode("echo"))
-		got := r.modules[wasm.Digest].worthCompiling()
-		lacksEntry := want && !r.cache.has(cacheKey(wasm.Digest))
-		if got != want || lacksEntry {
-			t.Errorf("worth compiling: %t, want %t, and then an entry in the cache", got, want)
+		mustRun(t, r, wasm, mode("unknown"))
+		if r.modules[wasm.Digest].compiled.Load() != nil {
+			t.Errorf("use %d waited for the compiler", use+1)
 		}
+		if got := len(r.queued) == 1; got != wantQueued {
+			t.Errorf("use %d: queued = %t", use+1, got)
+		}
+	}
+	r := newRunner(t, dir)
+	compileQueued(t.Context(), r.cache)
+	mustRun(t, r, wasm, mode("echo"))
+	if r.modules[wasm.Digest].compiled.Load() == nil {
+		t.Error("the worker's code was not used")
+	}
+	if _, _, ok := r.cache.dequeue(); ok {
+		t.Error("the module is still queued")
+	}
+}
+
+func TestOneCommandQueuesFewPrograms(t *testing.T) {
+	r := newRunner(t, t.TempDir())
+	r.background, r.limits.quick = true, 0
+	for i := range maxQueued + 3 {
+		p := programOf(assemble(oneTable, "", ""))
+		p.Digest = fmt.Sprint(i)
+		_, err := r.Run(t.Context(), p, mode(""), new(notes))
+		wantError(t, err, "before it was done")
+	}
+	if names := entryNames(t, r.cache); len(names) != maxQueued {
+		t.Errorf("the queue holds %q", names)
+	}
+}
+
+func TestCleanLeavesOtherFiles(t *testing.T) {
+	dir := t.TempDir()
+	c := newCompileCache(dir)
+	must(t, c.add("a", writeCode))
+	c.metBefore("a")
+	must(t, writeCode(dir))
+	freed, err := Clean(dir)
+	must(t, err)
+	if left := entryNames(t, compileCache{dir: dir}); freed < 1000 || !slices.Equal(left, []string{"code"}) {
+		t.Errorf("it freed %d bytes, and left %q", freed, left)
 	}
 }

@@ -10,11 +10,13 @@ import (
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/experimental"
+
+	"kpkg.dev/kpkg/hooks/confine"
 )
 
-// confinedFile holds the confined module in a cache entry. Wazero needs the module to find its
-// machine code, and this copy saves fetching, decompressing and confining it on every run.
-const confinedFile = "confined.wasm"
+// formFiles names the file in a cache entry that holds the module, by [form.polls]. Wazero needs the module
+// to find its machine code, and this copy saves fetching, decompressing and confining it on every run.
+var formFiles = map[bool]string{false: "confined.wasm", true: "polling.wasm"}
 
 var errTooComplex = errors.New("the module is too complex to compile")
 
@@ -22,76 +24,80 @@ var errTooComplex = errors.New("the module is too complex to compile")
 // has no compiler, it returns interpreted code. It may fail with errTooComplex.
 func (m *module) compile(ctx context.Context, p Program) (*code, error) {
 	return m.compiled.get(ctx, func() (*code, error) {
-		// wazero heeds cancellation only when it has several workers.
-		ctx := experimental.WithCompilationWorkers(ctx, min(max(runtime.GOMAXPROCS(0), 2), 4))
-		var c *code
-		err := m.cache.use(m.key, func(dir string) (err error) {
-			c, err = m.compileInEntry(ctx, dir, p)
-			return err
-		})
-		if err != nil && ctx.Err() == nil { // a missing, full or read-only cache must not stop a run
-			var binary []byte
-			binary, err = m.loadToCompile(ctx, p)
-			if err != nil {
-				return nil, err
-			}
-			c, err = m.decode(ctx, wazero.NewRuntimeConfig(), binary)
-		}
+		c, err := m.loadCached(ctx)
 		if err != nil {
-			return nil, notWASI(p.Name, err)
+			c, err = m.compileAnew(ctx, p)
 		}
-		m.interpreted.Store(nil)
-		return c, nil
+		if err == nil {
+			m.interpreted.Store(nil)
+			m.confined.Store(nil)
+		}
+		return c, err
 	})
 }
 
-// compileInEntry loads the code that a cache entry holds, or fills the entry if it is empty.
-func (m *module) compileInEntry(ctx context.Context, dir string, p Program) (*code, error) {
-	c, err := m.loadCached(ctx, dir)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return c, err
-	}
-
-	binary, err := m.loadToCompile(ctx, p)
+func (m *module) compileAnew(ctx context.Context, p Program) (*code, error) {
+	confined, err := m.loadConfined(ctx, p)
 	if err != nil {
 		return nil, err
+	}
+	if confined.TooComplex {
+		return nil, errTooComplex
 	}
 	if err := m.compiler.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
 	defer m.compiler.Release(1)
-	c, err = m.decodeWithCache(ctx, dir, binary)
+
+	// wazero heeds cancellation only when it has several workers.
+	ctx = experimental.WithCompilationWorkers(ctx, min(max(runtime.GOMAXPROCS(0), 2), 4))
+	f := formToCompile(confined)
+	var c *code
+	err = m.cache.add(m.key, func(dir string) (err error) {
+		c, err = m.decodeWithCache(ctx, dir, f)
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(dir, formFiles[f.polls]), f.binary, 0o600)
+	})
+	if c == nil && ctx.Err() == nil { // a missing, full or read-only cache must not stop a run
+		c, err = decode(ctx, wazero.NewRuntimeConfig(), f, m.limits)
+	}
+	if c == nil {
+		return nil, notWASI(p.Name, errors.Join(err, ctx.Err()))
+	}
+	return c, nil
+}
+
+// formToCompile prefers the faster form, if what that adds keeps the module within the limits.
+func formToCompile(confined *confine.Module) form {
+	if split := confined.Split(); split != nil {
+		if whole := split.Whole(); confine.MayCompile(whole) {
+			return form{binary: whole, polls: true}
+		}
+	}
+	return form{binary: confined.Binary}
+}
+
+// loadCached fails if the cache has no intact entry for the module.
+func (m *module) loadCached(ctx context.Context) (*code, error) {
+	dir, err := m.cache.open(m.key)
 	if err != nil {
 		return nil, err
 	}
-	return c, os.WriteFile(filepath.Join(dir, confinedFile), binary, 0o600)
+	for polls, name := range formFiles {
+		binary, err := os.ReadFile(filepath.Join(dir, name))
+		if err == nil {
+			return m.decodeWithCache(ctx, dir, form{binary, polls})
+		}
+	}
+	return nil, fs.ErrNotExist
 }
 
-// loadCached fails with [fs.ErrNotExist] if the entry is empty.
-func (m *module) loadCached(ctx context.Context, dir string) (*code, error) {
-	if err := m.loaders.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer m.loaders.Release(1)
-	binary, err := os.ReadFile(filepath.Join(dir, confinedFile))
-	if err != nil {
-		return nil, err
-	}
-	return m.decodeWithCache(ctx, dir, binary)
-}
-
-func (m *module) loadToCompile(ctx context.Context, p Program) ([]byte, error) {
-	binary, err := m.load(ctx, p)
-	if m.tooComplex.Load() {
-		return nil, errTooComplex
-	}
-	return binary, err
-}
-
-func (m *module) decodeWithCache(ctx context.Context, dir string, binary []byte) (*code, error) {
+func (m *module) decodeWithCache(ctx context.Context, dir string, f form) (*code, error) {
 	cache, err := wazero.NewCompilationCacheWithDir(dir)
 	if err != nil {
 		return nil, err
 	}
-	return m.decode(ctx, wazero.NewRuntimeConfig().WithCompilationCache(cache), binary)
+	return decode(ctx, wazero.NewRuntimeConfig().WithCompilationCache(cache), f, m.limits)
 }

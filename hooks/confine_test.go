@@ -39,7 +39,7 @@ func TestRecursionIsStopped(t *testing.T) {
 			t.Fatal(err)
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-		if err := c.run(ctx, p.Name, newSandboxIO(ctx, streams{})); !errors.Is(err, errStopped) {
+		if err := c.run(ctx, p.Name, newSandboxIO(ctx, streams{meter: new(meter)}, newPast())); !errors.Is(err, errStopped) {
 			t.Errorf("compiled = %v: got %v", compiled, err)
 		}
 		cancel()

@@ -16,8 +16,12 @@ import (
 // errStopped stands for the end of the run's context, whichever its reason.
 var errStopped = errors.New("stopped")
 
-// exitGrace is how long a program that is done may take to flush its log and exit.
-const exitGrace = time.Second
+const (
+	// exitGrace is how long a program that is done may take to flush its log and exit.
+	exitGrace = time.Second
+	// sampleInterval is how often a program's time is measured, while it is waited for.
+	sampleInterval = 50 * time.Millisecond
+)
 
 // conversation is one run of a program: it speaks the protocol and holds the limits.
 type conversation struct {
@@ -41,7 +45,7 @@ func (c *conversation) run(ctx context.Context, program *execution) (protocol.Do
 	stdout, stderr := program.stdout, program.stderr
 
 	// The clock runs only while this loop waits for the program.
-	left, isSlow := c.limits.interpreted, false
+	left, isSlow := sampleInterval, false
 	timer := time.NewTimer(left)
 	defer timer.Stop()
 	for {
@@ -61,15 +65,18 @@ func (c *conversation) run(ctx context.Context, program *execution) (protocol.Do
 			left -= time.Since(began)
 			err = stderr.borrow(data, c.readStderr)
 		case <-timer.C:
-			switch {
-			case c.done != nil:
+			if c.done != nil {
 				return *c.done, nil
-			case isSlow:
+			}
+			left = sampleInterval
+			// A timer that fires late has found kpkg itself held up, which says nothing of the program.
+			switch spent := program.meter.sample(sampleInterval); {
+			case spent >= c.limits.time:
 				err = c.fault(fmt.Sprintf("ran for more than %s and was stopped", c.limits.time),
-					"It may be in an endless loop; time spent waiting for the cluster doesn't count. "+reportIt)
-			default:
+					"It may be in an endless loop; time spent waiting for the cluster or for a processor doesn't count. "+reportIt)
+			case spent >= c.limits.interpreted && !isSlow:
 				close(program.slow)
-				left, isSlow = c.limits.time-c.limits.interpreted, true
+				isSlow = true
 			}
 		case <-program.exited:
 			c.log.flush()

@@ -12,10 +12,18 @@ type guest func(ctx context.Context, s streams) error
 
 // streams connects a guest to its conversation.
 type streams struct {
-	stdin          io.Reader
+	stdin          inlet
 	stdout, stderr io.Writer
 	// slow is closed once the program has used limits.interpreted of its time.
-	slow <-chan struct{}
+	slow  <-chan struct{}
+	meter *meter
+}
+
+func (s streams) output(isLog bool) io.Writer {
+	if isLog {
+		return s.stderr
+	}
+	return s.stdout
 }
 
 // exitError says how a program ended, such as "exit status 2" or a trap. It is not yet redacted or clipped.
@@ -28,6 +36,7 @@ type execution struct {
 	input          chan []byte
 	stdout, stderr *outlet
 	slow, exited   chan struct{}
+	meter          meter
 	// exit is what the guest returned, once exited is closed.
 	exit   error
 	cancel context.CancelFunc
@@ -42,7 +51,7 @@ func launch(ctx context.Context, program guest, start []byte) *execution {
 	e.input <- start
 	go func() {
 		defer close(e.exited)
-		e.exit = program(ctx, streams{&inlet{ctx: ctx, messages: e.input}, e.stdout, e.stderr, e.slow})
+		e.exit = program(ctx, streams{inlet{ctx, e.input}, e.stdout, e.stderr, e.slow, &e.meter})
 	}()
 	return e
 }

@@ -71,6 +71,8 @@ func TestOrdinaryProgramsMayBeCompiled(t *testing.T) {
 	must(t, err)
 	if confined, err := confine.Rewrite(module); err != nil || confined.TooComplex {
 		t.Errorf("tooComplex = %v, with the error %v", confined.TooComplex, err)
+	} else if !formToCompile(&confined).polls {
+		t.Error("it would be compiled in the slower form")
 	}
 }
 
@@ -106,6 +108,7 @@ func compilerAllowance(moduleBytes int) uint64 { return 1024 * uint64(2_000_000+
 func FuzzConfine(f *testing.F) {
 	f.Add([]byte(recursion))
 	f.Add([]byte(everyForm))
+	f.Add([]byte(splittable("\x10\x01", "\x03\x40\x0b")))
 	for _, c := range wasmtest.Malformed {
 		f.Add([]byte(c.Module))
 	}
@@ -113,13 +116,12 @@ func FuzzConfine(f *testing.F) {
 		f.Add([]byte(build(3).String()))
 	}
 	f.Fuzz(func(t *testing.T, binary []byte) {
-		m := &module{limits: defaultLimits}
 		var once confine.Module
 		var refusal, invalid error
 		allocated := wasmtest.AllocatedBy(func() {
 			once, refusal = confine.Rewrite(binary)
 			if refusal == nil {
-				_, invalid = m.decode(t.Context(), wazero.NewRuntimeConfigInterpreter(), once.Binary)
+				_, invalid = decode(t.Context(), wazero.NewRuntimeConfigInterpreter(), form{binary: once.Binary}, defaultLimits)
 			}
 		})
 		if allocated > interpreterAllowance(len(binary)) {
@@ -131,12 +133,17 @@ func FuzzConfine(f *testing.F) {
 		if twice, err := confine.Rewrite(once.Binary); err != nil || !bytes.Equal(once.Binary, twice.Binary) {
 			t.Errorf("%x became %x, %v", once.Binary, twice.Binary, err)
 		}
+		if split := once.Split(); split != nil && invalid == nil {
+			if _, err := decode(t.Context(), wazero.NewRuntimeConfigInterpreter(), form{split.Whole(), true}, defaultLimits); err != nil {
+				t.Errorf("splitting made a valid module invalid: %v", err)
+			}
+		}
 		if invalid != nil || once.TooComplex {
 			return
 		}
 		// As in a real run there are several workers, whose panic nothing could recover.
 		ctx := experimental.WithCompilationWorkers(t.Context(), 2)
-		allocated = wasmtest.AllocatedBy(func() { _, _ = m.decode(ctx, wazero.NewRuntimeConfig(), once.Binary) })
+		allocated = wasmtest.AllocatedBy(func() { _, _ = decode(ctx, wazero.NewRuntimeConfig(), formToCompile(&once), defaultLimits) })
 		if allocated > compilerAllowance(len(binary)) {
 			t.Errorf("compiling %d bytes took %d", len(binary), allocated)
 		}

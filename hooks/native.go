@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -50,9 +49,12 @@ func nativeGuest(name string, binary []byte, lim limits) guest {
 				fmt.Sprintf("It must be built for %s/%s, and programs must be allowed to run in %s.",
 					runtime.GOOS, runtime.GOARCH, os.TempDir()), nil)
 		}
+		s.meter.follow(usageOfProcess(cmd.Process.Pid))
 		go func() {
 			// A program that stops reading shows in how it ends.
-			_, _ = io.Copy(stdin, s.stdin)
+			for message := s.stdin.next(); message != nil; message = s.stdin.next() {
+				_, _ = stdin.Write(message)
+			}
 			_ = stdin.Close()
 		}()
 

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"time"
 
@@ -19,8 +18,10 @@ import (
 
 // Options configures a [Runner].
 type Options struct {
-	// CacheDir keeps compiled code between processes. If empty, none is kept.
+	// CacheDir keeps compiled code and transcripts between processes. If empty, none are kept.
 	CacheDir string
+	// CompileInBackground lets [Runner.Close] start a process that compiles the programs in regular use. See [ServeIfWorker].
+	CompileInBackground bool
 }
 
 // Program is a package's lifecycle program.
@@ -32,6 +33,9 @@ type Program struct {
 	Native bool
 	// Load returns the uncompressed, verified module or executable.
 	Load func(context.Context) ([]byte, error)
+	// TranscriptKey, if set, lets a later process use this run's transcript, if it has the same key.
+	// The file is encrypted with it, so it must be hard to guess, and be stored elsewhere.
+	TranscriptKey string
 }
 
 // Host answers a program's effects and takes its log. Its methods are called on the goroutine of [Runner.Run].
@@ -48,10 +52,12 @@ type Host interface {
 
 // limits bounds one run. docs/limits.md states them.
 type limits struct {
-	// time is the program's own: waiting for the host is not counted.
+	// time is the program's own, as a [meter] measures it.
 	time time.Duration
 	// interpreted is the part of it after which a program moves to compiled code.
-	interpreted  time.Duration
+	interpreted time.Duration
+	// quick is the time in the interpreter from which a program is compiled afterwards, even on its first use.
+	quick        time.Duration
 	memoryBytes  int
 	messageBytes int
 	logBytes     int
@@ -60,7 +66,8 @@ type limits struct {
 
 var defaultLimits = limits{
 	time:         20 * time.Second,
-	interpreted:  time.Second,
+	interpreted:  2 * time.Second,
+	quick:        300 * time.Millisecond,
 	memoryBytes:  1 << 30,
 	messageBytes: protocol.MaxMessageBytes,
 	logBytes:     4 << 20,
@@ -69,39 +76,40 @@ var defaultLimits = limits{
 
 const (
 	// largeStartBytes is the input past which compiling first beats interpreting.
-	largeStartBytes = 64 << 10
-	// closeWait is how long Close lets cancelled work tidy up.
+	largeStartBytes = 512 << 10
+	// maxPreloads keeps a command of many packages from loading programs that it would unload before their turn.
+	maxPreloads = 2
+	// closeWait is how long Close lets cancelled compilations tidy up.
 	closeWait = 200 * time.Millisecond
 )
 
 var errClosed = errors.New("the program runner is closed")
 
-// Runner runs programs, and keeps what it has decoded for their next run.
-// It is safe for concurrent use.
+// Runner runs programs. It keeps a few of them loaded, and the transcripts of their runs. It is safe for concurrent use.
 type Runner struct {
-	limits limits
-	cache  compileCache
-	open   context.Context // done once the runner is closed
-	shut   context.CancelFunc
-	work   sync.WaitGroup
-	// cores limits how many programs decode or compute at once. Without it they would
-	// use up each other's time limits, and starve kpkg's own work.
-	cores *semaphore.Weighted
+	limits      limits
+	cache       compileCache
+	background  bool
+	transcripts *transcripts
+	residents   *residents
+	open        context.Context // done once the runner is closed
+	shut        context.CancelFunc
 	// compiler lets one program be compiled at a time.
 	compiler *semaphore.Weighted
-	// loaders limits how many cached programs are loaded at once, which bounds peak memory.
-	// It is apart from cores, so that a running program can't keep its own faster code waiting.
-	loaders *semaphore.Weighted
 
-	mu      sync.Mutex
-	modules map[string]*module // by digest
+	mu        sync.Mutex
+	modules   map[string]*module // by digest
+	preloaded map[string]bool    // by digest
+	queued    map[*module]bool
 }
 
 // NewRunner returns a runner. It does no I/O.
 func NewRunner(opts Options) *Runner {
-	r := &Runner{limits: defaultLimits, cache: newCompileCache(opts.CacheDir), modules: map[string]*module{}}
-	cores := int64(max(runtime.GOMAXPROCS(0), 2))
-	r.cores, r.compiler, r.loaders = semaphore.NewWeighted(cores), semaphore.NewWeighted(1), semaphore.NewWeighted(cores)
+	r := &Runner{
+		limits: defaultLimits, cache: newCompileCache(opts.CacheDir), background: opts.CompileInBackground,
+		transcripts: newTranscripts(opts.CacheDir), residents: newResidents(), compiler: semaphore.NewWeighted(1),
+		modules: map[string]*module{}, preloaded: map[string]bool{}, queued: map[*module]bool{},
+	}
 	r.open, r.shut = context.WithCancel(context.Background())
 	return r
 }
@@ -110,14 +118,19 @@ func NewRunner(opts Options) *Runner {
 func (r *Runner) Close() {
 	r.mu.Lock()
 	r.shut()
-	clear(r.modules) // wazero unmaps their code when it is collected
+	anyQueued := len(r.queued) > 0
+	clear(r.modules)
+	clear(r.queued)
 	r.mu.Unlock()
 
-	idle := make(chan struct{})
-	go func() { r.work.Wait(); close(idle) }()
-	select {
-	case <-idle:
-	case <-time.After(closeWait):
+	r.transcripts.close()
+	waiting, cancel := context.WithTimeout(context.Background(), closeWait)
+	defer cancel()
+	if r.compiler.Acquire(waiting, 1) == nil {
+		r.compiler.Release(1)
+	}
+	if anyQueued {
+		startWorker(r.cache)
 	}
 }
 
@@ -140,41 +153,38 @@ func (r *Runner) run(ctx context.Context, p Program, start protocol.Start, host 
 	if err != nil {
 		return protocol.Done{}, fmt.Errorf("encode the input of %s: %w", p.Name, err)
 	}
+	if r.open.Err() != nil {
+		return protocol.Done{}, errStopped
+	}
 	runCtx, cancel := r.whileOpen(ctx)
 	defer cancel()
-
-	program, err := r.prepare(runCtx, p, len(first) > largeStartBytes)
+	m, err := r.module(runCtx, p)
 	if err != nil {
 		return protocol.Done{}, err
 	}
-	if r.cores.Acquire(runCtx, 1) != nil {
-		return protocol.Done{}, errStopped
+	run := &programRun{runner: r, program: p, module: m, first: first, host: host, hostCtx: withinRun(ctx)}
+	if p.Native {
+		return run.converse(runCtx, run.nativeGuest)
 	}
-	holdsCore := true
-	// The program gives up its core while it waits for the host.
-	answer := func(req protocol.Request) (protocol.Reply, error) {
-		r.cores.Release(1)
-		holdsCore = false
-		reply, err := host.Answer(ctx, req)
-		if err != nil {
-			return reply, err
-		}
-		if r.cores.Acquire(runCtx, 1) != nil {
-			return reply, errStopped
-		}
-		holdsCore = true
-		return reply, nil
-	}
-	c := conversation{name: p.Name, limits: r.limits, host: host, answer: answer, log: programLog{host: host}}
-	done, err := c.run(runCtx, launch(runCtx, program, first))
-	if holdsCore {
-		r.cores.Release(1)
-	}
-	return done, err
+	return run.runWASM(runCtx, p.TranscriptKey != "" && isReinstall(start))
 }
 
-// Describe asks p for its schema, images and entry points.
+// isReinstall reports whether a run is of the installed release again, as in each `sync`. Only those recur from one command to the next.
+func isReinstall(start protocol.Start) bool {
+	return start.Entry == protocol.EntryUpgrade && start.From != nil && start.From.Version == start.Version && bytes.Equal(start.From.Config, start.Config)
+}
+
+// Describe checks all of p's code, and asks p for its schema, images and entry points.
 func (r *Runner) Describe(ctx context.Context, p Program) (protocol.Description, error) {
+	if !p.Native {
+		m, err := r.module(ctx, p)
+		if err == nil {
+			err = m.validate(ctx, p)
+		}
+		if err != nil {
+			return protocol.Description{}, err
+		}
+	}
 	done, err := r.Run(ctx, p, protocol.Start{Entry: protocol.EntryDescribe}, noEffects{p.Name})
 	d := done.Description
 	switch {
@@ -200,37 +210,35 @@ func (r *Runner) Warm(ctx context.Context, p Program) {
 	}
 	ctx, cancel := r.whileOpen(ctx)
 	defer cancel()
-	_, _ = await(ctx, r, func() (*code, error) {
-		m, err := r.module(ctx, p)
-		if err != nil || m.compiled.Load() != nil || r.cache.has(m.key) {
-			return nil, err
-		}
-		return m.compile(ctx, p)
-	})
+	if m, err := r.module(ctx, p); err == nil {
+		_, _ = m.compile(ctx, p)
+	}
 }
 
 // Preload starts loading p for its first run, and returns at once. That run reports any failure.
 func (r *Runner) Preload(ctx context.Context, p Program) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if p.Native || r.preloaded[p.Digest] || len(r.preloaded) == maxPreloads {
+		return
+	}
+	r.preloaded[p.Digest] = true
 	go func() {
 		ctx, cancel := r.whileOpen(ctx)
 		defer cancel()
-		_, _ = r.prepare(ctx, p, false)
-	}()
-}
-
-func (r *Runner) prepare(ctx context.Context, p Program, largeInput bool) (guest, error) {
-	return await(ctx, r, func() (guest, error) {
 		m, err := r.module(ctx, p)
 		if err != nil {
-			return nil, err
+			return
 		}
-		if p.Native {
-			binary, err := m.load(ctx, p)
-			return nativeGuest(p.Name, binary, r.limits), err
+		leave, err := r.residents.enter(ctx, m)
+		if err != nil {
+			return
 		}
-		c, err := m.code(ctx, p, largeInput)
-		return r.wasmGuest(p, m, c), err
-	})
+		defer leave()
+		if c, err := m.code(ctx, p, false); err == nil && c.parts != nil {
+			decodeStartUp(ctx, c, p.Name)
+		}
+	}()
 }
 
 // whileOpen returns a context that also ends when the runner is closed.
@@ -241,18 +249,11 @@ func (r *Runner) whileOpen(ctx context.Context) (context.Context, context.Cancel
 }
 
 // await runs work, parts of which can't be interrupted, and waits for it no longer than ctx lasts.
-func await[T any](ctx context.Context, r *Runner, work func() (T, error)) (T, error) {
+func await[T any](ctx context.Context, work func() (T, error)) (T, error) {
 	var result, zero T
 	var err error
 	finished := make(chan struct{})
-	r.mu.Lock()
-	if r.open.Err() != nil || ctx.Err() != nil {
-		r.mu.Unlock()
-		return zero, errStopped
-	}
-	r.work.Go(func() { result, err = work(); close(finished) })
-	r.mu.Unlock()
-
+	go func() { result, err = work(); close(finished) }()
 	select {
 	case <-finished:
 	case <-ctx.Done():

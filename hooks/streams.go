@@ -5,26 +5,20 @@ import (
 	"io"
 )
 
-// inlet is a program's stdin.
+// inlet is a program's stdin, as whole messages.
 type inlet struct {
 	ctx      context.Context
 	messages <-chan []byte
-	unread   []byte
 }
 
-func (in *inlet) Read(p []byte) (int, error) {
-	if len(in.unread) == 0 {
-		select {
-		case in.unread = <-in.messages:
-		case <-in.ctx.Done():
-		}
-		if len(in.unread) == 0 {
-			return 0, io.EOF
-		}
+// next returns nil at the end of the input.
+func (in inlet) next() []byte {
+	select {
+	case message := <-in.messages:
+		return message
+	case <-in.ctx.Done():
+		return nil
 	}
-	n := copy(p, in.unread)
-	in.unread = in.unread[n:]
-	return n, nil
 }
 
 // outlet is a program's stdout or stderr. A write lends its bytes to the

@@ -58,3 +58,12 @@ func makePrivate(dir string) error {
 	}
 	return os.Chmod(dir, 0o700)
 }
+
+// detached keeps Ctrl-C from a process. It stays in the session, as Linux weighs priorities only within one.
+func detached() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+
+// lowerPriority is for a [detached] process. It names the group, since on Linux a process's ID means one thread.
+func lowerPriority() {
+	const lowest = 19
+	_ = syscall.Setpriority(syscall.PRIO_PGRP, os.Getpid(), lowest) // at worst it runs as any other
+}

@@ -3,75 +3,89 @@ package hooks
 import (
 	"context"
 	"errors"
-	"fmt"
+	"io"
+	"sync/atomic"
 	"time"
-
-	"github.com/tetratelabs/wazero"
-	"github.com/tetratelabs/wazero/sys"
 )
 
-// wasmGuest runs c. The interpreter starts soonest but runs many times slower,
-// so a program that proves slow there is compiled meanwhile, and then replayed
-// in compiled form up to where it was. The host sees one run.
-func (r *Runner) wasmGuest(p Program, m *module, c *code) guest {
-	return func(ctx context.Context, s streams) error {
-		sandbox := newSandboxIO(ctx, s)
-		if !c.interpreted {
-			return c.run(ctx, p.Name, sandbox)
-		}
+// startUpTime is far more than a program takes to come to its first read.
+const startUpTime = 500 * time.Millisecond
 
-		interpreting, stop := context.WithCancel(ctx)
-		defer stop()
-		faster := make(chan *code, 1)
-		go func() {
-			select {
-			case <-interpreting.Done():
-				return
-			case <-s.slow:
-			}
-			compiled, err := await(interpreting, r, func() (*code, error) { return m.compile(interpreting, p) })
-			if err == nil {
-				faster <- compiled
-				stop()
-			}
-		}()
-		sandbox.recording = true
-		err := c.run(interpreting, p.Name, sandbox)
-		if errors.Is(err, errStopped) && ctx.Err() == nil {
-			sandbox.rewind()
-			return (<-faster).run(ctx, p.Name, sandbox)
-		}
-		return err
-	}
+// wasmRun is the guest of a WASM program. The host sees one run, which may pass through three forms.
+// A transcript stands in for the program until a message differs. The interpreter starts soonest but runs many
+// times slower, so a program that proves slow there is compiled meanwhile. Each form catches up with the one before.
+type wasmRun struct {
+	*programRun
+	largeInput bool
+	// earlier is nil if there is no transcript to play.
+	earlier *transcript
+	// recorded is set if an instance has run.
+	recorded atomic.Pointer[transcript]
 }
 
-// run runs a fresh instance, with no files, environment or network.
-func (c *code) run(ctx context.Context, name string, sandbox *sandboxIO) error {
-	ctx, free := withMemory(ctx)
-	defer free()
-	instance, err := c.runtime.InstantiateModule(ctx, c.module, wazero.NewModuleConfig().
-		WithName(""). // lets instances run side by side
-		WithStartFunctions().
-		WithArgs("kpkg-"+name).
-		WithStdin(sandbox).WithStdout(&sandbox.stdout).WithStderr(&sandbox.stderr).
-		WithRandSource(sandbox.random).
-		WithWalltime(sandbox.walltime, sys.ClockResolution(time.Microsecond)).
-		WithNanotime(sandbox.nanotime, 1).
-		WithNanosleep(sandbox.sleep))
-	if err == nil {
-		_, err = instance.ExportedFunction(startFunction).Call(ctx)
-		_ = instance.Close(ctx) // it holds no files whose closing could fail
+func (w *wasmRun) guest(ctx context.Context, s streams) error {
+	before := newPast()
+	if w.earlier != nil {
+		played := w.earlier.play(s)
+		if played == nil {
+			return nil
+		}
+		before = *played
 	}
-	var exit *sys.ExitError
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return errStopped
-	case errors.As(err, &exit):
-		return exitError(fmt.Sprintf("exit status %d", exit.ExitCode()))
-	case instance == nil:
-		return notWASI(name, err)
+	if err := w.enter(ctx); err != nil {
+		return err
 	}
-	return exitError(err.Error())
+	c, err := await(ctx, func() (*code, error) { return w.module.code(ctx, w.program, w.largeInput) })
+	if err != nil {
+		return err
+	}
+	sandbox := newSandboxIO(ctx, s, before)
+	if c.interpreted {
+		err = w.interpret(ctx, c, sandbox)
+	} else {
+		err = c.run(ctx, w.program.Name, sandbox)
+	}
+	_, hasStatus := errors.AsType[exitError](err)
+	w.recorded.Store(sandbox.recorder.finish(err == nil || hasStatus))
+	return err
+}
+
+func (w *wasmRun) interpret(ctx context.Context, c *code, sandbox *sandboxIO) error {
+	interpreting, stop := context.WithCancel(ctx)
+	defer stop()
+	faster := make(chan *code, 1)
+	go func() {
+		select {
+		case <-interpreting.Done():
+			return
+		case <-sandbox.slow:
+		}
+		// That the interpreter is slow is no fault of the program's.
+		resume := sandbox.meter.exempt()
+		compiled, err := w.module.compile(interpreting, w.program)
+		resume()
+		if err == nil {
+			faster <- compiled
+			stop()
+		}
+	}()
+	sandbox.mayRewind = true
+	err := c.run(interpreting, w.program.Name, sandbox)
+	if errors.Is(err, errStopped) && ctx.Err() == nil {
+		sandbox.mayRewind = false
+		sandbox.rewind()
+		return (<-faster).run(ctx, w.program.Name, sandbox)
+	}
+	w.runner.compileLater(w.module, sandbox.meter.total() >= w.runner.limits.quick)
+	return err
+}
+
+// decodeStartUp has the interpreter decode the functions with which every run starts, by running the program with no input.
+func decodeStartUp(ctx context.Context, c *code, name string) {
+	ctx, cancel := context.WithTimeout(ctx, startUpTime)
+	defer cancel()
+	noInput := make(chan []byte)
+	close(noInput)
+	s := streams{stdin: inlet{ctx, noInput}, stdout: io.Discard, stderr: io.Discard, meter: new(meter)}
+	_ = c.run(ctx, name, newSandboxIO(ctx, s, newPast())) // a real run reports any failure
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -165,16 +164,8 @@ func (in *Installer) runTransaction(ctx context.Context, p *plan.Plan) (map[*txn
 	if p.Assumptions != nil && p.Assumptions.CrossesLocks() {
 		tx.Recheck = func(ctx context.Context) error { return p.Assumptions.Check(ctx, in.store) }
 	}
-
-	// A wait for pods is time in which to compile the program for its next run.
-	var warming sync.WaitGroup
-	defer warming.Wait()
-	warmingCtx, stopWarming := context.WithCancel(ctx)
-	defer stopWarming()
 	tx.NewBackend = func(c *txn.Change, journal *instance.Journal) txn.Backend {
-		config := in.backendConfig(p.Member(c.Key), journal, kinds)
-		config.OnSlowWait = sync.OnceFunc(func() { warming.Go(func() { in.config.programs().Warm(warmingCtx, c.Target) }) })
-		return apply.New(config)
+		return apply.New(in.backendConfig(p.Member(c.Key), journal, kinds))
 	}
 	return txn.Run(ctx, tx)
 }
@@ -209,13 +200,6 @@ func (in *Installer) tidyAbandoned(ctx context.Context, p *plan.Plan) {
 	}
 	for namespace := range namespaces {
 		in.store.TidyAbandoned(ctx, namespace)
-	}
-}
-
-// Warm compiles the plan's programs until ctx ends. Call it while waiting for the user.
-func (in *Installer) Warm(ctx context.Context, p *plan.Plan) {
-	for _, m := range p.Changing() {
-		in.config.programs().Warm(ctx, m.Change.Target)
 	}
 }
 

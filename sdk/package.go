@@ -69,6 +69,7 @@ func (f Files) Paths() []string { return codec.SortedKeys(f) }
 
 // Main serves one run of the program, and exits. From its start, os.Stdout is the program's log.
 func Main[C any](p Package[C]) {
+	deferFirstCollection()
 	out := os.Stdout
 	os.Stdout = os.Stderr
 	host, start, err := wire.Open(os.Stdin, out)

@@ -24,7 +24,7 @@ func takeUpRestored(ctx context.Context, a *cli.App, t *cli.Target, flags *cli.C
 			return nil
 		}
 		if !flags.Yes {
-			if err := a.Confirm(ctx, func(context.Context) {}); err != nil {
+			if err := a.Confirm(ctx); err != nil {
 				return err
 			}
 		}

@@ -104,7 +104,7 @@ func (a *App) Programs() *hooks.Runner {
 	a.making.Lock()
 	defer a.making.Unlock()
 	if a.runner == nil {
-		a.runner = hooks.NewRunner(hooks.Options{CacheDir: cacheDir()})
+		a.runner = hooks.NewRunner(hooks.Options{CacheDir: cacheDir(), CompileInBackground: os.Getenv("KPKG_BACKGROUND_COMPILE") != "false"})
 	}
 	return a.runner
 }

@@ -116,7 +116,7 @@ func (a *App) ChangeRecord(ctx context.Context, flags RecordFlags, change func(c
 		return nil
 	}
 	if !flags.Yes {
-		if err := a.Confirm(ctx, func(context.Context) {}); err != nil {
+		if err := a.Confirm(ctx); err != nil {
 			return err
 		}
 	}

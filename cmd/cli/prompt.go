@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"sync"
 
 	"golang.org/x/term"
 	"golang.org/x/text/encoding/unicode"
@@ -50,20 +49,14 @@ func (a *App) AskHidden(ctx context.Context, prompt string) ([]byte, error) {
 	}
 }
 
-// Confirm asks the user, and calls meanwhile until they answer.
-func (a *App) Confirm(ctx context.Context, meanwhile func(context.Context)) error {
+// Confirm asks the user.
+func (a *App) Confirm(ctx context.Context) error {
 	if a.outputError() != nil {
 		return errPlanNotShown
 	}
 	if !terminal.IsTerminal(a.Stdin) {
 		return errors.New("standard input is not a terminal to ask on, and there is no -y, so nothing was changed\nAdd -y to go ahead without the question, or --dry-run only to look")
 	}
-	waiting, stop := context.WithCancel(ctx)
-	var background sync.WaitGroup
-	defer background.Wait()
-	defer stop()
-	background.Go(func() { meanwhile(waiting) })
-
 	a.Err.Print("Is this ok [y/N]: ")
 	answers := make(chan string, 1)
 	go func() {

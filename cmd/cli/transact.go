@@ -80,7 +80,7 @@ func (a *App) carryOut(ctx context.Context, t *Target, flags *ChangeFlags, whole
 		return nil
 	}
 	if len(p.Changes)+len(whole.TakeOvers) > 0 && !flags.Yes {
-		if err := a.Confirm(ctx, func(ctx context.Context) { t.Installer.Warm(ctx, p) }); err != nil {
+		if err := a.Confirm(ctx); err != nil {
 			return err
 		}
 	}

@@ -6,9 +6,11 @@ import (
 
 	"kpkg.dev/kpkg/charts/engine"
 	"kpkg.dev/kpkg/cmd"
+	"kpkg.dev/kpkg/hooks"
 )
 
 func main() {
 	engine.ServeIfWorker()
+	hooks.ServeIfWorker()
 	os.Exit(cmd.Main(os.Args, os.Stdin, os.Stdout, os.Stderr))
 }

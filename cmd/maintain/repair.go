@@ -126,7 +126,7 @@ func runRepair(ctx context.Context, a *cli.App, t *cli.Target, flags repairFlags
 	}
 	if work && !flags.Preview {
 		if !flags.yes {
-			if err := a.Confirm(ctx, func(context.Context) {}); err != nil {
+			if err := a.Confirm(ctx); err != nil {
 				return err
 			}
 		}

@@ -1,5 +1,5 @@
 // Package confine checks a WebAssembly module against kpkg's limits, and rewrites it so that
-// wazero can bound and stop it. It does no I/O and runs nothing. It is not for import.
+// wazero can bound and stop it, and need decode only the functions that run. It does no I/O and runs nothing. It is not for import.
 package confine
 
 import (
@@ -16,6 +16,8 @@ type Module struct {
 	Binary []byte
 	// TooComplex says that it may be interpreted, but must not be compiled.
 	TooComplex bool
+
+	inspection inspection
 }
 
 // Rewrite bounds a module's tables and adds loops to its recursive functions, because wazero
@@ -59,7 +61,13 @@ func Rewrite(module []byte) (Module, error) {
 			out[start-5+i] |= byte((len(out)-start)>>(7*i)) & 0x7f
 		}
 	}
-	return Module{out, in.tooComplex}, nil
+	return Module{out, in.tooComplex, in}, nil
+}
+
+// MayCompile reports whether a module is within the limits, those on complexity too.
+func MayCompile(module []byte) bool {
+	in, err := inspect(module)
+	return err == nil && !in.tooComplex
 }
 
 // boundTables appends the table section, with a maximum for each table.

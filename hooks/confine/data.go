@@ -66,20 +66,26 @@ func appendJoinedData(out []byte, section wasmReader) []byte {
 
 // dataSegment reads a segment, if it is an active one at a constant, positive offset.
 func (r *wasmReader) dataSegment() (offset uint64, data []byte, ok bool) {
-	if len(r.rest) < 2 || r.rest[0] != 0 || r.rest[1] != opI32Const {
+	offset, ok = r.activeSegment()
+	if !ok {
 		return 0, nil, false
+	}
+	data = r.take(r.length())
+	return offset, data, r.err == nil
+}
+
+// activeSegment reads the start of a segment of data or of elements, if it is of the plain kind, at a constant, positive offset.
+func (r *wasmReader) activeSegment() (offset uint64, ok bool) {
+	if len(r.rest) < 2 || r.rest[0] != 0 || r.rest[1] != opI32Const {
+		return 0, false
 	}
 	r.take(2)
 	before := r.rest
 	offset = r.number()
 	if r.err != nil {
-		return 0, nil, false
+		return 0, false
 	}
 	const signBit = 0x40
 	negative := before[len(before)-len(r.rest)-1]&signBit != 0
-	if negative || r.number() != opEnd {
-		return 0, nil, false
-	}
-	data = r.take(r.length())
-	return offset, data, r.err == nil
+	return offset, !negative && r.number() == opEnd
 }

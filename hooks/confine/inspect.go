@@ -42,6 +42,8 @@ type inspection struct {
 	elements  int
 	// tooComplex says that only the interpreter, whose work grows no faster than the code, may have the module.
 	tooComplex bool
+	// seesLayout says that the code changes a table, or names a table, global or segment that [Module.Split] would move or add.
+	seesLayout bool
 }
 
 // inspect refuses a module that would cost wazero far more memory or time than its size suggests. Wazero allocates
@@ -131,7 +133,6 @@ func readIndex(r *wasmReader, of []signature) signature {
 }
 
 func (in *inspection) readImport(r *wasmReader) {
-	const kindFunction = 0
 	from := r.take(r.count(limitName))
 	name := r.take(r.count(limitName))
 	if r.byte() != kindFunction {

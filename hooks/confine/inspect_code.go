@@ -49,6 +49,7 @@ func (in *inspection) readCode(r *wasmReader) {
 		locals += w.locals
 		r.within(limitAllLocals(size), locals)
 		complexity += w.complexity
+		in.seesLayout = in.seesLayout || w.seesLayout
 		in.tooComplex = in.tooComplex || w.complexity > maxFunctionComplexity
 	}
 	in.tooComplex = in.tooComplex || complexity > min(maxFunctionComplexity+size*complexityPerByte, maxComplexity)
@@ -60,6 +61,7 @@ type functionWalk struct {
 	module     *inspection
 	locals     int
 	complexity int
+	seesLayout bool
 	// edges counts the branches and calls so far.
 	edges int
 
@@ -84,6 +86,16 @@ type block struct {
 const noWayHere = math.MaxInt32
 
 func (w *functionWalk) walk(body []byte, s signature) {
+	w.begin(body, s)
+	for w.more() {
+		w.instruction(w.byte())
+	}
+}
+
+func (w *functionWalk) more() bool { return len(w.blocks) > 0 && w.err == nil }
+
+// begin reads a function's locals.
+func (w *functionWalk) begin(body []byte, s signature) {
 	*w = functionWalk{wasmReader: wasmReader{rest: body}, module: w.module, blocks: w.blocks[:0]}
 	for groups := w.count(limitLocals); groups > 0 && w.err == nil; groups-- {
 		w.locals += int(min(w.number(), math.MaxUint16))
@@ -92,9 +104,6 @@ func (w *functionWalk) walk(body []byte, s signature) {
 	}
 	w.variables = s.params + w.locals + w.module.globals
 	w.open(signature{results: s.results}, false)
-	for len(w.blocks) > 0 && w.err == nil {
-		w.instruction(w.byte())
-	}
 }
 
 func (w *functionWalk) instruction(op byte) {
@@ -156,7 +165,9 @@ func (w *functionWalk) control(op byte) {
 		w.complexity += longComplexity
 		w.stack(1, 0)
 		w.call(readIndex(&w.wasmReader, w.module.types))
-		w.number() // the table
+		if table := w.number(); table != 0 {
+			w.seesLayout = true
+		}
 	default:
 		w.unknown("instruction", uint64(op))
 	}

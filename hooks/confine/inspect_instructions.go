@@ -9,18 +9,26 @@ var errRefFunc = errors.New("its code has the instruction ref.func, which kpkg d
 // plain reads an instruction that neither branches nor is numeric.
 func (w *functionWalk) plain(op byte) {
 	switch op {
-	case opLocalGet, opGlobalGet, opI32Const, opI64Const, opMemorySize:
+	case opGlobalGet:
+		w.global()
+		w.stack(0, 1)
+	case opGlobalSet:
+		w.global()
+		w.stack(1, 0)
+	case opLocalGet, opI32Const, opI64Const, opMemorySize:
 		w.skipNumber()
 		w.stack(0, 1)
-	case opLocalSet, opGlobalSet:
+	case opLocalSet:
 		w.skipNumber()
 		w.stack(1, 0)
 	case opLocalTee:
 		w.skipNumber()
 	case opTableGet:
+		w.seesLayout = true
 		w.skipNumber()
 		w.complexity += longComplexity
 	case opTableSet:
+		w.seesLayout = true
 		w.skipNumber()
 		w.complexity += longComplexity
 		w.stack(2, 0)
@@ -54,6 +62,12 @@ func (w *functionWalk) plain(op byte) {
 		w.vector(w.byte())
 	default:
 		w.unknown("instruction", uint64(op))
+	}
+}
+
+func (w *functionWalk) global() {
+	if w.number() >= uint64(w.module.globals) {
+		w.seesLayout = true
 	}
 }
 
@@ -112,6 +126,9 @@ func (w *functionWalk) misc(op uint64) {
 		return
 	}
 	instruction := bulkInstructions[op-firstBulkInstruction]
+	if op != opMemoryCopy && op != opMemoryFill {
+		w.seesLayout = true
+	}
 	for range instruction.immediates {
 		w.skipNumber()
 	}

@@ -66,6 +66,10 @@ const (
 	opMiscPrefix   = 0xfc
 	opVectorPrefix = 0xfd
 	opVectorConst  = 0x0c // after opVectorPrefix
+	opMemoryCopy   = 0x0a // after opMiscPrefix
+	opMemoryFill   = 0x0b // after opMiscPrefix
+	opI32Eqz       = 0x45
+	opI32Sub       = 0x6b
 
 	noResult = 0x40
 

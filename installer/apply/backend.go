@@ -50,8 +50,6 @@ type Config struct {
 	Unguarded bool
 	// QuietConflicts doesn't warn of the fields that are taken from others.
 	QuietConflicts bool
-	// OnSlowWait, if set, is called when a wait for pods begins.
-	OnSlowWait func()
 }
 
 // Backend is the [txn.Backend] of a real run.

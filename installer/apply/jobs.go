@@ -56,7 +56,6 @@ func (b *Backend) RunJob(ctx context.Context, job object.Item) (protocol.Reply, 
 			return none, err
 		}
 	}
-	b.beginSlowWait()
 	return b.followJob(ctx, object.Live{Target: job.Target, Object: live})
 }
 

@@ -3,7 +3,6 @@ package apply
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
@@ -27,9 +26,6 @@ func (b *Backend) Await(ctx context.Context, waits []cluster.Wait) error {
 	}
 	if len(fresh) > 0 {
 		b.Progress("waiting for " + object.DescribeIDs(fresh))
-	}
-	if slices.ContainsFunc(fresh, func(id object.ID) bool { return object.ApplyTier(id) == object.TierWorkloads }) {
-		b.beginSlowWait()
 	}
 	waiting, cancel := cluster.WithTimeout(ctx, b.timeout)
 	defer cancel()
@@ -69,12 +65,6 @@ func (b *Backend) Unready(id object.ID) bool {
 	b.progress.mu.Lock()
 	defer b.progress.mu.Unlock()
 	return b.progress.unready.Has(id)
-}
-
-func (b *Backend) beginSlowWait() {
-	if b.config.OnSlowWait != nil {
-		b.config.OnSlowWait()
-	}
 }
 
 func (b *Backend) reportProblem(problem cluster.Problem) {

@@ -22,9 +22,6 @@ func (r Runtime) Preload(ctx context.Context, pkg *registry.Package) {
 	r.Runner.Preload(ctx, describe(pkg))
 }
 
-// Warm compiles a package's program into the cache.
-func (r Runtime) Warm(ctx context.Context, pkg *registry.Package) { r.Runner.Warm(ctx, describe(pkg)) }
-
 func describe(pkg *registry.Package) hooks.Program {
 	return hooks.Program{Name: pkg.Name, Digest: pkg.ProgramDigest(), Native: pkg.Runtime == pkgformat.RuntimeNative, Load: pkg.Program}
 }
@@ -35,10 +32,13 @@ type executable struct {
 }
 
 func (e executable) Run(ctx context.Context, start protocol.Start, host effects.Host) (protocol.Done, error) {
-	done, err := e.runner.Run(ctx, describe(e.pkg), start, host)
+	program := describe(e.pkg)
+	// Only one who may read the record knows its UID, and the record holds all that a transcript could.
+	program.TranscriptKey = string(host.RecordUID())
+	done, err := e.runner.Run(ctx, program, start, host)
 	if err != nil {
 		return done, err
 	}
-	// The compile cache may have served in the program's place, and a later removal may have nowhere else to get it.
+	// The compile cache or a transcript may have served in the program's place, and a later removal may have nowhere else to get it.
 	return done, e.pkg.Keep(ctx)
 }

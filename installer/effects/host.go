@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
@@ -88,6 +90,9 @@ func (h *host) Log(line string) { h.backend.Log(line) }
 
 // Redact implements [Host].
 func (h *host) Redact(text string) string { return h.redactor.Text(text) }
+
+// RecordUID implements [Host].
+func (h *host) RecordUID() types.UID { return h.inst.Record.HeadUID }
 
 // Answer implements [Host].
 func (h *host) Answer(ctx context.Context, request protocol.Request) (protocol.Reply, error) {

@@ -20,8 +20,6 @@ type Runtime interface {
 	Program(pkg *registry.Package) effects.Program
 	// Preload starts to ready a package's program for its first run, and returns at once.
 	Preload(ctx context.Context, pkg *registry.Package)
-	// Warm makes later runs of the program start faster. It blocks until that is done, or ctx is.
-	Warm(ctx context.Context, pkg *registry.Package)
 }
 
 // Catalog finds a package again from what a record says of it.
@@ -77,16 +75,6 @@ func (l Loader) Load(ctx context.Context, rel *instance.Release) (effects.Code, 
 func (l Loader) Preload(ctx context.Context, pkg *registry.Package) {
 	if l.mayRun(pkg) {
 		l.Runtime.Preload(ctx, pkg)
-	}
-}
-
-// Warm compiles a release's program, if its package is at hand. The release may be nil.
-func (l Loader) Warm(ctx context.Context, rel *instance.Release) {
-	if rel == nil {
-		return
-	}
-	if pkg := rel.Opened(); pkg != nil && l.mayRun(pkg) {
-		l.Runtime.Warm(ctx, pkg)
 	}
 }
 

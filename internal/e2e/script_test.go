@@ -173,10 +173,11 @@ func (s *suite) setUp(env *testscript.Env) error {
 	} {
 		env.Setenv(name, value)
 	}
-	if !slices.Contains(coldScripts, script) {
-		if err := shareCompileCache(env.Getenv("KPKG_HOME")); err != nil {
-			return err
-		}
+	if slices.Contains(coldScripts, script) {
+		// A worker would write to the script's folder while that is being deleted.
+		env.Setenv("KPKG_BACKGROUND_COMPILE", "false")
+	} else if err := shareCompileCache(env.Getenv("KPKG_HOME")); err != nil {
+		return err
 	}
 	env.Values[snapshotKey{}] = new(snapshot)
 	env.Values[terminalKey{}] = new(terminal)

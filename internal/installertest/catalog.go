@@ -98,6 +98,3 @@ func (c *Catalog) Program(pkg *registry.Package) effects.Program { return c.prog
 
 // Preload implements program.Runtime.
 func (c *Catalog) Preload(context.Context, *registry.Package) {}
-
-// Warm implements program.Runtime.
-func (c *Catalog) Warm(context.Context, *registry.Package) {}

@@ -59,6 +59,26 @@ func main() {
 			time.Sleep(5 * time.Millisecond)
 		}
 		note(sensed)
+	case "relay":
+		// It passes each reply on, with an order that depends on the runtime's seed.
+		order := ""
+		for letter := range map[rune]bool{'a': true, 'b': true, 'c': true, 'd': true, 'e': true, 'f': true, 'g': true} {
+			order += string(letter)
+		}
+		for reply, round := "", 0; round < 3; round++ {
+			fmt.Fprintln(os.Stderr, "round", round)
+			reply = note(order + " " + reply)
+		}
+	case "clock":
+		note("first")
+		note(fmt.Sprint(time.Now().UnixNano()))
+	case "dice":
+		note("first")
+		note(rand.Text())
+	case "nap":
+		note("first")
+		time.Sleep(10 * time.Millisecond)
+		note("second")
 	case "panic":
 		fmt.Fprintln(os.Stderr, "all is well")
 		panic("out of cheese")
