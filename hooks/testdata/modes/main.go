@@ -77,7 +77,7 @@ func main() {
 		note(rand.Text())
 	case "nap":
 		note("first")
-		time.Sleep(10 * time.Millisecond)
+		time.Sleep(time.Second)
 		note("second")
 	case "panic":
 		fmt.Fprintln(os.Stderr, "all is well")
