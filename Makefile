@@ -5,7 +5,7 @@ TESTS ?= ./...
 TESTFLAGS ?=
 # For example: make unit UNIT_TESTS=./state/...
 UNIT_TESTS ?= $(filter-out %/internal/e2e,$(shell go list ./...))
-# For example: make bench BENCHFLAGS='-rows warm -tools kpkg -trace'
+# For example: make bench BENCHFLAGS='-rows later -tools kpkg -trace'
 BENCHFLAGS ?=
 # What `make dist` builds for; "host" is this machine.
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64

@@ -109,7 +109,7 @@ func (b *bench) syncMany(ctx context.Context) (namespaces []string, mean time.Du
 	if _, err := b.publish(ctx, web[0]); err != nil {
 		return nil, 0, err
 	}
-	t := &trial{bench: b, tool: kpkg, route: b.direct(), home: filepath.Join(b.dir, "syncer")}
+	t := b.newTrial(kpkg, b.direct(), "syncer")
 	for range agentNamespaces {
 		namespace, err := b.newNamespace(ctx)
 		if err != nil {
@@ -128,7 +128,7 @@ func (b *bench) syncMany(ctx context.Context) (namespaces []string, mean time.Du
 		}
 		log.Printf("agent     %d instances after %s", len(namespaces)*agentPerFile, seconds(t.sample.wall))
 	}
-	return namespaces, t.sample.wall / agentNamespaces, nil
+	return namespaces, t.sample.wall / agentNamespaces, t.settle(patience)
 }
 
 // reaction edits a ConfigMap, and times its repair.

@@ -84,7 +84,11 @@ func (a *api) create(ctx context.Context, collection string, object any) error {
 
 // until waits for the object at path to be there, or to be gone.
 func (a *api) until(ctx context.Context, path string, there bool) error {
-	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+	interval := 250 * time.Millisecond
+	if there {
+		interval = 20 * time.Millisecond // what is made comes soon, and each trial waits for it
+	}
+	err := wait.PollUntilContextTimeout(ctx, interval, patience, true, func(ctx context.Context) (bool, error) {
 		err := a.do(ctx, http.MethodGet, path, nil, nil, nil)
 		if errors.Is(err, errNotFound) {
 			return !there, nil
@@ -95,6 +99,10 @@ func (a *api) until(ctx context.Context, path string, there bool) error {
 		return fmt.Errorf("waiting for %s: %w", path, err)
 	}
 	return nil
+}
+
+func (a *api) untilGone(ctx context.Context, paths []string) error {
+	return each(paths, func(path string) error { return a.until(ctx, path, false) })
 }
 
 // createNamespace returns once the namespace has what its pods need.

@@ -14,8 +14,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"kpkg.dev/kpkg/internal/tools/bench/objects"
-	"kpkg.dev/kpkg/pkgformat"
-	"kpkg.dev/kpkg/registry"
 )
 
 const appVersion = "1.0.0"
@@ -98,72 +96,72 @@ func (b *bench) manifest(a app) string {
 	return filepath.Join(b.dir, a.name, "templates", "objects.yaml")
 }
 
-// publish puts the app where each tool gets it, and returns its objects.
-func (b *bench) publish(ctx context.Context, a app) ([]object, error) {
-	objects, err := a.objects()
-	if err != nil || b.published[a] {
-		return objects, err
+// publish puts the apps where each tool gets them, and returns their objects.
+func (b *bench) publish(ctx context.Context, apps ...app) ([]object, error) {
+	for _, a := range apps {
+		if err := b.publishChart(ctx, a); err != nil {
+			return nil, err
+		}
 	}
-	b.published[a] = true
+	if b.uses(kpkg) {
+		if err := b.publishPackages(ctx, apps); err != nil {
+			return nil, err
+		}
+	}
+	return objectsOf(apps)
+}
+
+func objectsOf(apps []app) (all []object, err error) {
+	for _, a := range apps {
+		objects, err := a.objects()
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, objects...)
+	}
+	return all, nil
+}
+
+// publishChart writes the app's manifest and, if Helm takes part, pushes a chart of it.
+func (b *bench) publishChart(ctx context.Context, a app) error {
+	if _, err := os.Stat(b.manifest(a)); err == nil {
+		return nil
+	}
+	objects, err := a.objects()
+	if err != nil {
+		return err
+	}
 	var text bytes.Buffer
 	for _, o := range objects {
 		document, err := yaml.JSONToYAML(o.json)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		fmt.Fprintf(&text, "---\n%s", document)
 	}
-	err = errors.Join(os.MkdirAll(filepath.Dir(b.manifest(a)), 0o755), os.WriteFile(b.manifest(a), text.Bytes(), 0o644))
-	if err == nil && b.uses(helm) {
-		err = b.publishChart(ctx, a)
-	}
-	if err == nil && b.uses(kpkg) {
-		err = b.publishPackage(ctx, a)
-	}
-	return objects, err
-}
-
-func (b *bench) publishChart(ctx context.Context, a app) error {
 	dir := filepath.Join(b.dir, a.name)
-	chart := fmt.Appendf(nil, "apiVersion: v2\nname: %s\nversion: %s\n", a.name, appVersion)
-	if err := os.WriteFile(filepath.Join(dir, "Chart.yaml"), chart, 0o644); err != nil {
+	err = errors.Join(
+		os.MkdirAll(filepath.Dir(b.manifest(a)), 0o755),
+		os.WriteFile(b.manifest(a), text.Bytes(), 0o644),
+		os.WriteFile(filepath.Join(dir, "Chart.yaml"), fmt.Appendf(nil, "apiVersion: v2\nname: %s\nversion: %s\n", a.name, appVersion), 0o644))
+	if err != nil || !b.uses(helm) {
 		return err
 	}
-	env := []string{"HOME=" + b.dir, "KUBECONFIG=" + os.DevNull}
-	if _, err := output(ctx, env, b.programs[helm], "package", dir, "--destination", b.dir); err != nil {
-		return err
-	}
-	_, err := output(ctx, env, b.programs[helm], "push", dir+"-"+appVersion+".tgz", b.charts(), "--plain-http")
+	_, err = b.pushChart(ctx, dir, appVersion)
 	return err
 }
 
-func (b *bench) publishPackage(ctx context.Context, a app) error {
-	home, file := filepath.Join(b.dir, "publisher"), filepath.Join(b.dir, a.name+".kpkg")
-	env := []string{"KPKG_HOME=" + home, "KUBECONFIG=" + os.DevNull}
-	if b.program == nil {
-		built := filepath.Join(b.dir, "program.kpkg")
-		_, err := output(ctx, env, b.programs[kpkg], "build", "internal/tools/bench/program", "-o", built)
-		if err == nil {
-			b.program, err = registry.NewClient(registry.Options{CacheDir: b.dir}).OpenFile(ctx, built)
-		}
-		if err != nil {
-			return err
-		}
+// pushChart packs the chart in a folder of the chart's name, pushes it, and returns the archive's path.
+func (b *bench) pushChart(ctx context.Context, dir, version string) (string, error) {
+	if _, err := b.helm(ctx, "package", dir, "--version", version, "--app-version", version, "--destination", b.dir); err != nil {
+		return "", err
 	}
-	module, err := b.program.Program(ctx)
-	if err != nil {
-		return err
-	}
-	// Real packages don't share a program, so each gets a digest of its own, from an empty custom section.
-	module = append(append(bytes.Clone(module), 0, byte(len(a.name)+1), byte(len(a.name))), a.name...)
-	metadata := b.program.Metadata
-	metadata.Name, metadata.Version = a.name, appVersion
-	artifact, err := registry.NewArtifact(metadata, []pkgformat.Program{{Platform: pkgformat.PlatformWASM, Data: module}})
-	if err == nil {
-		err = artifact.WriteFile(file)
-	}
-	if err == nil {
-		_, err = output(ctx, env, b.programs[kpkg], "publish", file, b.packages())
-	}
-	return err
+	archive := filepath.Join(b.dir, filepath.Base(dir)+"-"+version+".tgz")
+	_, err := b.helm(ctx, "push", archive, b.charts(), "--plain-http")
+	return archive, err
+}
+
+// helm runs Helm untimed, and with no cluster.
+func (b *bench) helm(ctx context.Context, args ...string) (string, error) {
+	return output(ctx, []string{"HOME=" + b.dir, "KUBECONFIG=" + os.DevNull}, b.programs[helm], args...)
 }

@@ -1,14 +1,17 @@
 package main
 
 import (
-	"context"
+	"bytes"
 	"errors"
+	"maps"
 	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"kpkg.dev/kpkg/internal/tools/bench/objects"
 )
 
 func resultOf(t *testing.T, name string, samples map[tool][]sample, requests ...string) *result {
@@ -17,7 +20,8 @@ func resultOf(t *testing.T, name string, samples map[tool][]sample, requests ...
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &result{row: chosen[0], samples: samples, requests: map[tool][]request{}, failed: map[tool]bool{}}
+	r := newResult(chosen[0])
+	maps.Copy(r.samples, samples)
 	for _, line := range requests {
 		method, target, _ := strings.Cut(line, " ")
 		r.requests[kpkg] = append(r.requests[kpkg], request{Request: httptest.NewRequest(method, target, nil)})
@@ -38,13 +42,13 @@ func TestGoals(t *testing.T) {
 	}
 	ten := resultOf(t, "list-10", nil, "GET /secrets?continue=")
 	for want, r := range map[string]*result{
-		"time at most 0.7 × Helm: met (0.50 ×); memory at most 1 × Helm: **missed** (2.00 ×)": resultOf(t, "warm",
+		"time at most 0.5 × Helm: met (0.50 ×)": resultOf(t, "later",
 			map[tool][]sample{kpkg: runs(200, 900, 100, 150), helm: runs(100, 200, 400)}),
-		"time at most 1.5 × Helm: not measured; at most 130 MB: **missed** (133 MB)": resultOf(t, "cold",
+		"time at most 1.25 × Helm: not measured; at most 130 MB: **missed** (133 MB)": resultOf(t, "second",
 			map[tool][]sample{kpkg: runs(130_000, 1)}),
-		"time at most 0.1 × Helm: not measured; no write: not measured":   resultOf(t, "unchanged", nil),
-		"time at most 0.1 × Helm: not measured; no write: met (0)":        resultOf(t, "unchanged", nil, "GET /a", "PATCH /a?dryRun=All"),
-		"time at most 0.1 × Helm: not measured; no write: **missed** (1)": resultOf(t, "unchanged", nil, "GET /a", "PUT /a"),
+		"time at most 0.04 × Helm: not measured; no write: not measured":   resultOf(t, "unchanged", nil),
+		"time at most 0.04 × Helm: not measured; no write: met (0)":        resultOf(t, "unchanged", nil, "GET /a", "PATCH /a?dryRun=All"),
+		"time at most 0.04 × Helm: not measured; no write: **missed** (1)": resultOf(t, "unchanged", nil, "GET /a", "PUT /a"),
 		"time at most 12 × that of 300: **missed** (13.00 ×); memory at most 12 × that of 300: met (3.00 ×)": against(
 			resultOf(t, "3000", map[tool][]sample{kpkg: runs(300, 130)}), resultOf(t, "300", map[tool][]sample{kpkg: runs(100, 10)})),
 		"under 1 s: met (0.900 s); no more requests than for 10, but for further pages: met (1 + 1, against 1)": against(
@@ -82,26 +86,14 @@ func TestARunMustMakeItsObjects(t *testing.T) {
 	expect(install{}, live, "not the one that the others make")
 }
 
-func TestOnlyAPeerMayFail(t *testing.T) {
-	for _, failing := range []tool{helm, kpkg} {
-		r, runs := resultOf(t, "warm", map[tool][]sample{}), map[tool]int{}
-		s := staged{tools: []tool{kpkg, helm}, prepare: func(_ context.Context, run *trial) (task, error) {
-			return task{finish: func() error { return nil }, timed: func() error {
-				run.sample.wall = time.Second
-				if runs[run.tool]++; run.tool == failing && runs[failing] == 3 {
-					return errors.New("timed out")
-				}
-				return nil
-			}}, nil
-		}}
-		err := (&bench{dir: t.TempDir()}).rounds(t.Context(), r, s, &route{}, 4, func(run *trial, _ []request) {
-			r.samples[run.tool] = append(r.samples[run.tool], run.sample)
-		})
-		if (err != nil) != (failing == kpkg) {
-			t.Errorf("%s fails: %v", failing, err)
-		}
-		if failing == helm && (len(r.samples[kpkg]) != 4 || runs[helm] != 3 || r.wall(helm) != 0 || timeCell(r, helm) != "failed") {
-			t.Errorf("after Helm's failure: runs %v, samples %v", runs, r.samples)
-		}
+func TestEachProgramDiffersInItsData(t *testing.T) {
+	p := &program{module: []byte("code" + objects.Marker + "more")}
+	one, err1 := p.moduleFor("app-1")
+	other, err2 := p.moduleFor("app-10")
+	if err := errors.Join(err1, err2); err != nil || bytes.Equal(one, other) || len(one) != len(p.module) {
+		t.Errorf("got %q and %q: %v", one, other, err)
+	}
+	if _, err := (&program{module: []byte("code")}).moduleFor("app-1"); err == nil {
+		t.Error("a program with no marker was accepted")
 	}
 }

@@ -52,10 +52,10 @@ func timeUnder(limit time.Duration) goal {
 	}
 }
 
-func memoryAtMost(megabytes float64) goal {
+func memoryAtMost(limitMB float64) goal {
 	return func(r *result) (verdict, bool) {
 		peak := r.peakMB(kpkg)
-		return verdict{fmt.Sprintf("at most %g MB", megabytes), fmt.Sprintf("%.0f MB", peak), peak <= megabytes}, peak > 0
+		return verdict{fmt.Sprintf("at most %g MB", limitMB), fmt.Sprintf("%.0f MB", peak), peak <= limitMB}, peak > 0
 	}
 }
 

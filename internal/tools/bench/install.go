@@ -13,34 +13,42 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// install is the work of installing apps in a fresh namespace. kpkg takes them all
-// in one command, and Helm and kubectl take one after the other.
+// install is the work of installing apps. kpkg takes them all in one command,
+// and Helm and kubectl take one after the other.
 type install struct {
 	apps []app
+	// uses is how many rows install them, each in a fresh namespace. A further row repeats the last install, unchanged.
+	uses int
 	// wait is for the Deployments to be ready.
 	wait bool
-	// again times a second, identical run.
+	// only, if set, lists the tools that take part.
+	only []tool
+
+	// again is set for the run that repeats an install.
 	again bool
 }
 
 func (w install) stage(ctx context.Context, b *bench) (staged, error) {
-	var objects []object
-	for _, a := range w.apps {
-		more, err := b.publish(ctx, a)
-		if err != nil {
-			return staged{}, err
-		}
-		objects = append(objects, more...)
+	objects, err := b.publish(ctx, w.apps...)
+	if err != nil {
+		return staged{}, err
 	}
-	return staged{tools: tools, prepare: func(ctx context.Context, t *trial) (task, error) {
-		namespace, err := b.newNamespace(ctx)
-		if err == nil && w.again {
-			err = install{apps: w.apps}.run(ctx, t, namespace, objects)
-		}
+	takingPart := tools
+	if w.only != nil {
+		takingPart = w.only
+	}
+	return staged{tools: takingPart, prepare: func(ctx context.Context, t *trial) (task, error) {
+		namespaces, err := b.newNamespaces(ctx, w.uses)
 		return task{
-			timed: func() error { return w.run(ctx, t, namespace, objects) },
+			timed: func(row int) error {
+				this := w
+				this.again = row >= w.uses
+				return this.run(ctx, t, namespaces[min(row, w.uses-1)], objects)
+			},
 			finish: func() error {
-				return errors.Join(w.check(ctx, b.api, namespace, objects), b.clear(ctx, namespace, objects))
+				return each(namespaces, func(namespace string) error {
+					return errors.Join(w.check(ctx, b.api, namespace, objects), b.clear(ctx, namespace, objects))
+				})
 			},
 		}, err
 	}}, nil

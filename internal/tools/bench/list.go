@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,14 +34,11 @@ func (w list) stage(ctx context.Context, b *bench) (staged, error) {
 	if !b.uses(kpkg) {
 		return staged{}, errors.New("-tools must have kpkg, whose records kubectl and the floor list too")
 	}
-	var namespaces, paths []string
-	for range listNamespaces {
-		namespace, err := b.newNamespace(ctx)
-		if err != nil {
-			return staged{}, err
-		}
-		namespaces = append(namespaces, namespace)
+	namespaces, err := b.newNamespaces(ctx, listNamespaces)
+	if err != nil {
+		return staged{}, err
 	}
+	var paths []string
 	var records []*corev1.Secret
 	for tool, rename := range map[tool]func(*corev1.Secret, string) error{kpkg: renameInstance, helm: renameRelease} {
 		if !b.uses(tool) {
@@ -66,7 +62,7 @@ func (w list) stage(ctx context.Context, b *bench) (staged, error) {
 		prepare: func(ctx context.Context, t *trial) (task, error) {
 			var listing string
 			return task{
-				timed: func() (err error) {
+				timed: func(int) (err error) {
 					listing, err = w.run(ctx, t)
 					return err
 				},
@@ -127,8 +123,8 @@ func (b *bench) recordOf(ctx context.Context, tool tool) (*corev1.Secret, error)
 	if err != nil {
 		return nil, err
 	}
-	t := &trial{bench: b, tool: tool, route: b.direct(), home: filepath.Join(b.dir, "home", namespace)}
-	if err := errors.Join(os.MkdirAll(t.home, 0o700), install{apps: web}.run(ctx, t, namespace, objects)); err != nil {
+	t := b.newTrial(tool, b.direct(), namespace)
+	if err := errors.Join(os.MkdirAll(t.home, 0o700), install{apps: web}.run(ctx, t, namespace, objects), t.settle(patience)); err != nil {
 		return nil, err
 	}
 	var records corev1.SecretList

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -11,24 +12,40 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
+const defaultRuns = 5
+
 type options struct {
-	rows     []*row
-	tools    []tool
-	runs     int
-	requests bool
-	trace    bool
-	agent    bool
-	kpkg     string
+	rows  []*row
+	tools []tool
+	// runs is 0 for each series' default.
+	runs int
+	// requests is for the light series, and heavyRequests for the heavy ones.
+	requests, heavyRequests bool
+	trace                   bool
+	agent                   bool
+	kpkg                    string
+	backgroundLimit         time.Duration
+}
+
+func (o options) runsOf(s *series) int { return cmp.Or(o.runs, s.heavyRuns, defaultRuns) }
+
+func (o options) countsRequests(s *series) bool {
+	if s.heavyRuns > 0 {
+		return o.heavyRequests || o.trace
+	}
+	return o.requests || o.trace
 }
 
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("bench: ")
-	opts := options{rows: rows, tools: tools}
+	opts := options{rows: rows, tools: tools, requests: true}
 	flag.Func("rows", "`names`, with commas, from "+names(rows)+" (default all)", func(list string) (err error) {
 		opts.rows, err = choose(rows, list)
 		return err
@@ -37,18 +54,22 @@ func main() {
 		opts.tools, err = choose(tools, list)
 		return err
 	})
-	flag.IntVar(&opts.runs, "runs", 5, "timed runs of each tool, after the warm-up")
-	flag.BoolVar(&opts.requests, "requests", true, "count API requests, in further runs behind a proxy")
+	flag.IntVar(&opts.runs, "runs", 0, "timed runs of each tool (default 5, and fewer for heavy rows)")
+	flag.BoolFunc("requests", "count API requests, in further runs behind a proxy (default true, but for heavy rows)", func(value string) (err error) {
+		opts.requests, err = strconv.ParseBool(value)
+		opts.heavyRequests = opts.requests
+		return err
+	})
+	flag.DurationVar(&opts.backgroundLimit, "background", 20*time.Second, "how long kpkg's background processes may go on after a cold trial")
 	flag.BoolVar(&opts.trace, "trace", false, "print kpkg's API requests with their timing")
 	flag.BoolVar(&opts.agent, "agent", false, "measure the agent with 1,000 instances, in place of the rows")
 	flag.StringVar(&opts.kpkg, "kpkg", "bin/kpkg", "the `binary` to measure")
 	flag.Parse()
-	if flag.NArg() > 0 || opts.runs < 1 {
-		log.Print("there are no arguments but flags, and -runs is at least 1")
+	if flag.NArg() > 0 || opts.runs < 0 {
+		log.Print("there are no arguments but flags, and -runs can't be negative")
 		flag.Usage()
 		os.Exit(2)
 	}
-	opts.requests = opts.requests || opts.trace
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C cuts the clean-up short
@@ -74,13 +95,15 @@ func run(ctx context.Context, opts options) (err error) {
 		}
 	}()
 	measured := map[*row]*result{}
-	for _, r := range withBaselines(opts.rows) {
-		res, err := b.measureRow(ctx, r)
+	for _, s := range seriesFor(opts.rows) {
+		more, err := b.measureSeries(ctx, s)
 		if err != nil {
-			return fmt.Errorf("row %s: %w", r, err)
+			return fmt.Errorf("row %s: %w", s, err)
 		}
-		res.baseline = measured[r.baseline]
-		measured[r], results = res, append(results, res)
+		for _, r := range more {
+			r.baseline = measured[r.row.baseline]
+			measured[r.row], results = r, append(results, r)
+		}
 	}
 	return nil
 }

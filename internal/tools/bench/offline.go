@@ -13,7 +13,7 @@ func (w offline) stage(context.Context, *bench) (staged, error) {
 	return staged{tools: []tool{kpkg, helm, kubectl}, prepare: func(ctx context.Context, t *trial) (task, error) {
 		var said string
 		return task{
-			timed: func() (err error) {
+			timed: func(int) (err error) {
 				said, err = t.command(ctx, w[t.tool]...)
 				return err
 			},

@@ -19,6 +19,24 @@ type result struct {
 	failed   map[tool]bool
 }
 
+func newResult(r *row) *result {
+	return &result{row: r, samples: map[tool][]sample{}, requests: map[tool][]request{}, failed: map[tool]bool{}}
+}
+
+// fail drops a tool's figures.
+func (r *result) fail(t tool) {
+	r.failed[t] = true
+	delete(r.samples, t)
+	delete(r.requests, t)
+}
+
+func (r *result) runs() (n int) {
+	for _, samples := range r.samples {
+		n = max(n, len(samples))
+	}
+	return n
+}
+
 func (r *result) median(t tool, figure func(sample) time.Duration) time.Duration {
 	var all []time.Duration
 	for _, s := range r.samples[t] {
@@ -35,14 +53,20 @@ func (r *result) wall(t tool) time.Duration {
 	return r.median(t, func(s sample) time.Duration { return s.wall })
 }
 
+func (r *result) cpu(t tool) time.Duration {
+	return r.median(t, func(s sample) time.Duration { return s.cpu })
+}
+
 // peakMB is the highest resident size of any run.
 func (r *result) peakMB(t tool) float64 {
 	var peak int64
 	for _, s := range r.samples[t] {
 		peak = max(peak, s.peakKiB)
 	}
-	return float64(peak) * 1024 / 1e6
+	return megabytes(peak)
 }
+
+func megabytes(kib int64) float64 { return float64(kib) * 1024 / 1e6 }
 
 func seconds(d time.Duration) string { return fmt.Sprintf("%.3f s", d.Seconds()) }
 
@@ -52,30 +76,65 @@ func report(w io.Writer, results []*result, opts options) {
 			trace(w, r)
 		}
 	}
-	fmt.Fprintf(w, "Median wall time (runs: %d), and kpkg's goals:\n\n", opts.runs)
-	table(w, results, opts.tools, timeCell, "Goals", goalsCell)
+	fmt.Fprint(w, "Median wall time, and kpkg's goals:\n\n")
+	table(w, results, slices.Concat(
+		[]column{{"Runs", func(r *result) string { return fmt.Sprint(r.runs()) }}},
+		toolColumns(opts.tools, timeCell),
+		[]column{{"Goals", goalsCell}}))
 	fmt.Fprint(w, "\nHighest peak memory, and API requests (of them, writes):\n\n")
-	table(w, results, opts.tools, costCell, "kpkg's CPU time", func(r *result) string {
-		if cpu := r.median(kpkg, func(s sample) time.Duration { return s.cpu }); cpu > 0 {
-			return seconds(cpu)
-		}
-		return ""
-	})
+	table(w, results, append(toolColumns(opts.tools, costCell),
+		column{"kpkg's CPU time", cpuCell}, column{"What kpkg left running: CPU time, memory", backgroundCell}))
 }
 
-func table(w io.Writer, results []*result, tools []tool, cell func(*result, tool) string, lastTitle string, last func(*result) string) {
-	line := func(first string, each func(tool) string, last string) {
+type column struct {
+	title string
+	cell  func(*result) string
+}
+
+func toolColumns(tools []tool, cell func(*result, tool) string) (columns []column) {
+	for _, t := range tools {
+		columns = append(columns, column{t.title(), func(r *result) string { return cell(r, t) }})
+	}
+	return columns
+}
+
+func table(w io.Writer, results []*result, columns []column) {
+	line := func(first string, text func(column) string) {
 		cells := []string{first}
-		for _, t := range tools {
-			cells = append(cells, each(t))
+		for _, c := range columns {
+			cells = append(cells, text(c))
 		}
-		fmt.Fprintf(w, "| %s | %s |\n", strings.Join(cells, " | "), last)
+		fmt.Fprintf(w, "| %s |\n", strings.Join(cells, " | "))
 	}
-	line("Work", tool.title, lastTitle)
-	fmt.Fprintln(w, strings.Repeat("|---", len(tools)+2)+"|")
+	line("Work", func(c column) string { return c.title })
+	fmt.Fprintln(w, strings.Repeat("|---", len(columns)+1)+"|")
 	for _, r := range results {
-		line(r.title, func(t tool) string { return cell(r, t) }, last(r))
+		line(r.title, func(c column) string { return c.cell(r) })
 	}
+}
+
+func cpuCell(r *result) string {
+	if r.cpu(kpkg) == 0 {
+		return ""
+	}
+	return seconds(r.cpu(kpkg))
+}
+
+// backgroundCell gives the most of any run. A median could hide work that only some runs start.
+func backgroundCell(r *result) string {
+	var most background
+	for _, s := range r.samples[kpkg] {
+		left := s.background
+		most = background{max(most.cpu, left.cpu), max(most.peakKiB, left.peakKiB), most.stopped || left.stopped}
+	}
+	if most.cpu == 0 {
+		return ""
+	}
+	cell := fmt.Sprintf("%s, %.0f MB", seconds(most.cpu), megabytes(most.peakKiB))
+	if most.stopped {
+		cell += ", until it was killed unfinished"
+	}
+	return cell
 }
 
 func timeCell(r *result, t tool) string {

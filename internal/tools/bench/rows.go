@@ -8,14 +8,11 @@ import (
 	"kpkg.dev/kpkg/internal/tools/bench/objects"
 )
 
-// A row is one piece of work that each tool does, and kpkg's goals for it.
+// A row is one timed piece of work, and kpkg's goals for it.
 type row struct {
 	name, title string
-	work        work
-	// latency is added to each API request.
-	latency time.Duration
-	// cold empties KPKG_HOME before each run. The other tools keep their caches.
-	cold bool
+	// settled starts it only once the processes that the series' earlier rows left running have ended.
+	settled bool
 	// baseline is an earlier row that goals compare with.
 	baseline *row
 	goals    []goal
@@ -26,55 +23,48 @@ func (r *row) String() string { return r.name }
 var (
 	web = []app{{name: "web"}}
 
-	row300 = &row{
-		name: "300", title: "install 300 objects", work: install{apps: []app{{"maps", 300}}},
-		goals: []goal{timeWithin(0.5, helm), timeWithin(2, floor)},
-	}
-	rowList10 = &row{name: "list-10", title: "`list -A` with 10 instances", work: list{10}}
+	earlyUse  = []goal{timeWithin(1.25, helm), memoryAtMost(130)}
+	row300    = &row{name: "300", title: "install 300 objects", goals: []goal{timeWithin(1.5, floor)}}
+	rowList10 = &row{name: "list-10", title: "`list -A` with 10 instances"}
 
-	rows = []*row{
-		{
-			name: "warm", title: "install 3 objects, no wait, package used before", work: install{apps: web},
-			goals: []goal{timeWithin(0.7, helm), memoryWithin(1, helm)},
-		},
-		{
-			name: "cold", title: "the same with an empty `KPKG_HOME`", work: install{apps: web}, cold: true,
-			goals: []goal{timeWithin(1.5, helm), memoryAtMost(130)},
-		},
-		{
-			name: "ready", title: "install 3 objects, until ready", work: install{apps: web, wait: true},
-			goals: []goal{timeWithin(1, helm)},
-		},
-		row300,
-		{
-			name: "unchanged", title: "the 300 again, unchanged", work: install{apps: []app{{"maps", 300}}, again: true},
-			goals: []goal{timeWithin(0.1, helm), noWrite},
-		},
-		{
-			name: "latency", title: "10 packages of 3 objects, 50 ms added to each API request",
-			work: install{apps: idleServers(10)}, latency: 50 * time.Millisecond,
-			goals: []goal{timeWithin(0.2, helm)},
-		},
-		{
-			name: "3000", title: "install 3,000 objects", work: install{apps: []app{{"many", 3000}}}, baseline: row300,
-			goals: []goal{timeGrowsWithin(12), memoryGrowsWithin(12)},
-		},
-		rowList10,
-		{
-			name: "list", title: "`list -A` with 1,000 instances", work: list{1000}, baseline: rowList10,
-			goals: []goal{timeUnder(time.Second), onlyPagesGrow},
-		},
-		{
-			name: "help", title: "`--help`", work: offline{kpkg: {"--help"}, helm: {"--help"}, kubectl: {"--help"}},
-			goals: []goal{timeUnder(50 * time.Millisecond)},
-		},
-		{
-			name: "version", title: "`version`", work: offline{kpkg: {"version"}, helm: {"version"}, kubectl: {"version", "--client"}},
-			goals: []goal{timeUnder(50 * time.Millisecond)},
-		},
+	// suite ends with the series that leave the cluster's controllers the most to do.
+	suite = []*series{
+		{work: install{apps: idleServers(1), uses: 4}, cold: true, rows: []*row{
+			{name: "first", title: "install 3 objects, no wait: first use, from an empty `KPKG_HOME`", goals: earlyUse},
+			{name: "second", title: "its second use", goals: earlyUse},
+			{name: "third", title: "its third use", goals: earlyUse},
+			{name: "later", title: "a later use", settled: true, goals: []goal{timeWithin(0.5, helm)}},
+		}},
+		{work: install{apps: web, uses: 1, wait: true}, heavyRuns: 3, rows: []*row{
+			{name: "ready", title: "install 3 objects, until ready", goals: []goal{timeWithin(1, helm)}},
+		}},
+		{work: offline{kpkg: {"--help"}, helm: {"--help"}, kubectl: {"--help"}}, rows: []*row{
+			{name: "help", title: "`--help`", goals: []goal{timeUnder(50 * time.Millisecond)}},
+		}},
+		{work: offline{kpkg: {"version"}, helm: {"version"}, kubectl: {"version", "--client"}}, rows: []*row{
+			{name: "version", title: "`version`", goals: []goal{timeUnder(50 * time.Millisecond)}},
+		}},
+		{work: install{apps: []app{{"maps", 300}}, uses: 1}, rows: []*row{
+			row300,
+			{name: "unchanged", title: "the 300 again, unchanged", settled: true, goals: []goal{timeWithin(0.04, helm), noWrite}},
+		}},
+		{work: install{apps: idleServers(10), uses: 1}, latency: 50 * time.Millisecond, heavyRuns: 1, rows: []*row{
+			{name: "latency", title: "10 packages of 3 objects, 50 ms added to each API request", goals: []goal{timeWithin(0.2, helm)}},
+		}},
+		{work: list{10}, rows: []*row{rowList10}},
+		{work: list{1000}, rows: []*row{
+			{name: "list", title: "`list -A` with 1,000 instances", baseline: rowList10, goals: []goal{timeUnder(time.Second), onlyPagesGrow}},
+		}},
+		// Helm sends all 3,000 requests at once, which the test cluster doesn't stand.
+		{work: install{apps: []app{{"many", 3000}}, uses: 1, only: []tool{kpkg, floor}}, heavyRuns: 1, rows: []*row{
+			{name: "3000", title: "install 3,000 objects", baseline: row300, goals: []goal{timeGrowsWithin(12), memoryGrowsWithin(12)}},
+		}},
 	}
+
+	rows = rowsOf(suite)
 )
 
+// idleServers returns n web servers with no pods, each a package with a program of its own.
 func idleServers(n int) []app {
 	apps := make([]app, n)
 	for i := range apps {
@@ -83,8 +73,18 @@ func idleServers(n int) []app {
 	return apps
 }
 
-func withBaselines(chosen []*row) []*row {
-	return slices.DeleteFunc(slices.Clone(rows), func(r *row) bool {
-		return !slices.ContainsFunc(chosen, func(c *row) bool { return c == r || c.baseline == r })
+func rowsOf(all []*series) (rows []*row) {
+	for _, s := range all {
+		rows = append(rows, s.rows...)
+	}
+	return rows
+}
+
+// seriesFor returns the series that hold the chosen rows and their baselines.
+func seriesFor(chosen []*row) []*series {
+	return slices.DeleteFunc(slices.Clone(suite), func(s *series) bool {
+		return !slices.ContainsFunc(chosen, func(c *row) bool {
+			return slices.Contains(s.rows, c) || slices.Contains(s.rows, c.baseline)
+		})
 	})
 }

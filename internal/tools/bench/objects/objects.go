@@ -13,6 +13,9 @@ import (
 // so those of an earlier install would slow the next.
 const Idle = "idle-"
 
+// Marker is text in the program that the benchmark overwrites, to make many programs of one.
+const Marker = "the name of the benchmark's package goes here"
+
 // Of returns SDK helpers for that many ConfigMaps of 1 KiB or, if maps is 0, for a
 // web server: a Deployment, its ConfigMap and its Service.
 func Of(name string, maps int) []any {
