@@ -11,7 +11,10 @@ import (
 	"time"
 )
 
-const sampleInterval = 10 * time.Millisecond
+// A sample takes about half a millisecond of the CPU that the program could use, so a long run gets fewer.
+func sampleInterval(elapsed time.Duration) time.Duration {
+	return min(max(elapsed/50, 20*time.Millisecond), 200*time.Millisecond)
+}
 
 // watch calls wait, and returns the most memory that this process's descendants
 // were seen to hold at once meanwhile. It kills them if ctx ends.
@@ -21,13 +24,12 @@ func watch(ctx context.Context, wait func()) (peakKiB int64) {
 		defer close(done)
 		wait()
 	}()
-	ticker := time.NewTicker(sampleInterval)
-	defer ticker.Stop()
+	start := time.Now()
 	for {
 		select {
 		case <-done:
 			return peakKiB
-		case <-ticker.C:
+		case <-time.After(sampleInterval(time.Since(start))):
 		}
 		pids := descendants(os.Getpid())
 		peakKiB = max(peakKiB, residentKiB(pids))

@@ -29,12 +29,17 @@ type object struct {
 	json []byte
 }
 
+// collection takes "" for a cluster-scoped object.
 func (o object) collection(namespace string) string {
 	root := "/apis/"
 	if o.GetAPIVersion() == "v1" {
 		root = "/api/"
 	}
-	return root + o.GetAPIVersion() + "/namespaces/" + namespace + "/" + strings.ToLower(o.GetKind()) + "s"
+	root += o.GetAPIVersion()
+	if namespace != "" {
+		root += "/namespaces/" + namespace
+	}
+	return root + "/" + strings.ToLower(o.GetKind()) + "s"
 }
 
 func (o object) path(namespace string) string { return o.collection(namespace) + "/" + o.GetName() }
@@ -151,7 +156,7 @@ func (b *bench) publishChart(ctx context.Context, a app) error {
 	return err
 }
 
-// pushChart packs the chart in a folder of the chart's name, pushes it, and returns the archive's path.
+// pushChart packs and pushes a chart, whose folder must have its name. It returns the archive's path.
 func (b *bench) pushChart(ctx context.Context, dir, version string) (string, error) {
 	if _, err := b.helm(ctx, "package", dir, "--version", version, "--app-version", version, "--destination", b.dir); err != nil {
 		return "", err

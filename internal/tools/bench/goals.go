@@ -14,9 +14,13 @@ type verdict struct {
 }
 
 func ratio(what string, figure, other, most float64, of string) (verdict, bool) {
+	decimals := 2
+	if most < 0.1 {
+		decimals = 3
+	}
 	return verdict{
 		goal:  fmt.Sprintf("%s at most %g × %s", what, most, of),
-		found: fmt.Sprintf("%.2f ×", figure/other),
+		found: fmt.Sprintf("%.*f ×", decimals, figure/other),
 		met:   figure <= most*other,
 	}, figure > 0 && other > 0
 }
@@ -50,6 +54,35 @@ func timeUnder(limit time.Duration) goal {
 		wall := r.wall(kpkg)
 		return verdict{fmt.Sprintf("under %g s", limit.Seconds()), seconds(wall), wall < limit}, wall > 0
 	}
+}
+
+func cpuAtMost(limit time.Duration) goal {
+	return func(r *result) (verdict, bool) {
+		cpu := r.cpu(kpkg)
+		return verdict{fmt.Sprintf("at most %g s of CPU", limit.Seconds()), seconds(cpu), cpu <= limit}, cpu > 0
+	}
+}
+
+// lockTimeout is how long kpkg watches a lock before it takes it for dead.
+const lockTimeout = 12 * time.Second
+
+// oneLockTimeout wants the whole command to be too short for a second timeout.
+func oneLockTimeout(r *result) (verdict, bool) {
+	wall := r.wall(kpkg)
+	return verdict{fmt.Sprintf("one lock timeout in all, so under %g s", 2*lockTimeout.Seconds()), seconds(wall), wall < 2*lockTimeout}, wall > 0
+}
+
+func succeeds(r *result) (verdict, bool) {
+	if r.failed[kpkg] {
+		return verdict{"succeeds", "see the log", false}, true
+	}
+	return verdict{"succeeds", "result checked", true}, r.wall(kpkg) > 0
+}
+
+// littleLockTraffic counts every request for Leases, reads too, against all writes.
+func littleLockTraffic(r *result) (verdict, bool) {
+	leases, writes := count(r.requests[kpkg], request.isLease), count(r.requests[kpkg], request.isWrite)
+	return verdict{"Lease requests under a tenth of the writes", fmt.Sprintf("%d to %d", leases, writes), 10*leases < writes}, writes > 0
 }
 
 func memoryAtMost(limitMB float64) goal {

@@ -134,24 +134,39 @@ func (w install) bare(ctx context.Context, a *api, namespace string, objects []o
 
 // check wants every object to be in the cluster with every field that was asked for.
 func (w install) check(ctx context.Context, a *api, namespace string, objects []object) error {
-	var live []unstructured.Unstructured
-	for _, path := range collections(namespace, objects) {
-		var list unstructured.UnstructuredList
-		if err := a.get(ctx, path, &list); err != nil {
-			return err
-		}
-		live = append(live, list.Items...)
+	live, err := a.listKinds(ctx, namespace, objects)
+	if err != nil {
+		return err
 	}
 	return w.compare(objects, live)
 }
 
-func (w install) compare(objects []object, live []unstructured.Unstructured) error {
-	found := map[string]unstructured.Unstructured{}
-	for _, o := range live {
-		found[o.GetKind()+"/"+o.GetName()] = o
+// listKinds returns all that a namespace has of the objects' kinds.
+func (a *api) listKinds(ctx context.Context, namespace string, objects []object) (live []unstructured.Unstructured, err error) {
+	for _, path := range collections(namespace, objects) {
+		var list unstructured.UnstructuredList
+		if err := a.get(ctx, path, &list); err != nil {
+			return nil, err
+		}
+		live = append(live, list.Items...)
 	}
+	return live, nil
+}
+
+func idOf(o unstructured.Unstructured) string { return o.GetKind() + "/" + o.GetName() }
+
+func byID(objects []unstructured.Unstructured) map[string]unstructured.Unstructured {
+	found := map[string]unstructured.Unstructured{}
 	for _, o := range objects {
-		id := o.GetKind() + "/" + o.GetName()
+		found[idOf(o)] = o
+	}
+	return found
+}
+
+func (w install) compare(objects []object, live []unstructured.Unstructured) error {
+	found := byID(live)
+	for _, o := range objects {
+		id := idOf(o.Unstructured)
 		got, there := found[id]
 		ready, _, _ := unstructured.NestedInt64(got.Object, "status", "readyReplicas")
 		switch {

@@ -3,6 +3,7 @@ package main
 import (
 	"net/http"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -28,6 +29,7 @@ type request struct {
 }
 
 func (r request) isWrite() bool    { return faultproxy.IsWrite(r.Request) }
+func (r request) isLease() bool    { return strings.Contains(r.URL.Path, "/leases") }
 func (r request) isNextPage() bool { return r.URL.Query().Get("continue") != "" }
 
 func count(requests []request, match func(request) bool) (n int) {

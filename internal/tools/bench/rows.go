@@ -51,9 +51,33 @@ var (
 		{work: install{apps: idleServers(10), uses: 1}, latency: 50 * time.Millisecond, heavyRuns: 1, rows: []*row{
 			{name: "latency", title: "10 packages of 3 objects, 50 ms added to each API request", goals: []goal{timeWithin(0.2, helm)}},
 		}},
+		{work: changedIndex{}, cold: true, heavyRuns: 1, rows: []*row{
+			{name: "index", title: "fetch a changed index of 100,000 builds, mean of 3 in each run", goals: []goal{timeUnder(1500 * time.Millisecond), memoryAtMost(200)}},
+		}},
+		{work: siteUpgrade{}, cold: true, heavyRuns: 2, rows: []*row{
+			{name: "site", title: "upgrade caddy to another site of 10 MB", goals: []goal{cpuAtMost(2 * time.Second), memoryAtMost(250)}},
+		}},
+		{work: certManager{}, heavyRuns: 3, rows: []*row{
+			{name: "chart", title: "install cert-manager's chart, no wait", goals: []goal{timeWithin(0.8, helm), memoryWithin(1.5, helm)}},
+			{name: "chart-unchanged", title: "the chart again, unchanged", settled: true, goals: []goal{timeWithin(0.2, helm)}},
+		}},
 		{work: list{10}, rows: []*row{rowList10}},
 		{work: list{1000}, rows: []*row{
 			{name: "list", title: "`list -A` with 1,000 instances", baseline: rowList10, goals: []goal{timeUnder(time.Second), onlyPagesGrow}},
+		}},
+		{work: syncFile{instances: 30, programs: 30}, cold: true, heavyRuns: 1, rows: []*row{
+			{name: "sync-30", title: "sync 30 different programs, from an empty `KPKG_HOME`", goals: []goal{memoryAtMost(500)}},
+			{name: "sync-30-second", title: "that sync a second time, unchanged", goals: []goal{cpuAtMost(2 * time.Second)}},
+			{name: "sync-30-third", title: "and a third time", goals: []goal{cpuAtMost(2 * time.Second)}},
+		}},
+		{work: undo{50}, cold: true, heavyRuns: 1, mayFail: true, rows: []*row{
+			{name: "undo", title: "`history undo` of 50 instances with dead locks, from another machine", goals: []goal{succeeds, oneLockTimeout}},
+		}},
+		{work: syncFile{instances: 200, programs: 200}, cold: true, heavyRuns: 1, mayFail: true, rows: []*row{
+			{name: "sync-200", title: "sync 200 different programs, from an empty `KPKG_HOME`", goals: []goal{succeeds, memoryAtMost(800)}},
+		}},
+		{work: syncFile{instances: 500, programs: 1}, latency: 200 * time.Millisecond, cold: true, heavyRuns: 1, mayFail: true, rows: []*row{
+			{name: "sync-500", title: "sync 500 instances, 200 ms added to each API request", goals: []goal{succeeds, littleLockTraffic}},
 		}},
 		// Helm sends all 3,000 requests at once, which the test cluster doesn't stand.
 		{work: install{apps: []app{{"many", 3000}}, uses: 1, only: []tool{kpkg, floor}}, heavyRuns: 1, rows: []*row{

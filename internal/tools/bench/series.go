@@ -21,6 +21,8 @@ type series struct {
 	cold bool
 	// heavyRuns, if set, is the default number of runs, and by default no further run counts requests.
 	heavyRuns int
+	// mayFail makes a failure of kpkg a result, and not the end of the benchmark.
+	mayFail bool
 }
 
 func (s *series) String() string { return s.rows[0].name }
@@ -144,7 +146,7 @@ func (m *match) attempt(ctx context.Context, tool tool, via *route, what string)
 	}
 	outcomes, err := m.newTrial(tool, via, m.series.String()).run(ctx, m.series, m.stage)
 	if err != nil {
-		mayFail := tool == helm || tool == kubectl
+		mayFail := m.series.mayFail || tool == helm || tool == kubectl
 		if !mayFail || ctx.Err() != nil {
 			return nil, fmt.Errorf("%s: %w", tool, err)
 		}

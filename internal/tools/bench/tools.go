@@ -35,7 +35,7 @@ func output(ctx context.Context, env []string, program string, args ...string) (
 	cmd.Env, cmd.Stderr = append(cmd.Environ(), env...), &said
 	out, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s %q: %w\n%s", program, args, err, &said)
+		return "", fmt.Errorf("%s %q: %w\n%s%s", program, args, err, out, &said)
 	}
 	return string(bytes.TrimSpace(out)), nil
 }
