@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/internal/bulkjson"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -112,12 +113,16 @@ func (c *conversation) readStdout(data []byte) error {
 		if len(c.partial)+len(text) > c.limits.messageBytes {
 			return c.fault("sent a message of more than "+mebibytes(c.limits.messageBytes), sendLess)
 		}
-		c.partial, data = append(c.partial, text...), rest
 		if !complete {
+			c.partial = append(c.partial, text...)
 			break
 		}
-		line := c.partial
-		c.partial = nil
+		// Decoding copies what it keeps, so a line that came whole needs no copy.
+		line := text
+		if len(c.partial) > 0 {
+			line = append(c.partial, text...)
+		}
+		c.partial, data = nil, rest
 		if err := c.handle(line); err != nil {
 			return err
 		}
@@ -130,9 +135,9 @@ func (c *conversation) handle(line []byte) error {
 		return c.fault("sent too large a message: "+err.Error(), sendLess)
 	}
 	var req *protocol.Request
-	if err := json.Unmarshal(line, &req); err != nil || req == nil {
-		var wrongType *json.UnmarshalTypeError
-		if errors.As(err, &wrongType) && wrongType.Field != "" {
+	if bulkjson.Unmarshal(line, &req) != nil || req == nil {
+		wrongType, ok := errors.AsType[*json.UnmarshalTypeError](json.Unmarshal(line, &req))
+		if ok && wrongType.Field != "" {
 			return c.fault(fmt.Sprintf("sent a request whose field %s has the wrong type", wrongType.Field), reportIt)
 		}
 		return c.junk(line)
@@ -161,7 +166,7 @@ func (c *conversation) handle(line []byte) error {
 			return err
 		}
 	}
-	encoded, err := encodeLine(reply)
+	encoded, err := bulkjson.Line(reply, 0)
 	if err != nil {
 		return fmt.Errorf("encode a reply to %s: %w", c.name, err)
 	}

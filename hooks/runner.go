@@ -5,7 +5,6 @@ package hooks
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/internal/bulkjson"
 )
 
 // Options configures a [Runner].
@@ -277,13 +277,9 @@ func (h noEffects) Answer(context.Context, protocol.Request) (protocol.Reply, er
 
 func encodeStart(start protocol.Start) ([]byte, error) {
 	start.Protocol = protocol.Version
-	return encodeLine(start)
-}
-
-func encodeLine[T protocol.Start | protocol.Reply](message T) ([]byte, error) {
-	var line bytes.Buffer
-	enc := json.NewEncoder(&line)
-	enc.SetEscapeHTML(false)
-	err := enc.Encode(message)
-	return line.Bytes(), err
+	size := len(start.Config)
+	if start.From != nil {
+		size += len(start.From.Config)
+	}
+	return bulkjson.Line(start, size)
 }

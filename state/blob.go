@@ -5,8 +5,8 @@ import (
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"kpkg.dev/kpkg/internal/bulkjson"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -61,7 +62,7 @@ func (r *Record) AddInput(input Input) (BlobRef, error) {
 	if input.Metadata.Runtime.Declarative() || slices.ContainsFunc(input.Patches, func(p Patch) bool { return p.Adds }) {
 		r.Format = Format
 	}
-	return addBlob(r, input, maxInlineBlob)
+	return addBlob(r, input, len(input.Values), maxInlineBlob)
 }
 
 // AddOutput stores output with the record's next save.
@@ -69,11 +70,16 @@ func (r *Record) AddOutput(output Output) (BlobRef, error) {
 	if output.Chart != nil {
 		r.Format = Format
 	}
-	return addBlob(r, output, maxInlineBlob)
+	size := 0
+	for _, object := range output.Objects {
+		size += len(object)
+	}
+	return addBlob(r, output, size, maxInlineBlob)
 }
 
-func addBlob[T any](r *Record, value T, maxInline int) (BlobRef, error) {
-	plain, err := json.Marshal(value)
+// addBlob takes a guess at the size of the JSON.
+func addBlob[T any](r *Record, value T, size, maxInline int) (BlobRef, error) {
+	plain, err := bulkjson.Marshal(value, size)
 	if err != nil {
 		return BlobRef{}, err
 	}
@@ -158,17 +164,21 @@ func readBlob[T any](ctx context.Context, s *Store, r *Record, ref BlobRef, into
 	if err := reader.Reset(bytes.NewReader(packed)); err != nil {
 		return Damaged(r.Key, err)
 	}
-	plain, err := io.ReadAll(io.LimitReader(reader, MaxBlobBytes))
-	if err != nil {
+	// Gzip ends with the unpacked size. A false one only costs memory, up to what the data could unpack to.
+	const bestRatio = 1032
+	size := min(int(binary.LittleEndian.Uint32(packed[len(packed)-4:])), bestRatio*len(packed), MaxBlobBytes)
+	unpacked := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	if _, err := unpacked.ReadFrom(io.LimitReader(reader, MaxBlobBytes)); err != nil {
 		return Damaged(r.Key, err)
 	}
+	plain := unpacked.Bytes()
 	if digestOf(plain) != ref.Digest {
 		return Damaged(r.Key, fmt.Errorf("blob %s doesn't match its digest", ref.Digest))
 	}
 	if err := pkgformat.CheckJSON(plain); err != nil {
 		return Damaged(r.Key, err)
 	}
-	if err := json.Unmarshal(plain, into); err != nil {
+	if err := bulkjson.Unmarshal(plain, into); err != nil {
 		return Damaged(r.Key, err)
 	}
 	return nil

@@ -249,7 +249,7 @@ func (s *Store) writeHead(ctx context.Context, r *Record, head *corev1.Secret, r
 }
 
 func encodeHead(r *Record) (*corev1.Secret, BlobRef, error) {
-	root, err := addBlob(r, r, maxInlineRoot)
+	root, err := addBlob(r, r, 0, maxInlineRoot)
 	if err != nil {
 		return nil, root, err
 	}

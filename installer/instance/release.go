@@ -27,6 +27,8 @@ type Release struct {
 	Schema    *pkgvalues.Schema
 	// Config is the schema's defaults under the values.
 	Config json.RawMessage
+	// secretNames returns the Secrets that Config names.
+	secretNames func() []string
 
 	mu  sync.Mutex
 	pkg *registry.Package
@@ -67,6 +69,7 @@ func (rel *Release) configure(edits []pkgvalues.Edit, redactor *secret.Redactor)
 	if err != nil {
 		return fmt.Errorf("%s %s: %w", rel.Package, rel.Version, err)
 	}
+	rel.secretNames = sync.OnceValue(func() []string { return rel.Schema.SecretNames(rel.Config) })
 	redactor.Add(rel.Schema.SecretValues(rel.Config)...)
 	redactor.Add(MarkedSecrets(rel.Schema, rel.Input)...)
 	return nil
@@ -118,7 +121,7 @@ func (rel *Release) Handles(entry protocol.Entry) bool {
 
 // GivenSecrets names the Secrets of others that the release may use.
 func (rel *Release) GivenSecrets() []string {
-	return slices.Concat(rel.Input.Metadata.Permissions.Secrets, rel.Schema.SecretNames(rel.Config))
+	return slices.Concat(rel.Input.Metadata.Permissions.Secrets, rel.secretNames())
 }
 
 // FullVersion returns the version with its release number. It is empty for a nil release.

@@ -10,6 +10,7 @@ import (
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/bulkjson"
 	"kpkg.dev/kpkg/internal/yamlsafe"
 	"kpkg.dev/kpkg/state"
 )
@@ -40,7 +41,7 @@ func (r recordClient) Get(ctx context.Context, resource state.Resource, namespac
 		return nil, err
 	}
 	obj := resource.New()
-	return obj, json.Unmarshal(body, obj)
+	return obj, bulkjson.Unmarshal(body, &obj)
 }
 
 func (r recordClient) List(ctx context.Context, resource state.Resource, namespace, selector string) ([]state.Object, error) {

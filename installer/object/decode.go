@@ -97,6 +97,15 @@ func SameJSON(a, b json.RawMessage) bool {
 	if bytes.Equal(a, b) {
 		return true
 	}
+	// Encoding changes only spaces and what it escapes, so any other first difference stays.
+	const respelled = " \t\r\n<>&\xe2"
+	at := 0
+	for at < min(len(a), len(b)) && a[at] == b[at] {
+		at++
+	}
+	if at < min(len(a), len(b)) && strings.IndexByte(respelled, a[at]) < 0 && strings.IndexByte(respelled, b[at]) < 0 {
+		return false
+	}
 	first, errA := json.Marshal(a)
 	second, errB := json.Marshal(b)
 	return errA == nil && errB == nil && bytes.Equal(first, second)

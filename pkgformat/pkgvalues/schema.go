@@ -2,7 +2,6 @@
 package pkgvalues
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"kpkg.dev/kpkg/internal/bulkjson"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
@@ -259,13 +259,12 @@ func (s shape) walk(at yamldoc.KeyPath, value any, visit func(shape, yamldoc.Key
 
 // decodeObject reads a JSON object, keeping its numbers exact. No data is an empty object.
 func decodeObject(data json.RawMessage) (map[string]any, error) {
-	var object map[string]any
-	if len(data) > 0 {
-		decoder := json.NewDecoder(bytes.NewReader(data))
-		decoder.UseNumber()
-		if err := decoder.Decode(&object); err != nil {
-			return nil, err
-		}
+	if len(data) == 0 {
+		return map[string]any{}, nil
+	}
+	object, err := bulkjson.Object(data)
+	if err != nil {
+		return nil, err
 	}
 	if object == nil {
 		object = map[string]any{}
