@@ -23,6 +23,7 @@ import (
 
 	"kpkg.dev/kpkg/installer/kube/login"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/kubejson"
 )
 
 // Cluster is a connection to one API server. It is safe for concurrent use.
@@ -148,6 +149,19 @@ func fetch[T any](ctx context.Context, request *rest.Request) (T, error) {
 		err = utiljson.Unmarshal(body, &value)
 	}
 	return value, err
+}
+
+// fetchObject is fetch for an object of any kind.
+func fetchObject(ctx context.Context, request *rest.Request) (*object.Object, error) {
+	body, err := send(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	fields, err := kubejson.Object(body)
+	if err != nil {
+		return nil, err
+	}
+	return &object.Object{Object: fields}, nil
 }
 
 // post sends a review and decodes the answer.

@@ -123,8 +123,10 @@ func (c *Cluster) APIs(ctx context.Context) ([]string, error) {
 
 // Capabilities lists the served kinds with the version. An API that doesn't answer has no kinds, as in Helm.
 func (c *Cluster) Capabilities(ctx context.Context) (rendering.Capabilities, error) {
-	version, versionErr := c.fullVersion(ctx)
+	askVersion := sync.OnceValues(func() (string, error) { return c.fullVersion(ctx) })
+	go func() { _, _ = askVersion() }()
 	apis, err := c.APIs(ctx)
+	version, versionErr := askVersion()
 	if err := cmp.Or(versionErr, err); err != nil {
 		return rendering.Capabilities{}, err
 	}

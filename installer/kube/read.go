@@ -29,14 +29,11 @@ func (c *Cluster) query(q cluster.Query) *rest.Request {
 
 // Get returns an object, or nil if there is none.
 func (c *Cluster) Get(ctx context.Context, resource object.Resource, namespace, name string) (*object.Object, error) {
-	fields, err := fetch[map[string]any](ctx, c.client.Get().AbsPath(resource.Path(namespace, name)))
+	obj, err := fetchObject(ctx, c.client.Get().AbsPath(resource.Path(namespace, name)))
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
-	if err != nil {
-		return nil, err
-	}
-	return &object.Object{Object: fields}, nil
+	return obj, err
 }
 
 // List returns the matching objects: none, if their kind is not served yet.
@@ -46,33 +43,43 @@ func (c *Cluster) List(ctx context.Context, q cluster.Query) ([]*object.Object, 
 }
 
 func (c *Cluster) listObjects(ctx context.Context, q cluster.Query) ([]*object.Object, string, error) {
-	items, version, err := list[map[string]any](ctx, c, q, "application/json")
-	objects := make([]*object.Object, len(items))
-	for i, item := range items {
-		objects[i] = &object.Object{Object: item}
-		objects[i].SetGroupVersionKind(q.Resource.GVK())
-	}
-	return objects, version, err
+	return list(ctx, c, q, "application/json", func(ctx context.Context, request *rest.Request) (p page[*object.Object], err error) {
+		whole, err := fetchObject(ctx, request)
+		if err != nil {
+			return p, err
+		}
+		p.Metadata = metav1.ListMeta{ResourceVersion: whole.GetResourceVersion(), Continue: whole.GetContinue()}
+		items, _ := whole.Object["items"].([]any)
+		for _, item := range items {
+			fields, _ := item.(map[string]any)
+			obj := &object.Object{Object: fields}
+			obj.SetGroupVersionKind(q.Resource.GVK())
+			p.Items = append(p.Items, obj)
+		}
+		return p, nil
+	})
 }
 
 // listAs is List for a kind whose Go type is known.
 func listAs[T any](ctx context.Context, c *Cluster, q cluster.Query) ([]T, error) {
-	items, _, err := list[T](ctx, c, q, "application/json")
+	items, _, err := list(ctx, c, q, "application/json", fetch[page[T]])
 	return items, err
 }
 
 // ListMetadata is List without the objects' contents.
 func (c *Cluster) ListMetadata(ctx context.Context, q cluster.Query) ([]metav1.PartialObjectMetadata, error) {
-	items, _, err := list[metav1.PartialObjectMetadata](ctx, c, q, "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json")
+	items, _, err := list(ctx, c, q, "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json", fetch[page[metav1.PartialObjectMetadata]])
 	return items, err
 }
 
-func list[T any](ctx context.Context, c *Cluster, q cluster.Query, accept string) (items []T, resourceVersion string, err error) {
+type page[T any] struct {
+	Metadata metav1.ListMeta `json:"metadata"`
+	Items    []T             `json:"items"`
+}
+
+func list[T any](ctx context.Context, c *Cluster, q cluster.Query, accept string, fetchPage func(context.Context, *rest.Request) (page[T], error)) (items []T, resourceVersion string, err error) {
 	for next := ""; ; {
-		page, err := fetch[struct {
-			Metadata metav1.ListMeta `json:"metadata"`
-			Items    []T             `json:"items"`
-		}](ctx, c.query(q).SetHeader("Accept", accept).Param("limit", "500").Param("continue", next))
+		page, err := fetchPage(ctx, c.query(q).SetHeader("Accept", accept).Param("limit", "500").Param("continue", next))
 		if err != nil && !apierrors.IsNotFound(err) {
 			return nil, "", err
 		}

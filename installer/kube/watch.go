@@ -2,17 +2,16 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/fields"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/kubejson"
 )
 
 // watchDuration is how long one watch lasts, before the objects are listed again.
@@ -76,15 +75,13 @@ func (c *Cluster) watch(ctx context.Context, q cluster.Query, version string, ch
 		return
 	}
 	defer func() { _ = stream.Close() }()
-	for decoder := json.NewDecoder(stream); ; {
-		var event struct {
-			Type   watch.EventType `json:"type"`
-			Object json.RawMessage `json:"object"`
-		}
-		obj := &object.Object{}
-		if decoder.Decode(&event) != nil || event.Type == watch.Error || utiljson.Unmarshal(event.Object, &obj.Object) != nil {
+	for events := kubejson.NewStream(stream); ; {
+		event, err := events.Next()
+		change, _ := event["type"].(string)
+		fields, isObject := event["object"].(map[string]any)
+		if err != nil || watch.EventType(change) == watch.Error || !isObject {
 			return
 		}
-		changed(event.Type, obj)
+		changed(watch.EventType(change), &object.Object{Object: fields})
 	}
 }

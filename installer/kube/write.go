@@ -35,7 +35,7 @@ func (c *Cluster) Create(ctx context.Context, resource object.Resource, obj *obj
 	if options.DryRun {
 		request.Param("dryRun", metav1.DryRunAll)
 	}
-	fields, err := fetch[map[string]any](ctx, request)
+	created, err := fetchObject(ctx, request)
 	if apierrors.IsAlreadyExists(err) {
 		// The request may have been sent again, after its reply was lost.
 		live, _ := c.Get(ctx, resource, obj.GetNamespace(), obj.GetName())
@@ -43,10 +43,7 @@ func (c *Cluster) Create(ctx context.Context, resource object.Resource, obj *obj
 			return live, nil
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return &object.Object{Object: fields}, nil
+	return created, err
 }
 
 // Patch changes an object and returns the result.
@@ -58,6 +55,11 @@ func (c *Cluster) Patch(ctx context.Context, target object.Target, patchType typ
 	if options.DryRun {
 		request.Param("dryRun", metav1.DryRunAll)
 	}
+	// For an apply, this spares the server only a second parse in search of repeated keys, which JSON made of a map can't have.
+	// An unknown field is refused all the same.
+	if patchType == types.ApplyPatchType {
+		request.Param("fieldValidation", metav1.FieldValidationIgnore)
+	}
 	// Every other write is idempotent or conditional, but a JSON patch may append to a list.
 	if patchType == types.JSONPatchType && !options.DryRun {
 		if err := c.awaitServer(ctx); err != nil {
@@ -65,11 +67,7 @@ func (c *Cluster) Patch(ctx context.Context, target object.Target, patchType typ
 		}
 		ctx = withPolicy(ctx, func(p *retryPolicy) { p.atMostOnce = true })
 	}
-	fields, err := fetch[map[string]any](ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	return &object.Object{Object: fields}, nil
+	return fetchObject(ctx, request)
 }
 
 // Delete deletes the object that was read as live; one that has since taken its

@@ -9,9 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"kpkg.dev/kpkg/internal/kubejson"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
@@ -115,11 +116,19 @@ func SameJSON(a, b json.RawMessage) bool {
 func DecodeIDs(objects []json.RawMessage) ([]ID, error) {
 	ids := make([]ID, len(objects))
 	for i, encoded := range objects {
-		var head metav1.PartialObjectMetadata
-		if err := json.Unmarshal(encoded, &head); err != nil {
+		var head struct {
+			APIVersion string `json:"apiVersion"`
+			Kind       string `json:"kind"`
+			Metadata   struct {
+				Namespace string `json:"namespace"`
+				Name      string `json:"name"`
+			} `json:"metadata"`
+		}
+		if err := kubejson.Pick(encoded, &head); err != nil {
 			return nil, badRecordError(err)
 		}
-		ids[i] = ID{Group: head.GroupVersionKind().Group, Kind: head.Kind, Namespace: head.Namespace, Name: head.Name}
+		group := schema.FromAPIVersionAndKind(head.APIVersion, head.Kind).Group
+		ids[i] = ID{Group: group, Kind: head.Kind, Namespace: head.Metadata.Namespace, Name: head.Metadata.Name}
 	}
 	return ids, nil
 }

@@ -11,10 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"kpkg.dev/kpkg/internal/kubejson"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -26,10 +26,11 @@ type ID = state.ObjectID
 
 // Decode reads an object from JSON. It must have an apiVersion, a kind and a name.
 func Decode(data json.RawMessage) (*Object, error) {
-	obj := &Object{}
-	if err := utiljson.Unmarshal(data, &obj.Object); err != nil {
+	fields, err := kubejson.Object(data)
+	if err != nil {
 		return nil, errors.New("an object is not a JSON object")
 	}
+	obj := &Object{Object: fields}
 	name := obj.GetName()
 	switch {
 	case obj.GetAPIVersion() == "" || obj.GetKind() == "":

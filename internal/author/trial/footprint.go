@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/pkgformat"
@@ -119,7 +120,7 @@ func (t *Trial) makeNamespaces(ctx context.Context, p *plan.Plan) error {
 func (t *Trial) poll(ctx context.Context, done func(map[object.ID]metav1.ObjectMeta) bool) error {
 	deadline := time.Now().Add(t.Installer.Config().Timeout)
 	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		contents, err := t.Cluster.Contents(ctx, t.Namespace)
+		contents, err := cluster.Contents(ctx, t.Cluster, t.Namespace)
 		return err == nil && (done(contents) || time.Now().After(deadline)), err
 	})
 	if ctx.Err() != nil {

@@ -6,42 +6,15 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
-	"kpkg.dev/kpkg/internal/parallel"
 )
 
 // derivedKinds follow from other objects, and come and go of their own accord.
 var derivedKinds = []string{"Event", "Event.events.k8s.io", "Endpoints"}
-
-// Contents lists a namespace's objects, of every kind that the user may list and delete, but for events and endpoints.
-func (c *Cluster) Contents(ctx context.Context, namespace string) (map[object.ID]metav1.ObjectMeta, error) {
-	resources, err := c.Deletable(ctx)
-	if err != nil {
-		return nil, err
-	}
-	resources = slices.DeleteFunc(resources, func(r object.Resource) bool { return !r.Namespaced })
-	lists := make([][]metav1.PartialObjectMetadata, len(resources))
-	err = parallel.Each(ctx, resources, func(i int, resource object.Resource) (err error) {
-		lists[i], err = c.ListMetadata(ctx, cluster.Query{Resource: resource, Namespace: namespace})
-		if apierrors.IsForbidden(err) {
-			return nil
-		}
-		return err
-	})
-	contents := map[object.ID]metav1.ObjectMeta{}
-	for i, list := range lists {
-		for _, item := range list {
-			contents[resources[i].ID(namespace, item.Name)] = item.ObjectMeta
-		}
-	}
-	return contents, err
-}
 
 // Deletable returns the resources that hold objects, each at the version that the server prefers.
 func (c *Cluster) Deletable(ctx context.Context) ([]object.Resource, error) {
