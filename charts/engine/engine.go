@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -36,11 +37,47 @@ type Engine struct {
 	limits Limits
 	// cores keeps renderings from using up each other's time.
 	cores *semaphore.Weighted
+
+	mu sync.Mutex
+	// spare, if set, returns a worker that was started ahead of its job, or nil if that failed.
+	spare func() *worker
 }
 
 // New returns an engine. It starts nothing.
 func New(limits Limits) *Engine {
 	return &Engine{limits: limits, cores: semaphore.NewWeighted(int64(max(runtime.GOMAXPROCS(0), 2)))}
+}
+
+// Preload implements [rendering.Engine]. It starts a worker, unless one is waiting already.
+func (e *Engine) Preload(ctx context.Context) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.spare != nil {
+		return
+	}
+	e.spare = sync.OnceValue(func() *worker {
+		w, err := startWorker()
+		if err != nil {
+			return nil // the rendering tries again, and reports it
+		}
+		w.keep = context.AfterFunc(ctx, w.end)
+		return w
+	})
+	go e.spare()
+}
+
+// takeWorker returns the spare worker if it is still there, and else a new one.
+func (e *Engine) takeWorker() (*worker, error) {
+	e.mu.Lock()
+	spare := e.spare
+	e.spare = nil
+	e.mu.Unlock()
+	if spare != nil {
+		if w := spare(); w != nil && w.keep() {
+			return w, nil
+		}
+	}
+	return startWorker()
 }
 
 // job is the first message to a worker. Each later one is an answer.
@@ -67,15 +104,15 @@ func (e *Engine) Render(ctx context.Context, request rendering.Request, lookup f
 	defer e.cores.Release(1)
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	w, err := startWorker(running)
+	w, err := e.takeWorker()
 	if err != nil {
 		return none, fmt.Errorf("can't start kpkg again, to render the chart: %w", err)
 	}
+	context.AfterFunc(running, w.kill)
 
 	result, err := e.converse(w, request, lookup, stop)
 	if !errors.Is(err, errWorkerGone) {
-		stop(nil)
-		_ = w.process.Wait() // it has said all
+		w.end()
 		return result, err
 	}
 	exit := w.process.Wait()
@@ -137,14 +174,24 @@ type worker struct {
 	in      *gob.Encoder
 	out     *gob.Decoder
 	stderr  *head
+	// keep, for a spare worker, calls off its end. It reports false if that has come.
+	keep func() bool
 }
 
-func startWorker(ctx context.Context) (*worker, error) {
+// kill does no harm to a worker that has ended.
+func (w *worker) kill() { _ = w.process.Process.Kill() }
+
+func (w *worker) end() {
+	w.kill()
+	_ = w.process.Wait() // it has nothing more to say
+}
+
+func startWorker() (*worker, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	w := &worker{process: exec.CommandContext(ctx, self, workerArgument), stderr: &head{}}
+	w := &worker{process: exec.Command(self, workerArgument), stderr: &head{}}
 	// Dates come out the same on every machine.
 	w.process.Env, w.process.Stderr = []string{"TZ=UTC"}, w.stderr
 	in, inErr := w.process.StdinPipe()

@@ -13,6 +13,8 @@ import (
 type Engine interface {
 	// Render calls lookup for each `lookup` of a template. Its result is an object, a List or nil, and its error ends the rendering.
 	Render(ctx context.Context, request Request, lookup func(Lookup) (json.RawMessage, error)) (Result, error)
+	// Preload says that a rendering is likely to follow before ctx ends. It returns at once.
+	Preload(ctx context.Context)
 }
 
 // Request is all that a rendering depends on, but for its lookups.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"kpkg.dev/kpkg/charts/engine"
+	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/cmd/view"
@@ -126,7 +127,7 @@ func (a *App) Packages() *repoindex.Catalog {
 // InstallerConfig returns the configuration of an installer, but for its cluster.
 func (a *App) InstallerConfig(options installer.Options) installer.Config {
 	return installer.Config{
-		Catalog: a.Packages(), Runtime: compiled.Runtime{Runner: a.Programs()}, Charts: engine.New(engine.DefaultLimits),
+		Catalog: a.Packages(), Runtime: compiled.Runtime{Runner: a.Programs()}, Charts: rendering.NewMemo(engine.New(engine.DefaultLimits)),
 		CacheDir: cacheDir(), Report: a.report, Options: options,
 	}
 }

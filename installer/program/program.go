@@ -76,6 +76,9 @@ func (l Loader) Preload(ctx context.Context, pkg *registry.Package) {
 	if l.mayRun(pkg) {
 		l.Runtime.Preload(ctx, pkg)
 	}
+	if pkg.Runtime == pkgformat.RuntimeChart {
+		l.Charts.Preload(ctx)
+	}
 }
 
 // mayRun reports whether a package has a program, and one that the runtime may be given.
