@@ -28,7 +28,8 @@ func Strands(ctx context.Context, reader cluster.Reader, live, desired *object.O
 		if !version.Served && served {
 			continue
 		}
-		if served && keepsSchema(live, version.Name, version.Schema.OpenAPIV3Schema) {
+		wanted, _ := object.SchemaOf(desired, version.Name)
+		if served && keepsSchema(live, version.Name, wanted) {
 			continue
 		}
 		objects, err := cluster.CustomObjects(ctx, reader, live, version.Name)
@@ -43,7 +44,7 @@ func Strands(ctx context.Context, reader cluster.Reader, live, desired *object.O
 			delete(fields, "apiVersion")
 			delete(fields, "kind")
 			delete(fields, "metadata")
-			schema := version.Schema.OpenAPIV3Schema
+			schema := wanted
 			schema.Required = slices.DeleteFunc(slices.Clone(schema.Required), func(name string) bool { return obj.Object[name] != nil })
 			if how := schema.Misfit(fields, ""); how != "" {
 				return fmt.Sprintf("%s in namespace %q %s", object.IDOf(obj), obj.GetNamespace(), how), nil
@@ -55,10 +56,6 @@ func Strands(ctx context.Context, reader cluster.Reader, live, desired *object.O
 
 // keepsSchema reports whether a version's structure stays as it is. Its objects then need no look, which may take a webhook that is down.
 func keepsSchema(live *object.Object, name string, schema object.CRDSchema) bool {
-	for _, version := range object.Field[object.CRDSpec](live, "spec").Versions {
-		if version.Name == name {
-			return reflect.DeepEqual(version.Schema.OpenAPIV3Schema, schema)
-		}
-	}
-	return false
+	current, found := object.SchemaOf(live, name)
+	return found && reflect.DeepEqual(current, schema)
 }

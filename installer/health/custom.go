@@ -154,15 +154,13 @@ func Silent(obj *object.Object) bool {
 
 // DeclaresReadiness reports whether a version of a CRD has a status that could say "not ready".
 func DeclaresReadiness(crd *object.Object, version string, hasSubresource bool) bool {
-	for _, served := range object.Field[object.CRDSpec](crd, "spec").Versions {
-		fields := served.Schema.OpenAPIV3Schema.Properties["status"].Properties
-		if served.Name != version || len(fields) == 0 {
-			continue
-		}
-		return slices.ContainsFunc([]string{"conditions", "phase", "state", "ready"}, func(name string) bool {
-			_, declared := fields[name]
-			return declared
-		})
+	schema, _ := object.SchemaOf(crd, version)
+	fields := schema.Properties["status"].Properties
+	if len(fields) == 0 {
+		return hasSubresource
 	}
-	return hasSubresource
+	return slices.ContainsFunc([]string{"conditions", "phase", "state", "ready"}, func(name string) bool {
+		_, declared := fields[name]
+		return declared
+	})
 }

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// CRDSpec is the part of a CustomResourceDefinition's spec that kpkg reads.
+// CRDSpec is the part of a CustomResourceDefinition's spec that names its kind and versions.
 type CRDSpec struct {
 	Group string `json:"group"`
 	Scope string `json:"scope"`
@@ -14,14 +16,26 @@ type CRDSpec struct {
 		Kind   string `json:"kind"`
 		Plural string `json:"plural"`
 	} `json:"names"`
-	Versions []struct {
-		Name    string `json:"name"`
-		Served  bool   `json:"served"`
-		Storage bool   `json:"storage"`
-		Schema  struct {
-			OpenAPIV3Schema CRDSchema `json:"openAPIV3Schema"`
-		} `json:"schema"`
-	} `json:"versions"`
+	Versions []CRDVersion `json:"versions"`
+}
+
+// CRDVersion is one version of a custom kind.
+type CRDVersion struct {
+	Name    string `json:"name"`
+	Served  bool   `json:"served"`
+	Storage bool   `json:"storage"`
+}
+
+// SchemaOf returns the schema of a CRD's version, and reports whether there is such a version. A large one is costly to read.
+func SchemaOf(crd *Object, version string) (CRDSchema, bool) {
+	value, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
+	versions, _ := value.([]any)
+	for _, entry := range versions {
+		if fields, _ := entry.(map[string]any); fields["name"] == version {
+			return Field[CRDSchema](&Object{Object: fields}, "schema", "openAPIV3Schema"), true
+		}
+	}
+	return CRDSchema{}, false
 }
 
 // CRDSchema is the structure of a custom resource or of one of its fields.

@@ -82,7 +82,7 @@ func (s *linkTargets) answer(ctx context.Context, questions links.Questions) (bo
 func (s *linkTargets) readObjects(ctx context.Context, ids []object.ID) error {
 	var targets []object.Target
 	for _, id := range ids {
-		if obj, written := s.rec.overlay.get(id); written || object.CheckPathSegments(id.Namespace, id.Name) != nil {
+		if obj, written := s.rec.overlay.Get(id); written || object.CheckPathSegments(id.Namespace, id.Name) != nil {
 			s.Objects[id] = obj
 			continue
 		}
@@ -124,6 +124,6 @@ func (rec *recorder) replacesPod(pod *object.Object) bool {
 	if name, ok := strings.CutSuffix(owner.Name, "-"+pod.GetLabels()["pod-template-hash"]); ok && owner.Kind == "ReplicaSet" {
 		id.Kind, id.Name = "Deployment", name
 	}
-	_, written := rec.overlay.get(id)
+	_, written := rec.overlay.Get(id)
 	return written
 }

@@ -123,7 +123,7 @@ func (rec *recorder) judgeLinks(findings []links.Finding) {
 	refuses = refuses && !rec.change.Target.Schema.IsChart()
 	var broken, doubtful []string
 	for _, finding := range findings {
-		_, written := rec.overlay.get(finding.To.ID)
+		_, written := rec.overlay.Get(finding.To.ID)
 		switch {
 		case object.IsJob(finding.From.ID) && written && finding.To.Field == "":
 			// A Job is done before what it uses is deleted.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/overlay"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/state"
 )
@@ -32,7 +33,7 @@ type Plan struct {
 	// Assumptions, if set, are what must still hold once the locks are taken.
 	Assumptions *installed.Assumptions `json:"-"`
 
-	overlay *overlay
+	overlay *overlay.Overlay
 }
 
 // Member returns an instance's part in the plan, or nil.
@@ -50,7 +51,7 @@ func (p *Plan) Changing() []*Member {
 
 // Ends reports whether the plan deletes a route, or sends it through something else.
 func (p *Plan) Ends(use installed.Use) bool {
-	route, written := p.overlay.get(use.Route)
+	route, written := p.overlay.Get(use.Route)
 	return written && !use.HoldsFor(route)
 }
 

@@ -15,6 +15,7 @@ import (
 	"kpkg.dev/kpkg/installer/event"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/overlay"
 	"kpkg.dev/kpkg/installer/ssa"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/internal/parallel"
@@ -49,7 +50,7 @@ type Options struct {
 
 // Empty returns a plan with nothing to do.
 func Empty(notices ...string) *Plan {
-	return &Plan{Changes: []*Change{}, Notices: notices, Graph: txn.NewGraph(nil), overlay: newOverlay()}
+	return &Plan{Changes: []*Change{}, Notices: notices, Graph: txn.NewGraph(nil), overlay: overlay.New()}
 }
 
 // Plan runs each change's work against a recorder, and checks the result.
@@ -62,7 +63,7 @@ func (pl Planner) Plan(ctx context.Context, changes []*txn.Change) (*Plan, error
 		return nil, err
 	}
 	for _, name := range missing {
-		p.overlay.newNamespaces[name] = true
+		p.overlay.AddNamespace(name)
 	}
 	env := txn.Env{Store: pl.Store, Cluster: cluster.NewKinds(pl.Store.Cluster), Programs: pl.Programs, Options: pl.Options.Transaction}
 	members, err := pl.newMembers(ctx, p, env, changes)
@@ -150,7 +151,7 @@ func (p *Plan) summarise(missingNamespaces []string) error {
 	}
 	for _, name := range missingNamespaces {
 		// A cluster-scoped package may make its namespace itself.
-		planned, _ := p.overlay.get(object.Namespaces.ID("", name))
+		planned, _ := p.overlay.Get(object.Namespaces.ID("", name))
 		if own := planned != nil && object.Marked(planned); !own && len(changing) > 0 {
 			p.Namespaces = append(p.Namespaces, name)
 		}

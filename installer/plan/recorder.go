@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/installer/event"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/overlay"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/installer/ssa"
 	"kpkg.dev/kpkg/installer/txn"
@@ -31,14 +32,14 @@ type recorder struct {
 	live      *cluster.Kinds
 	readAhead readAhead
 	server    cluster.DryRunner
-	overlay   *overlay
+	overlay   *overlay.Overlay
 	applier   *ssa.Applier
 	found     *findings
 	timeline  *timeline
 	timeout   time.Duration
 }
 
-func (pl Planner) newRecorder(ctx context.Context, c *txn.Change, journal *instance.Journal, live *cluster.Kinds, shared *overlay) *recorder {
+func (pl Planner) newRecorder(ctx context.Context, c *txn.Change, journal *instance.Journal, live *cluster.Kinds, shared *overlay.Overlay) *recorder {
 	found, policy := newFindings(), pl.Options.Policy
 	policy.Backward = c.Op == state.OpRollback
 	return &recorder{
@@ -64,10 +65,10 @@ func (rec *recorder) ForUnwind() txn.Backend {
 func (rec *recorder) ForRestore() txn.Backend { return rec }
 
 func (rec *recorder) Get(ctx context.Context, target object.Target) (*object.Object, error) {
-	if obj, written := rec.overlay.get(target.ID()); written {
+	if obj, written := rec.overlay.Get(target.ID()); written {
 		return obj, nil
 	}
-	if bare := rec.overlay.bareNamespace(target.ID()); bare != nil {
+	if bare := rec.overlay.BareNamespace(target.ID()); bare != nil {
 		return bare, nil
 	}
 	return rec.live.Get(ctx, target.Resource, target.Namespace, target.Name)
@@ -75,13 +76,13 @@ func (rec *recorder) Get(ctx context.Context, target object.Target) (*object.Obj
 
 func (rec *recorder) List(ctx context.Context, query cluster.Query) ([]*object.Object, error) {
 	live, err := rec.live.List(ctx, query)
-	return rec.overlay.over(query, live), err
+	return rec.overlay.Over(query, live), err
 }
 
 func (rec *recorder) Lookup(ctx context.Context, targets []object.Target) (map[object.ID]cluster.Found, error) {
 	found, err := rec.lookupLive(ctx, targets)
 	for _, target := range targets {
-		if obj, written := rec.overlay.get(target.ID()); written {
+		if obj, written := rec.overlay.Get(target.ID()); written {
 			found[target.ID()] = cluster.Found{Object: obj}
 		}
 	}
@@ -112,10 +113,10 @@ func (rec *recorder) BeforeAccess(access effects.Access) error {
 	}
 	// The server gives a real object fields that a dry run can't know, such as its UID or a Service's address.
 	target := access.Target
-	if planned, _ := rec.overlay.get(target.ID()); planned != nil {
+	if planned, _ := rec.overlay.Get(target.ID()); planned != nil {
 		rec.DependsOn("what the server makes of " + target.ID().String())
 	}
-	if target.Name == "" && rec.overlay.writesKind(target.Resource, target.Namespace) {
+	if target.Name == "" && rec.overlay.WritesKind(target.Resource, target.Namespace) {
 		rec.DependsOn("what the server makes of the " + target.Resource.Kind + " objects")
 	}
 	return nil

@@ -26,7 +26,7 @@ func (rec *recorder) Await(ctx context.Context, waits []cluster.Wait) error {
 			}
 		}
 		rec.found.need(wait.Resource.Permissions(wait.Namespace, "list", "watch")...)
-		if _, written := rec.overlay.get(wait.ID()); written || wait.Condition != "" {
+		if _, written := rec.overlay.Get(wait.ID()); written || wait.Condition != "" {
 			rec.timeline.skipped = "waited for " + wait.ID().String()
 		}
 	}
@@ -88,7 +88,7 @@ func (rec *recorder) RunJob(ctx context.Context, job object.Item) (protocol.Repl
 		rec.found.refuse(err)
 	}
 	rec.noteNeeds(desired)
-	rec.overlay.put(id, desired)
+	rec.overlay.Put(id, desired)
 	rec.show(id, ssa.Run, nil, desired)
 	rec.approve(id, approval.Write{Action: ssa.Run, Digest: object.Digest(job.Encoded)})
 	return rec.skip("run "+id.String(), "run "+id.String())

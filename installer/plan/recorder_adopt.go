@@ -51,7 +51,7 @@ func (rec *recorder) planAdoption(ctx context.Context, w ssa.Write) error {
 	if err := rec.checkCRD(ctx, w.Live, w.Desired); err != nil {
 		return err
 	}
-	rec.overlay.put(id, after)
+	rec.overlay.Put(id, after)
 	rec.show(id, ssa.Adopt, w.Live, after)
 	rec.found.locked(func() {
 		pending := rec.journal.Pending()

@@ -57,14 +57,14 @@ func (rec *recorder) Apply(ctx context.Context, items []object.Item) error {
 
 func (rec *recorder) planApply(ctx context.Context, item object.Item, found cluster.Found, peers []object.Item) error {
 	id := item.ID()
-	planned, written := rec.overlay.get(id)
+	planned, written := rec.overlay.Get(id)
 	w := ssa.Write{Target: item.Target, Desired: rec.change.Desired(item, cmp.Or(planned, found.Object)), Live: found.Object, Peers: peers}
 	action := rec.applier.DecideItem(item, w)
 	rec.approve(id, approval.Write{Action: action, Digest: object.Digest(item.Encoded), Forces: rec.applier.Forces(ctx, w, action)})
 	switch {
 	case found.Forbidden && rec.options.DiffOnly && rec.applier.IsInstalled(item):
 		rec.report.Warn(rec.change.Key.Name, "you may not read "+id.String()+", so it is compared with the record alone")
-		rec.overlay.put(id, w.Desired)
+		rec.overlay.Put(id, w.Desired)
 	case found.Forbidden:
 		rec.planBlindCreate(w, "get", "create", "patch", "delete")
 	case planned != nil && !rec.change.Owns(planned):
@@ -78,7 +78,7 @@ func (rec *recorder) planApply(ctx context.Context, item object.Item, found clus
 	case action == ssa.Foreign:
 		rec.found.refuse(rec.applier.OwnershipError(w.Live))
 		rec.show(id, ssa.Foreign, nil, nil)
-		rec.overlay.put(id, w.Desired)
+		rec.overlay.Put(id, w.Desired)
 	case written:
 		// The server can't try a write over one that is only planned.
 		rec.found.locked(func() { rec.found.approval.Recreatable.Insert(id) })
@@ -93,7 +93,7 @@ func (rec *recorder) planApply(ctx context.Context, item object.Item, found clus
 func (rec *recorder) planBlindCreate(w ssa.Write, verbs ...string) {
 	rec.found.need(w.Resource.Permissions(w.Namespace, verbs...)...)
 	rec.show(w.ID(), ssa.Create, nil, w.Desired)
-	rec.overlay.put(w.ID(), w.Desired)
+	rec.overlay.Put(w.ID(), w.Desired)
 }
 
 // planWrite has the server try a write, and shows its result. Again says that the plan has written the object before.
@@ -124,7 +124,7 @@ func (rec *recorder) planWrite(ctx context.Context, w ssa.Write, action ssa.Acti
 	if object.Is(w.Desired, object.KindCRD) {
 		rec.found.need(w.Resource.Permissions("", "list", "watch")...)
 	}
-	rec.overlay.put(id, tried.result)
+	rec.overlay.Put(id, tried.result)
 	rec.warnOfSurprises(ctx, w, tried)
 	after := tried.result
 	if w.Live == nil || tried.unchecked {
@@ -193,11 +193,11 @@ func (rec *recorder) validate(ctx context.Context, w ssa.Write) (validation, err
 		rec.found.locked(func() { rec.found.unvalidated = collect.Union(rec.found.unvalidated, []string{why}) })
 		return unchecked, nil
 	}
-	obstacle := rec.overlay.obstacle(w.ID())
+	obstacle := rec.overlay.Obstacle(w.ID())
 	if obstacle != "" && w.Live == nil {
 		return cant(obstacle)
 	}
-	result, err := rec.applier.Preview(ctx, rec.server, w)
+	result, err := rec.dryRun(ctx, w)
 	_, refused := errors.AsType[*apierrors.StatusError](err)
 	_, conflicts := errors.AsType[*ssa.ConflictError](err)
 	switch immutable := ssa.ImmutableFields(err); {

@@ -29,7 +29,7 @@ func (rec *recorder) Patch(ctx context.Context, live object.Live, call protocol.
 	}
 	write := approval.PatchWrite(call, live.Object, after)
 	if write.Action != ssa.Unchanged {
-		rec.overlay.put(id, after)
+		rec.overlay.Put(id, after)
 	}
 	rec.show(id, write.Action, live.Object, after)
 	rec.approve(id, write)
@@ -37,7 +37,7 @@ func (rec *recorder) Patch(ctx context.Context, live object.Live, call protocol.
 }
 
 func (rec *recorder) tryPatch(ctx context.Context, live object.Live, call protocol.Patch) (*object.Object, error) {
-	if _, written := rec.overlay.get(live.ID()); written || rec.overlay.bareNamespace(live.ID()) != nil {
+	if _, written := rec.overlay.Get(live.ID()); written || rec.overlay.BareNamespace(live.ID()) != nil {
 		return object.PatchLocally(live.Object, call)
 	}
 	return rec.server.Patch(ctx, live.Target, object.PatchTypes[call.Type], call.Patch, cluster.WriteOptions{Manager: rec.change.PatchManager()})
@@ -60,7 +60,7 @@ func (rec *recorder) Delete(ctx context.Context, objects []object.Live, wait boo
 		if object.IsData(id, live.Object) && live.Object.GetResourceVersion() != "" {
 			write.Digest = string(live.Object.GetUID())
 		}
-		rec.overlay.put(id, nil)
+		rec.overlay.Put(id, nil)
 		rec.show(id, ssa.Delete, live.Object, nil)
 		rec.approve(id, write)
 		if err := rec.warnOfCascade(ctx, live); err != nil {

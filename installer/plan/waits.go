@@ -12,7 +12,7 @@ import (
 // checkWait makes it a problem of the plan if a wait can't end.
 func (rec *recorder) checkWait(wait cluster.Wait) {
 	id := wait.ID()
-	planned, _ := rec.overlay.get(id)
+	planned, _ := rec.overlay.Get(id)
 	shown := rec.found.byID[id]
 	var endless error
 	switch {
@@ -35,7 +35,7 @@ func (rec *recorder) checkWait(wait cluster.Wait) {
 func (rec *recorder) noteNeeds(workload *object.Object) {
 	for _, id := range health.Needs(workload) {
 		// Running pods may well do without an installed object that someone has deleted.
-		if planned, _ := rec.overlay.get(id); planned == nil && !rec.applier.Installed().Has(id) {
+		if planned, _ := rec.overlay.Get(id); planned == nil && !rec.applier.Installed().Has(id) {
 			rec.found.neededEarly[id] = object.IDOf(workload)
 		}
 	}

@@ -20,7 +20,7 @@ var (
 		{"installer/txn", "installer/declarative"},
 		{"installer/prune", "installer/installed"},
 		{"installer/effects"},
-		{"installer/lookup", "installer/crds"},
+		{"installer/lookup", "installer/crds", "installer/overlay"},
 		{"installer/instance", "installer/approval", "installer/event"},
 		{"installer/ssa"},
 		{"installer/helm", "installer/diff"},

@@ -1,4 +1,5 @@
-package plan
+// Package overlay holds the writes that a plan has recorded, so that its later reads see them.
+package overlay
 
 import (
 	"slices"
@@ -11,8 +12,8 @@ import (
 	"kpkg.dev/kpkg/installer/object"
 )
 
-// overlay holds the writes that a plan has recorded, so that later reads see them.
-type overlay struct {
+// Overlay is the writes of one plan. It is safe for concurrent use.
+type Overlay struct {
 	mu sync.Mutex
 	// objects maps to nil what is deleted.
 	objects map[object.ID]*object.Object
@@ -21,18 +22,28 @@ type overlay struct {
 	newKinds      map[string]bool
 }
 
-func newOverlay() *overlay {
-	return &overlay{objects: map[object.ID]*object.Object{}, newNamespaces: map[string]bool{}, newKinds: map[string]bool{}}
+// New returns an overlay with no write.
+func New() *Overlay {
+	return &Overlay{objects: map[object.ID]*object.Object{}, newNamespaces: map[string]bool{}, newKinds: map[string]bool{}}
 }
 
-func (o *overlay) get(id object.ID) (obj *object.Object, written bool) {
+// AddNamespace notes one that the run will make before any program starts.
+func (o *Overlay) AddNamespace(name string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.newNamespaces[name] = true
+}
+
+// Get returns an object as the plan has written it. One that it has deleted is nil, and written.
+func (o *Overlay) Get(id object.ID) (obj *object.Object, written bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	obj, written = o.objects[id]
 	return obj, written
 }
 
-func (o *overlay) put(id object.ID, obj *object.Object) {
+// Put records a write or, if obj is nil, a deletion.
+func (o *Overlay) Put(id object.ID, obj *object.Object) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.objects[id] = obj
@@ -46,8 +57,8 @@ func (o *overlay) put(id object.ID, obj *object.Object) {
 	}
 }
 
-// bareNamespace returns a namespace that the run will have made before any program starts, or else nil.
-func (o *overlay) bareNamespace(id object.ID) *object.Object {
+// BareNamespace returns a namespace that the run will have made before any program starts, or else nil.
+func (o *Overlay) BareNamespace(id object.ID) *object.Object {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if object.KindOf(id) != object.KindNamespace || !o.newNamespaces[id.Name] {
@@ -56,8 +67,8 @@ func (o *overlay) bareNamespace(id object.ID) *object.Object {
 	return &object.Object{Object: map[string]any{"apiVersion": "v1", "kind": id.Kind, "metadata": map[string]any{"name": id.Name}}}
 }
 
-// obstacle says why the server can't validate an object yet. It is empty if it can.
-func (o *overlay) obstacle(id object.ID) string {
+// Obstacle says why the server can't validate an object yet. It is empty if it can.
+func (o *Overlay) Obstacle(id object.ID) string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	switch {
@@ -69,8 +80,8 @@ func (o *overlay) obstacle(id object.ID) string {
 	return ""
 }
 
-// over lays the writes over the result of a query.
-func (o *overlay) over(query cluster.Query, live []*object.Object) []*object.Object {
+// Over lays the writes over the result of a query.
+func (o *Overlay) Over(query cluster.Query, live []*object.Object) []*object.Object {
 	selector, err := labels.Parse(query.Labels)
 	if err != nil {
 		return live
@@ -90,8 +101,8 @@ func (o *overlay) over(query cluster.Query, live []*object.Object) []*object.Obj
 	return objects
 }
 
-// writesKind reports whether the plan has written any object of a kind in a namespace.
-func (o *overlay) writesKind(resource object.Resource, namespace string) bool {
+// WritesKind reports whether the plan has written any object of a kind in a namespace.
+func (o *Overlay) WritesKind(resource object.Resource, namespace string) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for id, obj := range o.objects {
