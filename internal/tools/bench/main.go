@@ -60,7 +60,7 @@ func main() {
 		opts.heavyRequests = opts.requests
 		return err
 	})
-	flag.DurationVar(&opts.backgroundLimit, "background", 20*time.Second, "how long kpkg's background processes may go on after a cold trial")
+	flag.DurationVar(&opts.backgroundLimit, "background", 10*time.Second, "how long kpkg's background processes may go on after a cold trial")
 	flag.BoolVar(&opts.trace, "trace", false, "print kpkg's API requests with their timing")
 	flag.BoolVar(&opts.agent, "agent", false, "measure the agent with 1,000 instances, in place of the rows")
 	flag.StringVar(&opts.kpkg, "kpkg", "bin/kpkg", "the `binary` to measure")
@@ -96,10 +96,12 @@ func run(ctx context.Context, opts options) (err error) {
 	}()
 	measured := map[*row]*result{}
 	for _, s := range seriesFor(opts.rows) {
+		began := time.Now()
 		more, err := b.measureSeries(ctx, s)
 		if err != nil {
 			return fmt.Errorf("row %s: %w", s, err)
 		}
+		log.Printf("%s took %s, with set-up and clean-up", names(s.rows), time.Since(began).Round(time.Second))
 		for _, r := range more {
 			r.baseline = measured[r.row.baseline]
 			measured[r.row], results = r, append(results, r)

@@ -98,6 +98,8 @@ func (s *series) warmUps(t tool, timed bool) int {
 	switch {
 	case t == kpkg && s.cold:
 		return 0
+	case t == floor && s.latency == 0:
+		return 0 // it needs only an open connection, which the set-up has made
 	case t == kpkg && timed:
 		return 2 // it may leave a program uncompiled until its second use
 	}

@@ -69,3 +69,12 @@ func TestARowBringsItsSeriesAndItsBaseline(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestAFailureIsAResultWhereSuccessIsTheGoal(t *testing.T) {
+	m := (&bench{dir: t.TempDir()}).newMatch(&series{mayFail: true, rows: []*row{{name: "a", goals: []goal{succeeds}}}},
+		stageOf([]tool{kpkg}, func(*trial, int) error { return errors.New("lost its lock") }))
+	err := m.rounds(t.Context(), &route{}, 1, true)
+	if got := goalsCell(m.results[0]); err != nil || got != "succeeds: **missed** (see the log)" {
+		t.Errorf("got %q: %v", got, err)
+	}
+}
