@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -105,4 +106,45 @@ func TestHelmRepositories(t *testing.T) {
 func TestAnIndexOfTinyItemsIsNotParsed(t *testing.T) {
 	_, err := ParseIndex([]byte("apiVersion: v1\nother: [" + strings.Repeat("a,", maxIndexMarks) + "]"))
 	expect.Error(t, err, "than the limit")
+}
+
+func TestPartsReadAsTheWholeDoes(t *testing.T) {
+	const head = "apiVersion: v1\nentries:\n"
+	chart := func(name, more string) string {
+		return "  " + name + ":\n  - version: 1.0.0\n    urls: [a.tgz]\n" + more
+	}
+	a, b := chart("a", ""), chart("b", "")
+	for name, c := range map[string]struct {
+		text    string
+		inParts bool
+		charts  int
+	}{
+		"as Helm writes it":    {head + a + b + "generated: today\n", true, 2},
+		"comments and gaps":    {head + "# one\n" + a + "\n# two\n  # three\n" + b + chart(`"9"`, ""), true, 3},
+		"apiVersion last":      {"---\nentries:\n" + a + b + "apiVersion: v1", true, 2},
+		"a block of text":      {head + chart("a", "    description: |\n      b:\n\n      c:\n") + b, true, 2},
+		"a mistyped field":     {head + chart("a", "    home: [x]\n") + b, true, 2},
+		"a name in a string":   {head + chart("a", "    description: \"x\n"+b+"    y\"\n"), false, 1},
+		"a string at the edge": {head + chart("a", "    description: 'x\ny: z'\n") + b, false, 2},
+		"the key in a string":  {"apiVersion: v1\nnote: 'x\nentries:\n" + a + "'\n", false, 0},
+		"a second document":    {"apiVersion: v1\n---\nentries:\n" + a, false, 0},
+		"an alias":             {head + chart("a", "    home: &h x\n    description: *h\n") + b, false, 2},
+		"an alias across":      {head + chart("a", "    home: &h x\n") + chart("b", "    home: *h\n"), false, 2},
+		"JSON":                 {`{"apiVersion": "v1", "entries": {"a": [{"version": "1.0.0", "urls": ["a.tgz"]}]}}`, false, 1},
+	} {
+		whole := expect.Must(parseWhole([]byte(c.text)))
+		got, inParts := parseInParts([]byte(c.text), 1)
+		if inParts != c.inParts || len(whole) != c.charts {
+			t.Errorf("%s: read in parts = %v, with %d charts; want %v and %d", name, inParts, len(whole), c.inParts, c.charts)
+		}
+		for _, entries := range [][]Entry{got, whole} {
+			slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+		}
+		if inParts && !reflect.DeepEqual(got, whole) {
+			t.Errorf("%s: got %+v, want %+v", name, got, whole)
+		}
+	}
+	if parts, after := cutCharts([]byte(a+b+"x: y"), 1); len(parts) != 2 || string(parts[1]) != b || string(after) != "x: y" {
+		t.Errorf("cut into %q and %q", parts, after)
+	}
 }

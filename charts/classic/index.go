@@ -67,23 +67,46 @@ func ParseIndex(data []byte) ([]Entry, error) {
 	if yamldoc.CountMarks(data) > maxIndexMarks {
 		return nil, fmt.Errorf("it has more lines, keys and items than the limit of %d", maxIndexMarks)
 	}
-	var index struct {
-		APIVersion string `yaml:"apiVersion"`
-		Entries    map[string][]struct {
-			Version, Description, Home, Digest string
-			URLs                               []string `yaml:"urls"`
-		}
+	if entries, ok := parseInParts(data, partBytes); ok {
+		return entries, nil
 	}
-	// After a TypeError the rest has been read all the same.
-	err := yaml.Unmarshal(data, &index)
-	if _, partial := errors.AsType[*yaml.TypeError](err); err != nil && !partial {
+	return parseWhole(data)
+}
+
+// document is what kpkg reads of an index.
+type document struct {
+	APIVersion string `yaml:"apiVersion"`
+	Entries    charts
+}
+
+// charts lists the versions of each chart.
+type charts map[string][]struct {
+	Version, Description, Home, Digest string
+	URLs                               []string `yaml:"urls"`
+}
+
+// fatal drops a TypeError, after which the rest has been read all the same.
+func fatal(err error) error {
+	if _, partial := errors.AsType[*yaml.TypeError](err); partial {
+		return nil
+	}
+	return err
+}
+
+func parseWhole(data []byte) ([]Entry, error) {
+	var index document
+	if err := fatal(yaml.Unmarshal(data, &index)); err != nil {
 		return nil, err
 	}
 	if index.APIVersion == "" {
 		return nil, errors.New("it has no apiVersion")
 	}
+	return index.Entries.valid(), nil
+}
+
+func (c charts) valid() []Entry {
 	var entries []Entry
-	for name, versions := range index.Entries {
+	for name, versions := range c {
 		for _, version := range versions {
 			manifest, err := pkgformat.ChartInfo{Name: name, Version: version.Version, Description: version.Description, Home: version.Home}.Manifest()
 			if err != nil || len(version.URLs) == 0 {
@@ -98,5 +121,5 @@ func ParseIndex(data []byte) ([]Entry, error) {
 			entries = append(entries, entry)
 		}
 	}
-	return entries, nil
+	return entries
 }
