@@ -64,6 +64,12 @@ func (in *Installer) execute(ctx context.Context, p *plan.Plan) (ran map[*txn.Ch
 	if err := p.Err(); err != nil {
 		return nil, err
 	}
+	// No record may name a package whose only copy could be evicted.
+	for _, m := range p.Members {
+		if err := in.config.programs().Pin(ctx, m.Change.Target); err != nil {
+			return nil, err
+		}
+	}
 	if locked := changesToLock(p); len(locked) > 0 {
 		err := parallel.Each(ctx, p.Namespaces, func(_ int, name string) error { return in.config.Cluster.CreateNamespace(ctx, name) })
 		if err != nil {

@@ -128,7 +128,7 @@ func (c Config) Renderer() render.Renderer {
 }
 
 func (c Config) programs() program.Loader {
-	return program.Loader{Catalog: c.Catalog, Runtime: c.Runtime, Charts: c.Charts, From: c.From, AllowNative: c.AllowNative}
+	return program.Loader{Catalog: c.Catalog, Runtime: c.Runtime, Charts: c.Charts, From: c.From, AllowNative: c.AllowNative, Disposable: c.Disposable}
 }
 
 func (in *Installer) chooser() choose.Chooser {

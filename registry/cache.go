@@ -1,13 +1,14 @@
 package registry
 
 import (
+	"context"
+	"crypto/sha256"
 	"fmt"
-	"os"
-	"path/filepath"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
-	"kpkg.dev/kpkg/internal/wholefile"
+	"kpkg.dev/kpkg/registry/cosign"
 )
 
 // BlobPath returns the slash-separated path of a blob in an OCI layout. The digest must be valid.
@@ -17,43 +18,37 @@ func BlobPath(sum digest.Digest) string {
 
 // ValidateDigest checks text of the form sha256:HEX.
 func ValidateDigest(text string) error {
-	if sum := digest.Digest(text); sum.Validate() != nil || sum.Algorithm() != digest.SHA256 {
+	// An index has a digest for each build, and go-digest's regular expression takes many times as long.
+	encoded, isSHA256 := strings.CutPrefix(text, "sha256:")
+	if !isSHA256 || len(encoded) != 2*sha256.Size || strings.Trim(encoded, "0123456789abcdef") != "" {
 		return fmt.Errorf("%.80q is not a digest: write sha256: and 64 hexadecimal digits", text)
 	}
 	return nil
 }
 
-// cache is a folder of blobs named by digest. It needs no lock and no fsync:
-// files appear by rename, and each read is verified.
-type cache struct{ dir string }
-
-func (c cache) path(sum digest.Digest) string {
-	return filepath.Join(c.dir, filepath.FromSlash(BlobPath(sum)))
+func (c *Client) put(sum digest.Digest, data []byte) error {
+	if err := c.cache.Put(sum, data); err != nil {
+		return worded("can't write to the package cache: %w; set KPKG_HOME to a folder that you can write to", err)
+	}
+	return nil
 }
 
-// get reports false for a blob that is missing, corrupt or larger than maxSize.
-func (c cache) get(sum digest.Digest, maxSize int64) ([]byte, bool) {
-	if ValidateDigest(sum.String()) != nil {
-		return nil, false
+// Pin saves a package from eviction and cleaning, unless it comes from a server. It is for one that is installed, as
+// its file, its folder or the kpkg that had it built in may be gone when it is next needed.
+func (p *Package) Pin(ctx context.Context) error {
+	if p.client == nil || p.Origin.InRegistry() || p.Origin.OnWeb() {
+		return nil
 	}
-	if info, err := os.Stat(c.path(sum)); err != nil || info.Size() > maxSize {
-		return nil, false
+	for _, part := range p.parts {
+		err := p.client.cache.Pin(part.Digest, part.Size, func() ([]byte, error) { return p.client.fetch(ctx, p.source, part) })
+		if err != nil {
+			return fmt.Errorf("can't keep a copy of %s %s in the package cache: %w", p.Name, p.FullVersion(), err)
+		}
 	}
-	data, err := os.ReadFile(c.path(sum))
-	return data, err == nil && digest.FromBytes(data) == sum
+	return nil
 }
 
-func (c cache) put(sum digest.Digest, data []byte) error {
-	err := os.MkdirAll(filepath.Dir(c.path(sum)), 0o700)
-	if err == nil {
-		err = wholefile.Write(c.path(sum), data, 0o600)
-	}
-	if err == nil {
-		return nil
-	}
-	// On Windows a rename fails while another process reads the same blob.
-	if _, ok := c.get(sum, int64(len(data))); ok {
-		return nil
-	}
-	return worded("can't write to the package cache: %w; set KPKG_HOME to a folder that you can write to", err)
+func signatureName(sum digest.Digest, key cosign.PublicKey) string {
+	_, keyHash, _ := strings.Cut(key.Fingerprint(), ":")
+	return fmt.Sprintf("%s-%.16s.json", sum.Encoded(), keyHash)
 }

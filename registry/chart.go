@@ -3,7 +3,6 @@ package registry
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -20,13 +19,16 @@ func (c *Client) AddChart(archive []byte, origin Origin) (*Package, error) {
 		return nil, fmt.Errorf("%s is not a valid chart: %w", origin.Reference, err)
 	}
 	sum := contents.Layers[0].Blob.Digest
-	if _, cached := c.cache.get(sum, pkgformat.MaxChartBytes); !cached {
-		if err := c.cache.put(sum, archive); err != nil {
+	if _, cached := c.cache.Get(sum, pkgformat.MaxChartBytes); !cached {
+		if err := c.put(sum, archive); err != nil {
 			return nil, err
 		}
 	}
 	itself := func(context.Context, ocispec.Descriptor) ([]byte, error) { return archive, nil }
-	return &Package{Metadata: contents.Metadata, Digest: sum.String(), Origin: origin, client: c, contents: contents, source: itself}, nil
+	return &Package{
+		Metadata: contents.Metadata, Digest: sum.String(), Origin: origin,
+		client: c, contents: contents, source: itself, parts: []ocispec.Descriptor{contents.Layers[0].Blob},
+	}, nil
 }
 
 // isBareChart reports whether the package is an archive with no OCI manifest.
@@ -60,7 +62,7 @@ func (p *Package) Settings(ctx context.Context) ([]pkgvalues.SettingDoc, error) 
 // VerifyArchive checks that a key has signed an archive with `cosign sign-blob`. It calls fetch for the bundle unless that is cached.
 func (c *Client) VerifyArchive(sum string, key cosign.PublicKey, fetch func() ([]byte, error)) error {
 	signed := digest.Digest(sum)
-	if data, err := os.ReadFile(c.cache.bundlePath(signed, key)); err == nil && cosign.SignsBlob(data, signed, key) {
+	if c.cache.HasSignature(signatureName(signed, key), maxBundleBytes, func(data []byte) bool { return cosign.SignsBlob(data, signed, key) }) {
 		return nil
 	}
 	data, err := fetch()
@@ -70,6 +72,6 @@ func (c *Client) VerifyArchive(sum string, key cosign.PublicKey, fetch func() ([
 	if !cosign.SignsBlob(data, signed, key) {
 		return fmt.Errorf("it %w (%.19s): another key signed it, or it was tampered with; check the key with its publisher", ErrBadSignature, key.Fingerprint())
 	}
-	c.cache.putBundle(signed, key, data)
+	c.cache.PutSignature(signatureName(signed, key), data)
 	return nil
 }

@@ -18,6 +18,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry/blobcache"
 )
 
 // The faults that callers can act on.
@@ -30,7 +31,7 @@ var (
 
 // Options configures a [Client].
 type Options struct {
-	// CacheDir gets a "blobs" folder, which any number of processes may share.
+	// CacheDir holds a [blobcache.Cache], which any number of processes may share.
 	CacheDir string
 	// PlainHTTP lets every registry do without TLS, and not only those on loopback.
 	PlainHTTP bool
@@ -42,7 +43,7 @@ type Options struct {
 
 // Client opens and publishes packages. It is safe for concurrent use.
 type Client struct {
-	cache     cache
+	cache     *blobcache.Cache
 	plainHTTP bool
 	host      pkgformat.Platform
 	session   func() *session
@@ -52,7 +53,7 @@ type Client struct {
 // NewClient returns a client. It does no I/O.
 func NewClient(options Options) *Client {
 	return &Client{
-		cache:     cache{options.CacheDir},
+		cache:     blobcache.New(options.CacheDir),
 		plainHTTP: options.PlainHTTP,
 		progress:  options.Progress,
 		host:      pkgformat.Platform{OS: runtime.GOOS, Arch: runtime.GOARCH},
@@ -100,6 +101,8 @@ type Package struct {
 	client   *Client
 	contents pkgformat.Contents
 	source   source
+	// parts are the blobs that [Client.Cached] needs on this platform.
+	parts []ocispec.Descriptor
 }
 
 // source returns the content that a descriptor names, verified.
@@ -133,10 +136,8 @@ func (p *Package) Program(ctx context.Context) ([]byte, error) {
 
 // Keep is [Package.Program] for one who has no need of the bytes.
 func (p *Package) Keep(ctx context.Context) error {
-	if layer, err := p.contents.Select(p.client.host); err == nil {
-		if info, err := os.Stat(p.client.cache.path(layer.Digest)); err == nil && info.Size() == layer.Size {
-			return nil
-		}
+	if layer, err := p.contents.Select(p.client.host); err == nil && p.client.cache.Has(layer.Digest, layer.Size) {
+		return nil
 	}
 	_, err := p.Program(ctx)
 	return err
@@ -154,7 +155,7 @@ func (p *Package) CheckName(name string) error {
 // error is [ErrNotCached] if a part that this platform needs is missing or corrupt.
 func (c *Client) Cached(ctx context.Context, sum string) (*Package, error) {
 	missing := fmt.Errorf("the package %s is %w", sum, ErrNotCached)
-	root, ok := c.cache.get(digest.Digest(sum), pkgformat.MaxChartBytes)
+	root, ok := c.cache.Get(digest.Digest(sum), pkgformat.MaxChartBytes)
 	if ok && pkgformat.IsChartArchive(root) {
 		return c.AddChart(root, Origin{})
 	}
@@ -167,7 +168,7 @@ func (c *Client) Cached(ctx context.Context, sum string) (*Package, error) {
 		return nil, err
 	}
 	if layer, err := pkg.contents.Select(c.host); err == nil {
-		if _, ok := c.cache.get(layer.Digest, layer.Size); !ok {
+		if _, ok := c.cache.Get(layer.Digest, layer.Size); !ok {
 			return nil, missing
 		}
 	}
@@ -233,28 +234,35 @@ func (c *Client) OpenFS(ctx context.Context, blobs fs.FS, sum string, origin Ori
 
 // open reads and caches all of an artifact but its programs. Subject is for messages.
 func (c *Client) open(ctx context.Context, subject string, root []byte, from source, origin Origin) (*Package, error) {
+	sum := digest.FromBytes(root)
+	parts := []ocispec.Descriptor{{Digest: sum, Size: int64(len(root))}}
 	contents, err := pkgformat.Unpack(root, func(desc ocispec.Descriptor) ([]byte, error) {
+		parts = append(parts, desc)
 		return c.fetch(ctx, from, desc)
 	})
 	if err != nil {
 		return nil, describe(subject, err)
 	}
-	sum := digest.FromBytes(root)
-	if _, ok := c.cache.get(sum, pkgformat.MaxManifestBytes); !ok {
-		if err := c.cache.put(sum, root); err != nil {
+	if _, ok := c.cache.Get(sum, pkgformat.MaxManifestBytes); !ok {
+		if err := c.put(sum, root); err != nil {
 			return nil, err
 		}
 	}
-	return &Package{Metadata: contents.Metadata, Digest: sum.String(), Origin: origin, client: c, contents: contents, source: from}, nil
+	if layer, err := contents.Select(c.host); err == nil {
+		parts = append(parts, layer)
+		// A cached program is then there for this command, even if it is read only after another has cleaned.
+		c.cache.Has(layer.Digest, layer.Size)
+	}
+	return &Package{Metadata: contents.Metadata, Digest: sum.String(), Origin: origin, client: c, contents: contents, source: from, parts: parts}, nil
 }
 
 func (c *Client) fetch(ctx context.Context, from source, desc ocispec.Descriptor) ([]byte, error) {
-	if data, ok := c.cache.get(desc.Digest, desc.Size); ok {
+	if data, ok := c.cache.Get(desc.Digest, desc.Size); ok {
 		return data, nil
 	}
 	data, err := from(ctx, desc)
 	if err != nil {
 		return nil, err
 	}
-	return data, c.cache.put(desc.Digest, data)
+	return data, c.put(desc.Digest, data)
 }

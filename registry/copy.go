@@ -27,7 +27,7 @@ func (c *Client) Export(ctx context.Context, pkg *Package) (graph Graph, signatu
 		layout, err := pkgformat.ChartLayout(archive)
 		return NewGraph(subject, layout.Root, source((&Artifact{layout: layout}).fetch)), nil, err
 	}
-	data, ok := c.cache.get(digest.Digest(pkg.Digest), pkgformat.MaxManifestBytes)
+	data, ok := c.cache.Get(digest.Digest(pkg.Digest), pkgformat.MaxManifestBytes)
 	if !ok {
 		return Graph{}, nil, fmt.Errorf("%s is %w any more: try again", subject, ErrNotCached)
 	}

@@ -140,7 +140,7 @@ func NoVersionError(wanted string, versions []pkgformat.Manifest) error {
 
 // PullDigest is [Client.Pull] for a digest, but asks the registry only for what the cache lacks.
 func (c *Client) PullDigest(ctx context.Context, address, sum string) (*Package, error) {
-	root, ok := c.cache.get(digest.Digest(sum), pkgformat.MaxManifestBytes)
+	root, ok := c.cache.Get(digest.Digest(sum), pkgformat.MaxManifestBytes)
 	if !ok {
 		return c.Pull(ctx, address, sum)
 	}

@@ -21,6 +21,7 @@ import (
 
 	"kpkg.dev/kpkg/internal/expect"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/registry/blobcache"
 )
 
 func check(t *testing.T, err error) {
@@ -64,7 +65,8 @@ func serve(t *testing.T, a *Artifact, fault func(http.ResponseWriter, *http.Requ
 }
 
 func TestCacheIsVerified(t *testing.T) {
-	ctx, client, a := t.Context(), testClient(t), testArtifact("1.0.0", "code")
+	dir := t.TempDir()
+	ctx, client, a := t.Context(), NewClient(Options{CacheDir: dir}), testArtifact("1.0.0", "code")
 	pkg := expect.Must(client.Pull(ctx, serve(t, a, nil)+"/app", a.Tag()))
 	if _, err := client.Cached(ctx, a.Digest); !errors.Is(err, ErrNotCached) {
 		t.Errorf("before the program is fetched: %v", err)
@@ -73,14 +75,62 @@ func TestCacheIsVerified(t *testing.T) {
 	if got := expect.Must(expect.Must(client.Cached(ctx, a.Digest)).Program(ctx)); string(got) != "code" {
 		t.Errorf("the cache gave %q", got)
 	}
-	file := client.cache.path(digest.Digest(pkg.ProgramDigest()))
+	file := func(pkg *Package) string {
+		return filepath.Join(dir, "evictable", digest.Digest(pkg.ProgramDigest()).Encoded())
+	}
 	other := expect.Must(client.Add(ctx, testArtifact("1.0.0", "edoc"), Origin{}))
-	check(t, os.Rename(client.cache.path(digest.Digest(other.ProgramDigest())), file))
+	check(t, os.Rename(file(other), file(pkg)))
 	if _, err := client.Cached(ctx, a.Digest); !errors.Is(err, ErrNotCached) {
 		t.Errorf("with another program in its place: %v", err)
 	}
 	if got := expect.Must(pkg.Program(ctx)); string(got) != "code" {
 		t.Errorf("the corrupt blob was not fetched again: %q", got)
+	}
+}
+
+func TestPinKeepsWhatNoServerHas(t *testing.T) {
+	ctx, a := t.Context(), testArtifact("1.0.0", "code")
+	for origin, want := range map[Origin]bool{
+		{Reference: "/home/me/app"}: true, {Repository: "base"}: true,
+		{Reference: "oci://example.com/app"}: false, {Reference: "https://example.com/app"}: false,
+	} {
+		dir := t.TempDir()
+		pkg := expect.Must(NewClient(Options{CacheDir: dir}).Add(ctx, a, origin))
+		// Another command may clean while the user reads the plan.
+		expect.Must(blobcache.New(dir).Clean())
+		check(t, pkg.Pin(ctx))
+		expect.Must(blobcache.New(dir).Clean())
+		if _, err := NewClient(Options{CacheDir: dir}).Cached(ctx, a.Digest); (err == nil) != want {
+			t.Errorf("a package from %s: got %v, want it kept = %v", origin, err, want)
+		}
+	}
+}
+
+func TestOpenPackageOutlivesCleaning(t *testing.T) {
+	ctx, dir, a := t.Context(), t.TempDir(), testArtifact("1.0.0", "code")
+	expect.Must(NewClient(Options{CacheDir: dir}).Add(ctx, a, Origin{}))
+	gone := httptest.NewServer(nil)
+	gone.Close()
+	client := NewClient(Options{CacheDir: dir})
+	pkg := expect.Must(client.PullDigest(ctx, Scheme+gone.Listener.Addr().String()+"/app", a.Digest))
+	expect.Must(blobcache.New(dir).Purge())
+	if got, err := pkg.Program(ctx); string(got) != "code" {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if _, err := client.Cached(ctx, a.Digest); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestValidateDigest(t *testing.T) {
+	half := strings.Repeat("0f", 15)
+	for text, want := range map[string]bool{
+		"sha256:" + half + "9a9a" + half: true, "sha256:" + half + "9A9a" + half: false, "sha256:" + half + "/../" + half: false,
+		"sha256:" + half + half: false, "sha256:" + half + "9a9a9" + half: false, "sha512:" + half + "9a9a" + half: false, half + "9a9a" + half: false,
+	} {
+		if err := ValidateDigest(text); (err == nil) != want {
+			t.Errorf("%s: got %v", text, err)
+		}
 	}
 }
 

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -18,7 +16,6 @@ import (
 	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/errdef"
 
-	"kpkg.dev/kpkg/internal/wholefile"
 	"kpkg.dev/kpkg/registry/cosign"
 )
 
@@ -96,7 +93,7 @@ func (c *Client) Verify(ctx context.Context, address, sum string, keys []cosign.
 	}
 	signed := digest.Digest(sum)
 	for _, key := range keys {
-		if data, err := os.ReadFile(c.cache.bundlePath(signed, key)); err == nil && cosign.Signs(data, signed, key) {
+		if c.cache.HasSignature(signatureName(signed, key), maxBundleBytes, func(data []byte) bool { return cosign.Signs(data, signed, key) }) {
 			return key, nil
 		}
 	}
@@ -114,7 +111,7 @@ func (c *Client) Verify(ctx context.Context, address, sum string, keys []cosign.
 	}
 	for _, key := range keys {
 		if bundle := set.by(signed, key); bundle != nil {
-			c.cache.putBundle(signed, key, bundle)
+			c.cache.PutSignature(signatureName(signed, key), bundle)
 			return key, nil
 		}
 	}
@@ -199,16 +196,4 @@ func (r *repository) bundle(ctx context.Context, referrer ocispec.Descriptor) ([
 		return nil, err
 	}
 	return r.fetch(ctx, manifest.Layers[0])
-}
-
-func (c cache) bundlePath(sum digest.Digest, key cosign.PublicKey) string {
-	_, keyHash, _ := strings.Cut(key.Fingerprint(), ":")
-	return filepath.Join(c.dir, "signatures", fmt.Sprintf("%s-%.16s.json", sum.Encoded(), keyHash))
-}
-
-// putBundle ignores a failure, which only means that the bundle is fetched again.
-func (c cache) putBundle(sum digest.Digest, key cosign.PublicKey, data []byte) {
-	if file := c.bundlePath(sum, key); os.MkdirAll(filepath.Dir(file), 0o700) == nil {
-		_ = wholefile.Write(file, data, 0o600)
-	}
 }

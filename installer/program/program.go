@@ -36,21 +36,38 @@ type Loader struct {
 	From *registry.Package
 	// AllowNative names the packages whose native programs may run.
 	AllowNative []string
+	// Disposable says that no instance outlives the command, so that no package need be pinned.
+	Disposable bool
 }
 
 // Find returns a release's package: from the cache, from its origin, or as the newest of its major version.
 func (l Loader) Find(ctx context.Context, rel *instance.Release) (*registry.Package, error) {
 	return rel.Open(func() (*registry.Package, error) {
 		if l.From != nil && l.From.Name == rel.Package {
-			return l.From, nil
+			return l.From, l.pin(ctx, l.From)
 		}
 		pkg, err := l.Catalog.Reopen(ctx, rel.Origin, rel.Package, rel.Version, rel.Digest)
 		if err != nil {
 			return nil, fmt.Errorf("%w of %s %s: %w\nGive a copy of the package with --from PATH; remove, rollback and history undo can also go on without its code, with --no-hooks",
 				effects.ErrNoPackage, rel.Package, rel.Version, err)
 		}
-		return pkg, nil
+		return pkg, l.pin(ctx, pkg)
 	})
+}
+
+// Pin saves a release's package, if that is at hand, for later commands on this machine. The release may be nil.
+func (l Loader) Pin(ctx context.Context, rel *instance.Release) error {
+	if rel == nil || rel.Opened() == nil {
+		return nil
+	}
+	return l.pin(ctx, rel.Opened())
+}
+
+func (l Loader) pin(ctx context.Context, pkg *registry.Package) error {
+	if l.Disposable {
+		return nil
+	}
+	return pkg.Pin(ctx)
 }
 
 // Load implements [effects.Loader].

@@ -28,7 +28,7 @@ func TestRepositoryTrust(t *testing.T) {
 
 // hasProgram reports whether the machine has taken in the packages' program, which comes before running it.
 func (s *shop) hasProgram() bool {
-	_, err := os.Stat(filepath.Join(s.home, "cache", registry.BlobPath(digest.Digest(s.programDigest))))
+	_, err := os.Stat(filepath.Join(s.home, "cache", "evictable", digest.Digest(s.programDigest).Encoded()))
 	return err == nil
 }
 
