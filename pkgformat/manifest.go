@@ -168,16 +168,41 @@ type fieldError struct {
 
 func (e *fieldError) Error() string { return e.field + ": " + e.err.Error() }
 
+// Validator checks many manifests, and checks a name, a version or a range that they share only once. The zero value is ready.
+type Validator struct{ passed map[checkedText]bool }
+
+type checkedText struct{ what, text string }
+
+// once returns check, but for the texts that have passed it.
+func (v *Validator) once(what string, check func(string) error) func(string) error {
+	return func(text string) error {
+		if v.passed[checkedText{what, text}] {
+			return nil
+		}
+		if v.passed == nil {
+			v.passed = map[checkedText]bool{}
+		}
+		err := check(text)
+		v.passed[checkedText{what, text}] = err == nil
+		return err
+	}
+}
+
 // Validate checks a manifest whose defaults are filled in.
-func (m Manifest) Validate() error {
+func (m Manifest) Validate() error { return new(Validator).Validate(m) }
+
+// Validate is [Manifest.Validate].
+func (v *Validator) Validate(m Manifest) error {
+	checkName, checkRelationName := v.once("name", ValidateName), v.once("relation", ValidateRelationName)
+	checkVersion, checkRange := v.once("version", validateVersion), v.once("range", ValidateRange)
 	var first error
 	check := func(field string, err error) {
 		if err != nil && first == nil {
 			first = &fieldError{field, err}
 		}
 	}
-	check("name", ValidateName(m.Name))
-	check("version", validateVersion(m.Version))
+	check("name", checkName(m.Name))
+	check("version", checkVersion(m.Version))
 	// A chart or a folder that is installed as it is has no release number.
 	unnumbered := m.Release == 0 && m.Runtime.Declarative()
 	if m.Release < 1 && !unnumbered {
@@ -190,29 +215,32 @@ func (m Manifest) Validate() error {
 		check("runtime", fmt.Errorf("must be wasm or native, not %.60q", m.Runtime))
 	}
 	if m.Kubernetes != "" {
-		check("kubernetes", ValidateRange(m.Kubernetes))
+		check("kubernetes", checkRange(m.Kubernetes))
 	}
 	if m.UpgradeFrom != "" {
-		check("upgradeFrom", ValidateRange(m.UpgradeFrom))
+		check("upgradeFrom", checkRange(m.UpgradeFrom))
 	}
 	relation := func(field string, entries map[string]string, validate func(string) error) {
+		if len(entries) == 0 {
+			return // most are, and sorting allocates
+		}
 		for _, name := range slices.Sorted(maps.Keys(entries)) {
-			if err := ValidateRelationName(name); err != nil {
+			if err := checkRelationName(name); err != nil {
 				check(field, err)
 			}
 			check(field+"."+name, validate(entries[name]))
 		}
 	}
-	relation("requires", m.Requires, ValidateRange)
-	relation("recommends", m.Recommends, ValidateRange)
-	relation("optional", m.Optional, ValidateRange)
+	relation("requires", m.Requires, checkRange)
+	relation("recommends", m.Recommends, checkRange)
+	relation("optional", m.Optional, checkRange)
 	for _, name := range slices.Sorted(maps.Keys(m.Optional)) {
 		if m.Requires[name]+m.Recommends[name] != "" {
 			check("optional."+name, errors.New("is also required or recommended: keep one of the two"))
 		}
 	}
-	relation("conflicts", m.Conflicts, ValidateRange)
-	relation("provides", m.Provides, validateVersion)
+	relation("conflicts", m.Conflicts, checkRange)
+	relation("provides", m.Provides, checkVersion)
 	list := func(field string, entries []string, pattern *regexp.Regexp, want string) {
 		for _, entry := range entries {
 			if !pattern.MatchString(entry) {

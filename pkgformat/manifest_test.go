@@ -97,3 +97,18 @@ func TestNewerFormat(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestValidatorRemembersEachCheckApart(t *testing.T) {
+	var v Validator
+	good := Manifest{Name: "app", Version: "1.0.0", Release: 1, Scope: ScopeNamespace, Runtime: RuntimeWASM, Requires: map[string]string{"example.com": "^1"}}
+	rangeAsVersion, groupAsName := good, good
+	rangeAsVersion.Version, groupAsName.Name = "^1", "example.com"
+	for range 2 {
+		if err := v.Validate(good); err != nil {
+			t.Error(err)
+		}
+		if v.Validate(rangeAsVersion) == nil || v.Validate(groupAsName) == nil {
+			t.Error("a text passed for having passed as something else")
+		}
+	}
+}

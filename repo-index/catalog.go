@@ -11,6 +11,7 @@ import (
 	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/repo-index/indexcopy"
 )
 
 // Options configures a [Catalog].
@@ -82,7 +83,7 @@ func (c *Catalog) sources() ([]*source, error) {
 		for _, repository := range c.withHelms(byPriority(withExtra(repositories, c.extra))) {
 			s := &source{Repository: repository, catalog: c}
 			if s.Seen == "" && s.Name != Base {
-				s.Seen = s.newestCopy()
+				s.Seen = s.folder().Newest()
 			}
 			c.opened = append(c.opened, s)
 		}
@@ -113,7 +114,7 @@ func (c *Catalog) Builds(ctx context.Context, name string) ([]Build, error) {
 			return nil, err
 		}
 		if len(builds) > 0 {
-			err := eachRowIn(ctx, sources[:i], current, func(_ *source, r row) {
+			err := eachRowIn(ctx, sources[:i], current, func(_ *source, r indexcopy.Row) {
 				if slices.Contains(r.Provides, name) {
 					builds = nil
 				}
@@ -129,7 +130,7 @@ func (c *Catalog) Builds(ctx context.Context, name string) ([]Build, error) {
 func (c *Catalog) Providers(ctx context.Context, capability string) ([]string, error) {
 	var names []string
 	var owner *source
-	err := c.eachRow(ctx, current, func(s *source, r row) {
+	err := c.eachRow(ctx, current, func(s *source, r indexcopy.Row) {
 		if r.Name == capability {
 			owner = s
 		}
@@ -143,7 +144,7 @@ func (c *Catalog) Providers(ctx context.Context, capability string) ([]string, e
 // Unknown returns the error for a name that no repository has.
 func (c *Catalog) Unknown(ctx context.Context, name string) error {
 	var known []string
-	if err := c.eachRow(ctx, current, func(_ *source, r row) { known = append(known, r.Name) }); err != nil {
+	if err := c.eachRow(ctx, current, func(_ *source, r indexcopy.Row) { known = append(known, r.Name) }); err != nil {
 		return err
 	}
 	if inRepositories := c.chartsCalled(ctx, name); len(inRepositories) > 0 {

@@ -2,6 +2,7 @@ package repoindex
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"kpkg.dev/kpkg/charts/classic"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/repo-index/indexcopy"
 )
 
 const (
@@ -79,21 +81,23 @@ func (s *source) refreshCharts(ctx context.Context) error {
 		_ = os.Chtimes(s.path(), s.checked, s.checked) // at worst, the server is asked again sooner
 		return nil
 	}
-	index := Index{stamp: stamp}
+	content := &indexcopy.Content{Stamp: stamp}
+	type chart struct{ name, version string }
+	listed := map[chart]bool{}
 	for _, entry := range found {
-		index.Packages = append(index.Packages, Entry{Manifest: entry.Manifest, Digest: entry.Digest, URL: entry.URL})
+		if listed[chart{entry.Name, entry.Version}] {
+			continue
+		}
+		listed[chart{entry.Name, entry.Version}] = true
+		text, err := json.Marshal(Entry{Manifest: entry.Manifest, Digest: entry.Digest, URL: entry.URL})
+		if err == nil {
+			err = content.Add(entry.Manifest, text)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	slices.SortStableFunc(index.Packages, compareEntries)
-	index.Packages = slices.CompactFunc(index.Packages, func(a, b Entry) bool { return a.Name == b.Name && a.Version == b.Version })
-	data, err := encodeTable(index)
-	if err != nil {
-		return err
-	}
-	if err := saveFile(s.path(), data); err != nil {
-		s.catalog.warn(fmt.Sprintf("can't keep a copy of the index of %s: %v", s.Name, err))
-	}
-	s.table, err = tableOf(data)
-	return err
+	return s.replace(content)
 }
 
 // chartsNamed is [Catalog.Named] for a [SpecChart].
@@ -171,7 +175,7 @@ func (s *source) locate(ctx context.Context, origin registry.Origin, name, versi
 		if err != nil {
 			return "", err
 		}
-		entries, _ := t.entries(name) // a damaged copy has none
+		entries, _ := entriesIn(t, name) // a damaged copy has none
 		if i := slices.IndexFunc(entries, func(e Entry) bool { return e.Version == version }); i >= 0 {
 			return entries[i].URL, nil
 		}

@@ -6,13 +6,12 @@ package repoindex
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
-	"kpkg.dev/kpkg/charts/classic"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/repo-index/indexcopy"
 )
 
 const (
@@ -36,8 +35,6 @@ type Index struct {
 	// Images maps a default image to the path of its copy, below the repository.
 	Images   map[string]string `json:"images,omitempty"`
 	Packages []Entry           `json:"packages"`
-
-	stamp classic.Stamp
 }
 
 // Entry is one build of a package.
@@ -78,32 +75,20 @@ func (x Index) encode() ([]byte, error) {
 	return data, err
 }
 
-// ParseIndex reads an index, and sorts it by name and then oldest first. Fields that it doesn't know are ignored.
-func ParseIndex(data []byte) (Index, error) {
-	if len(data) > registry.MaxIndexBytes {
-		return Index{}, errIndexTooLarge
+func (x Index) checkEdition(edition registry.Edition) error {
+	if x.Serial != edition.Serial() {
+		return fmt.Errorf("%w: it is the older edition %d, tagged as %s", registry.ErrBadIndex, x.Serial, edition)
 	}
-	if err := pkgformat.CheckJSON(data); err != nil {
-		return Index{}, fmt.Errorf("%w: %w", registry.ErrBadIndex, err)
-	}
-	var index Index
-	err := json.Unmarshal(data, &index)
-	if index.Format > IndexFormat {
-		return Index{}, fmt.Errorf("the index has format %d, and this kpkg reads up to %d: %w", index.Format, IndexFormat, pkgformat.ErrNewerFormat)
-	}
-	if err == nil && index.Format < 1 {
-		err = errors.New("it has no format number")
-	}
-	for i := 0; err == nil && i < len(index.Packages); i++ {
-		entry := index.Packages[i]
-		err = cmp.Or(registry.ValidateDigest(entry.Digest), entry.Validate())
-		if err != nil {
-			err = fmt.Errorf("its entry for %.60q: %w", entry.Name, err)
-		}
-	}
+	return nil
+}
+
+// entriesIn returns a package's builds, newest first.
+func entriesIn(t *indexcopy.Table, name string) ([]Entry, error) {
+	data, err := t.Builds(name)
 	if err != nil {
-		return Index{}, fmt.Errorf("%w: %w", registry.ErrBadIndex, err)
+		return nil, err
 	}
-	slices.SortFunc(index.Packages, compareEntries)
-	return index, nil
+	var entries []Entry
+	err = json.Unmarshal(data, &entries)
+	return entries, err
 }

@@ -157,7 +157,7 @@ func (c *Catalog) Remove(ctx context.Context, name string) error {
 	err = editConfig(ctx, c.options.ConfigDir, func(all []Repository) ([]Repository, error) {
 		return slices.DeleteFunc(all, func(r Repository) bool { return r.Name == name }), nil
 	})
-	return errors.Join(err, os.RemoveAll(s.dir()))
+	return errors.Join(err, os.RemoveAll(string(s.folder())))
 }
 
 // Update fetches a repository's index if it has changed, and reports whether it had.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"kpkg.dev/kpkg/internal/parallel"
+	"kpkg.dev/kpkg/repo-index/indexcopy"
 )
 
 // Listing is a package that can be installed by name, at its newest version.
@@ -22,7 +23,7 @@ type Listing struct {
 }
 
 // eachRow visits the packages that can be had by name.
-func (c *Catalog) eachRow(ctx context.Context, maxAge time.Duration, visit func(*source, row)) error {
+func (c *Catalog) eachRow(ctx context.Context, maxAge time.Duration, visit func(*source, indexcopy.Row)) error {
 	sources, err := c.sourcesOf(packages)
 	if err != nil {
 		return err
@@ -31,7 +32,7 @@ func (c *Catalog) eachRow(ctx context.Context, maxAge time.Duration, visit func(
 }
 
 // eachRowIn passes over a package if an earlier repository has or provides its name.
-func eachRowIn(ctx context.Context, sources []*source, maxAge time.Duration, visit func(*source, row)) error {
+func eachRowIn(ctx context.Context, sources []*source, maxAge time.Duration, visit func(*source, indexcopy.Row)) error {
 	taken := map[string]bool{}
 	for _, s := range sources {
 		t, err := s.index(ctx, maxAge)
@@ -54,9 +55,9 @@ func eachRowIn(ctx context.Context, sources []*source, maxAge time.Duration, vis
 
 // eachChart visits the charts of the classic repositories. One that can't be read shadows no other, so it gets only a warning.
 // With anyAge no server is asked.
-func (c *Catalog) eachChart(ctx context.Context, maxAge time.Duration, visit func(*source, row)) {
+func (c *Catalog) eachChart(ctx context.Context, maxAge time.Duration, visit func(*source, indexcopy.Row)) {
 	sources, _ := c.sourcesOf(charts) // the caller has read the configuration
-	tables := make([]*table, len(sources))
+	tables := make([]*indexcopy.Table, len(sources))
 	_ = parallel.Each(ctx, sources, func(i int, s *source) (err error) {
 		if maxAge == anyAge && s.status().Packages == 0 {
 			return nil
@@ -76,7 +77,7 @@ func (c *Catalog) eachChart(ctx context.Context, maxAge time.Duration, visit fun
 
 // chartsCalled returns, as REPO/NAME, the known charts of a name.
 func (c *Catalog) chartsCalled(ctx context.Context, name string) (names []string) {
-	c.eachChart(ctx, anyAge, func(s *source, r row) {
+	c.eachChart(ctx, anyAge, func(s *source, r indexcopy.Row) {
 		if r.Name == name {
 			names = append(names, s.Name+"/"+name)
 		}
@@ -97,7 +98,7 @@ func (c *Catalog) Known(ctx context.Context) ([]Listing, error) { return c.searc
 func (c *Catalog) search(ctx context.Context, text string, maxAge time.Duration) ([]Listing, error) {
 	words := strings.Fields(strings.ToLower(text))
 	found := []Listing{}
-	match := func(s *source, r row) {
+	match := func(s *source, r indexcopy.Row) {
 		if s.Charts {
 			r.Name = s.Name + "/" + r.Name
 		}

@@ -2,12 +2,10 @@ package repoindex
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/registry"
 	"kpkg.dev/kpkg/registry/cosign"
+	"kpkg.dev/kpkg/repo-index/indexcopy"
 )
 
 // How long ago the registry may last have been asked whether an index has changed.
@@ -33,26 +32,26 @@ type source struct {
 	catalog *Catalog
 
 	mu      sync.Mutex
-	table   *table
+	table   *indexcopy.Table
 	file    *os.File  // under table, if it came from the cache
 	checked time.Time // when the registry last confirmed table
 	asked   bool      // by this process
 	offline bool      // it was asked in vain
 }
 
-// dir depends on the key, since the copy is trusted for having been verified with it.
-func (s *source) dir() string {
-	id := sha256.Sum256([]byte(s.Address + "\n" + s.Key))
-	return filepath.Join(s.catalog.options.CacheDir, "indexes", fmt.Sprintf("%x", id[:12]))
+func (s *source) folder() indexcopy.Folder {
+	return indexcopy.StoreIn(s.catalog.options.CacheDir).Folder(s.Address, s.Key)
+}
+
+func (s *source) copyName() string {
+	if s.isClassic() {
+		return chartIndexCopy
+	}
+	return string(s.Seen)
 }
 
 // path is the copy's file, whose modification time is when it was last confirmed.
-func (s *source) path() string {
-	if s.isClassic() {
-		return filepath.Join(s.dir(), chartIndexCopy)
-	}
-	return filepath.Join(s.dir(), string(s.Seen))
-}
+func (s *source) path() string { return s.folder().Path(s.copyName()) }
 
 func (s *source) origin(name string) registry.Origin {
 	if s.Name == Base {
@@ -76,7 +75,7 @@ func (s *source) load() {
 		return
 	}
 	if info, err := file.Stat(); err == nil {
-		if t, err := openTable(file, info.Size()); err == nil {
+		if t, err := indexcopy.Open(file, info.Size()); err == nil {
 			s.table, s.file, s.checked = t, file, info.ModTime()
 			return
 		}
@@ -84,15 +83,32 @@ func (s *source) load() {
 	_ = file.Close() // only read
 }
 
+// replace makes content the index, and saves the copy. The caller holds s.mu.
+func (s *source) replace(content *indexcopy.Content) (err error) {
+	// Another goroutine may still be reading the old table, so its file is left to the garbage collector.
+	s.table, s.file = nil, nil
+	if err := s.folder().Save(s.copyName(), content); err != nil {
+		s.catalog.warn(fmt.Sprintf("can't keep a copy of the index of %s: %v", s.Name, err))
+	} else {
+		s.load()
+		s.catalog.expireCopies()
+	}
+	if s.table == nil {
+		s.table, err = content.InMemory()
+	}
+	s.checked = time.Now()
+	return err
+}
+
 // index returns the index. If the registry can't be asked, the copy stands in, with a warning.
-func (s *source) index(ctx context.Context, maxAge time.Duration) (*table, error) {
+func (s *source) index(ctx context.Context, maxAge time.Duration) (*indexcopy.Table, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.Name == Base {
 		return s.builtIn()
 	}
 	if s.hasNoIndex() {
-		return &table{}, nil
+		return &indexcopy.Table{}, nil
 	}
 	s.load()
 	if s.table != nil && (s.asked || time.Since(s.checked).Abs() < maxAge) {
@@ -142,7 +158,7 @@ func (s *source) refresh(ctx context.Context) (reached bool, err error) {
 // lacks returns the error for a name that the repository doesn't have.
 func (s *source) lacks(ctx context.Context, name string) error {
 	var known []string
-	if err := eachRowIn(ctx, []*source{s}, anyAge, func(_ *source, r row) { known = append(known, r.Name) }); err != nil {
+	if err := eachRowIn(ctx, []*source{s}, anyAge, func(_ *source, r indexcopy.Row) { known = append(known, r.Name) }); err != nil {
 		return err
 	}
 	if near := message.Suggest(name, known); near != "" {
@@ -156,25 +172,21 @@ func (s *source) unusable(err error) error {
 }
 
 // builtIn is empty in a kpkg that was built without the base repository.
-func (s *source) builtIn() (*table, error) {
+func (s *source) builtIn() (*indexcopy.Table, error) {
 	if s.table != nil {
 		return s.table, nil
 	}
 	files, absent := s.catalog.base()
 	if absent != nil {
-		return &table{}, nil //nolint:nilerr // Catalog.Unknown tells of it
+		return &indexcopy.Table{}, nil //nolint:nilerr // Catalog.Unknown tells of it
 	}
 	data, err := fs.ReadFile(files, IndexFile)
 	if err != nil {
 		return nil, err
 	}
-	index, err := ParseIndex(data)
-	if err != nil {
-		return nil, err
-	}
-	data, err = encodeTable(index)
+	_, content, err := contentOf(data)
 	if err == nil {
-		s.table, err = tableOf(data)
+		s.table, err = content.InMemory()
 	}
 	return s.table, err
 }
@@ -199,12 +211,15 @@ func (s *source) accept(ctx context.Context, editions []registry.Edition) error 
 	if err != nil {
 		return err
 	}
-	index, err := s.catalog.pullIndex(ctx, s.Address, newest, keys)
+	data, err := s.catalog.client.PullIndex(ctx, s.Address, newest, keys)
 	if err != nil {
 		return err
 	}
-	data, err := encodeTable(index)
+	head, content, err := contentOf(data)
 	if err != nil {
+		return err
+	}
+	if err := head.checkEdition(newest); err != nil {
 		return err
 	}
 	if newest != s.Seen {
@@ -213,18 +228,8 @@ func (s *source) accept(ctx context.Context, editions []registry.Edition) error 
 			s.catalog.warn(fmt.Sprintf("can't note the newest index of %s: %v", s.Name, err))
 		}
 	}
-	s.Seen, s.checked = newest, now
-	if err := saveFile(s.path(), data); err != nil {
-		s.catalog.warn(fmt.Sprintf("can't keep a copy of the index of %s: %v", s.Name, err))
-	}
-	copies, _ := os.ReadDir(s.dir()) // tidying can wait for the next time
-	for _, old := range copies {
-		if edition := registry.Edition(old.Name()); edition.Valid() && edition < newest {
-			_ = os.Remove(filepath.Join(s.dir(), old.Name()))
-		}
-	}
-	s.table, err = tableOf(data)
-	return err
+	s.Seen = newest
+	return s.replace(content)
 }
 
 func (s *source) remember(ctx context.Context, edition registry.Edition) error {
@@ -243,7 +248,7 @@ func (s *source) remember(ctx context.Context, edition registry.Edition) error {
 func (s *source) update(ctx context.Context) (changed bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.load(); s.table != nil && !s.table.intact() {
+	if s.load(); s.table != nil && !s.table.Intact() {
 		s.table = nil
 	}
 	before := s.table
@@ -258,8 +263,8 @@ func (s *source) builds(ctx context.Context, name string, maxAge time.Duration) 
 	if err != nil {
 		return nil, err
 	}
-	entries, err := t.entries(name)
-	if errors.Is(err, errDamagedTable) {
+	entries, err := entriesIn(t, name)
+	if errors.Is(err, indexcopy.ErrDamaged) {
 		err = fmt.Errorf("%w: run `kpkg repo update %s`", err, s.Name)
 	}
 	if err != nil {
@@ -280,20 +285,8 @@ func (c *Catalog) pullIndex(ctx context.Context, address string, edition registr
 		return Index{}, err
 	}
 	index, err := ParseIndex(data)
-	if err == nil && index.Serial != edition.Serial() {
-		err = fmt.Errorf("%w: it is the older edition %d, tagged as %s", registry.ErrBadIndex, index.Serial, edition)
+	if err == nil {
+		err = index.checkEdition(edition)
 	}
 	return index, err
-}
-
-// newestCopy returns the edition that the cache holds, for a repository that the configuration doesn't track.
-func (s *source) newestCopy() registry.Edition {
-	copies, _ := os.ReadDir(s.dir()) // there may be none
-	var newest registry.Edition
-	for _, file := range copies {
-		if edition := registry.Edition(file.Name()); edition.Valid() {
-			newest = max(newest, edition)
-		}
-	}
-	return newest
 }

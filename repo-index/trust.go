@@ -119,7 +119,7 @@ func (s *source) admit(ctx context.Context, pkg *registry.Package) error {
 // openBuiltIn opens a package of this binary, or one that an earlier binary has left in the cache with a mark.
 func (s *source) openBuiltIn(ctx context.Context, digest string) (*registry.Package, error) {
 	client := s.catalog.client
-	mark := filepath.Join(s.catalog.options.CacheDir, "built-in", strings.TrimPrefix(digest, "sha256:"))
+	mark := filepath.Join(s.catalog.options.CacheDir, builtInMarks, strings.TrimPrefix(digest, "sha256:"))
 	_, unmarked := os.Stat(mark)
 	var pkg *registry.Package
 	files, err := s.catalog.base()

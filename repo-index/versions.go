@@ -61,3 +61,8 @@ func SameMajor(version string) (string, error) {
 	}
 	return fmt.Sprintf("%d.x", v.Major()), nil
 }
+
+func isPrerelease(version string) bool {
+	v, err := semver.NewVersion(version)
+	return err == nil && v.Prerelease() != ""
+}

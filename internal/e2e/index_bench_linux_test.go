@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -48,6 +49,9 @@ func largeIndex() (entries []repoindex.Entry) {
 }
 
 // BenchmarkIndex times whole processes on a signed index of 100,000 builds in the real registry.
+// In fetch, the machine has the edition before, which lacks one build: `repo update` finds the
+// new one, verifies its signature, downloads it, checks every entry, and replaces its copy.
+// The other cases run with that copy.
 func BenchmarkIndex(b *testing.B) {
 	check := func(err error) {
 		b.Helper()
@@ -62,17 +66,20 @@ func BenchmarkIndex(b *testing.B) {
 	check(err)
 	check(os.WriteFile(publicKey, key.Public().PEM(), 0o644))
 	catalog := repoindex.NewCatalog(registry.NewClient(registry.Options{CacheDir: dir}), repoindex.Options{ConfigDir: dir, CacheDir: dir})
-	check(catalog.AddToIndex(b.Context(), address, largeIndex(), nil, &key))
+	entries := largeIndex()
+	check(catalog.AddToIndex(b.Context(), address, entries[1:], nil, &key))
+	m := newMachine(b)
+	m.run(b, timedCommand{command: "repo add large " + address + " --key " + publicKey, text: "2000 packages", times: 1})
+	check(catalog.AddToIndex(b.Context(), address, entries[:1], nil, &key))
 
-	add := "repo add large " + address + " --key " + publicKey
-	timeCommands(b, []timedCommand{
-		{"fetch", add, "2000 packages", 1, true},
+	m.timeCommands(b, []timedCommand{
+		{"fetch", "repo update large", "updated, 2000 packages", 1, true},
 		{"search", "search family07", "app-", familySize, false},
 		{"resolve", "info app-0350 --tree -o json", `"version"`, familySize, false},
 	})
 }
 
-// BenchmarkChartIndex does the same on a classic repository whose index.yaml has 30 MB.
+// BenchmarkChartIndex times whole processes on a classic repository whose index.yaml has 30 MB. Its fetch starts with nothing cached.
 func BenchmarkChartIndex(b *testing.B) {
 	var index bytes.Buffer
 	index.WriteString("apiVersion: v1\nentries:\n")
@@ -87,7 +94,7 @@ func BenchmarkChartIndex(b *testing.B) {
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(index.Bytes()) }))
 	defer server.Close()
-	timeCommands(b, []timedCommand{
+	newMachine(b).timeCommands(b, []timedCommand{
 		{"fetch", "repo add large " + server.URL, "300 charts", 1, true},
 		{"search", "search family03", "large/app-", familySize, false},
 		{"version", "version", "kpkg ", 1, false},
@@ -119,44 +126,56 @@ const chartEntry = `  - annotations:
     version: 1.%[2]d.0
 `
 
-// timedCommand's output must have a text so many times. A cold one starts with an empty home, and the others with what it leaves.
+// timedCommand's output must have a text so many times. A cold one starts each run
+// with the home as it was before any was timed, and the others with what it leaves.
 type timedCommand struct {
 	name, command, text string
 	times               int
 	cold                bool
 }
 
-func timeCommands(b *testing.B, commands []timedCommand) {
-	dir := b.TempDir()
-	measure, home := filepath.Join(dir, "measure"), filepath.Join(dir, "home")
-	if err := exec.Command("go", "build", "-o", measure, "./measure").Run(); err != nil {
+// machine runs kpkg in a home of its own, under the program that measures it.
+type machine struct{ measure, home string }
+
+func newMachine(b *testing.B) machine {
+	m := machine{filepath.Join(b.TempDir(), "measure"), b.TempDir()}
+	if err := exec.Command("go", "build", "-o", m.measure, "./measure").Run(); err != nil {
 		b.Fatal(err)
 	}
-	run := func(b *testing.B, command, text string, times int) (wall, cpu time.Duration, peakKiB int) {
-		var said strings.Builder
-		cmd := exec.Command(measure, append([]string{cmp.Or(os.Getenv("KPKG_TEST_BIN"), "../../bin/kpkg")}, strings.Fields(command)...)...)
-		cmd.Env, cmd.Stderr = []string{"KPKG_HOME=" + home, "HOME=" + home}, &said
-		figures, err := cmd.Output()
-		if err == nil {
-			_, err = fmt.Sscan(string(figures), &wall, &cpu, &peakKiB)
-		}
-		if got := strings.Count(said.String(), text); err != nil || got != times {
-			b.Fatalf("kpkg %s said %q %d times, want %d: %v\n%s", command, text, got, times, err, &said)
-		}
-		return wall, cpu, peakKiB
+	return m
+}
+
+func (m machine) run(b *testing.B, c timedCommand) (wall, cpu time.Duration, peakKiB int) {
+	var said strings.Builder
+	cmd := exec.Command(m.measure, append([]string{cmp.Or(os.Getenv("KPKG_TEST_BIN"), "../../bin/kpkg")}, strings.Fields(c.command)...)...)
+	cmd.Env, cmd.Stderr = []string{"KPKG_HOME=" + m.home, "HOME=" + m.home}, &said
+	figures, err := cmd.Output()
+	if err == nil {
+		_, err = fmt.Sscan(string(figures), &wall, &cpu, &peakKiB)
 	}
-	run(b, commands[0].command, commands[0].text, commands[0].times)
+	if got := strings.Count(said.String(), c.text); err != nil || got != c.times {
+		b.Fatalf("kpkg %s said %q %d times, want %d: %v\n%s", c.command, c.text, got, c.times, err, &said)
+	}
+	return wall, cpu, peakKiB
+}
+
+func (m machine) timeCommands(b *testing.B, commands []timedCommand) {
+	start := b.TempDir()
+	if err := os.CopyFS(start, os.DirFS(m.home)); err != nil {
+		b.Fatal(err)
+	}
+	m.run(b, commands[0])
 	for _, c := range commands {
 		b.Run(c.name, func(b *testing.B) {
 			var wall, cpu time.Duration
 			var peakKiB int
 			for b.Loop() {
 				if c.cold {
-					if err := os.RemoveAll(home); err != nil {
+					if err := errors.Join(os.RemoveAll(m.home), os.CopyFS(m.home, os.DirFS(start))); err != nil {
 						b.Fatal(err)
 					}
 				}
-				w, u, peak := run(b, c.command, c.text, c.times)
+				w, u, peak := m.run(b, c)
 				wall, cpu, peakKiB = wall+w, cpu+u, max(peakKiB, peak)
 			}
 			b.ReportMetric(0, "ns/op") // it would include measure's own start
