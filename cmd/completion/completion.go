@@ -104,7 +104,8 @@ var ArgumentCompleters = map[string][]completer{
 
 	"history info": {transactionIDs, nothing}, "history undo": {transactionIDs, nothing},
 	"repo update": {repositoryNames}, "repo remove": {repositoryNames, nothing},
-	"new": {folders, nothing}, "build": {folders, nothing}, "publish": {files, nothing},
+	"clean": {words("all"), nothing},
+	"new":   {folders, nothing}, "build": {folders, nothing}, "publish": {files, nothing},
 	"completion": {words("bash", "zsh", "fish", "powershell"), nothing},
 	"help":       {commandNames},
 }

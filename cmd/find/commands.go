@@ -1,4 +1,4 @@
-// Package find holds the commands that find packages: search, info and repo.
+// Package find holds the commands that find packages, and empty their caches: search, info, repo and clean.
 package find
 
 import (
@@ -10,6 +10,6 @@ import (
 // Commands returns this group of commands.
 func Commands(a *cli.App) []*cobra.Command {
 	return []*cobra.Command{
-		newSearch(a), newInfo(a), newRepo(a),
+		newSearch(a), newInfo(a), newRepo(a), newClean(a),
 	}
 }
