@@ -67,8 +67,12 @@ func (r *programRun) nativeGuest(ctx context.Context, s streams) error {
 
 // runWASM uses a transcript of the same start if there is one, and leaves one. Lasting says that later processes may use it too.
 func (r *programRun) runWASM(ctx context.Context, lasting bool) (protocol.Done, error) {
+	w := &wasmRun{programRun: r, largeInput: len(r.first) > largeStartBytes}
+	if r.program.NoTranscript {
+		return r.converse(ctx, w.guest)
+	}
 	transcripts, id := r.runner.transcripts, newTranscriptID(r.module, r.program, r.first)
-	w := &wasmRun{programRun: r, largeInput: len(r.first) > largeStartBytes, earlier: transcripts.take(id)}
+	w.earlier = transcripts.take(id)
 	if w.earlier == nil && lasting {
 		w.earlier = transcripts.load(id)
 	}

@@ -36,6 +36,8 @@ type Program struct {
 	// TranscriptKey, if set, lets a later process use this run's transcript, if it has the same key.
 	// The file is encrypted with it, so it must be hard to guess, and be stored elsewhere.
 	TranscriptKey string
+	// NoTranscript has the program really start, and leave no transcript.
+	NoTranscript bool
 }
 
 // Host answers a program's effects and takes its log. Its methods are called on the goroutine of [Runner.Run].

@@ -7,7 +7,7 @@ import (
 )
 
 // maxTranscriptBytes bounds one transcript. A program that writes more is run again.
-const maxTranscriptBytes = 4 << 20
+const maxTranscriptBytes = 16 << 20
 
 // A transcript is a WASM program's side of a conversation. What a program writes follows from what it reads, so
 // the transcript can stand in for it for as long as each message is the same as before.

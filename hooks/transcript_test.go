@@ -93,6 +93,11 @@ func TestTranscriptIsNotOfANativeProgramOrAnotherStart(t *testing.T) {
 	if !talk(t, r, wasm, other, "", "", "").started || !talk(t, r, native, mode("relay"), "", "", "").started {
 		t.Error("a program didn't start")
 	}
+	without := wasm
+	without.NoTranscript = true
+	if !talk(t, r, without, mode("relay"), "", "", "").started {
+		t.Error("a transcript was used though the caller wants none")
+	}
 }
 
 func TestSavedTranscripts(t *testing.T) {

@@ -69,11 +69,13 @@ func (f Files) Paths() []string { return codec.SortedKeys(f) }
 
 // Main serves one run of the program, and exits. From its start, os.Stdout is the program's log.
 func Main[C any](p Package[C]) {
-	deferFirstCollection()
+	const startHeap, workingHeap, copiesOfConfig = 128 << 20, 32 << 20, 12
+	deferFirstCollection(startHeap)
 	out := os.Stdout
 	os.Stdout = os.Stderr
 	host, start, err := wire.Open(os.Stdin, out)
 	if err == nil {
+		deferFirstCollection(min(workingHeap+copiesOfConfig*len(start.Config), 2*startHeap))
 		err = p.serve(host, start)
 	}
 	if err != nil {

@@ -7,10 +7,12 @@ import (
 	"kpkg.dev/kpkg/charts/engine"
 	"kpkg.dev/kpkg/cmd"
 	"kpkg.dev/kpkg/hooks"
+	"kpkg.dev/kpkg/internal/gcpace"
 )
 
 func main() {
 	engine.ServeIfWorker()
 	hooks.ServeIfWorker()
+	gcpace.Start()
 	os.Exit(cmd.Main(os.Args, os.Stdin, os.Stdout, os.Stderr))
 }

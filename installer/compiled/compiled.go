@@ -33,8 +33,8 @@ type executable struct {
 
 func (e executable) Run(ctx context.Context, start protocol.Start, host effects.Host) (protocol.Done, error) {
 	program := describe(e.pkg)
-	// Only one who may read the record knows its UID, and the record holds all that a transcript could.
-	program.TranscriptKey = string(host.RecordUID())
+	key, allowed := host.TranscriptKey()
+	program.TranscriptKey, program.NoTranscript = key, !allowed
 	done, err := e.runner.Run(ctx, program, start, host)
 	if err != nil {
 		return done, err

@@ -6,8 +6,6 @@ import (
 	"context"
 	"encoding/json"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
@@ -31,8 +29,9 @@ type Host interface {
 	Log(line string)
 	// Redact hides secrets. Call it before shortening any text from the program.
 	Redact(text string) string
-	// RecordUID is that of the Secret with the instance's record. It is empty before the first commit, and with no cluster.
-	RecordUID() types.UID
+	// TranscriptKey says whether the transcript of an earlier run may stand in for the program.
+	// With a key, that may be one that an earlier command has saved under it.
+	TranscriptKey() (key string, allowed bool)
 }
 
 // Code is a program, with what its package may do.

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
@@ -91,8 +89,10 @@ func (h *host) Log(line string) { h.backend.Log(line) }
 // Redact implements [Host].
 func (h *host) Redact(text string) string { return h.redactor.Text(text) }
 
-// RecordUID implements [Host].
-func (h *host) RecordUID() types.UID { return h.inst.Record.HeadUID }
+// TranscriptKey implements [Host]. Only one who may read the record knows its UID, which is empty before the first commit.
+func (h *host) TranscriptKey() (key string, allowed bool) {
+	return string(h.inst.Record.HeadUID), !h.runner.NoTranscripts
+}
 
 // Answer implements [Host].
 func (h *host) Answer(ctx context.Context, request protocol.Request) (protocol.Reply, error) {

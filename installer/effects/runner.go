@@ -34,6 +34,8 @@ type Runner struct {
 	IgnoreNoReturn bool
 	// NoHooks keeps undo code from running, and a chart's hooks for a rollback or a removal.
 	NoHooks bool
+	// NoTranscripts has each run start the program, so that two runs show whether it repeats itself.
+	NoTranscripts bool
 	// NoWait, Adopt and ForceConflicts are the user's flags.
 	NoWait, Adopt, ForceConflicts bool
 }

@@ -127,7 +127,7 @@ func (r Renderer) newSketch(request Request, dependents []string) (*sketch, erro
 	return &sketch{backend: b, runner: effects.Runner{
 		Instance: inst, Journal: journal, Backend: b, Cluster: cluster.NewKinds(emptyCluster{}), Programs: r.Programs, Redactor: redactor,
 		Providers: providers{r, b, append(slices.Clone(dependents), pkg.Name)},
-		Target:    rel, Relations: assumeInstalled(pkg.Manifest, request.Namespace),
+		Target:    rel, Relations: assumeInstalled(pkg.Manifest, request.Namespace), NoTranscripts: true,
 	}}, nil
 }
 

@@ -21,7 +21,7 @@ import (
 var shellTools = strings.Fields("sh cat chmod cmp cp cut dd find grep head ln ls mkdir mv rm sed sleep sort tail test touch tr wc")
 
 // coldScripts are about a machine's own cache, so they don't get the shared compiled programs.
-var coldScripts = strings.Fields("harness second_machine blob_cache clean local_database plain_build caddy_default")
+var coldScripts = strings.Fields("harness second_machine blob_cache clean local_database plain_build caddy_default compile_later")
 
 // full says that `make test-full` is running, which adds the tests that are too slow for CI.
 var full = os.Getenv("KPKG_TEST_FULL") != ""

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+	"time"
 
 	"kpkg.dev/kpkg/sdk"
 	"kpkg.dev/kpkg/sdk/k8s"
@@ -28,7 +29,7 @@ type config struct {
 	Word      string `json:"word"`
 }
 
-// move is one effect. Its texts may hold $NAME, $VERSION, $WORD, $TOKEN, $RANDOM,
+// move is one effect. Its texts may hold $NAME, $VERSION, $WORD, $TOKEN, $RANDOM, $NOW,
 // $DEPENDENT, $PURGE, $PASSWORD (a generated secret), $STEP (the one being undone) and $LAST (the last output).
 type move struct {
 	// Step makes the move a step. In Undo it names the step that the move is for.
@@ -126,6 +127,9 @@ func (p *puppet) expand(text string) string {
 	if strings.Contains(text, "$PASSWORD") {
 		reference, _ := p.Secret("password") // a failure ends the run
 		text = strings.ReplaceAll(text, "$PASSWORD", reference)
+	}
+	if strings.Contains(text, "$NOW") {
+		text = strings.ReplaceAll(text, "$NOW", strconv.FormatInt(time.Now().UnixNano(), 36))
 	}
 	if strings.Contains(text, "$LAST") {
 		text = strings.ReplaceAll(text, "$LAST", strings.TrimSpace(p.last()))

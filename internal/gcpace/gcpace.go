@@ -1,0 +1,38 @@
+// Package gcpace has garbage collected as often as that is cheap. It is not for import.
+//
+// Go lets the heap double between collections. That is needlessly often for a short command's few megabytes,
+// and too seldom for a heap of files and manifests, which have no pointers and so cost nothing to mark.
+package gcpace
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+const (
+	minHeadroom = 24 << 20
+	// leastHeap is Go's own least goal for the heap, which it scales by the percentage too.
+	leastHeap = 4 << 20
+)
+
+// Start sets the pace now, and after each collection, unless the user has set GOGC.
+func Start() {
+	if os.Getenv("GOGC") == "" {
+		adjust(struct{}{})
+	}
+}
+
+func adjust(struct{}) {
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(heap)
+	debug.SetGCPercent(percent(heap[0].Value.Uint64(), heap[1].Value.Uint64()))
+	runtime.AddCleanup(new([32]byte), adjust, struct{}{})
+}
+
+// percent returns the growth to allow a live heap, of which some bytes must be scanned for pointers.
+func percent(live, scannable uint64) int {
+	headroom := max(minHeadroom, min(scannable, live)*3/4, live/4)
+	return int(100 * headroom / max(live, leastHeap))
+}
