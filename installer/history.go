@@ -14,6 +14,7 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/state"
 )
@@ -89,7 +90,7 @@ func (in *Installer) Undo(ctx context.Context, place installed.Place, id string)
 		return nil, err
 	}
 	// The list of members is only a hint: each one's own record says what it took part in.
-	members, err := in.store.LoadEach(ctx, tx.Members())
+	members, err := in.loadMembers(ctx, tx)
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +127,24 @@ func (in *Installer) Undo(ctx context.Context, place installed.Place, id string)
 	}
 	goals[0].Notice = fmt.Sprintf("This undoes transaction %s: %s, by %s.", tx.ID, message.Shorten(strings.Join(parts, ", "), 200), tx.User)
 	return in.resolve(ctx, place, goals, instance.Settings{})
+}
+
+// loadMembers loads the instances that took part in a transaction. Of a large one, only the first member's record lists them all.
+func (in *Installer) loadMembers(ctx context.Context, tx state.Transaction) ([]instance.Instance, error) {
+	var members []instance.Instance
+	for keys := tx.Members(); len(members) < len(keys); {
+		loaded, err := in.store.LoadEach(ctx, keys[len(members):])
+		if err != nil {
+			return nil, err
+		}
+		members = append(members, loaded...)
+		var listed []state.Key
+		for _, inst := range loaded {
+			listed = append(listed, inst.Record.MembersOf(tx.ID)...)
+		}
+		keys = collect.Union(keys, listed)
+	}
+	return members, nil
 }
 
 // lastUndoable passes over what only touched cluster-scoped instances: that is undone by its ID.

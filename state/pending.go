@@ -40,10 +40,12 @@ func (op Operation) Removes() bool { return op == OpRemove || op == OpPurge }
 type Pending struct {
 	Transaction string `json:"transaction"`
 	// Members lists the transaction's instances. The first one's record decides the commit.
-	Members   []Key     `json:"members"`
-	Operation Operation `json:"operation"`
-	User      string    `json:"user"`
-	Started   time.Time `json:"started"`
+	Members []Key `json:"members"`
+	// MoreMembers counts those that Members leaves out, and that only the first one's record lists. See [ListMembers].
+	MoreMembers int       `json:"moreMembers,omitempty"`
+	Operation   Operation `json:"operation"`
+	User        string    `json:"user"`
+	Started     time.Time `json:"started"`
 	// Target is the revision being made. An action has none, and a removal only
 	// that of an unfinished change which it replaced, and whose steps it must undo.
 	Target *Revision `json:"target,omitempty"`

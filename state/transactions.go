@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"kpkg.dev/kpkg/internal/collect"
 )
 
 // Transaction is the events of several instances that share an ID.
@@ -55,14 +57,33 @@ func Transactions(instances []Mirrored) []Transaction {
 	return transactions
 }
 
-// Members returns the instances that took part, in the order of their work.
+// Members returns the instances that took part, as far as the records that were read list them.
 func (t Transaction) Members() []Key {
 	var keys []Key
 	for _, part := range t.Parts {
-		for _, key := range part.Members {
-			if !slices.Contains(keys, key) {
-				keys = append(keys, key)
-			}
+		keys = append(keys, part.Members...)
+	}
+	return collect.Union(nil, keys)
+}
+
+// MaxListedMembers is the size up to which every record of a transaction lists all its members.
+const MaxListedMembers = 64
+
+// ListMembers returns what one member's record lists of a transaction, and how many it leaves out.
+// A large one is listed whole only by its first member, or its records would grow with the square of its size.
+func ListMembers(members []Key, own Key) (listed []Key, more int) {
+	if len(members) <= MaxListedMembers || own == members[0] {
+		return members, 0
+	}
+	return []Key{members[0], own}, len(members) - 2
+}
+
+// MembersOf returns the members that the record lists for a transaction, pending or ended.
+func (r *Record) MembersOf(transaction string) []Key {
+	var keys []Key
+	for _, event := range r.Events() {
+		if event.Transaction == transaction {
+			keys = collect.Union(keys, event.Members)
 		}
 	}
 	return keys

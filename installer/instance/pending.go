@@ -32,6 +32,9 @@ func DescribePending(pending *state.Pending) string {
 		}
 		what += ", of " + message.Shorten(strings.Join(names, ", "), 200)
 	}
+	if pending.MoreMembers > 0 {
+		what += fmt.Sprintf(" and %d more", pending.MoreMembers)
+	}
 	return what + ")"
 }
 

@@ -29,9 +29,11 @@ type Intent struct {
 func ID(changes []*Change) string {
 	keys := sets.New(Keys(changes)...)
 	for _, c := range changes {
-		resumesWhole := c.Resumes() && (!c.Op.Removes() || keys.HasAll(c.Record.Pending.Members...))
+		pending := c.Record.Pending
+		hasAll := pending != nil && pending.MoreMembers == 0 && keys.HasAll(pending.Members...)
+		resumesWhole := c.Resumes() && (!c.Op.Removes() || hasAll)
 		if resumesWhole || c.Op == state.OpAbandon {
-			return c.Record.Pending.Transaction
+			return pending.Transaction
 		}
 	}
 	var id [4]byte
@@ -57,9 +59,10 @@ func Declare(c *Change, intent Intent) (*state.Record, error) {
 		return record, nil
 	}
 	pending := &state.Pending{
-		Transaction: intent.Transaction, Members: intent.Members, User: intent.User, Started: intent.Started,
+		Transaction: intent.Transaction, User: intent.User, Started: intent.Started,
 		Operation: c.Op, Restores: c.Restores, Undoes: c.Undoes, Redo: c.Redo,
 	}
+	pending.Members, pending.MoreMembers = state.ListMembers(intent.Members, c.Key)
 	if c.Action != nil {
 		pending.Action, pending.Args = c.Action.Name, c.Action.Args
 	}
@@ -125,26 +128,39 @@ func beginUnwinding(record *state.Record) {
 // CheckWhole refuses to take over only part of an unfinished transaction, as the rest could then be neither finished nor undone with it.
 // A removal may, since it must always be possible.
 func CheckWhole(ctx context.Context, store *instance.Store, changes []*Change) error {
-	keys := Keys(changes)
+	type reading struct {
+		transaction string
+		key         state.Key
+		listsMore   bool
+	}
+	keys, checked := sets.New(Keys(changes)...), sets.New[reading]()
 	for _, c := range changes {
 		pending := c.Record.Pending
 		if pending == nil || c.Op.Removes() || c.Op == state.OpAbandon {
 			continue
 		}
-		for _, key := range pending.Members {
-			if slices.Contains(keys, key) {
+		for unchecked := slices.Clone(pending.Members); len(unchecked) > 0; unchecked = unchecked[1:] {
+			key := unchecked[0]
+			listsMore := pending.MoreMembers > 0 && key == pending.Members[0]
+			takenOver := keys.Has(key) && !listsMore
+			if takenOver || checked.Has(reading{pending.Transaction, key, listsMore}) {
 				continue
 			}
+			checked.Insert(reading{pending.Transaction, key, listsMore})
 			other, err := store.Read(ctx, key)
 			if cluster.Interrupted(ctx, err) {
 				return err
 			}
 			// A record that can't be read is no obstacle: its user may never come back.
-			if err != nil || other.Record.Pending == nil {
+			if err != nil {
 				continue
 			}
-			if rest := other.Record.Pending; rest.Transaction == pending.Transaction {
+			rest := other.Record.Pending
+			if !keys.Has(key) && rest != nil && rest.Transaction == pending.Transaction {
 				return fmt.Errorf("%s is part of an unfinished change of %s: %s\n%s", c.Key.Name, key.Name, instance.DescribePending(rest), instance.PendingAdvice(key, rest))
+			}
+			if listsMore {
+				unchecked = append(unchecked, other.Record.MembersOf(pending.Transaction)...)
 			}
 		}
 	}

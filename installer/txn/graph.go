@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/state"
 )
 
 // changesAtOnce bounds the programs that are in memory together.
@@ -18,24 +19,36 @@ const changesAtOnce = 32
 type Graph struct {
 	providers map[*Change][]*Change
 	// acyclic holds those of a change's providers that don't depend on it in turn.
-	acyclic    map[*Change][]*Change
+	acyclic map[*Change][]*Change
+	// users is the inverse of acyclic.
+	users      map[*Change][]*Change
 	dependents map[*Change][]*Change
 }
 
 // NewGraph links changes by their relations and their bindings.
 func NewGraph(changes []*Change) *Graph {
-	g := &Graph{providers: map[*Change][]*Change{}, acyclic: map[*Change][]*Change{}, dependents: map[*Change][]*Change{}}
+	g := &Graph{providers: map[*Change][]*Change{}, acyclic: map[*Change][]*Change{}, users: map[*Change][]*Change{}, dependents: map[*Change][]*Change{}}
+	// offering holds, by a key, the positions of the changes of that instance. bound holds those with a binding for it.
+	offering, bound := map[state.Key][]int{}, map[state.Key][]int{}
+	for i, c := range changes {
+		offering[c.Key] = append(offering[c.Key], i)
+		for _, binding := range c.Record.Bindings {
+			dependent := state.Key{Namespace: c.Key.Namespace, Name: binding.Dependent}
+			bound[dependent] = append(bound[dependent], i)
+		}
+	}
 	for _, c := range changes {
-		keys := c.ProviderKeys()
-		for _, other := range changes {
-			neighbour := other.Key.Namespace == c.Namespace
-			hasBinding := neighbour && other.Record.Binding(c.Key.Name) != nil
-			provides := hasBinding || slices.Contains(keys, other.Key)
-			if other == c || !provides {
+		positions := sets.New(bound[state.Key{Namespace: c.Namespace, Name: c.Key.Name}]...)
+		for _, key := range c.ProviderKeys() {
+			positions.Insert(offering[key]...)
+		}
+		for _, i := range sets.List(positions) {
+			other := changes[i]
+			if other == c {
 				continue
 			}
 			g.providers[c] = append(g.providers[c], other)
-			if neighbour && !other.Key.ClusterScoped() {
+			if other.Key.Namespace == c.Namespace && !other.Key.ClusterScoped() {
 				g.dependents[other] = append(g.dependents[other], c)
 			}
 		}
@@ -44,6 +57,9 @@ func NewGraph(changes []*Change) *Graph {
 		g.acyclic[c] = slices.DeleteFunc(slices.Clone(g.providers[c]), func(provider *Change) bool {
 			return g.reaches(provider, c, sets.New[*Change]())
 		})
+		for _, provider := range g.acyclic[c] {
+			g.users[provider] = append(g.users[provider], c)
+		}
 	}
 	return g
 }
@@ -68,39 +84,39 @@ func (g *Graph) uses(dependent, provider *Change) bool {
 
 // InOrder calls do for each change: providers first or, where both go backward, dependents first.
 func (g *Graph) InOrder(ctx context.Context, changes []*Change, do func(context.Context, *Change) error) error {
-	return schedule(ctx, changes, do, func(c, other *Change) bool {
+	return schedule(ctx, changes, do, func(c *Change) []*Change {
 		if c.Backward() {
-			return other.Backward() && g.uses(other, c)
+			return slices.DeleteFunc(slices.Clone(g.users[c]), func(user *Change) bool { return !user.Backward() })
 		}
-		return g.uses(c, other)
+		return g.acyclic[c]
 	})
 }
 
 // DependentsFirst calls do for each change once it has returned for those that use it.
 func (g *Graph) DependentsFirst(ctx context.Context, changes []*Change, do func(context.Context, *Change) error) error {
-	return schedule(ctx, changes, do, func(c, other *Change) bool { return g.uses(other, c) })
+	return schedule(ctx, changes, do, func(c *Change) []*Change { return g.users[c] })
 }
 
 // schedule calls do for each change once it has returned for those that the change follows. The others run side by side.
 // The first error cancels the rest, though not a write that is under way.
-func schedule(ctx context.Context, changes []*Change, do func(context.Context, *Change) error, follows func(c, other *Change) bool) error {
+func schedule(ctx context.Context, changes []*Change, do func(context.Context, *Change) error, follows func(*Change) []*Change) error {
 	ctx, cancel := cluster.WithSiblings(ctx)
 	defer cancel(nil)
-	done, slots := make([]chan struct{}, len(changes)), make(chan struct{}, changesAtOnce)
-	for i := range done {
-		done[i] = make(chan struct{})
+	done, slots := map[*Change]chan struct{}{}, make(chan struct{}, changesAtOnce)
+	for _, c := range changes {
+		done[c] = make(chan struct{})
 	}
 	var (
 		workers sync.WaitGroup
 		once    sync.Once
 		first   error
 	)
-	for i, c := range changes {
+	for _, c := range changes {
 		workers.Go(func() {
-			defer close(done[i])
-			for j, other := range changes {
-				if follows(c, other) {
-					<-done[j]
+			defer close(done[c])
+			for _, other := range follows(c) {
+				if done[other] != nil {
+					<-done[other]
 				}
 			}
 			slots <- struct{}{}

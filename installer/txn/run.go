@@ -121,11 +121,20 @@ func (r *run) each(ctx context.Context, changes []*Change, do func(*member) erro
 
 // declare stores each member's intent, before anything else is written.
 func (r *run) declare(ctx context.Context) error {
-	return r.each(ctx, r.tx.Changes, func(m *member) error {
+	declare := func(m *member) error {
 		return m.journal.Update(ctx, func(record *state.Record) {
 			record.Pending.Touched = collect.Union(record.Pending.Touched, r.tx.Creates[m.change])
 		})
-	})
+	}
+	changes := r.tx.Changes
+	if len(changes) > state.MaxListedMembers {
+		// The other records will refer to this one for the list of members.
+		if err := declare(r.members[changes[0]]); err != nil {
+			return err
+		}
+		changes = changes[1:]
+	}
+	return r.each(ctx, changes, declare)
 }
 
 func (r *run) perform(ctx context.Context) error {

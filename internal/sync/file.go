@@ -24,7 +24,9 @@ import (
 const (
 	fileFormat = 1
 	// maxEntries bounds the instances of one file, which are one transaction.
-	maxEntries = 200
+	maxEntries = 2000
+	// maxItems bounds its repositories, and an entry's patches or objects.
+	maxItems = 200
 )
 
 // File is a packages.yaml, with any others laid over it.
@@ -135,22 +137,22 @@ func (f *File) lay(d yamldoc.Document, overlay string) error {
 	if packages.Node == nil && overlay == "" {
 		return d.Errorf("there is no list of packages, which may be a slip: to remove all that the file installed, write `packages: []`")
 	}
-	if err := eachItem(repositories, "repositories", f.layRepository); err != nil {
+	if err := eachItem(repositories, "repositories", maxItems, f.layRepository); err != nil {
 		return err
 	}
 	// What this file lists twice is a slip; what an earlier one lists is overridden.
 	earlier, seen := slices.Clone(f.entries), map[*entry]bool{}
-	return eachItem(packages, "packages", func(item yamldoc.Document) error { return f.layEntry(item, overlay, earlier, seen) })
+	return eachItem(packages, "packages", maxEntries, func(item yamldoc.Document) error { return f.layEntry(item, overlay, earlier, seen) })
 }
 
-func eachItem(list yamldoc.Document, what string, visit func(yamldoc.Document) error) error {
+func eachItem(list yamldoc.Document, what string, limit int, visit func(yamldoc.Document) error) error {
 	switch {
 	case list.Node == nil:
 		return nil
 	case list.Node.Kind != yaml.SequenceNode:
 		return list.Errorf("%s must be a list, with a line that starts with `- name:` for each", what)
-	case len(list.Node.Content) > maxEntries:
-		return list.Errorf("there are more %s than the limit of %d: split the file", what, maxEntries)
+	case len(list.Node.Content) > limit:
+		return list.Errorf("there are more %s than the limit of %d: split the file", what, limit)
 	}
 	for _, item := range list.Items() {
 		if err := visit(item); err != nil {

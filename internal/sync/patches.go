@@ -29,7 +29,7 @@ type patchSecret struct {
 
 // layPatches takes, besides the entries of a kustomization's patches, the bare names of files.
 func (e *entry) layPatches(patches yamldoc.Document) error {
-	return eachItem(patches, "patches", func(item yamldoc.Document) error {
+	return eachItem(patches, "patches", maxItems, func(item yamldoc.Document) error {
 		item, secrets, err := cutSecrets(item)
 		if err != nil {
 			return err
@@ -54,7 +54,7 @@ func (e *entry) layPatches(patches yamldoc.Document) error {
 
 // layObjects takes the names of files, objects, and objects under `object` with `secrets` beside them.
 func (e *entry) layObjects(objects yamldoc.Document) error {
-	return eachItem(objects, "objects", func(item yamldoc.Document) error {
+	return eachItem(objects, "objects", maxItems, func(item yamldoc.Document) error {
 		var secrets yamldoc.Document
 		if inner, wrapped := item.Member("object"); wrapped {
 			secrets, _ = item.Member("secrets")
