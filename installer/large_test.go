@@ -130,21 +130,3 @@ func TestUndoFindsTheMembersInOtherNamespaces(t *testing.T) {
 		}
 	}
 }
-
-// BenchmarkLargeTransaction installs as many instances as a file may list, on a cluster in memory, and undoes that.
-func BenchmarkLargeTransaction(b *testing.B) {
-	for b.Loop() {
-		s := installertest.NewSite(b.TempDir())
-		in := installer.New(b.Context(), s.Config(installer.Options{}))
-		execute := func(p *plan.Plan, err error) {
-			if err == nil {
-				_, err = in.Execute(b.Context(), p)
-			}
-			if err != nil {
-				b.Fatal(err)
-			}
-		}
-		execute(in.Install(b.Context(), installertest.Place, addApps(s.Catalog, 2000), nil))
-		execute(in.Undo(b.Context(), installertest.Place, ""))
-	}
-}

@@ -15,12 +15,12 @@ import (
 
 // Remove plans to remove instances. With purge it deletes their data too, even after an earlier removal.
 func (in *Installer) Remove(ctx context.Context, place installed.Place, names []string, purge bool) (*plan.Plan, error) {
+	instances, err := installed.LoadEachNamed(ctx, in.store, place, names)
+	if err != nil {
+		return nil, err
+	}
 	var goals []*choose.Goal
-	for _, name := range names {
-		inst, err := installed.LoadNamed(ctx, in.store, place, name)
-		if err != nil {
-			return nil, err
-		}
+	for _, inst := range instances {
 		goals = append(goals, choose.Removal(inst, purge))
 	}
 	return in.resolve(ctx, place, goals, instance.Settings{})

@@ -15,6 +15,8 @@ import (
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/internal/collect"
+	"kpkg.dev/kpkg/state"
 )
 
 // maxPlans bounds how often a command plans again because another run got there first.
@@ -115,16 +117,21 @@ func subjectsOf(p *plan.Plan) []installed.Subject {
 // outdatedDependents has a notice for each dependent that took exports which the plan changes, and that is not run again.
 func outdatedDependents(p *plan.Plan, set installed.Set) []string {
 	same := func(a, b map[string]json.RawMessage) bool { return maps.EqualFunc(a, b, object.SameJSON) }
+	dependents := map[state.Key][]state.Summary{}
+	for _, other := range set.Summaries {
+		if installed.IsPresent(other) && p.Member(other.Key()) == nil {
+			for _, provider := range collect.Union(nil, other.Relations.Providers()) {
+				dependents[provider] = append(dependents[provider], other)
+			}
+		}
+	}
 	var notices []string
 	for _, m := range p.Changing() {
 		c := m.Change
 		if c.Current == nil || c.Target == nil || m.CutShort {
 			continue
 		}
-		for _, other := range set.Summaries {
-			if !installed.IsPresent(other) || !slices.Contains(other.Relations.Providers(), c.Key) || p.Member(other.Key()) != nil {
-				continue
-			}
+		for _, other := range dependents[c.Key] {
 			before, after := c.Record.Binding(other.Name), m.Bindings[other.Name]
 			bindingChanges := before != nil && after != nil && !same(before.Output.Exports, after.Exports)
 			if bindingChanges || !same(c.Current.Output.Exports, m.Result.Exports) {

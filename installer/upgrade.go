@@ -73,12 +73,20 @@ func (in *Installer) Reinstall(ctx context.Context, place installed.Place, reque
 }
 
 func (in *Installer) retarget(ctx context.Context, place installed.Place, requests []UpgradeRequest, settings instance.Settings, op state.Operation) (*plan.Plan, error) {
-	goals := make([]*choose.Goal, len(requests))
+	names := make([]string, len(requests))
 	for i, request := range requests {
-		inst, err := installed.LoadPresent(ctx, in.store, place, request.Name)
-		if err != nil {
-			return nil, err
+		names[i] = request.Name
+	}
+	instances, err := installed.LoadEachNamed(ctx, in.store, place, names)
+	if err != nil {
+		return nil, err
+	}
+	goals := make([]*choose.Goal, len(requests))
+	for i, inst := range instances {
+		if !inst.Present() {
+			return nil, installed.NotInstalledError(inst.Key)
 		}
+		request := requests[i]
 		c := txn.NewChange(inst)
 		c.Op, goals[i] = op, &choose.Goal{Change: c, Text: request.Name, KeepsVersion: request.keepsVersion}
 		if request.Range != "" {

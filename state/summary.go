@@ -15,6 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// NotHeadSelector matches every Secret but the heads of records.
+const NotHeadSelector = recordLabel + "!=" + headRecord
+
 // Status is an instance's state in a word.
 type Status string
 

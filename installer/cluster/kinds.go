@@ -10,9 +10,11 @@ import (
 	"strings"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/parallel"
 )
 
 // Kinds is a [Reader] that also knows the kinds of CRDs which the server doesn't serve yet.
@@ -22,6 +24,8 @@ type Kinds struct {
 
 	mu         sync.Mutex
 	registered map[schema.GroupVersionKind]object.Resource
+
+	lists parallel.Shared[Query, []metav1.PartialObjectMetadata]
 }
 
 // NewKinds returns a reader with no CRD registered.
@@ -53,6 +57,12 @@ func (k *Kinds) Registered(gvk schema.GroupVersionKind) (object.Resource, bool) 
 	defer k.mu.Unlock()
 	resource, ok := k.registered[gvk]
 	return resource, ok
+}
+
+// ListMetadata implements [Reader]. Members that ask alike at once share a request, as each of a large removal lists its namespace.
+func (k *Kinds) ListMetadata(ctx context.Context, query Query) ([]metav1.PartialObjectMetadata, error) {
+	items, err := k.lists.Read(ctx, query, func() ([]metav1.PartialObjectMetadata, error) { return k.Reader.ListMetadata(ctx, query) })
+	return slices.Clone(items), err
 }
 
 // Resource implements [Reader].

@@ -12,6 +12,7 @@ import (
 
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/parallel"
+	"kpkg.dev/kpkg/state"
 )
 
 // OwnedObject is data that the garbage collector would delete with an owner.
@@ -85,6 +86,10 @@ func ownedDataQueries(owners []object.Live) []Query {
 		}
 		for _, resource := range resources {
 			query := Query{Resource: resource, Namespace: owner.Namespace}
+			if resource == object.Secrets {
+				// Each save writes a head anew, with no owner.
+				query.Labels = state.NotHeadSelector
+			}
 			inReach := resource.Namespaced || owner.Namespace == ""
 			if inReach && !slices.Contains(queries, query) {
 				queries = append(queries, query)

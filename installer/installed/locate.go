@@ -20,8 +20,11 @@ func Locate(ctx context.Context, store *instance.Store, place Place, name string
 	if err != nil {
 		return state.Summary{}, err
 	}
+	return locateAmong(ctx, store, place, summaries, name)
+}
+
+func locateAmong(ctx context.Context, store *instance.Store, place Place, summaries []state.Summary, name string) (state.Summary, error) {
 	var best *state.Summary
-	var names []string
 	better := func(a, b *state.Summary) bool {
 		if b == nil {
 			return true
@@ -31,16 +34,19 @@ func Locate(ctx context.Context, store *instance.Store, place Place, name string
 		}
 		return b.Cluster
 	}
-	for _, summary := range summaries {
-		if summary.Name == name && better(&summary, best) {
-			best = &summary
-		}
-		if summary.Status != state.StatusRemoved {
-			names = append(names, summary.Name)
+	for i := range summaries {
+		if summary := &summaries[i]; summary.Name == name && better(summary, best) {
+			best = summary
 		}
 	}
 	if best != nil {
 		return *best, nil
+	}
+	var names []string
+	for _, summary := range summaries {
+		if summary.Status != state.StatusRemoved {
+			names = append(names, summary.Name)
+		}
 	}
 	if pkgformat.ValidateInstanceName(name) == nil {
 		for _, namespace := range []string{place.Namespace, state.SystemNamespace} {
@@ -49,7 +55,7 @@ func Locate(ctx context.Context, store *instance.Store, place Place, name string
 			}
 		}
 	}
-	err = NotInstalledError(state.Key{Namespace: place.Namespace, Name: name})
+	err := NotInstalledError(state.Key{Namespace: place.Namespace, Name: name})
 	if near := message.Suggest(name, names); near != "" {
 		err = fmt.Errorf("%s is not installed in namespace %s; did you mean %s?", name, place.Namespace, near)
 	}
@@ -109,6 +115,26 @@ func LoadNamed(ctx context.Context, store *instance.Store, place Place, name str
 		return instance.Instance{}, err
 	}
 	return store.Load(ctx, summary.Key())
+}
+
+// LoadEachNamed is [LoadNamed] for several names, with one list for them all.
+func LoadEachNamed(ctx context.Context, store *instance.Store, place Place, names []string) ([]instance.Instance, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	summaries, err := store.Records.List(ctx, place.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	keys := make([]state.Key, len(names))
+	for i, name := range names {
+		summary, err := locateAmong(ctx, store, place, summaries, name)
+		if err != nil {
+			return nil, err
+		}
+		keys[i] = summary.Key()
+	}
+	return store.LoadEach(ctx, keys)
 }
 
 // LoadPresent loads the instance that a name means, which must be installed, wholly or in part.

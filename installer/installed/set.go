@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/instance"
@@ -97,15 +98,31 @@ func ManifestOf(s state.Summary) pkgformat.Manifest {
 
 // Unneeded returns those of the candidates for removal that nothing which stays relies on.
 func (s Set) Unneeded(candidates []state.Key) []state.Key {
-	candidates = slices.Clone(candidates)
-	stays := func(key state.Key) bool { return !slices.Contains(candidates, key) }
-	for {
-		i := slices.IndexFunc(candidates, func(key state.Key) bool { return slices.ContainsFunc(s.UsersOf(key), stays) })
-		if i < 0 {
-			return candidates
+	providers := map[state.Key][]state.Key{}
+	for _, summary := range s.Summaries {
+		if IsPresent(summary) {
+			providers[summary.Key()] = summary.Relations.Providers()
 		}
-		candidates = slices.Delete(candidates, i, i+1)
 	}
+	for _, u := range s.Unrecorded {
+		providers[u.User] = append(providers[u.User], u.Provider)
+	}
+	leaving := sets.New(candidates...)
+	var keepProviders func(user state.Key)
+	keepProviders = func(user state.Key) {
+		for _, provider := range providers[user] {
+			if leaving.Has(provider) {
+				leaving.Delete(provider)
+				keepProviders(provider)
+			}
+		}
+	}
+	for user := range providers {
+		if !leaving.Has(user) {
+			keepProviders(user)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(candidates), func(key state.Key) bool { return !leaving.Has(key) })
 }
 
 // Place is the namespace that a command works in.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,46 +30,72 @@ func (e *LostRecordError) Error() string {
 		e.Key.Name, e.Example, e.Key.NamespaceFlag())
 }
 
-// markedObjects lists the objects of some kinds that bear an instance's mark, as far as the user may see.
-func (s *Store) markedObjects(ctx context.Context, key state.Key, resources []object.Resource) ([]state.KeptObject, error) {
-	query := cluster.Query{Namespace: key.Namespace, Labels: state.InstanceLabel + "=" + key.Name}
-	if key.ClusterScoped() {
+// markedObjects lists the objects of some kinds that bear the marks of instances of one namespace, as far as the user may see.
+func (s *Store) markedObjects(ctx context.Context, keys []state.Key, resources []object.Resource) (map[state.Key][]state.KeptObject, error) {
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = key.Name
+	}
+	query := cluster.Query{Namespace: keys[0].Namespace, Labels: state.InstanceLabel + " in (" + strings.Join(names, ",") + ")"}
+	if keys[0].ClusterScoped() {
 		query.Namespace = ""
 	}
-	lists := make([][]state.KeptObject, len(resources))
-	err := parallel.Each(ctx, resources, func(i int, resource object.Resource) error {
+	lists := make([][]metav1.PartialObjectMetadata, len(resources))
+	err := parallel.Each(ctx, resources, func(i int, resource object.Resource) (err error) {
 		ofKind := query
 		ofKind.Resource = resource
-		items, err := s.Cluster.ListMetadata(ctx, ofKind)
-		for _, item := range items {
-			if object.BearsMark(&item, key) {
-				lists[i] = append(lists[i], state.KeptObject{ObjectID: resource.ID(item.Namespace, item.Name), UID: item.UID})
-			}
-		}
+		lists[i], err = s.Cluster.ListMetadata(ctx, ofKind)
 		if apierrors.IsForbidden(err) {
 			return nil
 		}
 		return err
 	})
-	return slices.Concat(lists...), err
+	marked := map[state.Key][]state.KeptObject{}
+	for i, items := range lists {
+		for _, item := range items {
+			key := state.Key{Namespace: keys[0].Namespace, Name: item.Labels[state.InstanceLabel]}
+			if object.BearsMark(&item, key) {
+				marked[key] = append(marked[key], state.KeptObject{ObjectID: resources[i].ID(item.Namespace, item.Name), UID: item.UID})
+			}
+		}
+	}
+	return marked, err
 }
 
-// AllMarkedObjects is like markedObjects, for every kind that the instance could have.
+// AllMarkedObjects lists the objects that bear an instance's mark, of every kind that it could have.
 func (s *Store) AllMarkedObjects(ctx context.Context, key state.Key) ([]state.KeptObject, error) {
 	resources, err := s.Cluster.Deletable(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return s.markedObjects(ctx, key, slices.DeleteFunc(resources, func(r object.Resource) bool { return !r.Namespaced && !key.ClusterScoped() }))
+	resources = slices.DeleteFunc(resources, func(r object.Resource) bool { return !r.Namespaced && !key.ClusterScoped() })
+	marked, err := s.markedObjects(ctx, []state.Key{key}, resources)
+	return marked[key], err
 }
 
-// CheckNotLost is for an instance with no record. It returns a [LostRecordError] if there should be one.
-func (s *Store) CheckNotLost(ctx context.Context, key state.Key) error {
-	objects, err := s.markedObjects(ctx, key, telltaleResources)
-	if err != nil || len(objects) == 0 {
-		return err
+// CheckNotLost returns a [LostRecordError] if objects bear the mark of one of the instances, which have no records.
+func (s *Store) CheckNotLost(ctx context.Context, keys ...state.Key) error {
+	const namesInSelector = 64 // a proxy may refuse a URL of over 8 KiB
+	byNamespace := map[string][]state.Key{}
+	for _, key := range keys {
+		byNamespace[key.Namespace] = append(byNamespace[key.Namespace], key)
 	}
-	return &LostRecordError{key, objects[0].ObjectID}
+	var batches [][]state.Key
+	for _, neighbours := range byNamespace {
+		batches = slices.AppendSeq(batches, slices.Chunk(neighbours, namesInSelector))
+	}
+	return parallel.Each(ctx, batches, func(_ int, batch []state.Key) error {
+		marked, err := s.markedObjects(ctx, batch, telltaleResources)
+		if err != nil {
+			return err
+		}
+		for _, key := range batch {
+			if objects := marked[key]; len(objects) > 0 {
+				return &LostRecordError{key, objects[0].ObjectID}
+			}
+		}
+		return nil
+	})
 }
 
 // LostRecords finds the instances whose objects run with no record, in a namespace or, if that is empty, in all.

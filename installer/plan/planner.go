@@ -188,11 +188,12 @@ func missingNamespaces(ctx context.Context, reader cluster.Reader, changes []*tx
 
 // checkNoneLost refuses to start afresh beside, or on top of, what an instance of the same name has left running.
 func (pl Planner) checkNoneLost(ctx context.Context, changes []*txn.Change, missingNamespaces []string) error {
-	return parallel.Each(ctx, changes, func(_ int, c *txn.Change) error {
+	var keys []state.Key
+	for _, c := range changes {
 		nowhereToRun := slices.Contains(missingNamespaces, c.Namespace) && !c.Key.ClusterScoped()
-		if !c.LacksRecord() || nowhereToRun {
-			return nil
+		if c.LacksRecord() && !nowhereToRun {
+			keys = append(keys, c.Key)
 		}
-		return pl.Store.CheckNotLost(ctx, c.Key)
-	})
+	}
+	return pl.Store.CheckNotLost(ctx, keys...)
 }

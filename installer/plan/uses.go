@@ -16,8 +16,9 @@ import (
 
 // checkUnrecordedUses makes it a problem of the plan if it takes away what an instance that stays relies on.
 func (pl Planner) checkUnrecordedUses(ctx context.Context, p *Plan) error {
+	listed := map[string][]state.Summary{}
 	for _, m := range p.Changing() {
-		problems, err := pl.brokenUses(ctx, p, m)
+		problems, err := pl.brokenUses(ctx, p, m, listed)
 		if err != nil {
 			return err
 		}
@@ -30,8 +31,9 @@ func (pl Planner) checkUnrecordedUses(ctx context.Context, p *Plan) error {
 
 // RecheckUses returns [instance.ErrStale] if something has come to rely on what a plan takes away.
 func (pl Planner) RecheckUses(ctx context.Context, p *Plan) error {
+	listed := map[string][]state.Summary{}
 	for _, m := range p.Changing() {
-		problems, err := pl.brokenUses(ctx, p, m)
+		problems, err := pl.brokenUses(ctx, p, m, listed)
 		if err != nil {
 			return err
 		}
@@ -42,7 +44,8 @@ func (pl Planner) RecheckUses(ctx context.Context, p *Plan) error {
 	return nil
 }
 
-func (pl Planner) brokenUses(ctx context.Context, p *Plan, m *Member) (problems []error, err error) {
+// brokenUses keeps in listed the summaries of each namespace that it lists.
+func (pl Planner) brokenUses(ctx context.Context, p *Plan, m *Member, listed map[string][]state.Summary) (problems []error, err error) {
 	c := m.Change
 	if c.Op == state.OpAbandon {
 		return nil, nil // the way back must stay open
@@ -57,11 +60,14 @@ func (pl Planner) brokenUses(ctx context.Context, p *Plan, m *Member) (problems 
 	if !c.Op.Removes() || len(c.Record.Bindings) == 0 {
 		return problems, nil
 	}
-	summaries, err := pl.Store.Records.List(ctx, c.Key.Namespace)
+	namespace := c.Key.Namespace
+	if listed[namespace] == nil {
+		listed[namespace], err = pl.Store.Records.List(ctx, namespace)
+	}
 	if err != nil {
 		return nil, err
 	}
-	bindings, err := installed.Set{Summaries: summaries}.StrandedBindings(ctx, pl.Store, c.Record)
+	bindings, err := installed.Set{Summaries: listed[namespace]}.StrandedBindings(ctx, pl.Store, c.Record)
 	for _, use := range bindings {
 		problems = append(problems, fmt.Errorf("%s %s\nRecover or forget %[1]s first", use.User.Name, use.How))
 	}

@@ -99,7 +99,7 @@ func (ix *indexedProblem) missed(dependent *Instance, n need) []*Instance {
 }
 
 func (ix *indexedProblem) mayBeRequested(home string, n need) bool {
-	return slices.ContainsFunc(ix.Requests, func(r Request) bool {
+	return slices.ContainsFunc(ix.requesting[n.name], func(r *Request) bool {
 		return r.serves(home) && slices.ContainsFunc(r.Candidates, func(m pkgformat.Manifest) bool { return ix.meets(&m, n) })
 	})
 }

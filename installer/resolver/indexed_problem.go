@@ -23,6 +23,7 @@ type indexedProblem struct {
 	homes      map[string]bool        // of the requests
 	namespaces map[string]bool        // of the requests that are not cluster-scoped
 	offering   map[string][]*Instance // by the names that their installed releases answer to
+	requesting map[string][]*Request  // by the names that any of their candidates answers to
 
 	opened      map[Ref]bool    // instances whose alternatives count
 	openedNames map[string]bool // requirements for which the Source counts
@@ -42,7 +43,7 @@ func newIndexedProblem(p Problem) (*indexedProblem, error) {
 	})
 	ix := &indexedProblem{
 		Problem: p, installed: map[Ref]*Instance{}, requested: map[Ref]*Request{}, removing: map[Ref]bool{},
-		homes: map[string]bool{}, namespaces: map[string]bool{}, offering: map[string][]*Instance{},
+		homes: map[string]bool{}, namespaces: map[string]bool{}, offering: map[string][]*Instance{}, requesting: map[string][]*Request{},
 		opened: map[Ref]bool{}, openedNames: map[string]bool{},
 		alternatives: map[Ref][]pkgformat.Manifest{}, releases: map[string][]pkgformat.Manifest{},
 		providers: map[string][]string{}, versions: map[string]*semver.Version{}, ranges: map[string]*semver.Constraints{},
@@ -63,6 +64,14 @@ func newIndexedProblem(p Problem) (*indexedProblem, error) {
 			return nil, err
 		}
 		ix.requested[request.Ref], ix.homes[request.Home] = request, true
+		var answers []string
+		for i := range request.Candidates {
+			answers = append(answers, names(&request.Candidates[i])...)
+		}
+		slices.Sort(answers)
+		for _, name := range slices.Compact(answers) {
+			ix.requesting[name] = append(ix.requesting[name], request)
+		}
 		if request.Namespace != "" {
 			ix.namespaces[request.Namespace] = true
 		}

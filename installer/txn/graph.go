@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -102,35 +103,17 @@ func (g *Graph) DependentsFirst(ctx context.Context, changes []*Change, do func(
 func schedule(ctx context.Context, changes []*Change, do func(context.Context, *Change) error, follows func(*Change) []*Change) error {
 	ctx, cancel := cluster.WithSiblings(ctx)
 	defer cancel(nil)
-	done, slots := map[*Change]chan struct{}{}, make(chan struct{}, changesAtOnce)
-	for _, c := range changes {
-		done[c] = make(chan struct{})
-	}
-	var (
-		workers sync.WaitGroup
-		once    sync.Once
-		first   error
-	)
-	for _, c := range changes {
-		workers.Go(func() {
-			defer close(done[c])
-			for _, other := range follows(c) {
-				if done[other] != nil {
-					<-done[other]
-				}
-			}
-			slots <- struct{}{}
-			defer func() { <-slots }()
-			err := context.Cause(ctx)
-			if err == nil {
-				err = do(ctx, c)
-			}
-			if err != nil {
-				once.Do(func() { first = fmt.Errorf("%s: %w", c.Key.Name, err) })
-				cancel(fmt.Errorf("%s failed", c.Key.Name))
-			}
-		})
-	}
-	workers.Wait()
+	var once sync.Once
+	var first error
+	parallel.After(changes, follows, changesAtOnce, func(c *Change) {
+		err := context.Cause(ctx)
+		if err == nil {
+			err = do(ctx, c)
+		}
+		if err != nil {
+			once.Do(func() { first = fmt.Errorf("%s: %w", c.Key.Name, err) })
+			cancel(fmt.Errorf("%s failed", c.Key.Name))
+		}
+	})
 	return first
 }

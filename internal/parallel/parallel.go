@@ -1,4 +1,4 @@
-// Package parallel runs one function over many items at once.
+// Package parallel runs one function over many items at once, and lets such calls share their reads.
 package parallel
 
 import (

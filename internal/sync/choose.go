@@ -179,7 +179,13 @@ func pinOf(build repoindex.Build, e *entry) Pin {
 
 // pinsFor returns the pins that match, unless their package is being upgraded.
 func (c *chooser) pinsFor(match func(Pin) bool) []Pin {
-	return slices.DeleteFunc(slices.Clone(c.Lock.Pins), func(p Pin) bool { return !match(p) || c.upgrades(p.Name) })
+	var pins []Pin
+	for _, pin := range c.Lock.Pins {
+		if match(pin) && !c.upgrades(pin.Name) {
+			pins = append(pins, pin)
+		}
+	}
+	return pins
 }
 
 func (c *chooser) upgrades(name string) bool {
@@ -214,7 +220,8 @@ func firstThose(pins []Pin, match func(Pin) bool) []Pin {
 
 func (c *chooser) candidates(e *entry) ([]repoindex.Build, error) {
 	running := c.running(e.name, c.home(e))
-	isEntrys := func(p Pin) bool { return p.Request == e.request() }
+	request := e.request()
+	isEntrys := func(p Pin) bool { return p.Request == request }
 	// Entries that are written alike can have a pin for each major version that runs.
 	pins := firstThose(c.pinsFor(isEntrys), func(p Pin) bool { return sharesMajor(p.Version, versionsOf(running)) })
 	var builds []repoindex.Build

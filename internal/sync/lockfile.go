@@ -61,7 +61,7 @@ func (p Pin) manifest() pkgformat.Manifest {
 // same allows a digest to be at another source, such as a mirror.
 func (p Pin) same(other Pin) bool {
 	sourceAgrees := p.Digest != "" || p.Source == other.Source
-	return p.String() == other.String() && p.Request == other.Request && p.Digest == other.Digest && sourceAgrees
+	return p.Name == other.Name && p.Request == other.Request && p.Digest == other.Digest && sourceAgrees && p.String() == other.String()
 }
 
 func (p Pin) isVersionOf(build repoindex.Build) bool {

@@ -105,3 +105,22 @@ func TestBadFileIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestLimitOnPackages(t *testing.T) {
+	text, path := "packages:\n", filepath.Join(t.TempDir(), "packages.yaml")
+	for i := range 2000 {
+		text += fmt.Sprintf("- {name: app-%d, package: caddy}\n", i)
+	}
+	read := func(text string) (*File, error) {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return Read([]string{path})
+	}
+	if file, err := read(text); err != nil || len(file.entries) != 2000 {
+		t.Errorf("a file at the limit gives %v", err)
+	}
+	if _, err := read(text + "- name: caddy\n"); err == nil || !strings.Contains(err.Error(), "more packages than the limit of 2000") {
+		t.Errorf("a file past the limit gives %v", err)
+	}
+}
