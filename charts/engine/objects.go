@@ -14,6 +14,7 @@ import (
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"sigs.k8s.io/yaml"
 
+	"kpkg.dev/kpkg/internal/bulkjson"
 	"kpkg.dev/kpkg/internal/yamlsafe"
 )
 
@@ -148,7 +149,7 @@ func appendObject(objects []json.RawMessage, file string, encoded json.RawMessag
 		} `json:"metadata"`
 		Items json.RawMessage `json:"items"`
 	}
-	if err := json.Unmarshal(encoded, &head); err != nil || head.APIVersion == "" || head.Kind == "" {
+	if err := bulkjson.Unmarshal(encoded, &head); err != nil || head.APIVersion == "" || head.Kind == "" {
 		return nil, fmt.Errorf("%s gives a document that is no Kubernetes object: it needs an apiVersion, a kind and a name, each as text", file)
 	}
 	var items []json.RawMessage

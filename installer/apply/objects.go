@@ -56,7 +56,7 @@ func (b *Backend) Apply(ctx context.Context, items []object.Item) error {
 
 // decide reads the items' objects, and returns the writes that they need.
 func (b *Backend) decide(ctx context.Context, items []object.Item) ([]decided, error) {
-	found, err := b.Lookup(ctx, object.TargetsOf(items))
+	found, err := b.config.Client.Lookup(ctx, object.TargetsOf(items), b.selectorFor(items))
 	if err != nil {
 		return nil, err
 	}
@@ -92,6 +92,16 @@ func (b *Backend) decide(ctx context.Context, items []object.Item) ([]decided, e
 		}
 	}
 	return writes, b.journalRefusals(ctx, refusals...)
+}
+
+// selectorFor is empty if the plan found none of the items' objects, as there is then no use in listing the instance's.
+func (b *Backend) selectorFor(items []object.Item) string {
+	for _, item := range items {
+		if !b.config.Approval.OnlyCreates(item.ID()) {
+			return b.inst.Selector()
+		}
+	}
+	return ""
 }
 
 // Overwrite writes objects whatever their state, for a repair. Judge is given each one's outcome, and returns the error that stops the rest, if any.

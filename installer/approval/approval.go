@@ -51,6 +51,11 @@ func (a *Approval) Makes(id object.ID) bool {
 	return slices.ContainsFunc(a.Writes[id], func(w Write) bool { return w.Action == ssa.Create || w.Action == ssa.Adopt })
 }
 
+// OnlyCreates reports whether the plan creates an object, and does nothing else to it.
+func (a *Approval) OnlyCreates(id object.ID) bool {
+	return len(a.Writes[id]) == 1 && a.Writes[id][0].Action == ssa.Create
+}
+
 // RequireUpdates makes the updates so far required, unless they depend on a result.
 func (a *Approval) RequireUpdates() {
 	for id, writes := range a.Writes {

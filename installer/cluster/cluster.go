@@ -55,7 +55,7 @@ type Reader interface {
 	Get(ctx context.Context, resource object.Resource, namespace, name string) (*object.Object, error)
 	List(ctx context.Context, query Query) ([]*object.Object, error)
 	ListMetadata(ctx context.Context, query Query) ([]metav1.PartialObjectMetadata, error)
-	// Lookup reads many objects in few requests. It is fastest if they match the label selector.
+	// Lookup reads many objects in few requests. It is fastest if they match the label selector or, with no selector, if they don't exist.
 	Lookup(ctx context.Context, targets []object.Target, labels string) (map[object.ID]Found, error)
 	// PodsOf returns a workload's pods, or the Pod itself, newest first.
 	PodsOf(ctx context.Context, workload *object.Object) ([]corev1.Pod, error)

@@ -91,8 +91,7 @@ func list[T any](ctx context.Context, c *Cluster, q cluster.Query, accept string
 	}
 }
 
-// Lookup reads many objects in few requests. Those that exist are expected,
-// though not required, to match the label selector.
+// Lookup implements [cluster.Reader].
 func (c *Cluster) Lookup(ctx context.Context, targets []object.Target, labels string) (map[object.ID]cluster.Found, error) {
 	groups := map[cluster.Query][]object.Target{}
 	for _, target := range targets {
@@ -136,14 +135,18 @@ func (c *Cluster) lookupByList(ctx context.Context, query cluster.Query, targets
 	if len(targets) < listThreshold {
 		return nil, targets, nil
 	}
-	labelled := query
-	labelled.Labels = labels
-	listed, err := c.List(ctx, labelled)
-	if apierrors.IsForbidden(err) {
-		return nil, targets, nil
-	}
-	if err != nil {
-		return nil, nil, err
+	var listed []*object.Object
+	if labels != "" {
+		labelled := query
+		labelled.Labels = labels
+		var err error
+		listed, err = c.List(ctx, labelled)
+		if apierrors.IsForbidden(err) {
+			return nil, targets, nil
+		}
+		if err != nil {
+			return nil, nil, err
+		}
 	}
 	missing := make(map[string]object.Target, len(targets))
 	for _, target := range targets {
@@ -156,6 +159,9 @@ func (c *Cluster) lookupByList(ctx context.Context, query cluster.Query, targets
 		return listed, nil, nil
 	}
 	all, err := c.ListMetadata(ctx, query)
+	if apierrors.IsForbidden(err) {
+		return nil, targets, nil
+	}
 	var rest []object.Target
 	for _, item := range all {
 		if target, ok := missing[item.Name]; ok {

@@ -3,6 +3,8 @@ package kube
 import (
 	"fmt"
 	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"kpkg.dev/kpkg/installer/cluster"
@@ -23,5 +25,38 @@ func TestAListFollowsItsPages(t *testing.T) {
 	}
 	if last := objects[2]; object.IDOf(last).String() != "Secret/page-c" || last.GetGeneration() != 9007199254740993 {
 		t.Errorf("the last object is %v", last)
+	}
+}
+
+func TestALookupOfNewObjectsListsOnlyTheirNames(t *testing.T) {
+	for _, forbidden := range []bool{false, true} {
+		server, client := connect(t)
+		var lists, gets atomic.Int32
+		server.HandleFunc("/api/v1/namespaces/shop/secrets", func(w http.ResponseWriter, r *http.Request) {
+			lists.Add(1)
+			if forbidden || !strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadataList") {
+				w.WriteHeader(http.StatusForbidden)
+				return
+			}
+			_, _ = fmt.Fprint(w, `{"items": [{"metadata": {"name": "3"}}, {"metadata": {"name": "other"}}]}`)
+		})
+		server.HandleFunc("/api/v1/namespaces/shop/secrets/{name}", func(w http.ResponseWriter, r *http.Request) {
+			gets.Add(1)
+			if r.PathValue("name") != "3" {
+				w.WriteHeader(http.StatusNotFound)
+				return
+			}
+			_, _ = fmt.Fprint(w, `{"metadata": {"name": "3"}}`)
+		})
+		var targets []object.Target
+		for i := range listThreshold {
+			targets = append(targets, object.Target{Resource: object.Secrets, Namespace: "shop", Name: fmt.Sprint(i)})
+		}
+		found, err := client.Lookup(t.Context(), targets, "")
+		must(t, err)
+		wantGets := map[bool]int32{false: 1, true: listThreshold}[forbidden]
+		if found[targets[3].ID()].Object == nil || found[targets[4].ID()].Object != nil || lists.Load() != 1 || gets.Load() != wantGets {
+			t.Errorf("if listing is forbidden: %t, found %v with %d lists and %d gets", forbidden, found, lists.Load(), gets.Load())
+		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"kpkg.dev/kpkg/internal/kubejson"
+	"kpkg.dev/kpkg/internal/bulkjson"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
@@ -124,7 +124,7 @@ func DecodeIDs(objects []json.RawMessage) ([]ID, error) {
 				Name      string `json:"name"`
 			} `json:"metadata"`
 		}
-		if err := kubejson.Pick(encoded, &head); err != nil {
+		if err := bulkjson.Unmarshal(encoded, &head); err != nil {
 			return nil, badRecordError(err)
 		}
 		group := schema.FromAPIVersionAndKind(head.APIVersion, head.Kind).Group

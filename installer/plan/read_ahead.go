@@ -44,7 +44,11 @@ func (rec *recorder) lookupLive(ctx context.Context, targets []object.Target) (m
 		_, read := early[target]
 		return read
 	})
-	found, err := rec.live.Lookup(ctx, unread, rec.change.Selector())
+	selector := rec.change.Selector()
+	if !rec.change.Present() && rec.change.Recovery == nil {
+		selector = "" // a first install expects to find nothing
+	}
+	found, err := rec.live.Lookup(ctx, unread, selector)
 	if err != nil {
 		return found, err
 	}

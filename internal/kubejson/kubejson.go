@@ -1,4 +1,4 @@
-// Package kubejson decodes objects as Kubernetes' own JSON package does, in less than half the time:
+// Package kubejson decodes objects as Kubernetes' own JSON package does, but in one pass:
 // a number is an int64 if it can be one, of a repeated key the last counts, and invalid UTF-8 is replaced.
 package kubejson
 
@@ -8,11 +8,8 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
-
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 // Object decodes a text that is one JSON object. The result is nil for null.
 func Object(data []byte) (map[string]any, error) {
@@ -24,14 +21,13 @@ func Object(data []byte) (map[string]any, error) {
 	return fields, err
 }
 
-// Pick decodes the few fields that a struct has, and is quick to pass over the rest. It goes by the rules of encoding/json/v2.
-func Pick[T any](data []byte, into *T) error { return json.Unmarshal(data, into, lenient) }
-
 // Stream decodes JSON objects that follow one another.
 type Stream struct{ tokens *jsontext.Decoder }
 
 // NewStream returns a stream that reads from r.
-func NewStream(r io.Reader) Stream { return Stream{jsontext.NewDecoder(r, lenient)} }
+func NewStream(r io.Reader) Stream {
+	return Stream{jsontext.NewDecoder(r, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))}
+}
 
 // Next returns the next object, as soon as that has ended.
 func (s Stream) Next() (map[string]any, error) {
