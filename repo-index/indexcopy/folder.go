@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"kpkg.dev/kpkg/internal/sweep"
@@ -36,7 +37,7 @@ func (s Store) Folder(address, key string) Folder {
 // Path returns the file of a copy, whose modification time is when it was last confirmed.
 func (f Folder) Path(name string) string { return filepath.Join(string(f), name) }
 
-// Save writes a copy, and removes those of older editions.
+// Save writes a copy, and removes those of older editions and any that a killed process left partial.
 func (f Folder) Save(name string, content *Content) error {
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
 		return err
@@ -49,7 +50,8 @@ func (f Folder) Save(name string, content *Content) error {
 	}
 	files, _ := sweep.List(string(f)) // tidying can wait for the next time
 	for _, file := range files {
-		if edition := editionOf(file); edition.Valid() && edition < registry.Edition(name) {
+		older := editionOf(file).Valid() && editionOf(file) < registry.Edition(name)
+		if older || strings.HasPrefix(filepath.Base(file.Path), wholefile.PartialPrefix) {
 			_, _ = sweep.Remove(file)
 		}
 	}

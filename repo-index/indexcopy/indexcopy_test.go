@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"kpkg.dev/kpkg/internal/expect"
+	"kpkg.dev/kpkg/internal/wholefile"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -104,6 +106,20 @@ func TestCleanLeavesTheEditionAndOpenTables(t *testing.T) {
 	expect.Must(store.Purge())
 	if got := packages.Newest(); got != "" {
 		t.Errorf("after a purge, the newest edition is %q", got)
+	}
+}
+
+func TestSaveRemovesOnlyWhatIsOlderOrAbandoned(t *testing.T) {
+	folder := StoreIn(t.TempDir()).Folder("oci://a", "key")
+	check(t, folder.Save(edition(3), sample(t)))
+	writing, abandoned := wholefile.PartialPrefix+"a", wholefile.PartialPrefix+"b"
+	for _, name := range []string{edition(1), writing, abandoned} {
+		check(t, os.WriteFile(folder.Path(name), nil, 0o600))
+	}
+	check(t, os.Chtimes(folder.Path(abandoned), time.Time{}, time.Now().Add(-2*time.Hour)))
+	check(t, folder.Save(edition(2), sample(t)))
+	if got, want := expect.Must(fs.Glob(os.DirFS(string(folder)), "*")), []string{writing, edition(2), edition(3)}; !slices.Equal(got, want) {
+		t.Errorf("left %q, want %q", got, want)
 	}
 }
 
