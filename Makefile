@@ -25,7 +25,7 @@ LINK_FLAGS := -s -w -X kpkg.dev/kpkg/cmd.version=$(VERSION)
 # The names by which kubectl finds the plugins and their completion.
 PLUGINS := kubectl-kpkg kubectl-install kubectl_complete-kpkg kubectl_complete-install
 # The tests of hooks in which wazero compiles a Go program, or interprets it at length. Under the race detector that takes minutes.
-RACE_SKIP := ^TestRuntimes$$/^(interpreted|compiled)$$|^Test(SlowProgramMoves|CacheServesLater|LargeInputIsCompiled|SecondUseIsCompiled|Transcript|Saved|OnlyCalled|DescribeRefusals)
+RACE_SKIP := ^TestRuntimes$$/^(interpreted|compiled)$$|^Test(SlowProgramMoves|CacheServesLater|LargeInputIsCompiled|FirstUseIsCompiled|Transcript|Saved|OnlyCalled|DescribeRefusals)
 CLUSTER := internal/testcluster/cluster
 BINDIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 

@@ -2,9 +2,11 @@ package hooks
 
 import (
 	"context"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/gofrs/flock"
@@ -12,12 +14,13 @@ import (
 	"kpkg.dev/kpkg/internal/wholefile"
 )
 
-// Compiling a program takes ten times as long as interpreting it once, so no command waits for that. It queues
+// Compiling a program takes several times as long as interpreting it once, so no command waits for that. It queues
 // the module in the compile cache, and as it ends starts a worker: a process of the lowest priority that outlives it.
 
 const (
 	workerArgument = "__compile-programs"
 	queuedSuffix   = ".queued"
+	calledSuffix   = ".called"
 	workerLock     = "worker.lock"
 	// maxQueued bounds the work that one command leaves behind.
 	maxQueued = 8
@@ -33,27 +36,27 @@ func ServeIfWorker() {
 		return
 	}
 	lowerPriority()
+	runtime.GOMAXPROCS(1) // a low priority doesn't keep it from slowing a core's other thread
 	compileQueued(context.Background(), compileCache{dir: os.Args[2], maxBytes: maxCacheBytes})
 	os.Exit(0)
 }
 
-// compileLater queues an interpreted program if it has proved slow, or an earlier command has used it too.
-// Nothing depends on its success, so it reports no failure.
-func (r *Runner) compileLater(m *module, slow bool) {
+// compileLater queues an interpreted program, with the functions that it has called. Nothing depends on its success, so it reports no failure.
+func (r *Runner) compileLater(m *module, called []int) {
 	confined := m.confined.Load()
 	if !r.background || r.cache.dir == "" || confined == nil || confined.TooComplex {
 		return
 	}
-	inRegularUse := !m.considered.Swap(true) && r.cache.metBefore(m.key)
-	if !inRegularUse && !slow {
-		return
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.queued[m] || len(r.queued) == maxQueued || privateFolder(r.cache.dir) != nil {
+	if (!r.queued[m] && len(r.queued) == maxQueued) || privateFolder(r.cache.dir) != nil {
 		return
 	}
-	if wholefile.Write(filepath.Join(r.cache.dir, m.key+queuedSuffix), confined.Binary, 0o600) == nil {
+	path := filepath.Join(r.cache.dir, m.key)
+	if list, err := json.Marshal(called); err == nil {
+		_ = os.WriteFile(path+calledSuffix, list, 0o600) // without it, the module is compiled whole
+	}
+	if !r.queued[m] && wholefile.Write(path+queuedSuffix, confined.Binary, 0o600) == nil {
 		r.queued[m] = true
 	}
 }
@@ -95,7 +98,7 @@ func compileQueued(ctx context.Context, cache compileCache) {
 		p := Program{Digest: key, Load: func(context.Context) ([]byte, error) { return binary, nil }}
 		if m, err := r.module(ctx, p); err == nil {
 			m.key = key
-			_, _ = m.compile(ctx, p) // a module that can't be compiled is interpreted
+			_, _ = m.compile(ctx, p, cache.takeCalled(key)) // a module that can't be compiled is interpreted
 		}
 		r.Close()
 	}
@@ -116,4 +119,15 @@ func (c compileCache) dequeue() (key string, binary []byte, ok bool) {
 		}
 	}
 	return "", nil, false
+}
+
+// takeCalled returns nil if no intact list was left for a queued module.
+func (c compileCache) takeCalled(key string) (called []int) {
+	path := filepath.Join(c.dir, key+calledSuffix)
+	list, err := os.ReadFile(path)
+	_ = os.Remove(path) // else it is trimmed in time
+	if err != nil || json.Unmarshal(list, &called) != nil {
+		return nil
+	}
+	return called
 }

@@ -21,12 +21,10 @@ const (
 	cachePrefix = "wasm-"
 	cacheFormat = cachePrefix + "v1"
 	// rewriting is part of each key. Change it when the confinement of modules, or what an entry holds, changes.
-	rewriting     = "confined, joined in runs, polling, stored whole"
+	rewriting     = "confined, joined in runs, polling, divided"
 	maxCacheBytes = 1 << 30
 	// blockBytes is the least that an entry counts for, so that a bound on size bounds their number too.
-	blockBytes = 4 << 10
-	// maxUses is how many programs the cache remembers to have been used.
-	maxUses     = 4096
+	blockBytes  = 4 << 10
 	sumFile     = "sum"
 	draftPrefix = "draft-"
 	// A draft this old was left by a process that died.
@@ -58,21 +56,6 @@ func cacheKey(digest string) string {
 		}
 	}
 	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.Join(parts, " "))))
-}
-
-// metBefore reports whether an earlier process has interpreted the program, and notes that this one has met it.
-func (c compileCache) metBefore(key string) bool {
-	dir := c.dir + "-met"
-	_ = os.MkdirAll(dir, 0o700) // without the note, the program is only interpreted again
-	note, err := os.OpenFile(filepath.Join(dir, key), os.O_CREATE|os.O_EXCL, 0o600)
-	if err == nil {
-		_ = note.Close() // empty
-	}
-	// Keys are hashes, so this trims at one new note in 256.
-	if err == nil && strings.HasPrefix(key, "00") {
-		trim(dir, maxUses*blockBytes)
-	}
-	return errors.Is(err, fs.ErrExist)
 }
 
 var errNoCache = errors.New("no cache folder")

@@ -153,42 +153,52 @@ func TestRacingWritersLeaveOneEntry(t *testing.T) {
 	}
 }
 
-func TestSecondUseIsCompiledAfterwards(t *testing.T) {
+func TestFirstUseIsCompiledAfterwards(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	for use, wantQueued := range []bool{false, true} {
-		r := newRunner(t, dir)
-		r.background, r.limits.quick = true, time.Hour
-		mustRun(t, r, wasm, mode("echo"))
-		mustRun(t, r, wasm, mode("unknown"))
-		if r.modules[wasm.Digest].compiled.Load() != nil {
-			t.Errorf("use %d waited for the compiler", use+1)
-		}
-		if got := len(r.queued) == 1; got != wantQueued {
-			t.Errorf("use %d: queued = %t", use+1, got)
-		}
-	}
 	r := newRunner(t, dir)
-	compileQueued(t.Context(), r.cache)
+	r.background = true
+	if _, err := r.Describe(t.Context(), wasm); err != nil || len(r.queued) > 0 {
+		t.Errorf("describing queued %d programs, with the error %v", len(r.queued), err)
+	}
 	mustRun(t, r, wasm, mode("echo"))
-	if r.modules[wasm.Digest].compiled.Load() == nil {
-		t.Error("the worker's code was not used")
+	if r.modules[wasm.Digest].compiled.Load() != nil {
+		t.Error("the first use waited for the compiler")
 	}
-	if _, _, ok := r.cache.dequeue(); ok {
-		t.Error("the module is still queued")
+	compileQueued(t.Context(), r.cache)
+	if names := entryNames(t, r.cache); !slices.Equal(names, []string{r.modules[wasm.Digest].key, workerLock}) {
+		t.Errorf("the cache holds %q", names)
 	}
+
+	r = newRunner(t, dir)
+	mustRun(t, r, wasm, mode("echo"))
+	compiled := r.modules[wasm.Digest].compiled.Load()
+	if compiled == nil {
+		t.Fatal("the worker's code was not used")
+	}
+	stored, err := readForm(filepath.Join(r.cache.dir, r.modules[wasm.Digest].key))
+	must(t, err)
+	if used := len(compiled.parts.used()); len(stored.parts) == 0 || used > len(stored.parts)/2 {
+		t.Errorf("the same run again loaded %d of %d parts", used, len(stored.parts))
+	}
+
+	// A running command outlasts its cache.
+	_, err = Clean(dir)
+	must(t, err)
+	_, err = compiled.parts.get(t.Context(), compiled.runtime, len(stored.parts)-1)
+	must(t, err)
 }
 
 func TestOneCommandQueuesFewPrograms(t *testing.T) {
 	r := newRunner(t, t.TempDir())
-	r.background, r.limits.quick = true, 0
+	r.background = true
 	for i := range maxQueued + 3 {
 		p := programOf(assemble(oneTable, "", ""))
 		p.Digest = fmt.Sprint(i)
 		_, err := r.Run(t.Context(), p, mode(""), new(notes))
 		wantError(t, err, "before it was done")
 	}
-	if names := entryNames(t, r.cache); len(names) != maxQueued {
+	if names, _ := filepath.Glob(filepath.Join(r.cache.dir, "*"+queuedSuffix)); len(names) != maxQueued {
 		t.Errorf("the queue holds %q", names)
 	}
 }
@@ -197,7 +207,7 @@ func TestCleanLeavesOtherFiles(t *testing.T) {
 	dir := t.TempDir()
 	c := newCompileCache(dir)
 	must(t, c.add("a", writeCode))
-	c.metBefore("a")
+	newTranscripts(dir).save(transcriptID{}, &transcript{})
 	must(t, writeCode(dir))
 	freed, err := Clean(dir)
 	must(t, err)

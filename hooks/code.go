@@ -21,15 +21,20 @@ type code struct {
 	runtime     wazero.Runtime
 	module      wazero.CompiledModule
 	interpreted bool
-	// parts is nil unless module is the core of a split one.
+	// parts is nil unless module is the core of a divided one.
 	parts *parts
+	// division is set for interpreted parts.
+	division *confine.Division
 }
 
-// form is a confined module as wazero is given it.
-type form struct {
-	binary []byte
-	// polls says that it is the core, or the whole, of a [confine.Split], and so asks the host whether to stop.
-	polls bool
+// called returns the functions that the interpreter has decoded one by one.
+func (c *code) called() (functions []int) {
+	if c.division != nil {
+		for _, part := range c.parts.used() {
+			functions = append(functions, c.division.Functions(part)...)
+		}
+	}
+	return functions
 }
 
 func decode(ctx context.Context, config wazero.RuntimeConfig, f form, lim limits) (*code, error) {

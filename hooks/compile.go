@@ -3,30 +3,22 @@ package hooks
 import (
 	"context"
 	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"runtime"
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/experimental"
-
-	"kpkg.dev/kpkg/hooks/confine"
 )
-
-// formFiles names the file in a cache entry that holds the module, by [form.polls]. Wazero needs the module
-// to find its machine code, and this copy saves fetching, decompressing and confining it on every run.
-var formFiles = map[bool]string{false: "confined.wasm", true: "polling.wasm"}
 
 var errTooComplex = errors.New("the module is too complex to compile")
 
 // compile returns machine code, from the cache if it is there. On a platform for which wazero
 // has no compiler, it returns interpreted code. It may fail with errTooComplex.
-func (m *module) compile(ctx context.Context, p Program) (*code, error) {
+// Called lists the functions that a typical run needs, if that is known. Later loads then put the others off.
+func (m *module) compile(ctx context.Context, p Program, called []int) (*code, error) {
 	return m.compiled.get(ctx, func() (*code, error) {
 		c, err := m.loadCached(ctx)
 		if err != nil {
-			c, err = m.compileAnew(ctx, p)
+			c, err = m.compileAnew(ctx, p, called)
 		}
 		if err == nil {
 			m.interpreted.Store(nil)
@@ -36,7 +28,7 @@ func (m *module) compile(ctx context.Context, p Program) (*code, error) {
 	})
 }
 
-func (m *module) compileAnew(ctx context.Context, p Program) (*code, error) {
+func (m *module) compileAnew(ctx context.Context, p Program, called []int) (*code, error) {
 	confined, err := m.loadConfined(ctx, p)
 	if err != nil {
 		return nil, err
@@ -51,17 +43,20 @@ func (m *module) compileAnew(ctx context.Context, p Program) (*code, error) {
 
 	// wazero heeds cancellation only when it has several workers.
 	ctx = experimental.WithCompilationWorkers(ctx, min(max(runtime.GOMAXPROCS(0), 2), 4))
-	f := formToCompile(confined)
+	f := formToCompile(confined, called)
 	var c *code
-	err = m.cache.add(m.key, func(dir string) (err error) {
-		c, err = m.decodeWithCache(ctx, dir, f)
+	err = m.cache.add(m.key, func(dir string) error {
+		config, err := cachingIn(dir)
+		if err == nil {
+			c, err = m.compileAll(ctx, config, f)
+		}
 		if err != nil {
 			return err
 		}
-		return os.WriteFile(filepath.Join(dir, formFiles[f.polls]), f.binary, 0o600)
+		return f.write(dir)
 	})
 	if c == nil && ctx.Err() == nil { // a missing, full or read-only cache must not stop a run
-		c, err = decode(ctx, wazero.NewRuntimeConfig(), f, m.limits)
+		c, err = m.compileAll(ctx, wazero.NewRuntimeConfig(), f)
 	}
 	if c == nil {
 		return nil, notWASI(p.Name, errors.Join(err, ctx.Err()))
@@ -69,14 +64,18 @@ func (m *module) compileAnew(ctx context.Context, p Program) (*code, error) {
 	return c, nil
 }
 
-// formToCompile prefers the faster form, if what that adds keeps the module within the limits.
-func formToCompile(confined *confine.Module) form {
-	if split := confined.Split(); split != nil {
-		if whole := split.Whole(); confine.MayCompile(whole) {
-			return form{binary: whole, polls: true}
+func (m *module) compileAll(ctx context.Context, config wazero.RuntimeConfig, f form) (*code, error) {
+	c, err := decode(ctx, config, f, m.limits)
+	if err != nil {
+		return nil, err
+	}
+	c.parts = newParts(func(part int) []byte { return f.parts[part] })
+	for part := range f.parts {
+		if _, err := c.parts.get(ctx, c.runtime, part); err != nil {
+			return nil, err
 		}
 	}
-	return form{binary: confined.Binary}
+	return c, nil
 }
 
 // loadCached fails if the cache has no intact entry for the module.
@@ -85,19 +84,32 @@ func (m *module) loadCached(ctx context.Context) (*code, error) {
 	if err != nil {
 		return nil, err
 	}
-	for polls, name := range formFiles {
-		binary, err := os.ReadFile(filepath.Join(dir, name))
-		if err == nil {
-			return m.decodeWithCache(ctx, dir, form{binary, polls})
-		}
+	f, err := readForm(dir)
+	if err != nil {
+		return nil, err
 	}
-	return nil, fs.ErrNotExist
+	config, err := cachingIn(dir)
+	if err != nil {
+		return nil, err
+	}
+	c, err := decode(ctx, config, f, m.limits)
+	if err != nil {
+		return nil, err
+	}
+	binaries := f.parts
+	c.parts = newParts(func(part int) []byte {
+		// The entry may have been deleted since. Wazero then compiles the part, but fails unless it has its folder again.
+		_, _ = cachingIn(dir)
+		return binaries[part]
+	})
+	return c, nil
 }
 
-func (m *module) decodeWithCache(ctx context.Context, dir string, f form) (*code, error) {
+// cachingIn makes wazero's folder within dir, if need be.
+func cachingIn(dir string) (wazero.RuntimeConfig, error) {
 	cache, err := wazero.NewCompilationCacheWithDir(dir)
 	if err != nil {
 		return nil, err
 	}
-	return decode(ctx, wazero.NewRuntimeConfig().WithCompilationCache(cache), f, m.limits)
+	return wazero.NewRuntimeConfig().WithCompilationCache(cache), nil
 }

@@ -3,6 +3,8 @@ package hooks
 import (
 	"context"
 	cryptorand "crypto/rand"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/tetratelabs/wazero"
@@ -12,25 +14,36 @@ import (
 	"kpkg.dev/kpkg/hooks/confine"
 )
 
-// parts decodes the functions of a split module as they are first called, once for all its instances.
+// parts decodes the parts of a divided module as they are first called, once for all its instances.
 type parts struct {
-	split *confine.Split
+	binary func(part int) []byte
 
 	mu      sync.Mutex
-	decoded map[uint32]wazero.CompiledModule
+	decoded map[int]wazero.CompiledModule
 }
 
-func (p *parts) get(ctx context.Context, rt wazero.Runtime, function uint32) (wazero.CompiledModule, error) {
+func newParts(binary func(part int) []byte) *parts {
+	return &parts{binary: binary, decoded: map[int]wazero.CompiledModule{}}
+}
+
+func (p *parts) get(ctx context.Context, rt wazero.Runtime, number int) (wazero.CompiledModule, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if part := p.decoded[function]; part != nil {
+	if part := p.decoded[number]; part != nil {
 		return part, nil
 	}
-	part, err := compileModule(ctx, rt, p.split.Part(int(function)))
+	part, err := compileModule(ctx, rt, p.binary(number))
 	if err == nil {
-		p.decoded[function] = part
+		p.decoded[number] = part
 	}
 	return part, err
+}
+
+// used returns the numbers of the parts that have been called.
+func (p *parts) used() []int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Keys(p.decoded))
 }
 
 // linker adds parts to one running instance.
@@ -38,7 +51,7 @@ type linker struct {
 	code   *code
 	core   api.Module
 	meter  *meter
-	linked map[uint32]api.Module
+	linked map[int]api.Module
 	// invalid says why a part was refused.
 	invalid error
 }
@@ -47,7 +60,7 @@ type linkerKey struct{}
 
 // context returns the context in which to call the core's functions.
 func (l *linker) context(ctx context.Context) context.Context {
-	l.linked = map[uint32]api.Module{}
+	l.linked = map[int]api.Module{}
 	ctx = experimental.WithImportResolver(ctx, func(string) api.Module { return l.core })
 	return context.WithValue(ctx, linkerKey{}, l)
 }
@@ -55,17 +68,17 @@ func (l *linker) context(ctx context.Context) context.Context {
 // partConfig names a source of randomness only because the default one is slow to make. A part imports no WASI.
 var partConfig = wazero.NewModuleConfig().WithName("").WithStartFunctions().WithRandSource(cryptorand.Reader)
 
-func (l *linker) link(ctx context.Context, function uint32) error {
-	if l.linked[function] != nil {
+func (l *linker) link(ctx context.Context, number int) error {
+	if l.linked[number] != nil {
 		return nil
 	}
 	defer l.meter.exempt()()
-	part, err := l.code.parts.get(ctx, l.code.runtime, function)
+	part, err := l.code.parts.get(ctx, l.code.runtime, number)
 	if err == nil {
-		l.linked[function], err = l.code.runtime.InstantiateModule(ctx, part, partConfig)
+		l.linked[number], err = l.code.runtime.InstantiateModule(ctx, part, partConfig)
 	}
 	if err != nil {
-		delete(l.linked, function)
+		delete(l.linked, number)
 	}
 	l.invalid = err
 	return err
@@ -82,7 +95,7 @@ func (l *linker) close(ctx context.Context) {
 // instantiateHostModule provides [confine.HostModule]. A host function ends the program by a panic, which wazero returns as an error.
 func instantiateHostModule(ctx context.Context, rt wazero.Runtime) error {
 	load := func(ctx context.Context, stack []uint64) {
-		if err := ctx.Value(linkerKey{}).(*linker).link(ctx, api.DecodeU32(stack[0])); err != nil {
+		if err := ctx.Value(linkerKey{}).(*linker).link(ctx, int(api.DecodeU32(stack[0]))); err != nil {
 			panic(err)
 		}
 	}

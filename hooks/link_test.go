@@ -20,19 +20,24 @@ func splittable(start, other string) string {
 		With(wasmtest.CodeSection, "\x02"+wasmtest.Sized("\x00"+start+"\x0b")+wasmtest.Sized("\x00"+other+"\x0b")).String()
 }
 
-// eachSplitForm calls test with a way to run the module in parts, and then as machine code.
+// eachSplitForm calls test with a way to run the module in each form: interpreted in parts, and as machine code,
+// whole or with either function in a part.
 func eachSplitForm(t *testing.T, module string, test func(t *testing.T, run func(context.Context) error)) {
-	for name, compiled := range map[string]bool{"parts": false, "whole": true} {
+	for name, called := range map[string][]int{"interpreted": nil, "whole": nil, "start in the core": {0}, "start in a part": {1}, "one part": {2}} {
 		t.Run(name, func(t *testing.T) {
 			r, p := newRunner(t, ""), programOf(module)
 			m, err := r.module(t.Context(), p)
 			must(t, err)
 			confined, err := m.loadConfined(t.Context(), p)
 			must(t, err)
-			if !formToCompile(confined).polls {
-				t.Fatal("the module isn't split")
+			if f := formToCompile(confined, called); !f.polls || len(f.parts) != len(called) {
+				t.Fatalf("the module has %d parts, and polls = %t", len(f.parts), f.polls)
 			}
-			c, err := m.code(t.Context(), p, compiled)
+			if name != "interpreted" {
+				_, err = m.compile(t.Context(), p, called)
+				must(t, err)
+			}
+			c, err := m.code(t.Context(), p, false)
 			must(t, err)
 			test(t, func(ctx context.Context) error {
 				return c.run(ctx, p.Name, newSandboxIO(ctx, streams{meter: new(meter)}, newPast()))
@@ -106,8 +111,8 @@ func TestOnlyCalledFunctionsAreDecoded(t *testing.T) {
 	binary, err := wasm.Load(t.Context())
 	must(t, err)
 	parts, decodedBytes := r.modules[wasm.Digest].interpreted.Load().parts, 0
-	for function := range parts.decoded {
-		decodedBytes += len(parts.split.Part(int(function)))
+	for _, part := range parts.used() {
+		decodedBytes += len(parts.binary(part))
 	}
 	if decodedBytes == 0 || decodedBytes > len(binary)/3 {
 		t.Errorf("%d of %d bytes were decoded", decodedBytes, len(binary))

@@ -23,8 +23,6 @@ type module struct {
 
 	// tooComplex is set once the module has been loaded, if it must not be compiled.
 	tooComplex atomic.Bool
-	// considered is set once this process has asked whether the program is in regular use.
-	considered atomic.Bool
 
 	executable  lazy[[]byte]
 	confined    lazy[confine.Module]
@@ -90,7 +88,7 @@ func (m *module) code(ctx context.Context, p Program, largeInput bool) (*code, e
 		return c, nil
 	}
 	if largeInput {
-		c, err := m.compile(ctx, p)
+		c, err := m.compile(ctx, p, nil)
 		if !errors.Is(err, errTooComplex) {
 			return c, err
 		}
@@ -109,17 +107,19 @@ func (m *module) decodeForInterpreter(ctx context.Context, p Program) (*code, er
 	if err != nil {
 		return nil, err
 	}
-	f, split := form{binary: confined.Binary}, confined.Split()
-	if split != nil {
-		f = form{binary: split.Core(), polls: true}
+	f := form{binary: confined.Binary}
+	var division *confine.Division
+	if split := confined.Split(); split != nil {
+		division = split.ByFunction()
+		f = form{binary: division.Core(), polls: true}
 	}
 	c, err := decode(ctx, wazero.NewRuntimeConfigInterpreter(), f, m.limits)
 	if err != nil {
 		return nil, notWASI(p.Name, err)
 	}
 	c.interpreted = true
-	if split != nil {
-		c.parts = &parts{split: split, decoded: map[uint32]wazero.CompiledModule{}}
+	if division != nil {
+		c.division, c.parts = division, newParts(division.Part)
 	}
 	return c, nil
 }

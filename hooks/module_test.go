@@ -71,8 +71,8 @@ func TestOrdinaryProgramsMayBeCompiled(t *testing.T) {
 	must(t, err)
 	if confined, err := confine.Rewrite(module); err != nil || confined.TooComplex {
 		t.Errorf("tooComplex = %v, with the error %v", confined.TooComplex, err)
-	} else if !formToCompile(&confined).polls {
-		t.Error("it would be compiled in the slower form")
+	} else if !formToCompile(&confined, nil).polls || len(formToCompile(&confined, []int{0}).parts) == 0 {
+		t.Error("it would be compiled in a slower form")
 	}
 }
 
@@ -95,7 +95,7 @@ func TestEveryFormIsAccepted(t *testing.T) {
 	r, p := newRunner(t, ""), programOf(everyForm)
 	m, err := r.module(t.Context(), p)
 	must(t, err)
-	_, err = m.compile(t.Context(), p)
+	_, err = m.compile(t.Context(), p, nil)
 	must(t, err)
 }
 
@@ -134,8 +134,11 @@ func FuzzConfine(f *testing.F) {
 			t.Errorf("%x became %x, %v", once.Binary, twice.Binary, err)
 		}
 		if split := once.Split(); split != nil && invalid == nil {
-			if _, err := decode(t.Context(), wazero.NewRuntimeConfigInterpreter(), form{split.Whole(), true}, defaultLimits); err != nil {
-				t.Errorf("splitting made a valid module invalid: %v", err)
+			for _, division := range []*confine.Division{split.Whole(), split.ByFunction(), split.Around([]int{0})} {
+				m := module{limits: defaultLimits}
+				if _, err := m.compileAll(t.Context(), wazero.NewRuntimeConfigInterpreter(), formOf(division)); err != nil {
+					t.Errorf("splitting made a valid module invalid: %v", err)
+				}
 			}
 		}
 		if invalid != nil || once.TooComplex {
@@ -143,7 +146,7 @@ func FuzzConfine(f *testing.F) {
 		}
 		// As in a real run there are several workers, whose panic nothing could recover.
 		ctx := experimental.WithCompilationWorkers(t.Context(), 2)
-		allocated = wasmtest.AllocatedBy(func() { _, _ = decode(ctx, wazero.NewRuntimeConfig(), formToCompile(&once), defaultLimits) })
+		allocated = wasmtest.AllocatedBy(func() { _, _ = decode(ctx, wazero.NewRuntimeConfig(), formToCompile(&once, nil), defaultLimits) })
 		if allocated > compilerAllowance(len(binary)) {
 			t.Errorf("compiling %d bytes took %d", len(binary), allocated)
 		}

@@ -14,9 +14,11 @@ type programRun struct {
 	program Program
 	module  *module
 	// first is the start message.
-	first   []byte
-	host    Host
-	hostCtx context.Context
+	first []byte
+	// describes says that the program is only being built, and may never run again.
+	describes bool
+	host      Host
+	hostCtx   context.Context
 
 	// leave gives up the program's place among the residents. It is nil until the program has one.
 	leave atomic.Pointer[func()]

@@ -20,7 +20,7 @@ import (
 type Options struct {
 	// CacheDir keeps compiled code and transcripts between processes. If empty, none are kept.
 	CacheDir string
-	// CompileInBackground lets [Runner.Close] start a process that compiles the programs in regular use. See [ServeIfWorker].
+	// CompileInBackground lets [Runner.Close] start a process that compiles the programs which were interpreted. See [ServeIfWorker].
 	CompileInBackground bool
 }
 
@@ -57,9 +57,7 @@ type limits struct {
 	// time is the program's own, as a [meter] measures it.
 	time time.Duration
 	// interpreted is the part of it after which a program moves to compiled code.
-	interpreted time.Duration
-	// quick is the time in the interpreter from which a program is compiled afterwards, even on its first use.
-	quick        time.Duration
+	interpreted  time.Duration
 	memoryBytes  int
 	messageBytes int
 	logBytes     int
@@ -69,7 +67,6 @@ type limits struct {
 var defaultLimits = limits{
 	time:         20 * time.Second,
 	interpreted:  2 * time.Second,
-	quick:        300 * time.Millisecond,
 	memoryBytes:  1 << 30,
 	messageBytes: protocol.MaxMessageBytes,
 	logBytes:     4 << 20,
@@ -164,7 +161,7 @@ func (r *Runner) run(ctx context.Context, p Program, start protocol.Start, host 
 	if err != nil {
 		return protocol.Done{}, err
 	}
-	run := &programRun{runner: r, program: p, module: m, first: first, host: host, hostCtx: withinRun(ctx)}
+	run := &programRun{runner: r, program: p, module: m, first: first, describes: start.Entry == protocol.EntryDescribe, host: host, hostCtx: withinRun(ctx)}
 	if p.Native {
 		return run.converse(runCtx, run.nativeGuest)
 	}
@@ -213,7 +210,7 @@ func (r *Runner) Warm(ctx context.Context, p Program) {
 	ctx, cancel := r.whileOpen(ctx)
 	defer cancel()
 	if m, err := r.module(ctx, p); err == nil {
-		_, _ = m.compile(ctx, p)
+		_, _ = m.compile(ctx, p, nil)
 	}
 }
 
@@ -237,7 +234,7 @@ func (r *Runner) Preload(ctx context.Context, p Program) {
 			return
 		}
 		defer leave()
-		if c, err := m.code(ctx, p, false); err == nil && c.parts != nil {
+		if c, err := m.code(ctx, p, false); err == nil && c.division != nil {
 			decodeStartUp(ctx, c, p.Name)
 		}
 	}()

@@ -62,7 +62,7 @@ func (w *wasmRun) interpret(ctx context.Context, c *code, sandbox *sandboxIO) er
 		}
 		// That the interpreter is slow is no fault of the program's.
 		resume := sandbox.meter.exempt()
-		compiled, err := w.module.compile(interpreting, w.program)
+		compiled, err := w.module.compile(interpreting, w.program, nil)
 		resume()
 		if err == nil {
 			faster <- compiled
@@ -76,7 +76,9 @@ func (w *wasmRun) interpret(ctx context.Context, c *code, sandbox *sandboxIO) er
 		sandbox.rewind()
 		return (<-faster).run(ctx, w.program.Name, sandbox)
 	}
-	w.runner.compileLater(w.module, sandbox.meter.total() >= w.runner.limits.quick)
+	if !w.describes {
+		w.runner.compileLater(w.module, c.called())
+	}
 	return err
 }
 

@@ -7,12 +7,11 @@ import (
 	"kpkg.dev/kpkg/charts/engine"
 	"kpkg.dev/kpkg/cmd"
 	"kpkg.dev/kpkg/hooks"
-	"kpkg.dev/kpkg/internal/gcpace"
+	_ "kpkg.dev/kpkg/internal/gcpace" // paces the garbage collector
 )
 
 func main() {
 	engine.ServeIfWorker()
 	hooks.ServeIfWorker()
-	gcpace.Start()
 	os.Exit(cmd.Main(os.Args, os.Stdin, os.Stdout, os.Stderr))
 }

@@ -10,13 +10,13 @@ const (
 	WASIModule    = "wasi_snapshot_preview1"
 	StartFunction = "_start"
 
-	// HostModule has the functions that the host gives to [Split.Core] and [Split.Whole].
+	// HostModule has the functions that the host gives to [Division.Core].
 	HostModule = "kpkg"
-	// LoadFunction takes the number of a function. The host instantiates its [Split.Part], unless it has done so.
+	// LoadFunction takes the number of a [Division.Part]. The host instantiates it, unless it has done so.
 	LoadFunction = "load"
 	// PollFunction takes nothing. It is called every so many turns of a loop, so that the host can stop the program.
 	PollFunction = "poll"
-	// CoreModule is where a part imports from: an instance of [Split.Core].
+	// CoreModule is where a part imports from: an instance of [Division.Core].
 	CoreModule = "core"
 )
 
@@ -28,11 +28,11 @@ const (
 	ownTable, callTable = 0, 1
 )
 
-// Split is a module as a core and a part for each function, linked by standard WebAssembly. A run of a Go program
-// calls about a third of its code, and wazero takes longer to decode the rest than to interpret that.
+// Split is a module that can be divided into a core and parts, which are linked by standard WebAssembly. A run of a Go program
+// calls less than half of its code, and wazero takes longer to load the rest, even from its cache, than the run takes.
 //
-// The core has the memory, the tables and the globals, and a stub for each function. A stub has the host load the function's part,
-// whose instantiation puts the real function in the stub's slots. Every loop counts down a global, the fuel, and polls the host
+// The core has the memory, the tables and the globals, and a stub for each function of a part. A stub has the host load that part,
+// whose instantiation puts the real functions in their stubs' slots. Every loop counts down a global, the fuel, and polls the host
 // when that is used up. So none of this needs wazero's own checks for cancellation. Its methods are safe for concurrent use.
 type Split struct {
 	*layout
@@ -95,22 +95,7 @@ func (s *Split) header(size int) wasmWriter {
 	return append(make(wasmWriter, 0, size+len(types)+256), wasmHeader...).section(typeSection, len(s.types)+2, types)
 }
 
-// Core returns the module that is instantiated first, and has [StartFunction].
-func (s *Split) Core() []byte {
-	return s.core(func(f int) []byte {
-		stub := wasmWriter{0}.constant(f).op(opCall, s.loadImport())
-		return s.callByTable(s.passParameters(stub, f), f).bytes(opEnd)
-	})
-}
-
-// Whole returns a core that needs no parts, as it has the real functions. That is the form to compile:
-// wazero's own check leaves the machine code at each turn of a loop, which makes Go's code several times slower.
-func (s *Split) Whole() []byte {
-	return s.core(func(f int) []byte {
-		return s.body(f, func(w wasmWriter, callee int) wasmWriter { return w.op(opCall, s.inCore(callee)) })
-	})
-}
-
+// core returns the module that is instantiated first, with the code that body gives for each of the module's own functions.
 func (s *Split) core(body func(function int) []byte) []byte {
 	var types, code wasmWriter
 	for f, functionType := range s.typeOf {
@@ -153,20 +138,6 @@ func (s *Split) core(body func(function int) []byte) []byte {
 		section(elementSection, 2, elements).
 		section(codeSection, functions, code).
 		section(dataSection, s.counts[dataSection], s.sections[dataSection])
-}
-
-// Part returns the module of one function, whose number the core has given to [LoadFunction].
-func (s *Split) Part(function int) []byte {
-	elements, segments := wasmWriter(nil).elements(callTable, function, 1).number(0), 1
-	if slot, ok := s.ownSlot[function]; ok {
-		elements, segments = elements.elements(ownTable, slot, 1).number(0), 2
-	}
-	body := s.body(function, s.callByTable)
-	return s.header(len(body)+len(s.partImports)).
-		bytes(s.partImports...).
-		section(functionSection, 1, wasmWriter(nil).number(s.typeOf[function])).
-		section(elementSection, segments, elements).
-		section(codeSection, 1, wasmWriter(nil).sized(body))
 }
 
 // body returns a function's code, with each call as call writes it, and with fuel used at each loop.

@@ -30,7 +30,13 @@ func Facts(ctx context.Context, reader Reader, list Lister, scope object.Scope) 
 		}
 		return err
 	})
-	group.Go(func() (err error) { facts.APIs, err = reader.APIs(ctx); return err })
+	group.Go(func() (err error) {
+		facts.APIs, err = reader.APIs(ctx)
+		if err == nil {
+			facts.Gateways, err = gatewaysAmong(ctx, facts.APIs, reader, list, scope.Namespace)
+		}
+		return err
+	})
 	group.Go(func() (err error) {
 		var listed []*object.Object
 		facts.IngressClasses, listed, err = classes(ctx, list, object.IngressClasses, "ingressclass.kubernetes.io/is-default-class")
@@ -43,7 +49,6 @@ func Facts(ctx context.Context, reader Reader, list Lister, scope object.Scope) 
 		facts.StorageClasses, _, err = classes(ctx, list, object.StorageClasses, "storageclass.kubernetes.io/is-default-class")
 		return err
 	})
-	group.Go(func() (err error) { facts.Gateways, err = Gateways(ctx, reader, list, scope.Namespace); return err })
 	group.Go(func() (err error) { facts.SCC, err = namespaceSCC(ctx, reader, scope.Namespace); return err })
 	// A namespaced package may not see into other namespaces.
 	if scope.Key.ClusterScoped() {
@@ -74,10 +79,19 @@ func classes(ctx context.Context, list Lister, resource object.Resource, default
 // Gateways finds the Gateways that take HTTPRoutes from a namespace. For a user who
 // may not list them all, it finds those in that namespace.
 func Gateways(ctx context.Context, reader Reader, list Lister, namespace string) (protocol.Gateways, error) {
+	apis, err := reader.APIs(ctx)
+	if err != nil {
+		return protocol.Gateways{}, err
+	}
+	return gatewaysAmong(ctx, apis, reader, list, namespace)
+}
+
+// gatewaysAmong is [Gateways] for a caller that has the served APIs.
+func gatewaysAmong(ctx context.Context, apis []string, reader Reader, list Lister, namespace string) (protocol.Gateways, error) {
 	found := protocol.Gateways{Known: true}
 	// The server refuses a user before it looks for the kind, so only discovery shows that there are none.
-	if apis, err := reader.APIs(ctx); err != nil || !slices.Contains(apis, object.Gateways.APIVersion()) {
-		return found, err
+	if !slices.Contains(apis, object.Gateways.APIVersion()) {
+		return found, nil
 	}
 	objects, err := list(ctx, Query{Resource: object.Gateways})
 	if apierrors.IsForbidden(err) {

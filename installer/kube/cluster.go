@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/Masterminds/semver/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -111,8 +112,11 @@ func (c *Cluster) IsGKE(ctx context.Context) (bool, error) {
 	if err != nil || strings.Contains(version, "-gke.") {
 		return err == nil, err
 	}
-	apis, err := c.APIs(ctx)
-	return slices.ContainsFunc(apis, func(api string) bool { return strings.HasPrefix(api, "networking.gke.io/") }), err
+	document, err := c.discover(ctx, "/apis", false)
+	if err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(document.Groups, func(group metav1.APIGroup) bool { return group.Name == "networking.gke.io" }), nil
 }
 
 func (c *Cluster) fullVersion(ctx context.Context) (string, error) {

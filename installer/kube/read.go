@@ -13,8 +13,12 @@ import (
 	"kpkg.dev/kpkg/internal/parallel"
 )
 
-// listThreshold is the number of objects of one kind from which listing beats getting each.
-const listThreshold = 8
+// The numbers of objects of one kind from which listing beats getting each. A list of whole
+// objects also brings those that aren't wanted, so it must save more than one round of requests.
+const (
+	listThreshold      = 8
+	wholeListThreshold = parallel.CallsAtOnce + 1
+)
 
 func (c *Cluster) query(q cluster.Query) *rest.Request {
 	request := c.client.Get().AbsPath(q.Resource.Path(q.Namespace, ""))
@@ -132,7 +136,7 @@ func (c *Cluster) Lookup(ctx context.Context, targets []object.Target, labels st
 
 // lookupByList returns the objects that match labels, and the targets that must still be read one by one.
 func (c *Cluster) lookupByList(ctx context.Context, query cluster.Query, targets []object.Target, labels string) ([]*object.Object, []object.Target, error) {
-	if len(targets) < listThreshold {
+	if len(targets) < listThreshold || (labels != "" && len(targets) < wholeListThreshold) {
 		return nil, targets, nil
 	}
 	var listed []*object.Object

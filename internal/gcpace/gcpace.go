@@ -1,4 +1,4 @@
-// Package gcpace has garbage collected as often as that is cheap. It is not for import.
+// Package gcpace has garbage collected as often as that is cheap, in the program that imports it.
 //
 // Go lets the heap double between collections. That is needlessly often for a short command's few megabytes,
 // and too seldom for a heap of files and manifests, which have no pointers and so cost nothing to mark.
@@ -17,8 +17,8 @@ const (
 	leastHeap = 4 << 20
 )
 
-// Start sets the pace now, and after each collection, unless the user has set GOGC.
-func Start() {
+// The pace is set at once, as other packages' initialisation would bring on a collection, and again after each one. A user's GOGC stands.
+func init() {
 	if os.Getenv("GOGC") == "" {
 		adjust(struct{}{})
 	}

@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// callsAtOnce bounds the calls of one [Each]. They are mostly requests, which the server throttles itself.
-const callsAtOnce = 32
+// CallsAtOnce bounds the calls of one [Each]. They are mostly requests, which the server throttles itself.
+const CallsAtOnce = 32
 
 // Each calls do for every item, many at once, and returns the first error. After
 // an error it starts no more calls, but lets those under way finish.
@@ -17,7 +17,7 @@ func Each[T any](ctx context.Context, items []T, do func(index int, item T) erro
 		return do(0, items[0])
 	}
 	group, stopped := errgroup.WithContext(ctx)
-	group.SetLimit(callsAtOnce)
+	group.SetLimit(CallsAtOnce)
 	for i, item := range items {
 		group.Go(func() error {
 			if stopped.Err() != nil {

@@ -3,7 +3,6 @@
 package yamlsafe
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"unicode/utf8"
@@ -18,21 +17,28 @@ func JSON[T any](value T) ([]byte, error) {
 	return Escape(text), nil
 }
 
-// Escape does the same for JSON that encoding/json wrote.
+// Escape does the same for JSON that encoding/json wrote. It may return text itself.
 func Escape(text []byte) []byte {
 	var escaped []byte
-	for {
-		at := bytes.IndexFunc(text, misread)
-		if at < 0 {
-			return append(escaped, text...)
+	copied := 0
+	for at, b := range text {
+		if b < firstMisread {
+			continue
 		}
-		r, size := utf8.DecodeRune(text[at:])
-		escaped = fmt.Appendf(append(escaped, text[:at]...), `\u%04x`, r)
-		text = text[at+size:]
+		if r, size := utf8.DecodeRune(text[at:]); misread(r) {
+			escaped = fmt.Appendf(append(escaped, text[copied:at]...), `\u%04x`, r)
+			copied = at + size
+		}
 	}
+	if escaped == nil {
+		return text
+	}
+	return append(escaped, text[copied:]...)
 }
+
+const firstMisread = 0x7f
 
 // misread leaves out what encoding/json escapes by itself: C0 controls, U+2028 and U+2029.
 func misread(r rune) bool {
-	return r >= 0x7f && (r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff)
+	return r >= firstMisread && (r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff)
 }
