@@ -77,10 +77,3 @@ func (m *meter) sample(waited time.Duration) time.Duration {
 	m.lastCPU = now.cpu
 	return m.spent
 }
-
-// total returns what the samples so far have charged.
-func (m *meter) total() time.Duration {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.spent
-}

@@ -23,6 +23,8 @@ type module struct {
 
 	// tooComplex is set once the module has been loaded, if it must not be compiled.
 	tooComplex atomic.Bool
+	// interpretedRuns counts those that have ended.
+	interpretedRuns atomic.Int64
 
 	executable  lazy[[]byte]
 	confined    lazy[confine.Module]

@@ -25,6 +25,7 @@ import (
 	"kpkg.dev/kpkg/installer/kube/login"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/kubejson"
+	"kpkg.dev/kpkg/internal/parallel"
 )
 
 // Cluster is a connection to one API server. It is safe for concurrent use.
@@ -34,8 +35,10 @@ type Cluster struct {
 	session   *login.Session
 	transport *retryingTransport
 
+	discovering parallel.Shared[discoveryQuery, *discoveryDocument]
+
 	mu         sync.Mutex
-	discovery  map[string]*discovered
+	discovered map[string]*discoveryDocument // by path
 	gitVersion string
 	reviews    map[string]rulesReview
 }
@@ -64,7 +67,7 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	transport.versionURL = client.Get().AbsPath("/version").URL()
 	return &Cluster{
 		config: config, client: client, session: session, transport: transport,
-		discovery: map[string]*discovered{}, reviews: map[string]rulesReview{},
+		discovered: map[string]*discoveryDocument{}, reviews: map[string]rulesReview{},
 	}, nil
 }
 

@@ -23,12 +23,13 @@ import (
 // discoveryRetryBudget is short, because the API server answers 503 for a dead aggregated API for good.
 const discoveryRetryBudget = 4 * time.Second
 
-// discovered is one discovery document: a group version's resources, a group's versions, or all groups.
-type discovered struct {
-	mu       sync.Mutex
-	document *discoveryDocument
+// discoveryQuery asks for the document at a path. Unless it must be fresh, one that was read before will do.
+type discoveryQuery struct {
+	path  string
+	fresh bool
 }
 
+// discoveryDocument has a group version's resources, a group's versions, or all groups.
 type discoveryDocument struct {
 	Resources []metav1.APIResource              `json:"resources"`
 	Versions  []metav1.GroupVersionForDiscovery `json:"versions"`
@@ -36,24 +37,24 @@ type discoveryDocument struct {
 }
 
 // discover reads only the document that is asked for, so a dead API elsewhere does no harm.
+// Callers that ask at once share a request, as each member of a large transaction does.
 func (c *Cluster) discover(ctx context.Context, path string, fresh bool) (*discoveryDocument, error) {
-	c.mu.Lock()
-	entry := c.discovery[path]
-	if entry == nil {
-		entry = &discovered{}
-		c.discovery[path] = entry
-	}
-	c.mu.Unlock()
-	entry.mu.Lock()
-	defer entry.mu.Unlock()
-	if entry.document == nil || fresh {
+	return c.discovering.Read(ctx, discoveryQuery{path, fresh}, func() (*discoveryDocument, error) {
+		c.mu.Lock()
+		known := c.discovered[path]
+		c.mu.Unlock()
+		if known != nil && !fresh {
+			return known, nil
+		}
 		document, err := fetch[discoveryDocument](withServerErrorBudget(ctx, discoveryRetryBudget), c.client.Get().AbsPath(path))
 		if err != nil && !apierrors.IsNotFound(err) {
 			return nil, fmt.Errorf("the API at %s doesn't answer: %w", path, err)
 		}
-		entry.document = &document
-	}
-	return entry.document, nil
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.discovered[path] = &document
+		return &document, nil
+	})
 }
 
 // Resource finds a kind at one API version.
