@@ -27,9 +27,9 @@ type code struct {
 	division *confine.Division
 }
 
-// called returns the functions that the interpreter has decoded one by one.
+// called returns the functions that the interpreter has decoded one by one. A nil code has none.
 func (c *code) called() (functions []int) {
-	if c.division != nil {
+	if c != nil && c.division != nil {
 		for _, part := range c.parts.used() {
 			functions = append(functions, c.division.Functions(part)...)
 		}

@@ -28,23 +28,6 @@ func (m *module) compile(ctx context.Context, p Program, called []int) (*code, e
 	})
 }
 
-// busyRuns is how many short runs in the interpreter cost as much as compiling does.
-const busyRuns = 32
-
-// compileIfBusy counts a run in the interpreter. After many, as for a package with many instances,
-// the program is compiled for those to come. No run waits for that.
-func (r *Runner) compileIfBusy(m *module, p Program, called []int) {
-	if m.interpretedRuns.Add(1) != busyRuns {
-		return
-	}
-	go func() {
-		if leave, err := r.residents.enter(r.open, m); err == nil {
-			defer leave()
-			_, _ = m.compile(r.open, p, called) // a module that can't be compiled is interpreted
-		}
-	}()
-}
-
 func (m *module) compileAnew(ctx context.Context, p Program, called []int) (*code, error) {
 	confined, err := m.loadConfined(ctx, p)
 	if err != nil {

@@ -23,8 +23,8 @@ type module struct {
 
 	// tooComplex is set once the module has been loaded, if it must not be compiled.
 	tooComplex atomic.Bool
-	// interpretedRuns counts those that have ended.
-	interpretedRuns atomic.Int64
+	// requests counts the calls of [module.code].
+	requests atomic.Int64
 
 	executable  lazy[[]byte]
 	confined    lazy[confine.Module]
@@ -84,13 +84,16 @@ func (m *module) loadConfined(ctx context.Context, p Program) (*confine.Module, 
 	})
 }
 
-// code returns the module in compiled or interpreted form, whichever will finish a run sooner.
+// busyRuns is how many short runs in the interpreter cost as much as compiling does.
+const busyRuns = 32
+
+// code returns the module in compiled or interpreted form, whichever will finish a run, and those to come, sooner.
 func (m *module) code(ctx context.Context, p Program, largeInput bool) (*code, error) {
 	if c := m.compiled.Load(); c != nil {
 		return c, nil
 	}
-	if largeInput {
-		c, err := m.compile(ctx, p, nil)
+	if busy := m.requests.Add(1) > busyRuns; busy || largeInput {
+		c, err := m.compile(ctx, p, m.interpreted.Load().called())
 		if !errors.Is(err, errTooComplex) {
 			return c, err
 		}

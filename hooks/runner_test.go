@@ -276,21 +276,16 @@ func TestSlowProgramMovesToCompiledCodeUnnoticed(t *testing.T) {
 	}
 }
 
-func TestBusyProgramIsCompiledMeanwhile(t *testing.T) {
+func TestBusyProgramIsCompiled(t *testing.T) {
 	r, p := newRunner(t, ""), programOf(splittable("\x10\x01", ""))
 	p.NoTranscript = true
 	m, err := r.module(t.Context(), p)
 	must(t, err)
-	for run := range busyRuns {
-		if m.compiled.Load() != nil {
-			t.Fatalf("it was compiled after %d runs", run)
-		}
+	for run := 1; run <= busyRuns+1; run++ {
 		_, err := r.Run(t.Context(), p, mode(""), new(notes))
 		wantError(t, err, "before it was done")
-	}
-	for deadline := time.Now().Add(time.Minute); m.compiled.Load() == nil; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("it was never compiled")
+		if compiled := m.compiled.Load() != nil; compiled != (run > busyRuns) {
+			t.Fatalf("after %d runs, compiled = %t", run, compiled)
 		}
 	}
 }

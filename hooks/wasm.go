@@ -76,7 +76,6 @@ func (w *wasmRun) interpret(ctx context.Context, c *code, sandbox *sandboxIO) er
 		sandbox.rewind()
 		return (<-faster).run(ctx, w.program.Name, sandbox)
 	}
-	w.runner.compileIfBusy(w.module, w.program, c.called())
 	if !w.describes {
 		w.runner.compileLater(w.module, c.called())
 	}
