@@ -9,10 +9,10 @@ import (
 func TestMeterCountsOnlyTheProgramsOwnTime(t *testing.T) {
 	var m meter
 	now := usage{cpu: time.Hour}
-	check := func(what string, want time.Duration) {
+	check := func(what string, wantSeconds float64) {
 		t.Helper()
-		if got := m.sample(10 * time.Second); got != want*time.Second {
-			t.Fatalf("after %s it has spent %s, want %d s", what, got, want)
+		if got := m.sample(10 * time.Second); got.Seconds() != wantSeconds {
+			t.Fatalf("after %s it has spent %s, want %g s", what, got, wantSeconds)
 		}
 	}
 	check("being loaded", 0)
