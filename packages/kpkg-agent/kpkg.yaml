@@ -1,6 +1,6 @@
 name: kpkg-agent
 version: 1.0.0
-release: 2
+release: 3
 summary: Repairs drift from inside the cluster
 description: |
   Runs `kpkg repair --watch`, which restores edited and deleted objects from
