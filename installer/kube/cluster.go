@@ -7,22 +7,26 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/Masterminds/semver/v3"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
 	"kpkg.dev/kpkg/installer/kube/login"
+	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/kubejson"
 	"kpkg.dev/kpkg/internal/parallel"
@@ -33,7 +37,7 @@ type Cluster struct {
 	config    *rest.Config
 	client    *rest.RESTClient
 	session   *login.Session
-	transport *retryingTransport
+	transport *retry.Transport
 
 	discovering parallel.Shared[discoveryQuery, *discoveryDocument]
 
@@ -55,7 +59,12 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport := &retryingTransport{session: session, server: config.Host}
+	versionURL, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	versionURL.Path = path.Join("/", versionURL.Path, "version")
+	transport := retry.NewTransport(session, config.Host, versionURL)
 	client, err := rest.UnversionedRESTClientForConfigAndClient(config, &http.Client{
 		Transport: transport,
 		// A Service's redirect, seen through the proxy, must not lead the user's credentials elsewhere.
@@ -64,7 +73,6 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport.versionURL = client.Get().AbsPath("/version").URL()
 	return &Cluster{
 		config: config, client: client, session: session, transport: transport,
 		discovered: map[string]*discoveryDocument{}, reviews: map[string]rulesReview{},
@@ -146,6 +154,16 @@ func send(ctx context.Context, request *rest.Request) ([]byte, error) {
 		return nil, plain(err)
 	}
 	return result.Raw()
+}
+
+// awaitServer waits out an outage. It goes before a request that can't be repeated,
+// because a broken connection doesn't tell whether that request has arrived.
+func (c *Cluster) awaitServer(ctx context.Context) error {
+	_, err := send(ctx, c.client.Get().AbsPath("/version"))
+	if _, answered := errors.AsType[*apierrors.StatusError](err); answered {
+		return nil
+	}
+	return err
 }
 
 // fetch sends a request and decodes its JSON reply, keeping integers exact.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
 )
 
@@ -31,7 +32,7 @@ func (c *Cluster) Deletable(ctx context.Context) ([]object.Resource, error) {
 	var resources []object.Resource
 	seen := sets.New(derivedKinds...)
 	for _, version := range versions {
-		document, err := c.discover(withServerErrorBudget(ctx, 0), object.APIPath(version.Group, version.Version), true)
+		document, err := c.discover(retry.WithServerErrorBudget(ctx, 0), object.APIPath(version.Group, version.Version), true)
 		if cluster.Interrupted(ctx, err) {
 			return nil, cmp.Or(err, context.Cause(ctx))
 		}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
 )
 
@@ -28,7 +29,7 @@ const (
 // ready. It returns nil if it finds nothing, or may not look.
 func (c *Cluster) Diagnose(ctx context.Context, obj *object.Object) *cluster.Problem {
 	// A kubelet that can't serve a log must not hold up the wait.
-	ctx = withServerErrorBudget(ctx, 0)
+	ctx = retry.WithServerErrorBudget(ctx, 0)
 	problem := c.diagnose(ctx, obj)
 	if problem != nil {
 		problem.Object = object.IDOf(obj)

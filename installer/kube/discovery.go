@@ -16,6 +16,7 @@ import (
 
 	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/parallel"
 )
@@ -46,7 +47,7 @@ func (c *Cluster) discover(ctx context.Context, path string, fresh bool) (*disco
 		if known != nil && !fresh {
 			return known, nil
 		}
-		document, err := fetch[discoveryDocument](withServerErrorBudget(ctx, discoveryRetryBudget), c.client.Get().AbsPath(path))
+		document, err := fetch[discoveryDocument](retry.WithServerErrorBudget(ctx, discoveryRetryBudget), c.client.Get().AbsPath(path))
 		if err != nil && !apierrors.IsNotFound(err) {
 			return nil, fmt.Errorf("the API at %s doesn't answer: %w", path, err)
 		}
@@ -137,7 +138,7 @@ func (c *Cluster) Capabilities(ctx context.Context) (rendering.Capabilities, err
 		if err != nil {
 			return nil // no object can be of such an API
 		}
-		document, err := c.discover(withServerErrorBudget(ctx, 0), object.APIPath(parsed.Group, parsed.Version), false)
+		document, err := c.discover(retry.WithServerErrorBudget(ctx, 0), object.APIPath(parsed.Group, parsed.Version), false)
 		if apierrors.IsServiceUnavailable(err) || apierrors.IsForbidden(err) {
 			return nil
 		}
@@ -169,7 +170,7 @@ func (c *Cluster) ResourceNamed(ctx context.Context, name string) (object.Resour
 		if err != nil || otherGroup {
 			continue
 		}
-		document, err := c.discover(withServerErrorBudget(ctx, 0), object.APIPath(version.Group, version.Version), false)
+		document, err := c.discover(retry.WithServerErrorBudget(ctx, 0), object.APIPath(version.Group, version.Version), false)
 		if cluster.Interrupted(ctx, err) {
 			return object.Resource{}, cmp.Or(err, context.Cause(ctx))
 		}

@@ -15,6 +15,7 @@ import (
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/kube/podstream"
+	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/pause"
 )
@@ -44,7 +45,7 @@ func (c *Cluster) Exec(ctx context.Context, pod *corev1.Pod, call protocol.Exec)
 			return protocol.Output{}, err
 		}
 		output, err := podstream.Exec(ctx, config, c.podURL(pod, "exec"), call)
-		if !podstream.IsDialError(err) || stopwatch.Elapsed() > defaultRetryBudget {
+		if !podstream.IsDialError(err) || stopwatch.Elapsed() > retry.Budget {
 			return output, err
 		}
 		if err := sleep(ctx, time.Second); err != nil {
@@ -73,18 +74,18 @@ func (c *Cluster) Forward(ctx context.Context, pod *corev1.Pod, port int32, call
 
 // ProbeKubelet implements [cluster.Workloads].
 func (c *Cluster) ProbeKubelet(ctx context.Context, pod *corev1.Pod) error {
-	probing, cancel := pause.WithTimeoutCause(ctx, probeTimeout, errSilence)
+	probing, cancel := pause.WithTimeoutCause(ctx, retry.ProbeTimeout, retry.ErrSilence)
 	defer cancel()
 	request := c.client.Get().AbsPath(object.Pods.Path(pod.Namespace, pod.Name), "log").SetHeader("Accept", "*/*").
 		Param("container", pod.Spec.Containers[0].Name).Param("limitBytes", "1")
-	_, err := send(withServerErrorBudget(probing, 0), request)
+	_, err := send(retry.WithServerErrorBudget(probing, 0), request)
 	switch {
 	case err == nil, apierrors.IsNotFound(err), apierrors.IsBadRequest(err):
 		return nil
 	case apierrors.IsForbidden(err):
 		return err
-	case errors.Is(context.Cause(probing), errSilence):
-		err = errSilence
+	case errors.Is(context.Cause(probing), retry.ErrSilence):
+		err = retry.ErrSilence
 	case cluster.Interrupted(ctx, err):
 		return err
 	}

@@ -21,6 +21,7 @@ import (
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/health"
+	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
 )
 
@@ -168,7 +169,7 @@ func (j *jobLogs) complete(log *containerLog) {
 }
 
 func (j *jobLogs) stream(ctx context.Context, log *containerLog) error {
-	ctx = withStreaming(withServerErrorBudget(ctx, logRetryBudget))
+	ctx = retry.Streamed(retry.WithServerErrorBudget(ctx, logRetryBudget))
 	stream, err := j.cluster.logRequest(j.namespace, log.pod, log.name).Param("follow", "true").Stream(ctx)
 	if err != nil {
 		return err
@@ -240,7 +241,7 @@ func (j *jobLogs) readRest(ctx context.Context, log *containerLog, pods []corev1
 			break
 		}
 		request := j.cluster.logRequest(j.namespace, log.pod, log.name).Param("previous", strconv.FormatBool(previous))
-		text, err := send(withServerErrorBudget(ctx, logRetryBudget), request)
+		text, err := send(retry.WithServerErrorBudget(ctx, logRetryBudget), request)
 		if err != nil {
 			return err
 		}

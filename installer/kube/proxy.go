@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/kube/podstream"
+	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
 )
 
@@ -59,15 +60,13 @@ func (c *Cluster) HTTP(ctx context.Context, namespace string, call protocol.HTTP
 }
 
 func (c *Cluster) sendToService(ctx context.Context, address string, call protocol.HTTP) (protocol.Output, error) {
-	proxied := withPolicy(ctx, func(p *retryPolicy) {
-		*p = retryPolicy{proxied: true, streamed: true, atMostOnce: !cluster.IsRepeatable(call)}
-	})
+	proxied := retry.Proxied(ctx, cluster.IsRepeatable(call))
 	request, err := podstream.NewRequest(proxied, address, call)
 	if err != nil {
 		return protocol.Output{}, err
 	}
 	response, err := c.client.Client.Do(request) //nolint:bodyclose // ReadReply closes it
-	if broken, ok := errors.AsType[*cluster.UnreachableError](err); ok && c.transport.probe(ctx) {
+	if broken, ok := errors.AsType[*cluster.UnreachableError](err); ok && c.transport.Probe(ctx) {
 		return protocol.Output{}, &cluster.NoRouteError{Reason: broken.Cause.Error(), MayHaveArrived: true}
 	}
 	if err != nil {
@@ -77,7 +76,7 @@ func (c *Cluster) sendToService(ctx context.Context, address string, call protoc
 	if err != nil {
 		return output, err
 	}
-	if noRoute := cluster.ProxyFailure(output, response.Header.Get(auditHeader) != ""); noRoute != nil {
+	if noRoute := cluster.ProxyFailure(output, response.Header.Get(retry.AuditHeader) != ""); noRoute != nil {
 		return protocol.Output{}, noRoute
 	}
 	return output, nil

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+
+	"kpkg.dev/kpkg/installer/kube/retry"
 )
 
 const outageLength = 30 * time.Second
@@ -109,7 +111,7 @@ func (s *fakeServer) serve(w http.ResponseWriter, r *http.Request) {
 	case unavailable:
 		http.Error(w, "no healthy upstream", http.StatusServiceUnavailable)
 	default:
-		w.Header().Set(auditHeader, "1")
+		w.Header().Set(retry.AuditHeader, "1")
 		w.Header().Set("Content-Type", "application/json")
 		s.ServeHTTP(w, r)
 	}

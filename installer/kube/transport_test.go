@@ -20,6 +20,7 @@ import (
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/kube/podstream"
+	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
@@ -96,7 +97,7 @@ func TestRetriesEnd(t *testing.T) {
 		server.goDown(kind, time.Hour)
 		began := time.Now()
 		_, err := client.Get(t.Context(), object.Pods, "shop", "web")
-		if took := time.Since(began); err == nil || took < defaultRetryBudget || took > 2*time.Minute {
+		if took := time.Since(began); err == nil || took < retry.Budget || took > 2*time.Minute {
 			t.Errorf("after %s the request gives %v", took, err)
 		}
 	})
@@ -106,7 +107,7 @@ func TestWhatMayHaveArrivedIsRepeatedOnlyIfThatIsSafe(t *testing.T) {
 	faults := map[string]http.HandlerFunc{
 		"reset": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 		"502": func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Del(auditHeader)
+			w.Header().Del(retry.AuditHeader)
 			w.WriteHeader(http.StatusBadGateway)
 		},
 		"reply cut": func(w http.ResponseWriter, _ *http.Request) {
@@ -143,7 +144,7 @@ func TestDeadBackendIsNoOutage(t *testing.T) {
 				server, client := connect(t)
 				dead := func(w http.ResponseWriter, _ *http.Request) {
 					if stripHeader {
-						w.Header().Del(auditHeader)
+						w.Header().Del(retry.AuditHeader)
 					}
 					http.Error(w, "service unavailable", http.StatusServiceUnavailable)
 				}

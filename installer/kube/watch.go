@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/kubejson"
 )
@@ -67,7 +68,7 @@ func (c *Cluster) lastState(ctx context.Context, target object.Target, version s
 // watch returns when the stream ends, for whatever reason: the next list shows any lasting fault.
 func (c *Cluster) watch(ctx context.Context, q cluster.Query, version string, changed func(watch.EventType, *object.Object)) {
 	// The server ends the watch in time, unless the stream has died without a sign.
-	ctx, cancel := context.WithTimeout(withStreaming(ctx), watchDuration+5*time.Second)
+	ctx, cancel := context.WithTimeout(retry.Streamed(ctx), watchDuration+5*time.Second)
 	defer cancel()
 	seconds := strconv.Itoa(int(watchDuration / time.Second))
 	stream, err := c.query(q).Param("watch", "true").Param("resourceVersion", version).Param("timeoutSeconds", seconds).Stream(ctx)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/yamlsafe"
 )
@@ -65,7 +66,7 @@ func (c *Cluster) Patch(ctx context.Context, target object.Target, patchType typ
 		if err := c.awaitServer(ctx); err != nil {
 			return nil, err
 		}
-		ctx = withPolicy(ctx, func(p *retryPolicy) { p.atMostOnce = true })
+		ctx = retry.AtMostOnce(ctx)
 	}
 	return fetchObject(ctx, request)
 }

@@ -16,6 +16,7 @@ var (
 		{"installer/reconcile"},
 		{"installer/inspect", "installer/choose", "installer/plan", "installer/render"},
 		{"installer/apply", "installer/program", "installer/compiled", "installer/kube"},
+		{"installer/kube/retry"},
 		{"installer/kube/login", "installer/kube/podstream", "installer/reach", "installer/storage"},
 		{"installer/txn", "installer/declarative"},
 		{"installer/prune", "installer/installed"},

@@ -1,4 +1,4 @@
-package kube
+package retry
 
 import (
 	"encoding/json"

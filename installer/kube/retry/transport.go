@@ -1,4 +1,5 @@
-package kube
+// Package retry is the HTTP transport to the API server. It sends a request again for as long as that is safe and may help.
+package retry
 
 import (
 	"bytes"
@@ -12,11 +13,8 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/kube/login"
@@ -25,8 +23,8 @@ import (
 )
 
 const (
-	// defaultRetryBudget lets a request last as long as the lock under which it is made.
-	defaultRetryBudget = state.OutageLimit
+	// Budget lets a request last as long as the lock under which it is made.
+	Budget = state.OutageLimit
 	// webhookRetryBudget allows for the webhook's own pods to start.
 	webhookRetryBudget = 2 * time.Minute
 	// firstContactTimeout bounds the wait for a server that accepts connections and says nothing.
@@ -34,85 +32,19 @@ const (
 	// silenceTimeout ends an attempt of which nothing is heard. An admission webhook may take 30 s.
 	// It is doubled for the next attempt, which then outlasts the API server's own limit of 60 s.
 	silenceTimeout = 35 * time.Second
-	probeTimeout   = 5 * time.Second
+	// ProbeTimeout is how long a server that is up may take to say so.
+	ProbeTimeout = 5 * time.Second
 
-	// auditHeader is on every reply of the API server, and so tells them from a load balancer's.
-	auditHeader = "Audit-Id"
+	// AuditHeader is on every reply of the API server, and so tells them from a load balancer's.
+	AuditHeader = "Audit-Id"
 )
 
-var errSilence = errors.New("no answer")
+// ErrSilence ends an attempt of which nothing is heard.
+var ErrSilence = errors.New("no answer")
 
-type policyKey struct{}
-
-// retryPolicy says how the transport treats the requests of a context.
-type retryPolicy struct {
-	// serverErrorBudget is for how long a 5xx from a running API server is retried. It doesn't apply to an outage.
-	serverErrorBudget time.Duration
-	// atMostOnce marks a request that must not be repeated if it may have arrived.
-	atMostOnce bool
-	// streamed hands the reply's body over as it comes. The caller deals with one that breaks off.
-	streamed bool
-	// proxied marks a request to a Service, which may take any time and answer with any status.
-	proxied bool
-}
-
-func policyOf(ctx context.Context) retryPolicy {
-	if policy, ok := ctx.Value(policyKey{}).(retryPolicy); ok {
-		return policy
-	}
-	return retryPolicy{serverErrorBudget: defaultRetryBudget}
-}
-
-func withPolicy(ctx context.Context, change func(*retryPolicy)) context.Context {
-	policy := policyOf(ctx)
-	change(&policy)
-	return context.WithValue(ctx, policyKey{}, policy)
-}
-
-// withServerErrorBudget is for requests that the API server passes on to something that may be down for good.
-func withServerErrorBudget(ctx context.Context, budget time.Duration) context.Context {
-	return withPolicy(ctx, func(p *retryPolicy) { p.serverErrorBudget = min(p.serverErrorBudget, budget) })
-}
-
-func withStreaming(ctx context.Context) context.Context {
-	return withPolicy(ctx, func(p *retryPolicy) { p.streamed = true })
-}
-
-// awaitServer waits out an outage. It goes before a request that can't be repeated,
-// because a broken connection doesn't tell whether that request has arrived.
-func (c *Cluster) awaitServer(ctx context.Context) error {
-	_, err := send(ctx, c.client.Get().AbsPath("/version"))
-	if _, answered := errors.AsType[*apierrors.StatusError](err); answered {
-		return nil
-	}
-	return err
-}
-
-// Explain strips the request's URL from an error that says more without it, and adds what to do about the server's terser refusals.
-func Explain(err error) error {
-	if apierrors.IsUnauthorized(err) {
-		return fmt.Errorf("%w\nThe cluster rejects your credentials: log in again, or choose others with --context or --user", err)
-	}
-	if strings.Contains(err.Error(), "because it is being terminated") {
-		return fmt.Errorf("%w\nThe namespace is being deleted, and takes nothing new. A removal can do without its Jobs: add --no-hooks", err)
-	}
-	wrapper, ok := errors.AsType[*url.Error](err)
-	if _, unreachable := errors.AsType[*cluster.UnreachableError](err); !ok || !unreachable {
-		return err
-	}
-	return errors.New(strings.Replace(err.Error(), wrapper.Error(), wrapper.Err.Error(), 1))
-}
-
-func plain(err error) error {
-	if wrapper, ok := errors.AsType[*url.Error](err); ok {
-		return wrapper.Err
-	}
-	return err
-}
-
-// retryingTransport retries outages, throttling, server errors, quotas' conflicts and expired credentials.
+// Transport retries outages, throttling, server errors, quotas' conflicts and expired credentials.
 // A denial is an answer, and is not retried.
-type retryingTransport struct {
+type Transport struct {
 	session *login.Session
 	server  string
 	// versionURL is what is asked for to see whether the server is up.
@@ -122,11 +54,16 @@ type retryingTransport struct {
 	reached atomic.Bool
 }
 
+// NewTransport returns a transport that probes the server by asking for versionURL.
+func NewTransport(session *login.Session, server string, versionURL *url.URL) *Transport {
+	return &Transport{session: session, server: server, versionURL: versionURL}
+}
+
 // exchange is one request over all its attempts.
 type exchange struct {
-	transport *retryingTransport
+	transport *Transport
 	request   *http.Request
-	policy    retryPolicy
+	policy    policy
 	stopwatch pause.Stopwatch
 	// silence is how long an attempt may hear nothing.
 	silence time.Duration
@@ -146,7 +83,8 @@ type attempt struct {
 	connected bool
 }
 
-func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+// RoundTrip implements [http.RoundTripper].
+func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx := request.Context()
 	x := &exchange{transport: t, request: request, policy: policyOf(ctx), stopwatch: pause.StartStopwatch(ctx), silence: silenceTimeout}
 	noticed, renewed := false, false
@@ -180,7 +118,7 @@ func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, er
 		fault, retry := x.judge(a)
 		if quota := conflictingQuota(request, a); quota != "" && !retry {
 			// Callers would take a 409 for another writer of their own object.
-			return nil, fmt.Errorf("other writers have kept the quota %s busy for %s; try again", quota, defaultRetryBudget)
+			return nil, fmt.Errorf("other writers have kept the quota %s busy for %s; try again", quota, Budget)
 		}
 		if !retry && a.err != nil {
 			return nil, &cluster.UnreachableError{Server: t.server, Cause: a.err}
@@ -195,7 +133,7 @@ func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, er
 			backoff = max(backoff, min(time.Duration(seconds)*time.Second, 5*time.Second))
 			_ = a.response.Body.Close()
 		}
-		if errors.Is(a.err, errSilence) {
+		if errors.Is(a.err, ErrSilence) {
 			x.silence = 2 * silenceTimeout
 		}
 		if !noticed && x.stopwatch.Elapsed() > 2*time.Second {
@@ -203,8 +141,10 @@ func (t *retryingTransport) RoundTrip(request *http.Request) (*http.Response, er
 			noticed = true
 		}
 		// The jitter keeps writers that have collided from doing so again.
-		if err := sleep(ctx, backoff+rand.N(backoff/4)); err != nil {
-			return nil, err
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(backoff + rand.N(backoff/4)):
 		}
 	}
 }
@@ -215,7 +155,7 @@ func (x *exchange) send(next http.RoundTripper) attempt {
 	if !x.transport.reached.Load() {
 		silence = firstContactTimeout
 	}
-	watchdog := time.AfterFunc(silence, func() { cancel(fmt.Errorf("%w in %s", errSilence, silence)) })
+	watchdog := time.AfterFunc(silence, func() { cancel(fmt.Errorf("%w in %s", ErrSilence, silence)) })
 	defer watchdog.Stop()
 	if x.policy.proxied {
 		watchdog.Stop()
@@ -296,7 +236,7 @@ func (r watchedReader) Read(p []byte) (int, error) {
 
 // judge says whether to try again, and describes the fault if so.
 func (x *exchange) judge(a attempt) (fault string, retry bool) {
-	inBudget := x.stopwatch.Elapsed() < defaultRetryBudget
+	inBudget := x.stopwatch.Elapsed() < Budget
 	if a.err != nil {
 		repeatable := !x.policy.atMostOnce || !a.connected
 		retry := inBudget && repeatable && x.transport.reached.Load()
@@ -326,7 +266,7 @@ func (x *exchange) judge(a attempt) (fault string, retry bool) {
 		return "", false
 	case x.policy.atMostOnce && !turnedAway:
 		return "", false
-	case x.policy.serverErrorBudget >= defaultRetryBudget, x.mayBeOutage(a.response):
+	case x.policy.serverErrorBudget >= Budget, x.mayBeOutage(a.response):
 		return fault, inBudget
 	}
 	if x.firstServerError.IsZero() {
@@ -338,12 +278,12 @@ func (x *exchange) judge(a attempt) (fault string, retry bool) {
 // mayBeOutage tells a load balancer that has no API server from an API server whose backend has failed.
 func (x *exchange) mayBeOutage(response *http.Response) bool {
 	// A proxy may have stripped the header, so the server is probed.
-	return response.Header.Get(auditHeader) == "" && x.probesShowOutage()
+	return response.Header.Get(AuditHeader) == "" && x.probesShowOutage()
 }
 
 func (x *exchange) probesShowOutage() bool {
 	wasUp := x.serverWasUp
-	x.serverWasUp = x.transport.probe(x.request.Context())
+	x.serverWasUp = x.transport.Probe(x.request.Context())
 	if x.policy.atMostOnce {
 		return !x.serverWasUp
 	}
@@ -351,13 +291,13 @@ func (x *exchange) probesShowOutage() bool {
 	return !x.serverWasUp || !wasUp
 }
 
-// probe reports whether the API server answers.
-func (t *retryingTransport) probe(ctx context.Context) bool {
+// Probe reports whether the API server answers.
+func (t *Transport) Probe(ctx context.Context) bool {
 	credential, err := t.session.Current(ctx)
 	if err != nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, ProbeTimeout)
 	defer cancel()
 	request := &http.Request{Method: http.MethodGet, URL: t.versionURL, Header: http.Header{}}
 	response, err := credential.Transport.RoundTrip(request.WithContext(ctx))
