@@ -154,6 +154,20 @@ func TestContentMayDifferWhereThePlanSaysSo(t *testing.T) {
 	}
 }
 
+func TestAListMakesAPlanProvisionalOnlyIfItFindsWhatThePlanWrites(t *testing.T) {
+	for selector, want := range map[string]string{"": "what the server makes of the ConfigMap objects", "tier=none": ""} {
+		s, run := newSite(t), false
+		list := func(p *script) {
+			p.ask(protocol.Request{List: &protocol.List{APIVersion: "v1", Kind: "ConfigMap", Selector: selector}})
+			p.apply(configMap("extra", ""))
+		}
+		twoFaced(s, &run, list, list)
+		if got := s.planInstall("app").Changes[0].DependsOn; got != want {
+			t.Errorf("with the selector %q, the plan depends on %q", selector, got)
+		}
+	}
+}
+
 func TestWhatAPlanWouldCallOutWaitsForTheNextPlan(t *testing.T) {
 	rbac, webhooks := "rbac.authorization.k8s.io", "admissionregistration.k8s.io"
 	for callOut, obj := range map[string]json.RawMessage{

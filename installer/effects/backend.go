@@ -75,6 +75,8 @@ type Reader interface {
 type Access struct {
 	// Target has no name for a list.
 	Target object.Target
+	// Labels is a list's selector, if it has one.
+	Labels string
 	// What completes "the program needs to".
 	What string
 	// Reveals says that the program gets to see the object, and so may act on what it finds.

@@ -85,7 +85,7 @@ func (h *host) list(ctx context.Context, call protocol.List) (protocol.Reply, er
 	if _, err := labels.Parse(call.Selector); err != nil {
 		return reply, fmt.Errorf("the program gave a bad selector: %w", err)
 	}
-	if err := h.backend.BeforeAccess(Access{Target: target, What: "list " + call.Kind + " objects in the cluster", Reveals: true}); err != nil {
+	if err := h.backend.BeforeAccess(Access{Target: target, Labels: call.Selector, What: "list " + call.Kind + " objects in the cluster", Reveals: true}); err != nil {
 		return reply, err
 	}
 	objects, err := h.backend.List(ctx, cluster.Query{Resource: target.Resource, Namespace: target.Namespace, Labels: call.Selector})

@@ -100,15 +100,3 @@ func (o *Overlay) Over(query cluster.Query, live []*object.Object) []*object.Obj
 	slices.SortFunc(objects, func(a, b *object.Object) int { return strings.Compare(a.GetName(), b.GetName()) })
 	return objects
 }
-
-// WritesKind reports whether the plan has written any object of a kind in a namespace.
-func (o *Overlay) WritesKind(resource object.Resource, namespace string) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for id, obj := range o.objects {
-		if obj != nil && id == resource.ID(namespace, id.Name) {
-			return true
-		}
-	}
-	return false
-}

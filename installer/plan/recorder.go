@@ -116,7 +116,8 @@ func (rec *recorder) BeforeAccess(access effects.Access) error {
 	if planned, _ := rec.overlay.Get(target.ID()); planned != nil {
 		rec.DependsOn("what the server makes of " + target.ID().String())
 	}
-	if target.Name == "" && rec.overlay.WritesKind(target.Resource, target.Namespace) {
+	listed := cluster.Query{Resource: target.Resource, Namespace: target.Namespace, Labels: access.Labels}
+	if target.Name == "" && len(rec.overlay.Over(listed, nil)) > 0 {
 		rec.DependsOn("what the server makes of the " + target.Resource.Kind + " objects")
 	}
 	return nil
