@@ -61,10 +61,10 @@ func (r *Runner) compileLater(m *module, called []int) {
 	}
 }
 
-// startWorker gives the worker none of this process's streams, so that nothing which reads them waits for it.
+// startWorker gives the worker none of this process's streams or files, so that nothing which shares them waits for it.
 func startWorker(cache compileCache) {
 	self, err := os.Executable()
-	if err != nil || !isWorkerProgram {
+	if err != nil || !isWorkerProgram || keepFilesFromChildren() != nil {
 		return
 	}
 	dir, err := filepath.Abs(cache.dir)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strconv"
 	"syscall"
 
 	"github.com/tetratelabs/wazero/experimental"
@@ -61,6 +62,18 @@ func makePrivate(dir string) error {
 
 // detached keeps Ctrl-C from a process. It stays in the session, as Linux weighs priorities only within one.
 func detached() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+
+// keepFilesFromChildren stops the descriptors that kpkg was given from passing on to a process that
+// outlives it. That would go on holding the caller's lock or pipe, as with `flock FILE kpkg sync`.
+func keepFilesFromChildren() error {
+	open, err := os.ReadDir("/dev/fd")
+	for _, entry := range open {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	return err
+}
 
 // lowerPriority is for a [detached] process. It names the group, since on Linux a process's ID means one thread.
 func lowerPriority() {

@@ -31,3 +31,6 @@ func processCPU() time.Duration {
 	}
 	return duration(kernel) + duration(user)
 }
+
+// keepFilesFromChildren has nothing to do, as Go passes on only the handles that it is told to.
+func keepFilesFromChildren() error { return nil }

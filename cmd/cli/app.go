@@ -3,9 +3,11 @@
 package cli
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"path/filepath"
+	"strconv"
 	"sync"
 
 	"github.com/spf13/pflag"
@@ -105,7 +107,9 @@ func (a *App) Programs() *hooks.Runner {
 	a.making.Lock()
 	defer a.making.Unlock()
 	if a.runner == nil {
-		a.runner = hooks.NewRunner(hooks.Options{CacheDir: cacheDir(), CompileInBackground: os.Getenv("KPKG_BACKGROUND_COMPILE") != "false"})
+		// What isn't true, such as "off", is taken for false.
+		inBackground, _ := strconv.ParseBool(cmp.Or(os.Getenv("KPKG_BACKGROUND_COMPILE"), "true"))
+		a.runner = hooks.NewRunner(hooks.Options{CacheDir: cacheDir(), CompileInBackground: inBackground})
 	}
 	return a.runner
 }
