@@ -137,9 +137,18 @@ func (b *bench) recordOf(ctx context.Context, tool tool) (*corev1.Secret, error)
 	return &records.Items[0], b.clear(ctx, namespace, objects)
 }
 
+// renameInstance moves the summary too. kpkg would take one of another namespace for a restored record, and read it whole.
 func renameInstance(record *corev1.Secret, name string) error {
+	const summaryAnnotation = "kpkg.dev/summary"
 	record.Name, record.Labels[state.InstanceLabel] = "kpkg."+name, name
-	return nil
+	var summary state.Summary
+	if err := json.Unmarshal([]byte(record.Annotations[summaryAnnotation]), &summary); err != nil {
+		return err
+	}
+	summary.Name, summary.Namespace = name, record.Namespace
+	moved, err := json.Marshal(summary)
+	record.Annotations[summaryAnnotation] = string(moved)
+	return err
 }
 
 // renameRelease rewrites Helm's record, which is base64 of gzipped JSON.
