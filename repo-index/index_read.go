@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
+	"kpkg.dev/kpkg/internal/bulkjson"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	"kpkg.dev/kpkg/repo-index/indexcopy"
@@ -48,7 +51,9 @@ func readIndex(data []byte, visit func(entry Entry, text []byte) error) (Index, 
 	if err := pkgformat.CheckJSON(data); err != nil {
 		return Index{}, fmt.Errorf("%w: %w", registry.ErrBadIndex, err)
 	}
-	r := indexReader{data: data, decoder: json.NewDecoder(bytes.NewReader(data)), visit: visit}
+	// As lenient as encoding/json, which takes twice as long.
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	r := indexReader{data: data, decoder: decoder, visit: visit}
 	head, err := r.read()
 	if err != nil {
 		// A newer format explains any fault, and its number may come after that.
@@ -74,26 +79,25 @@ func readIndex(data []byte, visit func(entry Entry, text []byte) error) (Index, 
 
 type indexReader struct {
 	data      []byte
-	decoder   *json.Decoder
+	decoder   *jsontext.Decoder
 	validator pkgformat.Validator
 	visit     func(entry Entry, text []byte) error
 }
 
 func (r *indexReader) read() (head Index, err error) {
-	if token, err := r.decoder.Token(); token != json.Delim('{') {
+	if token, err := r.decoder.ReadToken(); token.Kind() != jsontext.KindBeginObject {
 		return head, cmp.Or(err, errors.New("it is not a JSON object"))
 	}
 	// start and end bound the list of packages, once that has been read.
 	var start, end int64
-	for r.decoder.More() {
-		key, err := r.decoder.Token()
+	for r.decoder.PeekKind() != jsontext.KindEndObject {
+		key, err := r.decoder.ReadToken()
 		if err != nil {
 			return head, err
 		}
-		name, _ := key.(string) // the decoder allows no other key
 		switch {
-		case !strings.EqualFold(name, "packages"):
-			err = r.decoder.Decode(new(json.RawMessage))
+		case !strings.EqualFold(key.String(), "packages"):
+			err = r.decoder.SkipValue()
 		case end > 0:
 			err = errors.New("it has two lists of packages")
 		default:
@@ -115,27 +119,32 @@ func (r *indexReader) read() (head Index, err error) {
 }
 
 func (r *indexReader) readEntries() error {
-	token, err := r.decoder.Token()
-	if err != nil || token == nil {
+	token, err := r.decoder.ReadToken()
+	if err != nil || token.Kind() == jsontext.KindNull {
 		return err
 	}
-	if token != json.Delim('[') {
+	if token.Kind() != jsontext.KindBeginArray {
 		return errors.New("its packages are not a list")
 	}
-	for r.decoder.More() {
-		start := r.decoder.InputOffset()
+	for r.decoder.PeekKind() != jsontext.KindEndArray {
+		value, err := r.decoder.ReadValue()
+		if err != nil {
+			return err
+		}
+		// The decoder's value lasts only until its next call.
+		end := int(r.decoder.InputOffset())
+		text := r.data[end-len(value) : end]
 		var entry Entry
-		if err := r.decoder.Decode(&entry); err != nil {
+		if err := bulkjson.Unmarshal(text, &entry); err != nil {
 			return err
 		}
 		if err := cmp.Or(registry.ValidateDigest(entry.Digest), r.validator.Validate(entry.Manifest)); err != nil {
 			return fmt.Errorf("its entry for %.60q: %w", entry.Name, err)
 		}
-		text := bytes.TrimLeft(r.data[start:r.decoder.InputOffset()], ", \t\r\n")
 		if err := r.visit(entry, text); err != nil {
 			return err
 		}
 	}
-	_, err = r.decoder.Token()
+	_, err = r.decoder.ReadToken()
 	return err
 }
