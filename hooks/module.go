@@ -21,8 +21,6 @@ type module struct {
 	// compiler is the runner's.
 	compiler *semaphore.Weighted
 
-	// tooComplex is set once the module has been loaded, if it must not be compiled.
-	tooComplex atomic.Bool
 	// requests counts the calls of [module.code].
 	requests atomic.Int64
 
@@ -79,7 +77,6 @@ func (m *module) loadConfined(ctx context.Context, p Program) (*confine.Module, 
 		if err != nil {
 			return nil, notWASI(p.Name, err)
 		}
-		m.tooComplex.Store(confined.TooComplex)
 		return &confined, nil
 	})
 }
