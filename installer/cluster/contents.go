@@ -18,14 +18,7 @@ func Contents(ctx context.Context, reader Reader, namespace string) (map[object.
 		return nil, err
 	}
 	resources = slices.DeleteFunc(resources, func(r object.Resource) bool { return !r.Namespaced })
-	lists := make([][]metav1.PartialObjectMetadata, len(resources))
-	err = parallel.Each(ctx, resources, func(i int, resource object.Resource) (err error) {
-		lists[i], err = reader.ListMetadata(ctx, Query{Resource: resource, Namespace: namespace})
-		if apierrors.IsForbidden(err) {
-			return nil
-		}
-		return err
-	})
+	lists, err := ListKinds(ctx, reader, resources, Query{Namespace: namespace})
 	contents := map[object.ID]metav1.ObjectMeta{}
 	for i, list := range lists {
 		for _, item := range list {
@@ -33,4 +26,19 @@ func Contents(ctx context.Context, reader Reader, namespace string) (map[object.
 		}
 	}
 	return contents, err
+}
+
+// ListKinds returns the metadata that a query finds of each resource, in their order. A list that the user may not see is empty.
+func ListKinds(ctx context.Context, reader Reader, resources []object.Resource, query Query) ([][]metav1.PartialObjectMetadata, error) {
+	lists := make([][]metav1.PartialObjectMetadata, len(resources))
+	err := parallel.Each(ctx, resources, func(i int, resource object.Resource) (err error) {
+		ofKind := query
+		ofKind.Resource = resource
+		lists[i], err = reader.ListMetadata(ctx, ofKind)
+		if apierrors.IsForbidden(err) {
+			return nil
+		}
+		return err
+	})
+	return lists, err
 }

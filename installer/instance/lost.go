@@ -40,16 +40,7 @@ func (s *Store) markedObjects(ctx context.Context, keys []state.Key, resources [
 	if keys[0].ClusterScoped() {
 		query.Namespace = ""
 	}
-	lists := make([][]metav1.PartialObjectMetadata, len(resources))
-	err := parallel.Each(ctx, resources, func(i int, resource object.Resource) (err error) {
-		ofKind := query
-		ofKind.Resource = resource
-		lists[i], err = s.Cluster.ListMetadata(ctx, ofKind)
-		if apierrors.IsForbidden(err) {
-			return nil
-		}
-		return err
-	})
+	lists, err := cluster.ListKinds(ctx, s.Cluster, resources, query)
 	marked := map[state.Key][]state.KeptObject{}
 	for i, items := range lists {
 		for _, item := range items {
