@@ -15,8 +15,8 @@ import (
 	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/phase"
 	"kpkg.dev/kpkg/installer/plan"
-	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/internal/installertest"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
@@ -259,7 +259,7 @@ func TestPurgeDeletesOnlyTheDataThatItShowed(t *testing.T) {
 	s.Cluster.Remove(id)
 	s.Cluster.Put(restored)
 	wantError(t, p.execute(), "the data PersistentVolumeClaim/data, whose deletion the plan didn't show")
-	if len(s.Cluster.Objects()) != 2 || !txn.PhaseOf(s.record(keyOf("app"))).CanUnwind() {
+	if len(s.Cluster.Objects()) != 2 || !phase.Of(s.record(keyOf("app"))).CanUnwind() {
 		t.Errorf("the purge has begun, and left %v", s.Cluster.Objects())
 	}
 }
@@ -339,7 +339,7 @@ func TestAssumptionsAreCheckedAgainOnceTheIntentIsStored(t *testing.T) {
 	if err := s.planInstall("site").execute(); !errors.Is(err, instance.ErrStale) {
 		t.Errorf("the install gave %v", err)
 	}
-	if phase := txn.PhaseOf(s.record(keyOf("site"))); phase != txn.Absent || len(s.Cluster.Objects()) > 0 {
-		t.Errorf("site is %s, and the cluster has %v", phase, s.Cluster.Objects())
+	if got := phase.Of(s.record(keyOf("site"))); got != phase.Absent || len(s.Cluster.Objects()) > 0 {
+		t.Errorf("site is %s, and the cluster has %v", got, s.Cluster.Objects())
 	}
 }

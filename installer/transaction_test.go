@@ -16,8 +16,8 @@ import (
 	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/phase"
 	"kpkg.dev/kpkg/installer/plan"
-	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/internal/installertest"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
@@ -271,7 +271,7 @@ func TestUnwindingAFailedPurgeIsNoPurge(t *testing.T) {
 		return do()
 	}
 	wantError(t, s.planRemove("app", true).execute(), "Undoing the change failed too")
-	if phase := txn.PhaseOf(s.record(keyOf("app"))); phase != txn.Applying {
+	if phase := phase.Of(s.record(keyOf("app"))); phase != phase.Applying {
 		t.Errorf("the phase is %q", phase)
 	}
 }

@@ -49,6 +49,11 @@ type Package[C any] struct {
 	Actions []Action[C]
 	// Bind and Unbind run in a provider when a dependent arrives or leaves.
 	Bind, Unbind func(*Context, C, Binding) error
+	// Backup saves data with [Context.Save], and Restore replaces it with [Context.Load]. A package
+	// has both or neither. With neither, kpkg copies the files of the instance's claims.
+	Backup, Restore func(*Context, C, Data) error
+	// Rotate tells the application of new values for generated secrets. Without it, kpkg only replaces them and restarts the pods.
+	Rotate func(*Context, C, Rotation) error
 }
 
 // Action is something that a user can ask for with `kpkg run`.
@@ -149,6 +154,12 @@ func (p Package[C]) run(c *Context, start protocol.Start) error {
 		return p.Bind(c, config, *start.Binding)
 	case entry == protocol.EntryUnbind && p.Unbind != nil && start.Binding != nil:
 		return p.Unbind(c, config, *start.Binding)
+	case entry == protocol.EntryBackup && p.Backup != nil:
+		return p.Backup(c, config, Data{Binding: start.Binding})
+	case entry == protocol.EntryRestore && p.Restore != nil && start.Backup != nil:
+		return p.Restore(c, config, Data{Binding: start.Binding, Version: start.Backup.Version, Streams: start.Backup.Streams})
+	case entry == protocol.EntryRotate && p.Rotate != nil && start.Rotation != nil:
+		return p.Rotate(c, config, Rotation{Phase: start.Rotation.Phase, Binding: start.Binding, Secrets: start.Rotation.Secrets})
 	case entry == protocol.EntryAction && start.Action != nil:
 		for _, action := range p.Actions {
 			if action.Name == start.Action.Name {
@@ -180,6 +191,12 @@ func (p Package[C]) describe() (*protocol.Description, error) {
 	offer(protocol.EntryUnbind, p.Unbind != nil)
 	offer(protocol.EntryCheck, p.Check != nil)
 	offer(protocol.EntryAction, len(p.Actions) > 0)
+	offer(protocol.EntryBackup, p.Backup != nil)
+	offer(protocol.EntryRestore, p.Restore != nil)
+	offer(protocol.EntryRotate, p.Rotate != nil)
+	if (p.Backup == nil) != (p.Restore == nil) {
+		return nil, errors.New("the package needs both a Backup and a Restore function, or neither")
+	}
 	named := map[string]bool{}
 	for _, action := range p.Actions {
 		if action.Name == "" || action.Run == nil || named[action.Name] {

@@ -109,11 +109,18 @@ type Command struct {
 // Exec runs a command in a Pod, or in a ready pod of a workload. It needs the exec
 // permission. If the exit code isn't zero, the error is [ErrFailed] and the Result is set.
 func (c *Context) Exec(target Target, command Command) (Result, error) {
-	if len(command.Args) == 0 {
-		return Result{}, errors.New("exec: the command has no Args")
+	exec, err := command.in(target)
+	if err != nil {
+		return Result{}, err
 	}
-	exec := protocol.Exec{Target: *wireRef(target), Container: command.Container, Command: command.Args, Stdin: command.Stdin}
 	return c.result(command.Args[0]+" in "+exec.Target.Kind+" "+exec.Target.Name, protocol.Request{Exec: &exec})
+}
+
+func (command Command) in(target Target) (protocol.Exec, error) {
+	if len(command.Args) == 0 {
+		return protocol.Exec{}, errors.New("exec: the command has no Args")
+	}
+	return protocol.Exec{Target: *wireRef(target), Container: command.Container, Command: command.Args, Stdin: command.Stdin}, nil
 }
 
 // Request is an HTTP request to one of the instance's Services.

@@ -31,6 +31,9 @@ const (
 	EntryUnbind    Entry = "unbind"
 	EntryCheck     Entry = "check"
 	EntryAction    Entry = "action"
+	EntryBackup    Entry = "backup"
+	EntryRestore   Entry = "restore"
+	EntryRotate    Entry = "rotate"
 )
 
 // Start is the host's first message. For EntryDescribe only Protocol and Entry are set.
@@ -56,8 +59,13 @@ type Start struct {
 	RollbackTo string `json:"rollbackTo,omitempty"`
 	// Action is set for EntryAction.
 	Action *ActionCall `json:"action,omitempty"`
-	// Binding is set for EntryBind and EntryUnbind.
+	// Binding is set for EntryBind and EntryUnbind. For EntryBackup, EntryRestore
+	// and EntryRotate it is set if they are about one dependent's data or secrets.
 	Binding *Binding `json:"binding,omitempty"`
+	// Backup is set for EntryRestore.
+	Backup *Backup `json:"backup,omitempty"`
+	// Rotation is set for EntryRotate.
+	Rotation *Rotation `json:"rotation,omitempty"`
 }
 
 // Previous is the release that an upgrade leaves.
@@ -86,6 +94,9 @@ type Binding struct {
 	Dependent string `json:"dependent"`
 	// Purge is set for EntryUnbind when the binding's data is to be deleted.
 	Purge bool `json:"purge,omitempty"`
+	// Remake is set for EntryBind after a restore of all the provider's data, which
+	// may lack the dependent's login or have another password for it.
+	Remake bool `json:"remake,omitempty"`
 }
 
 // Done ends a run. The host doesn't reply to it.

@@ -13,6 +13,8 @@ type Request struct {
 	Job         *Job         `json:"job,omitempty"`
 	Exec        *Exec        `json:"exec,omitempty"`
 	HTTP        *HTTP        `json:"http,omitempty"`
+	Save        *Stream      `json:"save,omitempty"`
+	Load        *Stream      `json:"load,omitempty"`
 	Facts       *Empty       `json:"facts,omitempty"`
 	Secret      *Secret      `json:"secret,omitempty"`
 	StepBegin   *StepBegin   `json:"stepBegin,omitempty"`

@@ -108,16 +108,16 @@ func (h *host) Answer(ctx context.Context, request protocol.Request) (protocol.R
 
 func (h *host) answer(ctx context.Context, request protocol.Request) (protocol.Reply, error) {
 	var none protocol.Reply
-	changes := request.Apply != nil || request.ApplyChart != nil || request.Patch != nil || request.Delete != nil || request.StepBegin != nil || request.DataReplaced != nil
 	runsSomething := request.Job != nil || request.Exec != nil || request.HTTP != nil
-	if changes || runsSomething {
+	if request.Changes() || runsSomething {
 		if err := h.beginUndo(ctx); err != nil {
 			return none, err
 		}
 	}
+	if err := h.start.Entry.Allows(request); err != nil {
+		return none, err
+	}
 	switch {
-	case changes && h.start.Entry == protocol.EntryCheck:
-		return none, errors.New("a check may read, run Jobs and commands and send requests, but not change objects or run steps")
 	case request.Apply != nil:
 		return none, h.apply(ctx, *request.Apply)
 	case request.RenderChart != nil:
@@ -172,9 +172,6 @@ func (h *host) answer(ctx context.Context, request protocol.Request) (protocol.R
 }
 
 func (h *host) noReturn(ctx context.Context, why string) error {
-	if h.start.Entry == protocol.EntryCheck {
-		return errors.New("a check can't pass a point of no return, as its failure is to undo the change")
-	}
 	if err := h.backend.Milestone("pass a point of no return"); err != nil {
 		return err
 	}
@@ -223,9 +220,6 @@ func (h *host) secret(ctx context.Context, call protocol.Secret) (protocol.Reply
 		spec.Name = secret.BindingPrefix(dependent) + spec.Name
 	}
 	reply := protocol.Reply{Secret: h.inst.Secrets.Reference(spec.Name)}
-	if call.Renew && h.start.Entry != protocol.EntryAction {
-		return reply, fmt.Errorf("the program asked to renew the secret %s, which only an action may", spec.Name)
-	}
 	if err := h.runner.UseSecret(ctx, spec); err != nil {
 		return reply, err
 	}

@@ -14,8 +14,8 @@ import (
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/phase"
 	"kpkg.dev/kpkg/installer/secret"
-	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -114,7 +114,7 @@ func (in Inspector) Inspect(ctx context.Context, key state.Key, include func(obj
 	if inst.Record.IsMoved() && inst.Record.Pending == nil {
 		inspection.Unfinished = "its move to this namespace, which `kpkg recover" + key.NamespaceFlag() + "` finishes"
 	}
-	if txn.PhaseOf(inst.Record) != txn.Installed || inst.Record.IsMoved() {
+	if phase.Of(inst.Record) != phase.Installed || inst.Record.IsMoved() {
 		return inspection, nil
 	}
 	inspection.subject = &subject{in: in, inst: &inst, kinds: cluster.NewKinds(in.Client)}

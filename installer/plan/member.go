@@ -14,6 +14,7 @@ import (
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/phase"
 	"kpkg.dev/kpkg/installer/ssa"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/state"
@@ -154,7 +155,7 @@ func (m *Member) keepsRecord() bool {
 }
 
 // checkAmendment is for a change that resumes with other values. It refuses those that would leave a begun step half done.
-// [txn.Admit] can't tell that, as it takes running the program.
+// [phase.Admit] can't tell that, as it takes running the program.
 func (m *Member) checkAmendment() error {
 	c := m.Change
 	if c.Target == nil || !c.Resumes() || c.Target.SameAs(c.Unfinished) {
@@ -163,7 +164,7 @@ func (m *Member) checkAmendment() error {
 	stranded := slices.ContainsFunc(c.Record.StepsAfter(c.Record.LastRevision), func(step state.Step) bool {
 		return step.Scope == "" && !step.Finished && !slices.Contains(m.pass().Result().Steps, step.Name)
 	})
-	if stranded && txn.PhaseOf(c.Record).CanUnwind() {
+	if stranded && phase.Of(c.Record).CanUnwind() {
 		return &instance.UnfinishedError{Key: c.Key, Pending: c.Record.Pending}
 	}
 	m.recorder.Warn("these values and patches replace those of the unfinished change")

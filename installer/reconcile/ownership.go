@@ -7,6 +7,7 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/patch"
+	"kpkg.dev/kpkg/installer/phase"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
@@ -67,7 +68,7 @@ func (d Desired) syncerFor(l *listing) state.Syncer {
 // claim settles which file keeps each instance of the plan, and each that the plan leaves as it is.
 func (r *reconciler) claim(p *Plan) {
 	for _, c := range r.ownInstances() {
-		if txn.PhaseOf(c.Record) == txn.Installed && p.Member(c.Key) == nil {
+		if phase.Of(c.Record) == phase.Installed && p.Member(c.Key) == nil {
 			p.Members = append(p.Members, plan.Idle(c))
 		}
 	}

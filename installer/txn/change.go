@@ -8,6 +8,7 @@ import (
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/phase"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -54,9 +55,9 @@ func NewChange(inst instance.Instance) *Change {
 	return c
 }
 
-// Command returns what [Admit] needs to know of the change.
-func (c *Change) Command() Command {
-	command := Command{Op: c.Op, Restores: c.Restores, Action: c.Action}
+// Command returns what [phase.Admit] needs to know of the change.
+func (c *Change) Command() phase.Command {
+	command := phase.Command{Op: c.Op, Restores: c.Restores, Action: c.Action}
 	if c.Target != nil {
 		command.Target = &c.Target.Release
 	}
@@ -65,14 +66,14 @@ func (c *Change) Command() Command {
 
 // Admit returns the error that refuses the change, if its record does.
 func (c *Change) Admit() error {
-	_, err := Admit(c.Record, c.Command())
+	_, err := phase.Admit(c.Record, c.Command())
 	return err
 }
 
 // Resumes reports whether the change is the one that its record has pending.
 func (c *Change) Resumes() bool {
-	admission, _ := Admit(c.Record, c.Command())
-	return admission == Resume
+	admission, _ := phase.Admit(c.Record, c.Command())
+	return admission == phase.Resume
 }
 
 // LacksRecord reports whether the change starts from nothing, as far as kpkg knows.

@@ -12,6 +12,7 @@ import (
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/phase"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -43,7 +44,7 @@ func ID(changes []*Change) string {
 
 // Declare returns a copy of a change's record, with the change pending. It writes nothing.
 func Declare(c *Change, intent Intent) (*state.Record, error) {
-	admission, err := Admit(c.Record, c.Command())
+	admission, err := phase.Admit(c.Record, c.Command())
 	if err != nil {
 		return nil, err
 	}
@@ -51,10 +52,10 @@ func Declare(c *Change, intent Intent) (*state.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	if admission != Start {
+	if admission != phase.Start {
 		record.RestoreKept()
 	}
-	if admission == Abandon {
+	if admission == phase.Abandon {
 		beginUnwinding(record)
 		return record, nil
 	}
@@ -77,13 +78,13 @@ func Declare(c *Change, intent Intent) (*state.Record, error) {
 		pending.Recovers, pending.NoReturn = true, "it rebuilds the record of objects that were there before"
 		record.Kept = slices.Clone(c.Recovery.Objects)
 	}
-	if admission != Start {
+	if admission != phase.Start {
 		inherit(pending, record.Pending, admission)
 	}
-	if admission == Supersede {
+	if admission == phase.Supersede {
 		record.Supersede()
 	}
-	if admission == Resume && c.Target != nil && !c.Target.SameAs(c.Unfinished) {
+	if admission == phase.Resume && c.Target != nil && !c.Target.SameAs(c.Unfinished) {
 		// With other values, a chart's hooks are other hooks.
 		record.DropHooks()
 	}
@@ -95,7 +96,7 @@ func Declare(c *Change, intent Intent) (*state.Record, error) {
 }
 
 // inherit gives a change what it must know of the earlier one that it resumes or supersedes.
-func inherit(pending, earlier *state.Pending, admission Admission) {
+func inherit(pending, earlier *state.Pending, admission phase.Admission) {
 	// What the earlier run wrote is this one's to finish or clear away.
 	pending.Touched, pending.Adopted, pending.Overwritten = earlier.Touched, earlier.Adopted, earlier.Overwritten
 	removes := pending.Operation.Removes()
@@ -106,10 +107,10 @@ func inherit(pending, earlier *state.Pending, admission Admission) {
 		pending.Recovers = earlier.Recovers
 	}
 	// An action's point of no return doesn't bind a removal.
-	if !removes || admission == Resume || earlier.Target != nil {
+	if !removes || admission == phase.Resume || earlier.Target != nil {
 		pending.NoReturn = earlier.NoReturn
 	}
-	if admission == Resume {
+	if admission == phase.Resume {
 		pending.Renewed, pending.Pruning = earlier.Renewed, earlier.Pruning
 		pending.Unapproved, pending.PurgedBindings = earlier.Unapproved, earlier.PurgedBindings
 		pending.Redone = earlier.Redone && earlier.Redo == pending.Redo

@@ -11,6 +11,7 @@ import (
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/event"
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/phase"
 	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/state"
 )
@@ -41,7 +42,7 @@ func (r *run) mayUnwind(cause error) bool {
 		return false
 	}
 	for _, m := range r.members {
-		if m.unwind != nil || !PhaseOf(m.journal.Record()).CanUnwind() {
+		if m.unwind != nil || !phase.Of(m.journal.Record()).CanUnwind() {
 			return false
 		}
 	}

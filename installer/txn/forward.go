@@ -10,6 +10,7 @@ import (
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/phase"
 	"kpkg.dev/kpkg/installer/prune"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/state"
@@ -101,7 +102,7 @@ func (f *Forward) RestoreInstalled(ctx context.Context, wanted func(object.ID) b
 
 func (f *Forward) secureSecrets(ctx context.Context) error {
 	c := f.change
-	if PhaseOf(f.journal.Record()) == Purging {
+	if phase.Of(f.journal.Record()) == phase.Purging {
 		return nil
 	}
 	lost, err := f.storeRecoveredSecrets(ctx)

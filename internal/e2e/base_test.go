@@ -16,11 +16,15 @@ func TestNoBasePackageIsLeftOut(t *testing.T) {
 	}
 	for _, manifest := range append(single, majors...) {
 		folder := strings.TrimPrefix(filepath.ToSlash(filepath.Dir(manifest)), packages)
-		script := "base_" + strings.ReplaceAll(folder, "/", "_") + ".txtar"
+		script := "base_" + strings.ReplaceAll(folder, "/", "_")
 		command := "exec kpkg test " + strings.ReplaceAll(folder, "/", "@") + " --cluster"
-		text, err := os.ReadFile("../../testdata/script/" + script)
-		if err != nil {
-			text, err = os.ReadFile("../../testdata/script/alone/" + script)
+		var text []byte
+		var err error
+		for _, path := range []string{script, script + "_slow", "alone/" + script} {
+			text, err = os.ReadFile("../../testdata/script/" + path + ".txtar")
+			if err == nil {
+				break
+			}
 		}
 		if err != nil || !strings.Contains(string(text), "\n"+command) {
 			t.Errorf("a script named %s must run `%s`", script, command)

@@ -19,7 +19,7 @@ var (
 		{"installer/kube/retry"},
 		{"installer/kube/login", "installer/kube/podstream", "installer/reach", "installer/storage"},
 		{"installer/txn", "installer/declarative"},
-		{"installer/prune", "installer/installed"},
+		{"installer/prune", "installer/installed", "installer/phase"},
 		{"installer/effects"},
 		{"installer/lookup", "installer/crds", "installer/overlay"},
 		{"installer/instance", "installer/approval", "installer/event"},

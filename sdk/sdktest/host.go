@@ -148,6 +148,10 @@ func (h *host) answer(request protocol.Request) (reply protocol.Reply, err error
 		reply.Output, err = h.job(request.Job.Object)
 	case request.Exec != nil:
 		reply.Output, err = h.exec(*request.Exec)
+	case request.Save != nil:
+		err = h.save(*request.Save)
+	case request.Load != nil:
+		err = h.load(*request.Load)
 	case request.HTTP != nil:
 		reply.Output, err = h.http(*request.HTTP)
 	case request.Facts != nil:

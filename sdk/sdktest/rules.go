@@ -24,22 +24,14 @@ const (
 	maxStepResultBytes = 64 << 10
 )
 
-// vetEntry refuses an effect that the entry point may not have.
 func (h *host) vetEntry(request protocol.Request) error {
-	changes := request.Apply != nil || request.Patch != nil || request.Delete != nil || request.StepBegin != nil || request.DataReplaced != nil
 	switch {
 	case len(h.in.Last.Effects) > maxEffects:
 		return fmt.Errorf("the program asked for more than %d effects", maxEffects)
-	case changes && h.entry == protocol.EntryCheck:
-		return errors.New("a check may read, run Jobs and commands and send requests, but not change objects or run steps")
-	case request.NoReturn != nil && h.entry == protocol.EntryCheck:
-		return errors.New("a check can't pass a point of no return, as its failure is to undo the change")
 	case request.StepBegin != nil && h.entry == protocol.EntryUndo:
 		return errors.New("undo code can't run steps of its own: make it safe to repeat instead")
-	case request.Secret != nil && request.Secret.Renew && h.entry != protocol.EntryAction:
-		return fmt.Errorf("the program asked to renew the secret %s, which only an action may", request.Secret.Name)
 	}
-	return nil
+	return h.entry.Allows(request)
 }
 
 func checkPathSegments(names ...string) error {

@@ -78,6 +78,8 @@ type Instance struct {
 	clusterWideCRDs map[string]bool
 	// generated holds the references to generated secrets, and sensitive the values of other secrets.
 	generated, sensitive textSet
+	// backup is the one that is being saved or loaded.
+	backup *Backup
 }
 
 // Run is what one run of the program did.

@@ -1,4 +1,4 @@
-package txn
+package phase
 
 import (
 	"strings"
@@ -92,7 +92,7 @@ func TestAdmit(t *testing.T) {
 		{"purge that deletes", recordWith(state.Pending{Operation: state.OpPurge, Pruning: true, NoReturn: why}, false), Purging,
 			"refuse    refuse    refuse    refuse refuse refuse    resume    refuse"},
 	} {
-		if phase := PhaseOf(row.record); phase != row.phase {
+		if phase := Of(row.record); phase != row.phase {
 			t.Errorf("%s: the phase is %q, want %q", row.name, phase, row.phase)
 		}
 		want := strings.Fields(row.want)

@@ -1,4 +1,5 @@
-package txn
+// Package phase says how far a record's change has come, and what becomes of a new command. It is pure.
+package phase
 
 import (
 	"fmt"
@@ -31,8 +32,8 @@ const (
 	Purging Phase = "purging"
 )
 
-// PhaseOf returns a record's phase.
-func PhaseOf(record *state.Record) Phase {
+// Of returns a record's phase.
+func Of(record *state.Record) Phase {
 	pending := record.Pending
 	switch {
 	case pending == nil && record.Installed:
@@ -90,7 +91,7 @@ const (
 
 // Admit decides what becomes of a command. It is pure, and docs/transactions.md has it as a table.
 func Admit(record *state.Record, command Command) (Admission, error) {
-	phase, key, pending := PhaseOf(record), record.Key, record.Pending
+	phase, key, pending := Of(record), record.Key, record.Pending
 	abandons := command.Op == state.OpAbandon
 	switch {
 	case pending == nil && abandons:
@@ -138,7 +139,7 @@ func maySupersede(record *state.Record, op state.Operation) bool {
 	}
 	uninstalled := pending.Operation.Removes() && pending.Pruning
 	strandsSteps := hasBegunSteps(record) && !uninstalled
-	if PhaseOf(record) != NoReturn {
+	if Of(record) != NoReturn {
 		return !strandsSteps
 	}
 	// A rollback has undone steps that the installed revision relies on, and an action holds a secret's new value.
