@@ -78,7 +78,11 @@ type Manifest struct {
 	Provides    map[string]string `json:"provides,omitempty"`
 	Conflicts   map[string]string `json:"conflicts,omitempty"`
 	UpgradeFrom string            `json:"upgradeFrom,omitempty"`
-	Permissions Permissions       `json:"permissions,omitzero"`
+	// UpgradeThrough holds ranges: an instance that is older than one must first run a release within it.
+	UpgradeThrough []string `json:"upgradeThrough,omitempty"`
+	// OneWay holds versions: going from below one to it or above can't be taken back in place.
+	OneWay      []string    `json:"oneWay,omitempty"`
+	Permissions Permissions `json:"permissions,omitzero"`
 	// Program, Chart and Manifests name what the source folder has in place of Go source: a WASI module, a chart, or
 	// plain YAML or a kustomization. At most one is set, and none is part of the artifact.
 	Program   string `json:"-"`
@@ -220,6 +224,17 @@ func (v *Validator) Validate(m Manifest) error {
 	if m.UpgradeFrom != "" {
 		check("upgradeFrom", checkRange(m.UpgradeFrom))
 	}
+	rules := func(field string, entries []string, validate func(string) error) {
+		if len(entries) > maxUpgradeRules {
+			check(field, fmt.Errorf("has more than %d entries", maxUpgradeRules))
+			return
+		}
+		for _, entry := range entries {
+			check(field, validate(entry))
+		}
+	}
+	rules("upgradeThrough", m.UpgradeThrough, v.once("stop", validateStop))
+	rules("oneWay", m.OneWay, checkVersion)
 	relation := func(field string, entries map[string]string, validate func(string) error) {
 		if len(entries) == 0 {
 			return // most are, and sorting allocates

@@ -12,10 +12,11 @@ import (
 )
 
 func TestParseManifest(t *testing.T) {
-	got, err := ParseManifest("kpkg.yaml", []byte("name: no\nversion: 1.10\nrequires: {db: 15.10}\npermissions:\n  exec: yes\n  read: [Node, Ingress.networking.k8s.io]\n"))
+	got, err := ParseManifest("kpkg.yaml", []byte("name: no\nversion: 1.10\nrequires: {db: 15.10}\noneWay: [1.10]\nupgradeThrough: [1.0]\npermissions:\n  exec: yes\n  read: [Node, Ingress.networking.k8s.io]\n"))
 	want := Manifest{
 		Name: "no", Version: "1.10", Release: 1, Scope: ScopeNamespace, Runtime: RuntimeWASM,
-		Requires:    map[string]string{"db": "15.10"},
+		Requires: map[string]string{"db": "15.10"},
+		OneWay:   []string{"1.10"}, UpgradeThrough: []string{"1.0"},
 		Permissions: Permissions{Exec: true, Read: []string{"Node", "Ingress.networking.k8s.io"}},
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
@@ -34,6 +35,10 @@ var badManifests = map[string]string{
 	minimal + "sumnary: x":                  `f:3: unknown key "sumnary": did you mean "summary"?`,
 	minimal + "permissions: {exce: true}":   `did you mean "exec"?`,
 	minimal + "permissions: {read: [pods]}": `f:3: permissions.read: "pods" is not a kind`,
+	minimal + "oneWay: 1.0":                 "f:3: oneWay must be a list",
+	minimal + "oneWay: [^1]":                `f:3: oneWay: "^1" is not a semantic version`,
+	minimal + "upgradeThrough: [old]":       `f:3: upgradeThrough: "old" is not a version range`,
+	minimal + "upgradeThrough: ['>2 <1']":   `f:3: upgradeThrough: no version is in the range`,
 	minimal + "release: 0":                  "f:3: release: must be 1 or more",
 	minimal + "scope: global":               "f:3: scope: must be namespace or cluster",
 	minimal + "requires: [db]":              "f:3: requires must map names to versions",

@@ -32,6 +32,8 @@ type Metadata struct {
 type Action struct {
 	Name    string `json:"name"`
 	Summary string `json:"summary,omitempty"`
+	// ReadOnly says that it changes no object and runs no step, and so runs outside any transaction.
+	ReadOnly bool `json:"readOnly,omitempty"`
 }
 
 // Handles reports whether the program lists an entry point.

@@ -60,7 +60,10 @@ type Package[C any] struct {
 type Action[C any] struct {
 	Name    string
 	Summary string
-	Run     func(c *Context, config C, args []string) error
+	// ReadOnly has the action run with no plan, question, lock or history. Like a check, it may read, run
+	// commands, send requests and run Jobs, and must change no data by them. Its notes are its output.
+	ReadOnly bool
+	Run      func(c *Context, config C, args []string) error
 }
 
 // Binding tells a provider which dependent it serves.
@@ -203,7 +206,7 @@ func (p Package[C]) describe() (*protocol.Description, error) {
 			return nil, fmt.Errorf("the action %q needs a name of its own and a Run function", action.Name)
 		}
 		named[action.Name] = true
-		d.Actions = append(d.Actions, protocol.Action{Name: action.Name, Summary: action.Summary})
+		d.Actions = append(d.Actions, protocol.Action{Name: action.Name, Summary: action.Summary, ReadOnly: action.ReadOnly})
 	}
 	return d, nil
 }

@@ -129,4 +129,6 @@ type Description struct {
 type Action struct {
 	Name    string `json:"name"`
 	Summary string `json:"summary,omitempty"`
+	// ReadOnly says that it changes no object and runs no step, and so runs outside any transaction.
+	ReadOnly bool `json:"readOnly,omitempty"`
 }

@@ -23,7 +23,7 @@ import (
 )
 
 func main() {
-	sources := flag.String("packages", "packages", "folder that holds NAME or NAME/MAJOR for each package")
+	sources := flag.String("packages", "packages", "folder that holds NAME or NAME/SERIES for each package")
 	output := flag.String("o", "repo-index/base", "folder to write the repository to")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
