@@ -1,6 +1,6 @@
 name: postgresql
 version: "16.14"
-release: 3
+release: 4
 summary: Relational database server
 description: |
   One PostgreSQL server on a volume, with a generated password, backups, and

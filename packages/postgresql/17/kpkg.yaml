@@ -1,11 +1,12 @@
 name: postgresql
 version: "17.10"
-release: 3
+release: 4
 summary: Relational database server
 description: |
   One PostgreSQL server on a volume, with a generated password, backups, and
   verified upgrades between major versions that keep the old data.
 license: PostgreSQL
 homepage: https://www.postgresql.org
+oneWay: ["17"]
 permissions:
   exec: true

@@ -2,12 +2,14 @@ package postgres
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"strings"
 
 	"kpkg.dev/kpkg/sdk"
+	"kpkg.dev/kpkg/sdk/k8s"
 )
 
 const maxBackupName = 100
@@ -28,7 +30,7 @@ const (
 var actions = []sdk.Action[config]{
 	action("backup", "[NAME]", "Dump all databases and roles to the backups' volume", (*instance).backup),
 	action("restore", "[NAME]", "Replace all databases and roles with a backup, by default the newest", (*instance).restore),
-	action("list-backups", "", "Show the backups, newest first", (*instance).listBackups),
+	readOnly(action("list-backups", "", "Show the backups, newest first", (*instance).listBackups)),
 	action("delete-backup", "NAME", "Delete a backup", (*instance).deleteBackup),
 	action("rotate-password", "", "Give the superuser a new password", (*instance).rotatePassword),
 }
@@ -56,6 +58,11 @@ func action(name, usage, summary string, run func(in *instance, backup string) e
 	}}
 }
 
+func readOnly(action sdk.Action[config]) sdk.Action[config] {
+	action.ReadOnly = true
+	return action
+}
+
 // backup tags the backup with an ID of the run, by which a resumed run or an undo knows it as its own.
 func (in *instance) backup(name string) error {
 	run, err := sdk.StepResult(in.c, beginBackupStep, func() (string, error) {
@@ -69,6 +76,15 @@ func (in *instance) backup(name string) error {
 }
 
 func (in *instance) listBackups(string) error {
+	_, err := sdk.Get[k8s.PersistentVolumeClaim](in.c, in.backupClaim().Ref().Name)
+	if errors.Is(err, sdk.ErrNotFound) {
+		in.c.Note("There are no backups.")
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	in.readOnly = true
 	return in.report(in.besideServer(in.job("list")))
 }
 
@@ -135,5 +151,5 @@ func (in *instance) setPassword() error {
 	if err := in.c.Apply(in.secret()); err != nil {
 		return err
 	}
-	return in.exec(in.password+"\n", "password")
+	return in.exec(in.password+"\n", "password", superuser)
 }

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	bindingsPath = "/bindings"
+	bindingsPath    = "/bindings"
+	bindingPassword = "password"
 	// bindingLabel marks the Secrets of an instance's dependents.
 	bindingLabel = "postgresql.kpkg.dev/binding-of"
 	// madeInAnnotation names the claim whose data is known to have the Secret's role and database.
@@ -34,20 +35,19 @@ func bind(c *sdk.Context, cfg config, b sdk.Binding) error {
 	if err != nil {
 		return err
 	}
-	password, err := c.Secret("password")
+	password, err := c.Secret(bindingPassword)
 	if err != nil {
 		return err
 	}
-	// No instance's name has a dot, so this is no other binding's or instance's Secret.
-	name, role := "binding."+c.Name+"."+b.Dependent, roleOf(b)
-	secret := in.login(name, role, password, role)
-	secret.Object.Metadata.Labels = map[string]string{bindingLabel: c.Name}
-	secret.Object.Metadata.Annotations = map[string]string{madeInAnnotation: in.data.Claim}
+	role := roleOf(b)
+	secret := in.bindingSecret(b, role, password)
+	name := secret.Ref().Name
 
 	// The Secret, written last, marks the work as done. A step's mark would outlast the role
 	// when a rollback or a restore brings back older data while the dependent is away.
 	live, err := sdk.Get[k8s.Secret](c, name)
-	if errors.Is(err, sdk.ErrNotFound) || err == nil && live.Metadata.Annotations[madeInAnnotation] != in.data.Claim {
+	isMade := err == nil && !b.Remake && live.Metadata.Annotations[madeInAnnotation] == in.data.Claim
+	if !isMade && (err == nil || errors.Is(err, sdk.ErrNotFound)) {
 		err = in.exec(password+"\n", "bind", role)
 	}
 	if err != nil {
@@ -55,8 +55,17 @@ func bind(c *sdk.Context, cfg config, b sdk.Binding) error {
 	}
 	return errors.Join(c.Apply(secret),
 		c.Export("database", role), c.Export("username", role),
+		c.Export("user", sdk.SecretKey{Secret: name, Key: "username"}),
 		c.Export("password", sdk.SecretKey{Secret: name, Key: "password"}),
 		c.Export("url", sdk.SecretKey{Secret: name, Key: "url"}))
+}
+
+func (in *instance) bindingSecret(b sdk.Binding, user, password string) *kube.Secret {
+	// No instance's name has a dot, so this is no other binding's or instance's Secret.
+	secret := in.login("binding."+in.c.Name+"."+b.Dependent, user, password, roleOf(b))
+	secret.Object.Metadata.Labels = map[string]string{bindingLabel: in.c.Name}
+	secret.Object.Metadata.Annotations = map[string]string{madeInAnnotation: in.data.Claim}
+	return secret
 }
 
 func unbind(c *sdk.Context, cfg config, b sdk.Binding) error {

@@ -33,8 +33,12 @@ var (
 	commonScript string
 	//go:embed scripts/server.sh
 	serverScript string
-	//go:embed scripts/bindings.sh
-	bindingsScript string
+	//go:embed scripts/logins.sh
+	loginsScript string
+	//go:embed scripts/dumps.sh
+	dumpsScript string
+	//go:embed scripts/transfer.sh
+	transferScript string
 	//go:embed scripts/job.sh
 	jobScript string
 	//go:embed scripts/contents.sql
@@ -69,6 +73,8 @@ type instance struct {
 	migrating bool
 	// assignedUser says that the cluster chooses the pods' user.
 	assignedUser bool
+	// readOnly has Jobs mount the scripts and the backups as they are, and not apply them.
+	readOnly bool
 }
 
 func newInstance(c *sdk.Context, cfg config, data store) (*instance, error) {
@@ -90,6 +96,8 @@ func installed(c *sdk.Context, cfg config) (*instance, error) {
 }
 
 func (in *instance) host() string { return kube.Name(in.c.Name) + "." + in.c.Namespace + ".svc" }
+
+func (in *instance) serverRef() sdk.Ref { return in.server().Ref() }
 
 func (in *instance) pod() sdk.Ref {
 	return sdk.Ref{APIVersion: "v1", Kind: "Pod", Name: in.c.Name + "-0"}
@@ -121,13 +129,28 @@ func (in *instance) backupClaim() *kube.Claim {
 	return kube.NewClaim(kube.Name(in.c.Name, "backups"), cmp.Or(in.cfg.BackupStorage, in.cfg.Storage)).Class(in.cfg.StorageClass)
 }
 
+func (in *instance) backups() kube.Volume {
+	if in.readOnly {
+		return kube.ExistingClaim(in.backupClaim().Ref().Name)
+	}
+	return in.backupClaim()
+}
+
+func (in *instance) scripts() kube.Volume {
+	name := kube.Name(in.c.Name, "scripts")
+	if in.readOnly {
+		return kube.ExistingConfigMap(name)
+	}
+	return kube.NewConfigMap(name).
+		Set("common.sh", commonScript).Set("logins.sh", loginsScript).Set("dumps.sh", dumpsScript).
+		Set("server.sh", serverScript).Set("job.sh", jobScript).Set(transferFile, transferScript).
+		Set("contents.sql", contentsQuery).Set("obstacles.sql", obstaclesQuery).Set("unquotable.sql", unquotableQuery).
+		Set("reader.awk", readerScript).Set("load.awk", loadScript).Set("load.sql", loadHelpers)
+}
+
 // equip gives a workload what all the scripts expect. With no volume of data, it is one that runs beside the server.
 func equip[T any](in *instance, w *kube.Workload[T], data kube.Volume) *kube.Workload[T] {
-	scripts := kube.NewConfigMap(kube.Name(in.c.Name, "scripts")).
-		Set("common.sh", commonScript).Set("server.sh", serverScript).Set("job.sh", jobScript).
-		Set("bindings.sh", bindingsScript).Set("contents.sql", contentsQuery).
-		Set("obstacles.sql", obstaclesQuery).Set("unquotable.sql", unquotableQuery).
-		Set("reader.awk", readerScript).Set("load.awk", loadScript).Set("load.sql", loadHelpers)
+	scripts := in.scripts()
 	// Parallel queries need more shared memory than a container's 64 MiB.
 	shared := kube.VolumeOf(k8s.Volume{Name: "shm", EmptyDir: &k8s.EmptyDirVolumeSource{Medium: "Memory"}})
 	w.Pod().TerminationGracePeriodSeconds = new(int64(120))
@@ -160,10 +183,13 @@ func equip[T any](in *instance, w *kube.Workload[T], data kube.Volume) *kube.Wor
 
 // server is a StatefulSet, because that never runs two pods at once.
 func (in *instance) server() *kube.StatefulSet {
+	login := in.secret()
 	server := equip(in, kube.NewStatefulSet(in.c.Name, in.data.Image), in.dataClaim()).Replicas(1).
 		Command("sh", scriptsPath+"/server.sh", "serve").
 		Env(originVariable, in.data.Origin).
-		EnvFrom("SUPERUSER_PASSWORD", in.secret().Key("password"))
+		EnvFrom("SUPERUSER_NAME", login.Key("username")).EnvFrom("SUPERUSER_PASSWORD", login.Key("password"))
+	// The probes and tasks use the socket, which needs no password.
+	server.Object.Metadata.Annotations = map[string]string{sdk.RestartAnnotation: "false"}
 	// Under the default policy, a pod that never gets ready is not replaced, not even by a rollback.
 	server.Object.Spec.PodManagementPolicy = "Parallel"
 	server.Port(portName, port)
@@ -185,15 +211,19 @@ func (in *instance) server() *kube.StatefulSet {
 func (in *instance) job(task string, args ...string) *kube.Job {
 	return equip(in, kube.NewJob(kube.Name(in.c.Name, task), in.data.Image), nil).
 		Command(append([]string{"sh", "-c", besideServerScript, scriptsPath + "/job.sh", task}, args...)...).
-		Mount(backupsPath, in.backupClaim())
+		Mount(backupsPath, in.backups())
 }
 
-// dataJob runs a task of job.sh on a volume of data, with the server's resources. The server must be stopped:
+// volumeJob runs a task of job.sh on a volume of data, with the server's resources. The server must be stopped:
 // a second pod may be refused the volume, or have SELinux relabel it and so shut the server out.
-func (in *instance) dataJob(data kube.Volume, task string, args ...string) *kube.Job {
+func (in *instance) volumeJob(data kube.Volume, task string, args ...string) *kube.Job {
 	return equip(in, kube.NewJob(kube.Name(in.c.Name, task), in.data.Image), data).
-		Command(append([]string{"sh", scriptsPath + "/job.sh", task}, args...)...).
-		Mount(backupsPath, in.backupClaim())
+		Command(append([]string{"sh", scriptsPath + "/job.sh", task}, args...)...)
+}
+
+// dataJob is a volumeJob that also has the backups.
+func (in *instance) dataJob(data kube.Volume, task string, args ...string) *kube.Job {
+	return in.volumeJob(data, task, args...).Mount(backupsPath, in.backups())
 }
 
 // besideServer puts a Job on the server's node, so that a new volume for the backups
@@ -222,9 +252,14 @@ func (in *instance) exec(stdin string, task ...string) error {
 }
 
 func (in *instance) execScript(script, stdin string, args ...string) error {
-	command := sdk.Command{Container: kube.MainContainer, Args: append([]string{"sh", scriptsPath + "/" + script}, args...), Stdin: stdin}
-	_, err := in.c.Exec(in.server(), command)
+	command := scriptCommand(script, args...)
+	command.Stdin = stdin
+	_, err := in.c.Exec(in.serverRef(), command)
 	return err
+}
+
+func scriptCommand(script string, args ...string) sdk.Command {
+	return sdk.Command{Container: kube.MainContainer, Args: append([]string{"sh", scriptsPath + "/" + script}, args...)}
 }
 
 // stop shuts the server down. If the change fails, kpkg restores the StatefulSet, and so starts it again.

@@ -20,6 +20,7 @@ func Main(major int, image string) {
 	p := program{major, image}
 	sdk.Main(sdk.Package[config]{
 		Images: []string{image}, Install: p.install, Undo: undo, Check: check, Actions: actions, Bind: bind, Unbind: unbind,
+		Backup: saveData, Restore: restoreData, Rotate: rotate,
 	})
 }
 

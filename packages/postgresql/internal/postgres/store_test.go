@@ -26,7 +26,9 @@ func testInstance(t *testing.T, major *int) *sdktest.Instance {
 	install := func(c *sdk.Context, cfg config) error {
 		return program{*major, "postgres:" + strconv.Itoa(*major)}.install(c, cfg)
 	}
-	return sdktest.New(t, sdk.Package[config]{Install: install, Undo: undo, Actions: actions})
+	return sdktest.New(t, sdk.Package[config]{
+		Install: install, Undo: undo, Actions: actions, Bind: bind, Backup: saveData, Restore: restoreData, Rotate: rotate,
+	})
 }
 
 // claimOf returns a live claim. Those of first, migrated and again were created in that order.

@@ -3,7 +3,6 @@ package postgres
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"kpkg.dev/kpkg/sdk"
@@ -59,8 +58,7 @@ func undoOpen(c *sdk.Context, step sdk.UndoStep) error {
 	if step.RollbackTo == "" {
 		return nil // a change is unwound, which took the data as it found it
 	}
-	digits, _, _ := strings.Cut(step.RollbackTo, ".")
-	major, err := strconv.Atoi(digits)
+	major, err := majorOf(step.RollbackTo)
 	if err != nil {
 		return err
 	}

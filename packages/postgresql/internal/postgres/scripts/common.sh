@@ -2,11 +2,19 @@
 #   pgdata    the live data
 #   staged    data that is complete and waits to become pgdata; it is built in "partial"
 #   replaced  the data from before the last restore
+#   received  the dump that `kpkg restore` is loading
 #   closed    present until migrated data is opened to clients
 set -eu
 volume=${PGDATA%/*}
 config=/tmp/postgresql.conf
 hba=/tmp/pg_hba.conf
+received=$volume/received
+
+# Patterns for names that the package keeps to itself. No dependent's role or database has a hyphen.
+scratch_names='kpkg_[a-z0-9_]+-(loading|loaded|replaced)'
+scratch_databases=^$scratch_names\$
+stand_ins='^(postgres|kpkg_[a-z0-9_]+)-standin$'
+loaders_roles='^load_[0-9a-f]{24}_(login|rights)$'
 
 # A database's owner can set these for all who connect to it. A client's own options come first.
 unimpeded='-c default_transaction_read_only=off -c statement_timeout=0 -c lock_timeout=0 -c client_min_messages=warning
@@ -28,6 +36,14 @@ die() {
 
 sql() { psql -X -q -A -t -v ON_ERROR_STOP=1 "$@"; }
 
+# databases CONDITION prints a URL for each that meets a condition on pg_database, and allows connections.
+# Percent-encoding keeps a name from being read as anything else.
+databases() {
+  # A limit of -2 marks what is left of a database whose deletion was interrupted.
+  sql -c "select 'postgresql:///' || regexp_replace(encode(convert_to(datname, 'UTF8'), 'hex'), '..', '%\\&', 'g') from pg_database
+    where datallowconn and datconnlimit <> -2 and $1"
+}
+
 # lock NAME holds a lock until the container ends. PostgreSQL's own lock file can't see into other containers.
 lock() {
   exec 9>"$volume/$1.lock"
@@ -47,6 +63,8 @@ create() {
 
 write_hba() {
   echo 'local all all trust' >"$hba"
+  # A client in a database that is being loaded would share the rights that the loader lends to its role.
+  printf 'host "/%s" all all reject\nhost all "/%s" all reject\n' "$scratch_databases" "$loaders_roles" >>"$hba"
   [ -e "$volume/closed" ] || echo 'host all all all scram-sha-256' >>"$hba"
 }
 

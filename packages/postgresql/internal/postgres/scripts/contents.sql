@@ -7,9 +7,10 @@ set intervalstyle = 'postgres';
 set extra_float_digits = 3;
 set bytea_output = 'hex';
 
-select format('database %I %s %s', datname, pg_get_userbyid(datdba), pg_encoding_to_char(encoding)) from pg_database;
+select format('database %I %s %s', datname, pg_get_userbyid(datdba), pg_encoding_to_char(encoding)) from pg_database
+where datname !~ :'scratch_databases';
 select format('role %I %s', rolname, md5(row(rolsuper, rolcreaterole, rolcreatedb, rolcanlogin, rolpassword)::text))
-from pg_authid where rolname !~ '^pg_';
+from pg_authid where rolname !~ '^pg_' and rolname !~ :'stand_ins';
 
 -- To plan a query, PostgreSQL calls functions in the table's indexes, constraints and statistics. So a role that
 -- has only the owner's rights reads each table, from a SECURITY DEFINER function, where nothing can change the

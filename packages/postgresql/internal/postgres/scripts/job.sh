@@ -1,8 +1,8 @@
 # The Jobs' tasks. A backup is a folder in /backups, with dump.sql.gz and the major version that made it.
 # It gets and loses its name by a rename, so one that has a name is whole.
 . "${0%/*}/common.sh"
-. "${0%/*}/bindings.sh"
-scripts=${0%/*}
+. "${0%/*}/logins.sh"
+. "${0%/*}/dumps.sh"
 
 # start DIR runs a server that only this container can reach. Autovacuum would run indexes' functions as their tables' owners.
 start() {
@@ -20,25 +20,10 @@ stop() {
   rm /tmp/running
 }
 
-# in_each_database ARG... runs psql in each. Percent-encoding keeps a name from being read as anything else.
-in_each_database() {
-  # A limit of -2 marks what is left of a database whose deletion was interrupted.
-  names=$(sql -c "select regexp_replace(encode(convert_to(datname, 'UTF8'), 'hex'), '..', '%\\&', 'g') from pg_database
-    where datallowconn and datconnlimit <> -2")
-  for encoded in $names; do sql -d "postgresql:///$encoded" "$@"; done
-}
-
 # contents FILE writes a line, with a digest, for everything that a migration must carry over.
 contents() {
-  in_each_database -f "$scripts/contents.sql" >/tmp/unsorted
+  in_each_database true -v "scratch_databases=$scratch_databases" -v "stand_ins=$stand_ins" -f "$scripts/contents.sql" >/tmp/unsorted
   LC_ALL=C sort -u /tmp/unsorted >"$1"
-}
-
-# must_be_quotable refuses data whose dump would have a user's text as SQL.
-must_be_quotable() {
-  in_each_database -f "$scripts/unquotable.sql" >/tmp/unquotable
-  [ ! -s /tmp/unquotable ] || die "$(cat /tmp/unquotable)
-pg_dump would write that field's text as SQL, so no backup was made: correct or drop what has it"
 }
 
 # dump writes /backups/.partial, which keep NAME then makes a backup.
@@ -46,10 +31,10 @@ dump() {
   rm -rf /backups/.partial /backups/.deleted
   mkdir -m 700 /backups/.partial
   echo "$MAJOR" >/backups/.partial/major
-  must_be_quotable
-  { pg_dumpall -w --clean --if-exists && touch /tmp/dumped; } | gzip -1 >/backups/.partial/dump.sql.gz
+  must_be_quotable true
+  { dump_all && touch /tmp/dumped; } | gzip -1 >/backups/.partial/dump.sql.gz
   [ -e /tmp/dumped ] || die "pg_dumpall failed, and no backup was made"
-  must_be_quotable
+  must_be_quotable true
 }
 
 keep() {
@@ -80,33 +65,27 @@ must_exist() {
   is_whole "$1" || die "there is no backup named $1; there are:" $(backups)
 }
 
-random_word() { od -An -N12 -tx1 /dev/urandom | tr -d ' \n'; }
-
-# load FILE loads a dump into the running server, and analyzes its tables.
-load() {
-  restrict=yes
-  sql -c '\restrict probe' 2>/dev/null || restrict=
-  # A turn sets its own role, so a warning that it may not take the database's default one is noise.
-  FILE=$1 DUMP='gzip -dc "$FILE" | sed G | fold -b -w 8192' SCRIPTS=$scripts RESTRICT=$restrict \
-    HELPERS=load_$(random_word) TOKEN=$(random_word) PGOPTIONS_FOR_OWNERS="$unimpeded -c client_min_messages=error" \
-    LC_ALL=C awk -f "$scripts/reader.awk" -f "$scripts/load.awk"
-}
-
-# stage NAME SETTINGS builds the folder "staged" from a backup, and a file of what ALTER SYSTEM has set.
-stage() {
+# stage_backup NAME SETTINGS
+stage_backup() {
   must_exist "$1"
   dumped_by=$(cat "/backups/$1/major")
   [ "$dumped_by" -le "$MAJOR" ] || die "the backup $1 is from PostgreSQL $dumped_by, which $MAJOR can't load: name an older one"
   gzip -t "/backups/$1/dump.sql.gz" || die "the backup $1 is damaged"
   echo "Loading the backup $1."
+  stage "/backups/$1/dump.sql.gz" "$2" "the backup $1"
+}
+
+# stage DUMP SETTINGS DESCRIPTION builds the folder "staged" from a dump, and a file of what ALTER SYSTEM has set.
+stage() {
   rm -rf "$volume/staged"
   create "$volume/partial"
   [ ! -f "$2" ] || cp "$2" "$volume/partial/postgresql.auto.conf"
   start "$volume/partial"
-  load "/backups/$1/dump.sql.gz" || die "the backup $1 could not be loaded, and the data is as it was"
+  load "$1" || die "$3 could not be loaded, and the data is as it was"
+  disable_stand_ins
   # The backup may be older than a dependent, or than its password.
   for binding in /bindings/*; do
-    [ ! -d "$binding" ] || provide "$(cat "$binding/username")" "$(cat "$binding/password")"
+    [ ! -d "$binding" ] || provide "$(cat "$binding/database")" "$(cat "$binding/password")"
   done
   stop
   mv "$volume/partial" "$volume/staged"
@@ -148,7 +127,13 @@ task_delete() { erase "$1"; }
 
 task_load() {
   lock staging
-  stage "${1:-$(backups | head -n 1)}" "$PGDATA/postgresql.auto.conf"
+  stage_backup "${1:-$(backups | head -n 1)}" "$PGDATA/postgresql.auto.conf"
+}
+
+# task_import stages the dump that `kpkg restore` has sent.
+task_import() {
+  lock staging
+  stage "$received" "$PGDATA/postgresql.auto.conf" "the backup"
 }
 
 task_unload() {
@@ -189,7 +174,7 @@ task_migrate() {
   [ ! -e "$PGDATA" ] || [ -e "$volume/closed" ] || die "the new volume has data that clients have used, which is never overwritten"
   touch "$volume/closed"
   rm -rf "$PGDATA"
-  stage "$1" "/backups/$1/postgresql.auto.conf"
+  stage_backup "$1" "/backups/$1/postgresql.auto.conf"
   mv "$volume/staged" "$PGDATA"
   sync "$volume"
 }
@@ -208,7 +193,7 @@ check_image
 task=$1
 shift
 # A shell handles a signal only while it waits, and the server must be stopped cleanly then too.
-trap 'stop; [ "$task" != load ] || rm -rf "$volume/partial"' EXIT
+trap 'stop; case $task in load | import) rm -rf "$volume/partial" "$received" ;; esac' EXIT
 trap 'exit 1' TERM INT
 "task_$task" "$@" &
 wait $!

@@ -6,8 +6,9 @@
 # a "guarded" one, the superuser runs only statements that are known to evaluate nothing. Any other
 # runs in a "turn": a login that has the rights of the object's owner. load.sql sets turns up.
 #
-# The environment has DUMP, SCRIPTS, HELPERS (an unused name for a schema), TOKEN (a random word that
-# the dump can't contain), RESTRICT (set if psql has \restrict) and PGOPTIONS_FOR_OWNERS.
+# The environment has DUMP, ONLY and INTO (see reader.awk), SCRIPTS,
+# HELPERS (an unused name for a schema), TOKEN (a random word that the dump can't contain),
+# RESTRICT (set if psql has \restrict) and PGOPTIONS_FOR_OWNERS.
 
 BEGIN {
   ORS = ""
@@ -130,14 +131,19 @@ function applySetting(    name) {
 }
 
 function guardIfNeeded() {
-  # A dependent can give its objects to any role that it is a member of.
-  guarded = owners[visit] != "" && "t" == query("select exists (select from pg_roles dependent, pg_roles owner" \
-    " where dependent.rolname ~ '^kpkg_' and not dependent.rolsuper and pg_has_role(dependent.oid, owner.oid, 'member')" \
-    " and translate(owner.rolname, chr(10) || chr(13), '  ') in (" owners[visit] "));")
+  # The dump of one database is a dependent's, and doesn't say which roles that was a member of.
+  guarded = owners[visit] != "" && (ENVIRON["ONLY"] != "" || dependentOwnsSomething())
   if (!guarded) return
   if (ENVIRON["RESTRICT"] == "") fail("this image's psql is too old to load a dependent's database safely: set image to 16.10, 17.6 or later")
   closeSession()
   if (system(psql("-v helpers=" helpers " -f " ENVIRON["SCRIPTS"] "/load.sql")) != 0) failInDatabase()
+}
+
+# A dependent can give its objects to any role that it is a member of.
+function dependentOwnsSomething() {
+  return "t" == query("select exists (select from pg_roles dependent, pg_roles owner" \
+    " where dependent.rolname ~ '^kpkg_' and not dependent.rolsuper and pg_has_role(dependent.oid, owner.oid, 'member')" \
+    " and translate(owner.rolname, chr(10) || chr(13), '  ') in (" owners[visit] "));")
 }
 
 function noteRelation(    name) {

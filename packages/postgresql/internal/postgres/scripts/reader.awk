@@ -1,5 +1,7 @@
 # Splits the output of pg_dumpall into statements. Run it with LC_ALL=C.
 #
+# If ONLY is set, it is that of pg_dump --create for the database of that name, and reads as if the name were INTO.
+#
 # The command in DUMP prints the dump through `sed G | fold -b`: each line comes in one or more
 # pieces, followed by an empty one. That is because mawk takes quadratic time to read a long line.
 #
@@ -39,7 +41,7 @@ function nextItem() {
   while (nextLine()) {
     if (line ~ /^-- (Data for )?Name: /) {
       readOwner()
-    } else if (line == "-- PostgreSQL database cluster dump complete") {
+    } else if (line == "-- PostgreSQL database " (ENVIRON["ONLY"] == "" ? "cluster " : "") "dump complete") {
       # This must not read on to the end of the pipe, where mawk waits for any child, even an open psql.
       return ""
     } else if (line ~ /^\\connect /) {
@@ -47,6 +49,7 @@ function nextItem() {
       return "connect"
     } else if (line != "" && line !~ /^(--|\\(restrict|unrestrict|encoding) )/) {
       readStatement()
+      if (ENVIRON["ONLY"] != "") renameDatabase()
       return "statement"
     }
   }
@@ -70,6 +73,7 @@ function readConnect(    prefix) {
     gsub(/"/, "", database)
   }
   gsub(/""/, "\"", database)
+  if (ENVIRON["ONLY"] != "") database = "dbname=" ENVIRON["INTO"]
   owner = ""
 }
 
@@ -83,6 +87,16 @@ function readStatement() {
     shape = shape mask(line)
   }
   if (shape ~ /\\|--|\/\*/) fail("the dump has a statement that pg_dump doesn't write: " substr(text, 1, 200))
+}
+
+function renameDatabase(    before, name, start) {
+  before = "^(CREATE|ALTER|COMMENT ON|SECURITY LABEL FOR [^ ]+ ON|ALTER ROLE [^ ]+ IN|(GRANT|REVOKE) [A-Z, ]+ ON) DATABASE "
+  if (!match(shape, before)) return
+  start = RLENGTH
+  name = textAfter(before, "[^ ;]+")
+  if (name != ENVIRON["ONLY"]) fail("the backup is of the database " name ", and not of " ENVIRON["ONLY"] ": restore it under the dependent's own name")
+  text = substr(text, 1, start) "\"" ENVIRON["INTO"] "\"" substr(text, start + length(name) + 1)
+  shape = substr(shape, 1, start) mask("\"" ENVIRON["INTO"] "\"") substr(shape, start + length(name) + 1)
 }
 
 # A rule's actions and a function's BEGIN ATOMIC body have semicolons of their own.

@@ -1,6 +1,6 @@
 # The server's container: its command, and the tasks that kpkg runs in it.
 . "${0%/*}/common.sh"
-. "${0%/*}/bindings.sh"
+. "${0%/*}/logins.sh"
 
 alter_password() { printf "alter role postgres login password '%s';\n" "$(printf %s "$1" | sed "s/'/''/g")"; }
 
@@ -16,8 +16,11 @@ task_serve() {
   fi
   prepare "$PGDATA"
   # Data from a backup, or from before a rollback, may have an older password than the Secret.
-  alter_password "$SUPERUSER_PASSWORD" |
-    postgres --single $options $discreet -c exit_on_error=on -c default_transaction_read_only=off template1 >/dev/null
+  # While the Secret names a stand-in, the superuser may have a newer one.
+  if [ "$SUPERUSER_NAME" = postgres ]; then
+    alter_password "$SUPERUSER_PASSWORD" |
+      postgres --single $options $discreet -c exit_on_error=on -c default_transaction_read_only=off template1 >/dev/null
+  fi
   unset SUPERUSER_PASSWORD PGOPTIONS
 
   # The shell stays, to turn SIGTERM, which would wait for every client to leave, into a fast shutdown.
@@ -40,8 +43,18 @@ task_open() {
 
 task_password() {
   read -r password
-  export PGOPTIONS="$PGOPTIONS $discreet"
-  alter_password "$password" | sql
+  set_password "$1" "$password"
+}
+
+task_stand_in() {
+  read -r password
+  appoint "$1" "$password"
+}
+
+# The password is set once more, for a server that has restarted with a Secret that was out of date.
+task_retire() {
+  task_password "$1"
+  dismiss "$1"
 }
 
 task_login() {
