@@ -54,5 +54,5 @@ push_stand_in() (
 push_stand_ins() {
   local name
   (($#)) || set -- "$HERE"/images/*.sh
-  for name; do push_stand_in "$(basename "$name" .sh)"; done
+  for name; do name=${name#"$HERE"/images/} && push_stand_in "${name%.sh}"; done
 }

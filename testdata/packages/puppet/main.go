@@ -58,6 +58,8 @@ type move struct {
 	// Export publishes a text, and Use makes that of a dependency the last output.
 	Export string `json:"export"`
 	Use    string `json:"use"`
+	// Need binds to a dependency, whatever that exports.
+	Need string `json:"need"`
 }
 
 type puppet struct {
@@ -188,6 +190,9 @@ func (p *puppet) make(m move) error {
 		p.last = func() string { return text }
 		exports, err := p.Context.Bind(m.Use)
 		return cmp.Or(err, exports.Get("text", &text))
+	case m.Need != "":
+		_, err := p.Context.Bind(m.Need)
+		return err
 	case m.Note != "":
 		p.Note(p.expand(m.Note))
 	case m.NoReturn != "":
