@@ -271,8 +271,8 @@ func TestUnwindingAFailedPurgeIsNoPurge(t *testing.T) {
 		return do()
 	}
 	wantError(t, s.planRemove("app", true).execute(), "Undoing the change failed too")
-	if phase := phase.Of(s.record(keyOf("app"))); phase != phase.Applying {
-		t.Errorf("the phase is %q", phase)
+	if got := phase.Of(s.record(keyOf("app"))); got != phase.Applying {
+		t.Errorf("the phase is %q", got)
 	}
 }
 

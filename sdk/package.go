@@ -62,6 +62,7 @@ type Action[C any] struct {
 	Summary string
 	// ReadOnly has the action run with no plan, question, lock or history. Like a check, it may read, run
 	// commands, send requests and run Jobs, and must change no data by them. Its notes are its output.
+	// It can't apply what a Job mounts: give [Context.Job] the Job's Object alone.
 	ReadOnly bool
 	Run      func(c *Context, config C, args []string) error
 }

@@ -1,13 +1,10 @@
 package change
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/cmd/cli"
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/plan"
 )
 
 func newRun(a *cli.App) *cobra.Command {
@@ -15,17 +12,17 @@ func newRun(a *cli.App) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run NAME ACTION [ARGUMENT...]",
 		Short: "Run one of an instance's actions",
-		Long:  "Run one of an instance's actions, as a transaction. `kpkg status NAME` lists them.",
+		Long: "Run one of an instance's actions, as a transaction. `kpkg status NAME` lists them.\n\n" +
+			"A read-only action runs at once: it has no plan, question, lock or history.",
 		Example: `  kpkg run postgresql backup
+  kpkg run postgresql list-backups
   kpkg run postgresql rotate-password -y
 
   # A chart's tests
   kpkg run grafana test`,
 		Args: cli.Takes(2, -1),
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.Transact(command.Context(), &flags, func(ctx context.Context, t *cli.Target) (*plan.Plan, error) {
-				return t.Installer.Run(ctx, t.Place, args[0], protocol.ActionCall{Name: args[1], Args: args[2:]})
-			})
+			return a.RunAction(command.Context(), &flags, args[0], protocol.ActionCall{Name: args[1], Args: args[2:]})
 		},
 	}
 	flags.AddTo(command)

@@ -18,6 +18,9 @@ var errDeclined = errors.New("nothing was changed, as you didn't say yes")
 // planner makes a command's plan. It is called again if the plan goes stale.
 type planner func(context.Context, *Target) (*plan.Plan, error)
 
+// syncPlanner is a [planner] whose plan may also take instances over, and hold some back.
+type syncPlanner func(context.Context, *Target) (*reconcile.Plan, error)
+
 // report is what a changing command prints with -o.
 type report struct {
 	*plan.Plan
@@ -29,28 +32,38 @@ type report struct {
 
 // Transact plans, shows the plan, asks, and executes.
 func (a *App) Transact(ctx context.Context, flags *ChangeFlags, makePlan planner) error {
-	return a.TransactSync(ctx, flags, func(ctx context.Context, t *Target) (*reconcile.Plan, error) {
-		p, err := makePlan(ctx, t)
-		return &reconcile.Plan{Plan: p}, err
-	})
+	return a.TransactSync(ctx, flags, makePlan.asSync)
+}
+
+func (makePlan planner) asSync(ctx context.Context, t *Target) (*reconcile.Plan, error) {
+	p, err := makePlan(ctx, t)
+	return &reconcile.Plan{Plan: p}, err
 }
 
 // TransactSync is Transact for a plan that may also take instances over, and hold some back.
-func (a *App) TransactSync(ctx context.Context, flags *ChangeFlags, makePlan func(context.Context, *Target) (*reconcile.Plan, error)) error {
+func (a *App) TransactSync(ctx context.Context, flags *ChangeFlags, makePlan syncPlanner) error {
+	t, err := a.connectForChange(ctx, flags)
+	if err != nil {
+		return err
+	}
+	return a.transact(ctx, t, flags, makePlan)
+}
+
+func (a *App) connectForChange(ctx context.Context, flags *ChangeFlags) (*Target, error) {
 	if flags.Timeout <= 0 {
-		return ErrNoTimeout
+		return nil, ErrNoTimeout
 	}
 	if flags.from != "" {
 		var err error
 		flags.From, err = a.OpenPackage(ctx, flags.from, flags.AllowNative)
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
-	t, err := a.Connect(ctx, flags.Options)
-	if err != nil {
-		return err
-	}
+	return a.Connect(ctx, flags.Options)
+}
+
+func (a *App) transact(ctx context.Context, t *Target, flags *ChangeFlags, makePlan syncPlanner) error {
 	return installer.Replan(func() error {
 		p, err := makePlan(ctx, t)
 		if err != nil {

@@ -48,8 +48,8 @@ func Info(out *terminal.Screen, info PackageInfo) {
 		{"Scope:", string(info.Scope)}, {"Runtime:", string(info.Runtime)}, {"Kubernetes:", info.Kubernetes},
 		{"Requires:", relationText(info.Requires)}, {"Recommends:", relationText(info.Recommends)}, {"Optional:", relationText(info.Optional)},
 		{"Provides:", relationText(info.Provides)}, {"Conflicts:", relationText(info.Conflicts)},
-		{"Upgrades from:", info.UpgradeFrom}, {"Permissions:", permissionText(info.Manifest)},
-		{"Versions:", strings.Join(versions, ", ")},
+		{"Upgrades from:", info.UpgradeFrom}, {"Upgrades through:", strings.Join(info.UpgradeThrough, "; ")}, {"One-way at:", strings.Join(info.OneWay, ", ")},
+		{"Permissions:", permissionText(info.Manifest)}, {"Versions:", strings.Join(versions, ", ")},
 	}, func(row []string) bool { return row[1] == "" }))
 	if info.Description != "" {
 		out.Line("\n", terminal.Bold("Description:"), "\n", terminal.Indented("  ", info.Description))
@@ -60,7 +60,14 @@ func Info(out *terminal.Screen, info PackageInfo) {
 		terminal.Section(out, "Settings", info.Settings, settingRow)
 	}
 	terminal.Section(out, "Images", info.Images, func(image string) []string { return []string{image} })
-	terminal.Section(out, "Actions", info.Actions, func(action pkgformat.Action) []string { return []string{action.Name, action.Summary} })
+	terminal.Section(out, "Actions", info.Actions, actionRow)
+}
+
+func actionRow(action pkgformat.Action) []string {
+	if action.ReadOnly {
+		action.Summary += " (read-only)"
+	}
+	return []string{action.Name, action.Summary}
 }
 
 func settingRow(s pkgvalues.SettingDoc) []string {

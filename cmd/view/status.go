@@ -95,7 +95,7 @@ func Status(out *terminal.Screen, status *inspect.Status, d Described) {
 		return []string{objectText(o.ObjectID, d.Namespace), "not ready: " + o.Detail}
 	})
 	terminal.Section(out, "Kept until a purge", d.Kept, keptRow)
-	terminal.Section(out, "Actions", status.Actions, func(action pkgformat.Action) []string { return []string{action.Name, action.Summary} })
+	terminal.Section(out, "Actions", status.Actions, actionRow)
 	if len(d.Notes) > 0 {
 		out.Line("\n", terminal.Bold("Notes:"))
 	}

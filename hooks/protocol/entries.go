@@ -13,6 +13,20 @@ func (r Request) Changes() bool {
 	return r.Apply != nil || r.ApplyChart != nil || r.Patch != nil || r.Delete != nil || r.StepBegin != nil || r.DataReplaced != nil
 }
 
+// Allows returns the error for an effect that this run may not ask for.
+func (s Start) Allows(r Request) error {
+	switch {
+	case s.Action == nil || !s.Action.ReadOnly:
+	case r.Changes():
+		return errors.New("a read-only action may read, run Jobs and commands and send requests, but not change objects or run steps")
+	case r.NoReturn != nil:
+		return errors.New("a read-only action can't pass a point of no return")
+	case r.Secret != nil && r.Secret.Renew:
+		return fmt.Errorf("a read-only action can't renew the secret %s", r.Secret.Name)
+	}
+	return s.Entry.Allows(r)
+}
+
 // Allows returns the error for an effect that the entry point may not ask for.
 func (e Entry) Allows(r Request) error {
 	marksProgress := r.StepBegin != nil || r.NoReturn != nil

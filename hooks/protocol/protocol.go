@@ -86,6 +86,8 @@ type StepState struct {
 type ActionCall struct {
 	Name string   `json:"name"`
 	Args []string `json:"args,omitempty"`
+	// ReadOnly says that the action runs outside a transaction, and is held to reading.
+	ReadOnly bool `json:"readOnly,omitempty"`
 }
 
 // Binding tells a provider which dependent it serves.

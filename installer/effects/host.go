@@ -114,7 +114,7 @@ func (h *host) answer(ctx context.Context, request protocol.Request) (protocol.R
 			return none, err
 		}
 	}
-	if err := h.start.Entry.Allows(request); err != nil {
+	if err := h.start.Allows(request); err != nil {
 		return none, err
 	}
 	switch {

@@ -61,11 +61,13 @@ func (p *product) add(more product) {
 type host struct {
 	in    *Instance
 	entry protocol.Entry
-	scope scope
-	made  product
-	named []string
-	open  *step
-	done  protocol.Done
+	// action is nil unless the entry point is an action.
+	action *protocol.ActionCall
+	scope  scope
+	made   product
+	named  []string
+	open   *step
+	done   protocol.Done
 	// fault is the first effect at which kpkg would have ended the run.
 	fault error
 

@@ -31,7 +31,7 @@ func (h *host) vetEntry(request protocol.Request) error {
 	case request.StepBegin != nil && h.entry == protocol.EntryUndo:
 		return errors.New("undo code can't run steps of its own: make it safe to repeat instead")
 	}
-	return h.entry.Allows(request)
+	return protocol.Start{Entry: h.entry, Action: h.action}.Allows(request)
 }
 
 func checkPathSegments(names ...string) error {

@@ -181,10 +181,14 @@ func (in *Instance) Check() error {
 }
 
 // Action runs an action. Once it succeeds, its steps are forgotten and its objects deleted, but for data.
+// One that is marked ReadOnly is held to that.
 func (in *Instance) Action(name string, args ...string) error {
 	in.t.Helper()
-	_, err := in.run(protocol.Start{Entry: protocol.EntryAction, Action: &protocol.ActionCall{Name: name, Args: args}}, actionScope)
-	if err == nil {
+	readOnly := slices.ContainsFunc(in.description.Actions, func(action protocol.Action) bool { return action.Name == name && action.ReadOnly })
+	_, err := in.run(protocol.Start{Entry: protocol.EntryAction, Action: &protocol.ActionCall{Name: name, Args: args, ReadOnly: readOnly}}, actionScope)
+	if readOnly {
+		in.prune(actionScope, nil, false)
+	} else if err == nil {
 		in.forgetSteps(actionScope)
 		in.prune(actionScope, nil, false)
 	}
@@ -267,7 +271,7 @@ func (in *Instance) run(start protocol.Start, scope scope) (*host, error) {
 	}
 	start.Protocol, start.Config, start.Exports = protocol.Version, in.config, in.encode(in.exports)
 	start.Name, start.Namespace, start.Package, start.Version = in.Name, in.Namespace, in.Package, in.Version
-	h := &host{in: in, entry: start.Entry, scope: scope, applied: map[objectID]bool{}}
+	h := &host{in: in, entry: start.Entry, action: start.Action, scope: scope, applied: map[objectID]bool{}}
 	h.learnSettings()
 	in.Last = Run{}
 	if err := wire.Serve(in.program, h, start); err != nil {

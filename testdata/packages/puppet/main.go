@@ -87,11 +87,16 @@ func main() {
 		Undo:      undo,
 		Bind:      serve(func(cfg config) []move { return cfg.Bind }),
 		Unbind:    serve(func(cfg config) []move { return cfg.Unbind }),
-		Actions: []sdk.Action[config]{{Name: "act", Summary: "Do what the act setting says", Run: func(c *sdk.Context, cfg config, args []string) error {
-			cfg.Word = cmp.Or(strings.Join(args, " "), cfg.Word)
-			return (&puppet{Context: c, config: cfg}).play(cfg.Act)
-		}}},
+		Actions: []sdk.Action[config]{
+			{Name: "act", Summary: "Do what the act setting says", Run: act},
+			{Name: "look", Summary: "Do the same, outside a transaction", Run: act, ReadOnly: true},
+		},
 	})
+}
+
+func act(c *sdk.Context, cfg config, args []string) error {
+	cfg.Word = cmp.Or(strings.Join(args, " "), cfg.Word)
+	return (&puppet{Context: c, config: cfg}).play(cfg.Act)
 }
 
 func undo(c *sdk.Context, cfg config, step sdk.UndoStep) error {
