@@ -1,0 +1,44 @@
+# Starting the server, and checking it.
+
+task_serve() {
+  rm -f /tmp/started
+  # S3 lets everybody in while it knows no key. It reads this one before it opens its port.
+  export AWS_ACCESS_KEY_ID=kpkg.tasks
+  AWS_SECRET_ACCESS_KEY=$(random)
+  export AWS_SECRET_ACCESS_KEY
+  (umask 077 && key_file "$AWS_ACCESS_KEY_ID" "$AWS_SECRET_ACCESS_KEY" >"$tasks_key")
+  sh "$0" start &
+
+  # S3 also opens a gRPC port on its own address, through which anyone could add a key, and which no flag
+  # turns off. With these it demands mutual TLS, which nobody can complete, as there is no certificate.
+  export WEED_GRPC_S3_CERT=/dev/null WEED_GRPC_S3_KEY=/dev/null WEED_GRPC_CA=/dev/null
+  # Each bucket has volume files of its own. They are made one at a time, take only the space of
+  # their data, and are small enough to be compacted on a disk that is nearly full.
+  export WEED_MASTER_VOLUME_GROWTH_COPY_1=1
+  export WEED_LEVELDB2_ENABLED=true WEED_LEVELDB2_DIR=/data/filerldb2
+  # The master, the volume server and the filer ask for no login, so they listen only on loopback.
+  # The filer's limit puts small files in its database, which is the only place where S3 looks for keys.
+  exec weed -logtostderr=true server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 \
+    -master.peers=none -master.telemetry=false -master.volumeSizeLimitMB=256 \
+    -volume.max=100000 -volume.preStopSeconds=0 -filer -filer.saveToFilerLimit=65536 \
+    -s3 -s3.ip.bind=0.0.0.0 -s3.port=8333 -s3.port.iceberg=0 -s3.iam=false -s3.allowDeleteBucketNotEmpty=false
+}
+
+# start runs beside the server, and tells the startup probe when the Secret's key works and objects can be stored.
+task_start() {
+  until http --fail --output /dev/null "$s3/healthz" 2>/dev/null; do sleep 0.5; done
+  until echo "$ADMIN_SECRET_KEY" | sh "$0" grant "$ADMIN_ACCESS_KEY" '' && sh "$0" check; do sleep 1; done
+  touch /tmp/started
+}
+
+task_check() {
+  local object
+  object=$s3/$check_bucket/$(random)
+  make_bucket "$check_bucket"
+  random >"$work/written"
+  expect 200 signed "$tasks_key" --upload-file "$work/written" "$object"
+  expect 200 signed "$tasks_key" "$object"
+  cmp -s "$work/written" "$work/reply" || die "SeaweedFS gave back other bytes than were written"
+  (expect 403 http "$object") || die "SeaweedFS doesn't refuse a client that has no key"
+  expect 204 signed "$tasks_key" --request DELETE "$object"
+}
