@@ -23,7 +23,7 @@ type config struct {
 	Autoscale autoscale      `json:"autoscale" doc:"Scales the web pods by their use of CPU, once max is set"`
 	Resources kube.Resources `json:"resources" doc:"CPU and memory; by default each pod requests 100m and 128Mi"`
 	User      *int64         `json:"user" doc:"User and group that the processes run as; by default 1000, or what OpenShift assigns; 0 is root, with the container runtime's usual capabilities" min:"0" max:"2147483647"`
-	ReadOnly  bool           `json:"readOnly" doc:"Let the processes write only to /tmp"`
+	ReadOnly  bool           `json:"readOnly" doc:"Let the processes write only to /tmp and the volume"`
 
 	Env         map[string]string `json:"env" doc:"Environment variables, as in env.RAILS_ENV=production"`
 	Secrets     map[string]string `json:"secrets" doc:"Variables that are kept in a Secret and never shown" secret:"true"`
@@ -31,6 +31,10 @@ type config struct {
 	FromSecrets []string          `json:"fromSecrets" doc:"Existing Secrets, each of whose keys becomes a variable" secretName:"true" pattern:"^[a-z0-9][-.a-z0-9]*$"`
 	Database    bool              `json:"database" doc:"Bind a PostgreSQL database, as DATABASE_URL"`
 	Cache       bool              `json:"cache" doc:"Bind a Valkey database, as REDIS_URL"`
+	MySQL       bool              `json:"mysql" doc:"Bind a MySQL database, as MYSQL_URL, and as DATABASE_URL unless another setting gives that"`
+	Queue       bool              `json:"queue" doc:"Bind a RabbitMQ virtual host, as AMQP_URL"`
+	Bucket      bool              `json:"bucket" doc:"Bind an S3 bucket, as S3_BUCKET and the AWS_ variables"`
+	Volume      volume            `json:"volume" doc:"A folder that outlasts the pods, once size is set. They then all run on one node"`
 
 	Migrate command           `json:"migrate" doc:"Command that runs once for each image, before its pods start"`
 	Workers map[string]worker `json:"workers" doc:"Background processes, by name"`
@@ -76,7 +80,7 @@ func (cfg config) validate() error {
 			return fmt.Errorf("jobs.%s.schedule is %q: give minute, hour, day, month and weekday, as in '0 3 * * *', or a word such as @daily", name, schedule)
 		}
 	}
-	return cmp.Or(cfg.Command.check("command"), cfg.Migrate.check("migrate"), cfg.checkVariables())
+	return cmp.Or(cfg.Command.check("command"), cfg.Migrate.check("migrate"), cfg.Volume.validate(), cfg.checkVariables())
 }
 
 func checkProcessName(setting, name string) error {
@@ -90,11 +94,10 @@ func checkProcessName(setting, name string) error {
 func (cfg config) checkVariables() error {
 	const inName = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 	givenBy := map[string]string{"PORT": "port"}
-	if cfg.Database {
-		givenBy[databaseVariable] = "database"
-	}
-	if cfg.Cache {
-		givenBy[cacheVariable] = "cache"
+	for _, b := range cfg.bindings() {
+		for _, v := range b.variables {
+			givenBy[v.name] = b.setting
+		}
 	}
 	lists := map[string][]string{"env": sorted(cfg.Env), "secrets": sorted(cfg.Secrets), "generate": cfg.Generate}
 	for _, setting := range sorted(lists) {

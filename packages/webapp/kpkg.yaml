@@ -1,10 +1,14 @@
 name: webapp
 version: 1.0.0
-release: 3
+release: 4
 summary: Any container image as a web application
 description: |
   Runs your image behind a Service and a host, with migrations, background
-  workers and scheduled jobs, and a database and a cache if you ask for them.
+  workers and scheduled jobs, and if you ask for them a database, a cache, a
+  queue, a bucket and a volume.
 optional:
+  mysql: "*"
   postgresql: "*"
+  rabbitmq: "*"
+  s3: "*"
   valkey: "*"

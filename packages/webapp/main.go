@@ -14,11 +14,9 @@ import (
 )
 
 const (
-	databaseVariable = "DATABASE_URL"
-	cacheVariable    = "REDIS_URL"
-	migrateStep      = "migrate-"
-	generatedLength  = 64
-	defaultUser      = 1000
+	migrateStep     = "migrate-"
+	generatedLength = 64
+	defaultUser     = 1000
 )
 
 var webapp = sdk.Package[config]{Install: install, Undo: undo, Check: check}
@@ -36,6 +34,7 @@ func install(c *sdk.Context, cfg config) error {
 	if err := setVariables(c, cfg, app); err != nil {
 		return err
 	}
+	cfg.Volume.mount(c.Name, app)
 	web := app.Port("http", cfg.Port)
 	if cfg.HealthPath == "" {
 		app.Ready(web.TCPProbe())
@@ -99,18 +98,10 @@ func insistOnUser(c *sdk.Context, cfg config, app *kube.Deployment) error {
 func requesting(r kube.Resources) kube.Resources { return r.OrRequests("100m", "128Mi") }
 
 func setVariables(c *sdk.Context, cfg config, app *kube.Deployment) error {
-	for _, binding := range []struct {
-		wanted             bool
-		provider, variable string
-	}{{cfg.Database, "postgresql", databaseVariable}, {cfg.Cache, "valkey", cacheVariable}} {
-		if !binding.wanted {
-			continue
+	for _, b := range cfg.bindings() {
+		if err := b.bind(c, app); err != nil {
+			return err
 		}
-		exports, err := c.Bind(binding.provider)
-		if err != nil {
-			return fmt.Errorf("%w\nTo use a server that kpkg didn't install, set secrets.%s instead", err, binding.variable)
-		}
-		app.EnvFrom(binding.variable, exports.Secret("url"))
 	}
 	app.Env("PORT", strconv.Itoa(int(cfg.Port)))
 	for _, name := range sorted(cfg.Env) {
@@ -144,7 +135,8 @@ func scale(cfg config, app *kube.Deployment) {
 		most = *cmp.Or(cfg.Replicas, new(int32(1)))
 		app.Replicas(most)
 	}
-	if most > 1 {
+	// Pods that share a volume can leave their node only all together, which a budget would never allow.
+	if most > 1 && !cfg.Volume.wanted() {
 		app.DisruptionBudget("1")
 	}
 }
@@ -155,13 +147,21 @@ func migrate(c *sdk.Context, cfg config, app *kube.Deployment) error {
 		return nil
 	}
 	migration := app.Job(words...)
-	if cfg.Database || cfg.Cache {
+	keepWithVolume(&migration.Object.Spec.Template)
+	if len(cfg.bindings()) > 0 {
 		// The Service may lag a moment behind a server that has just started.
 		migration.Object.Spec.BackoffLimit = new(int32(1))
 	}
-	// Another command, or a database that is new to the application, is another migration.
+	// Another command, or a database or volume that is new to the application, is another migration.
+	// Finished steps are stored by name, so a setting that is off must add nothing to it.
 	variant := fnv.New32a()
 	fmt.Fprintf(variant, "%q %t", words, cfg.Database)
+	if cfg.MySQL {
+		fmt.Fprint(variant, " mysql")
+	}
+	if cfg.Volume.wanted() {
+		fmt.Fprint(variant, " volume")
+	}
 	return c.Step(fmt.Sprintf("%s%s-%08x", migrateStep, cfg.Image, variant.Sum32()), migration)
 }
 
@@ -169,11 +169,13 @@ func background(cfg config, app *kube.Deployment) (processes []sdk.Group) {
 	for _, name := range sorted(cfg.Workers) {
 		settings := cfg.Workers[name]
 		worker := app.Worker("worker-"+name, settings.Command.words()...).Replicas(settings.Replicas)
+		keepWithVolume(&worker.Object.Spec.Template)
 		processes = append(processes, resize(worker, settings.Resources))
 	}
 	for _, name := range sorted(cfg.Jobs) {
 		settings := cfg.Jobs[name]
 		job := app.CronJob("job-"+name, settings.Schedule, settings.Command.words()...)
+		keepWithVolume(&job.Object.Spec.JobTemplate.Spec.Template)
 		if settings.TimeZone != "" {
 			job.Object.Spec.TimeZone = &settings.TimeZone
 		}
