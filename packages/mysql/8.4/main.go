@@ -1,0 +1,6 @@
+// The mysql package, for MySQL 8.4.
+package main
+
+import "kpkg.dev/kpkg/packages/mysql/internal/mysql"
+
+func main() { mysql.Main(mysql.Series84) }

@@ -1,0 +1,1 @@
+install: [{need: mysql}]
