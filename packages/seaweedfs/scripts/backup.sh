@@ -9,7 +9,7 @@
 #   end              Nothing is missing.
 
 format='kpkg-seaweedfs 1'
-bucket_settings='cors encryption lifecycle policy publicAccessBlock tagging'
+bucket_settings='cors encryption lifecycle policy tagging'
 
 # elements NAME prints the text of each such element of the last reply, still escaped.
 elements() { tr '<' '\n' <"$work/reply" | sed -n "s/^$1>//p"; }
@@ -72,8 +72,8 @@ save_bucket() {
   echo "bucket $1"
   while :; do
     expect 200 signed "$tasks_key" "$s3/$1?${token:+continuation-token=$token&}encoding-type=url&list-type=2&max-keys=1000"
-    # The server leaves some characters plain that a signature needs encoded.
-    elements Key | sed 's/&amp;/%26/g; s/\$/%24/g; s/:/%3A/g; s/=/%3D/g; s/@/%40/g; s|^|/|' >"$work/paths"
+    # The server encodes keys as for a query, and a signature needs them encoded as for a path.
+    elements Key | sed 's/+/%20/g; s/&amp;/%26/g; s/\$/%24/g; s/:/%3A/g; s/=/%3D/g; s/@/%40/g; s|^|/|' >"$work/paths"
     save_batch "$s3/$1" signed "$tasks_key"
     mv "$work/tagged" "$work/paths"
     save_batch "$s3/$1" signed "$tasks_key"

@@ -1,8 +1,11 @@
 # Loading the stream that backup.sh describes. The shell's read and dd take no more of it than they are asked to.
 
+# Objects up to this size wait in $work/queue until there is as much of them, since starting curl costs more than sending a small one.
+queue_limit=16777216
+
 cut_short() { die "the backup ends early: restore it again"; }
 
-# read_response sets $saved_status and $length, and writes the headers that describe an object to $work/headers.
+# read_response sets $saved_status and $length, and prints the headers that describe an object.
 read_response() {
   local line
   read -r _ saved_status _ || cut_short
@@ -18,43 +21,56 @@ read_response() {
       [Xx]-[Aa]mz-[Mm]eta-* | Content-Type:* | Content-Encoding:* | Content-Disposition:* | Content-Language:* | Cache-Control:* | Expires:* | \
         X-Amz-Storage-Class:* | X-Amz-Server-Side-Encryption:* | X-Amz-Website-Redirect-Location:*) printf '%s\n' "$line" ;;
     esac
-  done >"$work/headers"
+  done
   [ -n "$length" ] || die "the backup is damaged: a response has no length"
 }
 
 # body copies $length bytes of the stream.
 body() { [ "$length" = 0 ] || dd bs=1M count="$length" iflag=count_bytes,fullblock 2>/dev/null; }
 
-# load_response BASE-URL PATH
+# enqueue URL FILE adds a request to the queue, for the body in FILE and the headers in FILE.headers. Each needs all its options.
+enqueue() {
+  [ ! -s "$work/queue/requests" ] || echo next
+  case $1 in "$s3"/*) printf '%s\n' "config = $tasks_key" 'aws-sigv4 = aws:amz:us-east-1:s3' ;; esac
+  printf '%s\n' "url = \"$1\"" 'request = PUT' "data-binary = @$2" "header = @$2.headers" \
+    'header = "x-amz-content-sha256: UNSIGNED-PAYLOAD"' 'noproxy = *' globoff fail 'output = /dev/null' \
+    'write-out = "%{onerror}%{stderr}could not write %{url}\n"'
+} >>"$work/queue/requests"
+
+send_queue() {
+  if [ -s "$work/queue/requests" ]; then http --fail-early --config "$work/queue/requests" || write_failed; fi
+  rm -rf "$work/queue"
+  mkdir "$work/queue"
+  queued=0
+}
+
+write_failed() { die "SeaweedFS didn't take all of the backup: see its log, and whether its volume is full"; }
+
+# load_response BASE-URL PATH FILE
 load_response() {
-  case $2/ in */../*) die "the backup has the path $2, which leads out of its bucket" ;; esac
-  read_response
+  case $2/ in */../* | *[\"\\]*) die "the backup is damaged: it has the path $2" ;; esac
+  read_response >"$3.headers"
   if [ "$saved_status" != 200 ]; then
     body >/dev/null
-  elif [ "$1" = "$iam" ]; then
-    body >"$work/body"
-    expect 201 http --upload-file "$work/body" "$1$2"
-  elif [ "${2#*\?}" != "$2" ]; then
-    # The server reads settings and tags only from a request that gives its length.
-    body >"$work/body"
-    expect '200|204' signed "$tasks_key" --request PUT --header 'Content-Type: application/xml' --data-binary "@$work/body" "$1$2"
-  elif [ "$length" = 0 ]; then
-    expect 200 signed "$tasks_key" --request PUT --header "@$work/headers" --header 'Content-Length: 0' "$1$2"
+  elif [ "$length" -gt "$queue_limit" ]; then
+    body | signed "$tasks_key" --fail --output /dev/null --header "@$3.headers" --upload-file - "$1$2" || write_failed
   else
-    body | signed "$tasks_key" --fail --output /dev/null --header "@$work/headers" --upload-file - "$1$2" ||
-      die "could not write $1$2: see the server's log, and whether its volume is full"
+    body >"$3"
+    enqueue "$1$2" "$3"
+    queued=$((queued + length))
+    [ "$queued" -lt "$queue_limit" ] || send_queue
   fi
 }
 
 # load_batch BASE-URL COUNT
 load_batch() {
-  local left=$2 path
-  while [ "$left" -gt 0 ]; do
+  local number=0 path
+  while [ "$number" -lt "$2" ]; do
     IFS= read -r path || cut_short
-    printf '%s\n' "$path"
-    left=$((left - 1))
+    printf '%s %s\n' "$((number += 1))" "$path"
   done >"$work/paths"
-  while IFS= read -r path <&3; do load_response "$1" "$path"; done 3<"$work/paths"
+  while read -r number path <&3; do load_response "$1" "$path" "$work/queue/$number"; done 3<"$work/paths"
+  send_queue
 }
 
 delete_everything() {
@@ -74,6 +90,8 @@ task_restore() {
   read -r first || cut_short
   [ "$first" = "$format" ] || die "the backup has the format '$first', which this package can't read: upgrade seaweedfs first"
   if [ -n "$1" ]; then delete_bucket "$1"; else delete_everything; fi </dev/null
+  mkdir "$work/queue"
+  queued=0
   while read -r record argument; do
     case $record in
       bucket)
