@@ -1,5 +1,5 @@
-// Dist builds kpkg for each platform, and writes the release archives, a krew manifest and their
-// checksums. `make dist` runs it from the top of the module, once the base repository is built.
+// Dist builds kpkg for each platform, and writes the release archives, container images, a krew manifest
+// and their checksums. `make dist` runs it from the top of the module, once the base repository is built.
 package main
 
 import (
@@ -98,8 +98,8 @@ func (r *release) make(platformList string) error {
 	if err != nil {
 		return err
 	}
-	if !regexp.MustCompile(`^[\w.+-]+$`).MatchString(r.version) {
-		return fmt.Errorf("VERSION %q can't be part of a file's name: write it as in v1.2.3", r.version)
+	if !regexp.MustCompile(`^\w[\w.+-]{0,127}$`).MatchString(r.version) {
+		return fmt.Errorf("VERSION %q can't be part of a file's name and an image's tag: write it as in v1.2.3", r.version)
 	}
 	plugin, err := newKrewPlugin(r.version, r.url)
 	if err != nil {
@@ -116,6 +116,11 @@ func (r *release) make(platformList string) error {
 		}
 		if err := r.writeArchive(p, essentials); err != nil {
 			return err
+		}
+		if p.os == "linux" {
+			if err := r.writeImage(p, essentials); err != nil {
+				return err
+			}
 		}
 		// krew refuses an archive that has links, and makes the one that it needs.
 		name := fmt.Sprintf("krew-kpkg_%s_%s_%s.tar.gz", r.version, p.os, p.arch)
