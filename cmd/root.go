@@ -24,6 +24,7 @@ import (
 	"kpkg.dev/kpkg/cmd/look"
 	"kpkg.dev/kpkg/cmd/maintain"
 	"kpkg.dev/kpkg/cmd/registries"
+	"kpkg.dev/kpkg/cmd/safekeeping"
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/internal/pause"
@@ -155,6 +156,7 @@ first for a plan and then for real, and records the result in the cluster.`,
 	group("Change what is installed", change.Commands(a))
 	group("Look", look.Commands(a))
 	group("Keep a cluster as it should be", maintain.Commands(a))
+	group("Look after data and passwords", safekeeping.Commands(a))
 	group("Find packages", find.Commands(a))
 	group("Make packages", develop.Commands(a))
 	group("Registries", registries.Commands(a))

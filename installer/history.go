@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/plan"
+	"kpkg.dev/kpkg/installer/restore"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/internal/message"
@@ -86,7 +87,7 @@ func (in *Installer) Undo(ctx context.Context, place installed.Place, id string)
 			}
 		}
 	}
-	if err != nil {
+	if err := cmp.Or(err, restore.WayBack(tx)); err != nil {
 		return nil, err
 	}
 	// The list of members is only a hint: each one's own record says what it took part in.

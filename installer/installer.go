@@ -84,6 +84,8 @@ type Options struct {
 	AllowNative []string
 	// From stands in for the installed programs of the same package.
 	From *registry.Package
+	// HelperImage is that of the pods which copy claims' files. Empty is the default.
+	HelperImage string
 }
 
 // Installer serves one command against one cluster.

@@ -76,6 +76,11 @@ type Pending struct {
 	// Renewed holds an action's new values for generated secrets.
 	Renewed  map[string]string `json:"renewed,omitempty"`
 	NoReturn string            `json:"noReturn,omitempty"`
+	// Restore is set if the change installs a release from a backup. Loaded may also be for a provider that only takes its dependents' data.
+	Restore *Restore `json:"restore,omitempty"`
+	Loaded  Loaded   `json:"loaded,omitzero"`
+	// Rotation is set if the change renews the generated secrets that Args names.
+	Rotation *Rotation `json:"rotation,omitempty"`
 	// Failure is set when the change failed, as opposed to being cut short.
 	Failure string `json:"failure,omitempty"`
 	// Bindings, if not nil, is what the record's bindings become.
@@ -127,6 +132,8 @@ type Event struct {
 	Adopted int `json:"adopted,omitempty"`
 	// Recovered says that it rebuilt a lost record.
 	Recovered bool `json:"recovered,omitempty"`
+	// Restore is set for [OpRestore].
+	Restore *Restore `json:"restore,omitempty"`
 }
 
 // Events returns the record's history, oldest first, with the pending change last.
@@ -147,6 +154,9 @@ func (r *Record) pendingEvent(outcome Outcome) Event {
 		Transaction: p.Transaction, Members: p.Members, Operation: p.Operation, Action: p.Action,
 		User: p.User, Time: p.Started, Package: r.release().Package, Outcome: outcome, Failure: p.Failure, Adopted: len(p.Adopted),
 		Recovered: p.Recovers,
+	}
+	if p.Restore != nil {
+		event.Operation, event.Restore = OpRestore, p.Restore
 	}
 	if current := r.Current(); current != nil {
 		event.FromVersion, event.FromRevision = current.Release.Version, current.Number
@@ -204,7 +214,7 @@ func (r *Record) Commit() {
 	}
 	switch {
 	case p.Operation == OpPurge:
-		r.Bindings, r.Package, r.OtherSteps, r.DataID = nil, "", nil, ""
+		r.Bindings, r.Package, r.OtherSteps, r.DataID, r.LastBackup = nil, "", nil, "", BackupMark{}
 		r.Installed, r.Held, r.Paused, r.Revisions, r.Steps, r.Kept = false, false, false, nil, nil, nil
 	case p.Operation == OpRemove:
 		// Undoing the removal needs the last revision, and nothing needs the others.

@@ -11,7 +11,7 @@ import (
 
 // RunAction runs an instance's action: at once if it is read-only, and else as a transaction.
 func (a *App) RunAction(ctx context.Context, flags *ChangeFlags, name string, call protocol.ActionCall) error {
-	t, err := a.connectForChange(ctx, flags)
+	t, err := a.ConnectForChange(ctx, flags)
 	if err != nil {
 		return err
 	}

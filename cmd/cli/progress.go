@@ -9,6 +9,7 @@ import (
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/event"
 	"kpkg.dev/kpkg/installer/plan"
+	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/registry"
 )
 
@@ -60,6 +61,8 @@ func (a *App) report(e event.Event) {
 	}
 	switch {
 	case taken && !a.footer.Behind():
+	case e.Kind == event.Transferring && e.Transfer.Complete:
+		a.Err.Line(terminal.Bold(prefix), view.TransferText(e))
 	case e.Kind == event.Log:
 		a.Err.Line(terminal.Dim(e.Instance+" | "), e.Text)
 	case e.Kind == event.Warning && e.Instance == "":
@@ -69,4 +72,9 @@ func (a *App) report(e event.Event) {
 	case e.Kind == event.Progress:
 		a.Err.Line(terminal.Bold(prefix), e.Text)
 	}
+}
+
+// Reporter returns what shows the progress of work that needs no installer.
+func (a *App) Reporter() event.Reporter {
+	return event.Reporter{Sink: a.report, Redactor: &secret.Redactor{}}
 }

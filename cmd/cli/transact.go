@@ -42,14 +42,15 @@ func (makePlan planner) asSync(ctx context.Context, t *Target) (*reconcile.Plan,
 
 // TransactSync is Transact for a plan that may also take instances over, and hold some back.
 func (a *App) TransactSync(ctx context.Context, flags *ChangeFlags, makePlan syncPlanner) error {
-	t, err := a.connectForChange(ctx, flags)
+	t, err := a.ConnectForChange(ctx, flags)
 	if err != nil {
 		return err
 	}
 	return a.transact(ctx, t, flags, makePlan)
 }
 
-func (a *App) connectForChange(ctx context.Context, flags *ChangeFlags) (*Target, error) {
+// ConnectForChange is [App.Connect] for a command with the flags of a change.
+func (a *App) ConnectForChange(ctx context.Context, flags *ChangeFlags) (*Target, error) {
 	if flags.Timeout <= 0 {
 		return nil, ErrNoTimeout
 	}

@@ -102,6 +102,8 @@ var ArgumentCompleters = map[string][]completer{
 	"run":      {instanceNames, actionNames, nothing},
 	"mark":     {words("user", "dependency"), instanceNames},
 
+	"backup": {instanceNames}, "backups": {folders, nothing}, "restore": {files, nothing}, "rotate": {instanceNames, nothing},
+
 	"history info": {transactionIDs, nothing}, "history undo": {transactionIDs, nothing},
 	"repo update": {repositoryNames}, "repo remove": {repositoryNames, nothing},
 	"clean": {words("all"), nothing},
@@ -115,7 +117,7 @@ var FlagCompleters = map[string]completer{
 	"set": settingsToSet, "set-string": settingsToSet, "set-literal": settingsToSet, "set-json": settingsToSet, "set-file": settingsToRead, "unset": settingsToUnset,
 	"namespace": namespaceNames, "namespaces": commaSeparated(namespaceNames), "context": contextNames,
 	"allow-native": commaSeparated(packageNames), "provided": packageNames, "previous": packagesOrPaths,
-	"to": files,
+	"to": files, "identity": files, "recipient": files, "undo-to": folders,
 }
 
 func nothing(typing) offer { return offer{} }

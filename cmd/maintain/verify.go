@@ -37,6 +37,9 @@ func inspectAll(ctx context.Context, t *cli.Target, instances []state.Summary, c
 		inspection, err := t.Installer.Inspector().Inspect(ctx, s.Key(), nil)
 		v := &results[i]
 		v.Inspection = inspection
+		if err == nil {
+			v.Backups, err = t.Installer.Inspector().Backups(ctx, inspection)
+		}
 		if err != nil {
 			*v = view.Uninspected(s.Name, s.Namespace, err)
 		} else if check && inspection.HasCheck() {
@@ -72,9 +75,9 @@ autoscaler's replicas, are no drift.
 
 It writes nothing, so a check that needs a Job runs only with --run-jobs.
 
-The exit code is 3 for drift, a failed check or an unfinished change, and 1 if
-there is none of these but something couldn't be looked at, such as an app that
-its check can't reach.`,
+The exit code is 3 for drift, a failed check, an unfinished change or a scheduled
+backup that is overdue, and 1 if there is none of these but something couldn't
+be looked at, such as an app that its check can't reach.`,
 		Example: "  kpkg verify caddy\n  kpkg verify -A --no-hooks -o json",
 		RunE: func(command *cobra.Command, names []string) error {
 			if options.Timeout <= 0 {

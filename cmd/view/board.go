@@ -21,10 +21,11 @@ const (
 	barWidth              = 20
 )
 
-// Board is the state of what is going on: a row for each instance that changes, and one for each download.
+// Board is the state of what is going on: a row for each instance that changes, and one for each download or copy.
 type Board struct {
 	tasks     []*task
 	downloads []registry.Download
+	transfers []event.Event
 }
 
 // task is one instance's part in a running transaction.
@@ -42,7 +43,7 @@ type task struct {
 }
 
 // Empty reports whether the board has no rows.
-func (b *Board) Empty() bool { return len(b.tasks)+len(b.downloads) == 0 }
+func (b *Board) Empty() bool { return len(b.tasks)+len(b.downloads)+len(b.transfers) == 0 }
 
 // Begin adds a queued row for each change.
 func (b *Board) Begin(changes []*plan.Change) {
@@ -61,6 +62,13 @@ func (b *Board) Begin(changes []*plan.Change) {
 
 // Note takes an event that belongs in a row, and reports whether it did.
 func (b *Board) Note(e event.Event, now time.Time) bool {
+	if e.Kind == event.Transferring {
+		b.transfers = slices.DeleteFunc(b.transfers, func(other event.Event) bool { return other.Instance == e.Instance })
+		if !e.Transfer.Over {
+			b.transfers = append(b.transfers, e)
+		}
+		return !e.Transfer.Over
+	}
 	at := slices.IndexFunc(b.tasks, func(t *task) bool { return t.key == e.Key })
 	if at < 0 || e.Kind == event.Log || e.Kind == event.Warning {
 		return false
@@ -131,12 +139,13 @@ func (b *Board) Download(d registry.Download, width int) [][]terminal.Styled {
 func (b *Board) Frame(now time.Time, width, height int) [][]terminal.Styled {
 	spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 	busy := terminal.Cyan(string(spinner[now.UnixNano()/int64(terminal.FramePeriod)%int64(len(spinner))]))
-	labels, crowded := b.labelWidth(width), len(b.tasks)+len(b.downloads) > height
+	labels, crowded := b.labelWidth(width), len(b.tasks)+len(b.downloads)+len(b.transfers) > height
 	var lines [][]terminal.Styled
 	for _, d := range b.downloads {
-		filled := int(barWidth * min(d.Received, d.Size) / d.Size)
-		text := fmt.Sprintf("[%s%s] %s of %s", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), sizeText(d.Received), sizeText(d.Size))
-		lines = append(lines, row(busy, d.Name, labels, text, "", width))
+		lines = append(lines, row(busy, d.Name, labels, bar(d.Received, d.Size, now), "", width))
+	}
+	for _, e := range b.transfers {
+		lines = append(lines, row(busy, e.Instance, labels, bar(e.Transfer.Done, e.Transfer.Total, now)+"  "+e.Text, "", width))
 	}
 	queued, ended := 0, 0
 	for _, t := range b.tasks {
@@ -168,6 +177,17 @@ func (b *Board) Frame(now time.Time, width, height int) [][]terminal.Styled {
 	return append(lines[:min(len(lines), height-1)], []terminal.Styled{terminal.Dim(terminal.Clipped(tally, width))})
 }
 
+// bar draws how much has been done. With no total, a block goes round.
+func bar(done, total int64, now time.Time) string {
+	const block = 4
+	if total == 0 {
+		at := int(now.UnixNano() / int64(terminal.FramePeriod) % (barWidth - block + 1))
+		return fmt.Sprintf("[%s%s%s] %s", strings.Repeat("-", at), strings.Repeat("#", block), strings.Repeat("-", barWidth-block-at), sizeText(done))
+	}
+	filled := int(barWidth * min(done, total) / total)
+	return fmt.Sprintf("[%s%s] %s of %s", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), sizeText(done), sizeText(total))
+}
+
 func labelLimit(width int) int { return min(maxLabelWidth, width/3) }
 
 func (b *Board) labelWidth(width int) int {
@@ -177,6 +197,9 @@ func (b *Board) labelWidth(width int) int {
 	}
 	for _, d := range b.downloads {
 		widest = max(widest, terminal.Columns(d.Name))
+	}
+	for _, e := range b.transfers {
+		widest = max(widest, terminal.Columns(e.Instance))
 	}
 	return min(widest, labelLimit(width))
 }

@@ -23,6 +23,7 @@ var wordings = []wording{
 	{state.OpInstall, "Installing", "Install", "installed", terminal.Green},
 	{state.OpUpgrade, "Upgrading", "Upgrade", "upgraded", terminal.Green},
 	{state.OpReinstall, "Reinstalling", "Reinstall", "reinstalled", terminal.Green},
+	{state.OpRestore, "Restoring", "Restore", "restored", terminal.Yellow},
 	{state.OpDowngrade, "Downgrading", "Downgrade", "downgraded", terminal.Yellow},
 	{state.OpRollback, "Rolling back", "Roll back", "rolled back", terminal.Yellow},
 	{state.OpAbandon, "Abandoning", "Abandon", "abandoned", terminal.Yellow},

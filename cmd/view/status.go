@@ -2,11 +2,13 @@ package view
 
 import (
 	"strconv"
+	"time"
 
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/installer/inspect"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/patch"
+	"kpkg.dev/kpkg/installer/schedule"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/state"
@@ -20,6 +22,7 @@ type Described struct {
 	Objects    []inspect.ObjectStatus `json:"objects,omitempty"`
 	Notes      []string               `json:"notes,omitempty"`
 	StepsDue   []inspect.StepStatus   `json:"stepsDue,omitempty"`
+	Backups    schedule.Standing      `json:"backups,omitzero"`
 }
 
 // unfinished is a change that is running, was cut short or failed.
@@ -38,7 +41,7 @@ type stepProgress struct {
 
 // Describe converts an instance's status.
 func Describe(status *inspect.Status) Described {
-	d := Described{Listed: ListedOf(status.Summary), Objects: status.Objects, Notes: status.Notes, StepsDue: status.StepsDue}
+	d := Described{Listed: ListedOf(status.Summary), Objects: status.Objects, Notes: status.Notes, StepsDue: status.StepsDue, Backups: status.Backups}
 	record := status.Record
 	if record == nil {
 		return d
@@ -77,7 +80,7 @@ func Status(out *terminal.Screen, status *inspect.Status, d Described) {
 	out.Table("", nil, [][]string{
 		{"Name:", d.Name}, {"Namespace:", d.Namespace}, {"Package:", d.Package + " " + pkgformat.Manifest{Version: d.Version, Release: d.Release}.FullVersion()},
 		{"Source:", d.Source}, {"Status:", condition}, {"Revision:", strconv.Itoa(d.Revision)},
-		{"Reason:", string(d.Reason)}, {"Updated:", TimeText(d.Updated)},
+		{"Reason:", string(d.Reason)}, {"Updated:", TimeText(d.Updated)}, {"Backup:", backupText(d.Backups, time.Now())},
 	})
 	if status.Record == nil {
 		out.Line("\nIt is cluster-scoped, and you may read only this summary.")

@@ -3,9 +3,11 @@ package view
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/installer/inspect"
+	"kpkg.dev/kpkg/installer/schedule"
 	"kpkg.dev/kpkg/internal/message"
 )
 
@@ -22,15 +24,16 @@ const (
 type Verified struct {
 	*inspect.Inspection
 	// Check is empty if the package has none, or it wasn't asked for.
-	Check       CheckResult `json:"check,omitempty"`
-	CheckDetail string      `json:"checkDetail,omitempty"`
+	Check       CheckResult       `json:"check,omitempty"`
+	CheckDetail string            `json:"checkDetail,omitempty"`
+	Backups     schedule.Standing `json:"backups,omitzero"`
 	// Error says why the instance couldn't be looked at.
 	Error string `json:"error,omitempty"`
 }
 
-// Differs reports whether the instance has drift, an unfinished change or a failed check.
+// Differs reports whether the instance has drift, an unfinished change, a failed check or an overdue backup.
 func (v Verified) Differs() bool {
-	return len(v.Drift) > 0 || v.Unfinished != "" || v.Check == CheckFailed
+	return len(v.Drift) > 0 || v.Unfinished != "" || v.Check == CheckFailed || v.Backups.Overdue
 }
 
 // Incomplete reports whether something that was asked for is unknown.
@@ -89,6 +92,10 @@ func Inspection(out *terminal.Screen, v Verified, qualified bool) {
 	}
 	for _, id := range v.Unreadable {
 		out.Line("  ? you may not read ", objectText(id, v.Namespace))
+	}
+	if v.Backups.Overdue {
+		out.Line(terminal.Red("  ! backup: " + backupText(v.Backups, time.Now())))
+		out.Line("    For the reason, see `kubectl get jobs -n ", v.Namespace, "`, and the log of the newest of ", v.Backups.CronJob, ".")
 	}
 	switch v.Check {
 	case CheckFailed:

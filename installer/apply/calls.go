@@ -24,19 +24,15 @@ const maxErrorLines = 10
 
 // Exec implements [effects.Actor].
 func (b *Backend) Exec(ctx context.Context, target *object.Object, call protocol.Exec) (protocol.Reply, error) {
-	pod, err := b.podOf(ctx, target)
+	pod, call, what, err := b.prepareCommand(ctx, target, call)
 	if err != nil {
 		return protocol.Reply{}, err
 	}
-	redactor := b.config.Report.Redactor
-	what := fmt.Sprintf("`%s` in Pod/%s", redactor.CommandLine(call.Command), pod.Name)
 	if b.reportsCalls {
 		b.Progress("running " + what)
 	}
 	running, cancel := cluster.WithTimeout(ctx, b.timeout)
 	defer cancel()
-	call.Stdin = b.inst.Secrets.Fill(call.Stdin)
-	call.Container = cmp.Or(call.Container, reach.Container(target, pod, b.inst.Manager()))
 	output, err := b.config.Client.Exec(running, pod, call)
 	if err != nil && running.Err() != nil && ctx.Err() == nil {
 		// The API server accepts the connection first, so a kubelet that doesn't answer looks like a command that hangs.
@@ -44,10 +40,36 @@ func (b *Backend) Exec(ctx context.Context, target *object.Object, call protocol
 			err = noRoute
 		}
 	}
+	return b.commandReply(running, what, output, err)
+}
+
+// Stream implements [effects.Actor]. It has no time limit, as the data may be of any size.
+func (b *Backend) Stream(ctx context.Context, target *object.Object, call protocol.Exec, data cluster.Streams) (protocol.Reply, error) {
+	pod, call, what, err := b.prepareCommand(ctx, target, call)
 	if err != nil {
-		return protocol.Reply{}, callFault(running, fmt.Errorf("running %s: %w", what, err))
+		return protocol.Reply{}, err
+	}
+	output, err := b.config.Client.Stream(ctx, pod, call, data)
+	return b.commandReply(ctx, what, output, err)
+}
+
+// prepareCommand chooses the pod and the container, fills in the secrets, and describes the command.
+func (b *Backend) prepareCommand(ctx context.Context, target *object.Object, call protocol.Exec) (_ *corev1.Pod, _ protocol.Exec, what string, _ error) {
+	pod, err := b.podOf(ctx, target)
+	if err != nil {
+		return nil, call, "", err
+	}
+	call.Stdin = b.inst.Secrets.Fill(call.Stdin)
+	call.Container = cmp.Or(call.Container, reach.Container(target, pod, b.inst.Manager()))
+	return pod, call, fmt.Sprintf("`%s` in Pod/%s", b.config.Report.Redactor.CommandLine(call.Command), pod.Name), nil
+}
+
+func (b *Backend) commandReply(ctx context.Context, what string, output protocol.Output, err error) (protocol.Reply, error) {
+	if err != nil {
+		return protocol.Reply{}, callFault(ctx, fmt.Errorf("running %s: %w", what, err))
 	}
 	if output.Code != 0 {
+		redactor := b.config.Report.Redactor
 		lines := strings.Split(strings.TrimSpace(redactor.Text(cmp.Or(output.Stderr, output.Text))), "\n")
 		tail := redactor.Clean(strings.Join(lines[max(0, len(lines)-maxErrorLines):], "\n  | "))
 		err = &protocol.Error{Code: protocol.CodeFailed, Message: fmt.Sprintf("%s exited with code %d: %s", what, output.Code, tail)}

@@ -94,7 +94,7 @@ func (ch Chooser) SetUndoTarget(ctx context.Context, c *txn.Change, id string) (
 	if past.Adopted > 0 || past.Recovered {
 		return false, fmt.Errorf("%s adopted objects that were there before, and undoing that would delete them\nTo let go of the instance and delete nothing, use `kpkg forget %[1]s`", c.Key.Name)
 	}
-	if past.Operation == state.OpInstall {
+	if past.Operation == state.OpInstall || past.Operation == state.OpRestore && past.FromRevision == 0 {
 		c.Op = state.OpRemove
 		return true, nil
 	}

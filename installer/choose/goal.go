@@ -56,6 +56,8 @@ type Goal struct {
 	Builds    []repoindex.Build
 	Opened    *registry.Package
 	Overrides instance.Overrides
+	// Input, if set, is what the overrides lie over, in place of what the instance has stored.
+	Input *state.Input
 	// KeepsVersion says that the command is to change anything but the version.
 	KeepsVersion bool
 	// Named says that the user has named the package, on the command line or in a file, and not only the instance.

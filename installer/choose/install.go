@@ -163,7 +163,9 @@ func (ch Chooser) setTarget(ctx context.Context, goal *Goal, build repoindex.Bui
 	if err != nil {
 		return err
 	}
-	if keepsValues(goal.Change) {
+	if goal.Input != nil {
+		stored = *goal.Input
+	} else if keepsValues(goal.Change) {
 		stored = goal.Active().Input
 	} else if helmRelease == nil && returns(goal.Change, pkg.Name) {
 		stored = goal.LastRun.Input

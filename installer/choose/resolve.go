@@ -24,6 +24,8 @@ type Request struct {
 	Optionals Optionals
 	// Pins, if not nil, holds the only builds that dependencies may come from. Nothing else that is installed then moves.
 	Pins []repoindex.Build
+	// Amend, if set, may add to the changes that were chosen, or refuse them.
+	Amend func(context.Context, []*txn.Change) error
 }
 
 // Selection is what meets a request.
@@ -70,6 +72,9 @@ func (ch Chooser) Resolve(ctx context.Context, request Request) (Selection, erro
 		}
 	}
 	changes, err := r.changes(ctx)
+	if err == nil && request.Amend != nil {
+		err = request.Amend(ctx, changes)
+	}
 	if err != nil {
 		return Selection{}, err
 	}

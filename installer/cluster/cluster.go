@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"context"
+	"io"
 
 	"github.com/Masterminds/semver/v3"
 	corev1 "k8s.io/api/core/v1"
@@ -79,6 +80,14 @@ type Writer interface {
 	CreateNamespace(ctx context.Context, name string) error
 }
 
+// Streams is the data of a command. Either may be nil.
+type Streams struct {
+	// In follows the call's own Stdin.
+	In io.Reader
+	// Out takes all of stdout.
+	Out io.Writer
+}
+
 // Workloads waits for objects, and talks to their pods.
 type Workloads interface {
 	Await(ctx context.Context, waits []Wait, labels string, report func(Problem)) error
@@ -88,6 +97,8 @@ type Workloads interface {
 	// Exec runs a command in a pod. An exit code other than zero is no error.
 	// It and the methods below return a [NoRouteError] if they can't reach the pod.
 	Exec(ctx context.Context, pod *corev1.Pod, call protocol.Exec) (protocol.Output, error)
+	// Stream is Exec with data on stdin or stdout. It fails unless the command was seen to end, and so needs sh in the container.
+	Stream(ctx context.Context, pod *corev1.Pod, call protocol.Exec, data Streams) (protocol.Output, error)
 	// HTTP sends a request through the API server's Service proxy. The call must name a port.
 	HTTP(ctx context.Context, namespace string, call protocol.HTTP) (protocol.Output, error)
 	// Forward sends a request to a pod's port, by way of its kubelet.

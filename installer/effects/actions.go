@@ -29,24 +29,46 @@ func (h *host) job(ctx context.Context, call protocol.Job) (protocol.Reply, erro
 	return h.backend.RunJob(ctx, items[0])
 }
 
+// Archive holds the streams that backup code saves, or that restore code loads. It calls run with the data.
+type Archive func(name string, run func(cluster.Streams) error) error
+
 func (h *host) exec(ctx context.Context, call protocol.Exec) (protocol.Reply, error) {
-	var none protocol.Reply
+	target, err := h.commandTarget(ctx, call)
+	if err != nil {
+		return protocol.Reply{}, err
+	}
+	return h.backend.Exec(ctx, target, call)
+}
+
+func (h *host) stream(ctx context.Context, call protocol.Stream) (reply protocol.Reply, err error) {
+	target, err := h.commandTarget(ctx, call.Exec)
+	if err != nil {
+		return reply, err
+	}
+	err = h.archive(call.Name, func(data cluster.Streams) error {
+		reply, err = h.backend.Stream(ctx, target, call.Exec, data)
+		return err
+	})
+	return reply, err
+}
+
+func (h *host) commandTarget(ctx context.Context, call protocol.Exec) (*object.Object, error) {
 	switch {
 	case !h.code.Exec:
-		return none, permit.Undeclared("run commands in pods", "exec: true")
+		return nil, permit.Undeclared("run commands in pods", "exec: true")
 	case len(call.Command) == 0:
-		return none, errors.New("the program asked to run an empty command")
+		return nil, errors.New("the program asked to run an empty command")
 	case h.inst.Secrets.Mentions(call.Command...):
-		return none, errors.New("a command line can't hold a generated secret, as audit logs would show it: pass it on stdin")
+		return nil, errors.New("a command line can't hold a generated secret, as audit logs would show it: pass it on stdin")
 	}
 	live, err := h.read(ctx, call.Target, Access{What: "run `" + h.redactor.CommandLine(call.Command) + "` in a pod"})
 	if err != nil {
-		return none, err
+		return nil, err
 	}
 	if own, err := cluster.OwnsThroughControllers(ctx, h.runner.Cluster, h.inst.Scope, live.Object); !own {
-		return none, cmp.Or(err, fmt.Errorf("the program may not run commands in %s, which isn't its own", live.ID()))
+		return nil, cmp.Or(err, fmt.Errorf("the program may not run commands in %s, which isn't its own", live.ID()))
 	}
-	return h.backend.Exec(ctx, live.Object, call)
+	return live.Object, nil
 }
 
 func (h *host) http(ctx context.Context, call protocol.HTTP) (protocol.Reply, error) {

@@ -107,6 +107,7 @@ type Actor interface {
 	Await(ctx context.Context, waits []cluster.Wait) error
 	RunJob(ctx context.Context, job object.Item) (protocol.Reply, error)
 	Exec(ctx context.Context, target *object.Object, call protocol.Exec) (protocol.Reply, error)
+	Stream(ctx context.Context, target *object.Object, call protocol.Exec, data cluster.Streams) (protocol.Reply, error)
 	HTTP(ctx context.Context, namespace string, call protocol.HTTP) (protocol.Reply, error)
 	// Unforeseen is told that the program needs a result which it wasn't given. It returns the error that ends the program.
 	Unforeseen(what string) error

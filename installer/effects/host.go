@@ -38,6 +38,7 @@ type host struct {
 	start     protocol.Start
 	stepScope state.StepScope
 	patches   *patch.Set
+	archive   Archive
 
 	made Product
 	// givenSecrets names the Secrets of others that the program may use. A binding adds to them.
@@ -138,6 +139,8 @@ func (h *host) answer(ctx context.Context, request protocol.Request) (protocol.R
 		return h.job(ctx, *request.Job)
 	case request.Exec != nil:
 		return h.exec(ctx, *request.Exec)
+	case request.Save != nil, request.Load != nil:
+		return h.stream(ctx, *cmp.Or(request.Save, request.Load))
 	case request.HTTP != nil:
 		return h.http(ctx, *request.HTTP)
 	case request.Facts != nil:

@@ -49,6 +49,8 @@ type Call struct {
 	Steps state.StepScope
 	// Exports is what the program is told that the instance has exported.
 	Exports map[string]json.RawMessage
+	// Archive is set for backup and restore code.
+	Archive Archive
 }
 
 // Run runs a call, and returns what the program has made, even if it fails.
@@ -94,7 +96,7 @@ func (r *Runner) hostFor(ctx context.Context, code Code, call Call) (_ *host, er
 	}
 	h := &host{
 		runner: r, inst: inst, scope: inst.Scope, journal: r.Journal, backend: r.Backend, redactor: r.Redactor,
-		code: code, release: rel, start: start, stepScope: call.Steps, patches: patches,
+		code: code, release: rel, start: start, stepScope: call.Steps, patches: patches, archive: call.Archive,
 		givenSecrets: rel.GivenSecrets(), providerData: map[string]state.DataRef{},
 	}
 	// A program keeps to the scope that it declares, even if it follows a chart.

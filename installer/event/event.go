@@ -15,6 +15,8 @@ const (
 	// Log is a line from a package's program or Job.
 	Log
 	Warning
+	// Transferring tells how much of a backup's data has been copied.
+	Transferring
 	// The others have no text. They say that an instance's work, or the undoing of it, has started or ended.
 	Started
 	Undoing
@@ -29,6 +31,8 @@ type Event struct {
 	Text     string
 	// Key tells apart the members of a transaction. Logs and warnings lack it.
 	Key state.Key
+	// Transfer is set for Transferring, whose Text says what is copied.
+	Transfer Transfer
 }
 
 // Reporter sends events to a sink, with their secrets hidden. It is safe for concurrent use if the sink is.

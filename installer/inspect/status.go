@@ -12,6 +12,7 @@ import (
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/schedule"
 	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
@@ -32,6 +33,7 @@ type Status struct {
 	Notes    []string
 	// StepsDue lists the steps of the installed revision that no longer count as done.
 	StepsDue []StepStatus
+	Backups  schedule.Standing
 }
 
 // ObjectStatus is the health of one of an instance's objects.
@@ -75,6 +77,10 @@ func (in Inspector) Status(ctx context.Context, place installed.Place, name stri
 	}
 	status.Settings, status.Actions, status.Notes = rel.Settings(in.Store.Redactor), rel.Actions(), rel.Output.Notes
 	status.Patches = rel.Input.Patches
+	status.Backups, err = in.backupsOf(ctx, inst.Record)
+	if err != nil {
+		return nil, err
+	}
 	status.Objects, err = in.objectStatuses(ctx, &inst)
 	return status, in.Store.Redactor.Error(err)
 }

@@ -77,6 +77,16 @@ func newMove(from, to state.Key, generated *state.Generated) move {
 	return m
 }
 
+// Relocate rewrites, in place, what an instance with these generated secrets has left in a backup, for another namespace.
+func Relocate(from, to state.Key, generated map[string]string, steps *[]state.Step, patches *[]state.Patch, exports *map[string]json.RawMessage) error {
+	m := newMove(from, to, &state.Generated{Values: generated})
+	err := errors.Join(rename(m, steps), rename(m, patches), rename(m, exports))
+	for _, step := range *steps {
+		err = errors.Join(err, m.rewriteObjects(step.Objects, m.everything))
+	}
+	return err
+}
+
 // rename changes everything in a value's JSON.
 func rename[T any](m move, value *T) error {
 	encoded, err := json.Marshal(value)

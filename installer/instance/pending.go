@@ -12,6 +12,10 @@ import (
 func DescribePending(pending *state.Pending) string {
 	what := string(pending.Operation)
 	switch {
+	case pending.Restore != nil:
+		what = "the restore of " + pending.Restore.From
+	case pending.Rotation != nil:
+		what = "the rotation of " + strings.Join(pending.Args, ", ")
 	case pending.Operation == state.OpRun:
 		what = "the action " + strings.Join(append([]string{pending.Action}, pending.Args...), " ")
 	case pending.Operation == state.OpBind:
@@ -40,6 +44,15 @@ func DescribePending(pending *state.Pending) string {
 
 // PendingAdvice says what the user can do about a pending change.
 func PendingAdvice(key state.Key, pending *state.Pending) string {
+	if restore := pending.Restore; restore != nil && restore.Undo != "" {
+		return fmt.Sprintf("Run the same `kpkg restore` again to finish it, or bring back what was there with `kpkg history undo %s%s`", pending.Transaction, key.NamespaceFlag())
+	}
+	if pending.Restore != nil && pending.NoReturn != "" {
+		return fmt.Sprintf("Run the same `kpkg restore` again to finish it, or delete what it has loaded with `kpkg remove --purge %s%s`", key.Name, key.NamespaceFlag())
+	}
+	if pending.Rotation != nil && pending.NoReturn != "" {
+		return "Run the same `kpkg rotate` again to finish it, with --no-wait if some pods will never be ready. Until then the logins in the Secrets work"
+	}
 	if pending.NoReturn != "" {
 		return "Run the same command again to finish it. It can't be undone, as " + pending.NoReturn
 	}

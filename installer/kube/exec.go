@@ -37,14 +37,27 @@ func (c *Cluster) podURL(pod *corev1.Pod, subresource string) url.URL {
 }
 
 // Exec implements [cluster.Workloads].
-// It waits out an outage that began before the command, and never repeats a command that may have started.
 func (c *Cluster) Exec(ctx context.Context, pod *corev1.Pod, call protocol.Exec) (protocol.Output, error) {
+	return c.runCommand(ctx, func(config *rest.Config) (protocol.Output, error) {
+		return podstream.Exec(ctx, config, c.podURL(pod, "exec"), call)
+	})
+}
+
+// Stream implements [cluster.Workloads].
+func (c *Cluster) Stream(ctx context.Context, pod *corev1.Pod, call protocol.Exec, data cluster.Streams) (protocol.Output, error) {
+	return c.runCommand(ctx, func(config *rest.Config) (protocol.Output, error) {
+		return podstream.Stream(ctx, config, c.podURL(pod, "exec"), call, data)
+	})
+}
+
+// runCommand waits out an outage that began before the command, and never repeats a command that may have started.
+func (c *Cluster) runCommand(ctx context.Context, run func(*rest.Config) (protocol.Output, error)) (protocol.Output, error) {
 	for stopwatch := pause.StartStopwatch(ctx); ; {
 		config, err := c.streamConfig(ctx)
 		if err != nil {
 			return protocol.Output{}, err
 		}
-		output, err := podstream.Exec(ctx, config, c.podURL(pod, "exec"), call)
+		output, err := run(config)
 		if !podstream.IsDialError(err) || stopwatch.Elapsed() > retry.Budget {
 			return output, err
 		}

@@ -29,7 +29,12 @@ const (
 	DigestAnnotation = "kpkg.dev/manifest"
 	// RunAnnotation holds, on a Job that a program ran, the transaction that ran it.
 	RunAnnotation = "kpkg.dev/transaction"
+	// RestartedAnnotation holds, on a pod template, the rotation that last restarted the pods.
+	RestartedAnnotation = "kpkg.dev/restarted-for"
 )
+
+// RestoreManager is the field manager of what a restore brings back that was not the package's.
+const RestoreManager = "kpkg-restore"
 
 // Annotation returns the value of one annotation, or "".
 func Annotation(obj *Object, key string) string {

@@ -170,3 +170,9 @@ func ReplaceImages(obj *Object, images map[string]string) {
 		}
 	}
 }
+
+// From returns the object for a value of one of Kubernetes' own types, given by pointer.
+func From[T any](typed *T) (*Object, error) {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	return &Object{Object: fields}, err
+}

@@ -25,6 +25,8 @@ var (
 	Events         = Resource{"", "v1", "Event", "events", true}
 	Deployments    = Resource{"apps", "v1", "Deployment", "deployments", true}
 	StatefulSets   = Resource{"apps", "v1", "StatefulSet", "statefulsets", true}
+	DaemonSets     = Resource{"apps", "v1", "DaemonSet", "daemonsets", true}
+	CronJobs       = Resource{"batch", "v1", "CronJob", "cronjobs", true}
 	Jobs           = Resource{"batch", "v1", "Job", "jobs", true}
 	Autoscalers    = Resource{"autoscaling", "v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true}
 	Leases         = Resource{"coordination.k8s.io", "v1", "Lease", "leases", true}

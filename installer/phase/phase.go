@@ -70,6 +70,9 @@ type Command struct {
 	Target   *state.Release
 	Restores int
 	Action   *protocol.ActionCall
+	// Backup is the ID of the backup that it restores, if it does. Rotates says that Action is a rotation.
+	Backup  string
+	Rotates bool
 }
 
 // Admission is what becomes of a command, given the record that it meets.
@@ -107,7 +110,7 @@ func Admit(record *state.Record, command Command) (Admission, error) {
 		return Refuse, fmt.Errorf("its purge is unfinished, and %s\nFinish it with `kpkg remove --purge %s%s`", state.PurgeBegun, key.Name, key.NamespaceFlag())
 	case isSame(pending, command):
 		return Resume, nil
-	case maySupersede(record, command.Op):
+	case maySupersede(record, command):
 		return Supersede, nil
 	}
 	return Refuse, &instance.UnfinishedError{Key: key, Pending: pending}
@@ -121,21 +124,33 @@ func isSame(pending *state.Pending, command Command) bool {
 	case command.Op == state.OpBind:
 		return pending.Operation == state.OpBind
 	case command.Op == state.OpRun:
-		return pending.Action == command.Action.Name && slices.Equal(pending.Args, command.Action.Args)
-	case pending.Target == nil || command.Target == nil:
+		sameCall := pending.Action == command.Action.Name && slices.Equal(pending.Args, command.Action.Args)
+		return sameCall && command.Rotates == (pending.Rotation != nil)
+	case pending.Target == nil || command.Target == nil, backupOf(pending) != command.Backup:
 		return false
 	}
 	return instance.SameBuild(pending.Target.Release, *command.Target) && pending.Restores == command.Restores
 }
 
+func backupOf(pending *state.Pending) string {
+	if pending.Restore == nil {
+		return ""
+	}
+	return pending.Restore.Backup
+}
+
 // maySupersede reports whether a different operation may take the place of a record's pending change.
-func maySupersede(record *state.Record, op state.Operation) bool {
-	pending := record.Pending
+func maySupersede(record *state.Record, command Command) bool {
+	pending, op := record.Pending, command.Op
 	switch {
 	case op.Removes():
 		return true // a removal undoes the pending steps first
 	case op == state.OpRun, op == state.OpBind:
 		return false // these rely on the installed revision being whole
+	case pending.Restore != nil:
+		return command.Backup != "" // anything else would serve part of the data
+	case pending.Rotation != nil && pending.NoReturn != "":
+		return false // only the journal has both passwords
 	}
 	uninstalled := pending.Operation.Removes() && pending.Pruning
 	strandsSteps := hasBegunSteps(record) && !uninstalled

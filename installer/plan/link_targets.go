@@ -17,11 +17,7 @@ import (
 )
 
 // podSources are where a namespace's pods, present and future, are found.
-var podSources = []object.Resource{
-	object.Pods, object.Deployments, object.StatefulSets,
-	{Group: "apps", Version: "v1", Kind: "DaemonSet", Plural: "daemonsets", Namespaced: true},
-	{Group: "batch", Version: "v1", Kind: "CronJob", Plural: "cronjobs", Namespaced: true},
-}
+var podSources = []object.Resource{object.Pods, object.Deployments, object.StatefulSets, object.DaemonSets, object.CronJobs}
 
 // linkTargets gathers, for one plan, what links lead to. What the user may not read stays unknown.
 type linkTargets struct {

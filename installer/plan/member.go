@@ -229,6 +229,9 @@ func (m *Member) describe() *Change {
 	if shown.Unforeseen == "" && m.hasProvisionalObjects() {
 		shown.DependsOn = redact(rec.timeline.dependsOn)
 	}
+	if c.Backup != "" {
+		shown.Operation = state.OpRestore
+	}
 	if c.Action != nil {
 		shown.Action = c.Action.Name
 	}

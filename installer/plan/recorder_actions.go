@@ -106,3 +106,19 @@ func (rec *recorder) HTTP(_ context.Context, namespace string, call protocol.HTT
 	request := effects.RequestLine(call)
 	return rec.skip("send "+request, "sent "+request)
 }
+
+func (rec *recorder) Stream(ctx context.Context, target *object.Object, call protocol.Exec, _ cluster.Streams) (protocol.Reply, error) {
+	return rec.Exec(ctx, target, call)
+}
+
+func (rec *recorder) Provide(_ context.Context, wanted object.Live) error {
+	rec.found.need(wanted.Resource.Permissions(wanted.Namespace, "create")...)
+	rec.overlay.Put(wanted.ID(), wanted.Object)
+	return nil
+}
+
+func (rec *recorder) Restart(_ context.Context, workload object.Target, _ string) error {
+	rec.found.need(workload.Resource.Permissions(workload.Namespace, "patch", "list", "watch")...)
+	rec.Work("restart " + workload.ID().String())
+	return nil
+}

@@ -216,6 +216,10 @@ func (b *backend) Exec(context.Context, *object.Object, protocol.Exec) (protocol
 	return protocol.Reply{Unknown: true}, nil
 }
 
+func (b *backend) Stream(context.Context, *object.Object, protocol.Exec, cluster.Streams) (protocol.Reply, error) {
+	return protocol.Reply{Unknown: true}, nil
+}
+
 func (b *backend) HTTP(context.Context, string, protocol.HTTP) (protocol.Reply, error) {
 	return protocol.Reply{Unknown: true}, nil
 }

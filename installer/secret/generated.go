@@ -50,6 +50,8 @@ type Generated struct {
 
 	mu     sync.Mutex
 	stored *state.Generated
+	// actual is what the cluster has, while stored has values that are only assumed.
+	actual *state.Generated
 	// values maps the references that are in use to their values.
 	values map[string]string
 	// unsaved holds, by name, the values that the cluster doesn't have yet.
@@ -201,6 +203,9 @@ func (g *Generated) Unstage() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	clear(g.values)
+	if g.actual != nil {
+		g.stored, g.actual = g.actual, nil
+	}
 }
 
 // Save stores the new values, and the renewed ones. If it fails, they still count as unsaved.

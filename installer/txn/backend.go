@@ -35,6 +35,10 @@ type Backend interface {
 	RetireHelmRecords(ctx context.Context, records []*object.Object) error
 	// Annotate sets an annotation of kpkg's own, which no revision has.
 	Annotate(ctx context.Context, target object.Target, key, value string) error
+	// Provide creates an object that the instance needs and doesn't own, unless it is there.
+	Provide(ctx context.Context, wanted object.Live) error
+	// Restart has anyone's workload replace its pods, unless it has done so for this mark.
+	Restart(ctx context.Context, workload object.Target, mark string) error
 	// SaveRenewed stores new values of generated secrets.
 	SaveRenewed(ctx context.Context, renewed map[string]string) error
 	// DeleteSecrets deletes the generated secrets whose names start with prefix.

@@ -112,7 +112,7 @@ func (f *Forward) bind(ctx context.Context, dependent string) (state.Output, err
 			return state.Output{}, err
 		}
 	}
-	made, err := f.runBindingCode(ctx, protocol.EntryBind, protocol.Binding{Dependent: dependent})
+	made, err := f.runBindingCode(ctx, protocol.EntryBind, protocol.Binding{Dependent: dependent, Remake: f.remakesBindings})
 	if err != nil {
 		return state.Output{}, fmt.Errorf("binding %s: %w", dependent, err)
 	}

@@ -38,6 +38,10 @@ type Change struct {
 	Undoes string
 	// Awaited says that the user wants the instance ready, even if there is nothing to change.
 	Awaited bool
+	// Procedure, if set, takes the place of the operation's usual work.
+	Procedure Procedure
+	// Backup is the ID of the backup that Target is from, if it is from one.
+	Backup string
 }
 
 // Recovery is what is left of an instance whose record is lost.
@@ -57,7 +61,7 @@ func NewChange(inst instance.Instance) *Change {
 
 // Command returns what [phase.Admit] needs to know of the change.
 func (c *Change) Command() phase.Command {
-	command := phase.Command{Op: c.Op, Restores: c.Restores, Action: c.Action}
+	command := phase.Command{Op: c.Op, Restores: c.Restores, Action: c.Action, Backup: c.Backup, Rotates: c.Action != nil && c.Procedure != nil}
 	if c.Target != nil {
 		command.Target = &c.Target.Release
 	}

@@ -81,6 +81,9 @@ func Declare(c *Change, intent Intent) (*state.Record, error) {
 	if admission != phase.Start {
 		inherit(pending, record.Pending, admission)
 	}
+	if c.Procedure != nil {
+		c.Procedure.Declare(pending, record.Pending)
+	}
 	if admission == phase.Supersede {
 		record.Supersede()
 	}

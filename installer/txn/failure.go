@@ -131,5 +131,16 @@ func (r *run) unfinished(cause error) error {
 	if errors.Is(cause, state.ErrLockLost) || errors.Is(cause, state.ErrChanged) {
 		advice = "Another run may have taken over: see `kpkg status`"
 	}
-	return fmt.Errorf("%w\nThe change is unfinished. %s", cause, cmp.Or(advice, "Run the same command again to finish it"))
+	return &UnfinishedError{cause, cmp.Or(advice, "Run the same command again to finish it")}
 }
+
+// UnfinishedError is a failure that has left its change pending.
+type UnfinishedError struct {
+	Cause  error
+	advice string
+}
+
+func (e *UnfinishedError) Error() string {
+	return e.Cause.Error() + "\nThe change is unfinished. " + e.advice
+}
+func (e *UnfinishedError) Unwrap() error { return e.Cause }

@@ -39,6 +39,8 @@ type Forward struct {
 	released map[string]bool
 	// unchecked says why the check came to no verdict, if it didn't.
 	unchecked string
+	// remakesBindings says that all the instance's data has just been restored.
+	remakesBindings bool
 }
 
 // NewForward returns a pass that has done nothing yet. Plan is nil for a plan's own pass. Call [Link] before [Forward.Perform].
@@ -63,6 +65,9 @@ func (f *Forward) CutShort(changes bool) { f.cutShort, f.exportsUnknown = true, 
 // Perform implements [Pass].
 func (f *Forward) Perform(ctx context.Context) error {
 	c := f.change
+	if c.Procedure != nil {
+		return f.performProcedure(ctx)
+	}
 	if err := f.secureSecrets(ctx); err != nil {
 		return err
 	}
@@ -80,7 +85,7 @@ func (f *Forward) Perform(ctx context.Context) error {
 	case c.Op == state.OpRollback:
 		err = f.rollBack(ctx)
 	default:
-		err = f.install(ctx)
+		err = f.install(ctx, f.runner, f.InstallCall())
 	}
 	if err != nil {
 		return err
@@ -113,13 +118,18 @@ func (f *Forward) secureSecrets(ctx context.Context) error {
 	return err
 }
 
-func (f *Forward) install(ctx context.Context) (err error) {
+// InstallCall returns the call that installs the change's target, or upgrades to it.
+func (f *Forward) InstallCall() effects.Call {
 	c := f.change
 	start := protocol.Start{Entry: protocol.EntryInstall}
 	if c.Current != nil {
 		start.Entry, start.From = protocol.EntryUpgrade, c.Current.Previous()
 	}
-	f.result, err = f.runner.Run(ctx, effects.Call{Release: c.Target, Start: start, Exports: f.runner.LastExports(c.Target)})
+	return effects.Call{Release: c.Target, Start: start, Exports: f.runner.LastExports(c.Target)}
+}
+
+func (f *Forward) install(ctx context.Context, runner *effects.Runner, call effects.Call) (err error) {
+	f.result, err = runner.Run(ctx, call)
 	if err != nil {
 		return err
 	}

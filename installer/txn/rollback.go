@@ -27,7 +27,7 @@ func (f *Forward) rollBack(ctx context.Context) error {
 		}
 	}
 	if c.Replays {
-		return f.install(ctx)
+		return f.install(ctx, f.runner, f.InstallCall())
 	}
 	return f.restoreBetweenHooks(ctx)
 }

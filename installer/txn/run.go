@@ -143,6 +143,9 @@ func (r *run) perform(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := r.prepareProcedures(ctx); err != nil {
+		return err
+	}
 	return r.tx.Graph.InOrder(ctx, r.tx.Changes, func(ctx context.Context, c *Change) error {
 		m := r.members[c]
 		r.tx.Report.Mark(event.Started, c.Key)

@@ -4,6 +4,7 @@ package installertest
 import (
 	"cmp"
 	"context"
+	"io"
 	"maps"
 	"strconv"
 	"sync"
@@ -45,6 +46,8 @@ type Interceptor = func(ctx context.Context, w Write, do func() error) error
 // Cluster is a [cluster.Client] in memory. It serves every kind, and has every namespace.
 // An apply replaces the whole object, so there are no field managers. Objects are ready at once, and claims are bound.
 type Cluster struct {
+	// Data is what commands save and load.
+	Data []byte
 	// Intercept, if set, wraps every write.
 	Intercept Interceptor
 	// Fails, if set, picks the commands that exit with 1.
@@ -193,4 +196,17 @@ func (c *Cluster) Exec(ctx context.Context, pod *corev1.Pod, call protocol.Exec)
 	obj := &object.Object{}
 	obj.SetAnnotations(pod.Annotations)
 	return protocol.Output{Text: "result"}, c.write(ctx, Write{Verb: Exec, Object: obj, Command: call.Command}, func() error { return nil })
+}
+
+// Stream implements [cluster.Workloads]. A command's data is one text for the whole cluster.
+func (c *Cluster) Stream(ctx context.Context, pod *corev1.Pod, call protocol.Exec, data cluster.Streams) (protocol.Output, error) {
+	output, err := c.Exec(ctx, pod, call)
+	switch {
+	case err != nil || output.Code != 0:
+	case data.Out != nil:
+		_, err = data.Out.Write(c.Data)
+	default:
+		c.Data, err = io.ReadAll(data.In)
+	}
+	return output, err
 }

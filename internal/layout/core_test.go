@@ -13,11 +13,11 @@ const maxLines = 2500
 var (
 	installerRows = [][]string{
 		{"installer"},
-		{"installer/reconcile"},
-		{"installer/inspect", "installer/choose", "installer/plan", "installer/render"},
+		{"installer/reconcile", "installer/restore"},
+		{"installer/inspect", "installer/choose", "installer/plan", "installer/render", "installer/backup", "installer/rotate"},
 		{"installer/apply", "installer/program", "installer/compiled", "installer/kube"},
 		{"installer/kube/retry"},
-		{"installer/kube/login", "installer/kube/podstream", "installer/reach", "installer/storage"},
+		{"installer/kube/login", "installer/kube/podstream", "installer/reach", "installer/storage", "installer/claimfiles", "installer/schedule"},
 		{"installer/txn", "installer/declarative"},
 		{"installer/prune", "installer/installed", "installer/phase"},
 		{"installer/effects"},
@@ -33,7 +33,7 @@ var (
 		{"cmd/kpkg"},
 		{"cmd"},
 		{"cmd/look"},
-		{"cmd/change", "cmd/completion", "cmd/develop", "cmd/find", "cmd/maintain", "cmd/registries"},
+		{"cmd/change", "cmd/completion", "cmd/develop", "cmd/find", "cmd/maintain", "cmd/registries", "cmd/safekeeping"},
 		{"cmd/cli"},
 		{"cmd/view", "cmd/format"},
 		{"cmd/terminal"},

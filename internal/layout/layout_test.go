@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"internal/author", "internal/sync", "internal/agent", "internal/installertest"},
 	{"installer", "charts/folder"},
 	{"hooks", "state", "repo-index", "charts/engine"},
-	{"registry", "charts/rendering", "charts/classic", "charts/hub"},
+	{"registry", "charts/rendering", "charts/classic", "charts/hub", "backups"},
 	{"pkgformat"},
 	{".", "sdk", "internal"}, // the rest of internal is plumbing that any layer may use
 	{"hooks/protocol"},

@@ -2,6 +2,7 @@ package podstream
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -36,40 +37,52 @@ func (b *boundedBuffer) Write(p []byte) (int, error) {
 // Exec runs a command once, given the address of a pod's exec subresource. An exit code other than zero is no error.
 // If the kubelet can't be reached, the error is a [cluster.NoRouteError].
 func Exec(ctx context.Context, config *rest.Config, address url.URL, call protocol.Exec) (protocol.Output, error) {
-	query := url.Values{"command": call.Command, "stdout": {"true"}, "stderr": {"true"}}
-	if call.Container != "" {
-		query.Set("container", call.Container)
-	}
 	var stdout, stderr boundedBuffer
 	streams := remotecommand.StreamOptions{Stdout: &stdout, Stderr: &stderr}
 	if call.Stdin != "" {
-		query.Set("stdin", "true")
 		streams.Stdin = strings.NewReader(call.Stdin)
 	}
-	address.RawQuery = query.Encode()
-	err := stream(ctx, config, &address, streams)
-	if _, noRoute := errors.AsType[*cluster.NoRouteError](err); noRoute {
-		return protocol.Output{}, err
-	}
-	if ctx.Err() != nil {
-		return protocol.Output{}, context.Cause(ctx)
-	}
-	output := protocol.Output{Text: stdout.data.String(), Stderr: stderr.data.String()}
-	if exit, ok := errors.AsType[exec.CodeExitError](err); ok {
-		output.Code, err = exit.Code, nil
+	code, err := run(ctx, config, address, call, streams, newExecutor)
+	if _, noRoute := errors.AsType[*cluster.NoRouteError](err); noRoute || ctx.Err() != nil {
+		return protocol.Output{}, cmp.Or(err, context.Cause(ctx))
 	}
 	if stdout.overflow || stderr.overflow {
 		err = errTooMuchOutput
 	}
-	return output, err
+	return protocol.Output{Text: stdout.data.String(), Stderr: stderr.data.String(), Code: code}, err
 }
 
-func stream(ctx context.Context, config *rest.Config, address *url.URL, streams remotecommand.StreamOptions) error {
+type executorMaker func(*rest.Config, *url.URL) (remotecommand.Executor, error)
+
+// run returns a command's exit code. After an error, the streams may still be in use.
+func run(ctx context.Context, config *rest.Config, address url.URL, call protocol.Exec, streams remotecommand.StreamOptions, connect executorMaker) (int, error) {
+	query := url.Values{"command": call.Command, "stdout": {"true"}, "stderr": {"true"}}
+	if call.Container != "" {
+		query.Set("container", call.Container)
+	}
+	if streams.Stdin != nil {
+		query.Set("stdin", "true")
+	}
+	address.RawQuery = query.Encode()
+	err := stream(ctx, config, &address, streams, connect)
+	if _, noRoute := errors.AsType[*cluster.NoRouteError](err); noRoute {
+		return 0, err
+	}
+	if ctx.Err() != nil {
+		return 0, context.Cause(ctx)
+	}
+	if exit, ok := errors.AsType[exec.CodeExitError](err); ok {
+		return exit.Code, nil
+	}
+	return 0, err
+}
+
+func stream(ctx context.Context, config *rest.Config, address *url.URL, streams remotecommand.StreamOptions, connect executorMaker) error {
 	upgraded := make(chan struct{})
 	onUpgrade := sync.OnceFunc(func() { close(upgraded) })
 	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return upgradeWatcher{next, onUpgrade} })
-	executor, err := newExecutor(config, address)
+	executor, err := connect(config, address)
 	if err != nil {
 		return err
 	}
@@ -147,13 +160,18 @@ func (w upgradeWatcher) RoundTrip(request *http.Request) (*http.Response, error)
 
 // newExecutor prefers WebSockets and falls back to SPDY, as kubectl does.
 func newExecutor(config *rest.Config, address *url.URL) (remotecommand.Executor, error) {
-	webSocket, err := remotecommand.NewWebSocketExecutor(config, http.MethodGet, address.String())
-	if err != nil {
-		return nil, err
-	}
-	spdy, err := remotecommand.NewSPDYExecutor(config, http.MethodPost, address)
+	webSocket, spdy, err := executors(config, address)
 	if err != nil {
 		return nil, err
 	}
 	return remotecommand.NewFallbackExecutor(webSocket, spdy, needsSPDY)
+}
+
+func executors(config *rest.Config, address *url.URL) (webSocket, spdy remotecommand.Executor, err error) {
+	webSocket, err = remotecommand.NewWebSocketExecutor(config, http.MethodGet, address.String())
+	if err != nil {
+		return nil, nil, err
+	}
+	spdy, err = remotecommand.NewSPDYExecutor(config, http.MethodPost, address)
+	return webSocket, spdy, err
 }

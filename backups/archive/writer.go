@@ -1,0 +1,82 @@
+// Package archive is the container of a backup: a ZIP file of zstd-compressed entries, encrypted with age.
+// It is written as one stream, and read in any order. age authenticates the last chunk as such, so an archive that is cut short can't be opened.
+package archive
+
+import (
+	"archive/zip"
+	"cmp"
+	"fmt"
+	"io"
+	"runtime/debug"
+
+	"filippo.io/age"
+	"github.com/klauspost/compress/zstd"
+)
+
+const (
+	entrySuffix = ".zst"
+	windowBytes = 1 << 20
+)
+
+// Writer adds entries to an archive, one at a time.
+type Writer struct {
+	encrypted  io.WriteCloser
+	zip        *zip.Writer
+	compressor *zstd.Encoder
+	names      map[string]bool
+	// failure is that of the first entry which is not whole.
+	failure error
+}
+
+// Write has fill add the entries of an archive. It ends the archive only if that, and every entry, has succeeded.
+func Write(out io.Writer, key Key, fill func(*Writer) error) error {
+	encrypted, err := age.Encrypt(out, key.recipients...)
+	if err != nil {
+		return err
+	}
+	debug.FreeOSMemory() // scrypt's
+	compressor, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(windowBytes), zstd.WithZeroFrames(true))
+	if err != nil {
+		return err
+	}
+	w := &Writer{encrypted: encrypted, zip: zip.NewWriter(encrypted), compressor: compressor, names: map[string]bool{}}
+	if err := fill(w); err != nil || w.failure != nil {
+		return cmp.Or(err, w.failure)
+	}
+	if err := w.zip.Close(); err != nil {
+		return err
+	}
+	return encrypted.Close()
+}
+
+// Add has fill write an entry.
+func (w *Writer) Add(name string, fill func(io.Writer) error) error {
+	if w.failure == nil {
+		w.failure = w.add(name, fill)
+	}
+	return w.failure
+}
+
+func (w *Writer) add(name string, fill func(io.Writer) error) error {
+	if w.names[name] {
+		return fmt.Errorf("%s is saved twice", name)
+	}
+	w.names[name] = true
+	entry, err := w.zip.CreateHeader(&zip.FileHeader{Name: name + entrySuffix, Method: zip.Store})
+	if err != nil {
+		return err
+	}
+	w.compressor.Reset(entry)
+	if err := fill(w.compressor); err != nil {
+		return err
+	}
+	return w.compressor.Close()
+}
+
+// AddBytes adds an entry that is in memory.
+func (w *Writer) AddBytes(name string, data []byte) error {
+	return w.Add(name, func(out io.Writer) error {
+		_, err := out.Write(data)
+		return err
+	})
+}

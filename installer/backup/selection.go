@@ -1,0 +1,79 @@
+package backup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/state"
+)
+
+// Subject is an instance that goes into a backup.
+type Subject struct {
+	instance.Instance
+	// Whole says that all its data is saved. Dependents names those whose data is saved by itself, so that they can be restored alone.
+	Whole      bool
+	Dependents []string
+}
+
+// Selection is all that goes into a backup, with the instances that were asked for first.
+type Selection []*Subject
+
+// Select adds to some instances their providers in the same namespace. One that can hand out a dependent's data gives only that.
+func Select(ctx context.Context, keys []state.Key, read func(context.Context, state.Key) (instance.Instance, error)) (Selection, error) {
+	var selection Selection
+	include := func(key state.Key) (*Subject, error) {
+		if i := slices.IndexFunc(selection, func(s *Subject) bool { return s.Key == key }); i >= 0 {
+			return selection[i], nil
+		}
+		inst, err := read(ctx, key)
+		if err == nil && inst.Current == nil {
+			err = fmt.Errorf("%s is not installed, so its data can't be saved", key.Name)
+		}
+		subject := &Subject{Instance: inst}
+		selection = append(selection, subject)
+		return subject, err
+	}
+	var unvisited []*Subject
+	takeWhole := func(subject *Subject) {
+		if !subject.Whole {
+			subject.Whole, unvisited = true, append(unvisited, subject)
+		}
+	}
+	for _, key := range keys {
+		subject, err := include(key)
+		if err != nil {
+			return nil, err
+		}
+		takeWhole(subject)
+	}
+	for ; len(unvisited) > 0; unvisited = unvisited[1:] {
+		dependent := unvisited[0]
+		for _, key := range dependent.Current.Relations.Providers() {
+			if key.ClusterScoped() || key.Namespace != dependent.Namespace {
+				continue
+			}
+			provider, err := include(key)
+			if err != nil {
+				return nil, err
+			}
+			if provider.Record.Binding(dependent.Key.Name) != nil && provider.Current.Handles(protocol.EntryBackup) {
+				provider.Dependents = append(provider.Dependents, dependent.Key.Name)
+			} else {
+				takeWhole(provider)
+			}
+		}
+	}
+	return selection, nil
+}
+
+// Keys returns the instances.
+func (s Selection) Keys() []state.Key {
+	keys := make([]state.Key, len(s))
+	for i, subject := range s {
+		keys[i] = subject.Key
+	}
+	return keys
+}

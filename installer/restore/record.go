@@ -1,0 +1,136 @@
+package restore
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/installer/secret"
+	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/state"
+)
+
+// secrets returns the generated secrets that come from the backup, and names those among them that replace a live value.
+// A binding keeps its present password, as does a provider whose own data stays.
+func (l *load) secrets(ctx context.Context) (taken map[string]string, replaced []string, err error) {
+	live, err := l.change.Secrets.Stored(ctx)
+	taken = map[string]string{}
+	for dependent, saved := range l.bindings {
+		for name, value := range saved.Secrets {
+			if strings.HasPrefix(name, secret.BindingPrefix(dependent)) && live[name] == "" {
+				taken[name] = value
+			}
+		}
+	}
+	if l.part == nil {
+		return taken, nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.part.Secrets)) {
+		value := l.part.Secrets[name]
+		_, ofBinding := secret.DependentOf(name)
+		switch {
+		case live[name] == value, ofBinding && !l.part.whole:
+		case live[name] == "":
+			taken[name] = value
+		case l.part.whole && !ofBinding:
+			taken[name], replaced = value, append(replaced, name)
+		}
+	}
+	return taken, replaced, err
+}
+
+func (l *load) bringSecrets(ctx context.Context, stage txn.Stage) error {
+	taken, replaced, err := l.secrets(ctx)
+	if err != nil || len(taken) == 0 {
+		return err
+	}
+	stage.Backend().Work("take the generated secrets from the backup")
+	if len(replaced) > 0 {
+		names := strings.ReplaceAll(strings.Join(replaced, ", "), secret.ChartMemory, "those that its chart has drawn")
+		stage.Backend().Warn("these generated secrets go back to the values in the backup: " + names)
+	}
+	if stage.Planning() {
+		return l.change.Secrets.Assume(ctx, taken)
+	}
+	return l.change.Secrets.Replace(ctx, taken)
+}
+
+// bringSteps makes the record say of the data what it said when the backup was made.
+func (l *load) bringSteps(ctx context.Context, front *frontBackend) error {
+	const mark = "steps"
+	stage, c := front.stage, l.change
+	if !l.isWhole() {
+		return nil
+	}
+	l.warnOfOtherDependents(stage)
+	if isLoaded(stage, mark) {
+		return nil
+	}
+	steps, err := l.savedSteps(ctx, stage)
+	if err != nil {
+		return err
+	}
+	// A running server loads the data into the files that it has, so the steps that made those stay as they are.
+	ownFiles := l.part.HasCode() && c.Current != nil
+	isAboutFiles := func(step state.Step) bool { return ownFiles && step.Scope == "" && len(step.Data) == 0 }
+	return stage.Journal().Update(ctx, func(record *state.Record) {
+		record.DropSteps(func(step state.Step) bool { return !isAboutFiles(step) })
+		record.Steps = append(record.Steps, slices.DeleteFunc(steps, isAboutFiles)...)
+		record.DataID = record.Pending.Transaction
+		for _, dependent := range l.part.Whole.Dependents {
+			if record.Binding(dependent) == nil {
+				record.Bindings = append(record.Bindings, state.Binding{Dependent: dependent, Released: true})
+			}
+		}
+		record.Pending.Loaded.Parts = append(record.Pending.Loaded.Parts, mark)
+	})
+}
+
+// savedSteps returns the backup's steps as ones that no revision can take back, and that have worked on the providers' present data.
+func (l *load) savedSteps(ctx context.Context, stage txn.Stage) ([]state.Step, error) {
+	steps := slices.Clone(l.part.Whole.Steps)
+	for i, saved := range steps {
+		steps[i].Revision, steps[i].Data = 0, map[string]state.DataRef{}
+		for requirement := range saved.Data {
+			provider, isUsed := l.change.Relations.Uses[requirement]
+			if !isUsed {
+				steps[i].Data[requirement] = saved.Data[requirement]
+				continue
+			}
+			data, err := stage.DataOf(ctx, provider)
+			if err != nil {
+				return nil, err
+			}
+			if data != nil {
+				steps[i].Data[requirement] = *data
+			}
+		}
+	}
+	return steps, nil
+}
+
+// warnOfOtherDependents names those whose data is replaced along with all of their provider's, though they aren't restored.
+func (l *load) warnOfOtherDependents(stage txn.Stage) {
+	for _, binding := range l.change.Record.Bindings {
+		name := binding.Dependent
+		switch {
+		case binding.Released, l.restorer.restores(state.Key{Namespace: l.change.Key.Namespace, Name: name}):
+		case slices.Contains(l.part.Whole.Dependents, name):
+			stage.Backend().Warn(fmt.Sprintf("the data of %s goes back to the backup's too: run `kpkg reinstall %[1]s` afterwards, for its migrations", name))
+		default:
+			stage.Backend().Warn(fmt.Sprintf("the backup has no data of %s, which so is emptied", name))
+		}
+	}
+}
+
+// restores reports whether all of an instance is restored.
+func (r *Restorer) restores(key state.Key) bool {
+	for _, p := range r.parts {
+		if p.key == key && p.whole {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,187 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"kpkg.dev/kpkg/backups/archive"
+	"kpkg.dev/kpkg/installer/backup"
+	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/state"
+)
+
+// undoCopy is the backup of what a restore replaces.
+type undoCopy struct {
+	// keys lists the instances that are yet to be saved.
+	keys []state.Key
+	// address is set once there is a copy.
+	address string
+	// forgone says that data is replaced with no copy.
+	forgone bool
+
+	once    sync.Once
+	failure error
+}
+
+// planUndo decides what must be saved first, and refuses to replace data that can't be.
+func (r *Restorer) planUndo(ctx context.Context, loads map[state.Key]*load) error {
+	r.undo = undoCopy{}
+	begun := false
+	for _, l := range loads {
+		if l.hasBegun() {
+			begun, r.undo.address = true, cmp.Or(r.undo.address, l.change.Record.Pending.Restore.Undo)
+		}
+	}
+	var keys []state.Key
+	for _, key := range slices.SortedFunc(maps.Keys(loads), state.Key.Compare) {
+		l := loads[key]
+		if l.hasBegun() {
+			l.replaces = l.change.Record.Pending.Restore.Replaces
+			r.undo.forgone = r.undo.forgone || l.replaces
+			continue
+		}
+		obstacle, err := l.unsavable(ctx, loads)
+		if err != nil {
+			return err
+		}
+		l.replaces = obstacle != "" || l.isWhole() && l.change.Current != nil
+		switch {
+		case !l.replaces:
+		case r.SaveUndo == nil:
+			r.undo.forgone = true
+		case obstacle != "":
+			return fmt.Errorf("%s, so the restore would replace data that can't be saved first\nRestore into another namespace; or, to lose that data, add --no-undo", obstacle)
+		default:
+			keys = append(keys, key)
+		}
+	}
+	// A run that was killed among its members' journals has saved them all, and has loaded nothing since.
+	sameTransaction := func(key state.Key) bool { return loads[key].change.Record.Pending != nil }
+	if begun && slices.ContainsFunc(keys, func(key state.Key) bool { return !sameTransaction(key) }) {
+		return fmt.Errorf("another restore of some of these instances is unfinished\nFinish it, or take it back with `kpkg history undo`, before you restore more")
+	}
+	if !begun {
+		r.undo.keys = keys
+	}
+	return nil
+}
+
+// hasBegun reports whether an earlier restore may have loaded part of the instance's data.
+func (l *load) hasBegun() bool {
+	pending := l.change.Record.Pending
+	return pending != nil && pending.Restore != nil && pending.NoReturn != ""
+}
+
+// unsavable describes data that the load would replace, and that a backup of the installed instances wouldn't hold. It is empty if there is none.
+func (l *load) unsavable(ctx context.Context, loads map[state.Key]*load) (string, error) {
+	c := l.change
+	for _, dependent := range slices.Sorted(maps.Keys(l.bindings)) {
+		user := loads[state.Key{Namespace: c.Key.Namespace, Name: dependent}]
+		isSaved := user != nil && (user.hasBegun() || user.change.Current != nil && slices.Contains(user.change.Current.Output.Bound, c.Key.Name))
+		if c.Record.Binding(dependent) != nil && !isSaved {
+			return fmt.Sprintf("%s keeps data of %s, which isn't using it", c.Key.Name, dependent), nil
+		}
+	}
+	if !l.isWhole() {
+		return "", nil
+	}
+	switch pending := c.Record.Pending; {
+	case pending != nil && pending.Restore == nil && pending.Operation != state.OpBind:
+		return c.Key.Name + " has an unfinished change, " + instance.DescribePending(pending), nil
+	case c.Current == nil && c.LeftData():
+		return c.Key.Name + " is removed and has left its data", nil
+	}
+	return l.unsavableClaim(ctx)
+}
+
+func (l *load) unsavableClaim(ctx context.Context) (_ string, err error) {
+	c, saver := l.change, l.restorer.Saver
+	var saved []backup.UsedClaim
+	if c.Current != nil && len(l.part.Whole.Claims) > 0 {
+		saved, err = saver.ClaimsOf(ctx, &backup.Subject{Instance: c.Instance})
+	}
+	if err != nil {
+		return "", err
+	}
+	for _, claim := range l.part.Whole.Claims {
+		live, err := l.liveClaim(ctx, claim.Name)
+		if err != nil {
+			return "", err
+		}
+		isSaved := slices.ContainsFunc(saved, func(used backup.UsedClaim) bool { return used.Live.GetName() == claim.Name })
+		if live != nil && !isSaved && object.Field[string](live, "spec", "volumeName") != "" {
+			return fmt.Sprintf("the claim %s is there, and %s isn't using it", claim.Name, c.Key.Name), nil
+		}
+	}
+	return "", nil
+}
+
+// saveUndo makes the copy when it is first called, and returns its address.
+func (r *Restorer) saveUndo(ctx context.Context) (string, error) {
+	undo := &r.undo
+	undo.once.Do(func() {
+		if len(undo.keys) == 0 {
+			return
+		}
+		selection, err := backup.Select(ctx, undo.keys, r.Saver.Store.Read)
+		if err == nil {
+			undo.address, err = r.SaveUndo(ctx, func(to *archive.Writer) error {
+				return r.Saver.Save(ctx, to, selection, &backup.Contents{Namespace: r.Place.Namespace})
+			})
+		}
+		if err != nil {
+			undo.failure = fmt.Errorf("the live data can't be saved first: %w\nTo save it elsewhere, add --undo-to; to restore with no way back, add --no-undo", err)
+		}
+	})
+	return undo.address, undo.failure
+}
+
+// Way is how a restore is taken back.
+type Way struct {
+	Transaction string
+	// Copy is the address of the backup to restore, in Namespace.
+	Copy, Namespace string
+	// Added lists the instances that the restore installed.
+	Added []state.Key
+}
+
+// Error lets a Way end a plan: only the command has the key to the copy.
+func (w *Way) Error() string {
+	return fmt.Sprintf("transaction %s is a restore, and what it replaced is in %s\nBring that back with `kpkg restore %[2]s -n %s`", w.Transaction, w.Copy, w.Namespace)
+}
+
+// WayBack returns a [*Way] for a transaction that is a restore over live data, and another error if that made no copy. It is nil for any other.
+func WayBack(tx state.Transaction) error {
+	way, replaced := &Way{Transaction: tx.ID}, ""
+	for _, part := range tx.Parts {
+		if part.Restore == nil || part.Outcome == state.OutcomeUndone {
+			continue
+		}
+		way.Copy, way.Namespace = cmp.Or(way.Copy, part.Restore.Undo), part.Namespace
+		if part.Restore.Replaces {
+			replaced = part.Name
+		} else if part.FromRevision == 0 {
+			way.Added = append(way.Added, keyOf(part))
+		}
+	}
+	switch {
+	case way.Copy != "":
+		return way
+	case replaced != "":
+		return fmt.Errorf("transaction %s has replaced the data of %s, and made no copy of it, so it can't be undone\nRestore another backup", tx.ID, replaced)
+	}
+	return nil
+}
+
+func keyOf(part state.Part) state.Key {
+	key := state.Key{Namespace: state.SystemNamespace, Name: part.Name}
+	if !slices.Contains(part.Members, key) {
+		key.Namespace = part.Namespace
+	}
+	return key
+}
