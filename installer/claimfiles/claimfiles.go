@@ -24,7 +24,7 @@ const (
 	pollPeriod     = 250 * time.Millisecond
 	cleanUpTimeout = 30 * time.Second
 
-	saveScript = `cd "$0" && tar -c -f - --exclude=./lost+found .; status=$?; [ $status -le 1 ] || exit $status; [ $status = 0 ] || echo "` + incomplete + `" >&2`
+	saveScript = `cd "$0" && tar -c -f - .; status=$?; [ $status -le 1 ] || exit $status; [ $status = 0 ] || echo "` + incomplete + `" >&2`
 	incomplete = "tar has failed"
 	loadScript = `cd "$0" && { find . -mindepth 1 -type d -exec chmod u+rwx {} \; 2>/dev/null; ` +
 		`find . -mindepth 1 -maxdepth 1 ! -name lost+found -exec rm -rf {} + && tar -x -f - --numeric-owner && cat >/dev/null && sync; }`
@@ -136,16 +136,17 @@ func (p Pod) Save(ctx context.Context, claim string, out io.Writer) error {
 	return nil
 }
 
-// onlyVanished reports whether tar has come to its end, and has complained of nothing but files that were gone and sockets.
+// onlyVanished reports whether tar has come to its end, and has complained of nothing but files that were gone, and what is no data.
 func onlyVanished(stderr string) bool {
 	const ended = "error exit delayed from previous errors"
 	for line := range strings.Lines(stderr) {
 		isHarmless := func(end string) bool { return strings.HasSuffix(strings.TrimSpace(line), end) }
-		if !slices.ContainsFunc([]string{"No such file or directory", "socket ignored", ended, incomplete}, isHarmless) {
+		// Only root may read the file system's own folder.
+		if !slices.ContainsFunc([]string{"./lost+found: Permission denied", "./lost+found': Permission denied", "No such file or directory", "socket ignored", ended, incomplete}, isHarmless) {
 			return false
 		}
 	}
-	return strings.Contains(stderr, ended)
+	return strings.Contains(stderr, ended) && len(stderr) < cluster.KeptStderrBytes
 }
 
 // Load replaces a claim's files.

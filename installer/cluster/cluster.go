@@ -80,6 +80,9 @@ type Writer interface {
 	CreateNamespace(ctx context.Context, name string) error
 }
 
+// KeptStderrBytes is how much of the end of its stderr a command with [Streams] gives back.
+const KeptStderrBytes = 64 << 10
+
 // Streams is the data of a command. Either may be nil.
 type Streams struct {
 	// In follows the call's own Stdin.

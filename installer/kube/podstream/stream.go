@@ -23,8 +23,6 @@ import (
 // markEnd runs a command, and then prints $0. client-go takes a connection that breaks off for a command that has succeeded.
 const markEnd = `"$@" && printf %s "$0"`
 
-const keptStderrBytes = 16 << 10
-
 var errBrokeOff = errors.New("the connection to the pod broke off before the command had ended")
 
 // Stream is [Exec] for data of any size. Once it returns, it no longer uses the streams. The output has only the end of stderr.
@@ -34,7 +32,7 @@ func Stream(ctx context.Context, config *rest.Config, address url.URL, call prot
 	mark := "kpkg-end-" + rand.Text()
 	call.Command = append([]string{"sh", "-c", markEnd, mark}, call.Command...)
 	guard := &guard{cancel: cancel}
-	stdout, stderr := &holdback{out: cmp.Or(data.Out, io.Discard), size: len(mark)}, &holdback{out: io.Discard, size: keptStderrBytes}
+	stdout, stderr := &holdback{out: cmp.Or(data.Out, io.Discard), size: len(mark)}, &holdback{out: io.Discard, size: cluster.KeptStderrBytes}
 	streams := remotecommand.StreamOptions{Stdout: guardedWriter{guard, stdout}, Stderr: guardedWriter{guard, stderr}}
 	switch {
 	case data.In != nil:
