@@ -147,9 +147,10 @@ func (in *instance) rotatePassword(string) error {
 }
 
 // setPassword writes the Secret first, because a server that restarts takes its password from there.
+// A stand-in that an undone rotation has left would keep the old one, and so goes.
 func (in *instance) setPassword() error {
 	if err := in.c.Apply(in.secret()); err != nil {
 		return err
 	}
-	return in.exec(in.password+"\n", "password", superuser)
+	return in.exec(in.password+"\n", "retire", superuser)
 }

@@ -51,14 +51,15 @@ func (in *instance) migrate(old store, claims dataClaims) error {
 	in.data.Claim = claim
 
 	backup := "before-" + claim
-	for _, job := range []struct {
+	jobs := []struct {
 		step string
 		*kube.Job
 	}{
 		{"backup", source.dataJob(kube.ExistingClaim(old.Claim), "dump", backup)},
 		{"migrate", in.dataJob(in.dataClaim(), "migrate", backup)},
 		{"verify", in.dataJob(in.dataClaim(), "verify", backup)},
-	} {
+	}
+	for _, job := range jobs {
 		if err := in.jobStep(stepName(job.step, major), job.Job); err != nil {
 			return err
 		}
@@ -72,11 +73,33 @@ func (in *instance) migrate(old store, claims dataClaims) error {
 	if err != nil {
 		return err
 	}
+	// The next run migrates nothing, and would have to prune them.
+	for _, job := range jobs {
+		if err := c.Delete(job.Job); err != nil {
+			return err
+		}
+	}
 	in.migrating = false
 	if err := c.NoReturn(fmt.Sprintf("PostgreSQL %d takes writes that %d's data doesn't get", major, old.Major)); err != nil {
 		return err
 	}
 	return in.markLatest(claims, true)
+}
+
+// retainBackups applies the claim for backups that a migration has made part of the instance, so that the next run changes nothing.
+func (in *instance) retainBackups() error {
+	if in.data.Origin == "" {
+		return nil
+	}
+	backups := in.backupClaim()
+	live, err := sdk.Get[k8s.PersistentVolumeClaim](in.c, backups.Ref().Name)
+	if errors.Is(err, sdk.ErrNotFound) {
+		return nil
+	}
+	if err != nil || live.Metadata.Annotations[ownerAnnotation] == "" {
+		return err
+	}
+	return in.c.Apply(backups)
 }
 
 // inspect refuses what a migration would lose, while clients are still served. The dump checks again,

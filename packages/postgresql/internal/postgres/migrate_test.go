@@ -36,6 +36,11 @@ func TestAMigrationOpensOnlyOnceItIsVerified(t *testing.T) {
 		t.Fatalf("resumed: steps %v, point of no return %v, error %v", in.Last.Steps, final(), err)
 	}
 
+	migrated := in.Objects()
+	if err := in.Install(nil); err != nil || !slices.Equal(in.Objects(), migrated) {
+		t.Errorf("the migration left %v, and the next run %v: %v", migrated, in.Objects(), err)
+	}
+
 	p = program{16, "postgres:16"}
 	if err := in.Install(nil); err == nil || !strings.Contains(err.Error(), "16 can't read") {
 		t.Errorf("a downgrade gave %v", err)

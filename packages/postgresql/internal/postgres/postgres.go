@@ -59,7 +59,7 @@ func (p program) install(c *sdk.Context, cfg config) error {
 	case errors.Is(err, sdk.ErrNotFound):
 		err = in.takeBackBackups(claims)
 	case err == nil && !migrates:
-		err = in.markLatest(claims, false)
+		err = errors.Join(in.markLatest(claims, false), in.retainBackups())
 	}
 	if err != nil {
 		return err

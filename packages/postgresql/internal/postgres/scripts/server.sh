@@ -67,6 +67,8 @@ task_login() {
 task_bind() {
   read -r password
   provide "$1" "$password"
+  # One that an undone rotation has left may have another password.
+  dismiss "$1"
 }
 
 task_purge() { withdraw "$1"; }
