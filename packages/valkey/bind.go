@@ -13,6 +13,8 @@ import (
 // databases must never change, as it decides which one is a dependent's. Valkey allocates only those in use.
 const databases = 4096
 
+const bindingPassword = "password"
+
 // databaseOf goes by the name alone, so that a plan knows the number. It passes over the
 // sixteen that people pick by hand. The server's script refuses a number that is taken.
 func databaseOf(b sdk.Binding) int {
@@ -26,7 +28,7 @@ func databaseOf(b sdk.Binding) int {
 func userOf(b sdk.Binding) string { return "kpkg-" + b.Dependent }
 
 func bind(c *sdk.Context, _ config, b sdk.Binding) error {
-	password, err := c.Secret("password")
+	password, err := c.Secret(bindingPassword)
 	if err != nil {
 		return err
 	}
@@ -35,7 +37,7 @@ func bind(c *sdk.Context, _ config, b sdk.Binding) error {
 
 	// The Secret, written last, marks the work as done. A step's mark would outlast a deleted volume.
 	_, err = sdk.Get[k8s.Secret](c, name)
-	if errors.Is(err, sdk.ErrNotFound) {
+	if errors.Is(err, sdk.ErrNotFound) || err == nil && b.Remake {
 		err = run(c, password+"\n", "bind", user, strconv.Itoa(database), channels)
 	}
 	if err != nil {

@@ -1,6 +1,6 @@
 name: valkey
 version: 9.1.0
-release: 2
+release: 3
 summary: In-memory key-value store that speaks the Redis protocol
 description: |
   One Valkey server with a generated password and its data on a volume. Each

@@ -17,11 +17,25 @@ const (
 	officialImage = "docker.io/valkey/valkey:9.1.0"
 	port          = 6379
 	valkeyUID     = 999
-	scriptPath    = "/kpkg/server.sh"
+
+	defaultUser     = "default"
+	defaultPassword = "default-user"
+
+	scriptsPath    = "/kpkg"
+	serverScript   = "server.sh"
+	transferScript = "transfer.sh"
 )
 
-//go:embed server.sh
-var script string
+var (
+	//go:embed scripts/common.sh
+	commonText string
+	//go:embed scripts/server.sh
+	serverText string
+	//go:embed scripts/transfer.sh
+	transferText string
+	//go:embed scripts/keys.lua
+	keysText string
+)
 
 type config struct {
 	Storage         k8s.Quantity   `json:"storage" doc:"Size of the data's volume" default:"2Gi" pattern:"^[0-9]*\\.?[0-9]+([KMGTPE]i|[kMGTPE])$"`
@@ -32,36 +46,50 @@ type config struct {
 	Image           string         `json:"image" doc:"Container image of Valkey 9.1 or later, with a shell" default:"docker.io/valkey/valkey:9.1.0" min:"1"`
 }
 
-func main() {
-	sdk.Main(sdk.Package[config]{Images: []string{officialImage}, Install: install, Check: check, Bind: bind, Unbind: unbind})
+var valkey = sdk.Package[config]{
+	Images: []string{officialImage}, Install: install, Check: check, Bind: bind, Unbind: unbind,
+	Backup: backup, Restore: restore, Rotate: rotate,
 }
 
+func main() { sdk.Main(valkey) }
+
 func install(c *sdk.Context, cfg config) error {
-	password, err := c.Secret("default-user")
+	server, service, err := newServer(c, cfg)
 	if err != nil {
 		return err
 	}
+	c.Note(fmt.Sprintf("Valkey is at %s:%d. The Secret %s holds the default user's password and a url.\nFor a prompt, run\n  kubectl exec -it -n %s %[3]s-0 -c main -- valkey-cli",
+		host(c), port, c.Name, c.Namespace))
+	return errors.Join(c.Apply(server, service), c.Export("host", host(c)), c.Export("port", port))
+}
+
+// newServer returns a server whose probes and prompt take the default user's password from
+// the environment, and which so must restart when that is renewed.
+func newServer(c *sdk.Context, cfg config) (*kube.StatefulSet, *kube.Service, error) {
+	password, err := c.Secret(defaultPassword)
+	if err != nil {
+		return nil, nil, err
+	}
+	scripts := kube.NewConfigMap(kube.Name(c.Name, "scripts")).
+		Set("common.sh", commonText).Set(serverScript, serverText).Set(transferScript, transferText).Set("keys.lua", keysText)
+	serve := task(serverScript, "serve", "--databases", strconv.Itoa(databases),
+		"--maxmemory", cmp.Or(cfg.MaxMemory, "0"), "--maxmemory-policy", cfg.MaxMemoryPolicy)
 	server := kube.NewStatefulSet(c.Name, cfg.Image).Replicas(1).RunAs(valkeyUID, valkeyUID).
-		Resources(cfg.Resources.OrRequests("50m", "64Mi")).
-		Command("sh", scriptPath, "serve", "--databases", strconv.Itoa(databases),
-			"--maxmemory", cmp.Or(cfg.MaxMemory, "0"), "--maxmemory-policy", cfg.MaxMemoryPolicy).
-		EnvFrom("REDISCLI_AUTH", login(c, c.Name, "default", password, 0).Key("password")).
-		Mount("/kpkg", kube.NewConfigMap(kube.Name(c.Name, "scripts")).Set("server.sh", script)).
+		Resources(cfg.Resources.OrRequests("50m", "64Mi")).Command(serve.Args...).
+		EnvFrom("REDISCLI_AUTH", login(c, c.Name, defaultUser, password, 0).Key("password")).
+		Mount(scriptsPath, scripts).
 		Mount("/data", kube.NewClaim(kube.Name(c.Name, "data"), cfg.Storage).Class(cfg.StorageClass))
 	// Under the default policy, a pod that never gets ready is not replaced, not even by a rollback.
 	server.Object.Spec.PodManagementPolicy = "Parallel"
 	clients := server.Port("valkey", port)
-	answering := kube.ExecProbe("sh", scriptPath, "ping")
+	answering := kube.ExecProbe(task(serverScript, "ping").Args...)
 	answering.TimeoutSeconds, answering.PeriodSeconds = 5, 10
 	// The server listens while it loads its data, which a restart would only set back.
 	server.Ready(answering).Live(clients.TCPProbe())
 	// A probe that runs a command is costly, so it is frequent only until the data is loaded.
 	answering.PeriodSeconds, answering.FailureThreshold = 1, 24*60*60
 	server.Container().StartupProbe = &answering
-
-	c.Note(fmt.Sprintf("Valkey is at %s:%d. The Secret %s holds the default user's password and a url.\nFor a prompt, run\n  kubectl exec -it -n %s %[3]s-0 -c main -- valkey-cli",
-		host(c), port, c.Name, c.Namespace))
-	return errors.Join(c.Apply(server, clients.Service().AppProtocol("tcp")), c.Export("host", host(c)), c.Export("port", port))
+	return server, clients.Service().AppProtocol("tcp"), nil
 }
 
 func host(c *sdk.Context) string { return kube.Name(c.Name) + "." + c.Namespace + ".svc" }
@@ -74,10 +102,19 @@ func login(c *sdk.Context, name, user, password string, database int) *kube.Secr
 		Set("url", fmt.Sprintf("redis://%s:%s@%s:%d/%d", user, password, host(c), port, database))
 }
 
+func serverRef(c *sdk.Context) sdk.Ref {
+	return sdk.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: c.Name}
+}
+
+func task(script string, args ...string) sdk.Command {
+	return sdk.Command{Container: kube.MainContainer, Args: append([]string{"sh", scriptsPath + "/" + script}, args...)}
+}
+
 // run runs a task of server.sh in the server's pod, once that is ready.
-func run(c *sdk.Context, stdin string, task ...string) error {
-	server := sdk.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Name: c.Name}
-	_, err := c.Exec(server, sdk.Command{Container: kube.MainContainer, Args: append([]string{"sh", scriptPath}, task...), Stdin: stdin})
+func run(c *sdk.Context, stdin string, args ...string) error {
+	command := task(serverScript, args...)
+	command.Stdin = stdin
+	_, err := c.Exec(serverRef(c), command)
 	return err
 }
 

@@ -1,29 +1,17 @@
-# The server's container: its command, and the tasks that kpkg runs in it. REDISCLI_AUTH is the default user's password.
-set -eu
-users=/data/users.acl
-
-die() {
-  echo "$*" >&2
-  exit 1
-}
+# The server's container: its command, and the tasks that kpkg runs in it.
+. "${0%/*}/common.sh"
+rotating=/data/rotating
 
 digest() { printf %s "$1" | sha256sum | cut -d' ' -f1; }
 
-# expect REPLY ARG... sends a command. valkey-cli exits with 0 even when it is refused.
-expect() {
-  wanted=$1
-  shift
-  reply=$(valkey-cli "$@")
-  [ "$reply" = "$wanted" ] || die "Valkey answered: $reply"
-}
-
-# users_of DATABASE prints the users that are confined to it.
-users_of() { valkey-cli acl list | grep -E " db=$1( |\$)" | cut -d' ' -f2; }
-
 task_serve() {
-  # The file keeps the other users, and the default one follows the Secret.
+  lock server
+  mend_swap
+  # The file keeps the other users, and the default one follows the Secret. A rotation goes on if the Secret has one of its passwords.
+  digests="#$(digest "$REDISCLI_AUTH")"
+  if grep -qsF "$digests" "$rotating"; then digests=$(cat "$rotating"); fi
   touch "$users"
-  { sed '/^user default /d' "$users" && echo "user default on #$(digest "$REDISCLI_AUTH") ~* &* +@all"; } >"$users.new"
+  { sed '/^user default /d' "$users" && echo "user default on $digests ~* &* +@all"; } >"$users.new"
   sync "$users.new"
   mv "$users.new" "$users"
   exec valkey-server --dir /data --aclfile "$users" --appendonly yes --save '' "$@"
@@ -51,6 +39,21 @@ task_bind() {
   expect OK acl setuser "$1" reset on "#$(digest "$password")" '~*' "&$3*" "db=$2" \
     +@all -@admin -@dangerous +info +keys +sort +sort_ro +flushdb \
     -function -fcall -fcall_ro '-script|flush' '-script|kill' '-script|debug' '-client|tracking' -pubsub
+  expect OK acl save
+}
+
+# passwords USER makes those on stdin, a line each, its only ones.
+task_passwords() {
+  digests=
+  while read -r password; do digests="$digests #$(digest "$password")"; done
+  [ -n "$digests" ] || die "no password came"
+  valkey-cli acl users | grep -qxF "$1" || die "the server has no user $1"
+  if [ "$1" = default ]; then
+    echo $digests >"$rotating.new"
+    sync "$rotating.new"
+    mv "$rotating.new" "$rotating"
+  fi
+  expect OK acl setuser "$1" resetpass $digests
   expect OK acl save
 }
 
