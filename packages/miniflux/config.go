@@ -27,6 +27,9 @@ func (cfg config) validate() error {
 	if strings.HasPrefix(cfg.Host, "*") {
 		return errors.New("host can't be a wildcard, as Miniflux makes its links from it: give one name, such as feeds.example.com")
 	}
+	if cfg.Admin == standIn {
+		return fmt.Errorf("admin can't be %s, which a rotation makes and deletes: choose another name", standIn)
+	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Options)) {
 		switch {
 		case name == "" || strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "":

@@ -1,6 +1,6 @@
 name: miniflux
 version: 2.3.5
-release: 3
+release: 4
 summary: Minimalist feed reader
 description: |
   Reads RSS, Atom and JSON feeds, and keeps them in PostgreSQL. The first user
@@ -8,6 +8,8 @@ description: |
   or an HTTPRoute.
 license: Apache-2.0
 homepage: https://miniflux.app
+permissions:
+  exec: true
 requires:
   postgresql: ">=15"
 recommends:

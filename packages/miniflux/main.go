@@ -24,7 +24,7 @@ const (
 var migrateScript string
 
 func main() {
-	sdk.Main(sdk.Package[config]{Images: []string{officialImage}, Install: install, Undo: undo, Check: check})
+	sdk.Main(sdk.Package[config]{Images: []string{officialImage}, Install: install, Undo: undo, Check: check, Rotate: rotate})
 }
 
 func install(c *sdk.Context, cfg config) error {
@@ -72,8 +72,8 @@ func migrateCommand(image string) []string {
 }
 
 func configure(c *sdk.Context, cfg config, app *kube.Deployment) error {
-	password, err := c.Secret("admin")
-	admin := kube.NewSecret(c.Name).Set("username", cfg.Admin).Set("password", password)
+	password, err := c.Secret(adminPassword)
+	admin := login(c, cfg.Admin, password)
 	app.Env("LISTEN_ADDR", ":8080").
 		Env("CREATE_ADMIN", "1").EnvFrom("ADMIN_USERNAME", admin.Key("username")).EnvFrom("ADMIN_PASSWORD", admin.Key("password")).
 		// The step ran once, and the database may since have been restored from an older backup, or purged.
@@ -114,7 +114,7 @@ func directions(c *sdk.Context, cfg config, route *kube.Route) string {
 func undo(c *sdk.Context, _ config, step sdk.UndoStep) error {
 	version, isMigration := strings.CutPrefix(step.Name, migrateStep)
 	if isMigration && c.From != nil {
-		c.Warn("the database keeps the schema of Miniflux " + version + ": if " + c.From.Version + " can't work with it, restore a backup of postgresql")
+		c.Warn("the database keeps the schema of Miniflux " + version + ": if " + c.From.Version + " can't work with it, restore a backup")
 	}
 	return sdk.ErrUnhandled
 }
