@@ -43,7 +43,7 @@ type config struct {
 	MaxMemory       string         `json:"maxMemory" doc:"Memory for keys, such as 200mb or 2gb; by default there is no bound" pattern:"^([0-9]{1,9}[kmg]b)?$"`
 	MaxMemoryPolicy string         `json:"maxMemoryPolicy" doc:"Which keys to evict at maxMemory" default:"noeviction" enum:"noeviction,allkeys-lru,allkeys-lfu,allkeys-random,volatile-lru,volatile-lfu,volatile-random,volatile-ttl"`
 	Resources       kube.Resources `json:"resources" doc:"CPU and memory; by default the server requests 50m and 64Mi"`
-	Image           string         `json:"image" doc:"Container image of Valkey 9.1 or later, with a shell" default:"docker.io/valkey/valkey:9.1.0" min:"1"`
+	Image           string         `json:"image" doc:"Container image of Valkey 9.1 or later, laid out like the official one" default:"docker.io/valkey/valkey:9.1.0" min:"1"`
 }
 
 var valkey = sdk.Package[config]{
