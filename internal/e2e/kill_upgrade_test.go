@@ -30,6 +30,9 @@ type upgradeStory struct {
 	command string
 	// steps are all those that the upgrade runs, in order, with pointOfNoReturn among them if it has one.
 	steps []string
+	// cutsAt holds those of the steps that are no steps to kpkg, each with a test of a write or a command:
+	// whether the kill falls there, and whether the request still reaches the server.
+	cutsAt map[string]func(*http.Request) (cuts, passes bool)
 	// undoIn names the steps at which a kill is also undone. Each costs another run of the steps before it.
 	undoIn []string
 	writer writer
@@ -115,6 +118,10 @@ func (s *site) killInStep(story upgradeStory, step string) {
 		defer mu.Unlock()
 		if cut {
 			return true, false
+		}
+		if cutsAt := story.cutsAt[step]; cutsAt != nil {
+			cut, passes = cutsAt(r)
+			return cut, passes || !cut
 		}
 		record, err := s.record(story.instance)
 		if err != nil {
