@@ -21,7 +21,8 @@ import (
 )
 
 // markEnd runs a command, and then prints $0. client-go takes a connection that breaks off for a command that has succeeded.
-const markEnd = `"$@" && printf %s "$0"`
+// After a failure it reads the rest of stdin, as containerd doesn't report the exit while it has input left to deliver.
+const markEnd = `"$@" && printf %s "$0" || { code=$?; cat >/dev/null; exit $code; }`
 
 var errBrokeOff = errors.New("the connection to the pod broke off before the command had ended")
 
