@@ -41,7 +41,7 @@ type Note struct {
 
 // Execute carries out a plan. The result is never nil. The error wraps [instance.ErrStale] if the plan must be made again.
 func (in *Installer) Execute(ctx context.Context, p *plan.Plan) (*Result, error) {
-	ran, err := in.execute(ctx, p)
+	ran, err := in.along(p.Routes).execute(ctx, p)
 	result := &Result{}
 	for _, m := range p.Members {
 		outcome, ok := ran[m.Change]
@@ -53,7 +53,11 @@ func (in *Installer) Execute(ctx context.Context, p *plan.Plan) (*Result, error)
 		if outcome.Unchecked != "" {
 			result.Unchecked = append(result.Unchecked, Note{m.Change.Key.Name, outcome.Unchecked})
 		}
-		for _, text := range outcome.Notes {
+		notes := outcome.Notes
+		if err == nil {
+			notes = slices.Concat(notes, in.lateAdvice(ctx, p, m, outcome.Record))
+		}
+		for _, text := range notes {
 			result.Notes = append(result.Notes, Note{m.Change.Key.Name, text})
 		}
 	}

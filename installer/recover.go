@@ -15,11 +15,12 @@ import (
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
 
-// maxRecoveryBuilds bounds the versions that a recovery tries.
+// maxRecoveryBuilds bounds the versions that a recovery tries on each side of a one-way boundary.
 const maxRecoveryBuilds = 20
 
 // startRecovery makes a member's install one that rebuilds its record, with the bindings that it had.
@@ -76,6 +77,11 @@ func (in *Installer) recoverInPassing(ctx context.Context, request choose.Reques
 		return nil, err
 	}
 	p, err := in.settle(ctx, request)
+	if err == nil && in.config.Adopt && !p.Member(lost.Key).Mismatch().Exact() {
+		if err := checkSideIsKnown(p.Member(lost.Key).Change, request.Goals[i].Builds); err != nil {
+			return nil, err
+		}
+	}
 	if _, another := errors.AsType[*instance.LostRecordError](err); in.config.Adopt || another {
 		return p, err
 	}
@@ -128,6 +134,58 @@ func (in *Installer) Recover(ctx context.Context, place installed.Place, key sta
 	if err != nil {
 		return nil, err
 	}
+	var plans []*plan.Plan
+	var firstErr error
+	for _, side := range bySide(builds) {
+		p, err := in.closestRecovery(ctx, place, c, side, request, settings)
+		if err != nil {
+			firstErr = cmp.Or(firstErr, err)
+			continue
+		}
+		plans = append(plans, p)
+	}
+	if len(plans) == 0 {
+		return nil, effects.WithHint(ctx, firstErr, "kpkg recover", "The values went with the record: give those that it had, with --set or -f")
+	}
+	compare := func(a, b *plan.Plan) int { return a.Member(key).Mismatch().Compare(b.Member(key).Mismatch()) }
+	slices.SortStableFunc(plans, compare)
+	best := plans[0]
+	tied := len(plans) > 1 && compare(best, plans[1]) == 0
+	// With no --adopt, an inexact match is refused by its plan, which shows what differs.
+	guessed := in.config.Adopt && !best.Member(key).Mismatch().Exact()
+	if guessed || (tied && best.Err() == nil) {
+		return best, checkSideIsKnown(best.Member(key).Change, builds)
+	}
+	return best, nil
+}
+
+// bySide divides builds, which are newest first, at the one-way boundaries.
+func bySide(builds []repoindex.Build) [][]repoindex.Build {
+	var sides [][]repoindex.Build
+	var series pkgformat.Series
+	for i, build := range builds {
+		if _, crosses := series.Boundary(build.Manifest); crosses || i == 0 {
+			series, sides = pkgformat.SeriesOf(build.Manifest, repoindex.Manifests(builds)...), append(sides, nil)
+		}
+		sides[len(sides)-1] = append(sides[len(sides)-1], build)
+	}
+	return sides
+}
+
+// checkSideIsKnown is for a recovery whose objects don't show their version. A wrong guess must not cross a one-way boundary.
+func checkSideIsKnown(c *txn.Change, candidates []repoindex.Build) error {
+	series := pkgformat.SeriesOf(c.Target.Manifest(), repoindex.Manifests(candidates)...)
+	for _, other := range candidates {
+		if boundary, crosses := series.Boundary(other.Manifest); crosses {
+			return fmt.Errorf("the objects of %s don't show on which side of the one-way boundary at %s it is\nName the version that it ran: kpkg recover %[1]s %[3]s@VERSION",
+				c.Key.Name, boundary, c.Target.Package)
+		}
+	}
+	return nil
+}
+
+// closestRecovery returns the plan of the build that best accounts for the live objects, or the first error if none has a plan.
+func (in *Installer) closestRecovery(ctx context.Context, place installed.Place, c *txn.Change, builds []repoindex.Build, request choose.InstallRequest, settings instance.Settings) (*plan.Plan, error) {
 	var best *plan.Plan
 	var firstErr error
 	for _, build := range builds[:min(len(builds), maxRecoveryBuilds)] {
@@ -138,8 +196,8 @@ func (in *Installer) Recover(ctx context.Context, place installed.Place, key sta
 			firstErr = cmp.Or(firstErr, err)
 			continue
 		}
-		found := p.Member(key).Mismatch()
-		if best == nil || found.Compare(best.Member(key).Mismatch()) < 0 {
+		found := p.Member(c.Key).Mismatch()
+		if best == nil || found.Compare(best.Member(c.Key).Mismatch()) < 0 {
 			best = p
 		}
 		if found.Compare(plan.Mismatch{}) == 0 {
@@ -147,7 +205,7 @@ func (in *Installer) Recover(ctx context.Context, place installed.Place, key sta
 		}
 	}
 	if best == nil {
-		return nil, effects.WithHint(ctx, firstErr, "kpkg recover", "The values went with the record: give those that it had, with --set or -f")
+		return nil, firstErr
 	}
 	return best, nil
 }

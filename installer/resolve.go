@@ -2,7 +2,6 @@ package installer
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,13 +9,11 @@ import (
 
 	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/effects"
+	"kpkg.dev/kpkg/installer/hop"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
-	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/txn"
-	"kpkg.dev/kpkg/internal/collect"
-	"kpkg.dev/kpkg/state"
 )
 
 // maxPlans bounds how often a command plans again because another run got there first.
@@ -58,17 +55,33 @@ func (in *Installer) attempt(ctx context.Context, request choose.Request) (*plan
 	if err != nil {
 		return nil, err
 	}
-	p, err := in.planner().Plan(ctx, selection.Changes)
+	p, err := in.along(selection.Routes).planner().Plan(ctx, selection.Changes)
 	if err != nil {
 		return nil, err
+	}
+	p.Routes = selection.Routes
+	for _, change := range p.Changes {
+		if warning, crosses := selection.OneWay[change.Key]; crosses {
+			change.Warnings = slices.Concat([]string{warning}, change.Warnings)
+		}
 	}
 	// Only now is it known that no optional dependency will take them.
 	if unused := selection.UnusedSettings; len(unused) > 0 {
 		return nil, fmt.Errorf("values are given for %s, which is neither named nor a dependency here\nWrite them as --set NAME:key=value, with a name from the plan; a key that holds a colon needs that too", unused[0])
 	}
-	p.Notices = slices.Concat(p.Notices, selection.Notices, outdatedDependents(p, selection.Installed))
+	p.Notices = slices.Concat(p.Notices, selection.Notices, in.plannedAdvice(ctx, p, selection.Installed))
 	p.Assumptions = selection.Installed.Assume(subjectsOf(p))
 	return p, nil
+}
+
+// along returns the installer for a transaction with these routes ahead. A stop must really have run before the next hop, so it is always waited for.
+func (in *Installer) along(routes []hop.Route) *Installer {
+	if len(routes) == 0 {
+		return in
+	}
+	waiting := *in
+	waiting.config.NoWait = false
+	return &waiting
 }
 
 // learnOptionals takes in the outcome of planning, and reports whether it calls for another plan.
@@ -112,34 +125,6 @@ func subjectsOf(p *plan.Plan) []installed.Subject {
 		subjects = append(subjects, subject)
 	}
 	return subjects
-}
-
-// outdatedDependents has a notice for each dependent that took exports which the plan changes, and that is not run again.
-func outdatedDependents(p *plan.Plan, set installed.Set) []string {
-	same := func(a, b map[string]json.RawMessage) bool { return maps.EqualFunc(a, b, object.SameJSON) }
-	dependents := map[state.Key][]state.Summary{}
-	for _, other := range set.Summaries {
-		if installed.IsPresent(other) && p.Member(other.Key()) == nil {
-			for _, provider := range collect.Union(nil, other.Relations.Providers()) {
-				dependents[provider] = append(dependents[provider], other)
-			}
-		}
-	}
-	var notices []string
-	for _, m := range p.Changing() {
-		c := m.Change
-		if c.Current == nil || c.Target == nil || m.CutShort {
-			continue
-		}
-		for _, other := range dependents[c.Key] {
-			before, after := c.Record.Binding(other.Name), m.Bindings[other.Name]
-			bindingChanges := before != nil && after != nil && !same(before.Output.Exports, after.Exports)
-			if bindingChanges || !same(c.Current.Output.Exports, m.Result.Exports) {
-				notices = append(notices, fmt.Sprintf("What %s exports changes. For %s to take that up, run `kpkg reinstall %[2]s -n %s` afterwards.", c.Key.Name, other.Name, other.Namespace))
-			}
-		}
-	}
-	return notices
 }
 
 // planNothing is the plan for an instance that is as it should be. Executing it only tidies up after a killed run.

@@ -51,9 +51,7 @@ func (in *Installer) Upgrade(ctx context.Context, place installed.Place, request
 			}
 			continue
 		}
-		if upgrade.NewerMajor != "" {
-			notices = append(notices, choose.NewerMajorNotice(upgrade.Name, upgrade.NewerMajor))
-		}
+		notices = append(notices, upgrade.left...)
 	}
 	p, err := in.retarget(ctx, place, requests, settings, state.OpUpgrade)
 	if err == nil {
@@ -105,11 +103,16 @@ type Upgrade struct {
 	Namespace string `json:"namespace"`
 	Package   string `json:"package"`
 	Version   string `json:"version"`
-	// Available is the newest release within the major version, and NewerMajor the newest version beyond. Each may be empty.
+	// Available is the newest release that a bare upgrade would take. OneWay is the newest version of the same major
+	// one that is past a one-way boundary, and NewerMajor the newest of any later. Each may be empty.
 	Available  string        `json:"available,omitempty"`
+	OneWay     string        `json:"oneWay,omitempty"`
 	NewerMajor string        `json:"newerMajor,omitempty"`
 	Held       bool          `json:"held,omitempty"`
 	Summary    state.Summary `json:"-"`
+
+	// left tells the user of OneWay and NewerMajor.
+	left []string
 }
 
 // Upgrades looks up each instance in a namespace, or in all if it is empty, that came from a repository or a registry.
@@ -125,19 +128,23 @@ func (in *Installer) Upgrades(ctx context.Context, namespace string) ([]Upgrade,
 	err = parallel.Each(ctx, summaries, func(i int, s state.Summary) error {
 		own := installed.ManifestOf(s)
 		upgrades[i] = Upgrade{Name: s.Name, Namespace: s.Namespace, Package: own.Name, Version: own.FullVersion(), Held: s.Held, Summary: s}
-		within, beyond, err := in.chooser().NewerBuilds(ctx, s.Release)
+		newer, err := in.chooser().NewerBuilds(ctx, s.Release)
 		if err != nil && s.Cluster && ctx.Err() == nil {
 			// Every namespace sees it, and most users have no reason to know its repository.
 			in.report.Warn(s.Name, "can't look for upgrades: "+err.Error())
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", s.Name, err)
 		}
-		if len(within) > 0 && pkgformat.Compare(within[0].Manifest, own) > 0 {
-			upgrades[i].Available = within[0].FullVersion()
+		if len(newer.Within) > 0 && pkgformat.Compare(newer.Within[0].Manifest, own) > 0 {
+			upgrades[i].Available = newer.Within[0].FullVersion()
 		}
-		if len(beyond) > 0 {
-			upgrades[i].NewerMajor = beyond[0].Version
+		if len(newer.OneWay) > 0 {
+			upgrades[i].OneWay = newer.OneWay[0].Version
 		}
+		if len(newer.Majors) > 0 {
+			upgrades[i].NewerMajor = newer.Majors[0].Version
+		}
+		upgrades[i].left = newer.Notices(s.Name)
 		return nil
 	})
 	return upgrades, err

@@ -14,6 +14,9 @@ const maxUpgradeRules = 100
 // OneWayBetween returns the lowest one-way boundary that lies between two releases of a package, in either order.
 // It heeds what both declare, and what any other releases do. A prerelease of a boundary is already past it.
 func OneWayBetween(a, b Manifest, others ...Manifest) (boundary string, crosses bool) {
+	if len(a.OneWay)+len(b.OneWay)+len(others) == 0 {
+		return "", false // most declare none, and parsing allocates
+	}
 	from, fromErr := semver.NewVersion(a.Version)
 	to, toErr := semver.NewVersion(b.Version)
 	if fromErr != nil || toErr != nil {
@@ -44,9 +47,26 @@ func isPast(version, boundary *semver.Version) bool {
 	return !version.LessThan(boundary)
 }
 
+// UpgradesFrom reports whether an instance at a version can go to this release at once, as far as upgradeFrom and upgradeThrough say.
+func (m Manifest) UpgradesFrom(version string) bool {
+	if m.UpgradeFrom == "" && len(m.UpgradeThrough) == 0 {
+		return true
+	}
+	if CompareVersions(m.Version, version) <= 0 {
+		return true
+	}
+	return InRange(version, m.UpgradeFrom) && len(m.StopsFrom(version)) == 0
+}
+
+// CompareVersions is [Compare] with no regard to releases.
+func CompareVersions(a, b string) int { return Compare(Manifest{Version: a}, Manifest{Version: b}) }
+
 // StopsFrom returns the ranges of upgradeThrough that an instance at a version has yet to pass on its way to this
 // release, lowest first. A range that holds this release, or starts after it, is not on the way.
 func (m Manifest) StopsFrom(version string) []string {
+	if len(m.UpgradeThrough) == 0 {
+		return nil
+	}
 	from, fromErr := semver.NewVersion(version)
 	to, toErr := semver.NewVersion(m.Version)
 	if fromErr != nil || toErr != nil {
@@ -79,20 +99,25 @@ func InRange(version, versionRange string) bool {
 
 var versionInRange = regexp.MustCompile(`\d+(\.\d+){0,2}(-[0-9A-Za-z.-]+)?`)
 
-// startOf returns the lowest version in a range, or nil if it holds none. The semver library only tests versions,
-// but a range can start only at zero, at a version that it names, or at the patch, minor or major version after one.
+// possibleStarts returns the versions at which an interval of a range may start: zero, those
+// that it names, and the patch, minor and major version after each. The semver library only tests versions.
+func possibleStarts(versionRange string) []*semver.Version {
+	starts := []*semver.Version{semver.New(0, 0, 0, "", "")}
+	for _, text := range versionInRange.FindAllString(versionRange, -1) {
+		if named, err := semver.NewVersion(text); err == nil {
+			starts = append(starts, named, new(named.IncPatch()), new(named.IncMinor()), new(named.IncMajor()))
+		}
+	}
+	return starts
+}
+
+// startOf returns the lowest version in a range, or nil if it holds none.
 func startOf(versionRange string) *semver.Version {
 	constraint, err := semver.NewConstraint(versionRange)
 	if err != nil {
 		return nil
 	}
-	candidates := []*semver.Version{semver.New(0, 0, 0, "", "")}
-	for _, text := range versionInRange.FindAllString(versionRange, -1) {
-		if named, err := semver.NewVersion(text); err == nil {
-			candidates = append(candidates, named, new(named.IncPatch()), new(named.IncMinor()), new(named.IncMajor()))
-		}
-	}
-	candidates = slices.DeleteFunc(candidates, func(v *semver.Version) bool { return !constraint.Check(v) })
+	candidates := slices.DeleteFunc(possibleStarts(versionRange), func(v *semver.Version) bool { return !constraint.Check(v) })
 	if len(candidates) == 0 {
 		return nil
 	}

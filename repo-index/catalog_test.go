@@ -163,3 +163,12 @@ func FuzzParseSpec(f *testing.F) {
 		}
 	})
 }
+
+func TestStandInIsOfTheSameSeries(t *testing.T) {
+	manifest := must(pkgformat.ParseManifest("f", []byte("{name: caddy, version: 1.4.0, oneWay: [1.4]}")))
+	oneWay := must(registry.NewArtifact(pkgformat.Metadata{Manifest: manifest}, []pkgformat.Program{{Platform: pkgformat.PlatformWASM, Data: []byte("1.4")}}))
+	catalog := catalogOf(t.TempDir(), artifact("1.2.0", 1), oneWay, artifact("1.5.0", 1))
+	for lost, want := range map[string]string{"1.0.0": "1.2.0-1", "1.4.1": "1.5.0-1"} {
+		expect(t, want)(catalog.Reopen(t.Context(), registry.Origin{Repository: Base}, "caddy", lost, artifact(lost, 1).Digest))
+	}
+}

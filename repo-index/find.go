@@ -179,7 +179,7 @@ func (c *Catalog) complete(ctx context.Context, build Build) (Build, error) {
 }
 
 // Reopen finds the package of an installed instance: in the cache, else at its
-// origin by digest, else as the newest release there of the same major version.
+// origin by digest, else as the newest release there of the same series.
 // A base package is first looked for in this kpkg, whose release of the same version may fix a fault of the
 // installed one. In those two cases the result has another Digest.
 func (c *Catalog) Reopen(ctx context.Context, origin registry.Origin, name, version, digest string) (*registry.Package, error) {
@@ -191,11 +191,7 @@ func (c *Catalog) Reopen(ctx context.Context, origin registry.Origin, name, vers
 	pkg, err := c.openKnown(ctx, Build{pkgformat.Manifest{Name: name, Version: version}, digest, origin})
 	// Only a build that is gone has a stand-in; one that is damaged or untrusted is reported.
 	if errors.Is(err, registry.ErrNotCached) || errors.Is(err, registry.ErrNoVersion) {
-		var major string
-		major, err = SameMajor(version)
-		if err == nil {
-			pkg, err = c.FindAt(ctx, origin, name, major)
-		}
+		pkg, err = c.findInSeries(ctx, origin, name, version)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("can't get the package of %s %s: %w", name, version, err)
@@ -204,4 +200,24 @@ func (c *Catalog) Reopen(ctx context.Context, origin registry.Origin, name, vers
 		return nil, err
 	}
 	return pkg, nil
+}
+
+// findInSeries opens the newest release in a version's series. Where there is no index, only opening a release shows its boundaries.
+func (c *Catalog) findInSeries(ctx context.Context, origin registry.Origin, name, version string) (*registry.Package, error) {
+	known, err := c.Versions(ctx, origin, name)
+	if err != nil {
+		return nil, err
+	}
+	series := pkgformat.SeriesOf(pkgformat.Manifest{Version: version}, known...)
+	for {
+		asked := series.Range()
+		pkg, err := c.FindAt(ctx, origin, name, asked)
+		if err != nil || series.Holds(pkg.Manifest) {
+			return pkg, err
+		}
+		series = series.With(pkg.Manifest)
+		if series.Range() == asked {
+			return nil, registry.NoVersionError(name+"@"+asked, known)
+		}
+	}
 }

@@ -1,7 +1,6 @@
 package repoindex
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/Masterminds/semver/v3"
@@ -47,19 +46,6 @@ func Manifests(builds []Build) []pkgformat.Manifest {
 		manifests[i] = build.Manifest
 	}
 	return manifests
-}
-
-// SameMajor returns the range of a version's major version. It admits
-// prereleases only if the version is one.
-func SameMajor(version string) (string, error) {
-	v, err := semver.NewVersion(version)
-	if err != nil {
-		return "", fmt.Errorf("%.60q is not a semantic version", version)
-	}
-	if v.Prerelease() != "" {
-		return fmt.Sprintf(">=%d.0.0-0 <%d.0.0-0", v.Major(), v.Major()+1), nil
-	}
-	return fmt.Sprintf("%d.x", v.Major()), nil
 }
 
 func isPrerelease(version string) bool {

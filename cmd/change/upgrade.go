@@ -21,8 +21,12 @@ func newUpgrade(a *cli.App) *cobra.Command {
 		Short:   "Move instances to newer versions or other values",
 		Long: `Move instances to their newest versions: all in the namespace if none is named.
 
-An instance stays within its major version unless a range says otherwise. It
-keeps the values that you gave it earlier, over the new version's defaults.
+An instance stays within its major version, and crosses no one-way boundary,
+unless a range says otherwise. With a range it also goes through any versions
+that the package requires in between, and commits each: if that is cut short,
+the same command goes on from the last one.
+
+It keeps the values that you gave it earlier, over the new version's defaults.
 With values or patches and no range, a named instance keeps its version.`,
 		Example: `  # Everything in the namespace
   kpkg upgrade
@@ -42,7 +46,8 @@ func newDowngrade(a *cli.App) *cobra.Command {
 		Long: `Move instances to the version before theirs, or to the newest in a range.
 
 This runs the older version's upgrade code, with the present values. To have the
-newer version undo its work instead, use rollback.`,
+newer version undo its work instead, use rollback. A downgrade across a one-way
+boundary is refused.`,
 		Example: "  kpkg downgrade app@1.4",
 		Args:    cli.Takes(1, -1),
 	})

@@ -28,6 +28,8 @@ type report struct {
 	TakeOvers []reconcile.TakeOver `json:"takeOvers,omitempty"`
 	HeldBack  []string             `json:"heldBack,omitempty"`
 	DryRun    bool                 `json:"dryRun,omitempty"`
+	// EarlierHops are the command's transactions before this one.
+	EarlierHops []report `json:"earlierHops,omitempty"`
 }
 
 // Transact plans, shows the plan, asks, and executes.
@@ -65,16 +67,23 @@ func (a *App) ConnectForChange(ctx context.Context, flags *ChangeFlags) (*Target
 }
 
 func (a *App) transact(ctx context.Context, t *Target, flags *ChangeFlags, makePlan syncPlanner) error {
-	return installer.Replan(func() error {
-		p, err := makePlan(ctx, t)
-		if err != nil {
-			return err
+	var sofar journey
+	for {
+		var p *reconcile.Plan
+		err := installer.Replan(func() (err error) {
+			p, err = makePlan(ctx, t)
+			if err != nil {
+				return err
+			}
+			return a.carryOut(ctx, t, flags, p, &sofar)
+		}, func(stale error) { a.Err.Line(terminal.Yellow(stale.Error() + "; planning again")) })
+		if err != nil || flags.Preview || len(p.Routes) == 0 {
+			return sofar.explain(err)
 		}
-		return a.carryOut(ctx, t, flags, p)
-	}, func(stale error) { a.Err.Line(terminal.Yellow(stale.Error() + "; planning again")) })
+	}
 }
 
-func (a *App) carryOut(ctx context.Context, t *Target, flags *ChangeFlags, whole *reconcile.Plan) error {
+func (a *App) carryOut(ctx context.Context, t *Target, flags *ChangeFlags, whole *reconcile.Plan, sofar *journey) error {
 	out, p := a.ScreenFor(flags.Output), whole.Plan
 	view.Plan(out, t.clusterName(), p, flags.Preview)
 	view.SyncPlan(out, t.clusterName(), whole, flags.Preview)
@@ -93,7 +102,7 @@ func (a *App) carryOut(ctx context.Context, t *Target, flags *ChangeFlags, whole
 		}
 		return nil
 	}
-	if len(p.Changes)+len(whole.TakeOvers) > 0 && !flags.Yes {
+	if len(p.Changes)+len(whole.TakeOvers) > 0 && !flags.Yes && !sofar.covers(whole) {
 		if err := a.Confirm(ctx); err != nil {
 			return err
 		}
@@ -106,8 +115,11 @@ func (a *App) carryOut(ctx context.Context, t *Target, flags *ChangeFlags, whole
 	switch {
 	case err != nil:
 		return err
+	case len(p.Routes) > 0:
+		sofar.routes, sofar.hops = append(sofar.routes, p.Routes...), append(sofar.hops, report{Plan: p, Result: result, TakeOvers: whole.TakeOvers})
+		view.HopResult(out, p, result)
 	case flags.Output != "":
-		return format.Emit(a.Out, flags.Output, report{Plan: p, Result: result, TakeOvers: whole.TakeOvers, HeldBack: whole.HeldBack})
+		return format.Emit(a.Out, flags.Output, report{Plan: p, Result: result, TakeOvers: whole.TakeOvers, HeldBack: whole.HeldBack, EarlierHops: sofar.hops})
 	case !whole.Differs():
 		out.Line("Nothing to do.")
 	case len(p.Changes)+len(whole.TakeOvers) > 0:

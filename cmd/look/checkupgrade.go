@@ -23,7 +23,8 @@ func newCheckUpgrade(a *cli.App) *cobra.Command {
 		Aliases: []string{"check-update"},
 		Short:   "List the instances that have newer versions",
 		Long: `List the instances that have newer versions at their source. The exit code is 3
-if one that isn't held has an upgrade within its major version.`,
+if one that isn't held has an upgrade within its major version, and not past a
+one-way boundary.`,
 		Example: "  kpkg check-upgrade -A",
 		RunE: func(command *cobra.Command, args []string) error {
 			t, err := a.Connect(command.Context(), options)
@@ -40,7 +41,7 @@ if one that isn't held has an upgrade within its major version.`,
 				return err
 			}
 			upgrades = slices.DeleteFunc(upgrades, func(u installer.Upgrade) bool {
-				upToDate := u.Available == "" && u.NewerMajor == ""
+				upToDate := u.Available == "" && u.OneWay == "" && u.NewerMajor == ""
 				notNamed := len(args) > 0 && !slices.Contains(args, u.Name)
 				return upToDate || notNamed
 			})

@@ -54,8 +54,9 @@ after the plan has said so. Hand edits of objects are overwritten, unless the
 instance's repair is paused.
 
 Versions come from the lock beside the file, which gains any that it lacks. An
-instance changes its major version only if its entry's range rules out the one
-that runs.`,
+instance changes its major version, or crosses a one-way boundary, only if its
+entry's range rules out what runs. Any versions that it must pass through come
+first, each in a transaction of its own.`,
 		Example: `  kpkg sync -f packages.yaml
 
   # In CI: show the differences, and exit with 3 if there are any
@@ -133,7 +134,8 @@ func newLock(a *cli.App) *cobra.Command {
 		Short: "Pin the versions that a file needs",
 		Long: `Pin the version and digest of each package in a file, and of all that they depend
 on, in a lock beside it. A pin stays until --upgrade, or until the file rules it
-out. An upgrade stays within the pinned major version. It needs no cluster.`,
+out. An upgrade stays within the pinned major version, and crosses no one-way
+boundary. It needs no cluster.`,
 		Example: `  kpkg lock
   kpkg lock --upgrade caddy
 
@@ -156,7 +158,7 @@ out. An upgrade stays within the pinned major version. It needs no cluster.`,
 			if err != nil {
 				return err
 			}
-			for _, notice := range job.NewerMajors {
+			for _, notice := range job.PassedOver {
 				a.Err.Line(notice)
 			}
 			switch {

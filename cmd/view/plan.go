@@ -50,6 +50,7 @@ func Plan(out *terminal.Screen, cluster ClusterName, p *plan.Plan, diffs bool) {
 	if len(p.Changes) == 0 {
 		return
 	}
+	showRoutes(out, p.Routes)
 	cluster.Introduce(out, "\n")
 	width, _ := out.Size()
 	width = min(width, maxTableWidth)
@@ -185,6 +186,11 @@ func showDiff(out *terminal.Screen, diff string) {
 
 // Result prints the closing notes of a transaction that has committed.
 func Result(out *terminal.Screen, p *plan.Plan, result *installer.Result) {
+	showNotes(out, p, result)
+	out.Line(terminal.Green("Complete!"))
+}
+
+func showNotes(out *terminal.Screen, p *plan.Plan, result *installer.Result) {
 	for _, change := range p.Changes {
 		kept := slices.ContainsFunc(change.Objects, func(o *plan.ObjectChange) bool { return o.Action == ssa.Keep })
 		// A removal from a namespace that is being deleted has no transaction, and keeps nothing.
@@ -206,5 +212,4 @@ func Result(out *terminal.Screen, p *plan.Plan, result *installer.Result) {
 	if out.Terminal && len(result.Notes) > 0 {
 		out.Line()
 	}
-	out.Line(terminal.Green("Complete!"))
 }

@@ -55,6 +55,9 @@ func (ch Chooser) SetRollbackTarget(ctx context.Context, c *txn.Change, number i
 	if c.Target.Package != c.Current.Package && !bothFolders(c.Target.Manifest(), c.Current.Manifest()) {
 		return fmt.Errorf("revision %d of %s is of another package, %s\nRemove the instance, and install that one", number, c.Key.Name, c.Target.Package)
 	}
+	if err := checkRollback(c, number); err != nil {
+		return err
+	}
 	c.Op, c.Restores = state.OpRollback, number
 	notDone := func(name string) bool {
 		step := c.Record.Step("", name)

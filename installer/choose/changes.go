@@ -27,8 +27,7 @@ func (r *resolution) accept(ctx context.Context, choice resolver.Choice) (*txn.C
 			return nil, fmt.Errorf("%s %s is no longer in its repository; run the command again", choice.Release.Name, choice.Release.Version)
 		}
 		if best := goal.Builds[0]; i > 0 && goal.Text != "" && pkgformat.Compare(best.Manifest, choice.Release) > 0 {
-			r.notices = append(r.notices, fmt.Sprintf("%s %s doesn't fit, so %s is taken. To see why: kpkg install %s@%s --name %s --dry-run",
-				best.Name, best.Version, choice.Release.Version, best.Name, best.Version, goal.Key.Name))
+			r.notices = append(r.notices, passedOver(goal, best, choice.Release))
 		}
 		if err := r.chooser.setTarget(ctx, goal, goal.Builds[i], r.takeOverrides(goal, choice.Release.Name)); err != nil {
 			return nil, err
@@ -54,6 +53,15 @@ func (r *resolution) accept(ctx context.Context, choice resolver.Choice) (*txn.C
 		}
 	}
 	return goal.Change, nil
+}
+
+// passedOver says why a goal's best candidate is not taken, or how to find out.
+func passedOver(goal *Goal, best repoindex.Build, taken pkgformat.Manifest) string {
+	if goal.reachable[best.Tag()] && !goal.routed[best.Tag()] {
+		return fmt.Sprintf("%s %s can be reached only through other versions, so %s is taken. To go all the way: kpkg upgrade %s@%[2]s",
+			best.Name, best.Version, taken.Version, goal.Key.Name)
+	}
+	return fmt.Sprintf("%s %s doesn't fit, so %s is taken. To see why: kpkg install %[1]s@%[2]s --name %[4]s --dry-run", best.Name, best.Version, taken.Version, goal.Key.Name)
 }
 
 // goalFor returns the command's goal for a choice, or makes that of a dependency.

@@ -107,7 +107,7 @@ func checkFileCoversRelease(release *helm.Revision, target *instance.Release) er
 		return fmt.Errorf("the Helm release %s has values that the file lacks: %s\nAdd them from `helm get values`; or take it over with `kpkg install --adopt`, and then `kpkg export` it",
 			release.Name, message.Shorten(strings.Join(lacking, ", "), 300))
 	}
-	if target.Release.Release == 0 && MajorOf(release.Chart.Version) != MajorOf(target.Version) {
+	if target.Release.Release == 0 && pkgformat.MajorOf(release.Chart.Version) != pkgformat.MajorOf(target.Version) {
 		return fmt.Errorf("the Helm release %s is at %s, and the file would move it to %s\nGive its entry `version: %[2]s` until it is taken over", release.Name, release.Chart.Version, target.Version)
 	}
 	return nil

@@ -45,6 +45,9 @@ type Chooser struct {
 	Catalog  Catalog
 	Programs program.Loader
 	Options  Options
+
+	// looksAhead says that the changes are those at the end of a route, so that what is pending now doesn't count.
+	looksAhead bool
 }
 
 // Goal is what a command wants of one instance: a change whose operation is already settled, or else one of several builds.
@@ -62,6 +65,12 @@ type Goal struct {
 	KeepsVersion bool
 	// Named says that the user has named the package, on the command line or in a file, and not only the instance.
 	Named bool
+	// MayCross says that the user has chosen the version, so that it may be past a one-way boundary.
+	MayCross bool
+	// MayHop lets the instance pass through other releases on its way.
+	MayHop bool
+	// ReplacesData says that the target comes with files of its own, so that it doesn't matter what the present ones last ran under.
+	ReplacesData bool
 	// Notice is shown with the plan.
 	Notice string
 
@@ -69,6 +78,27 @@ type Goal struct {
 	widen func() ([]repoindex.Build, error)
 	// returnNotice tells of the data and settings that a removed instance takes back, or an adopted one over.
 	returnNotice string
+
+	// waypoints are the releases that could be stops, best first.
+	waypoints []repoindex.Build
+	// reachable holds the tags of the candidates that only a route leads to, and routed those for which this command would take it.
+	reachable, routed map[string]bool
+	// start is the input that the target was made from, and unpatched names the files whose patches the command drops.
+	start     state.Input
+	unpatched []string
+	// stop, if set, is the whole input for a build that the instance only passes through.
+	stop *state.Input
+}
+
+// widenOnce adds the candidates that are costly to list. If that fails, those at hand must do.
+func (goal *Goal) widenOnce() {
+	if goal.widen == nil {
+		return
+	}
+	if builds, err := goal.widen(); err == nil {
+		goal.Builds = builds
+	}
+	goal.widen = nil
 }
 
 // newGoal returns a goal that asks nothing of an instance yet.

@@ -27,6 +27,10 @@ type InstallRequest struct {
 // Installation returns the goal of having an instance of a package.
 func (ch Chooser) Installation(ctx context.Context, place installed.Place, request InstallRequest) (*Goal, error) {
 	goal := &Goal{Text: request.Spec.String(), Opened: request.Package, Named: true}
+	// A file or a folder is one version. An address with no range is only whatever is newest.
+	isOneVersion := request.Package != nil && request.Spec.Kind != repoindex.SpecOCI
+	goal.MayCross = isOneVersion || request.Spec.Range != ""
+	goal.MayHop = goal.MayCross
 	// The range may yet fit the repository that the instance came from, so its error waits.
 	var outOfRange error
 	if goal.Opened != nil {
@@ -84,7 +88,7 @@ func (ch Chooser) Installation(ctx context.Context, place installed.Place, reque
 		goal.preferInstalled(byNameAlone && request.Spec.Range == "")
 	}
 	if active == nil && returns(goal.Change, best.Name) {
-		goal.Builds = preferMajor(goal.Builds, goal.LastRun.Version)
+		goal.Builds = preferSeries(goal.Builds, goal.LastRun.Manifest())
 	}
 	if request.Spec.Range == "" {
 		return goal, ch.preferHelmsVersion(ctx, goal)
@@ -158,6 +162,9 @@ func (ch Chooser) setTarget(ctx context.Context, goal *Goal, build repoindex.Bui
 	if err := checkSameSort(goal, pkg, ch.Options.Adopt); err != nil {
 		return err
 	}
+	if err := ch.checkMove(ctx, goal, repoindex.BuildOf(pkg)); err != nil {
+		return err
+	}
 	ch.settleReach(goal, pkg)
 	helmRelease, stored, err := ch.valuesFromHelm(ctx, goal, pkg, overrides.Whole)
 	if err != nil {
@@ -166,11 +173,18 @@ func (ch Chooser) setTarget(ctx context.Context, goal *Goal, build repoindex.Bui
 	if goal.Input != nil {
 		stored = *goal.Input
 	} else if keepsValues(goal.Change) {
-		stored = goal.Active().Input
+		stored, err = ch.valuesBeforeRoute(ctx, goal, pkg, overrides)
+		if err != nil {
+			return err
+		}
 	} else if helmRelease == nil && returns(goal.Change, pkg.Name) {
 		stored = goal.LastRun.Input
 		goal.returnNotice = describeReturn(goal.Change, overrides.Whole)
 	}
+	if goal.stop != nil {
+		stored, overrides = *goal.stop, instance.Overrides{}
+	}
+	goal.start, goal.unpatched = stored, overrides.Unpatch
 	goal.Target, err = instance.NewRelease(pkg, stored, overrides, ch.Store.Redactor)
 	if err == nil && helmRelease != nil && overrides.Whole {
 		err = checkFileCoversRelease(helmRelease, goal.Target)
@@ -186,6 +200,9 @@ func (ch Chooser) setTarget(ctx context.Context, goal *Goal, build repoindex.Bui
 		goal.Op = state.OpDowngrade
 	default:
 		goal.Op = state.OpUpgrade
+	}
+	if ch.looksAhead {
+		return nil
 	}
 	return goal.Admit()
 }

@@ -5,8 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/Masterminds/semver/v3"
+	"strings"
 
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
@@ -16,11 +15,6 @@ import (
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
-
-// NewerMajorNotice says how to move an instance to a newer major version.
-func NewerMajorNotice(name, version string) string {
-	return fmt.Sprintf("%s has a newer major version, %s. To move to it: kpkg upgrade %s@%s", name, version, name, version)
-}
 
 // ListMoves finds the builds that an instance may move to. It stays with its origin.
 func (ch Chooser) ListMoves(ctx context.Context, goal *Goal, versionRange string) error {
@@ -46,13 +40,12 @@ func (ch Chooser) ListMoves(ctx context.Context, goal *Goal, versionRange string
 		return nil
 	}
 	if versionRange == "" && goal.Op == state.OpUpgrade {
-		within, beyond, err := ch.NewerBuilds(ctx, rel.Release)
-		if len(beyond) > 0 {
-			goal.Notice = NewerMajorNotice(goal.Key.Name, beyond[0].Version)
-		}
-		goal.Builds = append(within, rel.Build())
+		newer, err := ch.NewerBuilds(ctx, rel.Release)
+		goal.Notice = strings.Join(newer.Notices(goal.Key.Name), "\n")
+		goal.Builds = append(newer.Within, rel.Build())
 		return err
 	}
+	goal.MayCross, goal.MayHop = true, true
 	wanted := versionRange
 	if wanted == "" {
 		wanted = "<" + rel.Version
@@ -87,28 +80,4 @@ func canOnlyGoOn(c *txn.Change) bool {
 		return false
 	}
 	return pending.NoReturn != ""
-}
-
-// NewerBuilds returns what a release's origin has from that release on: within its major version, and beyond.
-func (ch Chooser) NewerBuilds(ctx context.Context, rel state.Release) (within, beyond []repoindex.Build, err error) {
-	major, err := repoindex.SameMajor(rel.Version)
-	if err != nil {
-		return nil, nil, err
-	}
-	// A registry gives only its newest few in a range, so each part is asked for by itself.
-	within, err = ch.buildsAt(ctx, rel.Origin, rel.Package, major)
-	if err != nil && !errors.Is(err, registry.ErrNoVersion) {
-		return nil, nil, err
-	}
-	own := pkgformat.Manifest{Version: rel.Version, Release: rel.Release}
-	within = slices.DeleteFunc(within, func(b repoindex.Build) bool { return pkgformat.Compare(b.Manifest, own) < 0 })
-	version, err := semver.NewVersion(rel.Version)
-	if err != nil {
-		return nil, nil, err
-	}
-	beyond, err = ch.buildsAt(ctx, rel.Origin, rel.Package, fmt.Sprintf(">=%d", version.Major()+1))
-	if errors.Is(err, registry.ErrNoVersion) {
-		err = nil
-	}
-	return within, beyond, err
 }

@@ -29,9 +29,13 @@ func (r *resolution) buildProblem(ctx context.Context) (err error) {
 			if err := goal.obeyHold(); err != nil {
 				return err
 			}
+			if err := ch.findRoutes(ctx, goal); err != nil {
+				return err
+			}
 		}
-		hasRelations = hasRelations || slices.ContainsFunc(r.candidates(goal), related)
-		needsVersion = needsVersion || slices.ContainsFunc(r.candidates(goal), func(m pkgformat.Manifest) bool { return m.Kubernetes != "" })
+		releases := slices.Concat(r.candidates(goal), repoindex.Manifests(goal.waypoints))
+		hasRelations = hasRelations || slices.ContainsFunc(releases, related)
+		needsVersion = needsVersion || slices.ContainsFunc(releases, func(m pkgformat.Manifest) bool { return m.Kubernetes != "" })
 		leavesNamespace = leavesNamespace || goal.Key.ClusterScoped() || goal.Key.Namespace != r.place.Namespace
 	}
 	r.installed, err = installed.List(ctx, ch.Store, r.place, hasRelations || leavesNamespace)
@@ -61,6 +65,9 @@ func (r *resolution) buildProblem(ctx context.Context) (err error) {
 	for _, summary := range r.installed.Summaries {
 		r.addInstalled(ctx, summary, mayChangeCluster)
 	}
+	if r.waived != nil {
+		r.problem.Installed = waiveRanges(r.problem.Installed, *r.waived)
+	}
 	return nil
 }
 
@@ -89,9 +96,10 @@ func (r *resolution) addInstalled(ctx context.Context, summary state.Summary, ma
 		entry.Fixed = "you may not change it"
 	case !instance.IsLocal(summary.Release):
 		entry.Alternatives = func() ([]pkgformat.Manifest, error) {
-			builds, _, err := r.chooser.NewerBuilds(ctx, summary.Release)
-			r.offered[key] = builds
-			manifests := repoindex.Manifests(builds)
+			// The resolver keeps to the series, and names a release beyond it that would have done.
+			newer, err := r.chooser.NewerBuilds(ctx, summary.Release)
+			r.offered[key] = newer.All()
+			manifests := repoindex.Manifests(r.offered[key])
 			for i, manifest := range manifests {
 				manifests[i] = r.optionals.require(key, manifest, summary.Relations)
 			}
@@ -131,10 +139,7 @@ func (r *resolution) solve(ctx context.Context) (resolver.Solution, error) {
 		if err == nil || i < 0 || errors.Is(err, context.Canceled) {
 			return solution, err
 		}
-		if builds, err := r.goals[i].widen(); err == nil {
-			r.goals[i].Builds = builds
-		}
-		r.goals[i].widen = nil
+		r.goals[i].widenOnce()
 	}
 }
 
@@ -147,12 +152,12 @@ func (ch Chooser) mayChangeCluster(ctx context.Context) (bool, error) {
 	return len(missing) == 0, err
 }
 
-// preferKeptMajor ranks a new dependency's builds: if it has left data here, those of the same major version come first.
-func (r *resolution) preferKeptMajor(name string, builds []repoindex.Build) ([]repoindex.Build, error) {
+// preferKeptSeries ranks a new dependency's builds: if it has left data here, those of the same series come first.
+func (r *resolution) preferKeptSeries(name string, builds []repoindex.Build) ([]repoindex.Build, error) {
 	for _, s := range r.installed.Summaries {
 		leftDataHere := !installed.IsPresent(s) && s.Kept > 0 && s.Key().Within(r.place.Namespace)
 		if leftDataHere && s.Name == name && s.Release.Package == name {
-			builds = preferMajor(builds, s.Release.Version)
+			builds = preferSeries(builds, installed.ManifestOf(s))
 		}
 	}
 	return builds, nil

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"kpkg.dev/kpkg/installer/hop"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/resolver"
@@ -26,6 +27,9 @@ type Request struct {
 	Pins []repoindex.Build
 	// Amend, if set, may add to the changes that were chosen, or refuse them.
 	Amend func(context.Context, []*txn.Change) error
+
+	// waived, if set, is an instance that goes to a stop whatever ranges its dependents require.
+	waived *state.Key
 }
 
 // Selection is what meets a request.
@@ -33,6 +37,10 @@ type Selection struct {
 	// Changes has the goals' instances, all that they depend on, and the providers that serve them.
 	Changes []*txn.Change
 	Notices []string
+	// Routes, if there are any, says that the changes are only the next hop. The request must be made again once they have committed.
+	Routes []hop.Route
+	// OneWay has a warning for each change that crosses a one-way boundary.
+	OneWay map[state.Key]string
 	// Installed is what the choice was based on.
 	Installed installed.Set
 	// UnusedSettings names, sorted, the settings that no instance has taken.
@@ -46,6 +54,7 @@ type resolution struct {
 	goals     []*Goal
 	settings  instance.Settings
 	optionals Optionals
+	waived    *state.Key
 
 	source    *Source
 	installed installed.Set
@@ -59,10 +68,10 @@ type resolution struct {
 // Resolve completes the goals with all that they depend on. It leaves the request as it is.
 func (ch Chooser) Resolve(ctx context.Context, request Request) (Selection, error) {
 	r := &resolution{
-		chooser: ch, place: request.Place, settings: maps.Clone(request.Settings), optionals: request.Optionals,
+		chooser: ch, place: request.Place, settings: maps.Clone(request.Settings), optionals: request.Optionals, waived: request.waived,
 		source: NewSource(ctx, ch.Catalog), offered: map[state.Key][]repoindex.Build{},
 	}
-	r.source.Only, r.source.Rank, r.source.Adjust = request.Pins, r.preferKeptMajor, r.requireAsked
+	r.source.Only, r.source.Rank, r.source.Adjust = request.Pins, r.preferKeptSeries, r.requireAsked
 	for _, goal := range request.Goals {
 		switch twin := r.goal(goal.Key); {
 		case twin == nil:
@@ -78,6 +87,9 @@ func (ch Chooser) Resolve(ctx context.Context, request Request) (Selection, erro
 	if err != nil {
 		return Selection{}, err
 	}
+	if r.chooser.looksAhead {
+		return r.nextHop(ctx, request)
+	}
 	for _, goal := range r.goals {
 		if goal.Notice != "" {
 			r.notices = append(r.notices, goal.Notice)
@@ -86,7 +98,9 @@ func (ch Chooser) Resolve(ctx context.Context, request Request) (Selection, erro
 			r.notices = append(r.notices, "The record of "+goal.Key.Name+" is lost, and is rebuilt from its live objects. Its history is gone, and its steps are taken as done.")
 		}
 	}
-	return Selection{Changes: changes, Notices: r.notices, Installed: r.installed, UnusedSettings: slices.Sorted(maps.Keys(r.settings))}, nil
+	return Selection{
+		Changes: changes, Notices: r.notices, OneWay: ch.crossings(ctx, changes), Installed: r.installed, UnusedSettings: slices.Sorted(maps.Keys(r.settings)),
+	}, nil
 }
 
 func (r *resolution) goal(key state.Key) *Goal {
@@ -103,6 +117,9 @@ func (r *resolution) candidates(goal *Goal) []pkgformat.Manifest {
 		manifests = []pkgformat.Manifest{goal.Target.Manifest()}
 	}
 	for i, manifest := range manifests {
+		if goal.routed[manifest.Tag()] {
+			manifest = withoutUpgradeRules(manifest)
+		}
 		manifests[i] = r.optionals.require(goal.Key, manifest, goal.had())
 	}
 	return manifests
@@ -120,6 +137,7 @@ func (r *resolution) changes(ctx context.Context) ([]*txn.Change, error) {
 		return nil, err
 	}
 	r.notices = append(r.notices, solution.Skipped...)
+	r.chooser.looksAhead = r.takesRoute(solution)
 	var changes []*txn.Change
 	for _, choice := range solution.Choices {
 		c, err := r.accept(ctx, choice)

@@ -5,11 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
-
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
@@ -54,22 +53,18 @@ func checkDataIsOwn(c *txn.Change, pkg string, adopt bool) error {
 		c.Key.Name, earlier, c.Key.NamespaceFlag(), pkg)
 }
 
-// preferMajor moves to the front the builds of the major version that kept data was last served by. Another would migrate it unasked.
-func preferMajor(builds []repoindex.Build, version string) []repoindex.Build {
+// preferSeries moves to the front the builds of the series that kept data was last served by. Another would migrate it unasked.
+// Next come the newer builds of the same major version.
+func preferSeries(builds []repoindex.Build, last pkgformat.Manifest) []repoindex.Build {
+	series := pkgformat.SeriesOf(last, repoindex.Manifests(builds)...)
 	rank := func(build repoindex.Build) int {
-		if MajorOf(build.Version) == MajorOf(version) {
+		switch {
+		case series.Holds(build.Manifest):
 			return 0
+		case pkgformat.MajorOf(build.Version) == pkgformat.MajorOf(last.Version) && pkgformat.Compare(build.Manifest, last) > 0:
+			return 1
 		}
-		return 1
+		return 2
 	}
 	return slices.SortedStableFunc(slices.Values(builds), func(a, b repoindex.Build) int { return rank(a) - rank(b) })
-}
-
-// MajorOf returns the major part of a version, or 0 for a text that is no version.
-func MajorOf(version string) uint64 {
-	parsed, err := semver.NewVersion(version)
-	if err != nil {
-		return 0
-	}
-	return parsed.Major()
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"kpkg.dev/kpkg/installer/hop"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/overlay"
 	"kpkg.dev/kpkg/installer/txn"
@@ -21,6 +22,8 @@ type Plan struct {
 	Namespaces []string `json:"namespaces,omitempty"`
 	// Notices are remarks on the request as a whole.
 	Notices []string `json:"notices,omitempty"`
+	// Routes, if there are any, says that this is one hop of several. The command plans again once it has committed.
+	Routes []hop.Route `json:"routes,omitempty"`
 	// Problems lists the reasons that the plan can't be executed.
 	Problems []string `json:"problems,omitempty"`
 

@@ -40,19 +40,30 @@ type Loader struct {
 	Disposable bool
 }
 
-// Find returns a release's package: from the cache, from its origin, or as the newest of its major version.
+// Find returns a release's package: from the cache, from its origin, or as the newest of its series.
 func (l Loader) Find(ctx context.Context, rel *instance.Release) (*registry.Package, error) {
 	return rel.Open(func() (*registry.Package, error) {
 		if l.From != nil && l.From.Name == rel.Package {
 			return l.From, l.pin(ctx, l.From)
 		}
 		pkg, err := l.Catalog.Reopen(ctx, rel.Origin, rel.Package, rel.Version, rel.Digest)
+		if err == nil {
+			err = checkSameSide(rel, pkg)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%w of %s %s: %w\nGive a copy of the package with --from PATH; remove, rollback and history undo can also go on without its code, with --no-hooks",
 				effects.ErrNoPackage, rel.Package, rel.Version, err)
 		}
 		return pkg, l.pin(ctx, pkg)
 	})
+}
+
+// checkSameSide refuses a stand-in from across a one-way boundary that only the installed release declares.
+func checkSameSide(rel *instance.Release, standIn *registry.Package) error {
+	if boundary, crosses := pkgformat.OneWayBetween(rel.Manifest(), standIn.Manifest); crosses {
+		return fmt.Errorf("it is gone from %s, and %s is across the one-way boundary at %s", rel.Origin, standIn.Version, boundary)
+	}
+	return nil
 }
 
 // Pin saves a release's package, if that is at hand, for later commands on this machine. The release may be nil.

@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/internal/parallel"
+	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -27,8 +28,8 @@ type DesiredInstance struct {
 	Overlay string
 	Reason  state.Reason
 	Package *registry.Package
-	// CheckRunning refuses a running version from which the file doesn't ask to move to the package's.
-	CheckRunning func(version string) error
+	// CheckRunning refuses a running release from which the file doesn't ask to move to the package's.
+	CheckRunning func(running pkgformat.Manifest) error
 	// Values are written in the file, and Secrets only referred to there.
 	Values, Secrets []pkgvalues.Edit
 	Patches         []state.Patch
@@ -81,10 +82,8 @@ func (r *reconciler) list(ctx context.Context, entry DesiredInstance) (*listing,
 	if err != nil {
 		return nil, err
 	}
-	if running := goal.Active(); running != nil {
-		if err := entry.CheckRunning(running.Version); err != nil {
-			return nil, err
-		}
+	if err := entry.checkRunning(goal.Change); err != nil {
+		return nil, err
 	}
 	var stored state.Input
 	if rel := cmp.Or(goal.Active(), goal.Latest); rel != nil {

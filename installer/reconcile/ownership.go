@@ -75,7 +75,8 @@ func (r *reconciler) claim(p *Plan) {
 	for _, m := range p.Members {
 		c := m.Change
 		heldBack := r.paused[c.Key] != nil && r.paused[c.Key].heldBack
-		if c.Op.Removes() || heldBack {
+		waitsForLastHop := len(p.Routes) > 0 && c.Target == nil
+		if c.Op.Removes() || heldBack || waitsForLastHop {
 			continue
 		}
 		c.Syncer = r.newKeeper(p, m)

@@ -107,7 +107,8 @@ func (r *reconciler) reconcile(ctx context.Context) (*Plan, error) {
 		return nil, r.explain(err)
 	}
 	r.reportPaused(planned)
-	r.notices = append(r.notices, r.keptMajors(planned.Members)...)
+	r.checkStops(planned)
+	r.notices = append(r.notices, r.keptSeries(planned.Members)...)
 	p := &Plan{Plan: planned, HeldBack: r.heldBack}
 	p.Notices = append(p.Notices, r.notices...)
 	if err := r.rememberSecrets(ctx, planned); err != nil {
@@ -150,6 +151,9 @@ func (r *reconciler) settle(ctx context.Context, listed []*choose.Goal) (*plan.P
 		if err != nil {
 			return nil, err
 		}
+		if len(p.Routes) > 0 {
+			return p, nil // nothing leaves before the last hop
+		}
 		more := r.unneeded(p, staying)
 		maps.Copy(more, leaving)
 		if len(more) == len(leaving) {
@@ -184,7 +188,7 @@ func (r *reconciler) unremovable() []state.Key {
 
 // explain adds to a failure to plan what the sync has kept as it is, which may be the cause.
 func (r *reconciler) explain(err error) error {
-	kept := slices.Concat(r.heldBack, r.keptMajors(nil))
+	kept := slices.Concat(r.heldBack, r.keptSeries(nil))
 	if len(kept) == 0 {
 		return err
 	}
@@ -251,7 +255,7 @@ func (r *reconciler) leftovers(leaving map[state.Key]bool) []*choose.Goal {
 		if !follows {
 			build = c.Active().Build()
 		}
-		goal := &choose.Goal{Change: c, Builds: []repoindex.Build{build}}
+		goal := &choose.Goal{Change: c, Builds: []repoindex.Build{build}, MayHop: true}
 		if delisted {
 			c.Reason, goal.Notice = state.ReasonDependency, key.Name+" is no longer listed, and stays as a dependency for as long as something needs it"
 		}

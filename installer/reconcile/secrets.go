@@ -46,7 +46,11 @@ func (r *reconciler) rememberSecrets(ctx context.Context, p *plan.Plan) error {
 			continue
 		}
 		target := &c.Target.Input
-		target.Secret = c.Target.Schema.Mark(target.Values, l.entry.secretKeys())
+		keys := l.entry.secretKeys()
+		if len(p.Routes) > 0 {
+			keys = append(keys, target.Secret...) // a stop may keep values that the file no longer has
+		}
+		target.Secret = c.Target.Schema.Mark(target.Values, keys)
 		r.env.Store.Redactor.Add(instance.MarkedSecrets(c.Target.Schema, *target)...)
 		foreign := keeperOf(c).ID != "" && r.desired.claimOn(c) == ClaimNone
 		if c.Current == nil || foreign || sameMarks(c.Current.Input, *target) {

@@ -21,7 +21,9 @@ const (
 	noClusterScope
 	older
 	otherMajor
+	oneWay
 	upgradeFrom
+	upgradeThrough
 	kubernetes
 	// prerelease rules out a value unless a request invites it.
 	prerelease

@@ -103,6 +103,10 @@ func setField(m *pkgformat.Manifest, clause string) {
 		m.Kubernetes = text
 	case "upgradeFrom":
 		m.UpgradeFrom = text
+	case "upgradeThrough":
+		m.UpgradeThrough = append(m.UpgradeThrough, text)
+	case "oneWay":
+		m.OneWay = append(m.OneWay, text)
 	default:
 		if *relations[field] == nil {
 			*relations[field] = map[string]string{}

@@ -197,8 +197,9 @@ func (r *round) exclude(v *variable) {
 		detail string
 	}
 	causes := make([]cause, len(v.values))
+	series := v.series()
 	for i, value := range v.values {
-		causes[i].kind, causes[i].detail = r.objection(v, value)
+		causes[i].kind, causes[i].detail = r.objection(v, value, series)
 	}
 	for i, c := range causes {
 		if c.kind != none && slices.Index(causes, c) == i {
@@ -208,7 +209,21 @@ func (r *round) exclude(v *variable) {
 	}
 }
 
-func (r *round) objection(v *variable, value value) (kind, string) {
+// series returns what an installed instance that wasn't asked for may move within. It is zero for any other.
+func (v *variable) series() pkgformat.Series {
+	if v.instance == nil || v.request != nil {
+		return pkgformat.Series{}
+	}
+	var declaring []pkgformat.Manifest
+	for _, value := range v.values {
+		if value.release != nil && len(value.release.OneWay) > 0 {
+			declaring = append(declaring, *value.release)
+		}
+	}
+	return pkgformat.SeriesOf(v.instance.Release, declaring...)
+}
+
+func (r *round) objection(v *variable, value value, series pkgformat.Series) (kind, string) {
 	m, old := value.release, v.instance
 	absent := m == nil && !value.wildcard
 	moves := func() bool { return m == nil || pkgformat.Compare(*m, old.Release) != 0 }
@@ -228,14 +243,20 @@ func (r *round) objection(v *variable, value value) (kind, string) {
 	}
 	if old != nil {
 		from, to := r.version(old.Release.Version), r.version(m.Version)
+		boundary, crosses := series.Boundary(*m)
+		stops := m.StopsFrom(old.Release.Version)
 		switch {
 		case from == nil || to == nil:
 		case v.request == nil && pkgformat.Compare(*m, old.Release) < 0:
 			return older, ""
 		case v.request == nil && to.Major() != from.Major():
 			return otherMajor, ""
+		case v.request == nil && crosses:
+			return oneWay, boundary
 		case to.GreaterThan(from) && !r.inRange(old.Release.Version, m.UpgradeFrom):
 			return upgradeFrom, m.UpgradeFrom
+		case len(stops) > 0:
+			return upgradeThrough, stops[0]
 		}
 	}
 	if m.Kubernetes != "" && r.Kubernetes != nil && !r.inRange(r.server(), m.Kubernetes) {

@@ -195,6 +195,12 @@ func (r *round) describeExclusion(first *rule, subject literal, ranges string, p
 	case otherMajor:
 		return fmt.Sprintf("%s is at %s, and keeps its major version unless you ask", name, at),
 			hint{toFix, "To upgrade it: " + r.upgradeWith(v, best)}
+	case oneWay:
+		return fmt.Sprintf("%s is at %s, and crosses the one-way boundary at %s only if you ask", name, at, ranges),
+			hint{toFix, "To upgrade it: " + r.upgradeWith(v, best)}
+	case upgradeThrough:
+		return fmt.Sprintf("%s can be reached only through %s, and %s is installed", releases, ranges, at),
+			hint{toFix, "To go through the versions in between: " + r.command("upgrade", v.Ref, best.Version)}
 	}
 	return fmt.Sprintf("%s upgrades only from %s, and %s is installed", releases, ranges, at), r.stepTowards(v, best)
 }
@@ -225,8 +231,8 @@ func (r *round) stepTowards(v *variable, target *pkgformat.Manifest) hint {
 			m := &releases[i]
 			between := r.compareVersions(at, m.Version) < 0 && r.compareVersions(m.Version, target.Version) < 0
 			allowed := r.Prereleases || !r.isPrerelease(m)
-			leadsOn := !direct || r.inRange(m.Version, target.UpgradeFrom)
-			if between && allowed && r.inRange(at, m.UpgradeFrom) && leadsOn {
+			leadsOn := !direct || target.UpgradesFrom(m.Version)
+			if between && allowed && m.UpgradesFrom(at) && leadsOn {
 				return hint{toFix, fmt.Sprintf("Go through %s first: %s", m.Version, r.command("upgrade", v.Ref, m.Version))}
 			}
 		}

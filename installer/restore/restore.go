@@ -176,6 +176,7 @@ func (r *Restorer) goalOf(ctx context.Context, p *part) (*choose.Goal, error) {
 	if err != nil {
 		return nil, err
 	}
+	goal.MayHop, goal.ReplacesData = false, p.whole && !p.HasCode()
 	goal.Backup, goal.Undoes, goal.Syncer = r.Contents.ID, r.Undoes, live.Record.Sync
 	if live.Current == nil && live.Unfinished == nil {
 		goal.Syncer = state.Syncer{}
@@ -250,7 +251,7 @@ func (r *Restorer) packageFor(ctx context.Context, p *part, live instance.Instan
 // crossesBoundary reports whether the files of the backup's version and of another may be of no use to each other.
 func crossesBoundary(p *part, other *instance.Release) bool {
 	_, oneWay := pkgformat.OneWayBetween(p.Input.Metadata.Manifest, other.Manifest())
-	return oneWay || choose.MajorOf(p.Release.Version) != choose.MajorOf(other.Version)
+	return oneWay || pkgformat.MajorOf(p.Release.Version) != pkgformat.MajorOf(other.Version)
 }
 
 // checkCanLoad refuses an installed release that is too old for the backup's data.

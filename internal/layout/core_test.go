@@ -27,7 +27,7 @@ var (
 		{"installer/helm", "installer/diff"},
 		{"installer/cluster", "installer/secret", "installer/patch", "installer/permit", "installer/links"},
 		{"installer/health"},
-		{"installer/object", "installer/resolver"},
+		{"installer/object", "installer/resolver", "installer/hop"},
 	}
 	cmdRows = [][]string{
 		{"cmd/kpkg"},

@@ -12,6 +12,7 @@ import (
 
 	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/resolver"
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
@@ -31,11 +32,13 @@ type chooser struct {
 // choices is a version for everything.
 type choices struct {
 	// listed is in the order of the file's entries.
-	listed       []repoindex.Build
+	listed []repoindex.Build
+	// candidates holds, for each of those, what it was chosen among.
+	candidates   [][]repoindex.Build
 	dependencies map[state.Key]repoindex.Build
 	pins         []Pin
-	// newerMajors has a sentence for each major version that an upgrade has passed over.
-	newerMajors []string
+	// passedOver has a sentence for each later series that an upgrade has left.
+	passedOver []string
 }
 
 func (c *chooser) choose() (choices, error) {
@@ -69,7 +72,7 @@ func (c *chooser) choose() (choices, error) {
 	if err != nil {
 		return choices{}, err
 	}
-	chosen := choices{listed: make([]repoindex.Build, len(entries)), dependencies: map[state.Key]repoindex.Build{}}
+	chosen := choices{listed: make([]repoindex.Build, len(entries)), candidates: candidates, dependencies: map[state.Key]repoindex.Build{}}
 	for _, choice := range solution.Choices {
 		if i, listed := index[choice.Ref]; listed {
 			chosen.listed[i], _ = choose.BuildOf(candidates[i], choice.Release) // the resolver chose among these
@@ -107,13 +110,10 @@ func (c *chooser) pin(chosen *choices, build repoindex.Build, candidates []repoi
 	if len(earlier) > 0 && !slices.ContainsFunc(c.Lock.Pins, pin.same) {
 		pin = earlier[0]
 	}
+	pin.series = pkgformat.SeriesOf(build.Manifest, repoindex.Manifests(candidates)...)
 	chosen.pins = append(chosen.pins, pin)
-
-	newest := slices.MaxFunc(candidates, func(a, b repoindex.Build) int { return pkgformat.Compare(a.Manifest, b.Manifest) })
-	major := choose.MajorOf(newest.Version)
-	notice := fmt.Sprintf("%s has a newer major version, %s. To move to it, list it with `version: \"%d\"`", build.Name, newest.Version, major)
-	if c.upgrades(build.Name) && major > choose.MajorOf(build.Version) && !slices.Contains(chosen.newerMajors, notice) {
-		chosen.newerMajors = append(chosen.newerMajors, notice)
+	if c.upgrades(build.Name) {
+		chosen.passedOver = collect.Union(chosen.passedOver, passedOver(build, candidates))
 	}
 }
 
@@ -222,7 +222,7 @@ func (c *chooser) candidates(e *entry) ([]repoindex.Build, error) {
 	running := c.running(e.name, c.home(e))
 	request := e.request()
 	isEntrys := func(p Pin) bool { return p.Request == request }
-	// Entries that are written alike can have a pin for each major version that runs.
+	// Entries that are written alike can have a pin for each series that runs.
 	pins := firstThose(c.pinsFor(isEntrys), func(p Pin) bool { return sharesMajor(p.Version, versionsOf(running)) })
 	var builds []repoindex.Build
 	var err error
@@ -238,10 +238,9 @@ func (c *chooser) candidates(e *entry) ([]repoindex.Build, error) {
 		if err == nil {
 			builds, err = repoindex.Select(spec.Location, builds, spec.Range, false)
 		}
+	case spec.Kind == repoindex.SpecOCI && len(pins) > 0:
+		return c.openPinned(spec, pins, running)
 	default:
-		if spec.Kind == repoindex.SpecOCI && len(pins) > 0 {
-			spec.Range = pins[0].Digest
-		}
 		pkg, err := c.open(c.ctx, spec)
 		if err != nil {
 			return nil, err
@@ -256,6 +255,23 @@ func (c *chooser) candidates(e *entry) ([]repoindex.Build, error) {
 		return nil, err
 	}
 	return c.prefer(builds, pins, running, c.pinnedVersions(isEntrys))
+}
+
+// openPinned returns the build at an oci:// address for the first pin or, if another is of a running series, for that one.
+func (c *chooser) openPinned(spec repoindex.Spec, pins []Pin, running []state.Release) ([]repoindex.Build, error) {
+	var builds []repoindex.Build
+	for i, pin := range pins {
+		if i > 0 && !sharesMajor(pin.Version, versionsOf(running)) {
+			continue
+		}
+		spec.Range = pin.Digest
+		pkg, err := c.open(c.ctx, spec)
+		if err != nil {
+			return nil, err
+		}
+		builds = append(builds, repoindex.BuildOf(pkg))
+	}
+	return append(inSeriesOf(builds, versionsOf(running), repoindex.Manifests(builds)), builds...)[:1], nil
 }
 
 // pinnedVersions returns the versions of the pins that match, also of those that are being upgraded.
@@ -292,7 +308,7 @@ func (c *chooser) pinnedBuild(pin Pin, builds []repoindex.Build) (repoindex.Buil
 }
 
 // prefer orders builds: the pinned ones or, if there are no pins, the running ones; then the rest of a running
-// major version, and of one that is or was pinned; then the others. It is an error if no pin can be met.
+// series and major version, and of one that is or was pinned; then the others. It is an error if no pin can be met.
 func (c *chooser) prefer(builds []repoindex.Build, pins []Pin, running []state.Release, pinned []string) ([]repoindex.Build, error) {
 	var first []repoindex.Build
 	var unmet error
@@ -306,13 +322,19 @@ func (c *chooser) prefer(builds []repoindex.Build, pins []Pin, running []state.R
 	if len(first) == 0 && unmet != nil {
 		return nil, unmet
 	}
+	known := repoindex.Manifests(builds)
+	if len(first) > 1 {
+		// Of the pins of one major version, that of the running series comes first.
+		sameMajor := slices.DeleteFunc(slices.Clone(first), func(b repoindex.Build) bool { return !sharesMajor(b.Version, []string{first[0].Version}) })
+		first = slices.Concat(inSeriesOf(sameMajor, versionsOf(running), known), first)
+	}
 	for _, release := range running {
 		pin := Pin{Name: release.Package, Version: release.Version, Release: release.Release, Source: release.Origin.Repository}
 		if build, err := c.pinnedBuild(pin, builds); err == nil && len(pins) == 0 && !c.upgrades(pin.Name) {
 			first = append(first, build)
 		}
 	}
-	first = slices.Concat(first, inMajorOf(builds, versionsOf(running)), inMajorOf(builds, pinned))
+	first = slices.Concat(first, nearest(builds, versionsOf(running), known), nearest(builds, pinned, known))
 	seen := map[string]bool{}
 	return slices.DeleteFunc(append(first, builds...), func(b repoindex.Build) bool {
 		again := seen[b.Tag()]

@@ -33,8 +33,8 @@ type Job struct {
 	Only    []string
 	// Added and Dropped say how the lock has changed.
 	Added, Dropped []Pin
-	// NewerMajors has a sentence for each major version that an upgrade has passed over.
-	NewerMajors []string
+	// PassedOver has a sentence for each later series that an upgrade has left.
+	PassedOver []string
 	// MovedFrom is the place of a file that has become this one.
 	MovedFrom string
 	// OverwritePaused lets the file change a paused instance, at the cost of its hand edits.
@@ -120,7 +120,7 @@ func (j *Job) relock(ctx context.Context, namespace string, present []state.Summ
 		return chosen, fmt.Errorf("%s is out of date: it has no pin that fits %s, and --frozen forbids changing it\nRun %s, and commit the lock",
 			j.Lock.Path, cmp.Or(j.Added[0].Request, "the dependency "+j.Added[0].Name), command)
 	}
-	j.NewerMajors = chosen.newerMajors
+	j.PassedOver = chosen.passedOver
 	return chosen, nil
 }
 
@@ -159,6 +159,9 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Clust
 	}
 	err = parallel.Each(ctx, f.entries, func(i int, e *entry) (err error) {
 		desired.Instances[i], err = j.desired(ctx, api, e, chosen.listed[i], namespace)
+		desired.Instances[i].CheckRunning = func(running pkgformat.Manifest) error {
+			return e.checkMove(chosen.listed[i], running, repoindex.Manifests(chosen.candidates[i]))
+		}
 		return err
 	})
 	if err != nil {
@@ -192,7 +195,6 @@ func (j *Job) ownership(chosen choices, namespace string, present []state.Summar
 func (j *Job) desired(ctx context.Context, cluster *kube.Cluster, e *entry, build repoindex.Build, namespace string) (reconcile.DesiredInstance, error) {
 	wanted := reconcile.DesiredInstance{
 		Name: e.name, Namespace: e.namespace, Overlay: e.overlay, Reason: state.ReasonUser, Values: e.values, Patches: slices.Clone(e.patches),
-		CheckRunning: func(version string) error { return e.checkMajor(build, version) },
 	}
 	namespace = cmp.Or(j.File.namespace, namespace)
 	if build.Scope == pkgformat.ScopeCluster {

@@ -50,6 +50,9 @@ type Pin struct {
 	Digest string `yaml:"digest,omitempty" json:"digest,omitempty"`
 	// Overlays, if not empty, names the only overriding files that need it.
 	Overlays []string `yaml:"overlays,omitempty,flow" json:"overlays,omitempty"`
+
+	// series is known only for a pin that this command has chosen.
+	series pkgformat.Series
 }
 
 func (p Pin) String() string { return p.Name + " " + p.manifest().FullVersion() }
@@ -200,5 +203,7 @@ func (l *Lock) update(needed []Pin, overlay string) (added, dropped []Pin) {
 // replaces reports whether a new pin takes an old one's place for every cluster that shares the lock.
 func (p Pin) replaces(old Pin) bool {
 	samePackage := p.Request == old.Request && p.Name == old.Name && p.Source == old.Source
-	return samePackage && (p.Request != "" || sharesMajor(p.Version, []string{old.Version}))
+	_, crosses := p.series.Boundary(old.manifest())
+	sameSeries := !crosses && sharesMajor(p.Version, []string{old.Version})
+	return samePackage && (p.Request != "" || sameSeries)
 }

@@ -16,7 +16,7 @@ func TestFormat1Lock(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := []Pin{
-		{"app", "1.10.0", 2, "app@^1", "oci://registry.example/team/app", "sha256:" + strings.Repeat("1", 64), []string{"prod.yaml"}},
+		{Name: "app", Version: "1.10.0", Release: 2, Request: "app@^1", Source: "oci://registry.example/team/app", Digest: "sha256:" + strings.Repeat("1", 64), Overlays: []string{"prod.yaml"}},
 		{Name: "postgresql", Version: "17.10.0", Release: 1, Source: "base"},
 	}
 	if lock.ID != "5f0c6d1e9a3b7c24" || !reflect.DeepEqual(lock.Pins, want) {

@@ -137,11 +137,15 @@ func (t *Trial) planInstall(ctx context.Context, release Release) (*plan.Plan, e
 }
 
 func (t *Trial) install(ctx context.Context, release Release) error {
-	p, err := t.planInstall(ctx, release)
-	if err != nil {
-		return err
+	for {
+		p, err := t.planInstall(ctx, release)
+		if err != nil {
+			return err
+		}
+		if err := t.execute(ctx, p); err != nil || len(p.Routes) == 0 {
+			return err
+		}
 	}
-	return t.execute(ctx, p)
 }
 
 // installAgain fails if the same input would change anything.

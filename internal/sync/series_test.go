@@ -43,7 +43,7 @@ func TestOnlyTheEntryCrossesAMajor(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := f.entries[0].checkMajor(buildOf(c.target, 1, ""), c.running); (err == nil) != c.allowed {
+		if err := f.entries[0].checkMove(buildOf(c.target, 1, ""), pkgformat.Manifest{Version: c.running}, nil); (err == nil) != c.allowed {
 			t.Errorf("{%s} from %s to %s: got %v, want allowed = %v", c.entry, c.running, c.target, err, c.allowed)
 		}
 	}
@@ -82,5 +82,50 @@ func TestPreferredBuild(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%s: got %q, %v; want %q", c.why, got, err, c.want)
 		}
+	}
+}
+
+func oneWayBuild(version string) repoindex.Build {
+	build := buildOf(version, 1, "team")
+	build.OneWay = []string{"8.4"}
+	return build
+}
+
+func TestOnlyTheEntryCrossesABoundary(t *testing.T) {
+	for _, c := range []struct{ entry, running, target, want string }{
+		{`package: db`, "8.4.0", "8.5.0", ""},
+		{`package: db`, "8.0.1", "8.4.0", "write `version: \">=8.0.0 <8.4.0\"` to stay, or `version: \">=8.4.0 <9.0.0\"` to move"},
+		{`version: "8"`, "8.0.1", "8.4.0", "across the one-way boundary at 8.4"},
+		{`version: ">=8.1"`, "8.0.1", "8.4.0", "across the one-way boundary at 8.4"},
+		{`version: "8.4"`, "8.0.1", "8.4.0", ""},
+		{`version: ">=8.4"`, "8.0.1", "9.0.0", "another major version"},
+		{`version: "8"`, "8.4.0", "8.0.1", "it can't go back"},
+	} {
+		f, err := readTexts(t, "packages: [{name: db, "+c.entry+"}]")
+		if err != nil {
+			t.Fatal(err)
+		}
+		err = f.entries[0].checkMove(oneWayBuild(c.target), pkgformat.Manifest{Version: c.running}, nil)
+		if (err == nil) != (c.want == "") || (err != nil && !strings.Contains(err.Error(), c.want)) {
+			t.Errorf("{%s} from %s to %s: got %v, want %q", c.entry, c.running, c.target, err, c.want)
+		}
+	}
+}
+
+func TestLockKeepsToASeries(t *testing.T) {
+	builds := []repoindex.Build{oneWayBuild("8.4.0"), buildOf("8.0.2", 1, "team"), buildOf("8.0.1", 1, "team")}
+	c := &chooser{Job: &Job{Lock: &Lock{}}}
+	if ordered, err := c.prefer(builds, nil, nil, []string{"8.0.1"}); err != nil || ordered[0].Version != "8.0.2" {
+		t.Errorf("an upgrade of the lock takes %v, %v", ordered, err)
+	}
+	pins := []Pin{pinOf(builds[0], nil), pinOf(builds[1], nil)}
+	if ordered, err := c.prefer(builds, pins, []state.Release{{Package: "db", Version: "8.0.1"}}, nil); err != nil || ordered[0].Version != "8.0.2" {
+		t.Errorf("of two pins, it takes %v, %v", ordered, err)
+	}
+	var chosen choices
+	c.pin(&chosen, builds[0], builds, nil)
+	c.pin(&chosen, builds[1], builds, nil)
+	if old := pinOf(builds[2], nil); chosen.pins[0].replaces(old) || !chosen.pins[1].replaces(old) {
+		t.Error("only a pin of its own series replaces another cluster's")
 	}
 }

@@ -1,0 +1,138 @@
+package installer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/installer/effects"
+	"kpkg.dev/kpkg/installer/inspect"
+	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/plan"
+	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/internal/parallel"
+	"kpkg.dev/kpkg/state"
+)
+
+// exportsOf is what a provider has for its dependents at one time.
+type exportsOf struct {
+	own      state.Output
+	bindings []state.Binding
+}
+
+func (e exportsOf) offer(dependent state.Key, provider state.Key) effects.Offer {
+	offer := effects.Offer{Exports: e.own.Exports}
+	i := slices.IndexFunc(e.bindings, func(b state.Binding) bool { return b.Dependent == dependent.Name })
+	if i >= 0 && dependent.Namespace == provider.Namespace {
+		offer.Binding = e.bindings[i].Output
+	}
+	return offer
+}
+
+// differ reports whether any dependent may see other exports.
+func (e exportsOf) differ(other exportsOf, provider state.Key) bool {
+	names := []string{""}
+	for _, binding := range e.bindings {
+		names = append(names, binding.Dependent)
+	}
+	return slices.ContainsFunc(names, func(name string) bool {
+		dependent := state.Key{Namespace: provider.Namespace, Name: name}
+		return len(inspect.ExportChange{Before: e.offer(dependent, provider), After: other.offer(dependent, provider)}.Changed()) > 0
+	})
+}
+
+func installedExports(m *plan.Member) exportsOf {
+	return exportsOf{m.Change.Current.Output, m.Change.Record.Bindings}
+}
+
+// plannedExports takes them to stay as they are if the plan couldn't follow the program to its end.
+func plannedExports(m *plan.Member) exportsOf {
+	if m.CutShort {
+		return installedExports(m)
+	}
+	planned := exportsOf{state.Output{Exports: m.Result.Exports}, slices.Clone(m.Change.Record.Bindings)}
+	for i, binding := range planned.bindings {
+		if made := m.Bindings[binding.Dependent]; made != nil {
+			planned.bindings[i].Output = made.Output()
+		}
+	}
+	return planned
+}
+
+func replacesRevision(m *plan.Member) bool { return m.Change.Current != nil && m.Change.Target != nil }
+
+// plannedAdvice has a notice for each dependent that the plan doesn't run again, and that would change if it were.
+func (in *Installer) plannedAdvice(ctx context.Context, p *plan.Plan, set installed.Set) []string {
+	var notices []string
+	for _, m := range p.Changing() {
+		if replacesRevision(m) {
+			notices = append(notices, in.adviseDependents(ctx, p, m, plannedExports(m), set)...)
+		}
+	}
+	return notices
+}
+
+// lateAdvice is plannedAdvice for the exports that only the real run has shown. The transaction has committed, so nothing here fails it.
+func (in *Installer) lateAdvice(ctx context.Context, p *plan.Plan, m *plan.Member, record *state.Record) []string {
+	if !replacesRevision(m) || record.Current() == nil {
+		return nil
+	}
+	if !m.CutShort && !m.Approval.Provisional {
+		return nil
+	}
+	key := m.Change.Key
+	output, err := in.store.Records.Output(ctx, record, record.Current())
+	actual := exportsOf{output, record.Bindings}
+	if err != nil || !plannedExports(m).differ(actual, key) {
+		return nil
+	}
+	set, err := installed.List(ctx, in.store, installed.Place{Namespace: m.Change.Namespace}, key.ClusterScoped())
+	if err != nil {
+		in.report.Warn(key.Name, "its exports have changed, and its dependents can't be listed: "+err.Error())
+	}
+	return slices.DeleteFunc(in.adviseDependents(ctx, p, m, actual, set), func(notice string) bool { return slices.Contains(p.Notices, notice) })
+}
+
+func (in *Installer) adviseDependents(ctx context.Context, p *plan.Plan, m *plan.Member, after exportsOf, set installed.Set) []string {
+	provider, before := m.Change.Key, installedExports(m)
+	if !before.differ(after, provider) {
+		return nil
+	}
+	dependents := slices.DeleteFunc(slices.Clone(set.Summaries), func(s state.Summary) bool {
+		member := p.Member(s.Key())
+		takenCareOf := member != nil && member.Change.Op != state.OpBind
+		return takenCareOf || !installed.IsPresent(s) || !slices.Contains(s.Relations.Providers(), provider)
+	})
+	notices := make([]string, len(dependents))
+	_ = parallel.Each(ctx, dependents, func(i int, dependent state.Summary) error { // only a cancellation fails it
+		key := dependent.Key()
+		notices[i] = in.advise(ctx, dependent, inspect.ExportChange{Provider: provider, Before: before.offer(key, provider), After: after.offer(key, provider)})
+		return nil
+	})
+	return slices.DeleteFunc(notices, func(notice string) bool { return notice == "" })
+}
+
+// advise returns what the user should do about a dependent, if anything.
+func (in *Installer) advise(ctx context.Context, dependent state.Summary, change inspect.ExportChange) string {
+	changed := change.Changed()
+	if len(changed) == 0 {
+		return ""
+	}
+	provider, command := change.Provider.Name, fmt.Sprintf("kpkg reinstall %s -n %s", dependent.Name, dependent.Namespace)
+	reaction, cause := in.Inspector().React(ctx, dependent.Key(), change)
+	why := ""
+	if cause != nil {
+		why, _, _ = strings.Cut(in.redact(cause).Error(), "\n")
+	}
+	switch reaction {
+	case inspect.Outdated:
+		return fmt.Sprintf("What %s exports changes. For %s to take that up, run `%s` afterwards.", provider, dependent.Name, command)
+	case inspect.Broken:
+		return fmt.Sprintf("warning: what %s exports changes, and the program of %s fails with that: %s", provider, dependent.Name, why)
+	case inspect.Unknown:
+		return fmt.Sprintf("These exports of %s change: %s. Whether %s uses them is not known, as %s. To find out, run `%s --dry-run` afterwards.",
+			provider, message.Shorten(strings.Join(changed, ", "), 200), dependent.Name, why, command)
+	}
+	return ""
+}
