@@ -35,6 +35,8 @@ drop_databases() {
 task_bind() {
   local user=$1 dependent=$2 password found
   read -r password
+  found=$(sql <<<'select @@partial_revokes')
+  [[ $found == 1 ]] || die "partial_revokes is off, so a grant could reach other dependents' databases: run SET PERSIST partial_revokes = ON"
   found=$(dependent_of "$user")
   if [[ -z $found ]]; then
     ! has_database "$user" || die "the database $user exists, and kpkg didn't make it: drop it, or install the dependent under another --name"
@@ -43,10 +45,9 @@ task_bind() {
     die "the user $user exists, and kpkg didn't make it for $dependent: rename it, or install the dependent under another --name"
   fi
   set_password "$user" "$password"
-  # In a grant, a bare underscore matches any character, and so other dependents' databases.
   sql <<SQL
 create database if not exists $user;
-grant all on \`${user//_/\\_}\`.* to '$user'@'%';
+grant all on $user.* to '$user'@'%';
 alter user '$user'@'%' discard old password;
 alter user '$user'@'%' account unlock;
 SQL

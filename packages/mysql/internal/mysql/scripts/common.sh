@@ -72,8 +72,9 @@ check_settings() {
   mysqld --defaults-file="$settings" --validate-config || die "MySQL $SERIES refuses the setting parameters: change or unset what it names above"
 }
 
-# Without name resolution, no connection over TCP counts as one from localhost.
-server=(mysqld --defaults-file="$settings" --port=3306 --pid-file=/tmp/mysqld.pid --skip-name-resolve)
+# Without name resolution, no connection over TCP counts as one from localhost. With partial revokes, an underscore in a
+# grant is no wildcard. Escaping it would do that too, but MySQL then denies a user its own views once it has a role.
+server=(mysqld --defaults-file="$settings" --port=3306 --pid-file=/tmp/mysqld.pid --skip-name-resolve --partial-revokes=ON)
 # With these options nothing writes to the data but the tasks.
 closed=(--skip-networking --event-scheduler=DISABLED --skip-replica-start --read-only=OFF --super-read-only=OFF)
 
