@@ -81,3 +81,10 @@ func canOnlyGoOn(c *txn.Change) bool {
 	}
 	return pending.NoReturn != ""
 }
+
+// NewerBuilds looks up what an instance could move to.
+func (ch Chooser) NewerBuilds(ctx context.Context, rel state.Release) (repoindex.Newer, error) {
+	return repoindex.ListNewer(pkgformat.Manifest{Version: rel.Version, Release: rel.Release}, func(versionRange string) ([]repoindex.Build, error) {
+		return ch.buildsAt(ctx, rel.Origin, rel.Package, versionRange)
+	})
+}
