@@ -18,8 +18,10 @@ task_serve() {
   export WEED_LEVELDB2_ENABLED=true WEED_LEVELDB2_DIR=/data/filerldb2
   # The master, the volume server and the filer ask for no login, so they listen only on loopback.
   # The filer's limit puts small files in its database, which is the only place where S3 looks for keys.
+  # Unless the master's gRPC port is given, its clients take it for another master, and connect again. The
+  # master may then mix up the two connections, and spend a whole core on the second for ever.
   exec weed -logtostderr=true server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 \
-    -master.peers=none -master.telemetry=false -master.volumeSizeLimitMB=256 \
+    -master.port.grpc=19333 -master.peers=none -master.telemetry=false -master.volumeSizeLimitMB=256 \
     -volume.max=100000 -volume.preStopSeconds=0 -filer -filer.saveToFilerLimit=65536 \
     -s3 -s3.ip.bind=0.0.0.0 -s3.port=8333 -s3.port.iceberg=0 -s3.iam=false -s3.allowDeleteBucketNotEmpty=false
 }
