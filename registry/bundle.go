@@ -13,7 +13,11 @@ import (
 )
 
 // Archive returns the whole package as a .kpkg file or, for a chart that is in no registry, as its .tgz.
+// It is nil for a package that no client has opened.
 func (p *Package) Archive(ctx context.Context) ([]byte, error) {
+	if p.client == nil {
+		return nil, nil
+	}
 	if p.isBareChart() {
 		return p.Program(ctx)
 	}

@@ -178,7 +178,8 @@ func (r restoration) restoreOrUndo(ctx context.Context, from *source, request re
 	}
 	r.app.Err.Line(terminal.Yellow("The restore has failed, so the data from before it is brought back."))
 	flags := r.flags.ChangeFlags
-	flags.Yes, flags.Output = true, ""
+	// A short --timeout must not fail the way back too.
+	flags.Yes, flags.Output, flags.Timeout = true, "", max(flags.Timeout, cli.DefaultTimeout)
 	if err := r.undo(ctx, way, flags); err != nil {
 		return fmt.Errorf("%w\nUndoing the restore failed too: %w", unfinished.Cause, err)
 	}

@@ -107,7 +107,7 @@ func (s Saver) savePackage(ctx context.Context, to *archive.Writer, subject *Sub
 		return err
 	case err == nil && pkg.Handles(string(protocol.EntryBackup)) && !saved.HasCode():
 		return fmt.Errorf("its release, %s, has no backup code, and %s has\nRun `kpkg upgrade %s%s` first", subject.Current.FullVersion(), pkg.FullVersion(), subject.Key.Name, subject.Key.NamespaceFlag())
-	case err != nil || pkg.Version != saved.Release.Version:
+	case data == nil || pkg.Version != saved.Release.Version:
 		s.Report.Warn(subject.Key.Name, fmt.Sprintf("its package can't be had from %s, so the backup lacks it, and a restore will need it from there or with --from", saved.Release.Origin))
 		return nil
 	}

@@ -116,3 +116,37 @@ func TestOnlyABasePackageResumesWithAnotherDigest(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyARestoreOrARemovalFollowsHalfARestore(t *testing.T) {
+	record := recordWith(state.Pending{Operation: state.OpUpgrade, NoReturn: "it loads", Restore: &state.Restore{Backup: "A"}}, false)
+	for _, c := range []struct {
+		command Command
+		want    Admission
+	}{
+		{Command{Op: state.OpUpgrade, Target: &pendingRelease, Backup: "A"}, Resume},
+		{Command{Op: state.OpUpgrade, Target: &pendingRelease, Backup: "B"}, Supersede},
+		{Command{Op: state.OpUpgrade, Target: &pendingRelease}, Refuse},
+		{Command{Op: state.OpUpgrade, Target: &otherRelease}, Refuse},
+		{Command{Op: state.OpRollback, Target: &pendingRelease, Restores: 1}, Refuse},
+		{Command{Op: state.OpPurge}, Supersede},
+	} {
+		if got, _ := Admit(record, c.command); got != c.want {
+			t.Errorf("%+v: got %s, want %s", c.command, got, c.want)
+		}
+	}
+}
+
+func TestOnlyTheSameRotationFinishesOne(t *testing.T) {
+	record := recordWith(state.Pending{Operation: state.OpRun, Action: "rotate", NoReturn: "it is known", Rotation: &state.Rotation{}}, false)
+	action := &protocol.ActionCall{Name: "rotate"}
+	for want, commands := range map[Admission][]Command{
+		Resume: {{Op: state.OpRun, Action: action, Rotates: true}},
+		Refuse: {{Op: state.OpRun, Action: action}, {Op: state.OpUpgrade, Target: &otherRelease}, {Op: state.OpAbandon}},
+	} {
+		for _, command := range commands {
+			if got, _ := Admit(record, command); got != want {
+				t.Errorf("%+v: got %s, want %s", command, got, want)
+			}
+		}
+	}
+}

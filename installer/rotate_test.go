@@ -1,0 +1,62 @@
+package installer_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/plan"
+	"kpkg.dev/kpkg/internal/installertest"
+)
+
+func rotation(name, dependent string, secrets ...string) planning {
+	return func(ctx context.Context, in *installer.Installer) (*plan.Plan, error) {
+		return in.Rotate(ctx, installertest.Place, name, dependent, secrets)
+	}
+}
+
+func TestRotationLocksNobodyOutAtAnyWrite(t *testing.T) {
+	for writes, killed := 0, true; killed; writes++ {
+		s := newShopSite(t)
+		s.install("shop@1.0.0")
+		old, key := s.password("binding.shop"), s.password("shop")
+		held := old
+		check := func() {
+			for who, password := range map[string]string{"the Secret": s.password("binding.shop"), "the pod": held} {
+				works := slices.Contains(s.commands, "prepare")
+				if password == old {
+					works = !slices.Contains(s.commands, "retire")
+				}
+				if !works {
+					t.Errorf("killed after %d writes: %s is locked out after %q", writes, who, s.commands)
+				}
+			}
+		}
+		s.onWrite = func(w installertest.Write) {
+			if check(); w.Verb == installertest.Patch && object.IDOf(w.Object) == shopDeployment {
+				held = s.password("binding.shop")
+			}
+		}
+		killed, _ = s.run(writes, rotation("db", "shop"))
+		if check(); !slices.Contains(s.commands, "retire") || s.record(keyOf("db")).Pending != nil {
+			s.mustRun(rotation("db", "shop"))
+		}
+		if check(); held == old || held != s.password("binding.shop") || s.password("shop") != key {
+			t.Fatalf("killed after %d writes: the pod has %s, and the Secret %s; the old one is %s", writes, held, s.password("binding.shop"), old)
+		}
+		if changes := s.planInstall("shop@1.0.0").Changes; len(changes) > 0 {
+			t.Fatalf("killed after %d writes: an install would change %s", writes, changes[0].Name)
+		}
+	}
+}
+
+func TestRotationListsTheChoices(t *testing.T) {
+	s := newShopSite(t)
+	s.install("shop@1.0.0")
+	for _, wrong := range []planning{rotation("shop", ""), rotation("shop", "", "password"), rotation("shop", "db")} {
+		_, err := s.run(-1, wrong)
+		wantError(t, err, "kpkg rotate shop key", "kpkg rotate db --for shop")
+	}
+}
