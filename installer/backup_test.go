@@ -16,6 +16,7 @@ import (
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/restore"
 	"kpkg.dev/kpkg/internal/installertest"
+	"kpkg.dev/kpkg/state"
 )
 
 type planning = func(context.Context, *installer.Installer) (*plan.Plan, error)
@@ -87,6 +88,13 @@ func (s *shopSite) forbidLoadsUnderPods() {
 	}
 }
 
+// hasRestored reports whether a restore of shop has committed.
+func (s *shopSite) hasRestored() bool {
+	shop, err := s.installer().Store().Read(s.t.Context(), keyOf("shop"))
+	must(s.t, err)
+	return slices.ContainsFunc(shop.Record.History, func(e state.Event) bool { return e.Operation == state.OpRestore && e.Outcome == state.OutcomeDone })
+}
+
 func TestRestoreOnAnEmptyClusterSurvivesAKillAtAnyWrite(t *testing.T) {
 	for _, names := range [][]string{{"shop"}, nil} {
 		original, backups := backedUp(t, names...)
@@ -94,7 +102,7 @@ func TestRestoreOnAnEmptyClusterSurvivesAKillAtAnyWrite(t *testing.T) {
 			s := newShopSite(t)
 			s.forbidLoadsUnderPods()
 			killed, _ = s.run(writes, backups.restore("backup-0", nil))
-			if !s.record(keyOf("shop")).Installed || s.record(keyOf("db")).Pending != nil {
+			if !s.hasRestored() {
 				s.mustRun(backups.restore("backup-0", nil))
 			}
 			if s.snapshot() != original.snapshot() || s.password("binding.shop") != original.password("binding.shop") {
@@ -126,7 +134,7 @@ func TestRestoreOverLiveDataResumesOrIsUndoneAtAnyWrite(t *testing.T) {
 				live, before := s.snapshot(), len(s.record(keyOf("shop")).Events())+len(s.record(keyOf("db")).Events())
 				killed, _ = s.run(writes, backups.restore("backup-0", nil))
 				begun := len(s.record(keyOf("shop")).Events())+len(s.record(keyOf("db")).Events()) > before
-				if resumes && (!begun || s.record(keyOf("shop")).Pending != nil || s.record(keyOf("shop")).Current().Release.Version != "1.0.0") {
+				if resumes && !s.hasRestored() {
 					s.mustRun(backups.restore("backup-0", nil))
 				}
 				if resumes && s.snapshot() != saved {

@@ -55,7 +55,8 @@ func shopCode(p *script) {
 	p.ask(protocol.Request{Bind: &protocol.Bind{Requirement: "db"}})
 	p.apply(configMap("shop", p.Version), secretWith("shop", p.secret("key")))
 	p.step("migrate-"+p.Version, func() { p.exec("migrate") })
-	p.apply(manifest("apps/v1", "Deployment", "shop", `"spec":{"template":{"spec":{"containers":[{"name":"main","envFrom":[{"secretRef":{"name":"binding.shop"}}]}]}}}`))
+	p.apply(manifest("apps/v1", "Deployment", "shop", `"spec":{"selector":{"matchLabels":{"app":"shop"}},`+
+		`"template":{"metadata":{"labels":{"app":"shop"}},"spec":{"containers":[{"name":"main","envFrom":[{"secretRef":{"name":"binding.shop"}}]}]}}}`))
 }
 
 var shopDeployment = object.Deployments.ID(installertest.Namespace, "shop")

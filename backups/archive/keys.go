@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"strings"
 
 	"filippo.io/age"
@@ -19,6 +20,14 @@ const scryptWorkFactor = 16
 type Key struct {
 	recipients []age.Recipient
 	identities []age.Identity
+	usesScrypt bool
+}
+
+// freeMemory gives back what deriving the key has taken, before the data needs any.
+func (k Key) freeMemory() {
+	if k.usesScrypt {
+		debug.FreeOSMemory()
+	}
 }
 
 // Passphrase returns the key that a passphrase gives.
@@ -29,7 +38,7 @@ func Passphrase(text string) (Key, error) {
 	}
 	recipient.SetWorkFactor(scryptWorkFactor)
 	identity, err := age.NewScryptIdentity(text)
-	return Key{[]age.Recipient{recipient}, []age.Identity{identity}}, err
+	return Key{[]age.Recipient{recipient}, []age.Identity{identity}, true}, err
 }
 
 // AddRecipients adds the public keys in a text, which has one on each line.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime/debug"
 	"strings"
 	"sync"
 
@@ -63,7 +62,7 @@ func Open(from io.ReaderAt, size int64, key Key) (*Reader, error) {
 		return nil, source.or(ErrNotArchive)
 	}
 	plain, plainSize, err := age.DecryptReaderAt(source, size, key.identities...)
-	debug.FreeOSMemory() // scrypt's
+	key.freeMemory()
 	if _, noMatch := errors.AsType[*age.NoIdentityMatchError](err); noMatch {
 		return nil, ErrWrongKey
 	}

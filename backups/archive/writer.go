@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"runtime/debug"
 
 	"filippo.io/age"
 	"github.com/klauspost/compress/zstd"
@@ -34,7 +33,7 @@ func Write(out io.Writer, key Key, fill func(*Writer) error) error {
 	if err != nil {
 		return err
 	}
-	debug.FreeOSMemory() // scrypt's
+	key.freeMemory()
 	compressor, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(windowBytes), zstd.WithZeroFrames(true))
 	if err != nil {
 		return err

@@ -100,6 +100,7 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 			"oidc":         positive(2, "VAR TOKENFILE", serveOIDC),
 			"openshift":    positive(0, "", s.imitateSCC),
 			"proxy":        positive(2, "VAR ADDRESS", startProxy),
+			"agekey":       positive(2, "FILE VAR", ageKey),
 			"randfile":     positive(2, "FILE SIZE", randFile),
 			"registry":     positive(2, "VAR basic|token|referrers", s.startRegistry),
 			"relay":        s.relay,
