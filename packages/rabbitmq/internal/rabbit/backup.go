@@ -36,5 +36,14 @@ func (s Series) restore(c *sdk.Context, _ config, d sdk.Data) error {
 	if sdk.CompareVersions(saved, s.name) > 0 {
 		return fmt.Errorf("the backup is from RabbitMQ %s, whose messages %s can't read: run `kpkg upgrade %s@%[1]s` first", saved, s.name, c.Name)
 	}
-	return c.Load(stream, serverOf(c), taskOn(d, "load"))
+	load := taskOn(d, "load")
+	if d.Binding != nil {
+		// The user may have been lost with the data, which Bind doesn't notice.
+		password, err := c.Secret(bindingSecret)
+		if err != nil {
+			return err
+		}
+		load.Stdin = password + "\n"
+	}
+	return c.Load(stream, serverOf(c), load)
 }

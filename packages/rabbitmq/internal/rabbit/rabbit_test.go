@@ -169,6 +169,17 @@ func TestABackupLoadsUnlessItsSeriesIsNewer(t *testing.T) {
 	b.mustHaveRun("load")
 }
 
+func TestADependentsRestoreHasItsPresentPassword(t *testing.T) {
+	b := newBroker(t, Series42, nil)
+	b.must(b.Bind("shop", nil))
+	password := b.stdin
+	b.must(b.Restore(sdktest.Backup{Version: "3.13.7", Dependent: "shop", Streams: []sdktest.Stream{{Name: stream, Data: "frames"}}}))
+	b.mustHaveRun("bind kpkg-shop", "load kpkg-shop")
+	if b.stdin != password+"frames" {
+		t.Errorf("the task read %q", b.stdin)
+	}
+}
+
 func TestSettingsStayText(t *testing.T) {
 	for _, test := range []struct{ key, value, want string }{
 		{"a = 1\nb", "1", "is not a key"},

@@ -1,7 +1,7 @@
 %% Users and vhosts. A dependent's user and vhost have the same name, and the tag kpkg.
 -module(kpkg_accounts).
 -export([check/1, bind/2, remake/2, purge/1, add_stand_in/2, set_password/2, retire_stand_in/2]).
--export([admin/0, is_stand_in/1, add_vhost/2, grant/2]).
+-export([admin/0, is_stand_in/1, put_user/3, add_vhost/2, grant/2]).
 -import(kpkg_task, [refuse/2, must/1, actor/0]).
 
 -define(USERS, rabbit_auth_backend_internal).

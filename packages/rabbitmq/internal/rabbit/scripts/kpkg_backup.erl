@@ -24,7 +24,7 @@
 
 vhosts(all) -> rabbit_vhost:list_names();
 vhosts(VHost) ->
-    rabbit_vhost:exists(VHost) orelse refuse("the vhost ~ts is gone, so there is nothing to save", [VHost]),
+    rabbit_vhost:exists(VHost) orelse refuse("the vhost ~ts is gone, so there is nothing to save: restore it with --no-undo", [VHost]),
     [VHost].
 
 %% Prints a line for each kind of thing that a backup would lack.

@@ -15,7 +15,8 @@ task([<<"set-password">>, User]) -> kpkg_accounts:set_password(User, read_line()
 task([<<"retire-stand-in">>, User]) -> kpkg_accounts:retire_stand_in(User, read_line());
 task([<<"omissions">> | VHost]) -> kpkg_backup:omissions(scope(VHost));
 task([<<"save">> | VHost]) -> alone(fun() -> kpkg_backup:save(scope(VHost)) end);
-task([<<"load">> | VHost]) -> alone(fun() -> kpkg_restore:load(scope(VHost)) end);
+task([<<"load">>]) -> alone(fun() -> kpkg_restore:load(all) end);
+task([<<"load">>, Name]) -> alone(fun() -> kpkg_accounts:put_user(Name, read_line(), [kpkg]), kpkg_restore:load(Name) end);
 task([<<"inspect">>]) -> kpkg_upgrade:inspect();
 task([<<"prepare">>]) -> kpkg_upgrade:prepare();
 task([<<"verify">>]) -> kpkg_upgrade:verify().
