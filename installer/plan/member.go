@@ -146,6 +146,9 @@ func (m *Member) changes() bool {
 // keepsRecord reports whether the change asks for just what the record has, so that only the objects decide whether it is a change.
 func (m *Member) keepsRecord() bool {
 	c := m.Change
+	if c.Backup != "" {
+		return false // the record notes the restore, and its way back, also if all the data is a provider's
+	}
 	if c.Op != state.OpUpgrade {
 		return c.Op == state.OpBind
 	}
