@@ -40,6 +40,9 @@ func (in *Installer) Backup(ctx context.Context, place installed.Place, names []
 		if err != nil {
 			return err
 		}
+		if len(names) == 0 {
+			in.saver().WarnOfUnsavedClaims(ctx, selection, contents)
+		}
 		for _, subject := range selection {
 			if !subject.Whole {
 				continue

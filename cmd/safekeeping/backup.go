@@ -62,6 +62,8 @@ package kpkg-backup.`,
 
 func (f *backupFlags) destination(ctx context.Context) (place location.Place, err error) {
 	switch {
+	case f.Timeout <= 0:
+		return place, cli.ErrNoTimeout
 	case f.to == "":
 		return place, cli.Usagef("say where the backup goes, as in --to shop.backup or --to s3://BUCKET/PREFIX")
 	case f.keep < 0:

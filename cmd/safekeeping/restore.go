@@ -81,6 +81,9 @@ The instances go to the current namespace, or to the one that -n names.`,
 		Args: cli.Takes(1, -1),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
+			if flags.Timeout <= 0 {
+				return cli.ErrNoTimeout
+			}
 			if prove && (flags.Preview || a.Overrides.Context.Namespace != "") {
 				return cli.Usagef("--prove restores into a namespace of its own, so it goes with neither -n nor --dry-run")
 			}
@@ -224,6 +227,6 @@ func (r restoration) prove(ctx context.Context, request restore.Request) error {
 	case err != nil:
 		return fmt.Errorf("%w\nThe proof has failed. To keep its namespace and look, add --keep-failed", err)
 	}
-	a.ScreenFor(flags.Output).Line(terminal.Green(request.Address+" is proved:"), " its data was loaded, its pods got ready, and its checks passed. The namespace ", namespace, " is being deleted.")
+	a.ScreenFor(flags.Output).Line(terminal.Green(request.Address+" is proved:"), " its data was loaded, its pods got ready, and no check failed. The namespace ", namespace, " is being deleted.")
 	return nil
 }

@@ -20,7 +20,9 @@ func newRotate(a *cli.App) *cobra.Command {
 		Long: `Give an instance's generated secrets, or those of one of its bindings, new values,
 and restart the workloads that use them. The old login stops working only when
 no pod has it any more. After a kill, the login in the Secret works, and the same
-command finishes the change. With no SECRET, it lists the choices.`,
+command finishes the change.
+
+With no SECRET, it lists the choices, unless there is just one.`,
 		Example: `  # The password of shop's database
   kpkg rotate postgresql --for shop
 

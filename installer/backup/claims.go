@@ -17,6 +17,7 @@ import (
 	"kpkg.dev/kpkg/installer/claimfiles"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/message"
 )
 
 // UsedClaim is a claim that holds an instance's files.
@@ -127,4 +128,25 @@ func unbound(live *object.Object) *object.Object {
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return strings.Contains(key, "kubernetes.io/") })
 	claim.SetAnnotations(annotations)
 	return claim
+}
+
+// WarnOfUnsavedClaims names the claims that a namespace's backup lacks, as they belong to no installed instance: those of Helm releases, say.
+func (s Saver) WarnOfUnsavedClaims(ctx context.Context, selection Selection, contents *Contents) {
+	claims, _ := s.Client.List(ctx, cluster.Query{Resource: object.Claims, Namespace: contents.Namespace}) // the backup is whole either way
+	var unsaved []string
+	for _, claim := range claims {
+		if !slices.ContainsFunc(selection, func(subject *Subject) bool { return subject.accountsFor(claim, contents.Find(subject.Key)) }) {
+			unsaved = append(unsaved, claim.GetName())
+		}
+	}
+	if len(unsaved) > 0 {
+		s.Report.Warn("", "These claims belong to no installed instance, and are not in the backup: "+message.Shorten(strings.Join(unsaved, ", "), 500))
+	}
+}
+
+func (s *Subject) accountsFor(claim *object.Object, saved *Instance) bool {
+	manifests, _ := s.manifests() // saving has read them
+	fromTemplate := slices.ContainsFunc(manifests, func(obj *object.Object) bool { return object.MadeFromTemplate(obj, claim) })
+	copied := saved.Whole != nil && slices.ContainsFunc(saved.Whole.Claims, func(c Claim) bool { return c.Name == claim.GetName() })
+	return s.Owns(claim) || fromTemplate || copied
 }
