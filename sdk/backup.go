@@ -12,7 +12,7 @@ type Data struct {
 }
 
 // Save runs a command as [Context.Exec] does, and puts its stdout in the backup under a name. The data doesn't pass
-// through the program, and --timeout doesn't bound the command. The container must have sh. It is for a Backup function.
+// through the program, and --timeout doesn't bound the command. The container must have sh, cat and head. It is for a Backup function.
 func (c *Context) Save(name string, target Target, command Command) error {
 	exec, err := command.in(target)
 	if err != nil {

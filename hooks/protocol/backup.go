@@ -9,7 +9,7 @@ type Backup struct {
 }
 
 // Stream runs a command whose stdout goes into a backup, or whose stdin comes from one, after the
-// Exec's own Stdin. The data never passes through the program. The container must have sh.
+// Exec's own Stdin. The data never passes through the program. The container must have sh, cat and head.
 type Stream struct {
 	// Name has up to 100 letters, digits and "-._".
 	Name string `json:"name"`

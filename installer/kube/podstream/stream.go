@@ -1,13 +1,13 @@
 package podstream
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"io"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,9 +20,14 @@ import (
 	"kpkg.dev/kpkg/installer/cluster"
 )
 
-// markEnd runs a command, and then prints $0. client-go takes a connection that breaks off for a command that has succeeded.
-// After a failure it reads the rest of stdin, as containerd doesn't report the exit while it has input left to deliver.
-const markEnd = `"$@" && printf %s "$0" || { code=$?; cat >/dev/null; exit $code; }`
+// Both scripts run a command, and then print $0, as client-go takes a connection that breaks off for a command that has succeeded.
+const (
+	// loadScript reads the rest of stdin after a failure, as containerd doesn't report the exit while it has input left to deliver.
+	loadScript = `"$@" && printf %s "$0" || { code=$?; cat >/dev/null; exit $code; }`
+	// saveScript ends only once stdin does, which says that all has arrived. At a command's exit, output that a slow reader
+	// has yet to take can be lost. $1 is the length of the command's own input.
+	saveScript = `size=$1; shift; head -c "$size" | "$@" && printf %s "$0" && cat >/dev/null`
+)
 
 var errBrokeOff = errors.New("the connection to the pod broke off before the command had ended")
 
@@ -31,15 +36,19 @@ func Stream(ctx context.Context, config *rest.Config, address url.URL, call prot
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	mark := "kpkg-end-" + rand.Text()
-	call.Command = append([]string{"sh", "-c", markEnd, mark}, call.Command...)
 	guard := &guard{cancel: cancel}
-	stdout, stderr := &holdback{out: cmp.Or(data.Out, io.Discard), size: len(mark)}, &holdback{out: io.Discard, size: cluster.KeptStderrBytes}
+	// The pipe carries nothing, and holds stdin open.
+	awaitArrival, arrived := io.Pipe()
+	defer func() { _ = arrived.Close() }() // it never fails
+	stdout := &markedOutput{holdback{out: cmp.Or(data.Out, io.Discard), size: len(mark)}, mark, arrived}
+	stderr := &holdback{out: io.Discard, size: cluster.KeptStderrBytes}
 	streams := remotecommand.StreamOptions{Stdout: guardedWriter{guard, stdout}, Stderr: guardedWriter{guard, stderr}}
-	switch {
-	case data.In != nil:
+	if data.In != nil {
+		call.Command = append([]string{"sh", "-c", loadScript, mark}, call.Command...)
 		streams.Stdin = guardedReader{guard, io.MultiReader(strings.NewReader(call.Stdin), data.In)}
-	case call.Stdin != "":
-		streams.Stdin = strings.NewReader(call.Stdin)
+	} else {
+		call.Command = append([]string{"sh", "-c", saveScript, mark, strconv.Itoa(len(call.Stdin))}, call.Command...)
+		streams.Stdin = io.MultiReader(strings.NewReader(call.Stdin), awaitArrival)
 	}
 	code, err := run(ctx, config, address, call, streams, func(config *rest.Config, address *url.URL) (remotecommand.Executor, error) {
 		// A WebSocket's pings queue behind the data, so it times out when either end stops reading for a minute.
@@ -53,10 +62,28 @@ func Stream(ctx context.Context, config *rest.Config, address url.URL, call prot
 		})
 	})
 	guard.close()
-	if err == nil && code == 0 && !bytes.Equal(stdout.tail, []byte(mark)) {
+	if err == nil && code == 0 && !stdout.ended() {
 		err = errBrokeOff
 	}
 	return protocol.Output{Stderr: string(stderr.tail), Code: code}, err
+}
+
+// markedOutput passes on a command's stdout without the mark that follows it.
+type markedOutput struct {
+	holdback
+	mark string
+	// onEnd is closed when the mark has come.
+	onEnd io.Closer
+}
+
+func (m *markedOutput) ended() bool { return string(m.tail) == m.mark }
+
+func (m *markedOutput) Write(p []byte) (int, error) {
+	n, err := m.holdback.Write(p)
+	if err == nil && m.ended() {
+		err = m.onEnd.Close()
+	}
+	return n, err
 }
 
 // holdback passes on all but the last bytes that are written to it.
