@@ -158,7 +158,7 @@ func newSuite(t *testing.T) *suite {
 
 func (s *suite) setUp(env *testscript.Env) error {
 	script := strings.TrimPrefix(filepath.Base(env.WorkDir), "script-")
-	namespace := fmt.Sprintf("e2e-%.20s-%.6s", strings.ReplaceAll(script, "_", "-"), strings.ToLower(rand.Text()))
+	namespace := fmt.Sprintf("e2e-%.20s-%.6s", strings.NewReplacer("_", "-", ".", "-").Replace(script), strings.ToLower(rand.Text()))
 	kubeconfig := filepath.Join(env.WorkDir, ".kubeconfig")
 	for name, value := range map[string]string{
 		"PATH":       s.bin,
