@@ -64,7 +64,7 @@ func (s *shelf) restore(address string, amend func(*restore.Request)) planning {
 func (s *shelf) undo(ctx context.Context, in *installer.Installer) (*plan.Plan, error) {
 	p, err := in.Undo(ctx, installertest.Place, "")
 	if way, ok := errors.AsType[*restore.Way](err); ok {
-		return s.restore(way.Copy, func(r *restore.Request) { r.Undoes, r.Remove = way.Transaction, way.Added })(ctx, in)
+		return s.restore(way.Copy, way.Apply)(ctx, in)
 	}
 	return p, err
 }
@@ -98,7 +98,7 @@ func (s *shopSite) hasRestored() bool {
 func TestRestoreOnAnEmptyClusterSurvivesAKillAtAnyWrite(t *testing.T) {
 	for _, names := range [][]string{{"shop"}, nil} {
 		original, backups := backedUp(t, names...)
-		for writes, killed := 0, true; killed; writes++ {
+		for writes, killed := 0, true; killed; writes += killStride() {
 			s := newShopSite(t)
 			s.forbidLoadsUnderPods()
 			killed, _ = s.run(writes, backups.restore("backup-0", nil))
@@ -128,7 +128,7 @@ func movedOn(t *testing.T, names ...string) (s *shopSite, backups *shelf, saved 
 
 func TestRestoreOverLiveDataResumesOrIsUndoneAtAnyWrite(t *testing.T) {
 	for _, names := range [][]string{{"shop"}, nil} {
-		for writes, killed := 0, true; killed; writes++ {
+		for writes, killed := 0, true; killed; writes += killStride() {
 			for _, resumes := range []bool{true, false} {
 				s, backups, saved := movedOn(t, names...)
 				live, before := s.snapshot(), len(s.record(keyOf("shop")).Events())+len(s.record(keyOf("db")).Events())
@@ -192,5 +192,60 @@ func TestOnlyAWholeBackupIsNoted(t *testing.T) {
 	wantError(t, err, "it fails")
 	if len(backups.files) != 1 || s.record(keyOf("shop")).LastBackup != first {
 		t.Error("a backup that failed counts")
+	}
+}
+
+func TestAnotherRestoreReplacesNothingThatThePendingOneHasNotSaved(t *testing.T) {
+	s, backups, _ := movedOn(t)
+	s.options.KeepFailed = true
+	s.Cluster.Fails = func(command []string) bool { return command[0] == "restore" }
+	_, err := s.run(-1, backups.restore("backup-0", func(r *restore.Request) { r.Names = []string{"shop"} }))
+	wantError(t, err, "unfinished")
+	_, err = s.run(-1, backups.restore("backup-0", nil))
+	wantError(t, err, "another restore")
+}
+
+func TestAProviderThatIsRestoredAloneKeepsItsDependentsData(t *testing.T) {
+	_, backups := backedUp(t, "db")
+	s := newShopSite(t)
+	s.mustRun(backups.restore("backup-0", nil))
+	if binding := s.record(keyOf("db")).Binding("shop"); binding == nil || !binding.Released {
+		t.Errorf("the binding is %+v", binding)
+	}
+}
+
+func TestUndoLeavesAProviderThatTheRestoreNeverTouched(t *testing.T) {
+	s, backups := backedUp(t, "shop")
+	later := metadata("shop", "1.2.0")
+	later.Requires = map[string]string{"db": "*", "search": "*"}
+	s.Catalog.Add(later, scripted(shopCode))
+	s.Catalog.Add(metadata("search", "1.0.0"), scripted(func(p *script) { p.apply(configMap("search", "x")) }))
+	s.install("shop@1.2.0")
+	s.mustRun(backups.restore("backup-0", nil))
+	s.mustRun(backups.undo)
+	if s.value("shop") != "1.2.0" || s.record(keyOf("search")).LastRevision != 1 {
+		t.Errorf("shop is at %s, and search has the history %+v", s.value("shop"), s.record(keyOf("search")).History)
+	}
+}
+
+func TestUndoRemovesWhatTheRestoreAdded(t *testing.T) {
+	s, backups := newShopSite(t), newShelf(t)
+	s.Catalog.Add(metadata("blog", "1.0.0"), scripted(func(p *script) { p.apply(configMap("blog", "x")) }))
+	s.install("shop@1.0.0", "blog")
+	_, err := s.installer().Backup(t.Context(), installertest.Place, nil, backups.write)
+	must(t, err)
+	must(t, s.planRemove("blog", true).execute())
+	s.Cluster.Data = []byte("later rows")
+	s.options.KeepFailed = true
+	for _, fails := range []string{"restore", "nothing"} {
+		s.Cluster.Fails = func(command []string) bool { return command[0] == fails }
+		if _, err := s.run(-1, backups.restore("backup-0", nil)); (err != nil) != (fails == "restore") {
+			t.Fatalf("when %s fails: %v", fails, err)
+		}
+		s.Cluster.Fails = nil
+		s.mustRun(backups.undo)
+		if s.record(keyOf("blog")).Installed || s.record(keyOf("blog")).Pending != nil || string(s.Cluster.Data) != "later rows" {
+			t.Errorf("when %s fails: blog has %+v, and the data is %q", fails, s.record(keyOf("blog")).Summary(), s.Cluster.Data)
+		}
 	}
 }

@@ -18,7 +18,7 @@ func rotation(name, dependent string, secrets ...string) planning {
 }
 
 func TestRotationLocksNobodyOutAtAnyWrite(t *testing.T) {
-	for writes, killed := 0, true; killed; writes++ {
+	for writes, killed := 0, true; killed; writes += killStride() {
 		s := newShopSite(t)
 		s.install("shop@1.0.0")
 		old, key := s.password("binding.shop"), s.password("shop")

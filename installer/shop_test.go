@@ -71,6 +71,14 @@ func (s *shopSite) snapshot() string {
 	return string(encoded)
 }
 
+// killStride is 1 for a kill at every write. The race detector gets a sample.
+func killStride() int {
+	if testing.Short() {
+		return 5
+	}
+	return 1
+}
+
 var errKilled = errors.New("killed")
 
 // run plans and executes a command, which dies after that many writes unless the number is negative. It reports whether it did.

@@ -16,6 +16,8 @@ import (
 const (
 	passphraseVariable = "KPKG_BACKUP_PASSPHRASE"
 	identityVariable   = "KPKG_BACKUP_IDENTITY"
+	// privateKeyMark tells a key from the name of its file, which an error would quote.
+	privateKeyMark = "AGE-SECRET-KEY-"
 )
 
 func readKeyFile(path string) ([]byte, error) {
@@ -31,7 +33,7 @@ func readKeyFile(path string) ([]byte, error) {
 func encryptionKey(ctx context.Context, a *cli.App, recipients []string) (key archive.Key, err error) {
 	for _, recipient := range recipients {
 		text, name := []byte(recipient), "--recipient"
-		if isKey := strings.HasPrefix(recipient, "age1") || strings.HasPrefix(recipient, "AGE-"); !isKey {
+		if isKey := strings.HasPrefix(recipient, "age1") || strings.Contains(recipient, privateKeyMark); !isKey {
 			text, err = readKeyFile(recipient)
 			name = recipient
 		}
@@ -53,7 +55,7 @@ func decryptionKey(ctx context.Context, a *cli.App, identity string) (key archiv
 	if identity == "" {
 		return passphraseKey(ctx, a, "the backup is encrypted: set "+passphraseVariable+", or name the file of its age private key with --identity", false)
 	}
-	if strings.HasPrefix(identity, "AGE-") {
+	if strings.Contains(identity, privateKeyMark) {
 		return key, cli.Usagef("name the file that has the private key, and not the key itself")
 	}
 	text, err := readKeyFile(identity)

@@ -201,7 +201,8 @@ func (r restoration) undo(ctx context.Context, way *restore.Way, flags cli.Chang
 	}
 	defer func() { _ = from.Close() }() // only read
 	request := r.request(from)
-	request.Undoes, request.Remove, flags.Provided = way.Transaction, way.Added, r.flags.Provided
+	way.Apply(&request)
+	flags.Provided = r.flags.Provided
 	_, err = r.run(ctx, from, request, flags)
 	return err
 }

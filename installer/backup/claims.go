@@ -55,6 +55,9 @@ func (s Saver) ClaimsOf(ctx context.Context, subject *Subject) ([]UsedClaim, err
 }
 
 func (s Saver) saveClaims(ctx context.Context, to *archive.Writer, subject *Subject) ([]Claim, error) {
+	if err := subject.checkClaimsAreInReach(); err != nil {
+		return nil, err
+	}
 	used, err := s.ClaimsOf(ctx, subject)
 	if err != nil {
 		return nil, err
@@ -74,6 +77,18 @@ func (s Saver) saveClaims(ctx context.Context, to *archive.Writer, subject *Subj
 		claims = append(claims, saved)
 	}
 	return claims, nil
+}
+
+// checkClaimsAreInReach refuses to pass over data in another namespace.
+func (s *Subject) checkClaimsAreInReach() error {
+	objects, err := object.DecodeStored(s.Current.Output.Objects)
+	for _, obj := range objects {
+		hasData := object.Is(obj, object.KindClaim) || len(object.ClaimTemplates(obj)) > 0
+		if hasData && obj.GetNamespace() != s.Namespace {
+			return fmt.Errorf("%s has data in namespace %s, and a backup copies only the claims in an instance's own\nBack that up with a snapshot, and name the other instances", object.IDOf(obj), obj.GetNamespace())
+		}
+	}
+	return err
 }
 
 func (s Saver) saveClaim(ctx context.Context, to *archive.Writer, subject *Subject, claim UsedClaim) (saved Claim, err error) {

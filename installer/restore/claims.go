@@ -29,7 +29,7 @@ func (l *load) unfilled(stage txn.Stage) []backup.Claim {
 	if !l.isWhole() {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(l.part.Whole.Claims), func(claim backup.Claim) bool { return isLoaded(stage, claimMark(claim)) })
+	return slices.DeleteFunc(slices.Clone(l.part.claims), func(claim backup.Claim) bool { return isLoaded(stage, claimMark(claim)) })
 }
 
 func (l *load) hasClaimsToFill(stage txn.Stage) bool { return len(l.unfilled(stage)) > 0 }
@@ -49,7 +49,7 @@ func (l *load) named(claim backup.Claim) *object.Object {
 // checkClaimsAreFree refuses claims that are another instance's, or that a pod uses which the restore doesn't stop.
 func (l *load) checkClaimsAreFree(ctx context.Context) error {
 	c, saver := l.change, l.restorer.Saver
-	if len(l.part.Whole.Claims) == 0 {
+	if len(l.part.claims) == 0 {
 		return nil
 	}
 	missing, err := cluster.MissingPermissions(ctx, saver.Client, claimfiles.Permissions(c.Namespace))
@@ -63,7 +63,7 @@ func (l *load) checkClaimsAreFree(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, claim := range l.part.Whole.Claims {
+	for _, claim := range l.part.claims {
 		live, err := l.liveClaim(ctx, claim.Name)
 		if err != nil {
 			return err
@@ -85,13 +85,13 @@ func (l *load) checkClaimsAreFree(ctx context.Context) error {
 	return nil
 }
 
-// fillPresentClaims fills, before the program runs, the claims that it won't be the one to make.
-func (l *load) fillPresentClaims(ctx context.Context, front *frontBackend) error {
+// fillPresentClaims fills, before any program runs, the claims that the instance's won't be the one to make. Others may mount those too.
+func (l *load) fillPresentClaims(ctx context.Context, stage txn.Stage) error {
 	var present []backup.Claim
-	for _, claim := range l.unfilled(front.stage) {
+	for _, claim := range l.unfilled(stage) {
 		live, err := l.liveClaim(ctx, claim.Name)
 		if err == nil && live == nil && claim.Foreign {
-			err = l.provideAsSaved(ctx, front, claim)
+			err = l.provideAsSaved(ctx, stage.Backend(), claim)
 		}
 		if err != nil {
 			return err
@@ -100,7 +100,7 @@ func (l *load) fillPresentClaims(ctx context.Context, front *frontBackend) error
 			present = append(present, claim)
 		}
 	}
-	return l.fill(ctx, front.stage, present)
+	return l.fill(ctx, stage, present)
 }
 
 // fillClaimsOf fills the claims among some items, which have been applied, and those that StatefulSets among them are about to make.
@@ -195,6 +195,8 @@ func (l *load) fill(ctx context.Context, stage txn.Stage, claims []backup.Claim)
 }
 
 func (l *load) copyFiles(ctx context.Context, stage txn.Stage, claims []backup.Claim, like *corev1.PodSpec) error {
+	l.restorer.turn.Lock()
+	defer l.restorer.turn.Unlock()
 	saver, namespace := l.restorer.Saver, l.change.Namespace
 	pods, err := saver.Client.List(ctx, cluster.Query{Resource: object.Pods, Namespace: namespace})
 	if err != nil {

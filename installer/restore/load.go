@@ -31,7 +31,7 @@ type load struct {
 	bindings map[string]*part
 	// replaces says that the instance has data which is overwritten.
 	replaces bool
-	// planned holds the objects that the plan has seen the program make.
+	// planned holds the objects that the program made when it last ran, as it first does for the plan.
 	planned []*object.Object
 }
 
@@ -55,7 +55,7 @@ func (l *load) Declare(pending, earlier *state.Pending) {
 
 // Preparations implements [txn.Procedure]. No data is loaded anywhere until every app has stopped, and has been saved.
 func (l *load) Preparations() []func(context.Context, txn.Stage) error {
-	return []func(context.Context, txn.Stage) error{l.stopUnlessServer, l.begin, l.stopServerIfStale}
+	return []func(context.Context, txn.Stage) error{l.stopUnlessServer, l.begin, l.stopServerIfStale, l.fillPresentClaims}
 }
 
 // stopUnlessServer leaves running an instance with backup code, which needs its pods.
@@ -83,7 +83,7 @@ func (l *load) begin(ctx context.Context, stage txn.Stage) (err error) {
 	return stage.Journal().Update(ctx, func(record *state.Record) {
 		pending := record.Pending
 		pending.NoReturn, pending.Restore.Undo, pending.Restore.Replaces = noReturn, undo, l.replaces
-		record.Held = record.Held || l.part.Held
+		record.Held = record.Held || l.part.Held && !record.Installed
 	})
 }
 
@@ -171,15 +171,19 @@ func (l *load) install(ctx context.Context, stage txn.Stage) error {
 		// The data that the program finds is the backup's, and so needs no upgrade from what was installed.
 		call.Start, call.Exports = protocol.Start{Entry: protocol.EntryInstall}, l.part.Whole.Exports
 	}
-	for _, prepare := range []func(context.Context, *frontBackend) error{l.bringSteps, l.bringObjects, l.fillPresentClaims} {
-		if err := prepare(ctx, front); err != nil {
-			return err
-		}
+	if err := l.bringSteps(ctx, stage); err != nil {
+		return err
+	}
+	if err := l.bringObjects(ctx, stage.Backend()); err != nil {
+		return err
 	}
 	err := stage.Install(ctx, front, call)
-	if stage.Planning() {
-		l.planned = nil
-		for _, item := range stage.Result().Objects.Items() {
+	l.planned = nil
+	made := &stage.Result().Objects
+	for _, item := range made.Items() {
+		if front.leavesOut(item.Target) {
+			made.Remove(item.ID())
+		} else {
 			l.planned = append(l.planned, item.Manifest)
 		}
 	}
@@ -223,6 +227,8 @@ func (l *load) runCode(ctx context.Context, stage txn.Stage, dependent string, s
 		if stage.Planning() {
 			return run(cluster.Streams{})
 		}
+		l.restorer.turn.Lock()
+		defer l.restorer.turn.Unlock()
 		return l.read(streams[i], backup.Label(name, dependent), func(in io.Reader) error { return run(cluster.Streams{In: in}) })
 	})
 	if err != nil {

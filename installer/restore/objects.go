@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kpkg.dev/kpkg/backups/archive"
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/backup"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
@@ -56,10 +57,24 @@ func (f *frontBackend) Await(ctx context.Context, waits []cluster.Wait) error {
 	return f.Backend.Await(ctx, slices.DeleteFunc(slices.Clone(waits), func(wait cluster.Wait) bool { return f.leavesOut(wait.Target) }))
 }
 
+// RunJob implements [effects.Actor].
+func (f *frontBackend) RunJob(ctx context.Context, job object.Item) (protocol.Reply, error) {
+	if f.leavesOut(job.Target) {
+		return protocol.Reply{Output: &protocol.Output{}}, nil
+	}
+	return f.Backend.RunJob(ctx, job)
+}
+
+// routingGroups holds the APIs, beside Ingress, by which an app claims a host.
+var routingGroups = []string{
+	object.Gateways.Group, "route.openshift.io", "traefik.io", "traefik.containo.us", "networking.istio.io", "projectcontour.io",
+	"getambassador.io", "k8s.nginx.org", "apisix.apache.org", "configuration.konghq.com", "elbv2.k8s.aws", "externaldns.k8s.io",
+}
+
 // leavesOut keeps a proof from taking the original's traffic, from doing its scheduled work, and from leaving anything behind.
 func (f *frontBackend) leavesOut(target object.Target) bool {
 	kind := target.Resource
-	isRoute := kind.Kind == "Ingress" || kind.Group == object.Gateways.Group || kind.Group == "route.openshift.io"
+	isRoute := kind.Kind == "Ingress" || slices.Contains(routingGroups, kind.Group)
 	return f.load.restorer.Proof && (isRoute || kind == object.CronJobs || target.Namespace != f.load.change.Namespace)
 }
 
@@ -80,14 +95,14 @@ func (l *load) place(encoded json.RawMessage, allowed func(*object.Object) bool)
 }
 
 // bringObjects makes the Secrets and ConfigMaps that the program expects to find.
-func (l *load) bringObjects(ctx context.Context, front *frontBackend) error {
+func (l *load) bringObjects(ctx context.Context, backend txn.Backend) error {
 	if l.part == nil {
 		return nil
 	}
 	for _, encoded := range l.part.Given {
 		saved, err := l.place(encoded, backup.IsPortable)
 		if err == nil {
-			err = provide(ctx, front, saved)
+			err = provide(ctx, backend, saved)
 		}
 		if err != nil {
 			return err
@@ -108,7 +123,7 @@ func (l *load) bringObjects(ctx context.Context, front *frontBackend) error {
 		}
 		own = append(own, object.Item{Target: saved.Target, Manifest: saved.Object, Encoded: encoded})
 	}
-	return front.Backend.Apply(ctx, own)
+	return backend.Apply(ctx, own)
 }
 
 // provide never overwrites, as the object is not the instance's, and others may use it.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/state"
@@ -58,15 +59,14 @@ func (l *load) bringSecrets(ctx context.Context, stage txn.Stage) error {
 }
 
 // bringSteps makes the record say of the data what it said when the backup was made.
-func (l *load) bringSteps(ctx context.Context, front *frontBackend) error {
+func (l *load) bringSteps(ctx context.Context, stage txn.Stage) error {
 	const mark = "steps"
-	stage, c := front.stage, l.change
+	c := l.change
 	if !l.isWhole() {
 		return nil
 	}
-	l.warnOfOtherDependents(stage)
-	if isLoaded(stage, mark) {
-		return nil
+	if err := l.warnOfOtherDependents(ctx, stage); err != nil || isLoaded(stage, mark) {
+		return err
 	}
 	steps, err := l.savedSteps(ctx, stage)
 	if err != nil {
@@ -112,17 +112,25 @@ func (l *load) savedSteps(ctx context.Context, stage txn.Stage) ([]state.Step, e
 }
 
 // warnOfOtherDependents names those whose data is replaced along with all of their provider's, though they aren't restored.
-func (l *load) warnOfOtherDependents(stage txn.Stage) {
-	for _, binding := range l.change.Record.Bindings {
-		name := binding.Dependent
-		switch {
-		case binding.Released, l.restorer.restores(state.Key{Namespace: l.change.Key.Namespace, Name: name}):
+func (l *load) warnOfOtherDependents(ctx context.Context, stage txn.Stage) error {
+	c := l.change
+	if c.Current == nil {
+		return nil
+	}
+	summaries, err := l.restorer.Saver.Store.Records.List(ctx, c.Namespace)
+	for _, other := range summaries {
+		name := other.Name
+		switch uses := installed.IsPresent(other) && slices.Contains(other.Relations.Providers(), c.Key); {
+		case !uses, l.restorer.restores(other.Key()):
+		case c.Record.Binding(name) == nil:
+			stage.Backend().Warn(name + " uses it too, so any data of that one goes back to the backup's as well")
 		case slices.Contains(l.part.Whole.Dependents, name):
 			stage.Backend().Warn(fmt.Sprintf("the data of %s goes back to the backup's too: run `kpkg reinstall %[1]s` afterwards, for its migrations", name))
 		default:
 			stage.Backend().Warn(fmt.Sprintf("the backup has no data of %s, which so is emptied", name))
 		}
 	}
+	return err
 }
 
 // restores reports whether all of an instance is restored.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"kpkg.dev/kpkg/backups/archive"
 	"kpkg.dev/kpkg/hooks/protocol"
@@ -52,6 +53,8 @@ type Restorer struct {
 	// parts holds the instances that are restored, by their keys in the backup.
 	parts map[state.Key]*part
 	undo  undoCopy
+	// turn is held while data is loaded. The archive serves one stream at a time, and a pod that copies files doesn't wait for long.
+	turn sync.Mutex
 }
 
 // part is one instance of the backup.
@@ -63,6 +66,8 @@ type part struct {
 	whole bool
 	// keepsRelease says that the installed release is too new to go back, and loads the data as it is.
 	keepsRelease bool
+	// claims holds those that it fills. One that several instances mount is filled by the first.
+	claims []backup.Claim
 }
 
 // Choose returns the request for the changes that the restore makes.
@@ -107,7 +112,7 @@ func (r *Restorer) removals(ctx context.Context) ([]*choose.Goal, error) {
 			goal.Undoes, goals = r.Undoes, append(goals, goal)
 		}
 	}
-	found, err := installed.List(ctx, r.Saver.Store, r.Place, false)
+	found, err := installed.List(ctx, r.Saver.Store, r.Place, true)
 	// What the restored instances used is for the resolver to say.
 	found.Summaries = slices.DeleteFunc(found.Summaries, func(s state.Summary) bool { return r.Contents.Find(s.Key()) != nil })
 	return choose.SparingShared(found, goals), err
@@ -144,12 +149,25 @@ func (r *Restorer) include(saved *backup.Instance, whole bool) {
 		return
 	}
 	p.whole = true
+	p.claims = slices.DeleteFunc(slices.Clone(saved.Whole.Claims), func(claim backup.Claim) bool { return r.fills(saved.Namespace, claim.Name) })
 	for _, key := range saved.Relations.Providers() {
 		if provider := r.Contents.Find(key); provider != nil && !key.ClusterScoped() {
 			_, hasBinding := provider.Bindings[saved.Key.Name]
-			r.include(provider, !hasBinding && provider.Whole != nil)
+			// An undo names all that was replaced whole. The copy may hold more, which the restore never touched.
+			if hasBinding || r.Undoes == "" {
+				r.include(provider, !hasBinding && provider.Whole != nil)
+			}
 		}
 	}
+}
+
+func (r *Restorer) fills(namespace, claim string) bool {
+	for _, p := range r.parts {
+		if p.Namespace == namespace && slices.ContainsFunc(p.claims, func(other backup.Claim) bool { return other.Name == claim }) {
+			return true
+		}
+	}
+	return false
 }
 
 // goalOf returns nil for a provider that is there already, and only takes its dependents' data.

@@ -3,6 +3,7 @@ package restore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -31,10 +32,12 @@ type undoCopy struct {
 // planUndo decides what must be saved first, and refuses to replace data that can't be.
 func (r *Restorer) planUndo(ctx context.Context, loads map[state.Key]*load) error {
 	r.undo = undoCopy{}
-	begun := false
+	// begun is the transaction of a restore that is pending.
+	begun := ""
 	for _, l := range loads {
 		if l.hasBegun() {
-			begun, r.undo.address = true, cmp.Or(r.undo.address, l.change.Record.Pending.Restore.Undo)
+			pending := l.change.Record.Pending
+			begun, r.undo.address = pending.Transaction, cmp.Or(r.undo.address, pending.Restore.Undo)
 		}
 	}
 	var keys []state.Key
@@ -55,17 +58,20 @@ func (r *Restorer) planUndo(ctx context.Context, loads map[state.Key]*load) erro
 		case r.SaveUndo == nil:
 			r.undo.forgone = true
 		case obstacle != "":
-			return fmt.Errorf("%s, so the restore would replace data that can't be saved first\nRestore into another namespace; or, to lose that data, add --no-undo", obstacle)
+			return fmt.Errorf("%s, so the restore would replace data that can't be saved first\nRestore into another namespace; or delete that data first, as `kpkg remove --purge NAME` does; or, to save nothing at all, add --no-undo", obstacle)
 		default:
 			keys = append(keys, key)
 		}
 	}
 	// A run that was killed among its members' journals has saved them all, and has loaded nothing since.
-	sameTransaction := func(key state.Key) bool { return loads[key].change.Record.Pending != nil }
-	if begun && slices.ContainsFunc(keys, func(key state.Key) bool { return !sameTransaction(key) }) {
-		return fmt.Errorf("another restore of some of these instances is unfinished\nFinish it, or take it back with `kpkg history undo`, before you restore more")
+	isUnsaved := func(key state.Key) bool {
+		pending := loads[key].change.Record.Pending
+		return pending == nil || pending.Restore == nil || pending.Transaction != begun
 	}
-	if !begun {
+	if begun != "" && slices.ContainsFunc(keys, isUnsaved) {
+		return errors.New("another restore of some of these instances is unfinished\nFinish it, or take it back with `kpkg history undo`, before you restore more")
+	}
+	if begun == "" {
 		r.undo.keys = keys
 	}
 	return nil
@@ -80,10 +86,12 @@ func (l *load) hasBegun() bool {
 // unsavable describes data that the load would replace, and that a backup of the installed instances wouldn't hold. It is empty if there is none.
 func (l *load) unsavable(ctx context.Context, loads map[state.Key]*load) (string, error) {
 	c := l.change
+	// What a restore has left unused is just what its undo loads again.
+	undoing := l.restorer.Undoes != ""
 	for _, dependent := range slices.Sorted(maps.Keys(l.bindings)) {
 		user := loads[state.Key{Namespace: c.Key.Namespace, Name: dependent}]
 		isSaved := user != nil && (user.hasBegun() || user.change.Current != nil && slices.Contains(user.change.Current.Output.Bound, c.Key.Name))
-		if c.Record.Binding(dependent) != nil && !isSaved {
+		if c.Record.Binding(dependent) != nil && !isSaved && !undoing {
 			return fmt.Sprintf("%s keeps data of %s, which isn't using it", c.Key.Name, dependent), nil
 		}
 	}
@@ -95,6 +103,8 @@ func (l *load) unsavable(ctx context.Context, loads map[state.Key]*load) (string
 		return c.Key.Name + " has an unfinished change, " + instance.DescribePending(pending), nil
 	case c.Current == nil && c.LeftData():
 		return c.Key.Name + " is removed and has left its data", nil
+	case undoing:
+		return "", nil
 	}
 	return l.unsavableClaim(ctx)
 }
@@ -102,13 +112,13 @@ func (l *load) unsavable(ctx context.Context, loads map[state.Key]*load) (string
 func (l *load) unsavableClaim(ctx context.Context) (_ string, err error) {
 	c, saver := l.change, l.restorer.Saver
 	var saved []backup.UsedClaim
-	if c.Current != nil && len(l.part.Whole.Claims) > 0 {
+	if c.Current != nil && len(l.part.claims) > 0 {
 		saved, err = saver.ClaimsOf(ctx, &backup.Subject{Instance: c.Instance})
 	}
 	if err != nil {
 		return "", err
 	}
-	for _, claim := range l.part.Whole.Claims {
+	for _, claim := range l.part.claims {
 		live, err := l.liveClaim(ctx, claim.Name)
 		if err != nil {
 			return "", err
@@ -146,27 +156,40 @@ type Way struct {
 	Transaction string
 	// Copy is the address of the backup to restore, in Namespace.
 	Copy, Namespace string
-	// Added lists the instances that the restore installed.
-	Added []state.Key
+	// Replaced names the instances to restore from it, and Added lists those that the restore installed.
+	Replaced []string
+	Added    []state.Key
+}
+
+// Apply turns a request for the copy into the way back.
+func (w *Way) Apply(request *Request) {
+	request.Undoes, request.Names, request.Remove = w.Transaction, w.Replaced, w.Added
 }
 
 // Error lets a Way end a plan: only the command has the key to the copy.
 func (w *Way) Error() string {
-	return fmt.Sprintf("transaction %s is a restore, and what it replaced is in %s\nBring that back with `kpkg restore %[2]s -n %s`", w.Transaction, w.Copy, w.Namespace)
+	return fmt.Sprintf("transaction %s is a restore, and what it replaced is in %s\nBring that back with `kpkg restore %[2]s -n %[3]s`", w.Transaction, w.Copy, w.Namespace)
 }
 
 // WayBack returns a [*Way] for a transaction that is a restore over live data, and another error if that made no copy. It is nil for any other.
 func WayBack(tx state.Transaction) error {
 	way, replaced := &Way{Transaction: tx.ID}, ""
 	for _, part := range tx.Parts {
-		if part.Restore == nil || part.Outcome == state.OutcomeUndone {
+		if part.Outcome == state.OutcomeUndone {
+			continue
+		}
+		if part.FromRevision == 0 && part.ToVersion != "" {
+			way.Added = append(way.Added, keyOf(part))
+		}
+		if part.Restore == nil {
 			continue
 		}
 		way.Copy, way.Namespace = cmp.Or(way.Copy, part.Restore.Undo), part.Namespace
+		if part.FromRevision != 0 {
+			way.Replaced = append(way.Replaced, part.Name)
+		}
 		if part.Restore.Replaces {
 			replaced = part.Name
-		} else if part.FromRevision == 0 {
-			way.Added = append(way.Added, keyOf(part))
 		}
 	}
 	switch {

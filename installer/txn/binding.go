@@ -199,7 +199,7 @@ func (f *Forward) unbind(ctx context.Context, stored state.Binding, purge bool) 
 // Bindings returns what the record's bindings are once this pass commits. It is never nil.
 func (f *Forward) Bindings() []state.Binding {
 	bindings := []state.Binding{}
-	for _, binding := range f.change.Record.Bindings {
+	for _, binding := range f.journal.Record().Bindings {
 		purged, released := f.released[binding.Dependent]
 		if released || f.change.Op.Removes() {
 			binding = state.Binding{Dependent: binding.Dependent, Released: true}
