@@ -13,12 +13,17 @@ dump() {
     --hex-blob --no-tablespaces --set-gtid-purged=OFF --column-statistics=0 "$@"
 }
 
-# consistency CONDITION LOCK prints the option under which the databases whose names meet the condition are dumped
-# as of one moment. Only InnoDB has snapshots: tables of other engines need the lock, and writers then wait.
-consistency() {
-  local others
-  others=$(sql <<<"select count(*) from information_schema.tables where table_schema $1 and table_type = 'BASE TABLE' and engine <> 'InnoDB'")
-  if [[ $others == 0 ]]; then echo --single-transaction; else echo "$2"; fi
+# dump_databases CONDITION TARGET FILTER ARG... prints the databases whose names meet the condition, and which the arguments
+# name to mysqldump. Definitions pass through the filter. Triggers and events follow the rows, so that loading those fires none.
+dump_databases() {
+  local condition=$1 target=$2 filter=$3 layout definitions=(--no-data --skip-lock-tables)
+  after_rows=/tmp/backup.$$
+  trap 'rm -f "$after_rows"' EXIT
+  layout=$(layout_query "$condition" | sql)
+  dump "${definitions[@]}" --skip-triggers --routines "${@:4}" | "$filter"
+  dump "${definitions[@]}" --no-create-db --no-create-info --triggers --events "${@:4}" | "$filter" >"$after_rows"
+  dump_rows "$condition" "$target" "$layout"
+  cat "$after_rows"
 }
 
 refuse_if_closed() { ! is_closed || die "an upgrade or a restore is unfinished: finish it, or run \`kpkg history undo\`"; }
@@ -35,27 +40,32 @@ task_dump_accounts() {
   echo "$last_line"
 }
 
-# The dependent may define nothing in another's name, so its dump leaves definers out. Lines of rows start with INSERT.
+# A dependent may define nothing in another's name.
+without_definers() {
+  local name='`([^`]|``)*`'
+  sed -E "s,^(CREATE|/\*!50013|/\*!50(003|106) CREATE\*/ /\*!50[01]17) DEFINER=$name@$name,\1,"
+}
+
 task_dump_dependent() {
-  local user=$1 option name='`([^`]|``)*`'
+  local user=$1
   refuse_if_closed
-  option=$(consistency "= '$user'" --lock-tables)
   sql <<<"select concat('ALTER DATABASE COLLATE ', default_collation_name, ';') from information_schema.schemata where schema_name = '$user'"
-  dump "$option" --routines --events "$user" |
-    sed -E "s,^(CREATE|/\*!50013|/\*!50(003|106) CREATE\*/ /\*!50[01]17) DEFINER=$name@$name,\1,"
+  dump_databases "= '$user'" "$(identifier table_name)" without_definers "$user"
   echo "$last_line"
 }
 
 task_dump_others() {
-  local others="$user_schemas and schema_name not in (select user from mysql.user where $is_dependent)" found hex name names=() option
+  local others="$user_schemas and schema_name not in (select user from mysql.user where $is_dependent)" found hex name names=() listed=
   refuse_if_closed
   found=$(sql <<<"select hex(schema_name) from information_schema.schemata where schema_name $others order by 1")
   for hex in $found; do
     printf -v name %b "$(sed 's/../\\x&/g' <<<"$hex")"
     names+=("$name")
+    listed+="${listed:+, }_utf8mb3 0x$hex"
   done
-  option=$(consistency "in (select schema_name from information_schema.schemata where schema_name $others)" --lock-all-tables)
-  if ((${#names[@]})); then dump "$option" --routines --events --databases -- "${names[@]}"; fi
+  if ((${#names[@]})); then
+    dump_databases "in ($listed)" "concat($(identifier table_schema), '.', $(identifier table_name))" cat --databases -- "${names[@]}"
+  fi
   echo "$last_line"
 }
 
@@ -121,13 +131,13 @@ borrow() {
   echo "$password"
 }
 
-# A dump has its views last. They wait, as they may read from databases that are yet to be loaded.
+# A dump's views end where its rows begin, or at its end. They wait, as they may read from databases that are yet to be loaded.
 task_load_dependent() {
   local user=$1 password
   continue_restore
   password=$(borrow "$user")
   sql <<<"create database $user"
-  whole | sed -e '/^-- Final view structure for view /,${' -e "/^\/\*!4.*=@OLD_/!w $held/$user.views" -e d -e '}' | load_as "$user" "$password"
+  whole | sed -e "/^-- Final view structure for view /,/^$rows_line\$/{" -e "/^\/\*!4.*=@OLD_/!w $held/$user.views" -e d -e '}' | load_as "$user" "$password"
 }
 
 task_load_others() {
