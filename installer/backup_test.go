@@ -38,7 +38,9 @@ func newShelf(t *testing.T) *shelf {
 
 func (s *shelf) write(_ context.Context, fill func(*archive.Writer) error) (string, error) {
 	var file bytes.Buffer
-	if err := archive.Write(&file, s.key, fill); err != nil {
+	begun, err := archive.Begin(s.key)
+	must(s.t, err)
+	if err := begun.Write(&file, fill); err != nil {
 		return "", err
 	}
 	address := fmt.Sprint("backup-", len(s.files))

@@ -32,7 +32,7 @@ func sample(t *testing.T, key Key) (file, data []byte) {
 	data = make([]byte, 200<<10)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // it never fails
 	var out bytes.Buffer
-	must(t, Write(&out, key, func(w *Writer) error { return errors.Join(w.AddBytes("data", data), w.AddBytes("empty", nil)) }))
+	must(t, write(&out, key, func(w *Writer) error { return errors.Join(w.AddBytes("data", data), w.AddBytes("empty", nil)) }))
 	return out.Bytes(), data
 }
 
@@ -108,7 +108,7 @@ func TestAFailedEntryLeavesNoArchive(t *testing.T) {
 	_, key := newIdentity(t)
 	broken := errors.New("the dump failed")
 	var out bytes.Buffer
-	err := Write(&out, key, func(w *Writer) error {
+	err := write(&out, key, func(w *Writer) error {
 		_ = w.Add("data", func(io.Writer) error { return broken }) // as a program that ignores it would
 		return nil
 	})
@@ -133,4 +133,12 @@ func TestKeyFilesAsPeopleSaveThem(t *testing.T) {
 			t.Errorf("got %v, want a refusal that doesn't quote the key", err)
 		}
 	}
+}
+
+func write(out io.Writer, key Key, fill func(*Writer) error) error {
+	begun, err := Begin(key)
+	if err != nil {
+		return err
+	}
+	return begun.Write(out, fill)
 }

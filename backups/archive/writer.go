@@ -4,7 +4,9 @@ package archive
 
 import (
 	"archive/zip"
+	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 
@@ -19,7 +21,6 @@ const (
 
 // Writer adds entries to an archive, one at a time.
 type Writer struct {
-	encrypted  io.WriteCloser
 	zip        *zip.Writer
 	compressor *zstd.Encoder
 	names      map[string]bool
@@ -27,25 +28,44 @@ type Writer struct {
 	failure error
 }
 
-// Write has fill add the entries of an archive. It ends the archive only if that, and every entry, has succeeded.
-func Write(out io.Writer, key Key, fill func(*Writer) error) error {
-	encrypted, err := age.Encrypt(out, key.recipients...)
-	if err != nil {
+// Begun is an archive that has no place yet. It serves one [Begun.Write].
+type Begun struct {
+	encrypted io.WriteCloser
+	// out is header until the archive has a place.
+	out    struct{ io.Writer }
+	header bytes.Buffer
+}
+
+// Begin does what takes the most memory, so that this can come before other work needs any.
+func Begin(key Key) (b *Begun, err error) {
+	b = &Begun{}
+	b.out.Writer = &b.header
+	b.encrypted, err = age.Encrypt(&b.out, key.recipients...)
+	key.freeMemory()
+	return b, err
+}
+
+// Write has fill add the entries. It ends the archive only if that, and every entry, has succeeded.
+func (b *Begun) Write(out io.Writer, fill func(*Writer) error) error {
+	if b.header.Len() == 0 {
+		return errors.New("the archive has been written already")
+	}
+	if _, err := b.header.WriteTo(out); err != nil {
 		return err
 	}
-	key.freeMemory()
+	b.out.Writer = out
 	compressor, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(windowBytes), zstd.WithZeroFrames(true))
 	if err != nil {
 		return err
 	}
-	w := &Writer{encrypted: encrypted, zip: zip.NewWriter(encrypted), compressor: compressor, names: map[string]bool{}}
+	w := &Writer{zip: zip.NewWriter(b.encrypted), compressor: compressor, names: map[string]bool{}}
 	if err := fill(w); err != nil || w.failure != nil {
 		return cmp.Or(err, w.failure)
 	}
 	if err := w.zip.Close(); err != nil {
 		return err
 	}
-	return encrypted.Close()
+	return b.encrypted.Close()
 }
 
 // Add has fill write an entry.

@@ -92,11 +92,15 @@ func runBackup(ctx context.Context, a *cli.App, f *backupFlags, names []string) 
 	if err != nil {
 		return err
 	}
+	begun, err := archive.Begin(key)
+	if err != nil {
+		return err
+	}
 	t, err := a.ConnectForChange(ctx, &f.ChangeFlags)
 	if err != nil {
 		return err
 	}
-	to := destination{place: place, series: location.SeriesOf(t.Place.Namespace, names), key: key}
+	to := destination{place: place, series: location.SeriesOf(t.Place.Namespace, names), archive: begun}
 	var contents *backup.Contents
 	err = installer.Replan(func() (err error) {
 		contents, err = t.Installer.Backup(ctx, t.Place, names, to.write)
@@ -124,9 +128,9 @@ func runBackup(ctx context.Context, a *cli.App, f *backupFlags, names []string) 
 
 // destination is where a backup goes. If the place has no name, the series gives one.
 type destination struct {
-	place  location.Place
-	series location.Series
-	key    archive.Key
+	place   location.Place
+	series  location.Series
+	archive *archive.Begun
 	// written is set once the backup is whole.
 	written location.Place
 }
@@ -138,7 +142,7 @@ func (d *destination) write(ctx context.Context, fill func(*archive.Writer) erro
 		file.Name, isEarlier = d.series.FileName(time.Now()), d.series.Has
 	}
 	file.Sweep(ctx, isEarlier)
-	err := file.Create(ctx, file.Name, func(out io.Writer) error { return archive.Write(out, d.key, fill) })
+	err := file.Create(ctx, file.Name, func(out io.Writer) error { return d.archive.Write(out, fill) })
 	if err != nil {
 		return "", err
 	}

@@ -149,9 +149,13 @@ func (r restoration) run(ctx context.Context, from *source, request restore.Requ
 	if undoPlace.Name != "" {
 		return "", cli.Usagef("--undo-to needs a folder or a prefix: for a new folder, end it with a slash")
 	}
+	undoCopy, err := archive.Begin(from.key)
+	if err != nil {
+		return "", err
+	}
 	err = r.app.Transact(ctx, &flags, func(ctx context.Context, t *cli.Target) (*plan.Plan, error) {
 		if !r.flags.noUndo {
-			to := destination{place: undoPlace, series: location.UndoSeries(t.Place.Namespace), key: from.key}
+			to := destination{place: undoPlace, series: location.UndoSeries(t.Place.Namespace), archive: undoCopy}
 			request.SaveUndo, request.UndoPlace = to.write, undoPlace.String()
 		}
 		p, err := t.Installer.Restore(ctx, t.Place, request)
