@@ -17,6 +17,8 @@ const (
 // residents decides which programs are loaded. Any number of runs share one program's place.
 type residents struct {
 	mu   sync.Mutex
+	// places is how many programs are loaded.
+	places int
 	runs map[*module]int
 	// idle holds the loaded modules that nothing runs, the one that ran last at the end.
 	idle []*module
@@ -25,7 +27,7 @@ type residents struct {
 }
 
 func newResidents() *residents {
-	return &residents{runs: map[*module]int{}, freed: make(chan struct{})}
+	return &residents{places: maxResident, runs: map[*module]int{}, freed: make(chan struct{})}
 }
 
 type withinRunKey struct{}
@@ -39,7 +41,7 @@ func withinRun(ctx context.Context) context.Context {
 func (r *residents) enter(ctx context.Context, m *module) (leave func(), err error) {
 	for {
 		r.mu.Lock()
-		if r.runs[m] > 0 || len(r.runs) < maxResident || ctx.Value(withinRunKey{}) != nil {
+		if r.runs[m] > 0 || len(r.runs) < r.places || ctx.Value(withinRunKey{}) != nil {
 			r.runs[m]++
 			r.idle = slices.DeleteFunc(r.idle, func(other *module) bool { return other == m })
 			r.unloadSurplus()
@@ -71,8 +73,15 @@ func (r *residents) leave(m *module) {
 }
 
 func (r *residents) unloadSurplus() {
-	for len(r.idle) > 0 && len(r.runs)+len(r.idle) > maxResident {
+	for len(r.idle) > 0 && len(r.runs)+len(r.idle) > r.places {
 		r.idle[0].unload()
 		r.idle = r.idle[1:]
 	}
+}
+
+// SpareMemory keeps one program loaded from now on. It is for a command that spends its time on data, and so can afford to load each again.
+func (r *Runner) SpareMemory() {
+	r.residents.mu.Lock()
+	defer r.residents.mu.Unlock()
+	r.residents.places = 1
 }

@@ -2,14 +2,14 @@ package state
 
 import "time"
 
-// OpRestore is how histories and plans show an install, an upgrade or a downgrade that loads a backup. No pending change has it.
+// OpRestore is how summaries, histories and plans show an install, an upgrade or a downgrade that loads a backup. No pending change has it.
 const OpRestore Operation = "restore"
 
 // BackupMark notes a backup that was completed.
 type BackupMark struct {
 	// Time is when it began.
 	Time time.Time `json:"time"`
-	To   string    `json:"to"`
+	To   string    `json:"to,omitempty"`
 }
 
 // Restore describes a change that loads a backup into an instance.

@@ -79,6 +79,9 @@ func (r *Record) Summary() Summary {
 	}
 	if p := r.Pending; p != nil {
 		s.Status, s.Operation = StatusPending, p.Operation
+		if p.Restore != nil {
+			s.Operation = OpRestore
+		}
 		if p.Failure != "" {
 			s.Status = StatusFailed
 		}

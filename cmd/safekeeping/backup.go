@@ -96,6 +96,7 @@ func runBackup(ctx context.Context, a *cli.App, f *backupFlags, names []string) 
 	if err != nil {
 		return err
 	}
+	a.Programs().SpareMemory()
 	t, err := a.ConnectForChange(ctx, &f.ChangeFlags)
 	if err != nil {
 		return err
@@ -155,7 +156,7 @@ func newBackups(a *cli.App) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "backups FOLDER|s3://BUCKET/PREFIX",
 		Short:   "List the backups in a folder or a bucket",
-		Long:    "List the whole backups in a folder or under a prefix, newest first. It needs no\nkey and no cluster. To see what one holds, use `kpkg restore --dry-run`.",
+		Long:    "List the files that end in .backup, in a folder or directly under a prefix, newest\nfirst. It opens none, and needs no key or cluster. To check one and see what it\nholds, use `kpkg restore --dry-run`.",
 		Example: "  kpkg backups s3://backups/prod",
 		Args:    cli.Takes(1, 1),
 		RunE: func(command *cobra.Command, args []string) error {

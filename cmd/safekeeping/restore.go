@@ -47,6 +47,7 @@ type restoration struct {
 }
 
 func newRestoration(ctx context.Context, a *cli.App, flags *RestoreFlags) restoration {
+	a.Programs().SpareMemory()
 	return restoration{a, flags, sync.OnceValues(func() (archive.Key, error) { return decryptionKey(ctx, a, flags.identity) })}
 }
 

@@ -22,7 +22,7 @@ func ageText(then, now time.Time) string { return duration.HumanDuration(now.Sub
 func backupText(standing schedule.Standing, now time.Time) string {
 	text := "none"
 	if last := standing.Last; !last.Time.IsZero() {
-		text = ageText(last.Time, now) + " ago, to " + last.To
+		text = strings.TrimSuffix(ageText(last.Time, now)+" ago, to "+last.To, ", to ")
 	}
 	switch {
 	case standing.Overdue:

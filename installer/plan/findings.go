@@ -123,6 +123,8 @@ func (rec *recorder) show(id object.ID, action ssa.Action, before, after *object
 		change.Action = ssa.Delete
 	case action == ssa.Delete && change.Action == ssa.Create:
 		change.Action = ssa.Temporary
+	case change.Action == ssa.Temporary && action == ssa.Create:
+		change.Action = ssa.Create
 	case change.Action == ssa.Delete && after != nil:
 		change.Action = ssa.Recreate
 	}

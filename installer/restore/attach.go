@@ -70,6 +70,14 @@ func addBinding(provider *load, chosen state.Key, saved *part, dependent string)
 func (r *Restorer) Notices() []string {
 	contents := r.Contents
 	notices := []string{fmt.Sprintf("This restores %s, made in namespace %s on %s.", r.Address, contents.Namespace, contents.Time.Local().Format("2006-01-02 15:04 MST"))}
+	if r.Undoes != "" {
+		notices = slices.Insert(notices, 0, "This undoes transaction "+r.Undoes+", a restore. It is itself one, so undoing it would do that again.")
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(r.parts), state.Key.Compare) {
+		if p := r.parts[key]; p.keepsRelease {
+			notices = append(notices, fmt.Sprintf("%s keeps its version and its values, as it can't go back to %s in place. For that version, restore into another namespace.", key.Name, p.Release.Version))
+		}
+	}
 	switch undo := &r.undo; {
 	case undo.address != "":
 		notices = append(notices, "What was there before is in "+undo.address+".")

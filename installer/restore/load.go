@@ -137,6 +137,9 @@ func (l *load) Perform(ctx context.Context, stage txn.Stage) error {
 	if err := l.install(ctx, stage); err != nil {
 		return err
 	}
+	if l.restorer.Proof {
+		stage.Result().Notes = nil // they tell how to reach what is about to be deleted
+	}
 	if l.isWhole() && l.part.HasCode() {
 		if err := l.runCode(ctx, stage, "", l.part, l.part.Whole.Streams); err != nil {
 			return err

@@ -133,7 +133,7 @@ func (r *Restorer) selectParts() error {
 	}
 	for _, name := range r.Names {
 		if !slices.Contains(restorable, name) {
-			return fmt.Errorf("the backup doesn't hold all of %s. It can restore: %s", name, strings.Join(restorable, ", "))
+			return fmt.Errorf("the backup can't restore %s. It can restore: %s", name, strings.Join(restorable, ", "))
 		}
 	}
 	return nil

@@ -58,7 +58,7 @@ func (r *Restorer) planUndo(ctx context.Context, loads map[state.Key]*load) erro
 		case r.SaveUndo == nil:
 			r.undo.forgone = true
 		case obstacle != "":
-			return fmt.Errorf("%s, so the restore would replace data that can't be saved first\nRestore into another namespace; or delete that data first, as `kpkg remove --purge NAME` does; or, to save nothing at all, add --no-undo", obstacle)
+			return fmt.Errorf("%s, so the restore would replace data that can't be saved first\nIf its app is removed, install that again first. Or restore into another namespace; or delete that data; or, to save nothing at all, add --no-undo", obstacle)
 		default:
 			keys = append(keys, key)
 		}

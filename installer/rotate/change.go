@@ -52,7 +52,7 @@ func chooseSecrets(inst *instance.Instance, request Request) ([]state.SecretSpec
 		if len(own) == 1 && len(inst.Record.Bindings)+len(inst.Current.Output.Bound) == 0 {
 			return own, nil
 		}
-		return nil, fmt.Errorf("say which secret of %s to renew%s", name, choices(inst))
+		return nil, fmt.Errorf("no secret of %s is named%s", name, choices(inst))
 	}
 	for _, wanted := range request.Secrets {
 		if !slices.Contains(secret.Names(own), wanted) {
@@ -81,7 +81,7 @@ func choices(inst *instance.Instance) string {
 	case len(commands) > 0:
 		return ". The choices are:\n  kpkg rotate " + strings.Join(commands, "\n  kpkg rotate ")
 	case output.Chart != nil:
-		return ": it has none. A password that a chart draws can't be renewed by kpkg, as the chart can't tell its app: change it there, and then set it in the values"
+		return ", and it has none that kpkg has generated. A password that a chart draws can't be renewed by kpkg, as the chart can't tell its app: change it there, and then set it in the values"
 	}
-	return ": it has none"
+	return ", and it has none that kpkg has generated"
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/robfig/cron/v3"
 	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
@@ -79,14 +80,17 @@ type Standing struct {
 // StandingOf compares an installed instance's last backup with the schedules of its namespace. A run that came before the instance, or before its schedule, isn't missed.
 func StandingOf(record *state.Record, schedules []Schedule, now time.Time) (Standing, error) {
 	standing := Standing{Last: record.LastBackup}
-	if slices.ContainsFunc(schedules, func(s Schedule) bool { return s.Owner == record.Key }) {
-		return standing, nil
+	covers := func(s Schedule) bool { return s.covers(record.Key) }
+	// A schedule's own instance answers for its runs, whatever instances it names.
+	if i := slices.IndexFunc(schedules, func(s Schedule) bool { return s.Owner == record.Key }); i >= 0 {
+		covers = func(s Schedule) bool { return s.Owner == record.Key }
+		standing.Last = state.BackupMark{Time: cmp.Or(schedules[i].cronJob.Status.LastSuccessfulTime, &metav1.Time{}).Time}
 	}
 	for _, s := range schedules {
-		if !s.covers(record.Key) {
+		if !covers(s) {
 			continue
 		}
-		since := []time.Time{record.LastBackup.Time, s.cronJob.CreationTimestamp.Time, installedAt(record)}
+		since := []time.Time{standing.Last.Time, s.cronJob.CreationTimestamp.Time, installedAt(record)}
 		due, err := s.due(slices.MaxFunc(since, time.Time.Compare))
 		if err != nil {
 			return standing, err

@@ -44,3 +44,17 @@ func TestStanding(t *testing.T) {
 		}
 	}
 }
+
+func TestAScheduleThatNamesNoInstanceIsItselfOverdue(t *testing.T) {
+	record := &state.Record{Key: state.Key{Name: "kpkg-backup"}}
+	own := Schedule{Owner: record.Key, cronJob: batchv1.CronJob{
+		ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(at(5, 12)), Annotations: map[string]string{instancesAnnotation: "misspelt"}},
+		Spec:       batchv1.CronJobSpec{Schedule: "@daily"},
+	}}
+	for _, succeeded := range []*metav1.Time{nil, {Time: at(9, 1)}} {
+		own.cronJob.Status.LastSuccessfulTime = succeeded
+		if got, err := StandingOf(record, []Schedule{own}, at(9, 12)); err != nil || got.Overdue != (succeeded == nil) {
+			t.Errorf("with the last success at %v: got %+v, %v", succeeded, got, err)
+		}
+	}
+}
