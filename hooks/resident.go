@@ -16,10 +16,10 @@ const (
 
 // residents decides which programs are loaded. Any number of runs share one program's place.
 type residents struct {
-	mu   sync.Mutex
+	mu sync.Mutex
 	// places is how many programs are loaded.
 	places int
-	runs map[*module]int
+	runs   map[*module]int
 	// idle holds the loaded modules that nothing runs, the one that ran last at the end.
 	idle []*module
 	// freed is closed, and replaced, when a place becomes free.
