@@ -120,7 +120,7 @@ func (p Package[C]) serve(host wire.Host, start protocol.Start) (err error) {
 		done.Description, err = p.describe()
 	default:
 		c := newContext(host, start)
-		if err = p.run(c, start); err == nil {
+		if err = p.run(c, &start); err == nil {
 			err = c.failure
 		}
 	}
@@ -135,33 +135,52 @@ func (p Package[C]) serve(host wire.Host, start protocol.Start) (err error) {
 	return err
 }
 
-func (p Package[C]) run(c *Context, start protocol.Start) error {
+func (p *Package[C]) run(c *Context, start *protocol.Start) error {
 	var config C
 	if err := decodeIfSet(start.Config, &config); err != nil {
 		return fmt.Errorf("read the settings: %w", err)
 	}
+	// Entry points of one signature share a call, as each copy of the config adds to every program's size.
+	var (
+		plainCode   func(*Context, C) error
+		bindingCode func(*Context, C, Binding) error
+		dataCode    func(*Context, C, Data) error
+	)
+	switch start.Entry {
+	case protocol.EntryInstall, protocol.EntryUpgrade:
+		plainCode = p.Install
+		if start.Entry == protocol.EntryUpgrade && p.Upgrade != nil {
+			plainCode = p.Upgrade
+		}
+	case protocol.EntryUninstall:
+		plainCode = p.Uninstall
+	case protocol.EntryCheck:
+		plainCode = p.Check
+	case protocol.EntryBind:
+		bindingCode = p.Bind
+	case protocol.EntryUnbind:
+		bindingCode = p.Unbind
+	case protocol.EntryBackup:
+		dataCode = p.Backup
+	case protocol.EntryRestore:
+		dataCode = p.Restore
+	}
 	switch entry := start.Entry; {
-	case entry == protocol.EntryUpgrade && p.Upgrade != nil:
-		return p.Upgrade(c, config)
-	case entry == protocol.EntryInstall || entry == protocol.EntryUpgrade:
-		return p.Install(c, config)
-	case entry == protocol.EntryUninstall && p.Uninstall != nil:
-		return p.Uninstall(c, config)
-	case entry == protocol.EntryCheck && p.Check != nil:
-		return p.Check(c, config)
+	case plainCode != nil:
+		return plainCode(c, config)
 	case entry == protocol.EntryUndo && p.Undo == nil:
 		return ErrUnhandled
 	case entry == protocol.EntryUndo && start.Step != nil:
 		step := start.Step
 		return p.Undo(c, config, UndoStep{Name: step.Name, Finished: step.Finished, RollbackTo: start.RollbackTo, result: step.Result})
-	case entry == protocol.EntryBind && p.Bind != nil && start.Binding != nil:
-		return p.Bind(c, config, *start.Binding)
-	case entry == protocol.EntryUnbind && p.Unbind != nil && start.Binding != nil:
-		return p.Unbind(c, config, *start.Binding)
-	case entry == protocol.EntryBackup && p.Backup != nil:
-		return p.Backup(c, config, Data{Binding: start.Binding})
-	case entry == protocol.EntryRestore && p.Restore != nil && start.Backup != nil:
-		return p.Restore(c, config, Data{Binding: start.Binding, Version: start.Backup.Version, Streams: start.Backup.Streams})
+	case bindingCode != nil && start.Binding != nil:
+		return bindingCode(c, config, *start.Binding)
+	case dataCode != nil:
+		data := Data{Binding: start.Binding}
+		if start.Backup != nil {
+			data.Version, data.Streams = start.Backup.Version, start.Backup.Streams
+		}
+		return dataCode(c, config, data)
 	case entry == protocol.EntryRotate && p.Rotate != nil && start.Rotation != nil:
 		return p.Rotate(c, config, Rotation{Phase: start.Rotation.Phase, Binding: start.Binding, Secrets: start.Rotation.Secrets})
 	case entry == protocol.EntryAction && start.Action != nil:
@@ -182,24 +201,18 @@ func (p Package[C]) describe() (*protocol.Description, error) {
 		return nil, err
 	}
 	d := &protocol.Description{Protocol: protocol.Version, Schema: settings, Images: p.Images}
-	offer := func(entry protocol.Entry, handled bool) {
-		if handled {
-			d.Entries = append(d.Entries, entry)
+	for _, offer := range []struct {
+		entry   protocol.Entry
+		handled bool
+	}{
+		{protocol.EntryInstall, true}, {protocol.EntryUpgrade, true}, {protocol.EntryUninstall, p.Uninstall != nil},
+		{protocol.EntryUndo, p.Undo != nil}, {protocol.EntryBind, p.Bind != nil}, {protocol.EntryUnbind, p.Unbind != nil},
+		{protocol.EntryCheck, p.Check != nil}, {protocol.EntryAction, len(p.Actions) > 0},
+		{protocol.EntryBackup, p.Backup != nil}, {protocol.EntryRestore, p.Restore != nil}, {protocol.EntryRotate, p.Rotate != nil},
+	} {
+		if offer.handled {
+			d.Entries = append(d.Entries, offer.entry)
 		}
-	}
-	offer(protocol.EntryInstall, true)
-	offer(protocol.EntryUpgrade, true)
-	offer(protocol.EntryUninstall, p.Uninstall != nil)
-	offer(protocol.EntryUndo, p.Undo != nil)
-	offer(protocol.EntryBind, p.Bind != nil)
-	offer(protocol.EntryUnbind, p.Unbind != nil)
-	offer(protocol.EntryCheck, p.Check != nil)
-	offer(protocol.EntryAction, len(p.Actions) > 0)
-	offer(protocol.EntryBackup, p.Backup != nil)
-	offer(protocol.EntryRestore, p.Restore != nil)
-	offer(protocol.EntryRotate, p.Rotate != nil)
-	if (p.Backup == nil) != (p.Restore == nil) {
-		return nil, errors.New("the package needs both a Backup and a Restore function, or neither")
 	}
 	named := map[string]bool{}
 	for _, action := range p.Actions {

@@ -119,6 +119,9 @@ func describe(ctx context.Context, runner *hooks.Runner, manifest pkgformat.Mani
 	if !slices.Contains(description.Entries, protocol.EntryInstall) {
 		return pkgformat.Metadata{}, fmt.Errorf("the program of %s has no install entry point: every package needs one", manifest.Name)
 	}
+	if slices.Contains(description.Entries, protocol.EntryBackup) != slices.Contains(description.Entries, protocol.EntryRestore) {
+		return pkgformat.Metadata{}, fmt.Errorf("the program of %s has only one of the backup and restore entry points: give it both, or neither", manifest.Name)
+	}
 	schema, err := pkgvalues.ParseSchema(description.Schema)
 	if err == nil {
 		err = schema.Check()

@@ -62,6 +62,8 @@ func TestBuildErrors(t *testing.T) {
 		{manifest, "package main\nfunc main() { oops }", "main.go:2:15: undefined: oops"},
 		{manifest, "package app", "must be `package main`"},
 		{native, program(`"entries":["check"]`), "no install entry point"},
+		{native, program(`"entries":["install","backup"]`), "give it both, or neither"},
+		{native, program(`"entries":["install","restore"]`), "give it both, or neither"},
 		{native, program(`"entries":["install"],"schema":{"type":"text"}`), "schema is not valid"},
 	} {
 		if _, err := buildFiles(t, c.manifest, c.source); err == nil || !strings.Contains(err.Error(), c.want) {

@@ -138,7 +138,7 @@ func findListeners(c *sdk.Context, e Exposure, w way, name string) (listeners, e
 		return recorded, nil
 	}
 	if w.port != 0 {
-		return listeners{assumedListener(w.port, e)}, nil
+		return assumedListeners(w.port, e), nil
 	}
 	gateway := gatewayName(w.gateway)
 	if w.unseen && e.TLSSecret == "" {
@@ -150,17 +150,18 @@ func findListeners(c *sdk.Context, e Exposure, w way, name string) (listeners, e
 		}
 		c.Warn("the listeners of the Gateway " + gateway + " can't be seen, so " + e.Host + " is served only by HTTPS on port 443. To choose, " + choice)
 	}
-	return listeners{assumedListener(httpsPort, e)}, nil
+	return assumedListeners(httpsPort, e), nil
 }
 
-// assumedListener guesses the protocol on a port that can't be seen. Only the route's URL depends on that.
-func assumedListener(port int32, e Exposure) protocol.Listener {
+// assumedListeners guesses the protocol on a port that can't be seen. Only the route's URL depends on that.
+func assumedListeners(port int32, e Exposure) listeners {
 	usualForHTTPS := port%1000 == httpsPort // as 8443 is
 	askedForHTTPS := e.TLSSecret != "" && port != httpPort
+	assumed := protocol.Listener{Protocol: "HTTP", Port: port}
 	if usualForHTTPS || askedForHTTPS {
-		return protocol.Listener{Protocol: "HTTPS", Port: port}
+		assumed.Protocol = "HTTPS"
 	}
-	return protocol.Listener{Protocol: "HTTP", Port: port}
+	return append(listeners(nil), assumed)
 }
 
 // liveRouteOn returns the instance's HTTPRoute, or nil if it has none on that Gateway.

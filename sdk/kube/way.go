@@ -132,12 +132,8 @@ func offeredWay(c *sdk.Context, facts sdk.Facts, e Exposure) (way, error) {
 	if class := cmp.Or(classes.Default, e.FallbackClass); class != "" {
 		return way{class: class}, nil
 	}
-	if fitting := slices.DeleteFunc(slices.Clone(gateways), func(g protocol.Gateway) bool { return !servesAll(g, e.ExtraHosts) }); len(fitting) > 0 {
-		gateways = fitting
-	}
-	if own := slices.DeleteFunc(slices.Clone(gateways), func(g protocol.Gateway) bool { return g.Namespace != c.Namespace }); len(own) > 0 {
-		gateways = own
-	}
+	gateways = prefer(gateways, func(g *protocol.Gateway) bool { return servesAll(*g, e.ExtraHosts) })
+	gateways = prefer(gateways, func(g *protocol.Gateway) bool { return g.Namespace == c.Namespace })
 	unserved := ", so " + e.Host + " may not be served: "
 	switch {
 	case len(classes.Names) == 1:
@@ -182,4 +178,18 @@ func gatewayNames(gateways []protocol.Gateway) string {
 		names = append(names, gatewayName(gateway))
 	}
 	return strings.Join(names, " or ")
+}
+
+// prefer returns the Gateways that fit, or all if none does.
+func prefer(gateways []protocol.Gateway, fits func(*protocol.Gateway) bool) []protocol.Gateway {
+	var fitting []protocol.Gateway
+	for i := range gateways {
+		if fits(&gateways[i]) {
+			fitting = append(fitting, gateways[i])
+		}
+	}
+	if len(fitting) == 0 {
+		return gateways
+	}
+	return fitting
 }
