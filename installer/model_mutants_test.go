@@ -20,7 +20,7 @@ var mutants = []struct{ name, file, old, new, violated string }{
 		"== nil && object.NeverBound(live)", "== nil", "no data goes without a purge"},
 	{"a resumed change runs its finished steps again", "effects/steps.go",
 		"done := mark.Done(h.providerData)", "done := mark.Done(h.providerData) && mark.Revision <= record.LastRevision", "no finished step runs twice"},
-	{"a change can't be resumed past its point of no return", "txn/phase.go",
+	{"a change can't be resumed past its point of no return", "phase/phase.go",
 		"case isSame(pending, command):", "case phase == NoReturn && command.Target != nil:\nreturn Refuse, &instance.UnfinishedError{Key: key, Pending: pending}\ncase isSame(pending, command):", "a rerun converges"},
 	{"a plan stores its generated secrets", "plan/recorder.go",
 		"rec.Work(effects.SecretWork(name, recovered))", "_ = rec.change.Secrets.Save(context.Background(), nil)", "a plan writes nothing"},
