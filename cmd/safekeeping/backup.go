@@ -15,6 +15,7 @@ import (
 	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/backup"
+	"kpkg.dev/kpkg/internal/gcpace"
 )
 
 type backupFlags struct {
@@ -97,6 +98,7 @@ func runBackup(ctx context.Context, a *cli.App, f *backupFlags, names []string) 
 		return err
 	}
 	a.Programs().SpareMemory()
+	gcpace.SpareMemory()
 	t, err := a.ConnectForChange(ctx, &f.ChangeFlags)
 	if err != nil {
 		return err

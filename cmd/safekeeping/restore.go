@@ -19,6 +19,7 @@ import (
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/restore"
 	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/internal/gcpace"
 )
 
 // RestoreFlags are those of `restore` that undoing a restore takes too.
@@ -48,6 +49,7 @@ type restoration struct {
 
 func newRestoration(ctx context.Context, a *cli.App, flags *RestoreFlags) restoration {
 	a.Programs().SpareMemory()
+	gcpace.SpareMemory()
 	return restoration{a, flags, sync.OnceValues(func() (archive.Key, error) { return decryptionKey(ctx, a, flags.identity) })}
 }
 
