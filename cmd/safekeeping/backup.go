@@ -97,8 +97,7 @@ func runBackup(ctx context.Context, a *cli.App, f *backupFlags, names []string) 
 	if err != nil {
 		return err
 	}
-	a.Programs().SpareMemory()
-	gcpace.SpareMemory()
+	spareMemory(a)
 	t, err := a.ConnectForChange(ctx, &f.ChangeFlags)
 	if err != nil {
 		return err
@@ -127,6 +126,12 @@ func runBackup(ctx context.Context, a *cli.App, f *backupFlags, names []string) 
 	}
 	view.Backup(a.Out, saved)
 	return nil
+}
+
+// spareMemory trades CPU time for a lower peak, in a command that streams data.
+func spareMemory(a *cli.App) {
+	a.Programs().SpareMemory()
+	gcpace.SpareMemory()
 }
 
 // destination is where a backup goes. If the place has no name, the series gives one.

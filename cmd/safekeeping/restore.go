@@ -19,7 +19,6 @@ import (
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/restore"
 	"kpkg.dev/kpkg/installer/txn"
-	"kpkg.dev/kpkg/internal/gcpace"
 )
 
 // RestoreFlags are those of `restore` that undoing a restore takes too.
@@ -48,8 +47,7 @@ type restoration struct {
 }
 
 func newRestoration(ctx context.Context, a *cli.App, flags *RestoreFlags) restoration {
-	a.Programs().SpareMemory()
-	gcpace.SpareMemory()
+	spareMemory(a)
 	return restoration{a, flags, sync.OnceValues(func() (archive.Key, error) { return decryptionKey(ctx, a, flags.identity) })}
 }
 
