@@ -30,6 +30,15 @@ insert into documents values
   (json_object('a"\n\\é😀?', json_array(1.10, 12345678901234567890.123, json_object('', 0.9999999999999999e0 / 7), json_array()), 'none', null), cast(1.5 as json)),
   (json_array(date '2001-02-03', time '-10:00:00.5', timestamp '2001-02-03 04:05:06.7', x'00ff', cast(1 as unsigned), true, 'text'), '{"a": "shortened"}');
 update documents set label = json_set(label, '$.a', 's') where label->'$.a' is not null;
+create table typed (
+  flag bit(1), bits bit(20), wide bit(64), tb tinyblob, b blob, mb mediumblob, lb longblob, vb varbinary(9), padded binary(3), e enum('a') charset binary,
+  at timestamp(3) null, exact decimal(7, 6), positive int unsigned, big bigint
+);
+insert into typed values (1, 70000, ~0, 0xff, repeat(0x00ff275c, 40), 0x01, '', 0xfe, 0x01, 'a', '2001-02-03 04:05:06.7', 1.234567, 5, 5000000000),
+  (0, 0, 0, '', '', '', 0x00, '', '', null, 0, 0, 0, 0);
+insert into documents select json_array(flag, bits, wide, tb, b, mb, lb, vb, padded, e, json_object('at', at)), cast(bits as json) from typed;
+insert into documents select json_object('a', json_array(exact)), cast(positive as json) from typed;
+insert into documents select json_array(json_object('n', positive)), json_array(json_array(big)) from typed;
 create table places (p point srid 4326 not null, g geometry, c geometrycollection, spatial key (p));
 insert into places values
   (st_srid(point(1e0 / 3, 2e0 / 3), 4326), st_geomfromtext('linestring(0 0, 0.1 1e-7)', 3857), st_geomfromtext('geometrycollection empty')),

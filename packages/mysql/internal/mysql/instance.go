@@ -31,6 +31,8 @@ var (
 	serverScript string
 	//go:embed scripts/accounts.sh
 	accountsScript string
+	//go:embed scripts/json.sh
+	jsonScript string
 	//go:embed scripts/rows.sh
 	rowsScript string
 	//go:embed scripts/backup.sh
@@ -88,7 +90,8 @@ func (in *instance) image() string { return cmp.Or(in.cfg.Image, officialImages[
 func (in *instance) scripts() *kube.ConfigMap {
 	return kube.NewConfigMap(kube.Name(in.c.Name, "scripts")).
 		Set("task.sh", taskScript).Set("common.sh", commonScript).Set("server.sh", serverScript).
-		Set("accounts.sh", accountsScript).Set("rows.sh", rowsScript).Set("backup.sh", backupScript).Set("upgrade.sh", upgradeScript)
+		Set("accounts.sh", accountsScript).Set("json.sh", jsonScript).Set("rows.sh", rowsScript).
+		Set("backup.sh", backupScript).Set("upgrade.sh", upgradeScript)
 }
 
 // equip gives a workload what all the scripts expect.

@@ -19,36 +19,6 @@ layout_query() {
 # for_column TEMPLATE prints an expression on information_schema.columns: the template, with the quoted name for each ?.
 for_column() { echo "replace($(quote "$1"), '?', $(identifier column_name))"; }
 
-# json_template prints the template for a JSON column. A document's text doesn't tell a DECIMAL from a DOUBLE or a date from a
-# string, and MySQL's parser may miss a DOUBLE's last digit. Where parsing gives another document, JSON_SET puts such scalars right.
-json_template() {
-  local parsed='cast(cast(? as char) as json)' scalar='quote(json_unquote(node))'
-  local step="if(json_type(node) = 'ARRAY', concat('[', place - 1, ']'), concat('.', label))"
-  cat <<SQL
-cast(if(? is null or (? = $parsed and cast(? as binary) = cast($parsed as binary) and json_storage_size(?) = json_storage_size($parsed)),
-  quote(?),
-  concat('json_set(', quote(?), ifnull((
-    with recursive nodes (route, node) as (
-      select cast('$' as char(16000000)), ?
-      union all
-      select concat(route, $step), json_extract(node, concat('$', $step))
-        from nodes, json_table(ifnull(json_keys(node), node), '\$[*]' columns (place for ordinality, label json path '$')) children
-    )
-    select group_concat(', ', quote(route), ', ', case json_type(node)
-        when 'DOUBLE' then concat('cast(', $scalar, ' as double)')
-        when 'DECIMAL' then if(locate('.', node), json_unquote(node), concat('cast(', $scalar, ' as decimal(65))'))
-        when 'UNSIGNED INTEGER' then concat('cast(', $scalar, ' as unsigned)')
-        when 'DATE' then concat('cast(', $scalar, ' as date)')
-        when 'TIME' then concat('cast(', $scalar, ' as time(6))')
-        when 'DATETIME' then concat('cast(', $scalar, ' as datetime(6))')
-        when 'TIMESTAMP' then concat('cast(', $scalar, ' as datetime(6))')
-        when 'BLOB' then concat('from_base64(substring_index(json_unquote(', quote(cast(node as char)), '), ":", -1))')
-      end separator '') from nodes
-  ), concat(', "$", cast(', quote(?), ' as json)')), ')')
-) as binary)
-SQL
-}
-
 # literal_expression prints an expression on information_schema.columns: the SQL that turns the column's value into a literal.
 #   FLOAT and DOUBLE  go by way of JSON, as a cast's own text is cut to 22 characters; quotes keep the sign of a zero
 #   ENUM and SET      are numbers, as an ENUM's invalid value reads the same as an empty member

@@ -20,8 +20,10 @@ refuse_obstacles() {
 
 # contents prints a line for each account, database and stored program, and for each table a digest of its rows.
 contents() {
-  local table column
+  local table column value
   table="concat($(identifier table_schema), '.', $(identifier table_name))" column=$(identifier column_name)
+  # A FLOAT's own text has only six digits.
+  value="if(data_type in ('float', 'double'), concat('cast(cast(', $column, ' as double) as json)'), $column)"
   sql <<SQL
 select 'account', user, host from mysql.user where user not like 'mysql.%' order by 2, 3;
 select 'database', schema_name from information_schema.schemata where schema_name $user_schemas order by 2;
@@ -34,7 +36,7 @@ SQL
   run_generated <<SQL
 select hex("set time_zone = '+00:00', sql_mode = ''");
 select hex(concat('select "table", convert(0x', hex($table), ' using utf8mb4), count(*), sum(cast(conv(left(sha1(concat(""',
-    group_concat(if(extra like '%VIRTUAL GENERATED%', '', concat(', ifnull(sha1(', $column, '), "-")')) order by ordinal_position separator ''),
+    group_concat(if(extra like '%VIRTUAL GENERATED%', '', concat(', ifnull(sha1(', $value, '), "-")')) order by ordinal_position separator ''),
     ')), 15), 16, 10) as unsigned)) from ', $table))
   from information_schema.columns join information_schema.tables using (table_schema, table_name)
   where table_schema $user_schemas and table_type = 'BASE TABLE' group by table_schema, table_name order by table_schema, table_name;
