@@ -2,9 +2,13 @@ package installer_test
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/plan"
@@ -58,5 +62,42 @@ func TestRotationListsTheChoices(t *testing.T) {
 	for _, wrong := range []planning{rotation("shop", ""), rotation("shop", "", "password"), rotation("shop", "db")} {
 		_, err := s.run(-1, wrong)
 		wantError(t, err, "kpkg rotate shop key", "kpkg rotate db --for shop")
+	}
+}
+
+func TestRotationRefusesAClientThatWouldNotFollowTheStandIn(t *testing.T) {
+	login := func(user, password string) json.RawMessage {
+		return manifest("v1", "Secret", "db", fmt.Sprintf(`"stringData":{"host":"db","username":%q,"password":%q,"url":"%[1]s:%[2]s@db"}`, user, password))
+	}
+	for keys, stranded := range map[string]bool{"password": true, "host password": true, "username password": false, "url": false, "host": false} {
+		var env []string
+		for key := range strings.FieldsSeq(keys) {
+			env = append(env, fmt.Sprintf(`{"name":%q,"valueFrom":{"secretKeyRef":{"name":"db","key":%[1]q}}}`, key))
+		}
+		s := &shopSite{site: newSite(t)}
+		s.Catalog.Add(metadata("db", "1.0.0", protocol.EntryRotate), scripted(func(p *script) {
+			switch {
+			case p.Entry != protocol.EntryRotate:
+				p.apply(configMap("db", "x"), login("real", p.secret("password")), manifest("apps/v1", "Deployment", "shop", `"spec":{"selector":{"matchLabels":{"app":"shop"}},`+
+					`"template":{"metadata":{"labels":{"app":"shop"}},"spec":{"containers":[{"name":"main","env":[`+strings.Join(env, ",")+`]}]}}}`))
+			case p.Rotation.Phase == protocol.RotationPrepare:
+				p.exec("prepare")
+				p.apply(login("stand-in", p.Rotation.Secrets["password"].Old))
+			}
+		}))
+		s.install("db@1.0.0")
+		old := s.password("db")
+		_, err := s.run(-1, rotation("db", ""))
+		if stranded {
+			wantError(t, err, "Deployment/shop would be locked out", "only the key password", "take url or username")
+			if len(s.commands) > 0 || s.password("db") != old {
+				t.Errorf("%s: the refused rotation ran %q", keys, s.commands)
+			}
+			s.options.NoWait = true
+			_, err = s.run(-1, rotation("db", ""))
+		}
+		if err != nil || s.password("db") == old {
+			t.Errorf("%s: the password isn't renewed: %v", keys, err)
+		}
 	}
 }

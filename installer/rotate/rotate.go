@@ -156,9 +156,13 @@ func (r *rotation) prepare(ctx context.Context, stage txn.Stage) error {
 	}
 	journalled := stage.Journal().Pending().Rotation
 	for _, item := range made.Objects.Items() {
-		if object.Is(item.Manifest, object.KindSecret) {
-			journalled.Interim = collect.Union(journalled.Interim, []string{item.Name})
+		if !object.Is(item.Manifest, object.KindSecret) {
+			continue
 		}
+		if err := r.refuseStranded(ctx, item.Manifest); err != nil {
+			return err
+		}
+		journalled.Interim = collect.Union(journalled.Interim, []string{item.Name})
 	}
 	return nil
 }
@@ -192,30 +196,32 @@ func (r *rotation) outputs() []state.Output {
 	return outputs
 }
 
-// holders names the instance's Secrets that hold one of the values.
-func (r *rotation) holders() ([]string, error) {
-	var names []string
+func (r *rotation) installedSecrets() ([]*object.Object, error) {
+	var secrets []*object.Object
 	for _, output := range r.outputs() {
 		objects, err := object.DecodeStored(output.Objects)
 		if err != nil {
 			return nil, err
 		}
-		for _, obj := range objects {
-			if object.Is(obj, object.KindSecret) && r.isHeldBy(obj) {
-				names = collect.Union(names, []string{obj.GetName()})
-			}
-		}
+		secrets = append(secrets, slices.DeleteFunc(objects, func(obj *object.Object) bool { return !object.Is(obj, object.KindSecret) })...)
 	}
-	return names, nil
+	return secrets, nil
 }
 
-func (r *rotation) isHeldBy(manifest *object.Object) bool {
-	for _, value := range object.Field[map[string][]byte](manifest, "data") {
-		for _, spec := range r.specs {
-			if strings.Contains(string(value), r.change.Secrets.Reference(spec.Name)) {
-				return true
+// holders names the instance's Secrets that hold one of the values.
+func (r *rotation) holders() ([]string, error) {
+	secrets, err := r.installedSecrets()
+	var names []string
+	for _, manifest := range secrets {
+		for _, value := range object.Field[map[string][]byte](manifest, "data") {
+			if r.holdsValue(string(value)) {
+				names = collect.Union(names, []string{manifest.GetName()})
 			}
 		}
 	}
-	return false
+	return names, err
+}
+
+func (r *rotation) holdsValue(text string) bool {
+	return slices.ContainsFunc(r.specs, func(spec state.SecretSpec) bool { return strings.Contains(text, r.change.Secrets.Reference(spec.Name)) })
 }
