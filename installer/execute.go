@@ -42,6 +42,9 @@ type Note struct {
 // Execute carries out a plan. The result is never nil. The error wraps [instance.ErrStale] if the plan must be made again.
 func (in *Installer) Execute(ctx context.Context, p *plan.Plan) (*Result, error) {
 	ran, err := in.along(p.Routes).execute(ctx, p)
+	if err == nil {
+		in.updateCopies(ctx, p)
+	}
 	result := &Result{}
 	for _, m := range p.Members {
 		outcome, ok := ran[m.Change]

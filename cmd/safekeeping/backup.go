@@ -103,9 +103,10 @@ func runBackup(ctx context.Context, a *cli.App, f *backupFlags, names []string) 
 		return err
 	}
 	to := destination{place: place, series: location.SeriesOf(t.Place.Namespace, names), archive: begun}
+	in := withCopies(ctx, a, t)
 	var contents *backup.Contents
 	err = installer.Replan(func() (err error) {
-		contents, err = t.Installer.Backup(ctx, t.Place, names, to.write)
+		contents, err = in.Backup(ctx, t.Place, names, to.write)
 		return err
 	}, func(error) {})
 	if err != nil && to.written.Name == "" {

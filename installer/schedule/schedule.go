@@ -1,4 +1,4 @@
-// Package schedule finds the CronJobs that make backups, and tells when one is overdue.
+// Package schedule serves the CronJobs that make backups: it tells when one is overdue, and keeps the packages that they need.
 package schedule
 
 import (
@@ -24,6 +24,9 @@ const (
 	label               = "kpkg.dev/backup-schedule"
 	instancesAnnotation = "kpkg.dev/backs-up"
 )
+
+// Package is the base package that makes such a CronJob.
+const Package = "kpkg-backup"
 
 // defaultDeadline is for a CronJob whose Jobs have none.
 const defaultDeadline = 2 * time.Hour

@@ -53,7 +53,7 @@ func now(c *sdk.Context, cfg config, args []string) error {
 // equip makes a workload run the backup.
 func equip[T any](c *sdk.Context, cfg config, w *kube.Workload[T]) *kube.Workload[T] {
 	w.Command(command(c.Namespace, cfg)...).Resources(cfg.Resources.OrRequests("100m", "192Mi")).ServiceAccount(account(c.Name)).
-		Env("KPKG_HOME", "/tmp/kpkg").Env("KPKG_BACKGROUND_COMPILE", "false")
+		Env("KPKG_HOME", "/tmp/kpkg").Env("KPKG_BACKGROUND_COMPILE", "false").Env("KPKG_BACKUP_SCHEDULE", c.Name)
 	if cfg.FromSecret != "" {
 		w.EnvAll(kube.ExistingSecret(cfg.FromSecret))
 	}
