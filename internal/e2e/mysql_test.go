@@ -23,7 +23,7 @@ func TestKillMySQLUpgrade(t *testing.T) {
 			mustSay(t, sql("select concat(left(version(), 3), ' ', plugin) from mysql.user where user = 'kpkg_shop'"), want)
 		}
 	}
-	s.pushImages("slow/mysql80", "slow/mysql84")
+	s.pushImages("slow/mysql:8.0.33", "slow/mysql:8.4.2")
 	s.writeDependent("shop", "mysql")
 	s.run("install mysql@8.0 -y --set parameters.default_authentication_plugin=mysql_native_password")
 	s.run("install ./shop.kpkg -y -f shop.yaml")

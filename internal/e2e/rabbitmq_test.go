@@ -41,7 +41,7 @@ func TestKillRabbitMQUpgrade(t *testing.T) {
 		return slices.ContainsFunc(listIn[batchv1.Job](s, "jobs"), func(job batchv1.Job) bool { return job.Status.Succeeded > 0 }), false
 	}
 
-	s.pushImages("slow/rabbitmq313", "slow/rabbitmq42", "slow/amqpclient")
+	s.pushImages("slow/rabbitmq:3.13.7", "slow/rabbitmq:4.2.5", "slow/amqpclient")
 	s.writeDependent("shop", "rabbitmq")
 	noError(t, os.WriteFile(filepath.Join(s.packages, "flags.yaml"), []byte(fewFlags), 0o644))
 	s.run("install rabbitmq@3.13 -y --patch flags.yaml")

@@ -1,5 +1,5 @@
 name: seaweedfs
-version: 4.18.0
+version: 4.53.0
 release: 1
 summary: Object store that speaks the S3 protocol
 description: |

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	officialImage = "docker.io/chrislusf/seaweedfs:4.18"
+	officialImage = "docker.io/chrislusf/seaweedfs:4.53"
 	port          = 8333
 	seaweedUID    = 1000
 	// region is the one that clients assume when they are told none. The server takes any.
@@ -27,7 +27,7 @@ type config struct {
 	Storage      k8s.Quantity   `json:"storage" doc:"Size of the data's volume" default:"10Gi" pattern:"^[0-9]*\\.?[0-9]+([KMGTPE]i|[kMGTPE])$"`
 	StorageClass string         `json:"storageClass" doc:"Class of the volume; by default the cluster's"`
 	Resources    kube.Resources `json:"resources" doc:"CPU and memory; by default the server requests 50m and 256Mi"`
-	Image        string         `json:"image" doc:"Container image of SeaweedFS 4.18 or later, with a shell and curl" default:"docker.io/chrislusf/seaweedfs:4.18" min:"1"`
+	Image        string         `json:"image" doc:"Container image of SeaweedFS 4.53 or later, with a shell and curl" default:"docker.io/chrislusf/seaweedfs:4.53" min:"1"`
 }
 
 var seaweedfs = sdk.Package[config]{

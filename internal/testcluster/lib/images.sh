@@ -2,6 +2,7 @@
 #
 # Each file in images/ describes one. It sets `ref`, and `config` (flags for `crane mutate`), and
 # defines `lay_out ROOT SCRATCH`, which fills the folder ROOT. The layer is cached until the file changes.
+# One that is asked for as NAME:VERSION has that in `version`.
 
 # with_busybox ROOT gives ROOT a shell and the usual commands.
 with_busybox() {
@@ -35,10 +36,11 @@ push_folder() (
 )
 
 push_stand_in() (
-  file=$HERE/images/$1.sh
+  IFS=: read -r name version <<<"$1"
+  file=$HERE/images/$name.sh
   [[ -f $file ]] || die "there is no $file"
   source "$file"
-  layer=$CACHE/layers/$1/$({ echo "$TOOLS" && cat "$file" "$HERE/lib/images.sh"; } | fingerprint).tar.gz
+  layer=$CACHE/layers/$name${version:+-$version}/$({ echo "$TOOLS" && cat "$file" "$HERE/lib/images.sh"; } | fingerprint).tar.gz
   if [[ ! -f $layer ]]; then
     echo "cluster: preparing $ref" >&2
     work=${layer%/*}/work

@@ -2,16 +2,10 @@
 
 task_serve() {
   rm -f /tmp/started
-  # S3 lets everybody in while it knows no key. It reads this one before it opens its port.
-  export AWS_ACCESS_KEY_ID=kpkg.tasks
-  AWS_SECRET_ACCESS_KEY=$(random)
-  export AWS_SECRET_ACCESS_KEY
-  (umask 077 && key_file "$AWS_ACCESS_KEY_ID" "$AWS_SECRET_ACCESS_KEY" >"$tasks_key")
   sh "$0" start &
+  # The container ends with either program.
+  (serve_s3 || true; kill $$) &
 
-  # S3 also opens a gRPC port on its own address, through which anyone could add a key, and which no flag
-  # turns off. With these it demands mutual TLS, which nobody can complete, as there is no certificate.
-  export WEED_GRPC_S3_CERT=/dev/null WEED_GRPC_S3_KEY=/dev/null WEED_GRPC_CA=/dev/null
   # Each bucket has volume files of its own. They are made one at a time, take only the space of
   # their data, and are small enough to be compacted on a disk that is nearly full.
   export WEED_MASTER_VOLUME_GROWTH_COPY_1=1
@@ -22,8 +16,19 @@ task_serve() {
   # master may then mix up the two connections, and spend a whole core on the second for ever.
   exec weed -logtostderr=true server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 \
     -master.port.grpc=19333 -master.peers=none -master.telemetry=false -master.volumeSizeLimitMB=256 \
-    -volume.max=100000 -volume.preStopSeconds=0 -filer -filer.saveToFilerLimit=65536 \
-    -s3 -s3.ip.bind=0.0.0.0 -s3.port=8333 -s3.port.iceberg=0 -s3.iam=false -s3.allowDeleteBucketNotEmpty=false
+    -volume.max=100000 -volume.preStopSeconds=0 -filer -filer.saveToFilerLimit=65536
+}
+
+serve_s3() {
+  # S3 lets everybody in while it knows no key. It reads this one before it opens its port.
+  export AWS_ACCESS_KEY_ID=kpkg.tasks AWS_SECRET_ACCESS_KEY WEED_JWT_FILER_SIGNING_KEY
+  AWS_SECRET_ACCESS_KEY=$(random)
+  (umask 077 && key_file "$AWS_ACCESS_KEY_ID" "$AWS_SECRET_ACCESS_KEY" >"$tasks_key")
+  # S3 also opens a gRPC port, which no flag turns off. With no signing key, any caller that seems local can add a key there, as
+  # all do behind a service mesh. S3 is a process of its own so that only it has this one, which the filer would ask of the tasks.
+  WEED_JWT_FILER_SIGNING_KEY=$(random)
+  weed -logtostderr=true s3 -filer=127.0.0.1:8888 -ip=127.0.0.1 -ip.bind=0.0.0.0 -port=8333 -port.iceberg=0 -port.lance=0 \
+    -iam=false -allowDeleteBucketNotEmpty=false -allowBackslashInKey
 }
 
 # start runs beside the server, and tells the startup probe when the Secret's key works and objects can be stored.

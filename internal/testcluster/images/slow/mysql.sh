@@ -1,6 +1,4 @@
-# mysql84.sh is this file with another version.
-version=8.0.33
-ref=mysql:$version
+ref=mysql:${version:?}
 config=(--env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin --cmd mysqld)
 
 # There is no busybox, as that has programs which the official image's slim Oracle Linux may lack, such as flock and cmp.

@@ -1,12 +1,18 @@
-ref=chrislusf/seaweedfs:4.18
+# The module has no tags that Go accepts. This commit calls itself 4.53.
+module=github.com/seaweedfs/seaweedfs@v0.0.0-20261109003541-7506e5f91cd6
+ref=chrislusf/seaweedfs:4.53
 config=(--workdir /data --entrypoint weed)
 
 lay_out() {
   with_busybox "$1"
-  conda_prefix "$2/conda" seaweedfs=4.18 'curl>=8.17'
+  conda_prefix "$2/conda" 'curl>=8.17'
   mkdir -p "$1"/{etc/seaweedfs,data/filerldb2,usr/lib}
+  # It is built in its own folder, as its go.mod replaces a module.
+  local source
+  source=$(cd "$2" && go mod download "$module" && go list -m -f '{{.Dir}}' "$module")
+  CGO_ENABLED=0 go build -C "$source" -trimpath -ldflags '-s -w' -o "$1/usr/bin/weed" ./weed
   # The official image is Alpine with curl. Its BusyBox has flock, which Debian's lacks.
-  cp -L "$2"/conda/bin/{weed,curl} /usr/bin/flock "$1/usr/bin/"
+  cp -L "$2/conda/bin/curl" /usr/bin/flock "$1/usr/bin/"
   local library
   for library in $(ldd "$2/conda/bin/curl" /usr/bin/flock | grep -o '=> /[^ ]*' | cut -c4- | sort -u); do
     if [[ $library == "$2"/* ]]; then cp -L "$library" "$1/usr/lib/"; else cp --parents -L "$library" "$1"; fi

@@ -1,6 +1,4 @@
-# The other rabbitmq*.sh is this file with another version.
-version=3.13.7
-ref=rabbitmq:$version
+ref=rabbitmq:${version:?}
 config=(--env PATH=/opt/rabbitmq/sbin:/opt/erlang/bin:/usr/local/bin:/usr/bin:/bin --env RABBITMQ_HOME=/opt/rabbitmq
   --env HOME=/var/lib/rabbitmq --env LANG=C.UTF-8 --env LC_ALL=C.UTF-8 --env RUNNING_UNDER_SYSTEMD=true --cmd rabbitmq-server)
 
