@@ -69,17 +69,21 @@ func TestRotationRefusesAClientThatWouldNotFollowTheStandIn(t *testing.T) {
 	login := func(user, password string) json.RawMessage {
 		return manifest("v1", "Secret", "db", fmt.Sprintf(`"stringData":{"host":"db","username":%q,"password":%q,"url":"%[1]s:%[2]s@db"}`, user, password))
 	}
-	for keys, stranded := range map[string]bool{"password": true, "host password": true, "username password": false, "url": false, "host": false} {
-		var env []string
-		for key := range strings.FieldsSeq(keys) {
-			env = append(env, fmt.Sprintf(`{"name":%q,"valueFrom":{"secretKeyRef":{"name":"db","key":%[1]q}}}`, key))
+	for keys, stranded := range map[string]bool{"password": true, "host password": true, "username password": false, "url": false, "host": false, "url|password": true} {
+		var containers []string
+		for i, taken := range strings.Split(keys, "|") {
+			var env []string
+			for key := range strings.FieldsSeq(taken) {
+				env = append(env, fmt.Sprintf(`{"name":%q,"valueFrom":{"secretKeyRef":{"name":"db","key":%[1]q}}}`, key))
+			}
+			containers = append(containers, fmt.Sprintf(`{"name":"c%d","env":[%s]}`, i, strings.Join(env, ",")))
 		}
 		s := &shopSite{site: newSite(t)}
 		s.Catalog.Add(metadata("db", "1.0.0", protocol.EntryRotate), scripted(func(p *script) {
 			switch {
 			case p.Entry != protocol.EntryRotate:
 				p.apply(configMap("db", "x"), login("real", p.secret("password")), manifest("apps/v1", "Deployment", "shop", `"spec":{"selector":{"matchLabels":{"app":"shop"}},`+
-					`"template":{"metadata":{"labels":{"app":"shop"}},"spec":{"containers":[{"name":"main","env":[`+strings.Join(env, ",")+`]}]}}}`))
+					`"template":{"metadata":{"labels":{"app":"shop"}},"spec":{"containers":[`+strings.Join(containers, ",")+`]}}}`))
 			case p.Rotation.Phase == protocol.RotationPrepare:
 				p.exec("prepare")
 				p.apply(login("stand-in", p.Rotation.Secrets["password"].Old))

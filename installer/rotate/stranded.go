@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"kpkg.dev/kpkg/installer/object"
 )
 
@@ -38,23 +40,27 @@ func (r *rotation) standInOf(interim, installed *object.Object) standIn {
 	return found
 }
 
-// strands reports whether a workload's pods would stay on the real user: they take its password, and nothing that leads to the stand-in.
+// strands reports whether one of a workload's containers would stay on the real user.
 func (s standIn) strands(workload *object.Object) bool {
 	template, _ := object.PodTemplate(workload) // the server has accepted it
-	takesPassword := false
-	for _, reference := range object.PodReferences(&template.Spec) {
-		if reference.Kind != object.KindSecret || reference.Name != s.secret {
-			continue
+	for _, container := range object.Containers(&template.Spec) {
+		mounted := slices.DeleteFunc(slices.Clone(template.Spec.Volumes), func(volume corev1.Volume) bool {
+			return !slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume.Name })
+		})
+		references := object.PodReferences(&corev1.PodSpec{Containers: []corev1.Container{*container}, Volumes: mounted})
+		if len(s.changed) > 0 && s.takesAny(references, s.kept) && !s.takesAny(references, s.changed) {
+			return true
 		}
-		takes := func(keys []string) bool {
-			return len(reference.Keys) == 0 || slices.ContainsFunc(reference.Keys, func(taken object.KeyReference) bool { return slices.Contains(keys, taken.Key) })
-		}
-		if takes(s.changed) {
-			return false
-		}
-		takesPassword = takesPassword || takes(s.kept)
 	}
-	return takesPassword && len(s.changed) > 0
+	return false
+}
+
+// takesAny counts a reference to the whole Secret as one to each key.
+func (s standIn) takesAny(references []object.Reference, keys []string) bool {
+	return slices.ContainsFunc(references, func(reference object.Reference) bool {
+		namesOne := slices.ContainsFunc(reference.Keys, func(taken object.KeyReference) bool { return slices.Contains(keys, taken.Key) })
+		return reference.Kind == object.KindSecret && reference.Name == s.secret && (namesOne || len(reference.Keys) == 0)
+	})
 }
 
 // refuseStranded fails if a client would be locked out from the change of password until its pod is replaced.
@@ -73,7 +79,7 @@ func (r *rotation) refuseStranded(ctx context.Context, interim *object.Object) e
 	if len(stranded) == 0 {
 		return err
 	}
-	return fmt.Errorf("%s would be locked out: clients log in as a stand-in meanwhile, and it takes only the key %s of the Secret %s\n"+
+	return fmt.Errorf("%s would be locked out: clients log in as a stand-in meanwhile, and a container takes only the key %s of the Secret %s\n"+
 		"Have it take %s from there too; or add --no-wait, and accept that logins fail until the pods are replaced",
 		object.DescribeIDs(object.IDsOf(stranded)), strings.Join(login.kept, " or "), login.secret, strings.Join(login.changed, " or "))
 }
