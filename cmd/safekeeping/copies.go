@@ -36,7 +36,7 @@ type copiesFirst struct {
 }
 
 func (c copiesFirst) Reopen(ctx context.Context, origin registry.Origin, name, version, digest string) (*registry.Package, error) {
-	copied, unreadable := schedule.ReadCopy(ctx, c.cluster, c.namespace, c.cronJob, digest)
+	copied, unreadable := schedule.ReadCopy(ctx, c.cluster, c.namespace, c.cronJob, origin, digest)
 	if copied == nil {
 		pkg, err := c.Catalog.Reopen(ctx, origin, name, version, digest)
 		if err != nil {
