@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -141,4 +142,34 @@ func write(out io.Writer, key Key, fill func(*Writer) error) error {
 		return err
 	}
 	return begun.Write(out, fill)
+}
+
+// droppedSource fails once it is told to, as a connection does that the server has closed.
+type droppedSource struct {
+	io.ReaderAt
+	failure error
+}
+
+func (s *droppedSource) ReadAt(p []byte, offset int64) (int, error) {
+	if s.failure != nil {
+		return 0, s.failure
+	}
+	return s.ReaderAt.ReadAt(p, offset)
+}
+
+func TestADroppedConnectionIsNeitherAnEndNorDamage(t *testing.T) {
+	_, key := newIdentity(t)
+	file, _ := sample(t, key)
+	dropped := &url.Error{Op: "Get", URL: "s3://backups/shop.backup", Err: io.EOF}
+	source := &droppedSource{bytes.NewReader(file), dropped}
+	if _, err := Open(source, int64(len(file)), key); !errors.Is(err, dropped) {
+		t.Errorf("opening: got %v", err)
+	}
+	source.failure = nil
+	r, err := Open(source, int64(len(file)), key)
+	must(t, err)
+	source.failure = dropped
+	if err := r.Verify(io.Discard); !errors.Is(err, dropped) {
+		t.Errorf("verifying: got %v", err)
+	}
 }

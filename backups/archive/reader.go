@@ -41,7 +41,7 @@ type watchedSource struct {
 
 func (s *watchedSource) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := s.ReaderAt.ReadAt(p, offset)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err != nil && err != io.EOF { // a wrapped EOF is a dropped connection, and no end
 		s.failure = err
 	}
 	return n, err
@@ -102,7 +102,7 @@ type checkedReader struct {
 
 func (c checkedReader) Read(p []byte) (int, error) {
 	n, err := c.from.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a dropped connection, and no end
 		err = c.source.or(ErrDamaged)
 	}
 	return n, err

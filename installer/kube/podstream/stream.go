@@ -120,7 +120,7 @@ func (g *guard) pass(transfer func([]byte) (int, error), p []byte) (int, error) 
 	}
 	g.used.Store(true)
 	n, err := transfer(p)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a dropped connection, and no end
 		g.cancel(err)
 	}
 	return n, err

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"slices"
 	"testing"
 )
@@ -34,5 +36,17 @@ func TestGuardEndsTheCommandAtAStreamsError(t *testing.T) {
 	var out bytes.Buffer
 	if _, err := g.pass(out.Write, []byte("late")); err == nil || out.Len() > 0 {
 		t.Error("a stream was used after the command had returned")
+	}
+}
+
+func TestOnlyABareEOFEndsAStream(t *testing.T) {
+	dropped := fmt.Errorf("reading the backup: %w", io.EOF)
+	for failure, want := range map[error]error{io.EOF: nil, dropped: dropped} {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		_, _ = (&guard{cancel: cancel}).pass(func([]byte) (int, error) { return 0, failure }, nil) // client-go only logs it
+		if got := context.Cause(ctx); !errors.Is(got, want) {
+			t.Errorf("after %q, the command is stopped with %v", failure, got)
+		}
+		cancel(nil)
 	}
 }
