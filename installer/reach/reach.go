@@ -78,7 +78,12 @@ func (r result) shows(symptom cluster.Symptom) bool {
 func (r *Router) Send(ctx context.Context, namespace string, call protocol.HTTP) (protocol.Output, error) {
 	var lastProxy, lastForward result
 	for stopwatch := pause.StartStopwatch(ctx); ; {
+		round := pause.StartStopwatch(ctx)
 		proxy, forward := r.tryRoutes(ctx, namespace, call)
+		// A round that the deadline cuts short at once shows nothing new. One that has lasted shows an app that hangs.
+		if ctx.Err() != nil && lastForward.tried && forward.err != nil && !proxy.isFinal() && round.Elapsed() < hedgeDelay {
+			return conclude(lastProxy, lastForward)
+		}
 		if forward.isFinal() {
 			r.noteForwarded(call, proxy, forward)
 			return forward.output, forward.err

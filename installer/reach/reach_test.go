@@ -115,6 +115,36 @@ func TestSend(t *testing.T) {
 	}
 }
 
+func TestADeadlineInARetryKeepsWhatWasSeen(t *testing.T) {
+	for name, c := range map[string]struct {
+		timeout  time.Duration
+		wantCode int
+		wantErr  error
+	}{
+		"between two requests":  {timeout: retryInterval / 2, wantCode: http.StatusServiceUnavailable},
+		"early in the second":   {timeout: retryInterval + hedgeDelay/2, wantCode: http.StatusServiceUnavailable},
+		"after the second hung": {timeout: 30 * time.Second, wantErr: context.DeadlineExceeded},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				client := &routes{proxy: fails(cluster.NoRouteError{})}
+				client.forward = func(ctx context.Context) (protocol.Output, error) {
+					if client.forwarded.Load() == 1 {
+						return fails(cluster.NoRouteError{Symptom: cluster.Refused})(ctx)
+					}
+					return answers(200, time.Hour)(ctx)
+				}
+				ctx, cancel := context.WithTimeout(t.Context(), c.timeout)
+				defer cancel()
+				output, err := newRouter(client, false, nil).Send(ctx, "shop", protocol.HTTP{})
+				if output.Code != c.wantCode || !errors.Is(err, c.wantErr) {
+					t.Errorf("got %d, %v; want %d, %v", output.Code, err, c.wantCode, c.wantErr)
+				}
+			})
+		})
+	}
+}
+
 func TestABlockedProxyIsWaitedForOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client := &routes{proxy: answers(200, time.Hour), forward: answers(200, 0)}
