@@ -171,7 +171,7 @@ func (a *Applier) allowForce(w Write, conflicts []Conflict) error {
 		return &ConflictError{w.ID(), byHand}
 	}
 	for _, conflict := range conflicts {
-		a.Warn(fmt.Sprintf("overwrites %s of %s, which %s has set; once the change is done, no undo brings that value back", conflict.Field, w.ID(), conflict.Manager))
+		a.Warn(fmt.Sprintf("overwrites %s of %s, which %s has set; that value is in no revision, so a rollback won't bring it back", conflict.Field, w.ID(), conflict.Manager))
 	}
 	return nil
 }
