@@ -17,7 +17,7 @@ import (
 	"kpkg.dev/kpkg/installer/object"
 )
 
-// DefaultImage has the sh, tar, find and pidof that a copy needs.
+// DefaultImage has the sh, tar, find, xargs and pidof that a copy needs.
 const DefaultImage = "docker.io/library/busybox:1.35"
 
 const (
@@ -26,8 +26,6 @@ const (
 
 	saveScript = `cd "$0" && tar -c -f - .; status=$?; [ $status -le 1 ] || exit $status; [ $status = 0 ] || echo "` + incomplete + `" >&2`
 	incomplete = "tar has failed"
-	loadScript = `cd "$0" && { find . -mindepth 1 -type d -exec chmod u+rwx {} \; 2>/dev/null; ` +
-		`find . -mindepth 1 -maxdepth 1 ! -name lost+found -exec rm -rf {} + && tar -x -f - --numeric-owner && cat >/dev/null && sync; }`
 )
 
 // Copier works in one namespace.
@@ -128,7 +126,11 @@ func (p Pod) run(ctx context.Context, script, claim string, data cluster.Streams
 func (p Pod) Save(ctx context.Context, claim string, out io.Writer) error {
 	stderr, err := p.run(ctx, saveScript, claim, cluster.Streams{Out: out})
 	if err == nil && strings.Contains(stderr, incomplete) && !onlyVanished(stderr) {
-		err = fmt.Errorf("%s\nIf a file has changed while it was read, try again, or stop the pods first", lastLines(stderr))
+		advice := "If a file has changed while it was read, try again, or stop the pods first"
+		if strings.Count(stderr, "Permission denied") > strings.Count(stderr, "./lost+found") {
+			advice = "Let the app's user read its files, or let the namespace admit a pod that runs as root"
+		}
+		err = fmt.Errorf("%s\n%s", lastLines(stderr), advice)
 	}
 	if err != nil {
 		return fmt.Errorf("can't read the files of the claim %s: %w", claim, err)
@@ -147,14 +149,6 @@ func onlyVanished(stderr string) bool {
 		}
 	}
 	return strings.Contains(stderr, ended) && len(stderr) < cluster.KeptStderrBytes
-}
-
-// Load replaces a claim's files.
-func (p Pod) Load(ctx context.Context, claim string, in io.Reader) error {
-	if _, err := p.run(ctx, loadScript, claim, cluster.Streams{In: in}); err != nil {
-		return fmt.Errorf("can't write the files of the claim %s: %w", claim, err)
-	}
-	return nil
 }
 
 func lastLines(text string) string {

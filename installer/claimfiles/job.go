@@ -24,7 +24,7 @@ const (
 	nobody        = 65532
 
 	// idleScript ends once no copy has run for a minute, so that a killed kpkg leaves nothing that holds a claim.
-	idleScript = `trap exit TERM; idle=0; while [ $idle -lt 60 ]; do sleep 1 & wait; idle=$((idle + 1)); ! pidof tar find cat sync >/dev/null || idle=0; done`
+	idleScript = `trap exit TERM; idle=0; while [ $idle -lt 60 ]; do sleep 1 & wait; idle=$((idle + 1)); ! pidof tar find xargs cat sync >/dev/null || idle=0; done`
 )
 
 func mountPath(index int) string { return "/claims/" + strconv.Itoa(index) }
