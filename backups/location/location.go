@@ -62,6 +62,12 @@ func Parse(address string) (Place, error) {
 	if scheme, _, hasScheme := strings.Cut(address, "://"); hasScheme {
 		return Place{}, fmt.Errorf("backups can't be kept at %s:// addresses: give a file, a folder or s3://BUCKET/PREFIX, with any other server's URL in AWS_ENDPOINT_URL", scheme)
 	}
+	if strings.HasPrefix(strings.ToLower(address), "s3:") {
+		return Place{}, fmt.Errorf("%s is not an S3 address, which has two slashes: give s3://BUCKET/PREFIX or, for a local path, start it with ./", address)
+	}
+	if strings.HasPrefix(address, "~") {
+		return Place{}, fmt.Errorf("the shell hasn't expanded the ~ in %s, as it doesn't in quotes or after =: write $HOME or, if the name does start with ~, start it with ./", address)
+	}
 	if address == "" || address == "-" {
 		return Place{}, errors.New("a backup needs a file, a folder or s3://BUCKET/PREFIX, and can't go through a pipe")
 	}

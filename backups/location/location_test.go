@@ -100,3 +100,14 @@ func TestParse(t *testing.T) {
 		}
 	}
 }
+
+func TestAMistypedPlaceIsNoLocalPath(t *testing.T) {
+	for address, cause := range map[string]string{"s3:/bucket/x": "two slashes", "S3:bucket": "two slashes", "~/x.backup": "hasn't expanded", "~": "hasn't expanded"} {
+		if _, err := Parse(address); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: got %v", address, err)
+		}
+		if _, err := Parse("./" + address); err != nil {
+			t.Errorf("./%s: got %v", address, err)
+		}
+	}
+}
