@@ -52,7 +52,7 @@ func (k *Key) AddRecipients(text []byte) error {
 	}
 	recipients, err := age.ParseRecipients(strings.NewReader(lines))
 	if err != nil {
-		return fmt.Errorf("it is not an age public key, which starts with age1: %w", err)
+		return fmt.Errorf("it is not an age public key, which starts with age1 and has its line to itself: %w", err)
 	}
 	k.recipients = append(k.recipients, recipients...)
 	return nil
@@ -67,7 +67,7 @@ func (k *Key) AddIdentities(text []byte) error {
 	identities, err := age.ParseIdentities(strings.NewReader(lines))
 	if err != nil {
 		// age's error may quote the key.
-		return errors.New("it is not a file of age private keys, whose lines start with AGE-SECRET-KEY-")
+		return errors.New("it is not a file of age private keys, or a key in it is cut or mistyped: each is a whole line that starts with AGE-SECRET-KEY-")
 	}
 	for _, identity := range identities {
 		switch identity := identity.(type) {

@@ -68,7 +68,7 @@ func (f *backupFlags) destination(ctx context.Context) (place location.Place, er
 	case f.to == "":
 		return place, cli.Usagef("say where the backup goes, as in --to shop.backup or --to s3://BUCKET/PREFIX")
 	case f.keep < 0:
-		return place, cli.Usagef("--keep must be 1 or more")
+		return place, cli.Usagef("--keep must be 1 or more, or 0 to delete none")
 	}
 	place, err = location.Parse(f.to)
 	if err != nil || place.Name == "" {
