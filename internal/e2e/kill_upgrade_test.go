@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -57,18 +56,6 @@ type writer struct {
 // writeLoop returns a writer's script for a command that writes the number $n.
 func writeLoop(command string) string {
 	return `n=0; while sleep 0.5; do n=$((n+1)); { ` + command + `; } >/dev/null 2>&1 && echo $n; done`
-}
-
-// pushImages builds stand-ins that the cluster doesn't start with.
-func (s *site) pushImages(names ...string) {
-	s.t.Helper()
-	if os.Getenv("KPKG_TEST_KUBECONFIG") != "" {
-		return // such a cluster pulls the official ones
-	}
-	output, err := exec.Command(filepath.Join(s.root, "internal", "testcluster", "cluster"), append([]string{"images"}, names...)...).CombinedOutput()
-	if err != nil {
-		s.t.Fatalf("building the images %v: %v\n%s", names, err, output)
-	}
 }
 
 // killUpgrade kills an upgrade in each of its steps, and has the next run take it up from there. It wants each

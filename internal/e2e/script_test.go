@@ -93,6 +93,7 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 			"fetch":        s.fetch,
 			"fixture":      positive(2, "NAME OUT.kpkg [KPKG.YAML]", s.fixtures.fixture),
 			"hub":          positive(1, "ANSWER.json", serveHub),
+			"images":       positive(1, "NAME...", s.images),
 			"json":         positive(3, "FILE PATH VALUE", jsonValue),
 			"lockfile":     positive(1, "FILE", lockFile),
 			"managed":      positive(1, "KUBECONFIG [QUIRK...]", managed),
