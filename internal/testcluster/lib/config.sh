@@ -77,9 +77,14 @@ clusterDNS: [$DNS_IP]
 clusterDomain: cluster.local
 resolvConf: $RUN/resolv.conf
 YAML
+  # For tests of public names: ANY.SERVICE.NAMESPACE.svc.test leads to that Service, and no other name under test exists.
   cat >"$RUN/Corefile" <<CORE
 .:53 {
   bind $DNS_IP
+  rewrite name regex ^.+[.]([^.]+[.][^.]+)[.]svc[.]test[.]\$ {1}.svc.cluster.local. answer auto
+  template ANY ANY test {
+    rcode NXDOMAIN
+  }
   kubernetes cluster.local {
     kubeconfig $KUBECONFIG kpkg-test
     ttl 1
