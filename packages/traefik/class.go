@@ -13,11 +13,15 @@ import (
 const (
 	controller        = "traefik.io/ingress-controller"
 	defaultAnnotation = "ingressclass.kubernetes.io/is-default-class"
+	// serviceAnnotation gives, as NAMESPACE/NAME, the Service whose port 443 serves a class or a Gateway.
+	serviceAnnotation = "kpkg.dev/controller-service"
 )
 
 // cluster is what decides which Ingresses are Traefik's.
 type cluster struct {
 	class string
+	// service is Traefik's own, as NAMESPACE/NAME.
+	service string
 	// own is nil until the class exists.
 	own    *k8s.IngressClass
 	others []k8s.IngressClass
@@ -29,7 +33,7 @@ type cluster struct {
 }
 
 func readCluster(c *sdk.Context) (cluster, error) {
-	found := cluster{class: c.Name}
+	found := cluster{class: c.Name, service: serviceOf(c)}
 	classes, err := sdk.List[k8s.IngressClass](c, "")
 	if err != nil {
 		return found, err
@@ -60,8 +64,9 @@ func (cl cluster) isOnlyDefault() bool {
 
 func (cl cluster) newClass(asDefault bool) *k8s.IngressClass {
 	class := &k8s.IngressClass{Metadata: k8s.ObjectMeta{Name: cl.class}, Spec: k8s.IngressClassSpec{Controller: controller}}
+	class.Metadata.Annotations = map[string]string{serviceAnnotation: cl.service}
 	if asDefault {
-		class.Metadata.Annotations = map[string]string{defaultAnnotation: "true"}
+		class.Metadata.Annotations[defaultAnnotation] = "true"
 	}
 	return class
 }

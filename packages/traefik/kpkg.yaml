@@ -1,6 +1,6 @@
 name: traefik
 version: 3.7.1
-release: 3
+release: 4
 summary: Ingress controller
 description: |
   Traefik serves the cluster's Ingresses over HTTP and HTTPS, behind a

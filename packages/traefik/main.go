@@ -65,6 +65,9 @@ func install(c *sdk.Context, cfg config) error {
 	return errors.Join(c.Apply(access(c), cl.newClass(asDefault), proxy, service), c.Export("class", c.Name))
 }
 
+// serviceOf returns the instance's Service, as NAMESPACE/NAME.
+func serviceOf(c *sdk.Context) string { return c.Namespace + "/" + kube.Name(c.Name) }
+
 func command(c *sdk.Context, cfg config) []string {
 	words := []string{
 		"traefik", "--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
@@ -73,7 +76,7 @@ func command(c *sdk.Context, cfg config) []string {
 		"--entryPoints.web.address=:8000", "--entryPoints.web.asDefault=true",
 		"--entryPoints.websecure.address=:8443", "--entryPoints.websecure.asDefault=true", "--entryPoints.websecure.http.tls=true",
 		"--entryPoints.ping.address=:8080", "--ping.entryPoint=ping",
-		"--providers.kubernetesIngress.ingressEndpoint.publishedService=" + c.Namespace + "/" + kube.Name(c.Name),
+		"--providers.kubernetesIngress.ingressEndpoint.publishedService=" + serviceOf(c),
 		"--accessLog=" + strconv.FormatBool(cfg.AccessLog),
 	}
 	if cfg.RedirectToHTTPS {

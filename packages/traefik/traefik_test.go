@@ -124,6 +124,16 @@ func TestDefaultClassFalseLeavesClasslessIngressesAlone(t *testing.T) {
 	}
 }
 
+func TestClassNamesItsService(t *testing.T) {
+	in := newInstance(t)
+	must(t, in.Install(nil))
+	service := sdktest.Get[k8s.Service](in, in.Name)
+	want := in.Namespace + "/" + service.Metadata.Name
+	if got := sdktest.Get[k8s.IngressClass](in, in.Name).Metadata.Annotations["kpkg.dev/controller-service"]; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestRefusesAClassNameThatAnotherControllerGoesBy(t *testing.T) {
 	in := newInstance(t, annotated("edge", classless("a", "traefik", "192.0.2.1")))
 	if err := in.Install(nil); err == nil || !strings.Contains(err.Error(), "the class edge is taken") {
