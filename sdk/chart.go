@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,11 +16,16 @@ import (
 // Chart is a rendered Helm chart. Change it with [Edit] and [Chart.Remove], or through its fields, which hold each object as JSON.
 type Chart protocol.Chart
 
+// ChartValues is a setting that lets users give any value to the program's chart. Tag it with the chart's name, as in chart:"app":
+// the package can then adopt a Helm release of that chart, whose values kpkg puts in the setting.
+type ChartValues map[string]json.RawMessage
+
 // RenderChart has kpkg render the Helm chart at a path of files: a folder, or a .tgz. Embed a folder
-// with `//go:embed all:chart`, or Go leaves out its _helpers.tpl. Values is nil, or anything that marshals to a JSON object.
+// with `//go:embed all:chart`, or Go leaves out its _helpers.tpl. Each of the values is nil, or anything that marshals to a JSON object.
+// They are merged as Helm merges values files, with the last winning.
 //
 // The release has the instance's name. What the templates draw at random is kept. A program may render one chart, outside any step.
-func (c *Context) RenderChart(files fs.FS, path string, values any) (*Chart, error) {
+func (c *Context) RenderChart(files fs.FS, path string, values ...any) (*Chart, error) {
 	call := protocol.RenderChart{Files: map[string][]byte{}}
 	err := fs.WalkDir(files, path, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
@@ -33,8 +39,8 @@ func (c *Context) RenderChart(files fs.FS, path string, values any) (*Chart, err
 		}
 		return err
 	})
-	if err == nil && values != nil {
-		call.Values, err = codec.Marshal(values)
+	if err == nil {
+		call.Values, err = mergeValues(values)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the chart %s: %w", path, err)
@@ -44,6 +50,37 @@ func (c *Context) RenderChart(files fs.FS, path string, values any) (*Chart, err
 		err = errors.New("kpkg sent no chart")
 	}
 	return (*Chart)(reply.Chart), err
+}
+
+func mergeValues(layers []any) (merged json.RawMessage, err error) {
+	for _, layer := range layers {
+		encoded, err := codec.Marshal(layer)
+		if err == nil && string(encoded) != "null" {
+			merged, err = overlay(merged, encoded)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return merged, nil
+}
+
+// overlay merges two JSON objects, at every depth. Any other value replaces what is under it.
+func overlay(under, over json.RawMessage) (_ json.RawMessage, err error) {
+	if !bytes.HasPrefix(under, []byte("{")) || !bytes.HasPrefix(over, []byte("{")) {
+		return over, nil
+	}
+	var merged, members ChartValues
+	if err := errors.Join(codec.Unmarshal(under, &merged), codec.Unmarshal(over, &members)); err != nil {
+		return nil, err
+	}
+	for key, value := range members {
+		merged[key], err = overlay(merged[key], value)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return codec.Marshal(merged)
 }
 
 // ApplyChart makes a chart's objects part of the instance, between its hooks, and doesn't wait until they are ready.

@@ -40,6 +40,9 @@ func (c *Context) Get(target Target, into any) error {
 // Query selects objects of one kind. An empty Namespace means the instance's.
 type Query = protocol.List
 
+// AllNamespaces, as the Namespace of a [Query], is for cluster-scoped packages.
+const AllNamespaces = protocol.AllNamespaces
+
 // List reads objects into the slice that into points to.
 func (c *Context) List(query Query, into any) error {
 	reply, err := c.call(protocol.Request{List: &query})

@@ -18,6 +18,7 @@
 //	pattern:"^[a-z]+$" a regular expression for a string
 //	secret:"true"      never shown
 //	secretName:"true"  names a Secret that the user gives to the package
+//	chart:"name"       on [ChartValues]: the chart whose values it holds
 package sdk
 
 import (

@@ -55,6 +55,9 @@ type Apply struct {
 	Objects []json.RawMessage `json:"objects"`
 }
 
+// AllNamespaces, as the Namespace of a [List], is for cluster-scoped packages.
+const AllNamespaces = "*"
+
 // List reads the objects of a kind. The reply has Objects.
 type List struct {
 	APIVersion string `json:"apiVersion"`

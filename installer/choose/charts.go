@@ -43,6 +43,9 @@ func (ch Chooser) preferHelmsVersion(ctx context.Context, goal *Goal) error {
 // valuesFromHelm returns the Helm release that a package takes over, or nil, and its values.
 // Whole says that a file gives all the values instead.
 func (ch Chooser) valuesFromHelm(ctx context.Context, goal *Goal, pkg *registry.Package, whole bool) (*helm.Revision, state.Input, error) {
+	if !pkg.Runtime.Declarative() {
+		return ch.programValuesFromHelm(ctx, goal, pkg, whole)
+	}
 	release, err := ch.helmRelease(ctx, goal, pkg.Manifest)
 	if err != nil {
 		return nil, state.Input{}, err
@@ -70,6 +73,36 @@ func (ch Chooser) valuesFromHelm(ctx context.Context, goal *Goal, pkg *registry.
 	ch.Store.Redactor.Add(schema.MarkedValues(values.JSON, nil)...)
 	goal.returnNotice = describeTakeOver(release, chart, whole)
 	return release, state.Input{Values: values.JSON, Integers: values.Integers}, nil
+}
+
+// programValuesFromHelm is valuesFromHelm for a program that has a setting for its chart's values. The release that it returns has its values in that setting.
+func (ch Chooser) programValuesFromHelm(ctx context.Context, goal *Goal, pkg *registry.Package, whole bool) (*helm.Revision, state.Input, error) {
+	if !ch.Options.Adopt || goal.Current != nil {
+		return nil, state.Input{}, nil
+	}
+	schema, err := pkgvalues.ParseSchema(pkg.Schema)
+	if err != nil {
+		return nil, state.Input{}, err
+	}
+	setting, carriesChart := schema.ChartSetting()
+	if !carriesChart {
+		return nil, state.Input{}, nil
+	}
+	release, err := goal.HelmRelease(ctx, ch.Store.Cluster)
+	if err != nil || release == nil {
+		return nil, state.Input{}, err
+	}
+	if release.Chart.Name != setting.Chart {
+		return nil, state.Input{}, fmt.Errorf("the Helm release %s is of the chart %s, and %s has the chart %s\nTake it over with its own chart instead",
+			release.Name, release.Chart.Name, pkg.Name, setting.Chart)
+	}
+	moved := *release
+	moved.Values, err = setting.Holding(release.Values)
+	ch.Store.Redactor.Add(schema.MarkedValues(moved.Values, nil)...)
+	// Only the program knows the version of its chart.
+	goal.returnNotice = describeTakeOver(release, pkgformat.ChartInfo{Version: release.Chart.Version}, whole) +
+		fmt.Sprintf("\nThe chart's values are under the setting %s.", setting.Key)
+	return &moved, state.Input{Values: moved.Values}, err
 }
 
 func describeTakeOver(release *helm.Revision, chart pkgformat.ChartInfo, whole bool) string {

@@ -82,6 +82,9 @@ func (h *host) list(ctx context.Context, call protocol.List) (protocol.Reply, er
 	if err != nil {
 		return reply, err
 	}
+	if call.Namespace == protocol.AllNamespaces {
+		target.Namespace = "" // locate has refused that name to a package that is confined to its own
+	}
 	if _, err := labels.Parse(call.Selector); err != nil {
 		return reply, fmt.Errorf("the program gave a bad selector: %w", err)
 	}

@@ -44,7 +44,7 @@ func FieldTexts(p state.Patch, match func(patch.Field) bool) []string {
 func mayHoldSecrets(rel *Release) bool {
 	input := rel.Input
 	markedPatch := slices.ContainsFunc(input.Patches, func(p state.Patch) bool { return len(p.Secret) > 0 })
-	return markedPatch || rel.Schema.IsChart() || len(input.Secret) > 0 || bytes.Contains(input.Metadata.Schema, []byte(`"x-kpkg-secret"`))
+	return markedPatch || rel.Schema.HoldsChartValues() || len(input.Secret) > 0 || bytes.Contains(input.Metadata.Schema, []byte(`"x-kpkg-secret"`))
 }
 
 // Settings returns a release's values for display. A secret is masked where another value repeats it, too.
@@ -64,7 +64,7 @@ const minSecretValue = 8
 // Marks returns the keys of the values that are secret though no schema says so:
 // those that were given as secrets, and those that a stored chart has put in a Secret and nowhere else.
 func (rel *Release) Marks() pkgvalues.Marks {
-	if !rel.Schema.IsChart() || rel.Output.Chart == nil {
+	if !rel.Schema.HoldsChartValues() || rel.Output.Chart == nil {
 		return rel.Input.Secret
 	}
 	inSecrets, elsewhere := rendering.Texts(slices.Concat(rel.Output.Objects, rel.Output.Chart.Hooks))

@@ -26,11 +26,14 @@ var (
 
 // withGuessed adds, for a chart, marks for the values that look like secrets. No chart says which of its values are.
 func (s *Schema) withGuessed(values json.RawMessage, marks Marks) Marks {
-	if !s.IsChart() {
+	if !s.HoldsChartValues() {
 		return marks
 	}
 	marks = slices.Clone(marks)
-	s.walk(values, func(_ shape, at yamldoc.KeyPath, value any) bool {
+	s.walk(values, func(here shape, at yamldoc.KeyPath, value any) bool {
+		if !here.forChart && !s.IsChart() {
+			return len(at) == 0
+		}
 		// A variable, as a container lists it.
 		entry, _ := value.(map[string]any)
 		if name, _ := entry["name"].(string); namesSecret(name) && entry["value"] != nil {

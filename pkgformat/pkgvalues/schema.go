@@ -27,6 +27,8 @@ const (
 	keywordMaxBytes   = "x-kpkg-max-bytes"
 	// keywordChart marks the root of a chart's schema.
 	keywordChart = "x-kpkg-chart"
+	// keywordChartValues marks the setting of a program that holds its chart's values, with the chart's name.
+	keywordChartValues = "x-kpkg-chart-values"
 )
 
 // Schema describes a package's settings. It is safe for concurrent use.
@@ -83,6 +85,7 @@ type shape struct {
 	document map[string]any
 	parts    []part
 	secret   bool // here or above
+	forChart bool // within a chart's values, where null is a value
 }
 
 type part struct {
@@ -97,6 +100,7 @@ func (s *shape) add(schema any, alternative bool, followed map[string]bool) {
 	}
 	s.parts = append(s.parts, part{keywords, alternative})
 	s.secret = s.secret || keywords[keywordSecret] == true
+	s.forChart = s.forChart || keywords[keywordChartValues] != nil
 	if ref, ok := keywords["$ref"].(string); ok && !followed[ref] {
 		followed[ref] = true
 		s.add(pointer(s.document, ref), alternative, followed)
@@ -131,7 +135,7 @@ func (p part) object(keyword string) map[string]any {
 // child returns the shape of an object's member, and whether it may have that
 // member. One that lists properties takes no others unless it says so.
 func (s shape) child(name string) (shape, bool) {
-	child := shape{document: s.document, secret: s.secret}
+	child := shape{document: s.document, secret: s.secret, forChart: s.forChart}
 	followed := map[string]bool{}
 	found, closed := false, false
 	for _, p := range s.parts {
@@ -156,7 +160,7 @@ func (s shape) child(name string) (shape, bool) {
 }
 
 func (s shape) item() shape {
-	item := shape{document: s.document, secret: s.secret}
+	item := shape{document: s.document, secret: s.secret, forChart: s.forChart}
 	followed := map[string]bool{}
 	for _, p := range s.parts {
 		item.add(p.keywords["items"], p.alternative, followed)

@@ -172,6 +172,8 @@ func (r nodeReader) merge(s shape, at yamldoc.KeyPath, object map[string]any, n 
 		switch {
 		case !known && !unsetsStored:
 			err = r.Errorf(key.Line, "%w", s.unknownKey(at, name))
+		case yamldoc.IsNull(value) && s.forChart:
+			object[name] = nil
 		case yamldoc.IsNull(value):
 			err = r.checkIfSecret(child, at.Member(name), value)
 			delete(object, name)

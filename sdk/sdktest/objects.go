@@ -249,8 +249,13 @@ func (h *host) list(query protocol.List) ([]json.RawMessage, error) {
 		return nil, fmt.Errorf("the program gave a bad selector: %w", err)
 	}
 	var found []json.RawMessage
-	for _, id := range slices.SortedFunc(maps.Keys(in.objects), func(a, b objectID) int { return cmp.Compare(a.name, b.name) }) {
+	for _, id := range slices.SortedFunc(maps.Keys(in.objects), func(a, b objectID) int {
+		return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name))
+	}) {
 		wanted.name = id.name
+		if query.Namespace == protocol.AllNamespaces {
+			wanted.namespace = id.namespace
+		}
 		if id == wanted && selector.matches(in.objects[id].meta.Labels) && h.mayReveal(id) {
 			found = append(found, in.objects[id].data)
 		}

@@ -18,6 +18,7 @@ import (
 
 	"kpkg.dev/kpkg/hooks"
 	"kpkg.dev/kpkg/internal/author"
+	"kpkg.dev/kpkg/internal/upstream"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
@@ -49,6 +50,9 @@ func buildAll(ctx context.Context, sources string) (map[string][]byte, error) {
 	files := map[string][]byte{}
 	var entries []repoindex.Entry
 	for _, dir := range dirs {
+		if err := upstream.Fetch(ctx, dir); err != nil {
+			return nil, err
+		}
 		artifact, err := author.Build(ctx, dir, runner)
 		if err != nil {
 			return nil, err

@@ -38,6 +38,7 @@ type node struct {
 	SecretName      bool              `json:"x-kpkg-secret-name,omitempty"`
 	Files           bool              `json:"x-kpkg-files,omitempty"`
 	MaxBytes        json.RawMessage   `json:"x-kpkg-max-bytes,omitempty"`
+	ChartValues     string            `json:"x-kpkg-chart-values,omitempty"`
 }
 
 // Of returns the schema of config, a struct. Fields of the type files are marked as folders.

@@ -14,6 +14,7 @@ import (
 // annotate adds what a field's tags say.
 func (n *node) annotate(f reflect.StructField) error {
 	n.Description = f.Tag.Get("doc")
+	n.ChartValues = f.Tag.Get("chart")
 	var defaultErr, secretErr error
 	if text, ok := f.Tag.Lookup("default"); ok {
 		n.Default, defaultErr = n.literal("default", text, f.Type)
