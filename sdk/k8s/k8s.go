@@ -8,7 +8,10 @@ package k8s
 
 import (
 	"encoding/json"
+	"errors"
 	"strconv"
+
+	"kpkg.dev/kpkg/sdk/internal/jsontext"
 )
 
 //go:generate go run kpkg.dev/kpkg/internal/tools/gentypes
@@ -45,7 +48,7 @@ func (v IntOrString) MarshalJSON() ([]byte, error) {
 	if n, err := strconv.ParseInt(string(v), 10, 32); err == nil {
 		return strconv.AppendInt(nil, n, 10), nil
 	}
-	return json.Marshal(string(v))
+	return jsontext.AppendQuote(nil, string(v)), nil
 }
 
 // UnmarshalJSON accepts a string or a number.
@@ -62,5 +65,13 @@ func unmarshalScalar(data []byte, into *string) error {
 		*into = string(data)
 		return nil
 	}
-	return json.Unmarshal(data, into)
+	if string(data) == "null" {
+		return nil
+	}
+	text, err := jsontext.Unquote(data)
+	if err != nil {
+		return errors.New("the value is neither a string nor a number")
+	}
+	*into = string(text)
+	return nil
 }

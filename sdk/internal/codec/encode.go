@@ -7,11 +7,15 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"math"
 	"math/bits"
 	"reflect"
 	"slices"
 	"strconv"
 	"unicode/utf8"
+
+	"kpkg.dev/kpkg/sdk/internal/jsontext"
 )
 
 // maxDepth turns a value that contains itself into an error.
@@ -63,8 +67,14 @@ func (e *encoder) value(v reflect.Value, depth int) {
 	case *json.RawMessage:
 		e.raw(*self)
 		return
-	case json.Marshaler, encoding.TextMarshaler, json.Number, *json.Number:
-		e.delegate(self)
+	case json.Marshaler:
+		e.compact(self.MarshalJSON())
+		return
+	case encoding.TextMarshaler:
+		e.text(e.marshalText(self))
+		return
+	case json.Number, *json.Number:
+		e.number(v.String())
 		return
 	}
 	switch {
@@ -74,6 +84,10 @@ func (e *encoder) value(v reflect.Value, depth int) {
 		e.out = strconv.AppendBool(e.out, v.Bool())
 	case v.CanInt():
 		e.out = strconv.AppendInt(e.out, v.Int(), 10)
+	case v.CanUint():
+		e.out = strconv.AppendUint(e.out, v.Uint(), 10)
+	case v.CanFloat():
+		e.float(v.Float(), v.Type().Bits())
 	case kind == reflect.Struct:
 		e.object(v, self, depth)
 	case (kind == reflect.Slice || kind == reflect.Map) && v.IsNil():
@@ -81,47 +95,83 @@ func (e *encoder) value(v reflect.Value, depth int) {
 	case kind == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8:
 		e.out = append(slices.Grow(e.out, base64.StdEncoding.EncodedLen(v.Len())+64), '"')
 		e.out = append(base64.StdEncoding.AppendEncode(e.out, v.Bytes()), '"')
-	case kind == reflect.Slice:
+	case kind == reflect.Slice || kind == reflect.Array:
 		e.array(v, depth)
-	case kind == reflect.Map && v.Type().Key().Kind() == reflect.String:
+	case kind == reflect.Map:
 		e.dictionary(v, depth)
 	default:
-		e.delegate(addressed(v))
+		e.fail(&json.UnsupportedTypeError{Type: v.Type()})
 	}
 }
 
 // withMethods returns nil for a type that can have none: naming the pointer to one is slow.
 func withMethods(v reflect.Value) any {
 	switch kind := v.Kind(); {
+	case !v.CanInterface(): // an embedded struct whose type is not exported
+		return nil
 	case kind == reflect.Pointer:
 		return v.Interface()
 	case kind != reflect.Struct && v.Type().PkgPath() == "":
 		return nil
-	}
-	return addressed(v)
-}
-
-func addressed(v reflect.Value) any {
-	if v.CanAddr() {
+	case v.CanAddr():
 		return v.Addr().Interface()
+	default:
+		return v.Interface()
 	}
-	return v.Interface()
 }
 
-func (e *encoder) delegate(v any) {
-	data, err := json.Marshal(v)
-	e.out = append(e.out, data...)
-	if err != nil {
+// fail keeps the first error.
+func (e *encoder) fail(err error) {
+	if e.err == nil {
 		e.err = err
 	}
 }
 
-func (e *encoder) raw(data json.RawMessage) {
-	if len(data) == 0 || bytes.IndexByte(data, '\n') >= 0 {
-		e.delegate(data)
-		return
+// compact checks JSON that others wrote, and appends it as one line.
+func (e *encoder) compact(data []byte, err error) {
+	e.fail(err)
+	out := bytes.NewBuffer(e.out)
+	e.fail(json.Compact(out, data))
+	e.out = out.Bytes()
+}
+
+func (e *encoder) marshalText(value encoding.TextMarshaler) string {
+	text, err := value.MarshalText()
+	e.fail(err)
+	return string(text)
+}
+
+func (e *encoder) number(text string) {
+	if text == "" {
+		text = "0"
 	}
-	e.out = append(e.out, data...)
+	if !isNumber([]byte(text)) {
+		e.fail(fmt.Errorf("%q is not a number", text))
+	}
+	e.out = append(e.out, text...)
+}
+
+// float has an exponent only where JavaScript does, so that a whole number reads as an integer.
+func (e *encoder) float(f float64, bitSize int) {
+	if math.IsNaN(f) || math.IsInf(f, 0) {
+		e.fail(fmt.Errorf("JSON has no number %v", f))
+	}
+	format := byte('f')
+	if size := math.Abs(f); size >= 1e21 || 0 < size && size < 1e-6 {
+		format = 'e'
+	}
+	e.out = strconv.AppendFloat(e.out, f, format, -1, bitSize)
+}
+
+func (e *encoder) raw(data json.RawMessage) {
+	switch {
+	case data == nil:
+		e.out = append(e.out, "null"...)
+	case len(data) == 0 || bytes.IndexByte(data, '\n') >= 0:
+		e.compact(data, nil)
+	default:
+		e.out = append(e.out, data...)
+	}
 }
 
 // shortEscapes holds the letter that follows the backslash, for the characters that are common in text files.
@@ -137,7 +187,7 @@ func (e *encoder) text(s string) {
 		}
 		letter := shortEscapes[rest[n]]
 		if letter == 0 {
-			e.delegate(s)
+			e.out = jsontext.AppendQuote(e.out, s)
 			return
 		}
 		out, rest = append(out, '\\', letter), rest[n+1:]
@@ -171,10 +221,7 @@ func (e *encoder) object(v reflect.Value, self any, depth int) {
 	var fields []Field
 	names, ok := generatedNames(v.Type())
 	if !ok {
-		if fields, ok = Fields(v.Type()); !ok {
-			e.delegate(self)
-			return
-		}
+		fields, _ = Fields(v.Type())
 	}
 	e.out = append(e.out, '{')
 	if object, ok := self.(kinded); ok {
@@ -192,12 +239,17 @@ func (e *encoder) object(v reflect.Value, self any, depth int) {
 	}
 	for i := range fields {
 		f := &fields[i]
-		member := v.FieldByIndex(f.Index)
-		if f.omitZero && isZero(member) || f.omitEmpty && isEmpty(member) {
+		member, err := v.FieldByIndexErr(f.Index)
+		inNilPointer := err != nil
+		if inNilPointer || f.omitZero && isZero(member) || f.omitEmpty && isEmpty(member) {
 			continue
 		}
 		e.key(f.Name)
+		start := len(e.out)
 		e.value(member, depth+1)
+		if f.quoted && string(e.out[start:]) != "null" {
+			e.out = jsontext.AppendQuote(e.out[:start], string(e.out[start:]))
+		}
 	}
 	e.out = append(e.out, '}')
 }
@@ -214,19 +266,35 @@ func (e *encoder) array(v reflect.Value, depth int) {
 }
 
 func (e *encoder) dictionary(v reflect.Value, depth int) {
-	names := make([]string, 0, v.Len())
+	keys := make(map[string]reflect.Value, v.Len())
 	for _, key := range v.MapKeys() {
-		names = append(names, key.String())
+		keys[e.keyName(key)] = key
 	}
-	names = sorted(names)
-	key := reflect.New(v.Type().Key()).Elem()
 	e.out = append(e.out, '{')
-	for _, name := range names {
-		key.SetString(name)
+	for _, name := range SortedKeys(keys) {
 		e.key(name)
-		e.value(v.MapIndex(key), depth+1)
+		e.value(v.MapIndex(keys[name]), depth+1)
 	}
 	e.out = append(e.out, '}')
+}
+
+func (e *encoder) keyName(key reflect.Value) string {
+	if key.Kind() == reflect.String {
+		return key.String()
+	}
+	self, writesText := key.Interface().(encoding.TextMarshaler)
+	switch {
+	case key.Kind() == reflect.Pointer && key.IsNil():
+	case writesText:
+		return e.marshalText(self)
+	case key.CanInt():
+		return strconv.FormatInt(key.Int(), 10)
+	case key.CanUint():
+		return strconv.FormatUint(key.Uint(), 10)
+	default:
+		e.fail(fmt.Errorf("a map's key can't be a %s", key.Type()))
+	}
+	return ""
 }
 
 func isZero(v reflect.Value) bool {

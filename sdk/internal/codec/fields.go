@@ -1,10 +1,12 @@
 // Package codec reads and writes JSON as encoding/json does, at a cost that suits
 // a WASM interpreter. encoding/json prepares every type that a struct can reach,
 // hundreds for a pod, and makes several calls for each byte. This package looks
-// only at the values that are there, and hands rare cases to encoding/json.
+// only at the values that are there. It never calls json.Marshal or json.Unmarshal,
+// which would add 400 KB to every program; its tests hold it to their results.
 package codec
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,6 +19,8 @@ type Field struct {
 	Index []int
 
 	omitEmpty, omitZero bool
+	// tagged is set if a tag gives the name, and quoted by the option ",string".
+	tagged, quoted bool
 }
 
 type layout struct {
@@ -31,41 +35,49 @@ var (
 )
 
 // Fields lists a struct's members, those of embedded structs among them.
-// It reports false if the struct needs rules that only encoding/json has.
+// It reports false if the struct has embedded pointers, ",string" or names that clash.
 func Fields(t reflect.Type) ([]Field, bool) {
 	layoutsMu.Lock()
 	defer layoutsMu.Unlock()
 	l := layouts[t]
 	if l == nil {
 		l = &layout{}
-		l.add(t, nil)
+		l.add(t, nil, nil)
+		l.dropHidden()
 		layouts[t] = l
 	}
 	return l.fields, !l.exotic
 }
 
-func (l *layout) add(t reflect.Type, parent []int) {
+// add takes the fields of a struct, which is embedded at an index through the enclosing types.
+func (l *layout) add(t reflect.Type, parent []int, enclosing []reflect.Type) {
+	if slices.Contains(enclosing, t) {
+		return
+	}
 	for i := range t.NumField() {
 		f := t.Field(i)
 		tag := f.Tag.Get("json")
+		if tag == "-" {
+			continue
+		}
 		name, options, _ := strings.Cut(tag, ",")
 		index := append(slices.Clip(parent), i)
+		target := f.Type
+		if target.Kind() == reflect.Pointer {
+			target = target.Elem()
+			l.exotic = l.exotic || f.Anonymous
+		}
+		embedsStruct := f.Anonymous && target.Kind() == reflect.Struct
 		switch {
-		case tag == "-":
-		case f.Anonymous && name == "" && f.Type.Kind() == reflect.Struct:
-			l.add(f.Type, index)
-		case f.Anonymous && (f.Type.Kind() == reflect.Pointer || !f.IsExported()):
-			l.exotic = true
-		case f.IsExported():
-			if name == "" {
-				name = f.Name
-			}
-			l.addField(Field{Name: name, Index: index}, options)
+		case embedsStruct && name == "":
+			l.add(target, index, append(enclosing, t))
+		case embedsStruct || f.IsExported():
+			l.addField(Field{Name: cmp.Or(name, f.Name), Index: index, tagged: name != ""}, options, target.Kind())
 		}
 	}
 }
 
-func (l *layout) addField(f Field, options string) {
+func (l *layout) addField(f Field, options string, kind reflect.Kind) {
 	for option := range strings.SplitSeq(options, ",") {
 		switch option {
 		case "omitempty":
@@ -74,10 +86,38 @@ func (l *layout) addField(f Field, options string) {
 			f.omitZero = true
 		case "string":
 			l.exotic = true
+			boolOrNumber := reflect.Bool <= kind && kind <= reflect.Float64
+			f.quoted = boolOrNumber || kind == reflect.String
 		}
 	}
 	for i := range l.fields {
 		l.exotic = l.exotic || l.fields[i].Name == f.Name
 	}
 	l.fields = append(l.fields, f)
+}
+
+// dropHidden keeps, of the fields of one name, the one that outranks all others, if there is one.
+func (l *layout) dropHidden() {
+	if !l.exotic {
+		return
+	}
+	var visible []Field
+	for i := range l.fields {
+		f, hidden := &l.fields[i], false
+		for j := range l.fields {
+			rival := &l.fields[j]
+			hidden = hidden || i != j && rival.Name == f.Name && !f.outranks(rival)
+		}
+		if !hidden {
+			visible = append(visible, *f)
+		}
+	}
+	l.fields = visible
+}
+
+func (f *Field) outranks(rival *Field) bool {
+	if len(f.Index) != len(rival.Index) {
+		return len(f.Index) < len(rival.Index)
+	}
+	return f.tagged && !rival.tagged
 }

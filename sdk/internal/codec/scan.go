@@ -3,8 +3,9 @@ package codec
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
+
+	"kpkg.dev/kpkg/sdk/internal/jsontext"
 )
 
 // scanner finds where values start and end. It reads what the host wrote, so it
@@ -85,9 +86,7 @@ func (s *scanner) text() ([]byte, error) {
 	if !escaped {
 		return token[1 : len(token)-1], nil
 	}
-	var text string
-	err = json.Unmarshal(token, &text)
-	return []byte(text), err
+	return jsontext.Unquote(token)
 }
 
 // skip passes over the next value and returns it.

@@ -100,7 +100,11 @@ func (n *node) literal(key, text string, t reflect.Type) (json.RawMessage, error
 }
 
 func checked(key string, value []byte, t reflect.Type) (json.RawMessage, error) {
-	if err := json.Unmarshal(value, reflect.New(t).Interface()); err != nil {
+	err := errors.New("it is malformed")
+	if json.Valid(value) {
+		err = codec.Unmarshal(value, reflect.New(t).Interface())
+	}
+	if err != nil {
 		return nil, fmt.Errorf("the tag %s:%q is not JSON for a %s: %w", key, value, t, err)
 	}
 	return value, nil
