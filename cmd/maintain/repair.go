@@ -85,7 +85,7 @@ With --watch, keep doing so as things change, without asking, until stopped.`,
 	cli.AddAllowClusterWide(command, &flags.AllowClusterWide)
 	set.BoolVar(&flags.watch, "watch", false, "keep repairing")
 	set.StringSliceVar(&flags.namespaces, "namespaces", nil, "with --watch, look in these `namespaces`")
-	set.StringVar(&flags.healthAddress, "health-address", "", "with --watch, serve /healthz and /readyz at `ADDR`")
+	set.StringVar(&flags.healthAddress, "health-address", "", "with --watch, serve /healthz, /readyz and /metrics at `ADDR`")
 	set.BoolVar(&flags.pause, "pause", false, "keep the named instances from being repaired")
 	set.BoolVar(&flags.resume, "resume", false, "end the pause")
 	flags.output.AddTo(command)

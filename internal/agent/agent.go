@@ -41,7 +41,7 @@ type Options struct {
 	Namespaces []string
 	// Names, if not empty, are the only instances.
 	Names []string
-	// Health, if set, is where it answers probes.
+	// Health, if set, is where it answers probes and serves metrics.
 	Health net.Listener
 	// Log is told what it does, from any goroutine.
 	Log func(text string)
@@ -54,6 +54,7 @@ type agent struct {
 	queue     workqueue.TypedRateLimitingInterface[state.Key]
 	watches   *watches
 	backoff   flapBackoff
+	counters  counters
 	editRole  func() []authorizationv1.ResourceRule
 
 	mu sync.Mutex
@@ -135,7 +136,10 @@ func (a *agent) work(ctx context.Context, key state.Key) {
 	defer a.checked(key)
 	bounded, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
-	switch err := a.reconcile(bounded, key); {
+	began := time.Now()
+	err := a.reconcile(bounded, key)
+	a.counters.reconciled(time.Since(began), err != nil && !errors.Is(err, instance.ErrStale))
+	switch {
 	case err == nil || ctx.Err() != nil:
 		a.queue.Forget(key)
 	case errors.Is(err, instance.ErrStale):

@@ -63,6 +63,7 @@ func (a *agent) remember(key state.Key, standing map[string]bool) {
 // emit logs, and makes an Event of an object.
 func (a *agent) emit(ctx context.Context, key state.Key, target object.Target, why reason, text string) {
 	a.Log(key.String() + ": " + text)
+	a.counters.emitted(why)
 	event := corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{GenerateName: key.Name + ".", Namespace: cmp.Or(target.Namespace, metav1.NamespaceDefault)},
 		InvolvedObject: corev1.ObjectReference{APIVersion: target.Resource.APIVersion(), Kind: target.Resource.Kind, Namespace: target.Namespace, Name: target.Name},
