@@ -24,6 +24,8 @@ type Context struct {
 	Package, Version string
 	// From is the release being left in an upgrade, and in the undoing of one. Otherwise it is nil.
 	From *Previous
+	// Verifying says that a check follows no change, as in `kpkg verify`. It may then also fail for what is no reason to undo one.
+	Verifying bool
 
 	host     wire.Host
 	exports  json.RawMessage
@@ -37,7 +39,7 @@ type Context struct {
 func newContext(host wire.Host, start protocol.Start) *Context {
 	c := &Context{
 		Name: start.Name, Namespace: start.Namespace, Package: start.Package, Version: start.Version,
-		host: host, exports: start.Exports,
+		Verifying: start.Verifying, host: host, exports: start.Exports,
 	}
 	if start.From != nil {
 		c.From = &Previous{Version: start.From.Version, config: start.From.Config}

@@ -57,6 +57,8 @@ type Start struct {
 	Step *StepState `json:"step,omitempty"`
 	// RollbackTo is the version that a rollback ends at. It is set for EntryUndo in a rollback.
 	RollbackTo string `json:"rollbackTo,omitempty"`
+	// Verifying says that an EntryCheck follows no change, as in `kpkg verify`, so that its failure undoes nothing.
+	Verifying bool `json:"verifying,omitempty"`
 	// Action is set for EntryAction.
 	Action *ActionCall `json:"action,omitempty"`
 	// Binding is set for EntryBind and EntryUnbind. For EntryBackup, EntryRestore

@@ -48,7 +48,8 @@ func (i *Inspection) Check(ctx context.Context) (verdict string, err error) {
 	}
 	base := apply.New(config)
 	backend := checkBackend{Backend: base.ForCheck(), access: s.in.Client, runJobs: s.in.Options.RunJobs}
-	call := effects.Call{Release: current, Start: protocol.Start{Entry: protocol.EntryCheck}, Steps: state.ScopeRun, Exports: current.Output.Exports}
+	start := protocol.Start{Entry: protocol.EntryCheck, Verifying: true}
+	call := effects.Call{Release: current, Start: start, Steps: state.ScopeRun, Exports: current.Output.Exports}
 	_, failure := s.newRunner(config.Journal, backend).Run(ctx, call)
 	err = s.deleteJobs(ctx, base, config.Journal)
 	switch {

@@ -172,10 +172,21 @@ func (in *Instance) Uninstall() error {
 	return nil
 }
 
-// Check runs the check.
+// Check runs the check, as after a change.
 func (in *Instance) Check() error {
 	in.t.Helper()
-	_, err := in.run(protocol.Start{Entry: protocol.EntryCheck}, actionScope)
+	return in.check(protocol.Start{Entry: protocol.EntryCheck})
+}
+
+// Verify runs the check as `kpkg verify` does, with [sdk.Context.Verifying] set.
+func (in *Instance) Verify() error {
+	in.t.Helper()
+	return in.check(protocol.Start{Entry: protocol.EntryCheck, Verifying: true})
+}
+
+func (in *Instance) check(start protocol.Start) error {
+	in.t.Helper()
+	_, err := in.run(start, actionScope)
 	in.prune(actionScope, nil, false)
 	return err
 }
