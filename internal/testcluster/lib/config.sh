@@ -1,12 +1,11 @@
-# The certificate, the kubeconfig and each daemon's configuration.
+# The kubeconfig, and each daemon's configuration.
 
 write_config() {
   local token
   token=$(openssl rand -hex 16)
   mkdir -p "$RUN"/{bin,log,cni,hosts/_default,volumes}
   ln -s "$TOOLS"/conda/bin/{kubectl,crane} "$RUN/bin/"
-  openssl req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=kpkg-test -keyout "$RUN/tls.key" -out "$RUN/tls.crt" \
-    -addext "subjectAltName=IP:127.0.0.1,IP:$NODE_IP,IP:10.96.0.1,DNS:kubernetes.default.svc" 2>/dev/null
+  write_certificates
   echo "$token,admin,admin,system:masters" >"$RUN/tokens.csv"
   cat >"$KUBECONFIG" <<YAML
 apiVersion: v1
@@ -56,9 +55,12 @@ JSON
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
-authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
-authorization: {mode: AlwaysAllow}
-address: 127.0.0.1
+# Pods can reach it, so it asks who they are and what they may do, as a real cluster's does.
+authentication: {anonymous: {enabled: false}, webhook: {enabled: true}, x509: {clientCAFile: $RUN/tls.crt}}
+authorization: {mode: Webhook}
+address: $NODE_IP
+tlsCertFile: $RUN/kubelet-serving.pem
+tlsPrivateKeyFile: $RUN/kubelet-serving.pem
 cgroupsPerQOS: false
 # Without pod cgroups, the kubelet panics if it takes a pod to need resizing.
 $(older_than 27 || echo 'featureGates: {InPlacePodVerticalScaling: false}')

@@ -2,6 +2,17 @@
 
 start() { local name=$1 && shift && "$@" >"$RUN/log/$name.log" 2>&1 & }
 
+# restartable PIPE CMD... runs CMD, and starts it anew for each line that is written to the named pipe, which it makes.
+restartable() {
+  mkfifo -m 600 "$1"
+  while :; do
+    "${@:2}" &
+    read -r <"$1"
+    kill $! || true
+    wait $! || true
+  done
+}
+
 volume_json() {
   mkdir -p "$RUN/volumes/$1"
   cat <<JSON
@@ -55,7 +66,12 @@ node() {
     --tls-cert-file "$RUN/tls.crt" --tls-private-key-file "$RUN/tls.key" --token-auth-file "$RUN/tokens.csv" \
     --authorization-mode RBAC --allow-privileged --service-cluster-ip-range 10.96.0.0/16 \
     --service-account-issuer https://kubernetes.default.svc --service-account-key-file "$RUN/tls.crt" \
-    --service-account-signing-key-file "$RUN/tls.key" --kubelet-preferred-address-types Hostname
+    --service-account-signing-key-file "$RUN/tls.key" --kubelet-preferred-address-types InternalIP \
+    --client-ca-file "$RUN/tls.crt" --kubelet-client-certificate "$RUN/kubelet-client.pem" --kubelet-client-key "$RUN/kubelet-client.pem" \
+    --proxy-client-cert-file "$RUN/front-proxy.pem" --proxy-client-key-file "$RUN/front-proxy.pem" \
+    --requestheader-client-ca-file "$RUN/front-proxy-ca.crt" --requestheader-allowed-names front-proxy \
+    --requestheader-username-headers X-Remote-User --requestheader-group-headers X-Remote-Group \
+    --requestheader-extra-headers-prefix X-Remote-Extra-
   start containerd containerd --config "$RUN/containerd.toml"
   start relay-api socat "UNIX-LISTEN:$RUN/api.sock,fork,backlog=512" "TCP:127.0.0.1:$API_PORT,nodelay"
   start relay-registry socat "UNIX-LISTEN:$RUN/registry.sock,fork,backlog=512" "TCP:127.0.0.1:$REGISTRY_PORT,nodelay"
@@ -66,7 +82,8 @@ node() {
   start scheduler kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
   local runtime=()
   if older_than 27; then runtime=(--container-runtime remote --container-runtime-endpoint unix:///run/containerd/containerd.sock); fi
-  start kubelet kubelet "${runtime[@]}" --kubeconfig "$KUBECONFIG" --config "$RUN/kubelet.yaml" --root-dir "$RUN/kubelet" \
+  start kubelet restartable "$RUN/restart-kubelet" \
+    kubelet "${runtime[@]}" --kubeconfig "$KUBECONFIG" --config "$RUN/kubelet.yaml" --root-dir "$RUN/kubelet" \
     --hostname-override localhost --node-ip $NODE_IP
   start proxy kube-proxy --kubeconfig "$KUBECONFIG" --hostname-override localhost --cluster-cidr 10.244.0.0/22 \
     --oom-score-adj 0 --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0
