@@ -107,7 +107,7 @@ var ArgumentCompleters = map[string][]completer{
 	"history info": {transactionIDs, nothing}, "history undo": {transactionIDs, nothing},
 	"repo update": {repositoryNames}, "repo remove": {repositoryNames, nothing},
 	"clean": {words("all"), nothing},
-	"new":   {folders, nothing}, "build": {folders, nothing}, "publish": {files, nothing},
+	"new":   {folders, nothing}, "build": {folders, nothing}, "publish": {files, nothing}, "types": {files},
 	"completion": {words("bash", "zsh", "fish", "powershell"), nothing},
 	"help":       {commandNames},
 }

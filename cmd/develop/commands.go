@@ -10,6 +10,6 @@ import (
 // Commands returns this group of commands.
 func Commands(a *cli.App) []*cobra.Command {
 	return []*cobra.Command{
-		newNew(a), newBuild(a), newLint(a), newTest(a), newPublish(a), newKeygen(a),
+		newNew(a), newTypes(a), newBuild(a), newLint(a), newTest(a), newPublish(a), newKeygen(a),
 	}
 }

@@ -106,13 +106,7 @@ func runUpdateSDK(a *cli.App, dir string) error {
 }
 
 func wrapManifests(a *cli.App, path string, options wrap.Options) (*wrap.Package, error) {
-	var err error
-	files := make([]wrap.File, 1)
-	if path == "-" {
-		files[0].Name, files[0].Data, err = cli.ReadInput(path, a.Stdin)
-	} else {
-		files, err = wrap.Read(path)
-	}
+	files, err := readInputFiles(a, path)
 	if err != nil {
 		return nil, err
 	}

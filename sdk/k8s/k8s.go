@@ -60,6 +60,10 @@ type Time string
 // RawJSON is a value that has no fixed shape.
 type RawJSON = json.RawMessage
 
+// OtherFields, in a type from `kpkg types`, holds the members that the struct's fields don't: those that it has no field for, and those
+// at a zero value that their field would leave out. So an object that is read loses nothing when it is applied. A field that is set wins.
+type OtherFields map[string]RawJSON
+
 func unmarshalScalar(data []byte, into *string) error {
 	if len(data) > 0 && (data[0] == '-' || '0' <= data[0] && data[0] <= '9') {
 		*into = string(data)

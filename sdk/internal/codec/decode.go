@@ -188,28 +188,37 @@ func setKey(key reflect.Value, name string) error {
 }
 
 func (d *decoder) object(v reflect.Value) error {
-	fields, _ := Fields(v.Type())
+	l := layoutOf(v.Type())
 	return d.members(func(name string) error {
-		f := findField(fields, name)
+		if l.other != nil {
+			return d.keepingOthers(v, l, name)
+		}
+		f := exactField(l.fields, name)
+		if f == nil {
+			f = foldedField(l.fields, name)
+		}
 		if f == nil {
 			_, err := d.skip()
 			return err
 		}
-		member := v
-		for _, i := range f.Index {
-			if member.Kind() == reflect.Pointer {
-				if err := allocate(member); err != nil {
-					return err
-				}
-				member = member.Elem()
-			}
-			member = member.Field(i)
-		}
-		if f.quoted && d.peek() != 'n' {
-			return d.quotedValue(member)
-		}
-		return d.value(member)
+		return d.field(v, f)
 	})
+}
+
+func (d *decoder) field(v reflect.Value, f *Field) error {
+	for _, i := range f.Index {
+		if v.Kind() == reflect.Pointer {
+			if err := allocate(v); err != nil {
+				return err
+			}
+			v = v.Elem()
+		}
+		v = v.Field(i)
+	}
+	if f.quoted && d.peek() != 'n' {
+		return d.quotedValue(v)
+	}
+	return d.value(v)
 }
 
 // quotedValue reads the JSON inside a string, for a field with the option ",string".
@@ -221,12 +230,16 @@ func (d *decoder) quotedValue(v reflect.Value) error {
 	return Unmarshal(text, v.Addr().Interface())
 }
 
-func findField(fields []Field, name string) *Field {
+func exactField(fields []Field, name string) *Field {
 	for i := range fields {
 		if fields[i].Name == name {
 			return &fields[i]
 		}
 	}
+	return nil
+}
+
+func foldedField(fields []Field, name string) *Field {
 	for i := range fields {
 		if strings.EqualFold(fields[i].Name, name) {
 			return &fields[i]

@@ -218,11 +218,13 @@ func (e *encoder) key(name string) {
 }
 
 func (e *encoder) object(v reflect.Value, self any, depth int) {
-	var fields []Field
+	var l layout
 	names, ok := generatedNames(v.Type())
 	if !ok {
-		fields, _ = Fields(v.Type())
+		l = *layoutOf(v.Type())
 	}
+	var written []string // only if there are other members
+	others := l.otherMembers(v)
 	e.out = append(e.out, '{')
 	if object, ok := self.(kinded); ok {
 		apiVersion, kind := object.TypeMeta()
@@ -237,12 +239,15 @@ func (e *encoder) object(v reflect.Value, self any, depth int) {
 			e.value(member, depth+1)
 		}
 	}
-	for i := range fields {
-		f := &fields[i]
+	for i := range l.fields {
+		f := &l.fields[i]
 		member, err := v.FieldByIndexErr(f.Index)
 		inNilPointer := err != nil
 		if inNilPointer || f.omitZero && isZero(member) || f.omitEmpty && isEmpty(member) {
 			continue
+		}
+		if len(others) > 0 {
+			written = append(written, f.Name)
 		}
 		e.key(f.Name)
 		start := len(e.out)
@@ -251,6 +256,7 @@ func (e *encoder) object(v reflect.Value, self any, depth int) {
 			e.out = jsontext.AppendQuote(e.out[:start], string(e.out[start:]))
 		}
 	}
+	e.others(others, written, self)
 	e.out = append(e.out, '}')
 }
 

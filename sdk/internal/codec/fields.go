@@ -23,10 +23,15 @@ type Field struct {
 	tagged, quoted bool
 }
 
+// otherTag marks a map of strings to json.RawMessage, which keeps the members that a struct's fields would lose.
+const otherTag = `json:"-" kpkg:"other"`
+
 type layout struct {
 	fields []Field
 	// exotic is set for ",string", embedded pointers and names that clash.
 	exotic bool
+	// other is the index of the field with otherTag, or nil.
+	other []int
 }
 
 var (
@@ -37,6 +42,11 @@ var (
 // Fields lists a struct's members, those of embedded structs among them.
 // It reports false if the struct has embedded pointers, ",string" or names that clash.
 func Fields(t reflect.Type) ([]Field, bool) {
+	l := layoutOf(t)
+	return l.fields, !l.exotic
+}
+
+func layoutOf(t reflect.Type) *layout {
 	layoutsMu.Lock()
 	defer layoutsMu.Unlock()
 	l := layouts[t]
@@ -46,7 +56,7 @@ func Fields(t reflect.Type) ([]Field, bool) {
 		l.dropHidden()
 		layouts[t] = l
 	}
-	return l.fields, !l.exotic
+	return l
 }
 
 // add takes the fields of a struct, which is embedded at an index through the enclosing types.
@@ -56,12 +66,15 @@ func (l *layout) add(t reflect.Type, parent []int, enclosing []reflect.Type) {
 	}
 	for i := range t.NumField() {
 		f := t.Field(i)
+		index := append(slices.Clip(parent), i)
+		if f.Tag == otherTag && !l.exotic { // so it is not behind a pointer
+			l.other = index
+		}
 		tag := f.Tag.Get("json")
 		if tag == "-" {
 			continue
 		}
 		name, options, _ := strings.Cut(tag, ",")
-		index := append(slices.Clip(parent), i)
 		target := f.Type
 		if target.Kind() == reflect.Pointer {
 			target = target.Elem()
