@@ -61,18 +61,20 @@ func (r Runtime) Format() int {
 
 // Manifest is the content of kpkg.yaml.
 type Manifest struct {
-	Name        string            `json:"name"`
-	Version     string            `json:"version"`
-	Release     int               `json:"release"`
-	Summary     string            `json:"summary,omitempty"`
-	Description string            `json:"description,omitempty"`
-	License     string            `json:"license,omitempty"`
-	Homepage    string            `json:"homepage,omitempty"`
-	Scope       Scope             `json:"scope"`
-	Runtime     Runtime           `json:"runtime"`
-	Kubernetes  string            `json:"kubernetes,omitempty"`
-	Requires    map[string]string `json:"requires,omitempty"`
-	Recommends  map[string]string `json:"recommends,omitempty"`
+	Name        string `json:"name"`
+	Version     string `json:"version"`
+	Release     int    `json:"release"`
+	Summary     string `json:"summary,omitempty"`
+	Description string `json:"description,omitempty"`
+	License     string `json:"license,omitempty"`
+	Homepage    string `json:"homepage,omitempty"`
+	Scope       Scope  `json:"scope"`
+	// SeveralInstances lets a cluster have more than one instance of a cluster-scoped package.
+	SeveralInstances bool              `json:"severalInstances,omitempty"`
+	Runtime          Runtime           `json:"runtime"`
+	Kubernetes       string            `json:"kubernetes,omitempty"`
+	Requires         map[string]string `json:"requires,omitempty"`
+	Recommends       map[string]string `json:"recommends,omitempty"`
 	// Optional holds what is required only if the program asks for it.
 	Optional    map[string]string `json:"optional,omitempty"`
 	Provides    map[string]string `json:"provides,omitempty"`
@@ -214,6 +216,9 @@ func (v *Validator) Validate(m Manifest) error {
 	}
 	if m.Scope != ScopeNamespace && m.Scope != ScopeCluster {
 		check("scope", fmt.Errorf("must be namespace or cluster, not %.60q", m.Scope))
+	}
+	if m.SeveralInstances && m.Scope == ScopeNamespace {
+		check("severalInstances", errors.New("is for scope: cluster, as any other package may have several instances anyway"))
 	}
 	if m.Runtime != RuntimeWASM && m.Runtime != RuntimeNative && !m.Runtime.Declarative() {
 		check("runtime", fmt.Errorf("must be wasm or native, not %.60q", m.Runtime))

@@ -73,7 +73,7 @@ func (m *Manifest) fields() yamldoc.Fields {
 		"name": &m.Name, "version": &m.Version, "release": &m.Release,
 		"summary": &m.Summary, "description": &m.Description, "license": &m.License, "homepage": &m.Homepage,
 		"scope": (*string)(&m.Scope), "runtime": (*string)(&m.Runtime), "program": &m.Program, "chart": &m.Chart, "manifests": &m.Manifests,
-		"kubernetes": &m.Kubernetes, "upgradeFrom": &m.UpgradeFrom, "upgradeThrough": &m.UpgradeThrough, "oneWay": &m.OneWay,
+		"severalInstances": &m.SeveralInstances, "kubernetes": &m.Kubernetes, "upgradeFrom": &m.UpgradeFrom, "upgradeThrough": &m.UpgradeThrough, "oneWay": &m.OneWay,
 		"requires": &m.Requires, "recommends": &m.Recommends, "optional": &m.Optional, "provides": &m.Provides, "conflicts": &m.Conflicts,
 		"permissions": yamldoc.Fields{"read": &p.Read, "write": &p.Write, "exec": &p.Exec, "secrets": &p.Secrets},
 	}

@@ -40,6 +40,7 @@ var badManifests = map[string]string{
 	minimal + "upgradeThrough: [old]":       `f:3: upgradeThrough: "old" is not a version range`,
 	minimal + "upgradeThrough: ['>2 <1']":   `f:3: upgradeThrough: no version is in the range`,
 	minimal + "release: 0":                  "f:3: release: must be 1 or more",
+	minimal + "severalInstances: true":      "f:3: severalInstances: is for scope: cluster",
 	minimal + "scope: global":               "f:3: scope: must be namespace or cluster",
 	minimal + "requires: [db]":              "f:3: requires must map names to versions",
 	minimal + "requires:\n  db: new":        `f:4: requires.db: "new" is not a version range`,

@@ -42,10 +42,14 @@ func Info(out *terminal.Screen, info PackageInfo) {
 	if info.IndexOnly {
 		signer = "not checked"
 	}
+	scope := string(info.Scope)
+	if info.SeveralInstances {
+		scope += ", with several instances allowed"
+	}
 	out.Table("", nil, slices.DeleteFunc([][]string{
 		{"Name:", info.Name}, {"Version:", info.FullVersion()}, {"Summary:", info.Summary}, {"License:", info.License},
 		{"Homepage:", info.Homepage}, {"Source:", info.Source}, {"Digest:", info.Digest}, {"Signer:", signer},
-		{"Scope:", string(info.Scope)}, {"Runtime:", string(info.Runtime)}, {"Kubernetes:", info.Kubernetes},
+		{"Scope:", scope}, {"Runtime:", string(info.Runtime)}, {"Kubernetes:", info.Kubernetes},
 		{"Requires:", relationText(info.Requires)}, {"Recommends:", relationText(info.Recommends)}, {"Optional:", relationText(info.Optional)},
 		{"Provides:", relationText(info.Provides)}, {"Conflicts:", relationText(info.Conflicts)},
 		{"Upgrades from:", info.UpgradeFrom}, {"Upgrades through:", strings.Join(info.UpgradeThrough, "; ")}, {"One-way at:", strings.Join(info.OneWay, ", ")},

@@ -61,7 +61,7 @@ func (ch Chooser) Installation(ctx context.Context, place installed.Place, reque
 	}
 	goal.Reason, goal.Awaited = state.ReasonUser, true
 	if key.ClusterScoped() {
-		if err := ch.placeClusterScoped(ctx, goal.Change, place, best.Name); err != nil {
+		if err := ch.placeClusterScoped(ctx, goal.Change, place, best.Manifest, request.Name != ""); err != nil {
 			return nil, err
 		}
 	}
@@ -118,14 +118,21 @@ func (goal *Goal) preferInstalled(evenIfGone bool) {
 
 // placeClusterScoped settles where a cluster-scoped instance's objects go. By
 // default that is a namespace of its own: whoever can run pods beside it could borrow its rights.
-func (ch Chooser) placeClusterScoped(ctx context.Context, c *txn.Change, place installed.Place, pkg string) error {
+// A further instance comes only to a user who has given it a name.
+func (ch Chooser) placeClusterScoped(ctx context.Context, c *txn.Change, place installed.Place, pkg pkgformat.Manifest, named bool) error {
 	others, err := ch.Store.Records.List(ctx, state.SystemNamespace)
 	if err != nil {
 		return err
 	}
 	for _, other := range others {
-		if other.Release.Package == pkg && other.Name != c.Key.Name && other.Status != state.StatusRemoved {
-			return fmt.Errorf("%s is cluster-scoped, and the cluster already has it, as %s\nChange that one with `kpkg upgrade %s`", pkg, other.Name, other.Name)
+		isSibling := other.Release.Package == pkg.Name && other.Name != c.Key.Name && other.Status != state.StatusRemoved
+		const taken = "%s is cluster-scoped, and the cluster already has it, as %s\nChange that one with `kpkg upgrade %[2]s`"
+		switch {
+		case !isSibling || c.Present():
+		case !pkg.SeveralInstances:
+			return fmt.Errorf(taken, pkg.Name, other.Name)
+		case !named:
+			return fmt.Errorf(taken+", or add another with --name %[1]s", pkg.Name, other.Name)
 		}
 	}
 	switch {

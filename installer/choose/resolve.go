@@ -151,6 +151,9 @@ func (r *resolution) changes(ctx context.Context) ([]*txn.Change, error) {
 			changes = append(changes, goal.Change)
 		}
 	}
+	if err := r.settleSiblings(ctx, changes); err != nil {
+		return nil, err
+	}
 	changes, err = r.withProviders(ctx, changes)
 	for _, c := range changes {
 		if c.Key.ClusterScoped() && c.Current != nil && r.installed.Unseen != "" {

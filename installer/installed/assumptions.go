@@ -85,7 +85,7 @@ func (s Subject) relatesTo(other state.Summary) bool {
 	if slices.Contains(other.Relations.Providers(), s.Key) || slices.Contains(s.Uses, other.Key()) {
 		return true
 	}
-	// A cluster may have only one instance of a cluster-scoped package.
+	// Whether a cluster-scoped package may have a further instance depends on those that it has.
 	if s.Key.ClusterScoped() && other.Cluster && other.Release.Package == s.Package {
 		return true
 	}

@@ -17,7 +17,7 @@ func (ix *indexedProblem) checkRequest(request *Request) error {
 		return fmt.Errorf("%s is asked for twice\nName it once", request.Name)
 	case ix.removing[request.Ref]:
 		return fmt.Errorf("%s is both asked for and being removed\nDo one after the other", request.Name)
-	case request.Namespace != "" || ix.installed[request.Ref] != nil:
+	case request.Namespace != "" || ix.installed[request.Ref] != nil || request.Candidates[0].SeveralInstances:
 		return nil
 	}
 	pkg := request.Candidates[0].Name

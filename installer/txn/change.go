@@ -24,6 +24,8 @@ type Change struct {
 	Reason    state.Reason
 	Syncer    state.Syncer
 
+	// After holds instances that it doesn't depend on, but whose changes go first where the dependencies allow that.
+	After []state.Key
 	// Restores is the revision that a rollback returns to.
 	Restores int
 	// Replays says that this revision needs steps which are not done, so that its program must run.

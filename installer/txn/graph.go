@@ -19,7 +19,7 @@ const changesAtOnce = 32
 // Graph says which of a transaction's changes depend on each other.
 type Graph struct {
 	providers map[*Change][]*Change
-	// acyclic holds those of a change's providers that don't depend on it in turn.
+	// acyclic holds those of a change's providers that don't depend on it in turn, and what it runs after by [Change.After].
 	acyclic map[*Change][]*Change
 	// users is the inverse of acyclic.
 	users      map[*Change][]*Change
@@ -56,8 +56,15 @@ func NewGraph(changes []*Change) *Graph {
 	}
 	for _, c := range changes {
 		g.acyclic[c] = slices.DeleteFunc(slices.Clone(g.providers[c]), func(provider *Change) bool {
-			return g.reaches(provider, c, sets.New[*Change]())
+			return reaches(g.providers, provider, c, sets.New[*Change]())
 		})
+	}
+	for _, c := range changes {
+		for _, key := range c.After {
+			for _, i := range offering[key] {
+				g.putAfter(c, changes[i])
+			}
+		}
 		for _, provider := range g.acyclic[c] {
 			g.users[provider] = append(g.users[provider], c)
 		}
@@ -65,12 +72,19 @@ func NewGraph(changes []*Change) *Graph {
 	return g
 }
 
-func (g *Graph) reaches(from, to *Change, seen sets.Set[*Change]) bool {
+// putAfter does nothing if earlier has to wait for c.
+func (g *Graph) putAfter(c, earlier *Change) {
+	if !slices.Contains(g.providers[c], earlier) && !reaches(g.acyclic, earlier, c, sets.New[*Change]()) {
+		g.acyclic[c] = append(g.acyclic[c], earlier)
+	}
+}
+
+func reaches(edges map[*Change][]*Change, from, to *Change, seen sets.Set[*Change]) bool {
 	if from == to || seen.Has(from) {
 		return from == to
 	}
 	seen.Insert(from)
-	return slices.ContainsFunc(g.providers[from], func(next *Change) bool { return g.reaches(next, to, seen) })
+	return slices.ContainsFunc(edges[from], func(next *Change) bool { return reaches(edges, next, to, seen) })
 }
 
 // Providers returns the changes that one depends on.

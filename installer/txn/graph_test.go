@@ -59,6 +59,16 @@ func TestOrder(t *testing.T) {
 	}
 }
 
+func TestAfterYieldsToDependencies(t *testing.T) {
+	changes := changesOf(state.OpInstall, "web", "api db", "db")
+	web, api, db := changes[0], changes[1], changes[2]
+	web.After, db.After = []state.Key{api.Key}, []state.Key{api.Key}
+	graph := NewGraph(changes)
+	if names, err := visit(graph.InOrder, changes, ""); err != nil || strings.Join(names, " ") != "db api web" || len(graph.Providers(web)) > 0 {
+		t.Errorf("got %v, %v, and %d providers of web", names, err, len(graph.Providers(web)))
+	}
+}
+
 func TestACycleRunsAfterWhatItUses(t *testing.T) {
 	changes := changesOf(state.OpInstall, "a b db", "b a db", "db")
 	if names, err := visit(NewGraph(changes).InOrder, changes, ""); err != nil || len(names) != 3 || names[0] != "db" {

@@ -91,7 +91,7 @@ func Export(ctx context.Context, in *installer.Installer, catalog *repoindex.Cat
 		case s.Revision == 0:
 			x.Warnings = append(x.Warnings, s.Name+" is left out, as its install is unfinished")
 		default:
-			if err := x.add(catalog, s, stored[i]); err != nil {
+			if err := x.add(catalog, s, stored[i], hasSibling(s, present)); err != nil {
 				return nil, fmt.Errorf("%s: %w", s.Name, err)
 			}
 			exported = append(exported, s)
@@ -133,7 +133,14 @@ func readStored(ctx context.Context, in *installer.Installer, instances, present
 	return stored, faults
 }
 
-func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored inspect.Stored) error {
+// hasSibling reports whether a cluster-scoped instance's package has another. A sync would take that one for the dependency.
+func hasSibling(s state.Summary, present []state.Summary) bool {
+	return s.Cluster && slices.ContainsFunc(present, func(other state.Summary) bool {
+		return other.Cluster && installed.IsPresent(other) && other.Name != s.Name && other.Release.Package == s.Release.Package
+	})
+}
+
+func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored inspect.Stored, always bool) error {
 	maps.Copy(x.Provided, s.Relations.Declared)
 	e := exportedEntry{Name: s.Name, Namespace: s.Namespace, Dependency: s.Reason == state.ReasonDependency, Secrets: map[string]*secretRef{}}
 	e.Package, e.Version = x.source(catalog, s)
@@ -170,7 +177,7 @@ func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored inspe
 			e.Patches = append(e.Patches, exportedPatch{p.Target, p.Body, secrets})
 		}
 	}
-	if !e.Dependency || len(e.Values)+len(e.Secrets)+len(e.Patches)+len(e.Objects) > 0 || e.Package != e.Name {
+	if always || !e.Dependency || len(e.Values)+len(e.Secrets)+len(e.Patches)+len(e.Objects) > 0 || e.Package != e.Name {
 		x.Packages = append(x.Packages, e)
 	}
 	return nil

@@ -1,0 +1,197 @@
+package choose
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/state"
+)
+
+// siblings are the instances of one cluster-scoped package. Each has a job of its own, such as the public
+// traffic or the internal one, so none stands in for another.
+type siblings struct {
+	pkg string
+	// staying holds those that are there after the changes: the one named after the package, and then the others by name.
+	staying []state.Key
+	// leaving holds those that the changes remove.
+	leaving []state.Key
+}
+
+func (s siblings) has(key state.Key) bool {
+	return slices.Contains(s.staying, key) || slices.Contains(s.leaving, key)
+}
+
+func (s siblings) names() string {
+	var names []string
+	for _, key := range s.staying {
+		names = append(names, key.Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// settleSiblings applies the rules for cluster-scoped packages that have, or come to have, several instances.
+func (r *resolution) settleSiblings(ctx context.Context, changes []*txn.Change) error {
+	for _, group := range r.findSiblings(changes) {
+		if err := r.checkAllAllowSeveral(ctx, group, changes); err != nil {
+			return err
+		}
+		if err := r.checkNoneLosesItsProvider(group, changes); err != nil {
+			return err
+		}
+		orderAfterSiblings(group, changes)
+		for _, c := range changes {
+			if err := r.pickAmong(group, c); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func changeOf(changes []*txn.Change, key state.Key) *txn.Change {
+	i := slices.IndexFunc(changes, func(c *txn.Change) bool { return c.Key == key })
+	if i < 0 {
+		return nil
+	}
+	return changes[i]
+}
+
+func (r *resolution) findSiblings(changes []*txn.Change) []siblings {
+	packages := map[state.Key]string{}
+	for _, summary := range r.installed.Summaries {
+		if summary.Cluster && installed.IsPresent(summary) {
+			packages[summary.Key()] = summary.Release.Package
+		}
+	}
+	for _, c := range changes {
+		if c.Key.ClusterScoped() && c.Target != nil {
+			packages[c.Key] = c.Target.Package
+		}
+	}
+	groups := map[string]siblings{}
+	for _, key := range slices.SortedFunc(maps.Keys(packages), state.Key.Compare) {
+		group, goal := groups[packages[key]], r.goal(key)
+		group.pkg = packages[key]
+		switch {
+		case goal != nil && goal.leaves():
+			group.leaving = append(group.leaving, key)
+		case key.Name == group.pkg:
+			group.staying = slices.Insert(group.staying, 0, key)
+		default:
+			group.staying = append(group.staying, key)
+		}
+		groups[group.pkg] = group
+	}
+	var found []siblings
+	for _, pkg := range slices.Sorted(maps.Keys(groups)) {
+		if group := groups[pkg]; len(group.staying) > 0 && len(group.staying)+len(group.leaving) > 1 {
+			found = append(found, group)
+		}
+	}
+	return found
+}
+
+// checkAllAllowSeveral looks at every instance's release, since one that was written to run alone may take the others' work.
+func (r *resolution) checkAllAllowSeveral(ctx context.Context, group siblings, changes []*txn.Change) error {
+	getsRelease := func(key state.Key) bool {
+		c := changeOf(changes, key)
+		return c != nil && c.Target != nil
+	}
+	if len(group.staying) < 2 || !slices.ContainsFunc(group.staying, getsRelease) {
+		return nil
+	}
+	for _, key := range group.staying {
+		if getsRelease(key) {
+			manifest := changeOf(changes, key).Target.Manifest()
+			if !manifest.SeveralInstances {
+				return fmt.Errorf("%s %s must be the only instance of its package, and the cluster would have these: %s\nChoose another version for %s, or remove the others first",
+					group.pkg, manifest.FullVersion(), group.names(), key.Name)
+			}
+			continue
+		}
+		inst, err := r.chooser.Store.Load(ctx, key)
+		if err != nil {
+			return err
+		}
+		if running := inst.Active(); running != nil && !running.Manifest().SeveralInstances {
+			return fmt.Errorf("%s runs %s %s, which must be the only instance of its package\nFirst run `kpkg upgrade %[1]s`", key.Name, group.pkg, running.Manifest().FullVersion())
+		}
+	}
+	return nil
+}
+
+// checkNoneLosesItsProvider refuses a removal that the resolver allows because a sibling meets the requirement too.
+// Routes are left out: the plan refuses to delete the class or Gateway that one really uses.
+func (r *resolution) checkNoneLosesItsProvider(group siblings, changes []*txn.Change) error {
+	for _, dependent := range r.installed.Summaries {
+		if !installed.IsPresent(dependent) || changeOf(changes, dependent.Key()) != nil {
+			continue
+		}
+		for _, requirement := range slices.Sorted(maps.Keys(dependent.Relations.Requires)) {
+			provider := dependent.Relations.Uses[requirement]
+			if requirement != ingressCapability && slices.Contains(group.leaving, provider) {
+				return fmt.Errorf("can't remove %s: %s in namespace %s uses it as its %s, and no other instance of %s takes its place\nRemove that first: kpkg remove %[2]s%[6]s",
+					provider.Name, dependent.Name, dependent.Namespace, requirement, group.pkg, dependent.Key().NamespaceFlag())
+			}
+		}
+	}
+	return nil
+}
+
+// orderAfterSiblings has siblings run one after another, the installed ones first, and all before the applications.
+// Otherwise a route could take the class that happened to be made first for the cluster's only one.
+func orderAfterSiblings(group siblings, changes []*txn.Change) {
+	isNew := func(key state.Key) bool {
+		c := changeOf(changes, key)
+		return c != nil && c.Current == nil
+	}
+	isInstalled := func(key state.Key) bool { return !isNew(key) }
+	order := slices.Concat(slices.DeleteFunc(slices.Clone(group.staying), isNew), slices.DeleteFunc(slices.Clone(group.staying), isInstalled))
+	for _, c := range changes {
+		position := slices.Index(order, c.Key)
+		switch {
+		case c.Target == nil:
+		case position >= 0:
+			c.After = append(c.After, order[:position]...)
+		case !c.Key.ClusterScoped():
+			c.After = append(c.After, order...)
+		}
+	}
+}
+
+// pickAmong corrects the resolver, to which all providers of a name are alike, where it has given a change one of the siblings.
+func (r *resolution) pickAmong(group siblings, c *txn.Change) error {
+	if c.Target == nil {
+		return nil
+	}
+	var before state.Relations
+	if summary := r.installed.Find(c.Key); summary != nil && installed.IsPresent(*summary) {
+		before = summary.Relations
+	}
+	uses := maps.Clone(c.Relations.Uses)
+	for _, requirement := range slices.Sorted(maps.Keys(uses)) {
+		picked, earlier := uses[requirement], before.Uses[requirement]
+		hasChoice := len(group.staying) > 1
+		switch {
+		case !group.has(picked):
+		case requirement == ingressCapability:
+			// The route's class decides. A provider's export would be a guess, for a cluster with no default class.
+			if hasChoice || picked != earlier {
+				delete(uses, requirement)
+			}
+		case picked == earlier:
+		case group.has(earlier):
+			return fmt.Errorf("%s uses %s as its %s, and would move to %s\nKeep %[2]s, at a version that fits; or remove %[1]s and install it again", c.Key.Name, earlier.Name, requirement, picked.Name)
+		case hasChoice && picked.Name != group.pkg:
+			delete(uses, requirement)
+			r.notices = append(r.notices, fmt.Sprintf("%s needs %s, and is bound to no instance of %s, as there are several and none has that name: %s", c.Key.Name, requirement, group.pkg, group.names()))
+		}
+	}
+	c.Relations.Uses = uses
+	return nil
+}
