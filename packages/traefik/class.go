@@ -62,9 +62,9 @@ func (cl cluster) isOnlyDefault() bool {
 	return isDefault(cl.own) && !slices.ContainsFunc(cl.others, func(other k8s.IngressClass) bool { return isDefault(&other) })
 }
 
-func (cl cluster) newClass(asDefault bool) *k8s.IngressClass {
+func (cl cluster) newClass(r role, asDefault bool) *k8s.IngressClass {
 	class := &k8s.IngressClass{Metadata: k8s.ObjectMeta{Name: cl.class}, Spec: k8s.IngressClassSpec{Controller: controller}}
-	class.Metadata.Annotations = map[string]string{serviceAnnotation: cl.service}
+	class.Metadata.Annotations = map[string]string{serviceAnnotation: cl.service, roleAnnotation: string(r)}
 	if asDefault {
 		class.Metadata.Annotations[defaultAnnotation] = "true"
 	}
@@ -100,7 +100,8 @@ func (cl cluster) whyNotDefault() string {
 	for _, other := range cl.others {
 		// A class that was added beside the default one never had the class-less Ingresses.
 		cameLater := isDefault(cl.own) && other.Metadata.CreationTimestamp >= cl.own.Metadata.CreationTimestamp
-		if !cameLater {
+		servesOnlyItself := roleOf(&other) == classOnly || roleOf(&other) == secondRole
+		if !cameLater && !servesOnlyItself {
 			return "the cluster also has the IngressClass " + other.Metadata.Name
 		}
 	}
@@ -125,7 +126,8 @@ func (cl cluster) checkClassIsFree() error {
 		return nil
 	}
 	for _, ingress := range cl.ingresses.Items {
-		if ingress.ClassAnnotation == cl.class && cl.installed.hasForeignAddress(ingress) {
+		servedEarlier := ingress.AddressManager == managerFor(cl.class, classOnly)
+		if ingress.ClassAnnotation == cl.class && cl.installed.hasForeignAddress(ingress) && !servedEarlier {
 			return fmt.Errorf("the class %s is taken: another controller serves the Ingress %s, whose annotation kubernetes.io/ingress.class has that name\n"+
 				"Choose another with --name. If that controller is gone, replace the annotation with spec.ingressClassName", cl.class, nameOf(ingress))
 		}

@@ -24,7 +24,7 @@ const (
 	inheritedFlag  = filterFlag + "inherited="
 	classFlag      = "--providers.kubernetesIngress.ingressClass="
 
-	// fieldManager marks the addresses that this Traefik writes to Ingresses.
+	// fieldManager marks the addresses that the main instance writes to Ingresses.
 	fieldManager = protocol.OwnControllerPrefix + "traefik"
 )
 
@@ -44,7 +44,7 @@ func mountFilter(proxy *kube.Deployment, name string) error {
 }
 
 // filterFlags confines the Ingress provider to the class, and has it read the cluster through the plugin.
-func filterFlags(class string, classless bool, inherited []string) []string {
+func filterFlags(class string, r role, inherited []string) []string {
 	flags := []string{
 		"--experimental.localPlugins.ingressfilter.moduleName=" + filterModule, "--experimental.abortOnPluginFailure=true",
 		classFlag + class,
@@ -53,8 +53,8 @@ func filterFlags(class string, classless bool, inherited []string) []string {
 		"--providers.providersThrottleDuration=0s", "--providers.kubernetesIngress.throttleDuration=2s",
 		filterFlag + "listen=" + filterAddress,
 		filterFlag + "class=" + class,
-		filterFlag + "fieldManager=" + fieldManager,
-		filterFlag + "classless=" + strconv.FormatBool(classless),
+		filterFlag + "fieldManager=" + managerFor(class, r),
+		filterFlag + "classless=" + strconv.FormatBool(r == mainRole),
 	}
 	if len(inherited) > 0 {
 		flags = append(flags, inheritedFlag+strings.Join(inherited, ","))

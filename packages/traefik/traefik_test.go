@@ -23,7 +23,7 @@ func newInstance(t *testing.T, ingresses ...protocol.Ingress) *sdktest.Instance 
 }
 
 func class(name string, created k8s.Time, asDefault bool) *k8s.IngressClass {
-	made := cluster{class: name}.newClass(asDefault)
+	made := cluster{class: name}.newClass("", asDefault)
 	made.Metadata.CreationTimestamp = created
 	return made
 }
