@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"kpkg.dev/kpkg/hooks/protocol"
@@ -66,6 +67,10 @@ func (c *Context) Job(job any) (Result, error) {
 
 // prepareJob applies what the Job needs, and returns the Job itself.
 func (c *Context) prepareJob(job any) (json.RawMessage, error) {
+	workload, hasPods := job.(interface{ LabelPods(*Context) })
+	if hasPods && !reflect.ValueOf(job).IsZero() {
+		workload.LabelPods(c)
+	}
 	objects, err := c.encodeObjects(job)
 	if err != nil {
 		return nil, err

@@ -7,9 +7,12 @@ import (
 
 const istioConfigAnnotation = "proxy.istio.io/config"
 
-// Adapt fits the pods to the cluster's [sdk.Platform], and changes nothing on one that demands nothing.
+// Adapt labels the pods, as [Workload.LabelPods] says, and fits them to the cluster's [sdk.Platform].
 // Applying or running the workload calls it.
 func (w *Workload[T]) Adapt(c *sdk.Context) error {
+	if w.pods.kind != "job" {
+		w.LabelPods(c)
+	}
 	platform, err := c.Platform()
 	if err != nil {
 		return err

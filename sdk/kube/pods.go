@@ -35,6 +35,8 @@ type pods struct {
 	ingress    *Ingress
 	exposed    bool
 	err        error
+	// standardLabels holds those that were set here, and not by the program.
+	standardLabels map[string]string
 
 	// These name no concrete type, so that a program which has no use for one is linked without it.
 	autoscaler, budget interface{ Ref() k8s.Ref }
