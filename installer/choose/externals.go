@@ -19,10 +19,6 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
-// ingressCapability is met by any IngressClass, by a Gateway that takes the namespace's routes,
-// and by a controller that evidently runs with no IngressClass.
-const ingressCapability = "ingress"
-
 // externals lists what is there without kpkg: declared, or recognised from what the cluster serves.
 func (ch Chooser) externals(ctx context.Context, found installed.Set, namespace string, declared map[string]string) ([]resolver.External, error) {
 	var externals []resolver.External
@@ -39,29 +35,29 @@ func (ch Chooser) externals(ctx context.Context, found installed.Set, namespace 
 		return nil, err
 	}
 	provided := slices.ContainsFunc(found.Summaries, func(s state.Summary) bool {
-		return installed.IsPresent(s) && s.Relations.Provides[ingressCapability] != ""
+		return installed.IsPresent(s) && s.Relations.Provides[installed.IngressCapability] != ""
 	})
 	if err != nil && ch.Options.DiffOnly && !provided {
-		add(ingressCapability, "", "perhaps, as you may not list IngressClasses")
+		add(installed.IngressCapability, "", "perhaps, as you may not list IngressClasses")
 	}
 	for _, class := range classes {
-		add(ingressCapability, "", "the IngressClass "+class.GetName())
+		add(installed.IngressCapability, "", "the IngressClass "+class.GetName())
 	}
 	gateways, err := cluster.Gateways(ctx, ch.Store.Cluster, ch.listUnowned, namespace)
 	if err != nil {
 		return nil, err
 	}
 	for _, gateway := range gateways.Items {
-		add(ingressCapability, "", "the Gateway "+gateway.Namespace+"/"+gateway.Name)
+		add(installed.IngressCapability, "", "the Gateway "+gateway.Namespace+"/"+gateway.Name)
 	}
-	met := slices.ContainsFunc(externals, func(e resolver.External) bool { return e.Name == ingressCapability })
+	met := slices.ContainsFunc(externals, func(e resolver.External) bool { return e.Name == installed.IngressCapability })
 	if !met && !provided {
 		controller, err := ch.classlessController(ctx, namespace)
 		if err != nil {
 			return nil, err
 		}
 		if controller != "" {
-			add(ingressCapability, "", controller)
+			add(installed.IngressCapability, "", controller)
 		}
 	}
 	groups, err := ch.foreignGroups(ctx, found)

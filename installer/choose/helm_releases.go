@@ -10,6 +10,7 @@ import (
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/helm"
+	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/resolver"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -58,7 +59,7 @@ func (r *resolution) unmetRequirements() (names []string, byProgram bool) {
 					isInstalled := slices.ContainsFunc(r.installed.Summaries, func(s state.Summary) bool {
 						return s.Release.Package == name && s.Revision > 0 && s.Key().Within(r.place.Namespace)
 					})
-					if !isInstalled && !pkgformat.IsAPIGroup(name) && name != ingressCapability {
+					if !isInstalled && !pkgformat.IsAPIGroup(name) && name != installed.IngressCapability {
 						names, byProgram = append(names, name), byProgram || !manifest.Runtime.Declarative()
 					}
 				}

@@ -10,6 +10,7 @@ import (
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/resolver"
+	"kpkg.dev/kpkg/installer/siblings"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -151,7 +152,10 @@ func (r *resolution) changes(ctx context.Context) ([]*txn.Change, error) {
 			changes = append(changes, goal.Change)
 		}
 	}
-	if err := r.settleSiblings(ctx, changes); err != nil {
+	leaves := func(key state.Key) bool { return r.goal(key) != nil && r.goal(key).leaves() }
+	notify := func(text string) { r.notices = append(r.notices, text) }
+	rules := siblings.Rules{Store: r.chooser.Store, Installed: r.installed, Leaves: leaves, Notify: notify}
+	if err := rules.Settle(ctx, changes); err != nil {
 		return nil, err
 	}
 	changes, err = r.withProviders(ctx, changes)

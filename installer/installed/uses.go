@@ -22,6 +22,10 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
+// IngressCapability is met by any IngressClass, by a Gateway that takes the namespace's routes,
+// and by a controller that evidently runs with no IngressClass.
+const IngressCapability = "ingress"
+
 // Use is one instance's reliance on another that its relations don't show: its
 // route goes through the other's class or Gateway, or its record is lost or unreadable.
 type Use struct {

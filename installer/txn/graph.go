@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
@@ -56,7 +57,7 @@ func NewGraph(changes []*Change) *Graph {
 	}
 	for _, c := range changes {
 		g.acyclic[c] = slices.DeleteFunc(slices.Clone(g.providers[c]), func(provider *Change) bool {
-			return reaches(g.providers, provider, c, sets.New[*Change]())
+			return collect.Reaches(g.providers, provider, c)
 		})
 	}
 	for _, c := range changes {
@@ -74,17 +75,9 @@ func NewGraph(changes []*Change) *Graph {
 
 // putAfter does nothing if earlier has to wait for c.
 func (g *Graph) putAfter(c, earlier *Change) {
-	if !slices.Contains(g.providers[c], earlier) && !reaches(g.acyclic, earlier, c, sets.New[*Change]()) {
+	if !slices.Contains(g.providers[c], earlier) && !collect.Reaches(g.acyclic, earlier, c) {
 		g.acyclic[c] = append(g.acyclic[c], earlier)
 	}
-}
-
-func reaches(edges map[*Change][]*Change, from, to *Change, seen sets.Set[*Change]) bool {
-	if from == to || seen.Has(from) {
-		return from == to
-	}
-	seen.Insert(from)
-	return slices.ContainsFunc(edges[from], func(next *Change) bool { return reaches(edges, next, to, seen) })
 }
 
 // Providers returns the changes that one depends on.

@@ -1,4 +1,4 @@
-// Package collect has the two operations on slices and maps that the standard library lacks.
+// Package collect has the operations on slices and maps that the standard library lacks.
 package collect
 
 import "k8s.io/apimachinery/pkg/util/sets"

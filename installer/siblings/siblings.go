@@ -1,4 +1,6 @@
-package choose
+// Package siblings holds the rules for the instances of one cluster-scoped package. Each has a job of its own,
+// such as the public traffic or the internal one, so none stands in for another.
+package siblings
 
 import (
 	"context"
@@ -8,12 +10,22 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/state"
 )
 
-// siblings are the instances of one cluster-scoped package. Each has a job of its own, such as the public
-// traffic or the internal one, so none stands in for another.
+// Rules judges one command's changes.
+type Rules struct {
+	Store     *instance.Store
+	Installed installed.Set
+	// Leaves reports whether an instance is gone after the changes.
+	Leaves func(state.Key) bool
+	// Notify is given what to show with the plan.
+	Notify func(string)
+}
+
+// siblings are the instances of one package.
 type siblings struct {
 	pkg string
 	// staying holds those that are there after the changes: the one named after the package, and then the others by name.
@@ -34,8 +46,8 @@ func (s siblings) names() string {
 	return strings.Join(names, ", ")
 }
 
-// settleSiblings applies the rules for cluster-scoped packages that have, or come to have, several instances.
-func (r *resolution) settleSiblings(ctx context.Context, changes []*txn.Change) error {
+// Settle refuses changes that break the rules, and corrects the order and the providers of the others.
+func (r Rules) Settle(ctx context.Context, changes []*txn.Change) error {
 	for _, group := range r.findSiblings(changes) {
 		if err := r.checkAllAllowSeveral(ctx, group, changes); err != nil {
 			return err
@@ -61,9 +73,9 @@ func changeOf(changes []*txn.Change, key state.Key) *txn.Change {
 	return changes[i]
 }
 
-func (r *resolution) findSiblings(changes []*txn.Change) []siblings {
+func (r Rules) findSiblings(changes []*txn.Change) []siblings {
 	packages := map[state.Key]string{}
-	for _, summary := range r.installed.Summaries {
+	for _, summary := range r.Installed.Summaries {
 		if summary.Cluster && installed.IsPresent(summary) {
 			packages[summary.Key()] = summary.Release.Package
 		}
@@ -75,10 +87,10 @@ func (r *resolution) findSiblings(changes []*txn.Change) []siblings {
 	}
 	groups := map[string]siblings{}
 	for _, key := range slices.SortedFunc(maps.Keys(packages), state.Key.Compare) {
-		group, goal := groups[packages[key]], r.goal(key)
+		group := groups[packages[key]]
 		group.pkg = packages[key]
 		switch {
-		case goal != nil && goal.leaves():
+		case r.Leaves(key):
 			group.leaving = append(group.leaving, key)
 		case key.Name == group.pkg:
 			group.staying = slices.Insert(group.staying, 0, key)
@@ -97,7 +109,7 @@ func (r *resolution) findSiblings(changes []*txn.Change) []siblings {
 }
 
 // checkAllAllowSeveral looks at every instance's release, since one that was written to run alone may take the others' work.
-func (r *resolution) checkAllAllowSeveral(ctx context.Context, group siblings, changes []*txn.Change) error {
+func (r Rules) checkAllAllowSeveral(ctx context.Context, group siblings, changes []*txn.Change) error {
 	getsRelease := func(key state.Key) bool {
 		c := changeOf(changes, key)
 		return c != nil && c.Target != nil
@@ -114,7 +126,7 @@ func (r *resolution) checkAllAllowSeveral(ctx context.Context, group siblings, c
 			}
 			continue
 		}
-		inst, err := r.chooser.Store.Load(ctx, key)
+		inst, err := r.Store.Load(ctx, key)
 		if err != nil {
 			return err
 		}
@@ -127,14 +139,14 @@ func (r *resolution) checkAllAllowSeveral(ctx context.Context, group siblings, c
 
 // checkNoneLosesItsProvider refuses a removal that the resolver allows because a sibling meets the requirement too.
 // Routes are left out: the plan refuses to delete the class or Gateway that one really uses.
-func (r *resolution) checkNoneLosesItsProvider(group siblings, changes []*txn.Change) error {
-	for _, dependent := range r.installed.Summaries {
+func (r Rules) checkNoneLosesItsProvider(group siblings, changes []*txn.Change) error {
+	for _, dependent := range r.Installed.Summaries {
 		if !installed.IsPresent(dependent) || changeOf(changes, dependent.Key()) != nil {
 			continue
 		}
 		for _, requirement := range slices.Sorted(maps.Keys(dependent.Relations.Requires)) {
 			provider := dependent.Relations.Uses[requirement]
-			if requirement != ingressCapability && slices.Contains(group.leaving, provider) {
+			if requirement != installed.IngressCapability && slices.Contains(group.leaving, provider) {
 				return fmt.Errorf("can't remove %s: %s in namespace %s uses it as its %s, and no other instance of %s takes its place\nRemove that first: kpkg remove %[2]s%[6]s",
 					provider.Name, dependent.Name, dependent.Namespace, requirement, group.pkg, dependent.Key().NamespaceFlag())
 			}
@@ -165,12 +177,12 @@ func orderAfterSiblings(group siblings, changes []*txn.Change) {
 }
 
 // pickAmong corrects the resolver, to which all providers of a name are alike, where it has given a change one of the siblings.
-func (r *resolution) pickAmong(group siblings, c *txn.Change) error {
+func (r Rules) pickAmong(group siblings, c *txn.Change) error {
 	if c.Target == nil {
 		return nil
 	}
 	var before state.Relations
-	if summary := r.installed.Find(c.Key); summary != nil && installed.IsPresent(*summary) {
+	if summary := r.Installed.Find(c.Key); summary != nil && installed.IsPresent(*summary) {
 		before = summary.Relations
 	}
 	uses := maps.Clone(c.Relations.Uses)
@@ -179,7 +191,7 @@ func (r *resolution) pickAmong(group siblings, c *txn.Change) error {
 		hasChoice := len(group.staying) > 1
 		switch {
 		case !group.has(picked):
-		case requirement == ingressCapability:
+		case requirement == installed.IngressCapability:
 			// The route's class decides. A provider's export would be a guess, for a cluster with no default class.
 			if hasChoice || picked != earlier {
 				delete(uses, requirement)
@@ -189,7 +201,7 @@ func (r *resolution) pickAmong(group siblings, c *txn.Change) error {
 			return fmt.Errorf("%s uses %s as its %s, and would move to %s\nKeep %[2]s, at a version that fits; or remove %[1]s and install it again", c.Key.Name, earlier.Name, requirement, picked.Name)
 		case hasChoice && picked.Name != group.pkg:
 			delete(uses, requirement)
-			r.notices = append(r.notices, fmt.Sprintf("%s needs %s, and is bound to no instance of %s, as there are several and none has that name: %s", c.Key.Name, requirement, group.pkg, group.names()))
+			r.Notify(fmt.Sprintf("%s needs %s, and is bound to no instance of %s, as there are several and none has that name: %s", c.Key.Name, requirement, group.pkg, group.names()))
 		}
 	}
 	c.Relations.Uses = uses
