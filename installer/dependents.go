@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"kpkg.dev/kpkg/installer/effects"
+	"kpkg.dev/kpkg/installer/binding"
 	"kpkg.dev/kpkg/installer/inspect"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/plan"
@@ -21,8 +21,8 @@ type exportsOf struct {
 	bindings []state.Binding
 }
 
-func (e exportsOf) offer(dependent state.Key, provider state.Key) effects.Offer {
-	offer := effects.Offer{Exports: e.own.Exports}
+func (e exportsOf) offer(dependent state.Key, provider state.Key) binding.Offer {
+	offer := binding.Offer{Exports: e.own.Exports}
 	i := slices.IndexFunc(e.bindings, func(b state.Binding) bool { return b.Dependent == dependent.Name })
 	if i >= 0 && dependent.Namespace == provider.Namespace {
 		offer.Binding = e.bindings[i].Output
@@ -53,8 +53,8 @@ func plannedExports(m *plan.Member) exportsOf {
 	}
 	planned := exportsOf{state.Output{Exports: m.Result.Exports}, slices.Clone(m.Change.Record.Bindings)}
 	for i, binding := range planned.bindings {
-		if made := m.Bindings[binding.Dependent]; made != nil {
-			planned.bindings[i].Output = made.Output()
+		if made, isBound := m.Bindings[binding.Dependent]; isBound {
+			planned.bindings[i] = made
 		}
 	}
 	return planned
@@ -102,7 +102,7 @@ func (in *Installer) adviseDependents(ctx context.Context, p *plan.Plan, m *plan
 	dependents := slices.DeleteFunc(slices.Clone(set.Summaries), func(s state.Summary) bool {
 		member := p.Member(s.Key())
 		takenCareOf := member != nil && member.Change.Op != state.OpBind
-		return takenCareOf || !installed.IsPresent(s) || !slices.Contains(s.Relations.Providers(), provider)
+		return takenCareOf || !installed.IsPresent(s) || !slices.Contains(s.Relations.AllProviders(), provider)
 	})
 	notices := make([]string, len(dependents))
 	_ = parallel.Each(ctx, dependents, func(i int, dependent state.Summary) error { // only a cancellation fails it

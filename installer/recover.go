@@ -40,11 +40,11 @@ func (in *Installer) startRecovery(ctx context.Context, c *txn.Change) error {
 		return err
 	}
 	// A binding's generated secrets outlast its dependent, and lead a purge to its data.
-	released := map[string]bool{}
+	bindings := map[string]state.Binding{}
 	_, names := c.Secrets.Known()
 	for _, name := range names {
 		if dependent, ok := secret.DependentOf(name); ok {
-			released[dependent] = true
+			bindings[dependent] = state.Binding{Dependent: dependent, Released: true}
 		}
 	}
 	records, _, err := in.store.Records.LoadAll(ctx, c.Namespace)
@@ -52,16 +52,16 @@ func (in *Installer) startRecovery(ctx context.Context, c *txn.Change) error {
 		return err
 	}
 	for _, record := range records {
-		if latest := record.Latest(); latest != nil && slices.Contains(latest.Relations.Providers(), c.Key) {
+		if latest := record.Latest(); latest != nil && slices.Contains(latest.Relations.AllProviders(), c.Key) {
 			// If its output is unreadable, the binding is made again when it is next asked for.
 			if output, _ := in.store.Records.Output(ctx, record, latest); slices.Contains(output.Bound, c.Key.Name) {
-				released[record.Key.Name] = !record.Installed
+				bindings[record.Key.Name] = state.Binding{Dependent: record.Key.Name, Released: !record.Installed, Request: output.Requests[c.Key.Name]}
 			}
 		}
 	}
 	c.Record.Bindings = nil
-	for _, dependent := range slices.Sorted(maps.Keys(released)) {
-		c.Record.Bindings = append(c.Record.Bindings, state.Binding{Dependent: dependent, Released: released[dependent]})
+	for _, dependent := range slices.Sorted(maps.Keys(bindings)) {
+		c.Record.Bindings = append(c.Record.Bindings, bindings[dependent])
 	}
 	return nil
 }

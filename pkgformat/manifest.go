@@ -3,6 +3,7 @@
 package pkgformat
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -76,7 +77,9 @@ type Manifest struct {
 	Requires         map[string]string `json:"requires,omitempty"`
 	Recommends       map[string]string `json:"recommends,omitempty"`
 	// Optional holds what is required only if the program asks for it.
-	Optional    map[string]string `json:"optional,omitempty"`
+	Optional map[string]string `json:"optional,omitempty"`
+	// Suggests holds what the program may bind to if it is there. It is never brought, and may be removed.
+	Suggests    map[string]string `json:"suggests,omitempty"`
 	Provides    map[string]string `json:"provides,omitempty"`
 	Conflicts   map[string]string `json:"conflicts,omitempty"`
 	UpgradeFrom string            `json:"upgradeFrom,omitempty"`
@@ -259,6 +262,12 @@ func (v *Validator) Validate(m Manifest) error {
 			check("optional."+name, errors.New("is also required or recommended: keep one of the two"))
 		}
 	}
+	relation("suggests", m.Suggests, checkRange)
+	for _, name := range slices.Sorted(maps.Keys(m.Suggests)) {
+		if m.Requires[name]+m.Recommends[name]+m.Optional[name] != "" {
+			check("suggests."+name, errors.New("is also required, recommended or optional: keep one of the two"))
+		}
+	}
 	relation("conflicts", m.Conflicts, checkRange)
 	relation("provides", m.Provides, checkVersion)
 	list := func(field string, entries []string, pattern *regexp.Regexp, want string) {
@@ -273,6 +282,11 @@ func (v *Validator) Validate(m Manifest) error {
 	list("permissions.write", m.Permissions.Write, kindPattern, kind)
 	list("permissions.secrets", m.Permissions.Secrets, secretPattern, "the name of a Secret")
 	return first
+}
+
+// RangeOf returns the versions that the package takes of a dependency, of whichever sort. It is empty if the name is not one.
+func (m Manifest) RangeOf(name string) string {
+	return cmp.Or(m.Requires[name], m.Recommends[name], m.Optional[name], m.Suggests[name])
 }
 
 // WithOptions makes recommendations of the manifests' optional dependencies, since any of them may come to be asked for.

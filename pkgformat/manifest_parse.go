@@ -59,7 +59,7 @@ func (m *Manifest) settleRuntime(lines map[string]int) error {
 	default:
 		return nil
 	}
-	for _, field := range []string{"program", "runtime", "chart", "manifests", "permissions", "optional"} {
+	for _, field := range []string{"program", "runtime", "chart", "manifests", "permissions", "optional", "suggests"} {
 		if lines[field] != 0 && field != string(m.Runtime) {
 			return &fieldError{field, fmt.Errorf("%s doesn't go with %s, which takes the place of a program: remove one of the two", field, m.Runtime)}
 		}
@@ -74,7 +74,8 @@ func (m *Manifest) fields() yamldoc.Fields {
 		"summary": &m.Summary, "description": &m.Description, "license": &m.License, "homepage": &m.Homepage,
 		"scope": (*string)(&m.Scope), "runtime": (*string)(&m.Runtime), "program": &m.Program, "chart": &m.Chart, "manifests": &m.Manifests,
 		"severalInstances": &m.SeveralInstances, "kubernetes": &m.Kubernetes, "upgradeFrom": &m.UpgradeFrom, "upgradeThrough": &m.UpgradeThrough, "oneWay": &m.OneWay,
-		"requires": &m.Requires, "recommends": &m.Recommends, "optional": &m.Optional, "provides": &m.Provides, "conflicts": &m.Conflicts,
+		"requires": &m.Requires, "recommends": &m.Recommends, "optional": &m.Optional, "suggests": &m.Suggests,
+		"provides": &m.Provides, "conflicts": &m.Conflicts,
 		"permissions": yamldoc.Fields{"read": &p.Read, "write": &p.Write, "exec": &p.Exec, "secrets": &p.Secrets},
 	}
 }

@@ -23,10 +23,30 @@ func (c *Context) Export(name string, value any) error {
 func (c *Context) Exported() Exports { return Exports{c: c, owner: c.Name, data: c.exports} }
 
 // Bind asks a dependency from kpkg.yaml for what it provides.
-// The error is [ErrNotFound] for a recommendation that isn't installed.
-func (c *Context) Bind(requirement string) (Exports, error) {
-	reply, err := c.call(protocol.Request{Bind: &protocol.Bind{Requirement: requirement}})
+// The error is [ErrNotFound] for a recommendation or a suggestion that isn't installed.
+func (c *Context) Bind(requirement string) (Exports, error) { return c.bind(requirement, nil) }
+
+// BindWith is [Context.Bind] with a request, which the provider reads with [ReadRequest]. The provider keeps it,
+// and binds again when it changes. It may hold no secret, and at most 64 KiB of JSON.
+func (c *Context) BindWith(requirement string, request any) (Exports, error) {
+	data, err := codec.Marshal(request)
+	if err != nil {
+		return Exports{c: c, owner: requirement}, fmt.Errorf("the request for %s: %w", requirement, err)
+	}
+	return c.bind(requirement, data)
+}
+
+func (c *Context) bind(requirement string, request json.RawMessage) (Exports, error) {
+	reply, err := c.call(protocol.Request{Bind: &protocol.Bind{Requirement: requirement, Request: request}})
 	return Exports{c: c, owner: requirement, data: reply.Exports}, err
+}
+
+// ReadRequest decodes what a dependent gave to [Context.BindWith]. If it gave nothing, into stays as it is.
+func ReadRequest(binding Binding, into any) error {
+	if err := decodeIfSet(binding.Request, into); err != nil {
+		return fmt.Errorf("the request of %s: %w", binding.Instance, err)
+	}
+	return nil
 }
 
 // Exports are the values that an instance has published.

@@ -60,7 +60,7 @@ func (ref BlobRef) partName(instance string, index int) string {
 // AddInput stores input with the record's next save.
 func (r *Record) AddInput(input Input) (BlobRef, error) {
 	if input.Metadata.Runtime.Declarative() || slices.ContainsFunc(input.Patches, func(p Patch) bool { return p.Adds }) {
-		r.Format = Format
+		r.Format = max(r.Format, chartFormat)
 	}
 	return addBlob(r, input, len(input.Values), maxInlineBlob)
 }
@@ -68,7 +68,7 @@ func (r *Record) AddInput(input Input) (BlobRef, error) {
 // AddOutput stores output with the record's next save.
 func (r *Record) AddOutput(output Output) (BlobRef, error) {
 	if output.Chart != nil {
-		r.Format = Format
+		r.Format = max(r.Format, chartFormat)
 	}
 	size := 0
 	for _, object := range output.Objects {

@@ -15,11 +15,15 @@ import (
 	"kpkg.dev/kpkg/registry"
 )
 
-// Format is the newest version of the records and summaries that this package reads. A record has
-// firstFormat until it holds a chart, manifests or added objects, which an older kpkg would get wrong.
+// The formats of records and summaries. A record has the oldest that holds it, so that an older kpkg refuses only what it would get wrong.
 const (
-	Format      = 2
 	firstFormat = 1
+	// chartFormat adds charts, manifests and added objects.
+	chartFormat = 2
+	// bindingFormat adds the requests of bindings, and bindings across namespaces.
+	bindingFormat = 3
+	// Format is the newest that this package reads.
+	Format = bindingFormat
 )
 
 // SystemNamespace holds the records of cluster-scoped instances, and no others.
@@ -37,6 +41,14 @@ func (k Key) ClusterScoped() bool { return k.Namespace == SystemNamespace }
 // Within reports whether a list of the namespace, or of all if it is empty, includes the instance.
 func (k Key) Within(namespace string) bool {
 	return namespace == "" || k.Namespace == namespace || k.ClusterScoped()
+}
+
+// From names the instance as one in a namespace does: with its own namespace, if that is needed.
+func (k Key) From(namespace string) string {
+	if k.Within(namespace) {
+		return k.Name
+	}
+	return k.String()
 }
 
 func (k Key) String() string { return k.Namespace + "/" + k.Name }
@@ -201,6 +213,8 @@ type Output struct {
 	Steps []string `json:"steps,omitempty"`
 	// Bound names the instances that it has a binding with.
 	Bound []string `json:"bound,omitempty"`
+	// Requests holds what it sent with its binds, by the entries of Bound.
+	Requests map[string]json.RawMessage `json:"requests,omitempty"`
 	// Secrets are the generated secrets that it asked for.
 	Secrets []SecretSpec `json:"secrets,omitempty"`
 	// Patches are those that it made to its own objects after applying them, in order.

@@ -206,6 +206,9 @@ func (s *Store) Save(ctx context.Context, r *Record) error {
 
 func (s *Store) save(ctx context.Context, r *Record) error {
 	r.HeadUID = r.uid
+	if r.needsBindingFormat() {
+		r.Format = max(r.Format, bindingFormat)
+	}
 	head, root, err := encodeHead(r)
 	if err != nil {
 		return err

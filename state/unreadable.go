@@ -127,7 +127,7 @@ func validateRelease(release Release, relations Relations) error {
 			return fmt.Errorf("%.40q is not a version", version)
 		}
 	}
-	for _, ranges := range []map[string]string{relations.Requires, relations.Recommends, relations.Conflicts} {
+	for _, ranges := range []map[string]string{relations.Requires, relations.Recommends, relations.Suggests, relations.Conflicts} {
 		for _, text := range ranges {
 			if err := pkgformat.ValidateRange(text); err != nil {
 				return err

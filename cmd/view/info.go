@@ -51,7 +51,7 @@ func Info(out *terminal.Screen, info PackageInfo) {
 		{"Homepage:", info.Homepage}, {"Source:", info.Source}, {"Digest:", info.Digest}, {"Signer:", signer},
 		{"Scope:", scope}, {"Runtime:", string(info.Runtime)}, {"Kubernetes:", info.Kubernetes},
 		{"Requires:", relationText(info.Requires)}, {"Recommends:", relationText(info.Recommends)}, {"Optional:", relationText(info.Optional)},
-		{"Provides:", relationText(info.Provides)}, {"Conflicts:", relationText(info.Conflicts)},
+		{"Suggests:", relationText(info.Suggests)}, {"Provides:", relationText(info.Provides)}, {"Conflicts:", relationText(info.Conflicts)},
 		{"Upgrades from:", info.UpgradeFrom}, {"Upgrades through:", strings.Join(info.UpgradeThrough, "; ")}, {"One-way at:", strings.Join(info.OneWay, ", ")},
 		{"Permissions:", permissionText(info.Manifest)}, {"Versions:", strings.Join(versions, ", ")},
 	}, func(row []string) bool { return row[1] == "" }))

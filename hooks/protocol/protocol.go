@@ -16,6 +16,9 @@ const Version = 1
 // MaxMessageBytes is the longest line that the host accepts from a program.
 const MaxMessageBytes = 64 << 20
 
+// MaxRequestBytes bounds the request of a [Bind].
+const MaxRequestBytes = 64 << 10
+
 // Entry names the reason for which a program is run.
 type Entry string
 
@@ -94,8 +97,14 @@ type ActionCall struct {
 
 // Binding tells a provider which dependent it serves.
 type Binding struct {
-	// Dependent is the name of an instance in the provider's namespace.
+	// Dependent is the dependent's name, made unique among the provider's if it is in another namespace.
+	// It is always valid as an instance's name. Name after it all that is made for the dependent.
 	Dependent string `json:"dependent"`
+	// Instance is the dependent's own name, and Namespace is where its objects are.
+	Instance  string `json:"instance,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	// Request is what the dependent last sent with its bind, if anything. It is another package's input: check it.
+	Request json.RawMessage `json:"request,omitempty"`
 	// Purge is set for EntryUnbind when the binding's data is to be deleted.
 	Purge bool `json:"purge,omitempty"`
 	// Remake is set for EntryBind after a restore of all the provider's data, which

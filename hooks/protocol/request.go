@@ -149,8 +149,10 @@ type StepEnd struct {
 
 // Bind asks for what a dependency provides. The reply has Exports.
 type Bind struct {
-	// Requirement is a name from requires or recommends in kpkg.yaml.
+	// Requirement is a name from requires, recommends, optional or suggests in kpkg.yaml.
 	Requirement string `json:"requirement"`
+	// Request is for the provider's code. Only an install or an upgrade sends it on.
+	Request json.RawMessage `json:"request,omitempty"`
 }
 
 // Export publishes a value to dependents, and to the instance's later runs.

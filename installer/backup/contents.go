@@ -51,6 +51,8 @@ type Instance struct {
 	Given []json.RawMessage `json:"given,omitempty"`
 	// Bindings holds, by dependent, what its code has saved of their data.
 	Bindings map[string][]Stream `json:"bindings,omitempty"`
+	// Served holds the bindings whose data is saved, as released ones. Older backups have only their names.
+	Served []state.Binding `json:"served,omitempty"`
 	// Whole is nil for a provider of which only Bindings are saved.
 	Whole *Whole `json:"whole,omitempty"`
 }
@@ -94,6 +96,14 @@ type LiveSecret struct {
 
 // HasCode reports whether the instance's package saves and loads its own data.
 func (i *Instance) HasCode() bool { return i.Input.Metadata.Handles(string(protocol.EntryBackup)) }
+
+// BindingOf returns a saved binding, as a released one.
+func (i *Instance) BindingOf(dependent string) state.Binding {
+	if at := slices.IndexFunc(i.Served, func(b state.Binding) bool { return b.Dependent == dependent }); at >= 0 {
+		return i.Served[at].Release()
+	}
+	return state.Binding{Dependent: dependent, Released: true}
+}
 
 // PackageEntry is where the archive has the instance's package, unless that couldn't be found.
 func (i *Instance) PackageEntry() string { return path.Join("packages", i.Key.Name) }

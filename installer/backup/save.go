@@ -14,6 +14,7 @@ import (
 	"kpkg.dev/kpkg/backups/archive"
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/apply"
+	"kpkg.dev/kpkg/installer/binding"
 	"kpkg.dev/kpkg/installer/claimfiles"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/effects"
@@ -21,7 +22,6 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/program"
 	"kpkg.dev/kpkg/installer/secret"
-	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -81,6 +81,11 @@ func (s Saver) describe(ctx context.Context, to *archive.Writer, subject *Subjec
 	saved.Secrets, err = s.generatedSecrets(ctx, subject)
 	if err != nil {
 		return nil, err
+	}
+	for _, binding := range subject.Record.Bindings {
+		if subject.Whole || slices.Contains(subject.Dependents, binding.Dependent) {
+			saved.Served = append(saved.Served, binding.Release())
+		}
 	}
 	if subject.Whole {
 		saved.Whole = &Whole{Exports: current.Output.Exports}
@@ -177,12 +182,12 @@ func (s Saver) runCode(ctx context.Context, to *archive.Writer, subject *Subject
 	})
 	runner := effects.Runner{
 		Instance: &subject.Instance, Journal: journal, Backend: readingBackend{backend}, Cluster: kinds, Programs: s.Programs,
-		Providers: txn.StoredProviders{Store: s.Store, Instance: subject.Key}, Redactor: s.Store.Redactor,
+		Providers: binding.Stored{Store: s.Store, Instance: &subject.Instance}, Redactor: s.Store.Redactor,
 	}
 	call := effects.Call{Release: current, Start: protocol.Start{Entry: protocol.EntryBackup}, Steps: state.ScopeRun, Exports: current.Output.Exports}
 	folder := path.Join("data", subject.Key.Name, "all")
 	if dependent != "" {
-		call.Start.Binding, call.Steps = &protocol.Binding{Dependent: dependent}, state.BindingScope(dependent)
+		call.Start.Binding, call.Steps = subject.Served(*record.Binding(dependent)), state.BindingScope(dependent)
 		folder = path.Join("data", subject.Key.Name, "for", dependent)
 	}
 	streams := []Stream{}

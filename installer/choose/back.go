@@ -1,6 +1,7 @@
 package choose
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -63,8 +64,12 @@ func (ch Chooser) SetRollbackTarget(ctx context.Context, c *txn.Change, number i
 		step := c.Record.Step("", name)
 		return step == nil || !step.Finished || step.Undoing || step.UndoOwed || step.Revision > number
 	}
-	notBound := func(provider string) bool { return !slices.Contains(c.Current.Output.Bound, provider) }
-	c.Replays = c.Record.Revision(number).Moved || slices.ContainsFunc(target.Output.Steps, notDone) || slices.ContainsFunc(target.Output.Bound, notBound)
+	notBound := func(provider string) bool {
+		now := c.Current.Output
+		return !slices.Contains(now.Bound, provider) || !bytes.Equal(now.Requests[provider], target.Output.Requests[provider])
+	}
+	rebinds := slices.ContainsFunc(target.Output.Bound, notBound)
+	c.Replays = c.Record.Revision(number).Moved || slices.ContainsFunc(target.Output.Steps, notDone) || rebinds
 	return c.Admit()
 }
 

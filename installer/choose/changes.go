@@ -7,6 +7,7 @@ import (
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/match"
 	"kpkg.dev/kpkg/installer/resolver"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/internal/collect"
@@ -38,7 +39,7 @@ func (r *resolution) accept(ctx context.Context, choice resolver.Choice) (*txn.C
 	}
 	manifest := choice.Release
 	goal.Relations = state.Relations{
-		Requires: manifest.Requires, Recommends: manifest.Recommends, Provides: manifest.Provides, Conflicts: manifest.Conflicts,
+		Requires: manifest.Requires, Recommends: manifest.Recommends, Suggests: manifest.Suggests, Provides: manifest.Provides, Conflicts: manifest.Conflicts,
 		Uses: map[string]state.Key{},
 	}
 	for requirement, provider := range choice.Uses {
@@ -203,6 +204,12 @@ func (r *resolution) provider(ctx context.Context, dependent *txn.Change, summar
 func (r *resolution) checkPurgeable(dependent, provider *txn.Change) error {
 	if dependent.Op != state.OpPurge || provider.Record.Binding(dependent.Key.Name) == nil || r.chooser.Options.NoHooks {
 		return nil
+	}
+	hasSteps := slices.ContainsFunc(provider.Record.Steps, func(step state.Step) bool { return step.Scope == state.BindingScope(dependent.Key.Name) })
+	if !hasSteps && provider.Latest != nil {
+		if _, suggests := match.SuggestionFor(dependent.Record.Summary().Relations, provider.Latest.Manifest()); suggests {
+			return nil // a binding that only made objects has left no data
+		}
 	}
 	return fmt.Errorf("%s keeps data of %s, and isn't installed to delete it\nInstall %[1]s again first; or, to delete all that it keeps, run `kpkg remove --purge %[2]s %[1]s%[3]s`",
 		provider.Key.Name, dependent.Key.Name, provider.Key.NamespaceFlag())

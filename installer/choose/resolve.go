@@ -9,6 +9,7 @@ import (
 	"kpkg.dev/kpkg/installer/hop"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/match"
 	"kpkg.dev/kpkg/installer/resolver"
 	"kpkg.dev/kpkg/installer/siblings"
 	"kpkg.dev/kpkg/installer/txn"
@@ -158,6 +159,7 @@ func (r *resolution) changes(ctx context.Context) ([]*txn.Change, error) {
 	if err := rules.Settle(ctx, changes); err != nil {
 		return nil, err
 	}
+	r.notices = append(r.notices, match.Suggestions(changes, r.installed)...)
 	changes, err = r.withProviders(ctx, changes)
 	for _, c := range changes {
 		if c.Key.ClusterScoped() && c.Current != nil && r.installed.Unseen != "" {

@@ -4,7 +4,6 @@ package effects
 
 import (
 	"context"
-	"encoding/json"
 
 	"kpkg.dev/kpkg/charts/rendering"
 	"kpkg.dev/kpkg/hooks/protocol"
@@ -12,7 +11,6 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/permit"
-	"kpkg.dev/kpkg/state"
 )
 
 // Program is a package's code: WASM, native, or a Go func in a test.
@@ -124,22 +122,4 @@ type Listener interface {
 	Progress(text string)
 	Warn(text string)
 	Log(line string)
-}
-
-// Providers answers a program's binds.
-type Providers interface {
-	// Offer returns what a provider has for the instance. Only an install or an upgrade makes a binding; other entry points read it.
-	Offer(ctx context.Context, provider state.Key, entry protocol.Entry) (Offer, error)
-	// Dependents names the instances that have run steps on this instance's data.
-	Dependents(ctx context.Context) ([]string, error)
-}
-
-// Offer is what a provider has for one dependent.
-type Offer struct {
-	Exports map[string]json.RawMessage
-	// Binding is empty, and Data nil, if the provider makes no binding.
-	Binding state.Output
-	Data    *state.DataRef
-	// Bound says that the provider has made or confirmed the binding in this transaction.
-	Bound bool
 }

@@ -1,57 +1,57 @@
 package effects
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
+	"slices"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/binding"
 	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/state"
 )
 
 // bind gives a program what one of its dependencies has for it.
-func (h *host) bind(ctx context.Context, requirement string) (protocol.Reply, error) {
-	var reply protocol.Reply
-	provider, err := h.providerOf(requirement)
+func (h *host) bind(ctx context.Context, call protocol.Bind) (reply protocol.Reply, err error) {
+	ask, err := binding.NewAsk(call, h.start.Entry, h.release.Manifest(), h.holdsSecret)
+	if err == nil {
+		ask.Provider, err = h.providerOf(call.Requirement)
+	}
 	if err != nil {
 		return reply, err
 	}
-	offer, err := h.runner.Providers.Offer(ctx, provider, h.start.Entry)
+	provider := ask.Provider.From(h.inst.Namespace)
+	if slices.Contains(h.made.BoundTo, provider) && !bytes.Equal(h.made.Requests[provider], ask.Request) {
+		return reply, fmt.Errorf("the program binds to %s twice, with different requests: send all in one", call.Requirement)
+	}
+	offer, err := h.runner.Providers.Offer(ctx, ask)
 	if err != nil {
 		return reply, err
 	}
 	if offer.Data != nil {
-		h.providerData[requirement] = *offer.Data
+		h.providerData[call.Requirement] = *offer.Data
 	}
 	if offer.Bound && h.installing() {
-		h.made.BoundTo = collect.Union(h.made.BoundTo, []string{provider.Name})
+		h.made.BoundTo = collect.Union(h.made.BoundTo, []string{provider})
+		if ask.Request != nil {
+			h.made.Requests = collect.With(h.made.Requests, provider, ask.Request)
+		}
 	}
-	ids, err := object.DecodeIDs(offer.Binding.Objects)
+	given, err := offer.Secrets()
 	if err != nil {
 		return reply, err
 	}
-	for _, id := range ids {
-		if object.KindOf(id) == object.KindSecret {
-			h.givenSecrets = append(h.givenSecrets, id.Name)
-		}
-	}
-	exports := map[string]json.RawMessage{}
-	maps.Copy(exports, offer.Exports)
-	maps.Copy(exports, offer.Binding.Exports)
-	reply.Exports, err = json.Marshal(exports)
+	h.givenSecrets = append(h.givenSecrets, given...)
+	reply.Exports, err = json.Marshal(offer.AllExports())
 	return reply, err
 }
 
 // providerOf returns the instance that meets a requirement, if the program may bind to it now.
 func (h *host) providerOf(requirement string) (state.Key, error) {
 	manifest := h.release.Manifest()
-	if manifest.Requires[requirement]+manifest.Recommends[requirement]+manifest.Optional[requirement] == "" {
-		return state.Key{}, fmt.Errorf("the program asks for %s, which kpkg.yaml doesn't list under requires, recommends or optional", requirement)
-	}
 	h.made.Asked = append(h.made.Asked, requirement)
 	if h.installing() && manifest.Optional[requirement] != "" && h.runner.Relations.Requires[requirement] == "" {
 		return state.Key{}, &OptionalError{h.inst.Key, requirement}
@@ -59,13 +59,13 @@ func (h *host) providerOf(requirement string) (state.Key, error) {
 	if h.openStep != nil {
 		return state.Key{}, errors.New("the program binds inside a step; it must do so on every run, or the binding is let go")
 	}
-	uses := h.release.Relations.Uses
+	relations := h.release.Relations
 	if h.release == h.runner.Target {
-		uses = h.runner.Relations.Uses
+		relations = h.runner.Relations
 	}
-	key, ok := uses[requirement]
+	key, ok := relations.Met()[requirement]
 	if !ok || !key.Within(h.inst.Namespace) {
-		return key, &protocol.Error{Code: protocol.CodeNotFound, Message: requirement + " is not provided by an instance that kpkg has installed, so it has no exports"}
+		return key, binding.Missing("%s is not provided by an instance that kpkg has installed, so it has no exports", requirement)
 	}
 	return key, nil
 }
@@ -78,17 +78,10 @@ func (h *host) dataReplaced(ctx context.Context) error {
 		return err
 	}
 	for _, dependent := range dependents {
-		h.backend.Warn(fmt.Sprintf("the steps of %s, such as migrations, then count as not done: run them with `kpkg reinstall %[1]s -n %s`", dependent, h.inst.Namespace))
+		h.backend.Warn(fmt.Sprintf("the steps of %s, such as migrations, then count as not done: run them with `kpkg reinstall %[1]s%s`", dependent.Name, dependent.NamespaceFlag()))
 	}
 	if h.journal.Record().DataID == h.journal.Pending().Transaction {
 		return nil
 	}
-	return h.journal.Update(ctx, func(record *state.Record) {
-		record.DataID = record.Pending.Transaction
-		record.DropSteps(func(step state.Step) bool {
-			_, ofBinding := step.Scope.Dependent()
-			open := step.Scope == h.stepScope && !step.Finished
-			return ofBinding && !open
-		})
-	})
+	return h.journal.Update(ctx, func(record *state.Record) { record.ReplaceData(h.stepScope) })
 }

@@ -40,7 +40,7 @@ type host struct {
 	patches   *patch.Set
 	archive   Archive
 
-	made Product
+	made instance.Product
 	// givenSecrets names the Secrets of others that the program may use. A binding adds to them.
 	givenSecrets []string
 	awaited      []awaitedObject
@@ -153,7 +153,7 @@ func (h *host) answer(ctx context.Context, request protocol.Request) (protocol.R
 	case request.StepEnd != nil:
 		return none, h.endStep(ctx, request.StepEnd.Result)
 	case request.Bind != nil:
-		return h.bind(ctx, request.Bind.Requirement)
+		return h.bind(ctx, *request.Bind)
 	case request.Export != nil:
 		return none, h.export(*request.Export)
 	case request.DataReplaced != nil:
@@ -183,7 +183,7 @@ func (h *host) noReturn(ctx context.Context, why string) error {
 }
 
 // addToProduct notes something that the program has made, in the open step too.
-func (h *host) addToProduct(change func(*Product)) {
+func (h *host) addToProduct(change func(*instance.Product)) {
 	change(&h.made)
 	if h.openStep != nil {
 		change(&h.openStep.made)
@@ -194,19 +194,23 @@ func (h *host) note(text string) error {
 	if len(h.made.Notes) >= maxNotes {
 		return fmt.Errorf("the program wrote more than %d notes", maxNotes)
 	}
-	h.addToProduct(func(p *Product) { p.Notes = append(p.Notes, text) })
+	h.addToProduct(func(p *instance.Product) { p.Notes = append(p.Notes, text) })
 	return nil
+}
+
+func (h *host) holdsSecret(value json.RawMessage) bool {
+	text := string(value)
+	return h.redactor.Text(text) != text || h.inst.Secrets.Mentions(text)
 }
 
 func (h *host) export(export protocol.Export) error {
 	if export.Name == "" || len(export.Value) == 0 {
 		return errors.New("an export needs a name and a value")
 	}
-	text := string(export.Value)
-	if h.redactor.Text(text) != text || h.inst.Secrets.Mentions(text) {
+	if h.holdsSecret(export.Value) {
 		return fmt.Errorf("the export %s holds a secret, and exports are not kept secret: export the name of a Secret instead", export.Name)
 	}
-	h.addToProduct(func(p *Product) { p.addExports(map[string]json.RawMessage{export.Name: export.Value}) })
+	h.addToProduct(func(p *instance.Product) { p.AddExports(map[string]json.RawMessage{export.Name: export.Value}) })
 	size := 0
 	for name, value := range h.made.Exports {
 		size += len(name) + len(value)
@@ -226,7 +230,7 @@ func (h *host) secret(ctx context.Context, call protocol.Secret) (protocol.Reply
 	if err := h.runner.UseSecret(ctx, spec); err != nil {
 		return reply, err
 	}
-	h.addToProduct(func(p *Product) { p.Secrets = collect.Union(p.Secrets, []state.SecretSpec{spec}) })
+	h.addToProduct(func(p *instance.Product) { p.Secrets = collect.Union(p.Secrets, []state.SecretSpec{spec}) })
 	if call.Renew {
 		if err := h.renew(ctx, spec); err != nil {
 			return reply, err

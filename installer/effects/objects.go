@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/health"
+	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/permit"
 	"kpkg.dev/kpkg/state"
@@ -164,7 +165,7 @@ func (h *host) delete(ctx context.Context, ref protocol.Ref) error {
 	if err != nil {
 		return err
 	}
-	h.addToProduct(func(p *Product) { p.Objects.Remove(live.ID()) })
+	h.addToProduct(func(p *instance.Product) { p.Objects.Remove(live.ID()) })
 	return h.deleteUnlessData(ctx, live, false)
 }
 

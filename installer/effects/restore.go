@@ -7,18 +7,22 @@ import (
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/crds"
+	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
 // Restore applies those of a stored output's objects that are wanted, and returns the whole output as a product.
 // Jobs are not run again. Data that exists is left as it is, so a CRD is never downgraded, nor a claim shrunk.
-func (r *Runner) Restore(ctx context.Context, output state.Output, wanted func(object.ID) bool) (Product, error) {
+func (r *Runner) Restore(ctx context.Context, output state.Output, wanted func(object.ID) bool) (instance.Product, error) {
 	items, err := r.loadStored(ctx, output.Objects, output.Secrets)
 	if err != nil {
-		return Product{}, err
+		return instance.Product{}, err
 	}
-	product := Product{Exports: output.Exports, Notes: output.Notes, Steps: output.Steps, Secrets: output.Secrets, BoundTo: output.Bound, Patches: output.Patches, Chart: output.Chart}
+	product := instance.Product{
+		Exports: output.Exports, Notes: output.Notes, Steps: output.Steps, Secrets: output.Secrets, BoundTo: output.Bound, Requests: output.Requests,
+		Patches: output.Patches, Chart: output.Chart,
+	}
 	product.Objects.Add(items...)
 	items = slices.DeleteFunc(items, func(item object.Item) bool { return object.RunsOnce(item.Manifest) || !wanted(item.ID()) })
 	items, err = r.withoutExisting(ctx, items, object.IsDataKind)

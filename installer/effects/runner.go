@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/binding"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
@@ -22,7 +23,7 @@ type Runner struct {
 	// Cluster is read where the backend's writes must not show, and knows the kinds that they define.
 	Cluster   *cluster.Kinds
 	Programs  Loader
-	Providers Providers
+	Providers binding.Providers
 	Redactor  *secret.Redactor
 
 	// Target is the release being installed, if any, and Relations is what its relations will be.
@@ -54,10 +55,10 @@ type Call struct {
 }
 
 // Run runs a call, and returns what the program has made, even if it fails.
-func (r *Runner) Run(ctx context.Context, call Call) (Product, error) {
+func (r *Runner) Run(ctx context.Context, call Call) (instance.Product, error) {
 	h, err := r.newHost(ctx, call)
 	if err != nil {
-		return Product{}, err
+		return instance.Product{}, err
 	}
 	_, err = h.run(ctx)
 	return h.made, err

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/state"
@@ -25,7 +26,7 @@ const (
 // openStep is the step that a program is in.
 type openStep struct {
 	name string
-	made Product
+	made instance.Product
 }
 
 // CheckStepName refuses a name that no step can have.
@@ -116,7 +117,7 @@ func (h *host) skipStep(ctx context.Context, mark state.Step) error {
 		return err
 	}
 	h.made.Objects.Add(items...)
-	h.made.addExports(mark.Exports)
+	h.made.AddExports(mark.Exports)
 	h.made.Secrets = collect.Union(h.made.Secrets, mark.Secrets)
 	h.made.Notes = append(h.made.Notes, mark.Notes...)
 	for name, value := range h.journal.Pending().Renewed {

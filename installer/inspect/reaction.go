@@ -10,6 +10,7 @@ import (
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/apply"
+	"kpkg.dev/kpkg/installer/binding"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/object"
@@ -33,18 +34,12 @@ const (
 // ExportChange is what a provider has for one dependent, before and after a change. Only Exports and Binding count.
 type ExportChange struct {
 	Provider      state.Key
-	Before, After effects.Offer
+	Before, After binding.Offer
 }
 
 // Changed names, sorted, the exports that the dependent would see differently.
 func (c ExportChange) Changed() []string {
-	seen := func(offer effects.Offer) map[string]json.RawMessage {
-		exports := map[string]json.RawMessage{}
-		maps.Copy(exports, offer.Exports)
-		maps.Copy(exports, offer.Binding.Exports)
-		return exports
-	}
-	return differingKeys(seen(c.Before), seen(c.After))
+	return differingKeys(c.Before.AllExports(), c.After.AllExports())
 }
 
 func differingKeys(a, b map[string]json.RawMessage) []string {
@@ -112,6 +107,9 @@ func partsOf(output state.Output) map[string]json.RawMessage {
 	for name, value := range output.Exports {
 		parts["export "+name] = value
 	}
+	for provider, request := range output.Requests {
+		parts["request "+provider] = request
+	}
 	for _, name := range output.Steps {
 		parts["step "+name] = json.RawMessage("true")
 	}
@@ -130,7 +128,7 @@ func encode[T object.ID | string | state.ObjectPatch | protocol.Exec | protocol.
 }
 
 // rehearse runs the installed program as a reinstall would, with one provider's offer replaced. After an error the result is partial.
-func (s *subject) rehearse(ctx context.Context, provider state.Key, offer effects.Offer) (rehearsal, error) {
+func (s *subject) rehearse(ctx context.Context, provider state.Key, offer binding.Offer) (rehearsal, error) {
 	config, err := s.backendConfig()
 	if err != nil {
 		return rehearsal{}, err
@@ -146,14 +144,14 @@ func (s *subject) rehearse(ctx context.Context, provider state.Key, offer effect
 
 // replacedOffer answers binds as its Providers do, but with other exports for one of them.
 type replacedOffer struct {
-	effects.Providers
+	binding.Providers
 	provider state.Key
-	offer    effects.Offer
+	offer    binding.Offer
 }
 
-func (r replacedOffer) Offer(ctx context.Context, key state.Key, entry protocol.Entry) (effects.Offer, error) {
-	offer, err := r.Providers.Offer(ctx, key, entry)
-	if key == r.provider {
+func (r replacedOffer) Offer(ctx context.Context, ask binding.Ask) (binding.Offer, error) {
+	offer, err := r.Providers.Offer(ctx, ask)
+	if ask.Provider == r.provider {
 		offer.Exports, offer.Binding = r.offer.Exports, r.offer.Binding
 	}
 	return offer, err

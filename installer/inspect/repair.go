@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/installer/apply"
+	"kpkg.dev/kpkg/installer/binding"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/instance"
@@ -39,7 +40,7 @@ func (s *subject) backendConfig() (apply.Config, error) {
 func (s *subject) newRunner(journal *instance.Journal, backend effects.Backend) *effects.Runner {
 	return &effects.Runner{
 		Instance: s.inst, Journal: journal, Backend: backend, Cluster: s.kinds, Programs: s.in.Programs, Redactor: s.in.Store.Redactor,
-		Providers: txn.StoredProviders{Store: s.in.Store, Instance: s.inst.Key},
+		Providers: binding.Stored{Store: s.in.Store, Instance: s.inst},
 	}
 }
 

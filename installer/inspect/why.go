@@ -53,14 +53,18 @@ func trace(s installed.Set, summary state.Summary, seen map[state.Key]bool) Why 
 	}
 	seen[summary.Key()] = true
 	for _, other := range s.Summaries {
-		for _, requirement := range slices.Sorted(maps.Keys(other.Relations.Uses)) {
-			if !installed.IsPresent(other) || other.Relations.Uses[requirement] != summary.Key() {
+		met := other.Relations.Met()
+		for _, requirement := range slices.Sorted(maps.Keys(met)) {
+			if !installed.IsPresent(other) || met[requirement] != summary.Key() {
 				continue
 			}
 			dependent := trace(s, other, seen)
 			dependent.Relation = "requires " + requirement + " " + other.Relations.Requires[requirement]
 			if wanted := other.Relations.Recommends[requirement]; wanted != "" {
 				dependent.Relation = "recommends " + requirement + " " + wanted
+			}
+			if wanted := other.Relations.Suggests[requirement]; wanted != "" {
+				dependent.Relation = "suggests " + requirement + " " + wanted
 			}
 			why.NeededBy = append(why.NeededBy, dependent)
 		}

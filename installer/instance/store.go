@@ -242,19 +242,20 @@ func (s *Store) BoundData(ctx context.Context, inst *Instance) (map[string]state
 }
 
 // DependentsData finds the installed instances that have run steps on a provider's data.
-// It maps each one's name to the data that its latest such step saw.
-func (s *Store) DependentsData(ctx context.Context, provider state.Key) (map[string]state.DataRef, error) {
+// It maps each one to the data that its latest such step saw.
+func (s *Store) DependentsData(ctx context.Context, record *state.Record) (map[state.Key]state.DataRef, error) {
+	provider := record.Key
 	if provider.ClusterScoped() {
 		return nil, nil
 	}
 	records, _, err := s.Records.LoadAll(ctx, provider.Namespace)
-	seen := map[string]state.DataRef{}
+	seen := map[state.Key]state.DataRef{}
 	byRevision := func(a, b state.Step) int { return a.Revision - b.Revision }
 	for _, record := range records {
 		for _, step := range slices.SortedStableFunc(slices.Values(record.Steps), byRevision) {
 			for _, data := range step.Data {
 				if data.Provider == provider.Name && record.Installed {
-					seen[record.Key.Name] = data
+					seen[record.Key] = data
 				}
 			}
 		}

@@ -3,7 +3,6 @@ package plan
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -95,9 +94,7 @@ func warnOfHostConflicts(ctx context.Context, objects []links.Object, owners map
 func (m *Member) finalObjects() []*object.Object {
 	found, items := m.recorder.found, m.pass().Result().Objects.Items()
 	if m.forward != nil {
-		for _, dependent := range slices.Sorted(maps.Keys(m.forward.Bound())) {
-			items = append(items, m.forward.Bound()[dependent].Objects.Items()...)
-		}
+		items = append(items, m.forward.Server().Objects()...)
 	}
 	var objects []*object.Object
 	for _, item := range items {

@@ -28,9 +28,9 @@ type Member struct {
 	// CutShort says that the plan couldn't follow the program to its end.
 	CutShort bool
 	// Result is what the instance would consist of, as far as the plan could tell.
-	Result effects.Product
+	Result instance.Product
 	// Bindings holds, by dependent, what its bindings would consist of.
-	Bindings map[string]*effects.Product
+	Bindings map[string]state.Binding
 	// Outcome is nil for an abandonment.
 	Outcome *txn.Outcome
 	// Objects holds what would happen to each object.
@@ -74,10 +74,15 @@ func (m *Member) perform(ctx context.Context) error {
 func (m *Member) conclude(ctx context.Context, dependents []*Member) error {
 	rec := m.recorder
 	for _, dependent := range dependents {
-		name := dependent.Change.Key.Name
-		if m.Change.Binds() && dependent.CutShort && dependent.changes() && m.forward.Bound()[name] == nil {
-			rec.Work("bind " + name + ", if it asks")
-			_ = rec.Unforeseen("what " + name + " asks for") // only noted, as this pass can go on
+		if !m.Change.Binds() || !dependent.changes() {
+			continue
+		}
+		wanted := dependent.Change.BindingWith(m.Change.Key)
+		binding, isBound := m.forward.Server().Bound()[wanted.Dependent]
+		mayAskAnew := binding.Request != nil && dependent.recorder.Provisional()
+		if mayAskAnew || (dependent.CutShort && !isBound) {
+			rec.Work("bind " + wanted.String() + ", if it asks")
+			_ = rec.Unforeseen("what " + wanted.String() + " asks for") // only noted, as this pass can go on
 		}
 	}
 	err := m.planPruning(ctx)
@@ -153,7 +158,7 @@ func (m *Member) keepsRecord() bool {
 		return c.Op == state.OpBind
 	}
 	sameRelease := c.Target.SameAs(c.Current) && c.Target.SameSource(c.Current)
-	sameRelations := maps.Equal(c.Relations.Uses, c.Current.Relations.Uses) && maps.Equal(c.Relations.Declared, c.Current.Relations.Declared)
+	sameRelations := maps.Equal(c.Relations.Met(), c.Current.Relations.Met()) && maps.Equal(c.Relations.Declared, c.Current.Relations.Declared)
 	return sameRelease && sameRelations && c.Reason == c.Record.Reason
 }
 
@@ -191,7 +196,7 @@ func (m *Member) seal() {
 	m.Approval.Provisional = m.recorder.timeline.unforeseen != "" || m.hasProvisionalObjects()
 	m.Approval.AnyMilestone = m.recorder.timeline.provisional()
 	if m.forward != nil {
-		m.Outcome, m.Bindings = m.forward.Outcome(), m.forward.Bound()
+		m.Outcome, m.Bindings = m.forward.Outcome(), m.forward.Server().Bound()
 	}
 }
 

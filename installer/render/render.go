@@ -132,7 +132,7 @@ func (r Renderer) newSketch(request Request, dependents []string) (*sketch, erro
 }
 
 // run runs one entry point. If that needs what only a cluster has, the rendering says so, and there is no error.
-func (s *sketch) run(ctx context.Context, start protocol.Start, steps state.StepScope) (effects.Product, error) {
+func (s *sketch) run(ctx context.Context, start protocol.Start, steps state.StepScope) (instance.Product, error) {
 	b := s.backend
 	made, err := s.runner.Run(ctx, effects.Call{Release: s.runner.Target, Start: start, Steps: steps, Exports: s.exports})
 	if _, failed := errors.AsType[*effects.ProgramError](err); failed && b.unread != "" {

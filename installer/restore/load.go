@@ -146,11 +146,11 @@ func (l *load) Perform(ctx context.Context, stage txn.Stage) error {
 		}
 	}
 	if l.isWhole() {
-		stage.RemakeBindings()
+		stage.Server().Remake = true
 	}
 	for _, dependent := range slices.Sorted(maps.Keys(l.bindings)) {
 		saved := l.bindings[dependent]
-		if err := stage.Bind(ctx, dependent); err != nil {
+		if _, err := stage.Server().Bind(ctx, saved.BindingOf(dependent)); err != nil {
 			return err
 		}
 		if err := l.runCode(ctx, stage, dependent, saved, saved.Bindings[dependent]); err != nil {

@@ -81,7 +81,7 @@ func (l *load) bringSteps(ctx context.Context, stage txn.Stage) error {
 		record.DataID = record.Pending.Transaction
 		for _, dependent := range l.part.Whole.Dependents {
 			if record.Binding(dependent) == nil {
-				record.Bindings = append(record.Bindings, state.Binding{Dependent: dependent, Released: true})
+				record.Bindings = append(record.Bindings, l.part.BindingOf(dependent))
 			}
 		}
 		record.Pending.Loaded.Parts = append(record.Pending.Loaded.Parts, mark)

@@ -10,7 +10,7 @@ import (
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
-	"kpkg.dev/kpkg/installer/effects"
+	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/installer/txn"
@@ -131,9 +131,9 @@ func (r *rotation) drawValues(ctx context.Context, stage txn.Stage, holders []st
 func oldName(spec state.SecretSpec) string { return "old/" + spec.Name }
 func newName(spec state.SecretSpec) string { return "new/" + spec.Name }
 
-func (r *rotation) runCode(ctx context.Context, stage txn.Stage, phase protocol.RotationPhase) (effects.Product, error) {
+func (r *rotation) runCode(ctx context.Context, stage txn.Stage, phase protocol.RotationPhase) (instance.Product, error) {
 	if !r.change.Current.Handles(protocol.EntryRotate) {
-		return effects.Product{}, nil
+		return instance.Product{}, nil
 	}
 	secrets := r.change.Secrets
 	call := &protocol.Rotation{Phase: phase, Secrets: map[string]protocol.Renewal{}}

@@ -114,7 +114,17 @@ func (c *Change) Binds() bool {
 
 // ProviderKeys returns the instances that it uses, before the change or after.
 func (c *Change) ProviderKeys() []state.Key {
-	return slices.Concat(c.Relations.Providers(), c.Record.Summary().Relations.Providers())
+	return slices.Concat(c.Relations.AllProviders(), c.Record.Summary().Relations.AllProviders())
+}
+
+// BindingWith returns the binding that a provider has for it, or would have, with no request and no output.
+func (c *Change) BindingWith(provider state.Key) state.Binding {
+	return state.NewBinding(provider, c.Key, c.Namespace)
+}
+
+// needs reports whether it requires or recommends an instance, before the change or after.
+func (c *Change) needs(provider state.Key) bool {
+	return slices.Contains(c.Relations.Providers(), provider) || slices.Contains(c.Record.Summary().Relations.Providers(), provider)
 }
 
 // Keys returns the changes' instances.

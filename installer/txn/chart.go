@@ -45,7 +45,7 @@ func (f *Forward) runPostDeleteHooks(ctx context.Context) error {
 	if err != nil || len(hooks) == 0 || !c.Op.Removes() || f.env.Options.NoHooks {
 		return err
 	}
-	candidates, _, err := f.findCandidates(ctx, &f.result.Objects, f.Bindings(), prune.Policy{Removes: true, SkipForbidden: f.env.Options.SkipForbidden})
+	candidates, _, err := f.findCandidates(ctx, &f.result.Objects, f.server.Bindings(), prune.Policy{Removes: true, SkipForbidden: f.env.Options.SkipForbidden})
 	if err != nil {
 		return err
 	}

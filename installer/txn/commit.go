@@ -53,7 +53,7 @@ func (m *member) prune(ctx context.Context) error {
 
 func (m *member) stageResult() (err error) {
 	record, result := m.journal.Record(), m.forward.Result()
-	record.Pending.Bindings = m.forward.Bindings()
+	record.Pending.Bindings = m.forward.server.Bindings()
 	if m.change.Target == nil {
 		return nil
 	}

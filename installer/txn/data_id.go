@@ -66,9 +66,9 @@ func (f *Forward) formerDataID(ctx context.Context) (id string, found bool, err 
 			return id, true, nil
 		}
 	}
-	seen, err := f.env.Store.DependentsData(ctx, f.change.Key)
+	seen, err := f.env.Store.DependentsData(ctx, f.change.Record)
 	if err != nil || len(seen) == 0 {
 		return "", false, err
 	}
-	return seen[slices.Min(slices.Collect(maps.Keys(seen)))].ID, true, nil
+	return seen[slices.MinFunc(slices.Collect(maps.Keys(seen)), state.Key.Compare)].ID, true, nil
 }

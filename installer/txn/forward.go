@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/binding"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/instance"
@@ -13,6 +14,7 @@ import (
 	"kpkg.dev/kpkg/installer/phase"
 	"kpkg.dev/kpkg/installer/prune"
 	"kpkg.dev/kpkg/installer/secret"
+	"kpkg.dev/kpkg/installer/serve"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -20,35 +22,29 @@ import (
 type Forward struct {
 	worker
 	providers *providerLinks
-	// dependents are the instances that have, or may come to have, a binding with this one.
-	dependents []dependent
+	server    *serve.Server
 	// plan is what the plan's pass found. It is nil in that pass itself.
 	plan *Outcome
 
-	result effects.Product
+	result instance.Product
 	// cutShort says that a plan couldn't follow the program to its end.
 	cutShort bool
 	// exportsUnknown says that the instance changes as well, so that its installed exports can't stand in.
 	exportsUnknown bool
 
-	// mu lets one dependent at a time run this instance's binding code.
+	// mu lets one dependent at a time ask for an offer.
 	mu sync.Mutex
-	// bound holds, by dependent, the bindings that this pass has made or confirmed.
-	bound map[string]*effects.Product
-	// released holds the dependents that this pass has unbound: true if their data is purged.
-	released map[string]bool
 	// unchecked says why the check came to no verdict, if it didn't.
 	unchecked string
-	// remakesBindings says that all the instance's data has just been restored.
-	remakesBindings bool
 }
 
 // NewForward returns a pass that has done nothing yet. Plan is nil for a plan's own pass. Call [Link] before [Forward.Perform].
 func NewForward(env Env, c *Change, journal *instance.Journal, backend Backend, plan *Outcome) *Forward {
-	providers := &providerLinks{StoredProviders: StoredProviders{env.Store, c.Key}, dependent: c, backend: backend}
-	f := &Forward{
-		worker: newWorker(env, c, journal, backend, providers), providers: providers, plan: plan,
-		bound: map[string]*effects.Product{}, released: map[string]bool{},
+	providers := &providerLinks{Stored: binding.Stored{Store: env.Store, Instance: &c.Instance}, dependent: c, backend: backend}
+	f := &Forward{worker: newWorker(env, c, journal, backend, providers), providers: providers, plan: plan}
+	f.server = &serve.Server{
+		Provider: &c.Instance, Release: c.Serving(), Op: c.Op, NoHooks: env.Options.NoHooks,
+		Journal: journal, Backend: backend, Runner: f.runner, Exports: f.exports,
 	}
 	if c.Op == state.OpRollback {
 		f.runner.RollbackTo = c.Target.Version
@@ -57,7 +53,7 @@ func NewForward(env Env, c *Change, journal *instance.Journal, backend Backend, 
 }
 
 // Result implements [Pass].
-func (f *Forward) Result() *effects.Product { return &f.result }
+func (f *Forward) Result() *instance.Product { return &f.result }
 
 // CutShort notes that a plan couldn't follow the program to its end. Changes says whether the instance changes all the same.
 func (f *Forward) CutShort(changes bool) { f.cutShort, f.exportsUnknown = true, changes }
@@ -91,7 +87,7 @@ func (f *Forward) Perform(ctx context.Context) error {
 		return err
 	}
 	// A dependent's code may need its provider running, even if the user doesn't wait.
-	if !f.env.Options.NoWait || len(f.dependents) > 0 {
+	if !f.env.Options.NoWait || len(f.server.Dependents) > 0 {
 		if err := f.backend.Await(ctx, cluster.Readiness(f.result.Objects.Items())); err != nil {
 			return err
 		}
@@ -140,7 +136,7 @@ func (f *Forward) install(ctx context.Context, runner *effects.Runner, call effe
 }
 
 // runOnce runs an entry point of the installed release whose steps last for this change only.
-func (f *Forward) runOnce(ctx context.Context, start protocol.Start) (effects.Product, error) {
+func (f *Forward) runOnce(ctx context.Context, start protocol.Start) (instance.Product, error) {
 	current := f.change.Current
 	return f.runner.Run(ctx, effects.Call{Release: current, Start: start, Steps: state.ScopeRun, Exports: current.Output.Exports})
 }
@@ -169,7 +165,7 @@ func (f *Forward) uninstall(ctx context.Context) error {
 
 // runAction runs an action, and then restores the installed objects that it wrote.
 func (f *Forward) runAction(ctx context.Context) (err error) {
-	var made effects.Product
+	var made instance.Product
 	if f.change.Current.HasOwnAction(f.change.Action.Name) {
 		made, err = f.runOnce(ctx, protocol.Start{Entry: protocol.EntryAction, Action: f.change.Action})
 	} else {

@@ -29,7 +29,7 @@ type Graph struct {
 
 // NewGraph links changes by their relations and their bindings.
 func NewGraph(changes []*Change) *Graph {
-	g := &Graph{providers: map[*Change][]*Change{}, acyclic: map[*Change][]*Change{}, users: map[*Change][]*Change{}, dependents: map[*Change][]*Change{}}
+	g := &Graph{providers: map[*Change][]*Change{}, users: map[*Change][]*Change{}, dependents: map[*Change][]*Change{}}
 	// offering holds, by a key, the positions of the changes of that instance. bound holds those with a binding for it.
 	offering, bound := map[state.Key][]int{}, map[state.Key][]int{}
 	for i, c := range changes {
@@ -55,11 +55,10 @@ func NewGraph(changes []*Change) *Graph {
 			}
 		}
 	}
-	for _, c := range changes {
-		g.acyclic[c] = slices.DeleteFunc(slices.Clone(g.providers[c]), func(provider *Change) bool {
-			return collect.Reaches(g.providers, provider, c)
-		})
-	}
+	// A cycle is broken at its weakest links. One that only binds runs no code that needs its own providers.
+	g.acyclic = withoutCycles(g.providers, func(c, _ *Change) bool { return c.Op == state.OpBind })
+	g.acyclic = withoutCycles(g.acyclic, func(c, provider *Change) bool { return !c.needs(provider.Key) })
+	g.acyclic = withoutCycles(g.acyclic, func(_, _ *Change) bool { return true })
 	for _, c := range changes {
 		for _, key := range c.After {
 			for _, i := range offering[key] {
@@ -71,6 +70,17 @@ func NewGraph(changes []*Change) *Graph {
 		}
 	}
 	return g
+}
+
+// withoutCycles drops the links that are part of a cycle, if they are weak.
+func withoutCycles(providers map[*Change][]*Change, weak func(c, provider *Change) bool) map[*Change][]*Change {
+	kept := map[*Change][]*Change{}
+	for c := range providers {
+		kept[c] = slices.DeleteFunc(slices.Clone(providers[c]), func(provider *Change) bool {
+			return weak(c, provider) && collect.Reaches(providers, provider, c)
+		})
+	}
+	return kept
 }
 
 // putAfter does nothing if earlier has to wait for c.

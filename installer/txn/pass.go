@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"kpkg.dev/kpkg/installer/binding"
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
@@ -20,7 +21,7 @@ type Pass interface {
 	// Prune deletes what the result doesn't hold, and returns why it has kept objects whose kind doesn't say.
 	Prune(ctx context.Context) (keptFor map[object.ID]string, err error)
 	// Result is what the instance consists of afterwards.
-	Result() *effects.Product
+	Result() *instance.Product
 }
 
 // worker is what going forward and unwinding have in common.
@@ -32,7 +33,7 @@ type worker struct {
 	runner  *effects.Runner
 }
 
-func newWorker(env Env, c *Change, journal *instance.Journal, backend Backend, providers effects.Providers) worker {
+func newWorker(env Env, c *Change, journal *instance.Journal, backend Backend, providers binding.Providers) worker {
 	runner := &effects.Runner{
 		Instance: &c.Instance, Journal: journal, Backend: backend, Cluster: env.Cluster, Programs: env.Programs, Providers: providers,
 		Redactor: env.Store.Redactor, Target: c.Target, Relations: c.Relations, NoHooks: env.Options.NoHooks, NoWait: env.Options.NoWait,

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/binding"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/instance"
@@ -72,12 +73,11 @@ func (s Stage) Install(ctx context.Context, front Backend, call effects.Call) er
 }
 
 // Run runs an entry point of the serving release for a dependent's binding or, with no name, for the instance.
-func (s Stage) Run(ctx context.Context, dependent string, start protocol.Start, archive effects.Archive) (effects.Product, error) {
-	call := effects.Call{Release: s.change.Serving(), Start: start, Steps: state.ScopeRun, Exports: s.exports(), Archive: archive}
+func (s Stage) Run(ctx context.Context, dependent string, start protocol.Start, archive effects.Archive) (instance.Product, error) {
 	if dependent != "" {
-		call.Start.Binding, call.Steps = &protocol.Binding{Dependent: dependent}, state.BindingScope(dependent)
+		return s.server.Run(ctx, dependent, start, archive)
 	}
-	return s.runner.Run(ctx, call)
+	return s.runner.Run(ctx, effects.Call{Release: s.change.Serving(), Start: start, Steps: state.ScopeRun, Exports: s.exports(), Archive: archive})
 }
 
 // Reapply applies those of an output's objects that are wanted, and waits until they are ready.
@@ -89,19 +89,8 @@ func (s Stage) Reapply(ctx context.Context, output state.Output, wanted func(obj
 	return s.backend.Await(ctx, cluster.Readiness(slices.DeleteFunc(all.Objects.Items(), func(item object.Item) bool { return !wanted(item.ID()) })))
 }
 
-// Bind makes a dependent's binding now, and not when that asks for it.
-func (s Stage) Bind(ctx context.Context, dependent string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, err := s.bind(ctx, dependent)
-	return err
-}
-
-// RemakeBindings has the code for each binding make its login anew.
-func (s Stage) RemakeBindings() { s.remakesBindings = true }
-
 // DataOf returns the state of the data that a provider has for the instance, or nil if it makes no binding.
 func (s Stage) DataOf(ctx context.Context, provider state.Key) (*state.DataRef, error) {
-	offer, err := s.providers.Offer(ctx, provider, protocol.EntryInstall)
+	offer, err := s.providers.Offer(ctx, binding.Ask{Provider: provider, Entry: protocol.EntryInstall, KeepsRequest: true})
 	return offer.Data, err
 }

@@ -20,7 +20,7 @@ import (
 // Data is listed as kept instead, unless the change is a purge.
 func (f *Forward) Prune(ctx context.Context) (map[object.ID]string, error) {
 	c := f.change
-	if err := f.unbindLeavers(ctx); err != nil {
+	if err := f.server.UnbindLeavers(ctx); err != nil {
 		return nil, err
 	}
 	if err := f.runPostDeleteHooks(ctx); err != nil {
@@ -33,7 +33,7 @@ func (f *Forward) Prune(ctx context.Context) (map[object.ID]string, error) {
 	if f.plan != nil {
 		policy.InUse = f.plan.inUse
 	}
-	candidates, adopted, err := f.findCandidates(ctx, &f.result.Objects, f.Bindings(), policy)
+	candidates, adopted, err := f.findCandidates(ctx, &f.result.Objects, f.server.Bindings(), policy)
 	if err != nil {
 		return nil, err
 	}

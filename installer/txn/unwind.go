@@ -7,8 +7,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"kpkg.dev/kpkg/installer/binding"
 	"kpkg.dev/kpkg/installer/cluster"
-	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/prune"
@@ -22,20 +22,20 @@ type Unwind struct {
 	worker
 	restorer worker
 
-	result effects.Product
+	result instance.Product
 	// NotUndone names the steps whose work stays.
 	NotUndone []string
 }
 
 // NewUnwind returns the pass that unwinds the change which a journal has pending.
 func NewUnwind(env Env, c *Change, journal *instance.Journal, backend Backend) *Unwind {
-	w := newWorker(env, c, journal, backend.ForUnwind(), StoredProviders{env.Store, c.Key})
+	w := newWorker(env, c, journal, backend.ForUnwind(), binding.Stored{Store: env.Store, Instance: &c.Instance})
 	w.runner.IgnoreNoReturn = true
 	return &Unwind{worker: w, restorer: w.against(w.backend.ForRestore())}
 }
 
 // Result implements [Pass].
-func (u *Unwind) Result() *effects.Product { return &u.result }
+func (u *Unwind) Result() *instance.Product { return &u.result }
 
 // Perform implements [Pass]. It undoes the steps, newest first, and then restores the objects that the change has written.
 func (u *Unwind) Perform(ctx context.Context) error {
@@ -96,8 +96,8 @@ func (u *Unwind) restoreObjects(ctx context.Context) error {
 			written.Delete(object.IDOf(earlier))
 		}
 	}
-	for _, binding := range c.Record.Bindings {
-		if _, err := u.restorer.runner.Restore(ctx, binding.Output, written.Has); err != nil {
+	for _, made := range c.Record.Bindings {
+		if _, err := u.restorer.runner.Restore(ctx, made.Output, written.Has); err != nil {
 			return err
 		}
 	}

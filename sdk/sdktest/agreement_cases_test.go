@@ -493,7 +493,27 @@ var agreementCases = []agreementCase{
 		refusal:  "the program binds inside a step",
 	},
 
+	{
+		name: "a secret in a bind's request", entry: protocol.EntryInstall,
+		manifest: pkgformat.Manifest{Suggests: map[string]string{"db": "*"}},
+		program: installing(func(c *sdk.Context, _ caseConfig) error {
+			token, _ := c.Secret("token")
+			_, err := c.BindWith("db", []string{"Bearer " + token})
+			return err
+		}),
+		refusal: "the request for db holds a secret",
+	},
+
 	// Limits.
+	{
+		name: "a large request", entry: protocol.EntryInstall,
+		manifest: pkgformat.Manifest{Suggests: map[string]string{"db": "*"}},
+		program: installing(func(c *sdk.Context, _ caseConfig) error {
+			_, err := c.BindWith("db", strings.Repeat("a", 64<<10))
+			return err
+		}),
+		refusal: "the request for db is larger than 64 KiB",
+	},
 	{
 		name: "a large step result", entry: protocol.EntryInstall,
 		program: installing(func(c *sdk.Context, _ caseConfig) error {

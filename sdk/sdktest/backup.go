@@ -23,7 +23,7 @@ type Stream struct{ Name, Data string }
 func (in *Instance) Backup(dependent string) (Backup, error) {
 	in.t.Helper()
 	in.backup = &Backup{Version: in.Version, Dependent: dependent}
-	binding, scope := bindingOrOwn(dependent)
+	binding, scope := in.bindingOrOwn(dependent)
 	_, err := in.run(protocol.Start{Entry: protocol.EntryBackup, Binding: binding}, scope)
 	return *in.backup, err
 }
@@ -36,16 +36,16 @@ func (in *Instance) Restore(backup Backup) error {
 	for _, stream := range backup.Streams {
 		described.Streams = append(described.Streams, stream.Name)
 	}
-	binding, scope := bindingOrOwn(backup.Dependent)
+	binding, scope := in.bindingOrOwn(backup.Dependent)
 	_, err := in.run(protocol.Start{Entry: protocol.EntryRestore, Binding: binding, Backup: &described}, scope)
 	return err
 }
 
-func bindingOrOwn(dependent string) (*sdk.Binding, scope) {
+func (in *Instance) bindingOrOwn(dependent string) (*sdk.Binding, scope) {
 	if dependent == "" {
 		return nil, actionScope
 	}
-	return &sdk.Binding{Dependent: dependent}, bindingScope(dependent)
+	return in.known(sdk.Binding{Dependent: dependent}), bindingScope(dependent)
 }
 
 func (b *Backup) index(name string) int {

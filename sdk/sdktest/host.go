@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"slices"
 	"strings"
 
 	"kpkg.dev/kpkg/hooks/protocol"
-	"kpkg.dev/kpkg/sdk/internal/codec"
 )
 
 // scope says whose an object or a step is. Seeded objects have none.
@@ -165,7 +163,7 @@ func (h *host) answer(request protocol.Request) (reply protocol.Reply, err error
 	case request.StepEnd != nil:
 		err = h.endStep(request.StepEnd.Result)
 	case request.Bind != nil:
-		reply.Exports, err = h.bind(request.Bind.Requirement)
+		reply.Exports, err = h.bind(*request.Bind)
 	case request.Export != nil:
 		err = h.export(*request.Export)
 	case request.Warning != nil:
@@ -325,11 +323,16 @@ func (h *host) note(text string) error {
 	return nil
 }
 
+func (h *host) holdsSecret(value json.RawMessage) bool {
+	texts := textsOf(decode(value))
+	return h.in.generated.foundIn(texts...) || h.in.sensitive.foundIn(texts...)
+}
+
 func (h *host) export(export protocol.Export) error {
 	if export.Name == "" {
 		return errors.New("an export needs a name and a value")
 	}
-	if texts := textsOf(decode(export.Value)); h.in.generated.foundIn(texts...) || h.in.sensitive.foundIn(texts...) {
+	if h.holdsSecret(export.Value) {
 		return fmt.Errorf("the export %s holds a secret, and exports are not kept secret: export the name of a Secret instead", export.Name)
 	}
 	h.record(product{exports: map[string]json.RawMessage{export.Name: export.Value}})
@@ -341,20 +344,4 @@ func (h *host) export(export protocol.Export) error {
 		return fmt.Errorf("the program's exports are larger than %d KiB", maxExportBytes>>10)
 	}
 	return nil
-}
-
-func (h *host) bind(requirement string) (json.RawMessage, error) {
-	exports, installed := h.in.Dependencies[requirement]
-	switch manifest := h.in.Manifest; {
-	case manifest != nil && !slices.Contains(manifest.Dependencies, requirement):
-		return nil, fmt.Errorf("the program asks for %s, which kpkg.yaml doesn't list under requires, recommends or optional", requirement)
-	case h.open != nil:
-		return nil, errors.New("the program binds inside a step; it must do so on every run, or the binding is let go")
-	case !installed:
-		return nil, failure(protocol.CodeNotFound, "%s is not installed: give its exports in the Instance's Dependencies", requirement)
-	}
-	data, err := codec.Marshal(exports)
-	// Any text in the exports may name a Secret of the binding.
-	h.givenSecrets, h.bound = append(h.givenSecrets, textsOf(decode(data))...), true
-	return data, err
 }

@@ -19,7 +19,7 @@ type Manifest struct {
 	// ClusterScoped stands for `scope: cluster`.
 	ClusterScoped bool
 	Permissions   Permissions
-	// Dependencies holds the names under requires, recommends and optional.
+	// Dependencies holds the names under requires, recommends, optional and suggests.
 	Dependencies []string
 }
 
@@ -71,7 +71,7 @@ func parseManifest(text string) (*Manifest, error) {
 			Exec: r.choice(permissions["exec"], "true", "false") == "true",
 		},
 	}
-	for _, relation := range []string{"requires", "recommends", "optional"} {
+	for _, relation := range []string{"requires", "recommends", "optional", "suggests"} {
 		manifest.Dependencies = slices.AppendSeq(manifest.Dependencies, maps.Keys(r.mapping(fields[relation])))
 	}
 	slices.Sort(manifest.Dependencies)

@@ -21,7 +21,7 @@ var readableManifests = []string{
 	"{name: app, version: 1.0.0, scope: cluster, requires: {db: '*'}}",
 	`{"name":"app","version":"1.0.0","permissions":{"exec":true,"read":["Node"]}}`,
 	manifestHead + "permissions:\n  write:\n  - Role.rbac.authorization.k8s.io\n  # between\n  - \"Node\"\n  exec: false\n  secrets: [a,\n    b, ]\n",
-	manifestHead + "permissions:\nrequires:\n  db: \">=15\"\n  cert-manager.io: '*'\nrecommends: {ingress: ^1.2}\noptional:\n    cache: ~1.2\n",
+	manifestHead + "permissions:\nrequires:\n  db: \">=15\"\n  cert-manager.io: '*'\nrecommends: {ingress: ^1.2}\noptional:\n    cache: ~1.2\nsuggests: {metrics: '*'}\n",
 	manifestHead + "description: |\n  scope: cluster\n\n  # permissions:\n    \"exec\nhomepage: https://example.com/a#b\n",
 	manifestHead + "summary: It's long,\n  and [goes] on\nscope: cluster\n",
 	manifestHead + "summary: \"a \\\" b\nscope: cluster\"\n",
@@ -68,7 +68,7 @@ func compareWithKpkg(t *testing.T, text string) error {
 		return err
 	}
 	want := Manifest{ClusterScoped: m.Scope == pkgformat.ScopeCluster, Permissions: Permissions(m.Permissions)}
-	for _, relation := range []map[string]string{m.Requires, m.Recommends, m.Optional} {
+	for _, relation := range []map[string]string{m.Requires, m.Recommends, m.Optional, m.Suggests} {
 		want.Dependencies = slices.AppendSeq(want.Dependencies, maps.Keys(relation))
 	}
 	slices.Sort(want.Dependencies)

@@ -19,7 +19,7 @@ func (in *Instance) Rotate(phase sdk.RotationPhase, dependent string, secrets ..
 		in.generated.add(Renewal(name).Old)
 		in.generated.add(Renewal(name).New)
 	}
-	binding, scope := bindingOrOwn(dependent)
+	binding, scope := in.bindingOrOwn(dependent)
 	_, err := in.run(protocol.Start{Entry: protocol.EntryRotate, Binding: binding, Rotation: &rotation}, scope)
 	return err
 }

@@ -78,6 +78,8 @@ type Instance struct {
 	clusterWideCRDs map[string]bool
 	// generated holds the references to generated secrets, and sensitive the values of other secrets.
 	generated, sensitive textSet
+	// served holds, by dependent, the bindings that the instance has made.
+	served map[string]sdk.Binding
 	// backup is the one that is being saved or loaded.
 	backup *Backup
 }
@@ -89,6 +91,8 @@ type Run struct {
 	Warnings, Notes []string
 	// YAML holds the text that was applied. Only kpkg parses it, so [Get] doesn't see its objects.
 	YAML []string
+	// requests holds, by requirement, what the program has sent with its binds.
+	requests map[string]json.RawMessage
 	// Effects holds every request, in order.
 	Effects []protocol.Request
 }
@@ -106,7 +110,7 @@ func New[C any](t testing.TB, p sdk.Package[C]) *Instance {
 		Manifest:     loadManifest(t),
 		Dependencies: map[string]Values{},
 		t:            t, program: p,
-		objects: map[objectID]object{}, steps: map[stepID]*step{},
+		objects: map[objectID]object{}, steps: map[stepID]*step{}, served: map[string]sdk.Binding{},
 		inYAML: map[objectID]bool{}, clusterWideCRDs: map[string]bool{}, generated: textSet{}, sensitive: textSet{},
 	}
 	h, err := in.run(protocol.Start{Entry: protocol.EntryDescribe}, ownScope)
@@ -227,40 +231,6 @@ func (in *Instance) Undo(stepName string) error {
 	}
 	if h.done.Unhandled {
 		return sdk.ErrUnhandled
-	}
-	return nil
-}
-
-// Bind serves a dependent, and reads what that would be given into exports, unless it is nil.
-func (in *Instance) Bind(dependent string, exports any) error {
-	in.t.Helper()
-	scope := bindingScope(dependent)
-	h, err := in.run(protocol.Start{Entry: protocol.EntryBind, Binding: &sdk.Binding{Dependent: dependent}}, scope)
-	if err != nil {
-		return err
-	}
-	in.prune(scope, h.made.objects, false)
-	if exports != nil {
-		given := product{}
-		given.add(product{exports: in.exports})
-		given.add(h.made)
-		in.must(codec.Unmarshal(in.encode(given.exports), exports))
-	}
-	return nil
-}
-
-// Unbind lets a dependent go, and deletes the binding's objects.
-func (in *Instance) Unbind(binding sdk.Binding) error {
-	in.t.Helper()
-	scope := bindingScope(binding.Dependent)
-	if in.handles(protocol.EntryUnbind) {
-		if _, err := in.run(protocol.Start{Entry: protocol.EntryUnbind, Binding: &binding}, scope); err != nil {
-			return err
-		}
-	}
-	in.prune(scope, nil, binding.Purge)
-	if binding.Purge {
-		in.forgetSteps(scope)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package effects
+package instance
 
 import (
 	"encoding/json"
@@ -20,6 +20,8 @@ type Product struct {
 	Patches []state.ObjectPatch
 	// BoundTo names the providers that have made a binding for it.
 	BoundTo []string
+	// Requests holds what it has sent with its binds, by the entries of BoundTo.
+	Requests map[string]json.RawMessage
 	// Asked names the dependencies that the program has asked for.
 	Asked []string
 	// Chart is set if it has applied a chart, and TakesOver if it has done so in the place of a Helm release.
@@ -29,10 +31,14 @@ type Product struct {
 
 // Output returns the product as a record stores it.
 func (p *Product) Output() state.Output {
-	return state.Output{Objects: p.Objects.Encoded(), Exports: p.Exports, Notes: p.Notes, Steps: p.Steps, Bound: p.BoundTo, Secrets: p.Secrets, Patches: p.Patches, Chart: p.Chart}
+	return state.Output{
+		Objects: p.Objects.Encoded(), Exports: p.Exports, Notes: p.Notes, Steps: p.Steps, Bound: p.BoundTo, Requests: p.Requests,
+		Secrets: p.Secrets, Patches: p.Patches, Chart: p.Chart,
+	}
 }
 
-func (p *Product) addExports(exports map[string]json.RawMessage) {
+// AddExports lays exports over those that it has.
+func (p *Product) AddExports(exports map[string]json.RawMessage) {
 	if p.Exports == nil && len(exports) > 0 {
 		p.Exports = map[string]json.RawMessage{}
 	}
