@@ -71,7 +71,16 @@ func isUpstream(address string) bool {
 	return address != "" && strings.Trim(address, inName) == ""
 }
 
-func (cfg config) caddyfile() string {
+// metricsPort is never the site's, to which the route leads.
+func (cfg config) metricsPort() int32 {
+	const usual = 9180
+	if cfg.Port == usual {
+		return usual + 1
+	}
+	return usual
+}
+
+func (cfg config) caddyfile(withMetrics bool) string {
 	if cfg.Caddyfile != "" {
 		return cfg.Caddyfile
 	}
@@ -88,5 +97,10 @@ func (cfg config) caddyfile() string {
 		// Pass on what the ingress controller says of the client and its scheme.
 		options += "\tservers {\n\t\ttrusted_proxies static private_ranges\n\t}\n"
 	}
-	return fmt.Sprintf("{\n%s}\n\n:%d {\n%s}\n", options, cfg.Port, handlers)
+	sites := fmt.Sprintf("\n:%d {\n%s}\n", cfg.Port, handlers)
+	if withMetrics {
+		options += "\tmetrics\n"
+		sites += fmt.Sprintf("\n:%d {\n\tmetrics /metrics\n}\n", cfg.metricsPort())
+	}
+	return "{\n" + options + "}\n" + sites
 }

@@ -7,3 +7,5 @@ description: |
   or runs your own Caddyfile. Setting host adds an Ingress or an HTTPRoute.
 license: Apache-2.0
 homepage: https://caddyserver.com
+suggests:
+  metrics: ^1

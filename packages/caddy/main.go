@@ -25,6 +25,11 @@ func install(c *sdk.Context, cfg config) error {
 		return err
 	}
 	server := newServer(c.Name, cfg)
+	metrics, err := offerMetrics(c, server, cfg)
+	if err != nil {
+		return err
+	}
+	mountConfig(server, cfg.caddyfile(metrics))
 	web := server.Port("http", cfg.Port)
 	// Any path may rightly answer 404 or 502, so the probes ask only whether Caddy listens.
 	server.Ready(web.TCPProbe()).Live(web.TCPProbe())
@@ -51,20 +56,29 @@ func install(c *sdk.Context, cfg config) error {
 }
 
 func newServer(name string, cfg config) *kube.Deployment {
-	settings := kube.NewConfigMap(kube.Name(name, "caddyfile")).Set("Caddyfile", cfg.caddyfile())
 	server := kube.NewDeployment(name, cfg.Image).
 		Replicas(cfg.Replicas).
 		Resources(cfg.Resources.OrRequests("10m", "32Mi")).
 		Command("caddy", "run", "--config", "/etc/caddy/Caddyfile", "--adapter", "caddyfile").
 		Env("PORT", strconv.Itoa(int(cfg.Port))).
 		Env("XDG_CONFIG_HOME", "/config").
-		Env("XDG_DATA_HOME", "/data").
-		Mount("/etc/caddy", settings).
-		Mount("/config", kube.Scratch("config")).
-		Mount("/data", kube.Scratch("data"))
+		Env("XDG_DATA_HOME", "/data")
 	// The image's binary has this file capability, and can't be started without it.
 	server.Container().SecurityContext.Capabilities.Add = []string{"NET_BIND_SERVICE"}
 	return server
+}
+
+func mountConfig(server *kube.Deployment, caddyfile string) {
+	settings := kube.NewConfigMap(kube.Name(server.Ref().Name, "caddyfile")).Set("Caddyfile", caddyfile)
+	server.Mount("/etc/caddy", settings).Mount("/config", kube.Scratch("config")).Mount("/data", kube.Scratch("data"))
+}
+
+// offerMetrics reports whether Caddy is to serve its metrics. A user's own Caddyfile is used as it stands, and so has none.
+func offerMetrics(c *sdk.Context, server *kube.Deployment, cfg config) (bool, error) {
+	if cfg.Caddyfile != "" {
+		return false, nil
+	}
+	return kube.OfferMetrics(c, server.Metrics(cfg.metricsPort()))
 }
 
 func mountClaim(c *sdk.Context, server *kube.Deployment, claim string) error {

@@ -1,12 +1,14 @@
 name: kpkg-agent
 version: 1.0.0
-release: 3
+release: 4
 summary: Repairs drift from inside the cluster
 description: |
   Runs `kpkg repair --watch`, which restores edited and deleted objects from
   their records. It needs an image of kpkg, which `make image` builds.
 license: Apache-2.0
 scope: cluster
+suggests:
+  metrics: ^1
 permissions:
   write:
     - ClusterRole.rbac.authorization.k8s.io

@@ -21,6 +21,19 @@ type config struct {
 	Resources  kube.Resources `json:"resources" doc:"CPU and memory; by default the pod requests 10m and 64Mi"`
 }
 
+var (
+	notWatching = kube.Rule{
+		Alert: "KpkgAgentNotWatching", Expr: `absent(kpkg_agent_ready{job="$job"} == 1)`, For: "15m",
+		Labels:      map[string]string{"severity": "warning"},
+		Annotations: map[string]string{"summary": "The kpkg agent is down or can't watch, so drift isn't repaired. See its log."},
+	}
+	cannotRepair = kube.Rule{
+		Alert: "KpkgAgentCannotRepair", Expr: `increase(kpkg_agent_events_total{job="$job", reason="RepairFailed"}[1h]) > 0`,
+		Labels:      map[string]string{"severity": "warning"},
+		Annotations: map[string]string{"summary": "The kpkg agent has failed to repair an object. Run kpkg verify -A."},
+	}
+)
+
 func main() { sdk.Main(sdk.Package[config]{Install: install, Check: check}) }
 
 func install(c *sdk.Context, cfg config) error {
@@ -36,6 +49,9 @@ func install(c *sdk.Context, cfg config) error {
 		ServiceAccount(kube.NewServiceAccount(c.Name))
 	health := agent.Port("health", 8080)
 	agent.Ready(health.HTTPProbe("/readyz")).Live(health.HTTPProbe("/healthz"))
+	if _, err := kube.OfferMetrics(c, agent.Metrics(8080), notWatching, cannotRepair); err != nil {
+		return err
+	}
 
 	named := k8s.ObjectMeta{Name: c.Name}
 	role := k8s.RoleRef{APIGroup: rbac, Kind: "ClusterRole", Name: c.Name}
