@@ -69,7 +69,9 @@ type Manifest struct {
 	Description string `json:"description,omitempty"`
 	License     string `json:"license,omitempty"`
 	Homepage    string `json:"homepage,omitempty"`
-	Scope       Scope  `json:"scope"`
+	// Keywords are other names by which people look for the package. Nothing is installed by one.
+	Keywords []string `json:"keywords,omitempty"`
+	Scope    Scope    `json:"scope"`
 	// SeveralInstances lets a cluster have more than one instance of a cluster-scoped package.
 	SeveralInstances bool              `json:"severalInstances,omitempty"`
 	Runtime          Runtime           `json:"runtime"`
@@ -233,8 +235,8 @@ func (v *Validator) Validate(m Manifest) error {
 		check("upgradeFrom", checkRange(m.UpgradeFrom))
 	}
 	rules := func(field string, entries []string, validate func(string) error) {
-		if len(entries) > maxUpgradeRules {
-			check(field, fmt.Errorf("has more than %d entries", maxUpgradeRules))
+		if len(entries) > maxListEntries {
+			check(field, fmt.Errorf("has more than %d entries", maxListEntries))
 			return
 		}
 		for _, entry := range entries {
@@ -243,6 +245,7 @@ func (v *Validator) Validate(m Manifest) error {
 	}
 	rules("upgradeThrough", m.UpgradeThrough, v.once("stop", validateStop))
 	rules("oneWay", m.OneWay, checkVersion)
+	rules("keywords", m.Keywords, checkName)
 	relation := func(field string, entries map[string]string, validate func(string) error) {
 		if len(entries) == 0 {
 			return // most are, and sorting allocates

@@ -71,7 +71,7 @@ func (m *Manifest) fields() yamldoc.Fields {
 	p := &m.Permissions
 	return yamldoc.Fields{
 		"name": &m.Name, "version": &m.Version, "release": &m.Release,
-		"summary": &m.Summary, "description": &m.Description, "license": &m.License, "homepage": &m.Homepage,
+		"summary": &m.Summary, "description": &m.Description, "license": &m.License, "homepage": &m.Homepage, "keywords": &m.Keywords,
 		"scope": (*string)(&m.Scope), "runtime": (*string)(&m.Runtime), "program": &m.Program, "chart": &m.Chart, "manifests": &m.Manifests,
 		"severalInstances": &m.SeveralInstances, "kubernetes": &m.Kubernetes, "upgradeFrom": &m.UpgradeFrom, "upgradeThrough": &m.UpgradeThrough, "oneWay": &m.OneWay,
 		"requires": &m.Requires, "recommends": &m.Recommends, "optional": &m.Optional, "suggests": &m.Suggests,

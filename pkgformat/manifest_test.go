@@ -35,6 +35,7 @@ var badManifests = map[string]string{
 	minimal + "sumnary: x":                  `f:3: unknown key "sumnary": did you mean "summary"?`,
 	minimal + "permissions: {exce: true}":   `did you mean "exec"?`,
 	minimal + "permissions: {read: [pods]}": `f:3: permissions.read: "pods" is not a kind`,
+	minimal + "keywords: [Redis]":           `f:3: keywords: "Redis" is not a valid name`,
 	minimal + "oneWay: 1.0":                 "f:3: oneWay must be a list",
 	minimal + "oneWay: [^1]":                `f:3: oneWay: "^1" is not a semantic version`,
 	minimal + "upgradeThrough: [old]":       `f:3: upgradeThrough: "old" is not a version range`,

@@ -8,8 +8,8 @@ import (
 	"github.com/Masterminds/semver/v3"
 )
 
-// maxUpgradeRules bounds each of oneWay and upgradeThrough.
-const maxUpgradeRules = 100
+// maxListEntries bounds each of oneWay, upgradeThrough and keywords.
+const maxListEntries = 100
 
 // OneWayBetween returns the lowest one-way boundary that lies between two releases of a package, in either order.
 // It heeds what both declare, and what any other releases do. A prerelease of a boundary is already past it.

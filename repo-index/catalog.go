@@ -144,11 +144,21 @@ func (c *Catalog) Providers(ctx context.Context, capability string) ([]string, e
 // Unknown returns the error for a name that no repository has.
 func (c *Catalog) Unknown(ctx context.Context, name string) error {
 	var known []string
-	if err := c.eachRow(ctx, current, func(_ *source, r indexcopy.Row) { known = append(known, r.Name) }); err != nil {
+	var similar []indexcopy.Row
+	err := c.eachRow(ctx, current, func(_ *source, r indexcopy.Row) {
+		known = append(known, r.Name)
+		if slices.Contains(r.Keywords, name) {
+			similar = append(similar, r)
+		}
+	})
+	if err != nil {
 		return err
 	}
 	if inRepositories := c.chartsCalled(ctx, name); len(inRepositories) > 0 {
-		return fmt.Errorf("%w: %s; a chart is named with its repository: %s", registry.ErrNoPackage, name, strings.Join(inRepositories, " or "))
+		return fmt.Errorf("%w: %s; a chart is named with its repository: %s%s", registry.ErrNoPackage, name, strings.Join(inRepositories, " or "), offer(similar))
+	}
+	if len(similar) > 0 {
+		return fmt.Errorf("%w: %s%s", registry.ErrNoPackage, name, offer(similar))
 	}
 	if near := message.Suggest(name, known); near != "" {
 		return fmt.Errorf("%w: %s; did you mean %q?", registry.ErrNoPackage, name, near)
@@ -162,6 +172,25 @@ func (c *Catalog) Unknown(ctx context.Context, name string) error {
 	}
 	return fmt.Errorf("%w: %s; %s; name any other as oci://HOST/PATH/%[2]s, FILE.kpkg or ./%[2]s, or add its repository with `kpkg repo add`",
 		registry.ErrNoPackage, name, hint)
+}
+
+// offer ends a message with the packages that have a name as a keyword, if there are any.
+func offer(similar []indexcopy.Row) string {
+	const most = 5
+	if len(similar) == 0 {
+		return ""
+	}
+	text := "\nYou may want:"
+	for _, r := range similar[:min(len(similar), most)] {
+		text += "\n  " + r.Name
+		if r.Summary != "" {
+			text += ": " + message.Shorten(strings.Join(strings.Fields(r.Summary), " "), 100)
+		}
+	}
+	if len(similar) > most {
+		text += fmt.Sprintf("\n  and %d more, which `kpkg search` lists", len(similar)-most)
+	}
+	return text
 }
 
 // Offline reports whether the copy of the index has stood in for the registry of an origin's repository.

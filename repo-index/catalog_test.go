@@ -172,3 +172,37 @@ func TestStandInIsOfTheSameSeries(t *testing.T) {
 		expect(t, want)(catalog.Reopen(t.Context(), registry.Origin{Repository: Base}, "caddy", lost, artifact(lost, 1).Digest))
 	}
 }
+
+func TestKeywordsSuggestAndNeverChoose(t *testing.T) {
+	var artifacts []*registry.Artifact
+	for _, yaml := range []string{
+		"{name: valkey, version: 1.0.0, summary: Key-value store, keywords: [redis, cache]}",
+		"{name: cache, version: 2.0.0}",
+		"{name: redis-tools, version: 1.0.0}",
+		"{name: caddy, version: 1.0.0, keywords: [httpd]}",
+		"{name: caddy, version: 2.0.0, keywords: [nginx]}",
+		"{name: traefik, version: 1.0.0, keywords: [nginx, ingress-nginx]}",
+	} {
+		metadata := pkgformat.Metadata{Manifest: must(pkgformat.ParseManifest("f", []byte(yaml)))}
+		artifacts = append(artifacts, must(registry.NewArtifact(metadata, []pkgformat.Program{{Platform: pkgformat.PlatformWASM, Data: []byte(yaml)}})))
+	}
+	catalog := catalogOf(t.TempDir(), artifacts...)
+	for arg, want := range map[string]string{
+		"redis":   "no such package: redis\nYou may want:\n  valkey: Key-value store",
+		"redis@7": "You may want:\n  valkey",
+		"nginx":   "You may want:\n  caddy\n  traefik",
+		"httpd":   "the base repository has",
+		"cache":   "2.0.0-1",
+	} {
+		expect(t, want)(catalog.Find(t.Context(), must(ParseSpec(arg))))
+	}
+	for text, want := range map[string]string{"Redis": "valkey redis-tools", "cache": "cache valkey", "ingress nginx": "traefik"} {
+		var names []string
+		for _, listing := range must(catalog.Search(t.Context(), text)) {
+			names = append(names, listing.Name)
+		}
+		if got := strings.Join(names, " "); got != want {
+			t.Errorf("a search for %q found %q, want %q", text, got, want)
+		}
+	}
+}

@@ -20,6 +20,7 @@ type Listing struct {
 	Repository string   `json:"repository"`
 	Summary    string   `json:"summary"`
 	Provides   []string `json:"provides,omitempty"`
+	Keywords   []string `json:"keywords,omitempty"`
 }
 
 // eachRow visits the packages that can be had by name.
@@ -85,9 +86,9 @@ func (c *Catalog) chartsCalled(ctx context.Context, name string) (names []string
 	return names
 }
 
-// Search lists the packages that have every word of a text in their name, summary or
-// capabilities, whatever the case. The package of that very name comes first, and then
-// those whose name has the text. An empty text finds all.
+// Search lists the packages that have every word of a text in their name, summary, keywords or
+// capabilities, whatever the case. The package of that very name comes first, then those with that
+// keyword, and then those whose name has the text. An empty text finds all.
 func (c *Catalog) Search(ctx context.Context, text string) ([]Listing, error) {
 	return c.search(ctx, text, recent)
 }
@@ -102,9 +103,9 @@ func (c *Catalog) search(ctx context.Context, text string, maxAge time.Duration)
 		if s.Charts {
 			r.Name = s.Name + "/" + r.Name
 		}
-		about := strings.ToLower(r.Name + " " + r.Summary + " " + strings.Join(r.Provides, " "))
+		about := strings.ToLower(r.Name + " " + r.Summary + " " + strings.Join(r.Provides, " ") + " " + strings.Join(r.Keywords, " "))
 		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(about, word) }) {
-			found = append(found, Listing{r.Name, r.Version, r.Release, s.Name, r.Summary, r.Provides})
+			found = append(found, Listing{r.Name, r.Version, r.Release, s.Name, r.Summary, r.Provides, r.Keywords})
 		}
 	}
 	err := c.eachRow(ctx, maxAge, match)
@@ -113,7 +114,8 @@ func (c *Catalog) search(ctx context.Context, text string, maxAge time.Duration)
 	}
 	asName := strings.Join(words, "-")
 	rank := func(l Listing) int {
-		return slices.Index([]bool{l.Name == asName, path.Base(l.Name) == asName, strings.Contains(path.Base(l.Name), asName), true}, true)
+		name := path.Base(l.Name)
+		return slices.Index([]bool{l.Name == asName, name == asName, slices.Contains(l.Keywords, asName), strings.Contains(name, asName), true}, true)
 	}
 	slices.SortFunc(found, func(a, b Listing) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name)) })
 	return found, err

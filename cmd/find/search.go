@@ -18,8 +18,8 @@ func newSearch(a *cli.App) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "search TEXT...",
 		Short: "Find packages by name, summary or what they provide",
-		Long: `List the packages that have every word in their name, their summary or what
-they provide. It needs no cluster, and works offline.
+		Long: `List the packages that have every word in their name, summary or keywords, or
+in what they provide. It needs no cluster, and works offline.
 
 With --hub it asks Artifact Hub for charts instead, at KPKG_HUB_URL if that is
 set. Nothing else that kpkg does contacts the hub.`,

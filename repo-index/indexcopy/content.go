@@ -33,10 +33,11 @@ type packageBuilds struct {
 
 // build is an entry's JSON, with the little that its order and its row need.
 type build struct {
-	version *semver.Version
-	release int
-	summary string
-	text    []byte
+	version  *semver.Version
+	release  int
+	summary  string
+	keywords []string
+	text     []byte
 }
 
 // Add takes a build and its JSON, which is stored as it is and must not change meanwhile.
@@ -56,7 +57,7 @@ func (c *Content) Add(m pkgformat.Manifest, text []byte) error {
 		p = &packageBuilds{provides: map[string]string{}}
 		c.packages[m.Name] = p
 	}
-	p.builds = append(p.builds, build{c.versions[m.Version], m.Release, m.Summary, text})
+	p.builds = append(p.builds, build{c.versions[m.Version], m.Release, m.Summary, m.Keywords, text})
 	maps.Copy(p.provides, m.Provides)
 	return nil
 }
@@ -74,7 +75,7 @@ func (c *Content) Encode(to io.Writer) error {
 		list = p.appendList(list[:0])
 		shown := p.shown()
 		t.Rows = append(t.Rows, Row{
-			Name: name, Version: shown.version.Original(), Release: shown.release, Summary: shown.summary,
+			Name: name, Version: shown.version.Original(), Release: shown.release, Summary: shown.summary, Keywords: shown.keywords,
 			Provides: slices.Sorted(maps.Keys(p.provides)), Offset: offset, Size: int64(len(list)), CRC: crc32.ChecksumIEEE(list),
 		})
 		offset += int64(len(list))

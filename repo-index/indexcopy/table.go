@@ -33,10 +33,11 @@ type Table struct {
 
 // Row describes a package by its newest build, a prerelease only if there is no other.
 type Row struct {
-	Name    string `json:"name"`
-	Version string `json:"version"`
-	Release int    `json:"release"`
-	Summary string `json:"summary,omitempty"`
+	Name     string   `json:"name"`
+	Version  string   `json:"version"`
+	Release  int      `json:"release"`
+	Summary  string   `json:"summary,omitempty"`
+	Keywords []string `json:"keywords,omitempty"`
 	// Provides has what any of the builds provides.
 	Provides []string `json:"provides,omitempty"`
 	Offset   int64    `json:"offset"`
