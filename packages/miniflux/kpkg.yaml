@@ -1,7 +1,8 @@
 name: miniflux
 version: 2.3.5
-release: 4
+release: 5
 summary: Minimalist feed reader
+keywords: [rss, freshrss]
 description: |
   Reads RSS, Atom and JSON feeds, and keeps them in PostgreSQL. The first user
   is an administrator with a generated password. Setting host adds an Ingress

@@ -1,7 +1,8 @@
 name: seaweedfs
 version: 4.53.0
-release: 1
+release: 2
 summary: Object store that speaks the S3 protocol
+keywords: [minio, seaweed, object-storage]
 description: |
   One SeaweedFS server with a generated key and its data on a volume. Each
   dependent gets a bucket, and a key for that bucket.

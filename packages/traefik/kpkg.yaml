@@ -2,6 +2,7 @@ name: traefik
 version: 3.7.1
 release: 4
 summary: Ingress controller
+keywords: [ingress-nginx, nginx-ingress, nginx, haproxy, ingress-controller]
 description: |
   Traefik serves the cluster's Ingresses over HTTP and HTTPS, behind a
   LoadBalancer. Its IngressClass is the default unless the cluster has another

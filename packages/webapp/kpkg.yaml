@@ -1,6 +1,6 @@
 name: webapp
 version: 1.0.0
-release: 4
+release: 5
 summary: Any container image as a web application
 description: |
   Runs your image behind a Service and a host, with migrations, background

@@ -1,7 +1,9 @@
 name: mysql
 version: 8.4.2
+release: 2
 oneWay: ["8.4"]
 summary: Relational database server
+keywords: [mariadb, mysql-server]
 description: |
   One MySQL server on a volume, with a generated password, a database and user
   for each dependent, and a verified upgrade from 8.0 to 8.4 that keeps the old data.

@@ -1,7 +1,8 @@
 name: rabbitmq
 version: 4.2.5
-release: 1
+release: 2
 summary: Message broker that speaks AMQP
+keywords: [rabbit, amqp]
 description: |
   One RabbitMQ node on a volume, with a generated password. Each dependent gets
   a vhost and a user. Backups and the upgrade to 4.2 keep queued messages.
