@@ -10,4 +10,7 @@ const (
 	WaitAnnotation = "kpkg.dev/wait"
 	// SidecarsAnnotation lists, with commas, those containers of a Job that need not end for its work to be done.
 	SidecarsAnnotation = "kpkg.dev/sidecars"
+	// MigrateStorageAnnotation, set to "true" on a CRD, has kpkg rewrite the objects that may be stored in another
+	// version than its storage version. The CRD may then drop such a version.
+	MigrateStorageAnnotation = "kpkg.dev/migrate-storage"
 )

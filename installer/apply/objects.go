@@ -30,6 +30,8 @@ const (
 type decided struct {
 	ssa.Write
 	action ssa.Action
+	// migration is set for a CRD whose stored objects follow it to another version.
+	migration *migration
 }
 
 // Apply implements [effects.Writer]. It holds the whole batch to the plan before it writes any of it.
@@ -47,7 +49,13 @@ func (b *Backend) Apply(ctx context.Context, items []object.Item) error {
 		if err := b.journalTier(ctx, tier); err != nil {
 			return err
 		}
+		if err := b.journalMigration(ctx, tier); err != nil {
+			return err
+		}
 		if err := b.writeTier(ctx, tier, func(_ object.ID, err error) error { return err }); err != nil {
+			return err
+		}
+		if err := b.migrate(ctx, tier); err != nil {
 			return err
 		}
 	}
@@ -87,8 +95,8 @@ func (b *Backend) decide(ctx context.Context, items []object.Item) ([]decided, e
 			}
 		}
 		refusals = append(refusals, b.allow(ctx, write, w.Desired, items))
-		if action != ssa.Unchanged {
-			writes = append(writes, decided{w, action})
+		if decision := withMigration(w, action); decision.action != ssa.Unchanged {
+			writes = append(writes, decision)
 		}
 	}
 	return writes, b.journalRefusals(ctx, refusals...)
@@ -108,7 +116,7 @@ func (b *Backend) selectorFor(items []object.Item) string {
 func (b *Backend) Overwrite(ctx context.Context, writes []ssa.Write, judge func(object.ID, error) error) error {
 	all := make([]decided, len(writes))
 	for i, w := range writes {
-		all[i] = decided{w, ssa.Update}
+		all[i] = decided{Write: w, action: ssa.Update}
 		if w.Live != nil && w.Live.GetDeletionTimestamp() != nil {
 			all[i].action = ssa.Recreate
 		}

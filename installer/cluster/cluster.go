@@ -36,6 +36,8 @@ type WriteOptions struct {
 	// Force takes fields from other managers.
 	Force  bool
 	DryRun bool
+	// Subresource, such as "status", is for [Patcher.Patch] only.
+	Subresource string
 }
 
 // Reader reads from a cluster. An object that doesn't exist is nil, and no error.
@@ -126,6 +128,8 @@ type Client interface {
 	Authorizer
 	// ResourceNamed finds a resource as kubectl's users name it.
 	ResourceNamed(ctx context.Context, name string) (object.Resource, error)
+	// StorageVersionHash stands for the version in which the server now stores a resource's objects. It is empty if that isn't served.
+	StorageVersionHash(ctx context.Context, resource object.Resource) (string, error)
 }
 
 // DryRunner is a [Patcher] that can send nothing but dry runs.

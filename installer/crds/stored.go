@@ -29,10 +29,13 @@ func Strands(ctx context.Context, reader cluster.Reader, live, desired *object.O
 			continue
 		}
 		wanted, _ := object.SchemaOf(desired, version.Name)
-		if served && keepsSchema(live, version.Name, wanted) {
+		readAt := version.Name
+		if version.Storage && rewritesAsIs(live, desired) {
+			readAt = "" // the objects are about to be stored under this schema, with the fields that they have now
+		} else if served && keepsSchema(live, version.Name, wanted) {
 			continue
 		}
-		objects, err := cluster.CustomObjects(ctx, reader, live, version.Name)
+		objects, err := cluster.CustomObjects(ctx, reader, live, readAt)
 		if err != nil {
 			return "", err
 		}
@@ -52,6 +55,11 @@ func Strands(ctx context.Context, reader cluster.Reader, live, desired *object.O
 		}
 	}
 	return "", nil
+}
+
+// rewritesAsIs reports whether a migration is due, with no webhook to convert the objects.
+func rewritesAsIs(live, desired *object.Object) bool {
+	return PlanMigration(live, desired) != nil && object.Field[string](desired, "spec", "conversion", "strategy") != "Webhook"
 }
 
 // keepsSchema reports whether a version's structure stays as it is. Its objects then need no look, which may take a webhook that is down.

@@ -107,6 +107,20 @@ func (c *Cluster) ResourceOf(ctx context.Context, id object.ID) (object.Resource
 	return object.Resource{}, fmt.Errorf("%w %s", cluster.ErrNotServed, object.KindOf(id))
 }
 
+// StorageVersionHash implements [cluster.Client].
+func (c *Cluster) StorageVersionHash(ctx context.Context, resource object.Resource) (string, error) {
+	document, err := c.discover(ctx, object.APIPath(resource.Group, resource.Version), true)
+	if err != nil {
+		return "", err
+	}
+	for _, served := range document.Resources {
+		if served.Name == resource.Plural {
+			return served.StorageVersionHash, nil
+		}
+	}
+	return "", nil
+}
+
 // APIs lists the group versions that are served.
 func (c *Cluster) APIs(ctx context.Context) ([]string, error) {
 	document, err := c.discover(ctx, "/apis", true)

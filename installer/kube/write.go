@@ -49,7 +49,7 @@ func (c *Cluster) Create(ctx context.Context, resource object.Resource, obj *obj
 
 // Patch changes an object and returns the result.
 func (c *Cluster) Patch(ctx context.Context, target object.Target, patchType types.PatchType, patch []byte, options cluster.WriteOptions) (*object.Object, error) {
-	request := c.client.Patch(patchType).AbsPath(target.Path()).Param("fieldManager", options.Manager).Body(patch)
+	request := c.client.Patch(patchType).AbsPath(target.Path(), options.Subresource).Param("fieldManager", options.Manager).Body(patch)
 	if options.Force {
 		request.Param("force", "true")
 	}

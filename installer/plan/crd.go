@@ -12,6 +12,7 @@ import (
 	"kpkg.dev/kpkg/installer/crds"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/ssa"
+	"kpkg.dev/kpkg/internal/collect"
 )
 
 // checkCRD makes it a problem of the plan if a CRD's change would strand stored objects. It passes over any other kind.
@@ -34,6 +35,20 @@ func (rec *recorder) checkCRD(ctx context.Context, live, desired *object.Object)
 		rec.found.refuse(fmt.Errorf("the change to %s would strand stored objects: %s\nMigrate or delete those objects first, or stay with the installed version", object.IDOf(live), how))
 	}
 	return err
+}
+
+// planMigration notes the migration that a write needs, if any, and returns the object that is sent first.
+func (rec *recorder) planMigration(w ssa.Write) *object.Object {
+	migration := crds.PlanMigration(w.Live, w.Desired)
+	if migration == nil {
+		return w.Desired
+	}
+	rec.found.need(migration.Permissions()...)
+	rec.Warn("a migration of stored objects is a point of no return, after which a failure is not undone")
+	rec.found.locked(func() {
+		rec.timeline.work, rec.found.hasWork = collect.Union(rec.timeline.work, []string{migration.String()}), true
+	})
+	return migration.Interim
 }
 
 // dryRun has the server try a write. Outside a preview, a new CRD goes without its descriptions, which take the server most of its time.

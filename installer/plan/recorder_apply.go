@@ -61,6 +61,9 @@ func (rec *recorder) planApply(ctx context.Context, item object.Item, found clus
 	w := ssa.Write{Target: item.Target, Desired: rec.change.Desired(item, cmp.Or(planned, found.Object)), Live: found.Object, Peers: peers}
 	action := rec.applier.DecideItem(item, w)
 	rec.approve(id, approval.Write{Action: action, Digest: object.Digest(item.Encoded), Forces: rec.applier.Forces(ctx, w, action)})
+	if action != ssa.Foreign {
+		w.Desired = rec.planMigration(w)
+	}
 	switch {
 	case found.Forbidden && rec.options.DiffOnly && rec.applier.IsInstalled(item):
 		rec.report.Warn(rec.change.Key.Name, "you may not read "+id.String()+", so it is compared with the record alone")

@@ -108,6 +108,8 @@ func (*Cluster) Capabilities(context.Context) (rendering.Capabilities, error) {
 	return rendering.Capabilities{Version: "v1.34.0", APIs: []string{"v1"}}, nil
 }
 
+func (*Cluster) StorageVersionHash(context.Context, object.Resource) (string, error) { return "", nil }
+
 func (*Cluster) IsGKE(context.Context) (bool, error)                       { return false, nil }
 func (*Cluster) CreateNamespace(context.Context, string) error             { return nil }
 func (*Cluster) User(context.Context) string                               { return "tester" }
