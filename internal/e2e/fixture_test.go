@@ -15,6 +15,7 @@ import (
 
 	"kpkg.dev/kpkg/hooks"
 	"kpkg.dev/kpkg/internal/author"
+	"kpkg.dev/kpkg/internal/upstream"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 )
@@ -155,6 +156,13 @@ func (f *fixtures) copySource(name, dir string) error {
 	}
 	goMod := fmt.Sprintf("module example.com/%s\n\ngo 1.26.0\n\nrequire kpkg.dev/kpkg v0.0.0\n\nreplace kpkg.dev/kpkg => %q\n", name, f.root)
 	return os.WriteFile(filepath.Join(dir, "go.mod"), []byte(goMod), 0o644)
+}
+
+// moduleFolder downloads a Go module, and sets a variable to its folder.
+func moduleFolder(ts *testscript.TestScript, args []string) {
+	module, err := upstream.Download(context.Background(), args[0])
+	ts.Check(err)
+	ts.Setenv(args[1], module.Dir)
 }
 
 // useGo gives a script the Go toolchain and its caches, and no module proxy.

@@ -108,6 +108,7 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 			"restore":      positive(3, "FROM TO MANAGER", s.restore),
 			"shelf":        positive(2, "NAME MANIFESTS", s.fixtures.shelf),
 			"snapshot":     positive(0, "", s.snapshot),
+			"module":       positive(2, "MODULE@VERSION VAR", moduleFolder),
 			"source":       positive(2, "NAME DIR", s.fixtures.source),
 			"terminal":     useTerminal,
 			"unchanged":    s.unchanged,
