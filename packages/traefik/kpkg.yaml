@@ -14,6 +14,8 @@ scope: cluster
 severalInstances: true
 optional:
   gateway.networking.k8s.io: ">=1.5"
+suggests:
+  metrics: ^1
 provides:
   ingress: 1.0.0
 permissions:

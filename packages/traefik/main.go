@@ -15,6 +15,9 @@ const officialImage = "docker.io/library/traefik:v3.7.1"
 // The Service's ports.
 const httpPort, httpsPort = 80, 443
 
+// metricsPort is the pods' alone: neither the Service nor any route leads to it.
+const metricsPort = 9100
+
 type config struct {
 	Replicas           int32             `json:"replicas" doc:"Number of pods" default:"1" min:"1"`
 	ServiceType        string            `json:"serviceType" doc:"How traffic reaches the pods" default:"LoadBalancer" enum:"LoadBalancer,NodePort,ClusterIP"`
@@ -60,8 +63,12 @@ func install(c *sdk.Context, cfg config) error {
 	cl.announce(c, plan)
 
 	proxy := kube.NewDeployment(c.Name, cfg.Image).Replicas(cfg.Replicas).
-		Resources(cfg.Resources.OrRequests("50m", "64Mi")).
-		Command(append(command(c, cfg), filterFlags(c.Name, r, plan.inherited)...)...)
+		Resources(cfg.Resources.OrRequests("50m", "64Mi"))
+	metrics, err := kube.OfferMetrics(c, proxy.Metrics(metricsPort))
+	if err != nil {
+		return err
+	}
+	proxy.Command(append(command(c, cfg, metrics), filterFlags(c.Name, r, plan.inherited)...)...)
 	if err := mountFilter(proxy, c.Name); err != nil {
 		return err
 	}
@@ -98,7 +105,7 @@ func (cfg config) podPorts() (web, websecure int32) {
 // serviceOf returns the instance's Service, as NAMESPACE/NAME.
 func serviceOf(c *sdk.Context) string { return c.Namespace + "/" + kube.Name(c.Name) }
 
-func command(c *sdk.Context, cfg config) []string {
+func command(c *sdk.Context, cfg config, metrics bool) []string {
 	web, websecure := cfg.podPorts()
 	words := []string{
 		"traefik", "--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
@@ -115,6 +122,9 @@ func command(c *sdk.Context, cfg config) []string {
 	}
 	if cfg.Gateway {
 		words = append(words, gatewayFlags(c)...)
+	}
+	if metrics {
+		words = append(words, fmt.Sprint("--entryPoints.metrics.address=:", metricsPort), "--metrics.prometheus.entryPoint=metrics")
 	}
 	return words
 }

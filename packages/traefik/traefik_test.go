@@ -1,8 +1,10 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +12,7 @@ import (
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/sdk"
 	"kpkg.dev/kpkg/sdk/k8s"
+	"kpkg.dev/kpkg/sdk/kube"
 	"kpkg.dev/kpkg/sdk/sdktest"
 )
 
@@ -131,6 +134,23 @@ func TestClassNamesItsService(t *testing.T) {
 	want := in.Namespace + "/" + service.Metadata.Name
 	if got := sdktest.Get[k8s.IngressClass](in, in.Name).Metadata.Annotations["kpkg.dev/controller-service"]; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestMetricsAreServedApartAndOnlyToAProvider(t *testing.T) {
+	in := newInstance(t)
+	must(t, in.Install(nil))
+	if all := fmt.Sprint(in.Objects(), commandOf(in)); strings.Contains(all, "metrics") {
+		t.Errorf("with no provider, got %s", all)
+	}
+	public := sdktest.Get[k8s.Service](in, in.Name).Spec
+
+	in.Dependencies["metrics"] = sdktest.Values{"scraper": kube.MetricsScraper{Namespace: "monitoring"}}
+	must(t, in.Install(nil))
+	port := sdktest.Get[k8s.Service](in, "edge-metrics").Spec.Ports[0].Port
+	mustSay(t, commandOf(in), fmt.Sprintf("--entryPoints.metrics.address=:%d\n--metrics.prometheus.entryPoint=metrics", port))
+	if got := sdktest.Get[k8s.Service](in, in.Name).Spec; !reflect.DeepEqual(got, public) {
+		t.Errorf("the public Service has become %+v", got)
 	}
 }
 
