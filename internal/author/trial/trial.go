@@ -100,6 +100,11 @@ func (t *Trial) stages(ctx context.Context) error {
 	if err := t.end("install again", "no writes", t.installAgain(ctx)); err != nil {
 		return err
 	}
+	if t.Subject.SeveralInstances {
+		if err := t.end("second", "another instance would fit beside it", t.planSecond(ctx)); err != nil {
+			return err
+		}
+	}
 	if t.Previous.Package == nil {
 		t.Report(Stage{"upgrade", Skipped, t.NoPrevious})
 	} else {
