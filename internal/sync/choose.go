@@ -37,6 +37,8 @@ type choices struct {
 	candidates   [][]repoindex.Build
 	dependencies map[state.Key]repoindex.Build
 	pins         []Pin
+	// outrunsLock says that a base package is chosen at a later release than its pin's.
+	outrunsLock bool
 	// passedOver has a sentence for each later series that an upgrade has left.
 	passedOver []string
 }
@@ -108,7 +110,7 @@ func (c *chooser) pin(chosen *choices, build repoindex.Build, candidates []repoi
 	// The pin of an earlier release stays, so that the lock still works for those with an earlier kpkg.
 	earlier := c.pinsFor(func(p Pin) bool { return p.Request == pin.Request && p.isEarlierReleaseOf(build) })
 	if len(earlier) > 0 && !slices.ContainsFunc(c.Lock.Pins, pin.same) {
-		pin = earlier[0]
+		pin, chosen.outrunsLock = earlier[0], true
 	}
 	pin.series = pkgformat.SeriesOf(build.Manifest, repoindex.Manifests(candidates)...)
 	chosen.pins = append(chosen.pins, pin)

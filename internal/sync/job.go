@@ -116,6 +116,10 @@ func (j *Job) relock(ctx context.Context, namespace string, present []state.Summ
 		return chosen, err
 	}
 	j.Added, j.Dropped = j.Lock.update(chosen.pins, j.File.overlay())
+	if j.Frozen && chosen.outrunsLock {
+		// A later release may name base packages that the pinned one didn't. They come with kpkg as it does, and must not break the lock either.
+		j.Added = slices.DeleteFunc(j.Added, func(p Pin) bool { return p.Request == "" && p.Source == repoindex.Base })
+	}
 	if j.Frozen && len(j.Added) > 0 {
 		return chosen, fmt.Errorf("%s is out of date: it has no pin that fits %s, and --frozen forbids changing it\nRun %s, and commit the lock",
 			j.Lock.Path, cmp.Or(j.Added[0].Request, "the dependency "+j.Added[0].Name), command)
