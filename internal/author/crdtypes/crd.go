@@ -55,6 +55,9 @@ func Append(crds []*CRD, source string, object []byte) ([]*CRD, error) {
 	if len(validation.IsDNS1035Label(strings.ToLower(crd.Names.Kind))) > 0 || len(validation.IsDNS1123Subdomain(crd.Group)) > 0 {
 		return nil, fmt.Errorf("%s: %.100q is not a kind and a group, as Certificate.cert-manager.io is", source, crd)
 	}
+	if !slices.Contains([]string{"", "Namespaced", "Cluster"}, crd.Scope) {
+		return nil, fmt.Errorf("%s: spec.scope must be Namespaced or Cluster, not %.60q", source, crd.Scope)
+	}
 	return append(crds, crd), nil
 }
 
@@ -64,8 +67,9 @@ func explainType(err error) error {
 	if !ok {
 		return err
 	}
-	name := wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:]
-	return fmt.Errorf("%q can't hold this %s: check its indentation, and quote text such as `on` or `1`", cmp.Or(name, "the schema"), wrong.Value)
+	name := cmp.Or(wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:], "schema")
+	name = strings.ToLower(name[:1]) + name[1:] // that of the Go field
+	return fmt.Errorf("%q can't hold this %s: check its indentation, and quote text such as `on` or `1`", name, wrong.Value)
 }
 
 func (c *CRD) String() string { return c.Names.Kind + "." + c.Group }
