@@ -20,7 +20,7 @@ type config struct {
 	Replicas  int32          `json:"replicas" doc:"Number of pods" default:"1" min:"0"`
 	Resources kube.Resources `json:"resources" doc:"CPU and memory; by default each pod requests 10m and 32Mi"`
 	kube.Exposure
-	Image string `json:"image" doc:"Container image, with caddy, sh, cat, tar, find and touch" default:"docker.io/library/caddy:2.11.2" min:"1"`
+	Image string `json:"image" doc:"Container image, with caddy, sh, cat, tar, find and touch" default:"docker.io/library/caddy:2.11.9" min:"1"`
 }
 
 func (cfg config) validate() error {

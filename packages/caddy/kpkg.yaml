@@ -1,6 +1,5 @@
 name: caddy
-version: 2.11.2
-release: 4
+version: 2.11.9
 summary: Web server for a static site or a reverse proxy
 keywords: [nginx, apache, httpd]
 description: |

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	officialImage = "docker.io/library/caddy:2.11.2"
+	officialImage = "docker.io/library/caddy:2.11.9"
 	siteRoot      = "/srv"
 )
 

@@ -17,7 +17,7 @@ type config struct {
 	Options       map[string]string `json:"options" doc:"Miniflux's own options, such as POLLING_FREQUENCY"`
 	OptionsSecret string            `json:"optionsSecret" doc:"Secret with more options, such as OAUTH2_CLIENT_SECRET" secretName:"true"`
 	Resources     kube.Resources    `json:"resources" doc:"CPU and memory; by default the pod requests 20m and 64Mi"`
-	Image         string            `json:"image" doc:"Container image, with /usr/bin/miniflux" default:"docker.io/miniflux/miniflux:2.3.5" min:"1"`
+	Image         string            `json:"image" doc:"Container image, with /usr/bin/miniflux" default:"docker.io/miniflux/miniflux:2.3.6" min:"1"`
 }
 
 // reservedOptions are set by the package, or would override what it sets. So would each with _FILE after it.

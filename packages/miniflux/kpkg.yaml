@@ -1,6 +1,5 @@
 name: miniflux
-version: 2.3.5
-release: 5
+version: 2.3.6
 summary: Minimalist feed reader
 keywords: [rss, freshrss]
 description: |
@@ -9,6 +8,7 @@ description: |
   or an HTTPRoute.
 license: Apache-2.0
 homepage: https://miniflux.app
+oneWay: ["2.3.6"]
 permissions:
   exec: true
 requires:

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	officialImage = "docker.io/miniflux/miniflux:2.3.5"
+	officialImage = "docker.io/miniflux/miniflux:2.3.6"
 	program       = "/usr/bin/miniflux"
 	nobody        = 65534
 	migrateStep   = "migrate-"
@@ -22,6 +22,13 @@ const (
 
 //go:embed migrate.sh
 var migrateScript string
+
+// hashesKeys is the version whose migration drops the columns api_keys.token and integrations.fever_token.
+// An older one still starts on that schema, and then fails its queries.
+const (
+	hashesKeys       = "2.3.6"
+	hashesKeysReason = "Miniflux " + hashesKeys + " replaces the API keys in its database by hashes, which older versions can't use"
+)
 
 func main() {
 	sdk.Main(sdk.Package[config]{Images: []string{officialImage}, Install: install, Undo: undo, Check: check, Rotate: rotate})
@@ -51,6 +58,11 @@ func install(c *sdk.Context, cfg config) error {
 	route, err := expose(c, cfg.Exposure, web.ServiceOn(80))
 	if err != nil {
 		return err
+	}
+	if c.From.Before(hashesKeys) {
+		if err := c.NoReturn(hashesKeysReason); err != nil {
+			return err
+		}
 	}
 	if err := c.Step(migrateStep+c.Version, migration); err != nil {
 		return err
@@ -113,6 +125,10 @@ func directions(c *sdk.Context, cfg config, route *kube.Route) string {
 // undo can't take a migration back, which so stays done.
 func undo(c *sdk.Context, _ config, step sdk.UndoStep) error {
 	version, isMigration := strings.CutPrefix(step.Name, migrateStep)
+	rollsBackPastHashing := step.RollbackTo != "" && sdk.CompareVersions(step.RollbackTo, hashesKeys) < 0
+	if isMigration && rollsBackPastHashing {
+		return fmt.Errorf("%s: to go back to %s, restore a backup from before the upgrade", hashesKeysReason, step.RollbackTo)
+	}
 	if isMigration && c.From != nil {
 		c.Warn("the database keeps the schema of Miniflux " + version + ": if " + c.From.Version + " can't work with it, restore a backup")
 	}

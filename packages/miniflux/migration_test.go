@@ -1,9 +1,11 @@
 package main
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/sdk"
 	"kpkg.dev/kpkg/sdk/k8s"
 	"kpkg.dev/kpkg/sdk/sdktest"
@@ -26,5 +28,26 @@ func TestEachVersionMigratesOnceBeforeItsRollout(t *testing.T) {
 	}
 	if want := []string{"migrate-1.0.0", "migrate-1.1.0"}; !slices.Equal(steps, want) {
 		t.Errorf("ran %v, want %v", steps, want)
+	}
+}
+
+func TestHashingTheKeysIsOneWay(t *testing.T) {
+	in := sdktest.New(t, sdk.Package[config]{Install: install, Undo: undo})
+	in.Dependencies["postgresql"] = sdktest.Values{"url": sdk.SecretKey{Secret: "login", Key: "url"}}
+	for _, in.Version = range []string{"2.3.5", "2.3.6", "2.3.7"} {
+		if err := in.Install(nil); err != nil {
+			t.Fatal(err)
+		}
+		noReturn := slices.ContainsFunc(in.Last.Effects, func(r protocol.Request) bool { return r.NoReturn != nil })
+		if noReturn != (in.Version == "2.3.6") {
+			t.Errorf("the change to %s has a point of no return: %t", in.Version, noReturn)
+		}
+	}
+	for _, in.RollbackTo = range []string{"2.3.5", "2.3.6"} {
+		err := in.Undo("migrate-2.3.7")
+		refused := err != nil && !errors.Is(err, sdk.ErrUnhandled)
+		if refused != (in.RollbackTo == "2.3.5") {
+			t.Errorf("a rollback to %s gave %v", in.RollbackTo, err)
+		}
 	}
 }

@@ -44,7 +44,7 @@ spec:
       terminationGracePeriodSeconds: 0
       containers:
       - name: main
-        image: docker.io/library/caddy:2.11.2
+        image: docker.io/library/caddy:2.11.9
         volumeMounts: [{name: config, mountPath: /etc/caddy}]
       volumes: [{name: config, secret: {secretName: assigner}}]
 ---

@@ -1,4 +1,4 @@
-version=2.3.5
+version=${version:-2.3.6}
 ref=miniflux/miniflux:$version
 config=(--user 65534 --env LISTEN_ADDR=0.0.0.0:8080 --cmd /usr/bin/miniflux)
 
