@@ -1,6 +1,7 @@
 name: gateway-api
 version: 1.6.3
 summary: The CRDs of Gateway API
+keywords: [gateway, httproute]
 description: |
   Defines Gateways, HTTPRoutes and the other kinds of Gateway API, which a
   controller such as traefik then serves. An upgrade migrates stored objects.
