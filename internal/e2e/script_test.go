@@ -98,7 +98,6 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 			"lockfile":     positive(1, "FILE", lockFile),
 			"managed":      positive(1, "KUBECONFIG [QUIRK...]", managed),
 			"mockregistry": positive(2, "VAR KIND", startMockRegistry),
-			"module":       positive(2, "VAR MODULE@VERSION", downloadModule),
 			"oidc":         positive(2, "VAR TOKENFILE", serveOIDC),
 			"openshift":    positive(0, "", s.imitateSCC),
 			"proxy":        positive(2, "VAR ADDRESS", startProxy),
