@@ -100,7 +100,7 @@ func learnOptionals(known choose.Optionals, p *plan.Plan, err error) (again bool
 		if c.Target == nil || c.Backward() || m.CutShort {
 			continue
 		}
-		for name := range c.Target.Manifest().Optional {
+		for name := range c.Target.Manifest().Options() {
 			optional := choose.Optional{Instance: c.Key, Name: name}
 			_, shown := known[optional]
 			if !shown && c.Relations.Requires[name] != "" && !slices.Contains(m.Result.Asked, name) {

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+
+	"kpkg.dev/kpkg/hooks/protocol"
 )
 
 // ManifestFile is the name of the file that makes a folder a package.
@@ -301,4 +303,16 @@ func WithOptions(manifests []Manifest) []Manifest {
 		}
 	}
 	return manifests
+}
+
+// Options returns what a program requires only if it asks: its optional dependencies, and the two that any route's certificate needs.
+func (m Manifest) Options() map[string]string {
+	options := map[string]string{}
+	for _, name := range []string{protocol.IngressDependency, protocol.CertManagerDependency} {
+		if !m.Runtime.Declarative() && m.RangeOf(name) == "" {
+			options[name] = "*"
+		}
+	}
+	maps.Copy(options, m.Optional)
+	return options
 }

@@ -10,7 +10,8 @@ const maxStreamName = 100
 
 // Changes reports whether the effect changes objects, or runs a step.
 func (r Request) Changes() bool {
-	return r.Apply != nil || r.ApplyChart != nil || r.Patch != nil || r.Delete != nil || r.StepBegin != nil || r.DataReplaced != nil
+	applies := r.Apply != nil || r.ApplyChart != nil || r.Certificate != nil
+	return applies || r.Patch != nil || r.Delete != nil || r.StepBegin != nil || r.DataReplaced != nil
 }
 
 // Allows returns the error for an effect that this run may not ask for.

@@ -23,6 +23,7 @@ type Request struct {
 	Export      *Export      `json:"export,omitempty"`
 	RenderChart *RenderChart `json:"renderChart,omitempty"`
 	ApplyChart  *Chart       `json:"applyChart,omitempty"`
+	Certificate *Certificate `json:"certificate,omitempty"`
 	// DataReplaced says that the data of a provider's bindings is no longer what its dependents' steps worked on.
 	DataReplaced *Empty `json:"dataReplaced,omitempty"`
 	Progress     *Text  `json:"progress,omitempty"`

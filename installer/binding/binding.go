@@ -43,7 +43,7 @@ func NewAsk(call protocol.Bind, entry protocol.Entry, manifest pkgformat.Manifes
 		err = fmt.Errorf("the request for %s is larger than %d KiB", name, protocol.MaxRequestBytes>>10)
 	case holdsSecret(call.Request):
 		err = fmt.Errorf("the request for %s holds a secret, and requests are not kept secret", name)
-	case manifest.RangeOf(name) == "":
+	case manifest.RangeOf(name)+manifest.Options()[name] == "":
 		err = fmt.Errorf("the program asks for %s, which kpkg.yaml doesn't list under requires, recommends, optional or suggests", name)
 	case len(call.Request) > 0 && string(call.Request) != "null":
 		ask.Request, err = json.Marshal(call.Request)

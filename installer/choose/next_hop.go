@@ -90,7 +90,7 @@ func (r *resolution) chooseLead(ctx context.Context, routes []*route, next map[s
 // settingsNeverUsed is for a resolution that is not planned, and so can't know which optional dependencies will be asked for.
 func (r *resolution) settingsNeverUsed() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.settings)), func(name string) bool {
-		return slices.ContainsFunc(r.goals, func(goal *Goal) bool { return goal.Target != nil && goal.Target.Manifest().Optional[name] != "" })
+		return slices.ContainsFunc(r.goals, func(goal *Goal) bool { return goal.Target != nil && goal.Target.Manifest().Options()[name] != "" })
 	})
 }
 

@@ -21,7 +21,7 @@ type Optionals map[Optional]bool
 // require returns a manifest that requires the optional dependencies which the instance asks for.
 // Until its program has shown otherwise, those are the ones that it had.
 func (known Optionals) require(key state.Key, manifest pkgformat.Manifest, had state.Relations) pkgformat.Manifest {
-	for name, wanted := range manifest.Optional {
+	for name, wanted := range manifest.Options() {
 		asked, shown := known[Optional{key, name}]
 		if !shown {
 			asked = had.Requires[name] != ""

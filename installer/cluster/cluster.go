@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"io"
+	"net"
 
 	"github.com/Masterminds/semver/v3"
 	corev1 "k8s.io/api/core/v1"
@@ -108,6 +109,8 @@ type Workloads interface {
 	HTTP(ctx context.Context, namespace string, call protocol.HTTP) (protocol.Output, error)
 	// Forward sends a request to a pod's port, by way of its kubelet.
 	Forward(ctx context.Context, pod *corev1.Pod, port int32, call protocol.HTTP) (protocol.Output, error)
+	// Dial connects to a pod's port in the same way.
+	Dial(ctx context.Context, pod *corev1.Pod, port int32) (net.Conn, error)
 	// ProbeKubelet asks for a byte of a pod's log, to see whether its kubelet answers.
 	ProbeKubelet(ctx context.Context, pod *corev1.Pod) error
 }

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/pause"
@@ -58,13 +59,18 @@ func WithTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 	return pause.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s (see --timeout)", timeout))
 }
 
+// IsServedCertificate reports whether an object is a route's certificate. That has a wait of its own, since it may depend on DNS that isn't set up yet.
+func IsServedCertificate(obj *object.Object) bool {
+	return object.Is(obj, "Certificate.cert-manager.io") && object.Annotation(obj, protocol.ServesAnnotation) != ""
+}
+
 // Readiness returns a wait for each of the items that takes time to become ready.
 func Readiness(items []object.Item) []Wait {
 	var waits []Wait
 	for _, it := range items {
 		// A hook that runs has been waited for when it ran.
 		spentHook := object.RunsOnce(it.Manifest) && object.IsHook(it.Manifest)
-		if health.IsAwaited(it.Manifest) && !spentHook {
+		if health.IsAwaited(it.Manifest) && !spentHook && !IsServedCertificate(it.Manifest) {
 			waits = append(waits, Wait{Target: it.Target})
 		}
 	}

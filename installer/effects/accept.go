@@ -10,6 +10,7 @@ import (
 	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/patch"
+	"kpkg.dev/kpkg/installer/permit"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -28,6 +29,10 @@ func (h *host) accept(ctx context.Context, encoded []json.RawMessage) ([]object.
 }
 
 func (h *host) acceptObjects(ctx context.Context, objects []*object.Object) ([]object.Item, error) {
+	return h.acceptWith(ctx, h.code.Rights, objects)
+}
+
+func (h *host) acceptWith(ctx context.Context, rights permit.Rights, objects []*object.Object) ([]object.Item, error) {
 	if h.made.Objects.Len()+len(objects) > maxObjects {
 		return nil, fmt.Errorf("the program gave more than %d objects, the limit for one instance", maxObjects)
 	}
@@ -64,7 +69,7 @@ func (h *host) acceptObjects(ctx context.Context, objects []*object.Object) ([]o
 	h.made.Patches = slices.DeleteFunc(h.made.Patches, func(p state.ObjectPatch) bool { return batch.Has(p.Target) })
 	// The policy is for the program: a Secret that only a patch names is the user's choice.
 	for _, item := range batch.Items() {
-		if err := errors.Join(h.code.MayWrite(item.ID()), h.vet(ctx, nil, item.Manifest)); err != nil {
+		if err := errors.Join(rights.MayWrite(item.ID()), h.vet(ctx, nil, item.Manifest)); err != nil {
 			return nil, err
 		}
 		if h.inst.Secrets.Mentions(string(item.Encoded)) {

@@ -53,7 +53,7 @@ func (h *host) bind(ctx context.Context, call protocol.Bind) (reply protocol.Rep
 func (h *host) providerOf(requirement string) (state.Key, error) {
 	manifest := h.release.Manifest()
 	h.made.Asked = append(h.made.Asked, requirement)
-	if h.installing() && manifest.Optional[requirement] != "" && h.runner.Relations.Requires[requirement] == "" {
+	if h.installing() && manifest.Options()[requirement] != "" && h.runner.Relations.Requires[requirement] == "" {
 		return state.Key{}, &OptionalError{h.inst.Key, requirement}
 	}
 	if h.openStep != nil {

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/object"
 )
@@ -118,12 +116,8 @@ func (h *host) decodeChartObjects(encoded []json.RawMessage) ([]*object.Object, 
 	}
 	for _, obj := range objects {
 		object.ReplaceImages(obj, h.code.Images)
-		for _, when := range []string{"whenDeleted", "whenScaled"} {
-			path := []string{"spec", "persistentVolumeClaimRetentionPolicy", when}
-			if object.Field[string](obj, path...) == "Delete" {
-				_ = unstructured.SetNestedField(obj.Object, "Retain", path...) // it was just read
-				h.backend.Warn(object.IDOf(obj).String() + " would delete its claims; they are kept instead, as only --purge deletes data")
-			}
+		if object.RetainClaims(obj) {
+			h.backend.Warn(object.IDOf(obj).String() + " would delete its claims; they are kept instead, as only --purge deletes data")
 		}
 	}
 	return objects, nil

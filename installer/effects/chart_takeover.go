@@ -6,13 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
-
 	"kpkg.dev/kpkg/charts/rendering"
-	"kpkg.dev/kpkg/installer/helm"
 	"kpkg.dev/kpkg/internal/message"
-	"kpkg.dev/kpkg/pkgformat"
-	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 )
 
 // followHelm has an adoption go on from the Helm release of the instance's name, if that is of this chart.
@@ -33,35 +28,11 @@ func (h *host) followHelm(ctx context.Context, request rendering.Request) error 
 	if !h.runner.Adopt {
 		return fmt.Errorf("it has begun to take over the Helm release %s, whose values it needs\nTo go on, run the command with --adopt; or give the objects back, with `kpkg history undo`", release.Name)
 	}
-	if err := h.checkProgramMayFollow(release, info, request.Values); err != nil {
+	if err := h.release.CheckFollowsHelm(release, info, request.Values, h.backend.Warn); err != nil {
 		return err
 	}
 	c.view.TakesOver, h.made.TakesOver = release, release.Release
 	c.FollowHelm(release, info.Version, request.Values)
-	return nil
-}
-
-// checkProgramMayFollow refuses a Helm release that a program's chart and values can't safely go on from.
-func (h *host) checkProgramMayFollow(release *helm.Revision, chart pkgformat.ChartInfo, values json.RawMessage) error {
-	if h.code.Declarative {
-		return nil
-	}
-	if _, takesValues := h.release.Schema.ChartSetting(); !takesValues {
-		// Its values and migrations start from what kpkg has installed.
-		if release.Chart.Version == chart.Version && pkgvalues.Include(values, release.Values) {
-			return nil
-		}
-		return fmt.Errorf("the Helm release %s has another version of the chart than the program, or other values\nTake it over with its chart first, and then put the package in that chart's place", release.Name)
-	}
-	running, runningErr := semver.NewVersion(release.Chart.AppVersion)
-	carried, carriedErr := semver.NewVersion(chart.AppVersion)
-	switch {
-	case runningErr != nil || carriedErr != nil:
-	case running.GreaterThan(carried):
-		return fmt.Errorf("the Helm release %s runs %s, and this package would take it back to %s\nTake it over with its own chart instead, or with a newer package", release.Name, running, carried)
-	case running.LessThan(carried):
-		h.backend.Warn(fmt.Sprintf("upgrades the Helm release %s from %s to %s", release.Name, running, carried))
-	}
 	return nil
 }
 

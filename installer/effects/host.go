@@ -125,6 +125,8 @@ func (h *host) answer(ctx context.Context, request protocol.Request) (protocol.R
 		return h.renderChart(ctx, *request.RenderChart)
 	case request.ApplyChart != nil:
 		return none, h.applyChart(ctx, *request.ApplyChart)
+	case request.Certificate != nil:
+		return none, h.certificate(ctx, *request.Certificate)
 	case request.Get != nil:
 		return h.get(ctx, *request.Get)
 	case request.List != nil:

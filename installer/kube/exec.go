@@ -85,6 +85,15 @@ func (c *Cluster) Forward(ctx context.Context, pod *corev1.Pod, port int32, call
 	return podstream.Forward(ctx, config, c.podURL(pod, "portforward"), port, request)
 }
 
+// Dial implements [cluster.Workloads].
+func (c *Cluster) Dial(ctx context.Context, pod *corev1.Pod, port int32) (net.Conn, error) {
+	config, err := c.streamConfig(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return podstream.Dial(ctx, config, c.podURL(pod, "portforward"), port)
+}
+
 // ProbeKubelet implements [cluster.Workloads].
 func (c *Cluster) ProbeKubelet(ctx context.Context, pod *corev1.Pod) error {
 	probing, cancel := pause.WithTimeoutCause(ctx, retry.ProbeTimeout, retry.ErrSilence)

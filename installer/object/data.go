@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/internal/collect"
@@ -72,4 +73,16 @@ func MadeFromTemplate(set, claim *Object) bool {
 func NamedByTemplate(set *Object, template corev1.PersistentVolumeClaim, claim *Object) bool {
 	pattern := regexp.MustCompile("^" + regexp.QuoteMeta(template.Name+"-"+set.GetName()) + `-\d+$`)
 	return set.GetNamespace() == claim.GetNamespace() && pattern.MatchString(claim.GetName())
+}
+
+// RetainClaims changes a StatefulSet's policy to delete its claims, and reports whether it had one.
+func RetainClaims(obj *Object) (changed bool) {
+	for _, when := range []string{"whenDeleted", "whenScaled"} {
+		path := []string{"spec", "persistentVolumeClaimRetentionPolicy", when}
+		if Field[string](obj, path...) == "Delete" {
+			_ = unstructured.SetNestedField(obj.Object, "Retain", path...) // it was just read
+			changed = true
+		}
+	}
+	return changed
 }

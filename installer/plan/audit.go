@@ -36,7 +36,7 @@ func (m *Member) audit() {
 		powers = append(powers, approval.Powers(obj, own)...)
 	}
 	rec.found.approval.CalledOut.Insert(powers...)
-	if c.Serving().Declarative() {
+	if m.sumsUpPowers() {
 		powers = approval.Summary(objects, c.Namespace, own)
 	}
 	for _, text := range powers {
@@ -45,6 +45,11 @@ func (m *Member) audit() {
 	for _, text := range rec.journal.Pending().Unapproved {
 		rec.found.callOut(text)
 	}
+}
+
+// sumsUpPowers reports whether the objects are a chart's or plain manifests, whose RBAC and webhooks are too many to read one by one.
+func (m *Member) sumsUpPowers() bool {
+	return m.Change.Serving().Declarative() || m.pass().Result().Chart != nil
 }
 
 // writtenInOrder returns every state that the plan writes, in the order of its objects.

@@ -231,7 +231,7 @@ func (m *Member) describe() *Change {
 		Work: redactAll(rec.timeline.work), Warnings: redactAll(m.Warnings), Unvalidated: rec.found.unvalidated,
 		Unforeseen: redact(rec.timeline.unforeseen), Lookups: redactAll(rec.found.lookups),
 	}
-	if c.Serving().Declarative() {
+	if m.sumsUpPowers() {
 		shown.CallOuts = redactAll(sets.List(m.Approval.CalledOut))
 	}
 	if shown.Unforeseen == "" && m.hasProvisionalObjects() {

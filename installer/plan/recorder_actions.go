@@ -33,6 +33,8 @@ func (rec *recorder) Await(ctx context.Context, waits []cluster.Wait) error {
 	return nil
 }
 
+func (*recorder) AwaitHTTPS(context.Context, object.Target) error { return nil }
+
 // planStalePods lists the pods of one of the instance's StatefulSets that must be deleted for a wait to end.
 func (rec *recorder) planStalePods(ctx context.Context, id object.ID) error {
 	shown := rec.found.byID[id]

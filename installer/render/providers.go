@@ -26,6 +26,8 @@ func assumeInstalled(manifest pkgformat.Manifest, namespace string) state.Relati
 	for name := range relations.Requires {
 		relations.Uses[name] = state.Key{Namespace: namespace, Name: name}
 	}
+	// Those that it doesn't declare are taken to run without kpkg.
+	maps.Copy(relations.Requires, manifest.Options())
 	return relations
 }
 

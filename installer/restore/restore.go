@@ -86,7 +86,7 @@ func (r *Restorer) Choose(ctx context.Context) (choose.Request, error) {
 			continue
 		}
 		request.Goals = append(request.Goals, goal)
-		for name := range p.Input.Metadata.Optional {
+		for name := range p.Input.Metadata.Options() {
 			if p.Relations.Requires[name] != "" {
 				request.Optionals[choose.Optional{Instance: p.key, Name: name}] = true
 			}

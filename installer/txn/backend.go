@@ -27,6 +27,8 @@ type Backend interface {
 	// ApproveDeletion is shown all that pruning is about to delete.
 	ApproveDeletion(objects []object.Live) error
 
+	// AwaitHTTPS waits until a route's Certificate is issued and served, or is seen to wait for DNS.
+	AwaitHTTPS(ctx context.Context, certificate object.Target) error
 	// DeleteRemade deletes once more what a controller has made again since it was deleted.
 	DeleteRemade(ctx context.Context, deleted []object.Live) error
 	// GiveBack returns an object to an earlier state, with the field managers that it had. What others have set since stays.

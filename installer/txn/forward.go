@@ -225,6 +225,22 @@ func (f *Forward) Check(ctx context.Context) error {
 	return err
 }
 
+// awaitHTTPS comes after the check, so that no certificate is waited for in vain.
+func (f *Forward) awaitHTTPS(ctx context.Context) error {
+	if f.change.Target == nil || f.env.Options.NoWait {
+		return nil
+	}
+	for _, item := range f.result.Objects.Items() {
+		if !cluster.IsServedCertificate(item.Manifest) {
+			continue
+		}
+		if err := f.backend.AwaitHTTPS(ctx, item.Target); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (f *Forward) hasPackage(ctx context.Context, rel *instance.Release) bool {
 	_, err := f.env.Programs.Load(ctx, rel)
 	return !errors.Is(err, effects.ErrNoPackage)

@@ -171,5 +171,8 @@ func (m *member) perform(ctx context.Context) error {
 	if err := m.forward.copyDataID(ctx); err != nil {
 		return err
 	}
-	return m.forward.Check(ctx)
+	if err := m.forward.Check(ctx); err != nil {
+		return err
+	}
+	return m.forward.awaitHTTPS(ctx)
 }

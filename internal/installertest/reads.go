@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"path"
+	"net"
 	"slices"
 
 	"github.com/Masterminds/semver/v3"
@@ -139,3 +140,8 @@ func (c *Cluster) Forward(ctx context.Context, pod *corev1.Pod, _ int32, call pr
 
 // ProbeKubelet implements [cluster.Workloads].
 func (*Cluster) ProbeKubelet(ctx context.Context, _ *corev1.Pod) error { return context.Cause(ctx) }
+
+// Dial implements [cluster.Workloads]. Its pods have no ports to connect to.
+func (c *Cluster) Dial(context.Context, *corev1.Pod, int32) (net.Conn, error) {
+	return nil, net.ErrClosed
+}

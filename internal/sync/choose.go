@@ -61,7 +61,7 @@ func (c *chooser) choose() (choices, error) {
 	source := c.newSource()
 	problem, index := resolver.Problem{Source: source}, map[resolver.Ref]int{}
 	for i, e := range entries {
-		request := resolver.Request{Ref: resolver.Ref{Namespace: c.home(e), Name: e.name}, Home: c.home(e), Text: e.request(), Candidates: c.withOptionals(repoindex.Manifests(candidates[i]))}
+		request := resolver.Request{Ref: resolver.Ref{Namespace: c.home(e), Name: e.name}, Home: c.home(e), Text: e.request(), Candidates: c.withOptionals(e.withHTTPSOptions(repoindex.Manifests(candidates[i])))}
 		if candidates[i][0].Scope == pkgformat.ScopeCluster {
 			request.Namespace, request.Home = "", cmp.Or(e.namespace, e.name)
 		}

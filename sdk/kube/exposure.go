@@ -18,6 +18,8 @@ type Exposure struct {
 	ExtraHosts       []string          `json:"extraHosts" doc:"More host names that are served like host, as in [www.example.com]" pattern:"^(\\*\\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"`
 	IngressClass     string            `json:"ingressClass" doc:"Serve host by an Ingress of this class; by default the cluster decides"`
 	Gateway          string            `json:"gateway" doc:"Serve host by an HTTPRoute on this Gateway, as [NAMESPACE/]NAME[:PORT]; by default the cluster decides" pattern:"^(([a-z0-9][-a-z0-9]*/)?[a-z0-9][-.a-z0-9]*(:[0-9]+)?)?$"`
+	TLS              string            `json:"tls" doc:"With auto, cert-manager gets the hosts a certificate, and HTTP is redirected; it and an ingress controller are installed if need be" enum:"auto,off"`
+	TLSIssuer        string            `json:"tlsIssuer" doc:"The issuer for tls=auto, as [Issuer/|ClusterIssuer/]NAME; by default the cluster decides" pattern:"^(((Cluster)?Issuer/)?[a-z0-9][-.a-z0-9]*)?$"`
 	TLSSecret        string            `json:"tlsSecret" doc:"Secret with the certificate for all the hosts, for an Ingress" secretName:"true"`
 	RouteAnnotations map[string]string `json:"routeAnnotations" doc:"Annotations of the Ingress or HTTPRoute, as in routeAnnotations[cert-manager.io/issuer]=acme"`
 	// FallbackClass is no setting. It is an IngressClass that the program knows of, for a cluster with no default one.
@@ -37,6 +39,9 @@ func (e Exposure) hosts() []string {
 
 func (e Exposure) validate() error {
 	const needsHost = " is set, but without host there is no route: set host too"
+	if err := e.validateTLS(); err != nil {
+		return err
+	}
 	switch {
 	case e.IngressClass != "" && e.Gateway != "":
 		return errors.New("ingressClass and gateway can't both be set, as one route serves the host: leave one out, or drop an earlier one with --unset")

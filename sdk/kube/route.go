@@ -33,7 +33,7 @@ type Route struct {
 // Expose routes all paths of the hosts to this port: by an Ingress of the cluster's class, or by an HTTPRoute
 // where the cluster runs the Gateway API instead. An upgrade keeps that choice while the class or Gateway lasts.
 // A host that is served by HTTPS is not served in clear too.
-// It reads the cluster, so call it before running a Job: a plan can't foresee a read that comes after one.
+// It reads the cluster, so call it before running a Job: a plan can't foresee a read that comes after one. With [TLSAuto] it also asks for the certificate.
 func (s *Service) Expose(c *sdk.Context, e Exposure) (*Route, error) {
 	if err := e.validate(); err != nil || e.Host == "" {
 		return &Route{applied: s}, err
@@ -43,6 +43,14 @@ func (s *Service) Expose(c *sdk.Context, e Exposure) (*Route, error) {
 		return nil, errors.New(s.port.pods.name + " is exposed twice: add further hosts to the Ingress or HTTPRoute of its one route")
 	}
 	s.port.pods.exposed = true
+	namesWay := e.IngressClass+e.Gateway+e.RouteAnnotations[classAnnotation] != ""
+	if e.TLS == TLSAuto && !namesWay {
+		class, err := needController(c)
+		if err != nil {
+			return nil, err
+		}
+		e.FallbackClass = cmp.Or(e.FallbackClass, class)
+	}
 	facts, err := c.Facts()
 	if err != nil {
 		return nil, err
@@ -63,6 +71,10 @@ func (s *Service) Expose(c *sdk.Context, e Exposure) (*Route, error) {
 }
 
 func (s *Service) exposeByIngress(c *sdk.Context, facts sdk.Facts, e Exposure, w way, annotations map[string]string) (*Route, error) {
+	certificate := e.certificate(s.Object.Metadata.Name)
+	if e.TLS == TLSAuto {
+		e.TLSSecret = certificate.Name
+	}
 	ingress := s.Ingress("").Class(w.class).TLS(e.TLSSecret)
 	for _, host := range e.hosts() {
 		s.Ingress(host)
@@ -75,7 +87,13 @@ func (s *Service) exposeByIngress(c *sdk.Context, facts sdk.Facts, e Exposure, w
 	}
 	hasTLS := e.TLSSecret != ""
 	route := &Route{Ingress: ingress.Object, URL: url(hasTLS, e.Host, 0), applied: ingress}
-	if ingress.alb == nil {
+	switch {
+	case e.TLS == TLSAuto && ingress.alb != nil:
+		return nil, errors.New("tls=auto is set, but AWS's load balancer takes certificates only from AWS Certificate Manager: set routeAnnotations[" + albPrefix + "certificate-arn] instead")
+	case e.TLS == TLSAuto:
+		certificate.Ingress, certificate.IngressClass = ingress.Object.Metadata.Name, w.class
+		return route, c.Certificate(certificate)
+	case ingress.alb == nil:
 		return route, nil
 	}
 	ports, err := ingress.alb.ports(given, hasTLS)
@@ -95,6 +113,13 @@ func (s *Service) exposeOnGateway(c *sdk.Context, e Exposure, w way, annotations
 	if len(hosts) > maxRouteHostnames {
 		return nil, errors.New("an HTTPRoute takes 16 hosts at most: shorten extraHosts, perhaps with a wildcard such as *.example.com")
 	}
+	if e.TLS == TLSAuto {
+		certificate := e.certificate(name)
+		certificate.Gateway = gatewayName(w.gateway)
+		if err := c.Certificate(certificate); err != nil {
+			return nil, err
+		}
+	}
 	found, err := findAllListeners(c, e, w, name)
 	if err != nil {
 		return nil, err
@@ -102,7 +127,9 @@ func (s *Service) exposeOnGateway(c *sdk.Context, e Exposure, w way, annotations
 	serving, redirecting := found.split(w.port)
 	main := serving.forHost(e.Host).main()
 	secure := main.Protocol == "HTTPS"
-	if gateway := gatewayName(w.gateway); e.TLSSecret != "" && !secure {
+	if gateway := gatewayName(w.gateway); e.TLS == TLSAuto && !secure {
+		return nil, errors.New("tls=auto is set, but the Gateway " + gateway + " takes this namespace's routes for " + e.Host + " only without TLS: let its HTTPS listener take them")
+	} else if e.TLSSecret != "" && !secure {
 		return nil, errors.New("tlsSecret is set, but the Gateway " + gateway + " serves " + e.Host +
 			" without TLS, and an HTTPRoute can't bring a certificate: give the Gateway an HTTPS listener, or leave tlsSecret out")
 	} else if e.TLSSecret != "" {

@@ -138,7 +138,7 @@ func offeredWay(c *sdk.Context, facts sdk.Facts, e Exposure) (way, error) {
 	switch {
 	case len(classes.Names) == 1:
 		return way{class: classes.Names[0]}, nil
-	case len(gateways) == 1:
+	case len(gateways) == 1 && !hasSiblingClasses(facts):
 		return way{gateway: gateways[0]}, nil
 	case len(gateways) > 1:
 		// A guess could put a private application on a public address.
@@ -155,6 +155,16 @@ func offeredWay(c *sdk.Context, facts sdk.Facts, e Exposure) (way, error) {
 		c.Warn("the cluster has no IngressClass" + unserved + "install an ingress controller, such as traefik")
 	}
 	return way{}, nil
+}
+
+// hasSiblingClasses reports whether one controller runs twice, as for public and internal traffic. Its Gateway is then no safe guess.
+func hasSiblingClasses(facts sdk.Facts) bool {
+	for i, controller := range facts.IngressControllers {
+		if slices.ContainsFunc(facts.IngressControllers[:i], func(other protocol.IngressController) bool { return other.Name == controller.Name }) {
+			return true
+		}
+	}
+	return false
 }
 
 func gatewaysFor(facts sdk.Facts, host string) (found []protocol.Gateway) {

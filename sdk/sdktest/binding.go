@@ -105,7 +105,7 @@ func (h *host) bind(call protocol.Bind) (json.RawMessage, error) {
 		return nil, fmt.Errorf("the request for %s is larger than %d KiB", requirement, protocol.MaxRequestBytes>>10)
 	case call.Request != nil && h.holdsSecret(call.Request):
 		return nil, fmt.Errorf("the request for %s holds a secret, and requests are not kept secret", requirement)
-	case manifest != nil && !slices.Contains(manifest.Dependencies, requirement):
+	case manifest != nil && !slices.Contains(manifest.Dependencies, requirement) && !isAlwaysOptional(requirement):
 		return nil, fmt.Errorf("the program asks for %s, which kpkg.yaml doesn't list under requires, recommends, optional or suggests", requirement)
 	case h.open != nil:
 		return nil, errors.New("the program binds inside a step; it must do so on every run, or the binding is let go")

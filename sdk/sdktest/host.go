@@ -132,6 +132,8 @@ func (h *host) answer(request protocol.Request) (reply protocol.Reply, err error
 		reply.Chart, err = h.renderChart(*request.RenderChart)
 	case request.ApplyChart != nil:
 		err = h.applyChart(*request.ApplyChart)
+	case request.Certificate != nil:
+		err = h.certificate(*request.Certificate)
 	case request.Get != nil:
 		reply.Object, err = h.get(*request.Get)
 	case request.List != nil:

@@ -2,7 +2,8 @@
 #
 # Each file in images/ describes one. It sets `ref`, and `config` (flags for `crane mutate`), and
 # defines `lay_out ROOT SCRATCH`, which fills the folder ROOT. The layer is cached until the file changes.
-# One that is asked for as NAME:VERSION has that in `version`.
+# One that is asked for as NAME:VERSION has that in `version`. It may list more files that the layer
+# depends on in `inputs`, and define `push LAYER` to make several images of it.
 
 # with_busybox ROOT gives ROOT a shell and the usual commands.
 with_busybox() {
@@ -11,6 +12,16 @@ with_busybox() {
   cp "$TOOLS/deb/bin/busybox" "$1/bin/"
   ldd "$1/bin/busybox" | grep -o '/[^ ]*' | xargs cp --parents -L -t "$1"
   for applet in $("$1/bin/busybox" --list | grep -vx busybox); do ln -s busybox "$1/bin/$applet"; done
+}
+
+# with_program ROOT PROGRAM... copies programs to /usr/bin, with their libraries. Those from conda-forge go to /usr/lib.
+with_program() {
+  local root=$1 library && shift
+  mkdir -p "$root"/usr/{bin,lib}
+  cp -L "$@" "$root/usr/bin/"
+  for library in $(ldd "$@" | grep -o '=> /[^ ]*' | cut -c4- | sort -u); do
+    if [[ $library == */conda/* ]]; then cp -L "$library" "$root/usr/lib/"; else cp --parents -L "$library" "$root"; fi
+  done
 }
 
 pack() { tar -C "$1" --xattrs --xattrs-include security.capability --numeric-owner -c . | gzip -1 >"$2"; }
@@ -39,8 +50,10 @@ push_stand_in() (
   IFS=: read -r name version <<<"$1"
   file=$HERE/images/$name.sh
   [[ -f $file ]] || die "there is no $file"
+  inputs=()
+  push() { push_layer "$ref" "$1" "${config[@]}"; }
   source "$file"
-  layer=$CACHE/layers/$name${version:+-$version}/$({ echo "$TOOLS" && cat "$file" "$HERE/lib/images.sh"; } | fingerprint).tar.gz
+  layer=$CACHE/layers/$name${version:+-$version}/$({ echo "$TOOLS" && cat "$file" "$HERE/lib/images.sh" "${inputs[@]}"; } | fingerprint).tar.gz
   if [[ ! -f $layer ]]; then
     echo "cluster: preparing $ref" >&2
     work=${layer%/*}/work
@@ -50,7 +63,7 @@ push_stand_in() (
     mv "$work/layer" "$layer"
     rm -rf "$work"
   fi
-  push_layer "$ref" "$layer" "${config[@]}"
+  push "$layer"
 )
 
 push_stand_ins() {

@@ -6,17 +6,13 @@ config=(--workdir /data --entrypoint weed)
 lay_out() {
   with_busybox "$1"
   conda_prefix "$2/conda" 'curl>=8.17'
-  mkdir -p "$1"/{etc/seaweedfs,data/filerldb2,usr/lib}
+  mkdir -p "$1"/{etc/seaweedfs,data/filerldb2}
   # It is built in its own folder, as its go.mod replaces a module.
   local source
   source=$(cd "$2" && go mod download "$module" && go list -m -f '{{.Dir}}' "$module")
   CGO_ENABLED=0 go build -C "$source" -trimpath -ldflags '-s -w' -o "$1/usr/bin/weed" ./weed
   # The official image is Alpine with curl. Its BusyBox has flock, which Debian's lacks.
-  cp -L "$2/conda/bin/curl" /usr/bin/flock "$1/usr/bin/"
-  local library
-  for library in $(ldd "$2/conda/bin/curl" /usr/bin/flock | grep -o '=> /[^ ]*' | cut -c4- | sort -u); do
-    if [[ $library == "$2"/* ]]; then cp -L "$library" "$1/usr/lib/"; else cp --parents -L "$library" "$1"; fi
-  done
+  with_program "$1" "$2/conda/bin/curl" /usr/bin/flock
   printf '[leveldb2]\nenabled = true\ndir = "/data/filerldb2"\n' >"$1/etc/seaweedfs/filer.toml"
   echo 'seaweed:x:1000:1000::/home/seaweed:/bin/sh' >"$1/etc/passwd"
   echo 'seaweed:x:1000:' >"$1/etc/group"
