@@ -14,6 +14,7 @@ import (
 	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
@@ -115,7 +116,7 @@ func (a *App) Connect(ctx context.Context, options installer.Options) (*Target, 
 		return nil, err
 	}
 	t.Context = cmp.Or(a.Overrides.CurrentContext, raw.CurrentContext, a.Overrides.ClusterInfo.Server, "in-cluster")
-	config.UserAgent, config.WarningHandler = "kpkg/"+a.Version, &serverWarnings{screen: a.Err}
+	config.UserAgent, config.WarningHandlerWithContext = "kpkg/"+a.Version, &serverWarnings{screen: a.Err}
 	if a.Stdin == nil && config.ExecProvider != nil {
 		config.ExecProvider.StdinUnavailable = true
 	}
@@ -156,7 +157,10 @@ type serverWarnings struct {
 	seen   sync.Map
 }
 
-func (w *serverWarnings) HandleWarningHeader(_ int, _, text string) {
+func (w *serverWarnings) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, text string) {
+	if cluster.IsExpectedWarning(ctx, text) {
+		return
+	}
 	if _, repeated := w.seen.LoadOrStore(text, true); !repeated {
 		w.screen.Warn(text)
 	}

@@ -31,3 +31,15 @@ func Notice(ctx context.Context, text string) {
 		notice(text)
 	}
 }
+
+type expectedWarningKey struct{}
+
+// WithExpectedWarning returns a context for requests to which the API server will give a warning that says nothing to the user.
+func WithExpectedWarning(ctx context.Context, text string) context.Context {
+	return context.WithValue(ctx, expectedWarningKey{}, text)
+}
+
+// IsExpectedWarning reports whether a request's context expects that warning.
+func IsExpectedWarning(ctx context.Context, text string) bool {
+	return ctx.Value(expectedWarningKey{}) == text
+}

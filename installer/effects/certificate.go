@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/https"
 	"kpkg.dev/kpkg/installer/object"
 )
@@ -36,7 +37,7 @@ func (h *host) certificate(ctx context.Context, call protocol.Certificate) error
 	if err != nil {
 		return err
 	}
-	return h.backend.Apply(ctx, items)
+	return h.backend.Apply(cluster.WithExpectedWarning(ctx, https.EmptySecretWarning), items)
 }
 
 // defaultIssuer brings cert-manager if the cluster has none, and returns the ClusterIssuer that it offers, if any.

@@ -25,6 +25,9 @@ const (
 	solverPrefix      = "acme.cert-manager.io/http01-"
 )
 
+// EmptySecretWarning is what the API server says of the Secret until cert-manager has filled it.
+const EmptySecretWarning = "tls: failed to find any PEM data in certificate input"
+
 // Request is a program's wish for a certificate, with what its host knows.
 type Request struct {
 	protocol.Certificate

@@ -128,6 +128,15 @@ func (w Waiter) look(ctx context.Context, target object.Target) (finding, error)
 	return found, err
 }
 
+// Fault says why a route's Certificate isn't ready. It is empty if it is.
+func Fault(ctx context.Context, reader Reader, target object.Target) (string, error) {
+	found, err := Waiter{Reader: reader}.look(ctx, target)
+	if err != nil || found.issued != nil {
+		return "", err
+	}
+	return target.ID().String() + " is not ready: " + cmp.Or(found.note, found.fault, "cert-manager hasn't looked at it"), nil
+}
+
 // currentCondition is zero unless the condition is about the Certificate's present spec.
 func currentCondition(obj *object.Object, conditionType string) object.Condition {
 	type observed struct {

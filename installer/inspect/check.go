@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,6 +14,7 @@ import (
 	"kpkg.dev/kpkg/installer/apply"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/effects"
+	"kpkg.dev/kpkg/installer/https"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/prune"
@@ -31,7 +33,12 @@ var (
 
 // HasCheck reports whether the instance's package can say if the app works.
 func (i *Inspection) HasCheck() bool {
-	return i.subject != nil && i.subject.inst.Current.Handles(protocol.EntryCheck)
+	return i.subject != nil && (i.subject.inst.Current.Handles(protocol.EntryCheck) || len(i.subject.certificates()) > 0)
+}
+
+// certificates returns those of the instance's routes. One that isn't ready fails the check, as the site is then no use.
+func (s *subject) certificates() []object.Item {
+	return slices.DeleteFunc(slices.Clone(s.objects.Items()), func(item object.Item) bool { return !cluster.IsServedCertificate(item.Manifest) })
 }
 
 // Check runs the package's check, and deletes any Jobs that it was let run. The verdict is empty if it passes.
@@ -47,6 +54,15 @@ func (i *Inspection) Check(ctx context.Context) (verdict string, err error) {
 		return "", err
 	}
 	base := apply.New(config)
+	for _, certificate := range s.certificates() {
+		fault, err := https.Fault(ctx, base, certificate.Target)
+		if fault != "" || err != nil {
+			return redactor.Clean(fault), redactor.Error(err)
+		}
+	}
+	if !current.Handles(protocol.EntryCheck) {
+		return "", nil
+	}
 	backend := checkBackend{Backend: base.ForCheck(), access: s.in.Client, runJobs: s.in.Options.RunJobs}
 	start := protocol.Start{Entry: protocol.EntryCheck, Verifying: true}
 	call := effects.Call{Release: current, Start: start, Steps: state.ScopeRun, Exports: current.Output.Exports}
