@@ -58,7 +58,9 @@ func (a *agent) gauges() gauges {
 // escape them. None names an instance, as any pod can read this.
 func exposition(c *counters, now gauges) string {
 	var text strings.Builder
-	family := func(name, kind, help string) { fmt.Fprintf(&text, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, help, kind) }
+	family := func(name, kind, help string) {
+		fmt.Fprintf(&text, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, help, kind)
+	}
 	single := func(name, kind, help string, value int) {
 		family(name, kind, help)
 		fmt.Fprintf(&text, "%s %d\n", name, value)

@@ -1,0 +1,4 @@
+name: metered
+version: 1.0.0
+suggests:
+  metrics: ^1
