@@ -21,24 +21,18 @@ type exportsOf struct {
 	bindings []state.Binding
 }
 
-func (e exportsOf) offer(dependent state.Key, provider state.Key) binding.Offer {
+func (e exportsOf) offer(dependent state.Binding) binding.Offer {
 	offer := binding.Offer{Exports: e.own.Exports}
-	i := slices.IndexFunc(e.bindings, func(b state.Binding) bool { return b.Dependent == dependent.Name })
-	if i >= 0 && dependent.Namespace == provider.Namespace {
+	if i := slices.IndexFunc(e.bindings, dependent.IsFor); i >= 0 {
 		offer.Binding = e.bindings[i].Output
 	}
 	return offer
 }
 
 // differ reports whether any dependent may see other exports.
-func (e exportsOf) differ(other exportsOf, provider state.Key) bool {
-	names := []string{""}
-	for _, binding := range e.bindings {
-		names = append(names, binding.Dependent)
-	}
-	return slices.ContainsFunc(names, func(name string) bool {
-		dependent := state.Key{Namespace: provider.Namespace, Name: name}
-		return len(inspect.ExportChange{Before: e.offer(dependent, provider), After: other.offer(dependent, provider)}.Changed()) > 0
+func (e exportsOf) differ(other exportsOf) bool {
+	return slices.ContainsFunc(slices.Concat([]state.Binding{{}}, e.bindings), func(dependent state.Binding) bool {
+		return len(inspect.ExportChange{Before: e.offer(dependent), After: other.offer(dependent)}.Changed()) > 0
 	})
 }
 
@@ -84,10 +78,10 @@ func (in *Installer) lateAdvice(ctx context.Context, p *plan.Plan, m *plan.Membe
 	key := m.Change.Key
 	output, err := in.store.Records.Output(ctx, record, record.Current())
 	actual := exportsOf{output, record.Bindings}
-	if err != nil || !plannedExports(m).differ(actual, key) {
+	if err != nil || !plannedExports(m).differ(actual) {
 		return nil
 	}
-	set, err := installed.List(ctx, in.store, installed.Place{Namespace: m.Change.Namespace}, key.ClusterScoped())
+	set, err := installed.List(ctx, in.store, installed.Place{Namespace: m.Change.Namespace}, key.ClusterScoped() || len(m.Change.Relations.Serves) > 0)
 	if err != nil {
 		in.report.Warn(key.Name, "its exports have changed, and its dependents can't be listed: "+err.Error())
 	}
@@ -96,7 +90,7 @@ func (in *Installer) lateAdvice(ctx context.Context, p *plan.Plan, m *plan.Membe
 
 func (in *Installer) adviseDependents(ctx context.Context, p *plan.Plan, m *plan.Member, after exportsOf, set installed.Set) []string {
 	provider, before := m.Change.Key, installedExports(m)
-	if !before.differ(after, provider) {
+	if !before.differ(after) {
 		return nil
 	}
 	dependents := slices.DeleteFunc(slices.Clone(set.Summaries), func(s state.Summary) bool {
@@ -106,8 +100,8 @@ func (in *Installer) adviseDependents(ctx context.Context, p *plan.Plan, m *plan
 	})
 	notices := make([]string, len(dependents))
 	_ = parallel.Each(ctx, dependents, func(i int, dependent state.Summary) error { // only a cancellation fails it
-		key := dependent.Key()
-		notices[i] = in.advise(ctx, dependent, inspect.ExportChange{Provider: provider, Before: before.offer(key, provider), After: after.offer(key, provider)})
+		bound := state.NewBinding(provider, dependent.Key(), dependent.Namespace)
+		notices[i] = in.advise(ctx, dependent, inspect.ExportChange{Provider: provider, Before: before.offer(bound), After: after.offer(bound)})
 		return nil
 	})
 	return slices.DeleteFunc(notices, func(notice string) bool { return notice == "" })

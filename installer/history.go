@@ -65,6 +65,7 @@ func (in *Installer) Rollback(ctx context.Context, place installed.Place, name s
 	if err := in.chooser().SetRollbackTarget(ctx, c, cmp.Or(number, current-1)); err != nil {
 		return nil, err
 	}
+	c.Target.Input.Serves = c.Current.Input.Serves // going back lets no namespace in again, and puts none out
 	return in.resolve(ctx, place, []*choose.Goal{{Change: c}}, instance.Settings{})
 }
 
@@ -148,12 +149,14 @@ func (in *Installer) loadMembers(ctx context.Context, tx state.Transaction) ([]i
 	return members, nil
 }
 
-// lastUndoable passes over what only touched cluster-scoped instances: that is undone by its ID.
+// lastUndoable passes over what only touched cluster-scoped instances, or only bound another namespace's dependent: that is undone by its ID.
 func lastUndoable(transactions []state.Transaction, namespace string) (state.Transaction, error) {
 	for _, outcomes := range [][]state.Outcome{{state.OutcomeUnfinished, state.OutcomeFailed}, {state.OutcomeDone, state.OutcomeUndone}} {
 		for _, tx := range slices.Backward(transactions) {
 			if slices.ContainsFunc(tx.Parts, func(part state.Part) bool {
-				return part.Namespace == namespace && slices.Contains(outcomes, part.Outcome)
+				isOthers := part.Operation == state.OpBind && slices.ContainsFunc(part.Members, func(key state.Key) bool { return key.Namespace != namespace })
+				hasEnded := part.Outcome == state.OutcomeDone || part.Outcome == state.OutcomeUndone
+				return part.Namespace == namespace && slices.Contains(outcomes, part.Outcome) && !(isOthers && hasEnded)
 			}) {
 				return tx, nil
 			}

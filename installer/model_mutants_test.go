@@ -23,7 +23,7 @@ var mutants = []struct{ name, file, old, new, violated string }{
 	{"a change can't be resumed past its point of no return", "phase/phase.go",
 		"case isSame(pending, command):", "case phase == NoReturn && command.Target != nil:\nreturn Refuse, &instance.UnfinishedError{Key: key, Pending: pending}\ncase isSame(pending, command):", "a rerun converges"},
 	{"a plan stores its generated secrets", "plan/recorder.go",
-		"rec.Work(effects.SecretWork(name, recovered))", "_ = rec.change.Secrets.Save(context.Background(), nil)", "a plan writes nothing"},
+		"rec.Work(secret.StoringWork(name, recovered))", "_ = rec.change.Secrets.Save(context.Background(), nil)", "a plan writes nothing"},
 }
 
 // TestModelCatchesMutants builds the installer with one fault at a time, and expects TestModel to name the invariant that it breaks.

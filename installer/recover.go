@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/effects"
@@ -47,23 +50,36 @@ func (in *Installer) startRecovery(ctx context.Context, c *txn.Change) error {
 			bindings[dependent] = state.Binding{Dependent: dependent, Released: true}
 		}
 	}
-	records, _, err := in.store.Records.LoadAll(ctx, c.Namespace)
+	records, _, err := in.store.Records.LoadAll(ctx, "")
+	if apierrors.IsForbidden(err) {
+		records, _, err = in.store.Records.LoadAll(ctx, c.Namespace)
+	}
 	if err != nil {
 		return err
 	}
 	for _, record := range records {
-		if latest := record.Latest(); latest != nil && slices.Contains(latest.Relations.AllProviders(), c.Key) {
-			// If its output is unreadable, the binding is made again when it is next asked for.
-			if output, _ := in.store.Records.Output(ctx, record, latest); slices.Contains(output.Bound, c.Key.Name) {
-				bindings[record.Key.Name] = state.Binding{Dependent: record.Key.Name, Released: !record.Installed, Request: output.Requests[c.Key.Name]}
-			}
+		latest, provider := record.Latest(), c.Key.From(record.Namespace)
+		if latest == nil || !slices.Contains(latest.Relations.AllProviders(), c.Key) {
+			continue
+		}
+		binding := state.NewBinding(c.Key, record.Key, record.Namespace)
+		// Another namespace's record is believed only where something of the provider's own bears it out.
+		_, hasSecrets := bindings[binding.Dependent]
+		hasObjects := slices.ContainsFunc(objects, func(o state.KeptObject) bool { return strings.Contains(o.Name, binding.Dependent) })
+		if binding.Remote != nil && !hasSecrets && !hasObjects {
+			continue
+		}
+		// If its output is unreadable, the binding is made again when it is next asked for.
+		if output, _ := in.store.Records.Output(ctx, record, latest); slices.Contains(output.Bound, provider) {
+			binding.Released, binding.Request = !record.Installed, output.Requests[provider]
+			bindings[binding.Dependent] = binding
 		}
 	}
 	c.Record.Bindings = nil
 	for _, dependent := range slices.Sorted(maps.Keys(bindings)) {
 		c.Record.Bindings = append(c.Record.Bindings, bindings[dependent])
 	}
-	return nil
+	return in.store.SettleRemotes(ctx, &c.Instance)
 }
 
 // recoverInPassing follows a plan that met a lost record. If the command asks for just what is running, as when a file

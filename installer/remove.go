@@ -2,6 +2,7 @@ package installer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,6 +17,9 @@ import (
 // Remove plans to remove instances. With purge it deletes their data too, even after an earlier removal.
 func (in *Installer) Remove(ctx context.Context, place installed.Place, names []string, purge bool) (*plan.Plan, error) {
 	instances, err := installed.LoadEachNamed(ctx, in.store, place, names)
+	if err != nil && purge && len(names) == 1 {
+		instances, err = in.leftWithProviders(ctx, state.Key{Namespace: place.Namespace, Name: names[0]}, err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -24,6 +28,33 @@ func (in *Installer) Remove(ctx context.Context, place installed.Place, names []
 		goals = append(goals, choose.Removal(inst, purge))
 	}
 	return in.resolve(ctx, place, goals, instance.Settings{})
+}
+
+// leftWithProviders finds an instance of which nothing is left but data with providers in other namespaces, as
+// when its namespace was deleted. If it is no such instance, the error is notFound.
+func (in *Installer) leftWithProviders(ctx context.Context, key state.Key, notFound error) ([]instance.Instance, error) {
+	if _, isLost := errors.AsType[*instance.LostRecordError](notFound); isLost {
+		return nil, notFound
+	}
+	records, _, err := in.store.Records.LoadAll(ctx, "")
+	if err != nil {
+		return nil, notFound
+	}
+	var providers []state.Key
+	for _, record := range records {
+		if binding := record.BindingOf(key, key.Namespace); binding != nil && binding.Remote != nil {
+			providers = append(providers, record.Key)
+		}
+	}
+	if len(providers) == 0 {
+		return nil, notFound
+	}
+	inst, err := in.store.Load(ctx, key)
+	if err != nil || inst.Record.Stored() {
+		return nil, notFound
+	}
+	inst.Record.RemoteProviders = providers
+	return []instance.Instance{inst}, nil
 }
 
 // RemoveKeys is [Installer.Remove] for instances in any namespace, where a name could mean another.
@@ -68,7 +99,8 @@ func (in *Installer) Autoremove(ctx context.Context, place installed.Place, ever
 	}
 	members := map[state.Key]instance.Instance{}
 	for _, key := range found.Unneeded(leaving) {
-		if key.ClusterScoped() && found.Unseen != "" {
+		isShared := key.ClusterScoped() || len(found.Find(key).Relations.Serves) > 0
+		if isShared && found.Unseen != "" {
 			notices = append(notices, fmt.Sprintf("%s stays: you can't list what depends on it in: %s", key.Name, found.Unseen))
 			continue
 		}

@@ -26,6 +26,8 @@ type StepRequest struct {
 // find returns the step that is meant, whether or not it has begun. That of an unfinished action comes first.
 func (request StepRequest) find(record *state.Record) state.StepRef {
 	switch {
+	case record.BindingNamed(request.For) != nil:
+		return state.StepRef{Scope: state.BindingScope(record.BindingNamed(request.For).Dependent), Name: request.Step}
 	case request.For != "":
 		return state.StepRef{Scope: state.BindingScope(request.For), Name: request.Step}
 	case record.Step(state.ScopeRun, request.Step) != nil:
@@ -60,7 +62,7 @@ func (in *Installer) RedoStep(ctx context.Context, place installed.Place, reques
 		return nil, &instance.UnfinishedError{Key: c.Key, Pending: c.Record.Pending}
 	}
 	named := c.Current.Output.Steps
-	if binding := c.Record.Binding(request.For); binding != nil {
+	if binding := c.Record.BindingNamed(request.For); binding != nil {
 		named = binding.Output.Steps
 	}
 	if c.Record.Step(c.Redo.Scope, c.Redo.Name) == nil && !slices.Contains(named, request.Step) {
@@ -87,7 +89,7 @@ func (in *Installer) MarkStepDone(ctx context.Context, place installed.Place, re
 	if err != nil {
 		return nil, in.redact(err)
 	}
-	if request.For != "" && c.Record.Binding(request.For) == nil {
+	if request.For != "" && c.Record.BindingNamed(request.For) == nil {
 		return nil, fmt.Errorf("%s has no binding for %s\nSee `kpkg steps %[1]s`", c.Key.Name, request.For)
 	}
 	if err := effects.CheckStepName(request.Step); err != nil {

@@ -9,6 +9,8 @@ type Data struct {
 	// Version is that of the package which saved the data, and Streams names what it saved. Both are set only for Restore.
 	Version string
 	Streams []string
+	// SavedAs is what Binding.Dependent was then. If it differs, the data is to go under the new name all the same.
+	SavedAs string
 }
 
 // Save runs a command as [Context.Exec] does, and puts its stdout in the backup under a name. The data doesn't pass

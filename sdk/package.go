@@ -179,7 +179,7 @@ func (p *Package[C]) run(c *Context, start *protocol.Start) error {
 	case dataCode != nil:
 		data := Data{Binding: start.Binding}
 		if start.Backup != nil {
-			data.Version, data.Streams = start.Backup.Version, start.Backup.Streams
+			data.Version, data.Streams, data.SavedAs = start.Backup.Version, start.Backup.Streams, start.Backup.Dependent
 		}
 		return dataCode(c, config, data)
 	case entry == protocol.EntryRotate && p.Rotate != nil && start.Rotation != nil:

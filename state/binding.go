@@ -1,37 +1,92 @@
 package state
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
+
+	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/pkgformat"
 )
 
-// Binding is what a provider has made for one dependent in its namespace.
+// Binding is what a provider has made for one dependent.
 type Binding struct {
+	// Dependent is the name that the provider's code, steps and generated secrets know it by. See [protocol.Binding].
 	Dependent string `json:"dependent"`
+	// Remote is set for a dependent in another namespace.
+	Remote *Remote `json:"remote,omitempty"`
 	// Released says that the dependent has left. Its data is kept until it is purged.
 	Released bool `json:"released,omitempty"`
 	// Request is what the dependent last sent with its bind.
 	Request json.RawMessage `json:"request,omitempty"`
-	Output  Output          `json:"output,omitzero"`
+	// Output holds only what is in the provider's namespace. A remote dependent's copies of the Secrets are derived from it.
+	Output Output `json:"output,omitzero"`
+}
+
+// Remote is a dependent in another namespace than its provider's.
+type Remote struct {
+	Key Key `json:"key"`
+	// Namespace is where its objects are. Only for a cluster-scoped instance does it differ from the key's.
+	Namespace string `json:"namespace"`
+	// Suggests says that it can do without the provider.
+	Suggests bool `json:"suggests,omitempty"`
 }
 
 // NewBinding returns the binding that a provider would have for an instance whose objects are in a namespace.
-func NewBinding(_, dependent Key, _ string) Binding { return Binding{Dependent: dependent.Name} }
+func NewBinding(provider, dependent Key, namespace string) Binding {
+	if namespace == provider.Namespace {
+		return Binding{Dependent: dependent.Name}
+	}
+	return Binding{Dependent: protocol.RemoteDependent(dependent.Namespace, dependent.Name), Remote: &Remote{Key: dependent, Namespace: namespace}}
+}
 
 // String names the dependent, for the user.
-func (b Binding) String() string { return b.Dependent }
+func (b Binding) String() string {
+	if b.Remote != nil {
+		return b.Remote.Key.String()
+	}
+	return b.Dependent
+}
 
-// IsFor reports whether two bindings are for the same dependent.
-func (b Binding) IsFor(other Binding) bool { return b.Dependent == other.Dependent }
+// IsFor reports whether two bindings are for the same dependent. Their names alone could be the same by chance, or by design.
+func (b Binding) IsFor(other Binding) bool { return b.String() == other.String() }
+
+// Validate refuses a binding whose name is not its dependent's.
+func (b Binding) Validate() error {
+	if b.Remote == nil {
+		return nil
+	}
+	key := b.Remote.Key
+	err := cmp.Or(pkgformat.ValidateInstanceName(key.Name), ValidateNamespace(key.Namespace), ValidateNamespace(b.Remote.Namespace))
+	inPlace := key.ClusterScoped() || key.Namespace == b.Remote.Namespace
+	if err != nil || !inPlace || b.Dependent != protocol.RemoteDependent(key.Namespace, key.Name) {
+		return fmt.Errorf("the binding %.60q doesn't fit the dependent that it names", b.Dependent)
+	}
+	return nil
+}
 
 // BindingOf returns the binding of an instance whose objects are in a namespace, or nil.
 func (r *Record) BindingOf(dependent Key, namespace string) *Binding {
-	return r.Binding(NewBinding(r.Key, dependent, namespace).Dependent)
+	return r.BindingNamed(NewBinding(r.Key, dependent, namespace).String())
+}
+
+// BindingNamed returns the binding of a dependent as [Binding.String] names it, or nil.
+func (r *Record) BindingNamed(name string) *Binding {
+	if i := slices.IndexFunc(r.Bindings, func(b Binding) bool { return b.String() == name }); i >= 0 {
+		return &r.Bindings[i]
+	}
+	return nil
 }
 
 // DataFor names the present state of the data that the instance has for one of its bindings.
-func (r *Record) DataFor(Binding) DataRef { return DataRef{Provider: r.Key.Name, ID: r.DataID} }
+func (r *Record) DataFor(b Binding) DataRef {
+	if b.Remote != nil {
+		return DataRef{Provider: r.Key.String(), For: b.Dependent, ID: r.DataID}
+	}
+	return DataRef{Provider: r.Key.Name, ID: r.DataID}
+}
 
 // Release returns the binding as it is once its dependent has left.
 func (b Binding) Release() Binding {
@@ -39,7 +94,7 @@ func (b Binding) Release() Binding {
 	return b
 }
 
-// Binding returns the binding of a dependent, or nil.
+// Binding returns the binding whose Dependent is that, or nil.
 func (r *Record) Binding(dependent string) *Binding {
 	if i := slices.IndexFunc(r.Bindings, func(b Binding) bool { return b.Dependent == dependent }); i >= 0 {
 		return &r.Bindings[i]
@@ -63,7 +118,7 @@ func (r *Record) needsBindingFormat() bool {
 	if r.Pending != nil {
 		bindings = slices.Concat(bindings, r.Pending.Bindings)
 	}
-	return slices.ContainsFunc(bindings, func(b Binding) bool { return b.Request != nil })
+	return slices.ContainsFunc(bindings, func(b Binding) bool { return b.Request != nil || b.Remote != nil })
 }
 
 // ReplaceData notes that the pending change has replaced the instance's data, so that its bindings' steps count as not done.

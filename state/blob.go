@@ -59,6 +59,9 @@ func (ref BlobRef) partName(instance string, index int) string {
 
 // AddInput stores input with the record's next save.
 func (r *Record) AddInput(input Input) (BlobRef, error) {
+	if len(input.Serves)+len(input.Use) > 0 {
+		r.Format = max(r.Format, bindingFormat)
+	}
 	if input.Metadata.Runtime.Declarative() || slices.ContainsFunc(input.Patches, func(p Patch) bool { return p.Adds }) {
 		r.Format = max(r.Format, chartFormat)
 	}

@@ -40,7 +40,7 @@ func (r *Record) KeptData() []ObjectID {
 	kept := r.KeptIDs()
 	for _, binding := range r.Bindings {
 		if binding.Released {
-			kept = append(kept, ObjectID{Group: "kpkg.dev", Kind: "Binding", Name: binding.Dependent})
+			kept = append(kept, ObjectID{Group: "kpkg.dev", Kind: "Binding", Name: binding.String()})
 		}
 	}
 	return kept

@@ -214,7 +214,7 @@ func (r *Record) Commit() {
 	}
 	switch {
 	case p.Operation == OpPurge:
-		r.Bindings, r.Package, r.OtherSteps, r.DataID, r.LastBackup = nil, "", nil, "", BackupMark{}
+		r.Bindings, r.RemoteProviders, r.Package, r.OtherSteps, r.DataID, r.LastBackup = nil, nil, "", nil, "", BackupMark{}
 		r.Installed, r.Held, r.Paused, r.Revisions, r.Steps, r.Kept = false, false, false, nil, nil, nil
 	case p.Operation == OpRemove:
 		// Undoing the removal needs the last revision, and nothing needs the others.

@@ -114,6 +114,8 @@ type Record struct {
 	DataID string `json:"dataID,omitempty"`
 	// Bindings holds what the instance has made for its dependents.
 	Bindings []Binding `json:"bindings,omitempty"`
+	// RemoteProviders lists the instances in other namespaces that it has used since its last purge, and that may keep data of it.
+	RemoteProviders []Key `json:"remoteProviders,omitempty"`
 	// Kept lists data that the instance no longer uses and that only a purge deletes.
 	Kept    []KeptObject `json:"kept,omitempty"`
 	History []Event      `json:"history,omitempty"`
@@ -175,6 +177,8 @@ type Input struct {
 	Integers []string `json:"integers,omitempty"`
 	// Patches are the user's changes to the program's objects, in order.
 	Patches []Patch `json:"patches,omitempty"`
+	Serves  Consent `json:"serves,omitempty"`
+	Use     Choices `json:"use,omitempty"`
 	// Secret holds the keys of the values that were given as secrets, though the schema doesn't mark them.
 	Secret pkgvalues.Marks `json:"secret,omitempty"`
 }

@@ -17,6 +17,8 @@ type Relations struct {
 	Uses map[string]Key `json:"uses,omitempty"`
 	// Suggested is the same for the suggestions that were met. Those instances may have been removed since.
 	Suggested map[string]Key `json:"suggested,omitempty"`
+	// Serves is a copy of the input's.
+	Serves Consent `json:"serves,omitempty"`
 	// Declared maps what the user said is there without kpkg to its version, which may be empty.
 	Declared map[string]string `json:"declared,omitempty"`
 	// SharedCRDs names the CRDs of others that its chart uses, so that a purge of their owner leaves them.
@@ -35,6 +37,17 @@ func (r Relations) Met() map[string]Key { return merged(r.Uses, r.Suggested) }
 
 // AllProviders returns the instances in Uses and in Suggested, sorted.
 func (r Relations) AllProviders() []Key { return Relations{Uses: r.Met()}.Providers() }
+
+// Uses reports whether the installed revision, or a pending one, uses a provider.
+func (r *Record) Uses(provider Key) bool {
+	revisions := []*Revision{r.Current()}
+	if r.Pending != nil {
+		revisions = append(revisions, r.Pending.Target)
+	}
+	return slices.ContainsFunc(revisions, func(revision *Revision) bool {
+		return revision != nil && slices.Contains(revision.Relations.AllProviders(), provider)
+	})
+}
 
 // merged returns the entries of both maps. The later one wins.
 func merged(earlier, later map[string]Key) map[string]Key {

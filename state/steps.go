@@ -41,7 +41,9 @@ type Step struct {
 
 // DataRef names one state of a provider's data.
 type DataRef struct {
+	// Provider is as [Key.From] gives it. For is the binding's name, if that is not simply the dependent's.
 	Provider string `json:"provider"`
+	For      string `json:"for,omitempty"`
 	// ID is the provider's [Record.DataID].
 	ID string `json:"id,omitempty"`
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -151,9 +150,6 @@ func (s *Store) readSummary(ctx context.Context, meta metav1.ObjectMeta) (Summar
 	summary.Name, summary.Cluster = key.Name, key.ClusterScoped()
 	if !summary.Cluster {
 		summary.Namespace = key.Namespace
-		elsewhere := func(_ string, provider Key) bool { return !provider.Within(key.Namespace) }
-		maps.DeleteFunc(summary.Relations.Uses, elsewhere)
-		maps.DeleteFunc(summary.Relations.Suggested, elsewhere)
 	}
 	return summary, nil
 }

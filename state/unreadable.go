@@ -75,6 +75,15 @@ func (r *Record) validate() error {
 	if r.Installed && len(r.Revisions) == 0 {
 		return errors.New("it is installed, and has no revision")
 	}
+	bindings := r.Bindings
+	if r.Pending != nil {
+		bindings = slices.Concat(bindings, r.Pending.Bindings)
+	}
+	for _, binding := range bindings {
+		if err := binding.Validate(); err != nil {
+			return err
+		}
+	}
 	revisions := r.Revisions
 	if p := r.Pending; p != nil {
 		if err := p.validate(r.Installed); err != nil {

@@ -44,7 +44,7 @@ code runs, and a record that is damaged, newer or gone is no obstacle.`,
 					a.Out.Warn(dependent.Name, " ", dependent.Relation, ", and will then need --provided to be upgraded")
 				}
 				for _, provider := range summary.Relations.Providers() {
-					a.Out.Line("It uses ", provider.Name, ", which autoremove will leave alone.")
+					a.Out.Line("It uses ", provider.From(summary.Namespace), ", which autoremove will leave alone.")
 				}
 			}
 			return a.ChangeRecord(ctx, flags, func(ctx context.Context) error {

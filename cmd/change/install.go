@@ -78,6 +78,7 @@ the same input changes nothing, and other values or another version upgrade it.`
 	command.Flags().Bool("create-namespace", true, "has no effect: a missing namespace is always made")
 	source.AddTo(command)
 	values.AddTo(command)
+	values.AddRelationFlags(command)
 	flags.AddTo(command)
 	flags.AddResolverFlags(command)
 	return command

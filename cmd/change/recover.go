@@ -80,6 +80,7 @@ value unless you add --regenerate.`,
 	}
 	command.Flags().BoolVar(&flags.Regenerate, "regenerate", false, "make new values for secrets that are lost")
 	values.AddTo(command)
+	values.AddRelationFlags(command)
 	flags.AddTo(command)
 	flags.AddResolverFlags(command)
 	command.Flags().Lookup("adopt").Usage = "let objects change to what the package makes"

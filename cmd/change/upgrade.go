@@ -102,6 +102,7 @@ func retargeting(a *cli.App, makePlan retarget, command *cobra.Command) *cobra.C
 	}
 	command.Flags().StringVar(&version, "version", "", "the version or `range`, in place of @RANGE")
 	values.AddTo(command)
+	values.AddRelationFlags(command)
 	flags.AddTo(command)
 	flags.AddResolverFlags(command)
 	flags.AddProgramFlags(command, false)

@@ -108,6 +108,7 @@ The instances go to the current namespace, or to the one that -n names.`,
 	}
 	command.Flags().BoolVar(&prove, "prove", false, "restore into a scratch namespace, and delete it")
 	values.AddTo(command)
+	values.AddRelationFlags(command)
 	flags.AddTo(command)
 	flags.AddProvidedFlag(command)
 	flags.AddSharingFlag(command)

@@ -60,7 +60,13 @@ func SavedOf(address string, contents *backup.Contents) Saved {
 	for _, inst := range contents.Instances {
 		shown := savedInstance{
 			Name: inst.Key.Name, Package: inst.Release.Package, Version: inst.Release.Version, Whole: inst.Whole != nil,
-			Dependents: slices.Sorted(maps.Keys(inst.Bindings)), Bytes: backup.Size(inst.Streams()),
+			Bytes: backup.Size(inst.Streams()),
+		}
+		if inst.Shared {
+			shown.Name = inst.Key.String()
+		}
+		for _, dependent := range slices.Sorted(maps.Keys(inst.Bindings)) {
+			shown.Dependents = append(shown.Dependents, inst.BindingOf(dependent).String())
 		}
 		if inst.Whole != nil {
 			for _, claim := range inst.Whole.Claims {

@@ -1,7 +1,10 @@
 package view
 
 import (
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"kpkg.dev/kpkg/cmd/terminal"
@@ -9,6 +12,7 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/installer/schedule"
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/state"
@@ -23,6 +27,11 @@ type Described struct {
 	Notes      []string               `json:"notes,omitempty"`
 	StepsDue   []inspect.StepStatus   `json:"stepsDue,omitempty"`
 	Backups    schedule.Standing      `json:"backups,omitzero"`
+	// Serves lists the other namespaces that may depend on it, and Dependents those of their instances that are bound to it.
+	Serves     state.Consent `json:"serves,omitempty"`
+	Dependents []string      `json:"dependents,omitempty"`
+	// Uses maps its dependencies to the instances that meet them.
+	Uses map[string]string `json:"uses,omitempty"`
 }
 
 // unfinished is a change that is running, was cut short or failed.
@@ -42,10 +51,20 @@ type stepProgress struct {
 // Describe converts an instance's status.
 func Describe(status *inspect.Status) Described {
 	d := Described{Listed: ListedOf(status.Summary), Objects: status.Objects, Notes: status.Notes, StepsDue: status.StepsDue, Backups: status.Backups}
+	d.Serves = status.Summary.Relations.Serves
+	for name, provider := range status.Summary.Relations.Met() {
+		d.Uses = collect.With(d.Uses, name, provider.From(d.Namespace))
+	}
 	record := status.Record
 	if record == nil {
 		return d
 	}
+	for _, binding := range record.Bindings {
+		if binding.Remote != nil && !binding.Released {
+			d.Dependents = append(d.Dependents, binding.String())
+		}
+	}
+	slices.Sort(d.Dependents)
 	d.Kept, d.Ready = record.KeptData(), d.Status == state.StatusInstalled
 	for _, object := range d.Objects {
 		d.Ready = d.Ready && object.Ready
@@ -77,11 +96,11 @@ func Status(out *terminal.Screen, status *inspect.Status, d Described) {
 	} else if d.Status == state.StatusInstalled && status.Record != nil {
 		condition += ", not ready"
 	}
-	out.Table("", nil, [][]string{
+	out.Table("", nil, append([][]string{
 		{"Name:", d.Name}, {"Namespace:", d.Namespace}, {"Package:", d.Package + " " + pkgformat.Manifest{Version: d.Version, Release: d.Release}.FullVersion()},
 		{"Source:", d.Source}, {"Status:", condition}, {"Revision:", strconv.Itoa(d.Revision)},
 		{"Reason:", string(d.Reason)}, {"Updated:", TimeText(d.Updated)}, {"Backup:", backupText(d.Backups, time.Now())},
-	})
+	}, relationRows(d)...))
 	if status.Record == nil {
 		out.Line("\nIt is cluster-scoped, and you may read only this summary.")
 	}
@@ -105,6 +124,22 @@ func Status(out *terminal.Screen, status *inspect.Status, d Described) {
 	for _, note := range d.Notes {
 		out.Line(terminal.Indented("  ", note))
 	}
+}
+
+// relationRows shows only what crosses namespaces.
+func relationRows(d Described) (rows [][]string) {
+	if len(d.Serves) > 0 {
+		rows = append(rows, []string{"Serves:", strings.Join(d.Serves, ", ")})
+	}
+	if len(d.Dependents) > 0 {
+		rows = append(rows, []string{"Used by:", strings.Join(d.Dependents, ", ")})
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.Uses)) {
+		if strings.Contains(d.Uses[name], "/") {
+			rows = append(rows, []string{"Uses:", d.Uses[name] + ", as " + name})
+		}
+	}
+	return rows
 }
 
 func showUnfinished(out *terminal.Screen, record *state.Record, u *unfinished) {

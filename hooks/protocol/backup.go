@@ -6,6 +6,8 @@ type Backup struct {
 	Version string `json:"version"`
 	// Streams names what was saved, in order.
 	Streams []string `json:"streams,omitempty"`
+	// Dependent is what [Binding.Dependent] was when one dependent's data was saved. It is another now if that has changed namespaces.
+	Dependent string `json:"dependent,omitempty"`
 }
 
 // Stream runs a command whose stdout goes into a backup, or whose stdin comes from one, after the

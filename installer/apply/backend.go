@@ -21,6 +21,7 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/reach"
+	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/installer/ssa"
 	"kpkg.dev/kpkg/installer/txn"
 )
@@ -245,7 +246,7 @@ func (b *Backend) Warn(text string) {
 
 // StoreSecret implements [effects.Writer].
 func (b *Backend) StoreSecret(ctx context.Context, name string, recovered bool) error {
-	b.Work(effects.SecretWork(name, recovered))
+	b.Work(secret.StoringWork(name, recovered))
 	return b.SaveRenewed(ctx, nil)
 }
 

@@ -2,6 +2,7 @@
 package backup
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path"
@@ -15,7 +16,13 @@ import (
 )
 
 // Format is the newest version of [Contents] that this package reads.
-const Format = 1
+const Format = sharedFormat
+
+// A backup has firstFormat unless it holds bindings across namespaces, which an older kpkg would restore wrongly.
+const (
+	firstFormat  = 1
+	sharedFormat = 2
+)
 
 const (
 	contentsEntry    = "backup.json"
@@ -51,6 +58,8 @@ type Instance struct {
 	Given []json.RawMessage `json:"given,omitempty"`
 	// Bindings holds, by dependent, what its code has saved of their data.
 	Bindings map[string][]Stream `json:"bindings,omitempty"`
+	// Shared marks a provider in another namespace than its dependents. Of it, there is only their data, and no restore installs it.
+	Shared bool `json:"shared,omitempty"`
 	// Served holds the bindings whose data is saved, as released ones. Older backups have only their names.
 	Served []state.Binding `json:"served,omitempty"`
 	// Whole is nil for a provider of which only Bindings are saved.
@@ -105,6 +114,21 @@ func (i *Instance) BindingOf(dependent string) state.Binding {
 	return state.Binding{Dependent: dependent, Released: true}
 }
 
+// NameOf returns the name under which the instance has, or would have, the data of a saved dependent.
+func (i *Instance) NameOf(dependent *Instance) string {
+	return state.NewBinding(i.Key, dependent.Key, dependent.Namespace).Dependent
+}
+
+func (i *Instance) crossesNamespaces() bool {
+	hasRemote := slices.ContainsFunc(i.Served, func(b state.Binding) bool { return b.Remote != nil })
+	return hasRemote || len(i.Input.Serves)+len(i.Input.Use) > 0
+}
+
+func (i *Instance) isValid() bool {
+	hasBadBinding := slices.ContainsFunc(i.Served, func(b state.Binding) bool { return b.Validate() != nil })
+	return !hasBadBinding && cmp.Or(pkgformat.ValidateInstanceName(i.Key.Name), i.Input.Serves.Validate(), i.Input.Use.Validate()) == nil
+}
+
 // PackageEntry is where the archive has the instance's package, unless that couldn't be found.
 func (i *Instance) PackageEntry() string { return path.Join("packages", i.Key.Name) }
 
@@ -157,7 +181,7 @@ func ReadContents(from *archive.Reader) (*Contents, error) {
 		return nil, archive.ErrNotArchive
 	}
 	for _, saved := range contents.Instances {
-		if saved == nil || pkgformat.ValidateInstanceName(saved.Key.Name) != nil {
+		if saved == nil || !saved.isValid() {
 			return nil, archive.ErrNotArchive
 		}
 		for _, stream := range saved.Streams() {

@@ -44,7 +44,7 @@ func (s Saver) Copier(namespace string) claimfiles.Copier {
 
 // Save writes the installed revisions of a selection, with their data. Of contents, it fills in all but Namespace and Schedules.
 func (s Saver) Save(ctx context.Context, to *archive.Writer, selection Selection, contents *Contents) error {
-	contents.Format, contents.ID, contents.Time = Format, rand.Text(), time.Now().UTC().Truncate(time.Second)
+	contents.Format, contents.ID, contents.Time = firstFormat, rand.Text(), time.Now().UTC().Truncate(time.Second)
 	// What can be refused comes before what takes long.
 	for _, subject := range selection {
 		saved, err := s.describe(ctx, to, subject)
@@ -52,6 +52,9 @@ func (s Saver) Save(ctx context.Context, to *archive.Writer, selection Selection
 			return fmt.Errorf("%s: %w", subject.Key.Name, err)
 		}
 		contents.Instances = append(contents.Instances, saved)
+		if saved.crossesNamespaces() {
+			contents.Format = sharedFormat
+		}
 	}
 	for i, subject := range selection {
 		if err := s.saveData(ctx, to, subject, contents.Instances[i]); err != nil {
@@ -75,9 +78,6 @@ func (s Saver) describe(ctx context.Context, to *archive.Writer, subject *Subjec
 		Key: subject.Key, Namespace: subject.Namespace, Reason: subject.Record.Reason, Held: subject.Record.Held,
 		Release: current.Release, Relations: current.Relations, Input: current.Input,
 	}
-	if err := s.savePackage(ctx, to, subject, saved); err != nil {
-		return nil, err
-	}
 	saved.Secrets, err = s.generatedSecrets(ctx, subject)
 	if err != nil {
 		return nil, err
@@ -86,6 +86,14 @@ func (s Saver) describe(ctx context.Context, to *archive.Writer, subject *Subjec
 		if subject.Whole || slices.Contains(subject.Dependents, binding.Dependent) {
 			saved.Served = append(saved.Served, binding.Release())
 		}
+	}
+	if subject.Shared {
+		// Whoever gets this backup is to learn nothing of the provider but its version.
+		saved.Shared, saved.Relations, saved.Input = true, state.Relations{}, state.Input{Metadata: current.Input.Metadata}
+		return saved, nil
+	}
+	if err := s.savePackage(ctx, to, subject, saved); err != nil {
+		return nil, err
 	}
 	if subject.Whole {
 		saved.Whole = &Whole{Exports: current.Output.Exports}
@@ -139,7 +147,10 @@ func (s Saver) generatedSecrets(ctx context.Context, subject *Subject) (map[stri
 	}
 	maps.DeleteFunc(values, func(name, _ string) bool {
 		dependent, ofBinding := secret.DependentOf(name)
-		return ofBinding && !subject.Whole && !slices.Contains(subject.Dependents, dependent)
+		if !ofBinding {
+			return subject.Shared
+		}
+		return !subject.Whole && !slices.Contains(subject.Dependents, dependent)
 	})
 	return values, nil
 }
@@ -186,14 +197,16 @@ func (s Saver) runCode(ctx context.Context, to *archive.Writer, subject *Subject
 	}
 	call := effects.Call{Release: current, Start: protocol.Start{Entry: protocol.EntryBackup}, Steps: state.ScopeRun, Exports: current.Output.Exports}
 	folder := path.Join("data", subject.Key.Name, "all")
+	label := ""
 	if dependent != "" {
+		label = record.Binding(dependent).String()
 		call.Start.Binding, call.Steps = subject.Served(*record.Binding(dependent)), state.BindingScope(dependent)
 		folder = path.Join("data", subject.Key.Name, "for", dependent)
 	}
 	streams := []Stream{}
 	call.Archive = func(name string, run func(cluster.Streams) error) error {
 		stream := Stream{Name: name, Entry: folder + "/" + name}
-		err := s.add(to, subject, &stream, Label(name, dependent), func(out io.Writer) error { return run(cluster.Streams{Out: out}) })
+		err := s.add(to, subject, &stream, Label(name, label), func(out io.Writer) error { return run(cluster.Streams{Out: out}) })
 		streams = append(streams, stream)
 		return err
 	}

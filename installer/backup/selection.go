@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/state"
@@ -16,12 +18,14 @@ type Subject struct {
 	// Whole says that all its data is saved. Dependents names those whose data is saved by itself, so that they can be restored alone.
 	Whole      bool
 	Dependents []string
+	// Shared says that it is only in the backup for dependents in another namespace.
+	Shared bool
 }
 
 // Selection is all that goes into a backup, with the instances that were asked for first.
 type Selection []*Subject
 
-// Select adds to some instances their providers in the same namespace. One that can hand out a dependent's data gives only that.
+// Select adds to some instances their namespaced providers. One that can hand out a dependent's data gives only that.
 func Select(ctx context.Context, keys []state.Key, read func(context.Context, state.Key) (instance.Instance, error)) (Selection, error) {
 	var selection Selection
 	include := func(key state.Key) (*Subject, error) {
@@ -52,21 +56,34 @@ func Select(ctx context.Context, keys []state.Key, read func(context.Context, st
 	for ; len(unvisited) > 0; unvisited = unvisited[1:] {
 		dependent := unvisited[0]
 		for _, key := range dependent.Current.Relations.Providers() {
-			if key.ClusterScoped() || key.Namespace != dependent.Namespace {
+			if key.ClusterScoped() {
 				continue
 			}
+			isRemote := key.Namespace != dependent.Namespace
 			provider, err := include(key)
+			if isRemote && apierrors.IsForbidden(err) {
+				err = instance.NoAccessError(dependent.Key, key)
+			}
 			if err != nil {
 				return nil, err
 			}
-			if provider.Record.Binding(dependent.Key.Name) != nil && provider.Current.Handles(protocol.EntryBackup) {
-				provider.Dependents = append(provider.Dependents, dependent.Key.Name)
-			} else {
+			binding := provider.Record.BindingOf(dependent.Key, dependent.Namespace)
+			switch {
+			case !provider.Current.Serves(key.Namespace, dependent.Namespace):
+				return nil, instance.NotServedError(key, dependent.Namespace)
+			case binding != nil && provider.Current.Handles(protocol.EntryBackup):
+				provider.Dependents = append(provider.Dependents, binding.Dependent)
+			case !isRemote:
 				takeWhole(provider)
+			case binding != nil && len(binding.Output.Secrets)+len(binding.Output.Steps) > 0:
+				return nil, fmt.Errorf("%s has data in %s, whose package can't hand out one dependent's data, so the backup would lack that\nBack up %[2]s as a whole, from its own namespace", dependent.Key.Name, key)
 			}
 		}
 	}
-	return selection, nil
+	for _, subject := range selection {
+		subject.Shared = !subject.Whole && !slices.ContainsFunc(subject.Dependents, func(name string) bool { return subject.Record.Binding(name).Remote == nil })
+	}
+	return slices.DeleteFunc(selection, func(subject *Subject) bool { return subject.Shared && len(subject.Dependents) == 0 }), nil
 }
 
 // Keys returns the instances.

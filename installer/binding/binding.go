@@ -64,6 +64,10 @@ type Offer struct {
 // With returns the offer with one of a provider's bindings.
 func (o Offer) With(provider *state.Record, made state.Binding) Offer {
 	o.Binding, o.Data = made.Output, new(provider.DataFor(made))
+	if made.Remote != nil {
+		// The names of any other Secrets would mean ones of the dependent's namespace.
+		o.Binding.Objects, _ = object.CopiesOf(made, made.Output.Objects)
+	}
 	return o
 }
 

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/state"
@@ -31,11 +33,17 @@ func (s Stored) Offer(ctx context.Context, ask Ask) (Offer, error) {
 		return Offer{Exports: summary.Relations.Exports}, nil
 	}
 	provider, err := s.Store.Read(ctx, key)
+	if apierrors.IsForbidden(err) && !key.Within(dependent.Namespace) {
+		return Offer{}, instance.NoAccessError(dependent.Key, key)
+	}
 	if err != nil {
 		return Offer{}, err
 	}
 	if provider.Current == nil {
 		return Offer{}, missing
+	}
+	if !provider.Current.Serves(key.Namespace, dependent.Namespace) {
+		return Offer{}, Missing("%s doesn't serve namespace %s", key, dependent.Namespace)
 	}
 	offer, made := Offer{Exports: provider.Current.Output.Exports}, provider.Record.BindingOf(dependent.Key, dependent.Namespace)
 	isBound := made != nil && !made.Released

@@ -7,7 +7,6 @@ import (
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/instance"
-	"kpkg.dev/kpkg/installer/match"
 	"kpkg.dev/kpkg/installer/resolver"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/internal/collect"
@@ -109,7 +108,7 @@ func (r *resolution) takeOverrides(goal *Goal, pkg string) instance.Overrides {
 // move them: to bind or unbind, to take new values, or to finish their own change.
 func (r *resolution) withProviders(ctx context.Context, changes []*txn.Change) ([]*txn.Change, error) {
 	for i := 0; i < len(changes); i++ {
-		keys, err := r.providersOf(ctx, changes[i])
+		keys, err := r.rules.ProvidersOf(ctx, changes[i])
 		if err != nil {
 			return nil, err
 		}
@@ -130,31 +129,10 @@ func (r *resolution) withProviders(ctx context.Context, changes []*txn.Change) (
 	return changes, nil
 }
 
-// providersOf lists the instances that a change uses, or has left data with.
-func (r *resolution) providersOf(ctx context.Context, c *txn.Change) ([]state.Key, error) {
-	if c.Op == state.OpBind || c.Op == state.OpAbandon {
-		return nil, nil
-	}
-	keys := c.ProviderKeys()
-	if c.Op == state.OpPurge {
-		records, _, err := r.chooser.Store.Records.LoadAll(ctx, c.Namespace)
-		if err != nil {
-			return nil, err
-		}
-		for _, record := range records {
-			if record.Binding(c.Key.Name) != nil {
-				keys = append(keys, record.Key)
-			}
-		}
-	}
-	slices.SortFunc(keys, state.Key.Compare)
-	return slices.DeleteFunc(slices.Compact(keys), func(key state.Key) bool { return !key.Within(c.Namespace) }), nil
-}
-
 // provider returns the change of a dependent's provider, or nil if it has no part to play.
 func (r *resolution) provider(ctx context.Context, dependent *txn.Change, summary state.Summary) (*txn.Change, error) {
 	needed := slices.Contains(dependent.Relations.Providers(), summary.Key())
-	edited := needed && !r.settings[summary.Name].Then(r.settings[summary.Release.Package]).Empty()
+	edited := needed && summary.Key().Within(dependent.Namespace) && !r.settings[summary.Name].Then(r.settings[summary.Release.Package]).Empty()
 	unfinished := needed && summary.Operation != "" && summary.Operation != state.OpBind
 	mayFinish := unfinished && r.problem.NoClusterScope == ""
 	if summary.Cluster && !edited && !mayFinish {
@@ -185,7 +163,7 @@ func (r *resolution) provider(ctx context.Context, dependent *txn.Change, summar
 	case needed && c.Current == nil && c.Unfinished != nil:
 		return reinstall(c.Unfinished)
 	case c.Current == nil:
-		return nil, r.checkPurgeable(dependent, c)
+		return nil, r.rules.CheckPurgeable(dependent, c)
 	case edited:
 		return reinstall(c.Current)
 	case summary.Cluster:
@@ -198,19 +176,4 @@ func (r *resolution) provider(ctx context.Context, dependent *txn.Change, summar
 	}
 	c.Op = state.OpBind
 	return c, c.Admit()
-}
-
-// checkPurgeable refuses a purge that would leave data with a removed provider, without the keys and the steps that go with it.
-func (r *resolution) checkPurgeable(dependent, provider *txn.Change) error {
-	if dependent.Op != state.OpPurge || provider.Record.Binding(dependent.Key.Name) == nil || r.chooser.Options.NoHooks {
-		return nil
-	}
-	hasSteps := slices.ContainsFunc(provider.Record.Steps, func(step state.Step) bool { return step.Scope == state.BindingScope(dependent.Key.Name) })
-	if !hasSteps && provider.Latest != nil {
-		if _, suggests := match.SuggestionFor(dependent.Record.Summary().Relations, provider.Latest.Manifest()); suggests {
-			return nil // a binding that only made objects has left no data
-		}
-	}
-	return fmt.Errorf("%s keeps data of %s, and isn't installed to delete it\nInstall %[1]s again first; or, to delete all that it keeps, run `kpkg remove --purge %[2]s %[1]s%[3]s`",
-		provider.Key.Name, dependent.Key.Name, provider.Key.NamespaceFlag())
 }

@@ -8,6 +8,7 @@ import (
 
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/match"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/resolver"
 	"kpkg.dev/kpkg/pkgformat"
@@ -24,6 +25,7 @@ func (r *resolution) buildProblem(ctx context.Context) (err error) {
 	ch := r.chooser
 	r.problem = resolver.Problem{Source: r.source, Prereleases: ch.Options.Prereleases, NoRecommends: ch.Options.NoRecommends}
 	var hasRelations, leavesNamespace, needsVersion bool
+	var wishes []match.Wish
 	for _, goal := range r.goals {
 		if goal.Installs() {
 			if err := goal.obeyHold(); err != nil {
@@ -33,12 +35,13 @@ func (r *resolution) buildProblem(ctx context.Context) (err error) {
 				return err
 			}
 		}
+		wishes = append(wishes, r.wishOf(goal))
 		releases := slices.Concat(r.candidates(goal), repoindex.Manifests(goal.waypoints))
 		hasRelations = hasRelations || slices.ContainsFunc(releases, related)
 		needsVersion = needsVersion || slices.ContainsFunc(releases, func(m pkgformat.Manifest) bool { return m.Kubernetes != "" })
 		leavesNamespace = leavesNamespace || goal.Key.ClusterScoped() || goal.Key.Namespace != r.place.Namespace
 	}
-	r.installed, err = installed.List(ctx, ch.Store, r.place, hasRelations || leavesNamespace)
+	r.installed, err = r.rules.List(ctx, r.place, hasRelations || leavesNamespace, wishes)
 	if err != nil {
 		return err
 	}
@@ -80,10 +83,7 @@ func (r *resolution) addInstalled(ctx context.Context, summary state.Summary, ma
 	if !installed.IsPresent(summary) || halfRemoved || installsAgain {
 		return
 	}
-	entry := resolver.Instance{Ref: refOf(key), Home: summary.Namespace, Release: installed.ManifestOf(summary), Uses: map[string]resolver.Ref{}}
-	for requirement, provider := range summary.Relations.Uses {
-		entry.Uses[requirement] = refOf(provider)
-	}
+	entry := resolver.Instance{Ref: refOf(key), Home: summary.Namespace, Release: installed.ManifestOf(summary), Uses: refsOf(summary.Relations.Uses)}
 	switch {
 	case installs:
 	case summary.Held:
@@ -119,6 +119,38 @@ func refOf(key state.Key) resolver.Ref {
 	return resolver.Ref{Namespace: key.Namespace, Name: key.Name}
 }
 
+func refsOf(keys map[string]state.Key) map[string]resolver.Ref {
+	refs := map[string]resolver.Ref{}
+	for name, key := range keys {
+		refs[name] = refOf(key)
+	}
+	return refs
+}
+
+// wishOf foresees the choices of providers that setTarget will give a goal.
+func (r *resolution) wishOf(goal *Goal) match.Wish {
+	if !goal.Installs() {
+		return match.Wish{Change: goal.Change}
+	}
+	release := r.candidates(goal)[0]
+	overrides := goal.Overrides.Then(r.settings[""]).Then(r.settings[goal.Key.Name]).Then(r.settings[release.Name])
+	var stored state.Input
+	switch {
+	case goal.Target != nil:
+		stored, overrides = goal.Target.Input, instance.Overrides{}
+	case goal.stop != nil:
+		stored, overrides = *goal.stop, instance.Overrides{}
+	case goal.Input != nil:
+		stored = *goal.Input
+	case keepsValues(goal.Change):
+		stored = goal.Active().Input
+	case returns(goal.Change, release.Name):
+		stored = goal.LastRun.Input
+	}
+	chosen := overrides.UseOver(stored.Use).Keys(goal.Namespace)
+	return match.Wish{Change: goal.Change, Release: release, Chosen: chosen, Serves: len(stored.Serves)+len(overrides.Serve) > 0}
+}
+
 func keyOf(ref resolver.Ref) state.Key {
 	return state.Key{Namespace: cmp.Or(ref.Namespace, state.SystemNamespace), Name: ref.Name}
 }
@@ -131,6 +163,7 @@ func (r *resolution) solve(ctx context.Context) (resolver.Solution, error) {
 			if goal.Installs() {
 				r.problem.Requests = append(r.problem.Requests, resolver.Request{
 					Ref: refOf(goal.Key), Home: goal.Namespace, Text: cmp.Or(goal.Text, goal.Key.Name), Candidates: r.candidates(goal),
+					Chosen: refsOf(r.wishOf(goal).Chosen),
 				})
 			}
 		}

@@ -58,6 +58,7 @@ type resolution struct {
 	optionals Optionals
 	waived    *state.Key
 
+	rules     *match.Rules
 	source    *Source
 	installed installed.Set
 	declared  map[string]string
@@ -73,6 +74,7 @@ func (ch Chooser) Resolve(ctx context.Context, request Request) (Selection, erro
 		chooser: ch, place: request.Place, settings: maps.Clone(request.Settings), optionals: request.Optionals, waived: request.waived,
 		source: NewSource(ctx, ch.Catalog), offered: map[state.Key][]repoindex.Build{},
 	}
+	r.rules = &match.Rules{Store: ch.Store, NoHooks: ch.Options.NoHooks, Notify: func(text string) { r.notices = append(r.notices, text) }}
 	r.source.Only, r.source.Rank, r.source.Adjust = request.Pins, r.preferKeptSeries, r.requireAsked
 	for _, goal := range request.Goals {
 		switch twin := r.goal(goal.Key); {
@@ -154,15 +156,19 @@ func (r *resolution) changes(ctx context.Context) ([]*txn.Change, error) {
 		}
 	}
 	leaves := func(key state.Key) bool { return r.goal(key) != nil && r.goal(key).leaves() }
-	notify := func(text string) { r.notices = append(r.notices, text) }
-	rules := siblings.Rules{Store: r.chooser.Store, Installed: r.installed, Leaves: leaves, Notify: notify}
+	rules := siblings.Rules{Store: r.chooser.Store, Installed: r.installed, Leaves: leaves, Notify: r.rules.Notify}
 	if err := rules.Settle(ctx, changes); err != nil {
 		return nil, err
 	}
-	r.notices = append(r.notices, match.Suggestions(changes, r.installed)...)
+	if err := r.rules.MeetSuggestions(changes); err != nil {
+		return nil, err
+	}
 	changes, err = r.withProviders(ctx, changes)
+	if err == nil {
+		err = r.rules.Settle(changes)
+	}
 	for _, c := range changes {
-		if c.Key.ClusterScoped() && c.Current != nil && r.installed.Unseen != "" {
+		if c.Current != nil && c.IsShared() && r.installed.Unseen != "" {
 			r.notices = append(r.notices, fmt.Sprintf("warning: you can't list what depends on %s in: %s", c.Key.Name, r.installed.Unseen))
 		}
 	}

@@ -134,7 +134,7 @@ func (k *Kinds) place(ctx context.Context, scope object.Scope, objects []*object
 			return nil, fmt.Errorf("%s: %w", object.IDOf(obj), err)
 		}
 		target := scope.TargetOf(resource, obj.GetNamespace(), obj.GetName())
-		if err := cmp.Or(scope.Confine(target), object.Normalise(obj, target.Namespace)); err != nil {
+		if err := cmp.Or(scope.Confine(target), object.Normalise(obj, target.Namespace), scope.CheckCopy(obj)); err != nil {
 			return nil, err
 		}
 		encoded, err := json.Marshal(obj.Object)

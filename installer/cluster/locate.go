@@ -29,7 +29,7 @@ func Locate(ctx context.Context, reader Reader, scope object.Scope, ids []object
 		}
 		target := scope.TargetOf(resource, id.Namespace, id.Name)
 		err = scope.Confine(target)
-		if errors.Is(err, object.ErrUnproven) {
+		if errors.Is(err, object.ErrUnproven) || err != nil && scope.MayBeCopy(id) {
 			continue // if it were there, its mark would have been the proof
 		}
 		if err != nil || id.Name == "" {

@@ -64,7 +64,7 @@ func (h *host) providerOf(requirement string) (state.Key, error) {
 		relations = h.runner.Relations
 	}
 	key, ok := relations.Met()[requirement]
-	if !ok || !key.Within(h.inst.Namespace) {
+	if !ok {
 		return key, binding.Missing("%s is not provided by an instance that kpkg has installed, so it has no exports", requirement)
 	}
 	return key, nil

@@ -100,6 +100,7 @@ func (r *Runner) hostFor(ctx context.Context, code Code, call Call) (_ *host, er
 		code: code, release: rel, start: start, stepScope: call.Steps, patches: patches, archive: call.Archive,
 		givenSecrets: rel.GivenSecrets(), providerData: map[string]state.DataRef{},
 	}
+	h.scope.Copies = nil // kpkg makes those itself
 	// A program keeps to the scope that it declares, even if it follows a chart.
 	if !code.Declarative {
 		h.scope.Reach, h.scope.Proven = object.Confined, nil
@@ -133,15 +134,4 @@ func (r *Runner) UseSecret(ctx context.Context, spec state.SecretSpec) error {
 		return err
 	}
 	return r.Backend.StoreSecret(ctx, spec.Name, len(lacking) == 0)
-}
-
-// SecretWork is how a plan lists, and a run reports, the storing of a generated secret.
-func SecretWork(name string, recovered bool) string {
-	if name == secret.ChartMemory {
-		return "keep the random values and the time that the chart has drawn"
-	}
-	if recovered {
-		return "recover the secret " + name + " from the live Secrets"
-	}
-	return "generate the secret " + name
 }

@@ -165,7 +165,7 @@ func (i *Inspection) loadObjects(ctx context.Context) error {
 	s := i.subject
 	encoded := slices.Clone(s.inst.Current.Output.Objects)
 	for _, binding := range s.inst.Record.Bindings {
-		encoded = append(encoded, binding.Output.Objects...)
+		encoded = append(encoded, s.inst.OutputOf(binding).Objects...)
 	}
 	secretsIntact, err := i.compareSecrets(ctx)
 	if err != nil {

@@ -47,6 +47,9 @@ func (in Inspector) stepStatuses(ctx context.Context, inst *instance.Instance) (
 		status := StepStatus{Name: in.Store.Redactor.Text(step.Name), Done: step.Done(data), Revision: step.Revision}
 		if dependent, binding := step.Scope.Dependent(); binding {
 			status.For = dependent
+			if made := inst.Record.Binding(dependent); made != nil {
+				status.For = made.String()
+			}
 		}
 		switch replaced := step.ReplacedData(data); {
 		case !step.Finished:

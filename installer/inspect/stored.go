@@ -52,6 +52,11 @@ func (s Stored) Values() (public json.RawMessage, hidden []string, err error) {
 	return s.rel.Schema.SplitSecrets(s.rel.Input.Values, s.rel.Marks(), s.holdsSecret)
 }
 
+// Relations returns the other namespaces that it serves, and the providers that the user has chosen for it.
+func (s Stored) Relations() (state.Consent, state.Choices) {
+	return s.rel.Input.Serves, s.rel.Input.Use
+}
+
 // Integers returns the keys of the numbers that a chart sees as integers.
 func (s Stored) Integers() []string { return s.rel.Input.Integers }
 

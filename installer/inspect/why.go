@@ -31,7 +31,8 @@ func (in Inspector) Why(ctx context.Context, place installed.Place, name string)
 	if !installed.IsPresent(summary) {
 		return Why{}, installed.NotInstalledError(summary.Key())
 	}
-	found, err := installed.List(ctx, in.Store, place, summary.Cluster)
+	reachesOthers := summary.Cluster || len(summary.Relations.Serves) > 0
+	found, err := installed.List(ctx, in.Store, place, reachesOthers)
 	if err != nil {
 		return Why{}, err
 	}
@@ -40,7 +41,7 @@ func (in Inspector) Why(ctx context.Context, place installed.Place, name string)
 		return Why{}, err
 	}
 	why := trace(found, summary, map[state.Key]bool{})
-	if summary.Cluster {
+	if reachesOthers {
 		why.Unseen = found.Unseen
 	}
 	return why, nil

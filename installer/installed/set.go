@@ -4,6 +4,7 @@ package installed
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -33,6 +34,24 @@ type Set struct {
 
 // List lists a command's namespaces and the cluster-scoped instances or, if wide is set, every namespace that it can.
 func List(ctx context.Context, store *instance.Store, place Place, wide bool) (Set, error) {
+	set, err := list(ctx, store, place, wide)
+	consents := map[state.Key]state.Consent{}
+	for _, summary := range set.Summaries {
+		consents[summary.Key()] = summary.Relations.Serves
+	}
+	for _, summary := range set.Summaries {
+		// Any editor can have a record name a provider elsewhere. That must hold nothing back, unless the provider has agreed.
+		isUninvited := func(_ string, provider state.Key) bool {
+			consent, isListed := consents[provider]
+			return isListed && !provider.Within(summary.Namespace) && !consent.Admits(summary.Namespace)
+		}
+		maps.DeleteFunc(summary.Relations.Uses, isUninvited)
+		maps.DeleteFunc(summary.Relations.Suggested, isUninvited)
+	}
+	return set, err
+}
+
+func list(ctx context.Context, store *instance.Store, place Place, wide bool) (Set, error) {
 	if wide {
 		all, err := store.Records.List(ctx, "")
 		if !apierrors.IsForbidden(err) {

@@ -79,10 +79,21 @@ func (s *Set) AddUnrecordedUses(ctx context.Context, store *instance.Store) erro
 	return nil
 }
 
-// StrandedBindings returns the uses of a provider by dependents whose records are lost or unreadable.
+// StrandedBindings returns the uses of a provider by dependents whose records are lost, unreadable, or closed to the user.
 func (s Set) StrandedBindings(ctx context.Context, store *instance.Store, provider *state.Record) ([]Use, error) {
+	inst := store.New(provider)
+	if err := store.SettleRemotes(ctx, &inst); err != nil {
+		return nil, err
+	}
 	var uses []Use
 	for _, binding := range provider.Bindings {
+		if remote := binding.Remote; remote != nil {
+			standing := inst.Standings[binding.Dependent]
+			if !remote.Suggests && (standing == instance.Lost || standing == instance.Hidden) {
+				uses = append(uses, Use{User: remote.Key, Provider: provider.Key, How: standing.Reason()})
+			}
+			continue
+		}
 		key := state.Key{Namespace: provider.Key.Namespace, Name: binding.Dependent}
 		switch summary := s.Find(key); {
 		case binding.Released:

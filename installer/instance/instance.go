@@ -28,6 +28,8 @@ type Instance struct {
 	Secrets *secret.Generated
 	// OutOfSight lists the objects outside its namespace that the user may not read, if that leaves its reach unproven.
 	OutOfSight []object.ID
+	// Standings holds, by [state.Binding.Dependent], those of its dependents in other namespaces that aren't released.
+	Standings map[string]Standing
 	// Untidy says that the record must be saved again, even if nothing changes. A killed run leaves it so.
 	Untidy bool
 }
@@ -57,15 +59,15 @@ func (inst *Instance) LeftData() bool {
 // InstalledIDs returns the objects of the installed revision and of its bindings.
 func (inst *Instance) InstalledIDs() ([]object.ID, error) {
 	ids, err := inst.Current.IDs()
-	bound, bindingsErr := BindingIDs(inst.Record.Bindings)
+	bound, bindingsErr := inst.BindingIDs(inst.Record.Bindings)
 	return append(ids, bound...), cmp.Or(err, bindingsErr)
 }
 
 // BindingIDs returns the objects of bindings.
-func BindingIDs(bindings []state.Binding) ([]object.ID, error) {
+func (inst *Instance) BindingIDs(bindings []state.Binding) ([]object.ID, error) {
 	var objects []json.RawMessage
 	for _, binding := range bindings {
-		objects = append(objects, binding.Output.Objects...)
+		objects = append(objects, inst.OutputOf(binding).Objects...)
 	}
 	return object.DecodeIDs(objects)
 }
@@ -77,7 +79,7 @@ func (inst *Instance) RecordedOutputs() []state.Output {
 		outputs = append(outputs, inst.Latest.Output)
 	}
 	for _, binding := range inst.Record.Bindings {
-		outputs = append(outputs, binding.Output)
+		outputs = append(outputs, inst.OutputOf(binding))
 	}
 	for _, step := range inst.Record.Steps {
 		if !inst.Record.Installed || step.Revision > inst.Record.LastRevision {

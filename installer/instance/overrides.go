@@ -2,7 +2,9 @@ package instance
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
@@ -16,6 +18,10 @@ type Overrides struct {
 	Patches []state.Patch
 	// Unpatch names the files whose stored patches are dropped.
 	Unpatch []string
+	// Serve and Unserve add to the other namespaces that it serves, and take from them.
+	Serve, Unserve state.Consent
+	// Use lies over the stored choices of providers. An empty provider drops one.
+	Use state.Choices
 	// Whole says that nothing stored is kept.
 	Whole bool
 }
@@ -25,11 +31,46 @@ type Overrides struct {
 type Settings map[string]Overrides
 
 // Empty reports whether the overrides change nothing.
-func (o Overrides) Empty() bool { return len(o.Values)+len(o.Patches)+len(o.Unpatch) == 0 && !o.Whole }
+func (o Overrides) Empty() bool {
+	return len(o.Values)+len(o.Patches)+len(o.Unpatch)+len(o.Serve)+len(o.Unserve)+len(o.Use) == 0 && !o.Whole
+}
 
 // Then returns the overrides followed by more.
 func (o Overrides) Then(more Overrides) Overrides {
-	return Overrides{slices.Concat(o.Values, more.Values), slices.Concat(o.Patches, more.Patches), slices.Concat(o.Unpatch, more.Unpatch), o.Whole || more.Whole}
+	use := state.Choices{}
+	maps.Copy(use, o.Use)
+	maps.Copy(use, more.Use)
+	return Overrides{
+		Values: slices.Concat(o.Values, more.Values), Patches: slices.Concat(o.Patches, more.Patches), Unpatch: slices.Concat(o.Unpatch, more.Unpatch),
+		Serve: slices.Concat(o.Serve, more.Serve), Unserve: slices.Concat(o.Unserve, more.Unserve), Use: use, Whole: o.Whole || more.Whole,
+	}
+}
+
+// UseOver returns the choices of providers that hold once the overrides lie over the stored ones.
+func (o Overrides) UseOver(stored state.Choices) state.Choices {
+	use := state.Choices{}
+	if !o.Whole {
+		maps.Copy(use, stored)
+	}
+	maps.Copy(use, o.Use)
+	maps.DeleteFunc(use, func(_, provider string) bool { return provider == "" })
+	return use
+}
+
+// servesOver refuses to put out a namespace that a pattern would still let in.
+func (o Overrides) servesOver(stored state.Consent) (state.Consent, error) {
+	serves := slices.DeleteFunc(slices.Concat(stored, o.Serve), func(entry string) bool { return slices.Contains(o.Unserve, entry) })
+	for _, entry := range o.Unserve {
+		if serves.Admits(entry) {
+			return nil, fmt.Errorf("--unserve %s would change nothing, as this would still be served: %s\nTake out the pattern that matches it, and name the namespaces that stay with --serve",
+				entry, strings.Join(serves, ", "))
+		}
+		if near := message.Suggest(entry, serves); near != "" && !slices.Contains(stored, entry) {
+			return nil, fmt.Errorf("%s is not served; did you mean %s?", entry, near)
+		}
+	}
+	slices.Sort(serves)
+	return slices.Compact(serves), nil
 }
 
 // patchesOver keeps a replaced file's place in the order, so that giving a file again changes nothing.

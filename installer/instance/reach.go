@@ -31,7 +31,8 @@ func (s *Store) settleReach(ctx context.Context, inst *Instance) error {
 			return nil
 		}
 	}
-	outside := slices.DeleteFunc(ids, func(id object.ID) bool { return id.Namespace == inst.Namespace })
+	// A dependent's copy of a Secret bears the mark too, and is to open nothing else in its namespace.
+	outside := slices.DeleteFunc(ids, func(id object.ID) bool { return id.Namespace == inst.Namespace || inst.MayBeCopy(id) })
 	if len(outside) == 0 {
 		return nil
 	}

@@ -3,6 +3,7 @@ package instance
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -27,6 +28,8 @@ type Release struct {
 	Schema    *pkgvalues.Schema
 	// Config is the schema's defaults under the values.
 	Config json.RawMessage
+	// NamedProviders lists the dependencies whose provider the command has named, or has left to kpkg in so many words.
+	NamedProviders []string
 	// secretNames returns the Secrets that Config names.
 	secretNames func() []string
 
@@ -49,7 +52,11 @@ func NewRelease(pkg *registry.Package, stored state.Input, overrides Overrides, 
 		Input:   state.Input{Metadata: pkg.Metadata, Values: stored.Values, Integers: stored.Integers, Patches: patches, Secret: stored.Secret},
 		pkg:     pkg,
 	}
-	err = rel.configure(overrides.Values, redactor)
+	rel.Input.Use, rel.NamedProviders = overrides.UseOver(stored.Use), slices.Collect(maps.Keys(overrides.Use))
+	rel.Input.Serves, err = overrides.servesOver(stored.Serves)
+	if err == nil {
+		err = rel.configure(overrides.Values, redactor)
+	}
 	if err == nil && overrides.Whole && rel.Schema.IsChart() {
 		err = rel.keepIntegers(earlier)
 	}
@@ -148,12 +155,13 @@ func (rel *Release) IDs() ([]object.ID, error) {
 	return object.DecodeIDs(rel.Output.Objects)
 }
 
-// SameAs reports whether two releases have the same build, values and patches. It is false if either is nil.
+// SameAs reports whether two releases have the same build and input. It is false if either is nil.
 func (rel *Release) SameAs(other *Release) bool {
 	if rel == nil || other == nil {
 		return false
 	}
-	return SameBuild(rel.Release, other.Release) && object.SameJSON(rel.Input.Values, other.Input.Values) && rel.SamePatches(other)
+	sameRelations := slices.Equal(rel.Input.Serves, other.Input.Serves) && maps.Equal(rel.Input.Use, other.Input.Use)
+	return sameRelations && SameBuild(rel.Release, other.Release) && object.SameJSON(rel.Input.Values, other.Input.Values) && rel.SamePatches(other)
 }
 
 // SamePatches reports whether two releases have the same patches.

@@ -52,7 +52,8 @@ func (inst *Instance) secretCopies(ctx context.Context, reader cluster.Reader) (
 			return nil, err
 		}
 		for _, template := range objects {
-			if !object.Is(template, object.KindSecret) {
+			// What is in a dependent's namespace is others' to write, and never comes back from there.
+			if !object.Is(template, object.KindSecret) || inst.MayBeCopy(object.IDOf(template)) {
 				continue
 			}
 			for _, target := range cluster.LocateReachable(ctx, reader, inst.Scope, []object.ID{object.IDOf(template)}) {

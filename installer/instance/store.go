@@ -118,6 +118,9 @@ func (s *Store) open(ctx context.Context, record *state.Record) (Instance, error
 			return inst, err
 		}
 	}
+	if err := s.SettleRemotes(ctx, &inst); err != nil {
+		return inst, err
+	}
 	err = s.settleReach(ctx, &inst)
 	return inst, err
 }
@@ -224,18 +227,18 @@ func (s *Store) identifyKept(ctx context.Context, inst *Instance) error {
 func (s *Store) BoundData(ctx context.Context, inst *Instance) (map[string]state.DataRef, error) {
 	data := map[string]state.DataRef{}
 	for requirement, key := range inst.Record.Summary().Relations.Uses {
-		if key.ClusterScoped() || key.Namespace != inst.Key.Namespace {
+		if key.ClusterScoped() {
 			continue
 		}
 		provider, err := s.Records.Load(ctx, key)
-		if state.Unreadable(err) {
+		if state.Unreadable(err) || apierrors.IsForbidden(err) {
 			continue
 		}
 		if err != nil {
 			return nil, err
 		}
-		if provider.Binding(inst.Key.Name) != nil {
-			data[requirement] = state.DataRef{Provider: key.Name, ID: provider.DataID}
+		if binding := provider.BindingOf(inst.Key, inst.Namespace); binding != nil {
+			data[requirement] = provider.DataFor(*binding)
 		}
 	}
 	return data, nil
@@ -249,12 +252,23 @@ func (s *Store) DependentsData(ctx context.Context, record *state.Record) (map[s
 		return nil, nil
 	}
 	records, _, err := s.Records.LoadAll(ctx, provider.Namespace)
+	for _, binding := range record.Bindings {
+		if binding.Remote == nil || err != nil {
+			continue
+		}
+		remote, loadErr := s.Records.Load(ctx, binding.Remote.Key)
+		if loadErr == nil {
+			records = append(records, remote)
+		} else if !state.Unreadable(loadErr) && !apierrors.IsForbidden(loadErr) {
+			err = loadErr
+		}
+	}
 	seen := map[state.Key]state.DataRef{}
 	byRevision := func(a, b state.Step) int { return a.Revision - b.Revision }
 	for _, record := range records {
 		for _, step := range slices.SortedStableFunc(slices.Values(record.Steps), byRevision) {
 			for _, data := range step.Data {
-				if data.Provider == provider.Name && record.Installed {
+				if data.Provider == provider.From(record.Namespace) && record.Installed {
 					seen[record.Key] = data
 				}
 			}

@@ -1,9 +1,8 @@
-// Package match settles, once versions are chosen, the relations between instances that the resolver doesn't know of.
-// It does no I/O.
+// Package match settles the relations between instances that the resolver doesn't know of: suggestions,
+// the providers that the user has chosen, and a provider's consent to other namespaces.
 package match
 
 import (
-	"fmt"
 	"slices"
 
 	"kpkg.dev/kpkg/installer/installed"
@@ -13,21 +12,25 @@ import (
 
 // scene is a command's changes, among what is installed.
 type scene struct {
-	changes   []*txn.Change
-	installed installed.Set
-	// untouched holds the instances that are there, and have no change.
+	*Rules
+	changes map[state.Key]*txn.Change
+	// untouched holds the instances that are there, and whose change, if they have one, only binds.
 	untouched []state.Summary
-	notices   []string
 }
 
-func newScene(changes []*txn.Change, set installed.Set) *scene {
-	changing := txn.Keys(changes)
-	untouched := slices.DeleteFunc(slices.Clone(set.Summaries), func(s state.Summary) bool {
-		return !installed.IsPresent(s) || slices.Contains(changing, s.Key())
+func (r *Rules) newScene(changes []*txn.Change) *scene {
+	s := &scene{Rules: r, changes: map[state.Key]*txn.Change{}}
+	for _, c := range changes {
+		s.changes[c.Key] = c
+	}
+	s.untouched = slices.DeleteFunc(slices.Clone(r.installed.Summaries), func(summary state.Summary) bool {
+		return !installed.IsPresent(summary) || s.decides(summary.Key())
 	})
-	return &scene{changes: changes, installed: set, untouched: untouched}
+	return s
 }
 
-func (s *scene) notice(format string, args ...any) {
-	s.notices = append(s.notices, fmt.Sprintf(format, args...))
+// decides reports whether an instance's relations are up to this command.
+func (s *scene) decides(key state.Key) bool {
+	c := s.changes[key]
+	return c != nil && c.Op != state.OpBind
 }

@@ -2,10 +2,12 @@ package match
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
 	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/pkgformat"
@@ -28,8 +30,8 @@ func answers(release pkgformat.Manifest, name, versions string) bool {
 	return release.Provides[name] != "" && pkgformat.InRange(release.Provides[name], versions)
 }
 
-// SuggestionFor returns the first of a dependent's suggestions that a release meets, if any does.
-func SuggestionFor(relations state.Relations, release pkgformat.Manifest) (name string, found bool) {
+// suggestionFor returns the first of a dependent's suggestions that a release meets, if any does.
+func suggestionFor(relations state.Relations, release pkgformat.Manifest) (name string, found bool) {
 	for _, name := range slices.Sorted(maps.Keys(relations.Suggests)) {
 		if answers(release, name, relations.Suggests[name]) {
 			return name, true
@@ -38,30 +40,30 @@ func SuggestionFor(relations state.Relations, release pkgformat.Manifest) (name 
 	return "", false
 }
 
-// Suggestions gives each new revision the instances that it suggests, as far as they are there. Suggestions bring
-// nothing and hold nothing back, so the resolver doesn't know of them.
-func Suggestions(changes []*txn.Change, set installed.Set) (notices []string) {
-	s := newScene(changes, set)
-	offerers := s.offerers()
+// MeetSuggestions gives each new revision the instances that it suggests, as far as they are there.
+// Suggestions bring nothing and hold nothing back, so the resolver doesn't know of them.
+func (r *Rules) MeetSuggestions(changes []*txn.Change) error {
+	s := r.newScene(changes)
 	for _, c := range changes {
-		switch {
-		case c.Op.Removes() && c.Current != nil:
+		if c.Op.Removes() && c.Current != nil {
 			s.adviseLeft(c)
-		case c.Target != nil && !c.Op.Removes():
-			for name, versions := range c.Relations.Suggests {
-				if provider, found := suggested(c, name, versions, offerers); found {
-					c.Relations.Suggested = collect.With(c.Relations.Suggested, name, provider)
-				}
-			}
-			if c.Current == nil {
-				s.adviseSuggesting(c)
+		}
+		if c.Target == nil || c.Op.Removes() {
+			continue
+		}
+		for _, name := range slices.Sorted(maps.Keys(c.Relations.Suggests)) {
+			if err := s.meet(c, name); err != nil {
+				return err
 			}
 		}
+		s.adviseLeft(c)
+		s.adviseSuggesting(c)
 	}
-	return s.notices
+	return nil
 }
 
-func (s *scene) offerers() []offerer {
+// offerers lists, sorted, the instances that answer to one of a change's suggestions, in any namespace.
+func (s *scene) offerers(dependent *txn.Change, name string) []offerer {
 	var offerers []offerer
 	for _, c := range s.changes {
 		abandonsInstall := c.Op == state.OpAbandon && c.Current == nil
@@ -75,21 +77,29 @@ func (s *scene) offerers() []offerer {
 			offerers = append(offerers, offerer{summary.Key(), installed.ManifestOf(summary), busy})
 		}
 	}
+	offerers = slices.DeleteFunc(offerers, func(o offerer) bool {
+		return o.key == dependent.Key || !answers(o.release, name, dependent.Relations.Suggests[name])
+	})
+	slices.SortFunc(offerers, func(a, b offerer) int { return a.key.Compare(b.key) })
 	return offerers
 }
 
-// suggested picks the instance that the change has used so far, or else the nearest.
-func suggested(c *txn.Change, name, versions string, offerers []offerer) (provider state.Key, found bool) {
-	used := c.Record.Summary().Relations.Suggested[name]
-	var fitting []state.Key
-	for _, o := range offerers {
-		available := o.key == used || !o.busy
-		if available && o.key != c.Key && o.key.Within(c.Namespace) && answers(o.release, name, versions) {
-			fitting = append(fitting, o.key)
-		}
+// meet takes the provider that the user has chosen, or else the one used so far, or the nearest.
+// One in another namespace is never taken unasked: anyone could offer it.
+func (s *scene) meet(c *txn.Change, name string) error {
+	if chosen, hasChoice := c.Target.Input.Use.Keys(c.Namespace)[name]; hasChoice {
+		return s.meetChosen(c, name, chosen)
 	}
-	if len(fitting) == 0 {
-		return provider, false
+	used := c.Record.Summary().Relations.Suggested[name]
+	var near, far []state.Key
+	for _, o := range s.offerers(c, name) {
+		switch {
+		case o.busy && o.key != used:
+		case o.key.Within(c.Namespace):
+			near = append(near, o.key)
+		case s.consentOf(o.key).Admits(c.Namespace):
+			far = append(far, o.key)
+		}
 	}
 	rank := func(key state.Key) int {
 		switch {
@@ -100,30 +110,64 @@ func suggested(c *txn.Change, name, versions string, offerers []offerer) (provid
 		}
 		return 2
 	}
-	return slices.MinFunc(fitting, func(a, b state.Key) int { return cmp.Or(rank(a)-rank(b), a.Compare(b)) }), true
+	if len(near) > 0 {
+		c.Relations.Suggested = collect.With(c.Relations.Suggested, name, slices.MinFunc(near, func(a, b state.Key) int { return cmp.Compare(rank(a), rank(b)) }))
+	} else if len(far) > 0 && (c.Current == nil || s.decides(far[0]) && s.changes[far[0]].Current == nil) {
+		s.adviseUse(c.Key, c.Namespace, name, far[0])
+	}
+	return nil
 }
 
-// adviseSuggesting names the instances that would use a provider which is being installed.
+// meetChosen lets an instance go on without a provider that it had chosen, unless this command names that one.
+func (s *scene) meetChosen(c *txn.Change, name string, chosen state.Key) error {
+	var obstacle error
+	switch {
+	case !slices.ContainsFunc(s.offerers(c, name), func(o offerer) bool { return o.key == chosen }):
+		obstacle = fmt.Errorf("%s is not an installed instance that provides %s %s\n%s", chosen, name, c.Relations.Suggests[name], chooseAnother(name))
+	case !chosen.Within(c.Namespace) && !s.consentOf(chosen).Admits(c.Namespace):
+		obstacle = instance.NotServedError(chosen, c.Namespace)
+	default:
+		c.Relations.Suggested = collect.With(c.Relations.Suggested, name, chosen)
+		return nil
+	}
+	if slices.Contains(c.Target.NamedProviders, name) {
+		return fmt.Errorf("%s: %w", c.Key.Name, obstacle)
+	}
+	s.notice("%s goes without %s, as %v", c.Key.Name, name, obstacle)
+	return nil
+}
+
+// adviseSuggesting names the instances that could use a provider which is being installed, or which comes to serve their namespace.
 func (s *scene) adviseSuggesting(provider *txn.Change) {
+	serves := func(rel *instance.Release, namespace string) bool {
+		return rel != nil && (provider.Key.ClusterScoped() || rel.Serves(provider.Namespace, namespace))
+	}
 	for _, other := range s.untouched {
-		name, suggests := SuggestionFor(other.Relations, provider.Target.Manifest())
-		if !suggests || !provider.Key.Within(other.Namespace) {
+		name, suggests := suggestionFor(other.Relations, provider.Target.Manifest())
+		if !suggests || serves(provider.Current, other.Namespace) || !serves(provider.Target, other.Namespace) {
 			continue
 		}
-		used := s.installed.Find(other.Relations.Suggested[name])
-		if used == nil || used.Revision == 0 {
-			s.notice("%s can use %s for %s. For that, run `kpkg reinstall %[1]s%[4]s` afterwards.",
-				other.Name, provider.Key.Name, name, other.Key().NamespaceFlag())
+		if used := s.installed.Find(other.Relations.Suggested[name]); used == nil || used.Revision == 0 {
+			s.adviseUse(other.Key(), other.Namespace, name, provider.Key)
 		}
 	}
 }
 
-// adviseLeft names the instances that lose a provider which they only suggest.
+func (s *scene) adviseUse(dependent state.Key, namespace, name string, provider state.Key) {
+	command := "kpkg reinstall " + dependent.Name + dependent.NamespaceFlag()
+	if !provider.Within(namespace) {
+		command += " --use " + name + "=" + provider.String()
+	}
+	s.notice("%s can use %s for %s. For that, run `%s` afterwards.", dependent.Name, provider.From(namespace), name, command)
+}
+
+// adviseLeft names the instances that lose a provider which they only suggest, as it goes or stops serving them.
 func (s *scene) adviseLeft(provider *txn.Change) {
 	for _, other := range s.untouched {
-		if slices.Contains(slices.Collect(maps.Values(other.Relations.Suggested)), provider.Key) {
+		goesOn := !provider.Op.Removes() && (provider.Key.ClusterScoped() || provider.Target.Serves(provider.Namespace, other.Namespace))
+		if !goesOn && slices.Contains(slices.Collect(maps.Values(other.Relations.Suggested)), provider.Key) {
 			s.notice("%s uses %s, and can do without it. To set it up for that, run `kpkg reinstall %[1]s%[3]s` afterwards.",
-				other.Name, provider.Key.Name, other.Key().NamespaceFlag())
+				other.Name, provider.Key.From(other.Namespace), other.Key().NamespaceFlag())
 		}
 	}
 }

@@ -65,6 +65,8 @@ type Scope struct {
 	Reach Reach
 	// Proven holds the other namespaces that it may reach, as an object there bears its mark.
 	Proven []string
+	// Copies holds where it may have copies of its bindings' Secrets.
+	Copies []CopyPlace
 }
 
 // Reach says whether an instance whose record is in its own namespace may have objects outside that.
@@ -119,7 +121,7 @@ func (s Scope) Confine(target Target) error {
 	switch {
 	case IsKpkgState(id):
 		return fmt.Errorf("%s is refused: names that start with \"kpkg.\" are kept for kpkg's own records", id)
-	case s.ReachesCluster(), slices.Contains(s.Proven, id.Namespace):
+	case s.ReachesCluster(), slices.Contains(s.Proven, id.Namespace), s.ReachesCopy(id):
 		return nil
 	case s.Reach == Unproven && id.Namespace != s.Namespace:
 		return fmt.Errorf("%s is refused: %w\nIf you trust the record, add --allow-cluster-wide; or name the package yourself, with `kpkg install`", id, ErrUnproven)

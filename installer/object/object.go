@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kpkg.dev/kpkg/internal/kubejson"
 	"kpkg.dev/kpkg/state"
@@ -52,12 +51,7 @@ func CheckPathSegments(names ...string) error {
 }
 
 // ValidateNamespace checks the name of a namespace.
-func ValidateNamespace(name string) error {
-	if len(validation.IsDNS1123Label(name)) > 0 {
-		return fmt.Errorf("%.70q is not a namespace's name: use up to 63 lower-case letters, digits and hyphens", name)
-	}
-	return nil
-}
+func ValidateNamespace(name string) error { return state.ValidateNamespace(name) }
 
 // IDOf returns an object's identity.
 func IDOf(obj *Object) ID {

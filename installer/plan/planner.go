@@ -163,7 +163,7 @@ func (p *Plan) summarise(missingNamespaces []string) error {
 func missingNamespaces(ctx context.Context, reader cluster.Reader, changes []*txn.Change) ([]string, error) {
 	needed := sets.New[string]()
 	for _, c := range changes {
-		if !c.Record.Stored() {
+		if !c.Record.Stored() && !c.Op.Removes() {
 			needed.Insert(c.Key.Namespace)
 		}
 		// A cluster-scoped instance's record doesn't prove that the namespace of its objects exists.

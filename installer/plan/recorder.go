@@ -180,7 +180,7 @@ func (rec *recorder) ApproveDeletion([]object.Live) error { return nil }
 func (rec *recorder) DeleteRemade(context.Context, []object.Live) error { return nil }
 
 func (rec *recorder) StoreSecret(_ context.Context, name string, recovered bool) error {
-	rec.Work(effects.SecretWork(name, recovered))
+	rec.Work(secret.StoringWork(name, recovered))
 	return nil
 }
 

@@ -14,7 +14,6 @@ import (
 	"kpkg.dev/kpkg/installer/approval"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/diff"
-	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
@@ -275,8 +274,8 @@ func (rec *recorder) keepLiveSecrets(items []object.Item, found map[object.ID]cl
 	maps.Copy(values, c.Secrets.Find(unsaved, takenOver, false))
 	for name, value := range values {
 		c.Secrets.Recover(name, value)
-		if i := slices.Index(rec.timeline.work, effects.SecretWork(name, false)); i >= 0 {
-			rec.timeline.work[i] = effects.SecretWork(name, true)
+		if i := slices.Index(rec.timeline.work, secret.StoringWork(name, false)); i >= 0 {
+			rec.timeline.work[i] = secret.StoringWork(name, true)
 		}
 	}
 }

@@ -69,7 +69,7 @@ func (pl Planner) brokenUses(ctx context.Context, p *Plan, m *Member, listed map
 	}
 	bindings, err := installed.Set{Summaries: listed[namespace]}.StrandedBindings(ctx, pl.Store, c.Record)
 	for _, use := range bindings {
-		problems = append(problems, fmt.Errorf("%s %s\nRecover or forget %[1]s first", use.User.Name, use.How))
+		problems = append(problems, fmt.Errorf("%s %s\nRecover or forget %[1]s first", use.User.From(namespace), use.How))
 	}
 	return problems, err
 }

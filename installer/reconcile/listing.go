@@ -33,6 +33,8 @@ type DesiredInstance struct {
 	// Values are written in the file, and Secrets only referred to there.
 	Values, Secrets []pkgvalues.Edit
 	Patches         []state.Patch
+	Serves          state.Consent
+	Use             state.Choices
 	// Hidden holds the texts of the secrets.
 	Hidden []string
 	// Keep maps the keys that keep their stored values to what is wrong if they have none.
@@ -98,7 +100,7 @@ func (r *reconciler) list(ctx context.Context, entry DesiredInstance) (*listing,
 
 // overrides returns all of the instance's values and patches, with what it keeps of those that are stored.
 func (d DesiredInstance) overrides(stored state.Input) (instance.Overrides, error) {
-	overrides := instance.Overrides{Values: slices.Concat(d.Values, d.Secrets), Patches: slices.Clone(d.Patches), Whole: true}
+	overrides := instance.Overrides{Values: slices.Concat(d.Values, d.Secrets), Patches: slices.Clone(d.Patches), Serve: d.Serves, Use: d.Use, Whole: true}
 	for _, key := range slices.Sorted(maps.Keys(d.Keep)) {
 		edit, found := pkgvalues.Keep(key, stored.Values)
 		if !found {

@@ -88,6 +88,12 @@ func (ix *indexedProblem) checkRemovals() error {
 // missed lists the providers being removed that a dependent can't do without. No
 // other stands in for the one that it uses in its namespace, which may hold its data.
 func (ix *indexedProblem) missed(dependent *Instance, n need) []*Instance {
+	if remote, isRemote := dependent.remote(n.name); isRemote {
+		if ix.installed[remote] != nil && ix.removing[remote] {
+			return []*Instance{ix.installed[remote]}
+		}
+		return nil
+	}
 	serving := ix.serving(dependent.Home, n)
 	if used := ix.installed[dependent.Uses[n.name]]; slices.Contains(serving, used) && used.Namespace != "" && ix.removing[used.Ref] {
 		return []*Instance{used}

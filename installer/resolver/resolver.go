@@ -37,7 +37,7 @@ type Instance struct {
 	Release pkgformat.Manifest
 	// Fixed, if set, says why it can't change, as in "it is held".
 	Fixed string
-	// Uses maps a requirement to its provider so far.
+	// Uses maps a requirement to its provider so far. One in another namespace stays its provider, unless the instance is requested.
 	Uses map[string]Ref
 	// Alternatives, if set, lists what its origin offers, newest first. It is
 	// called at most once, and only when the installed release is in the way.
@@ -52,6 +52,8 @@ type Request struct {
 	Text string
 	// Candidates are ordered best first. Exactly one is chosen.
 	Candidates []pkgformat.Manifest
+	// Chosen maps a dependency to the only instance that may meet it, which is installed or requested, in any namespace.
+	Chosen map[string]Ref
 }
 
 // External is a package or capability that is there without kpkg. An empty

@@ -113,9 +113,13 @@ func (r *round) expand(v *variable, i int) error {
 
 func (r *round) relate(rule *rule, current bool) error {
 	v := rule.subject.v
+	chosen, isChosen := v.chosen(rule.need.name)
 	switch {
 	case rule.kind == conflicts:
 		r.forbid(rule, current)
+		return nil
+	case isChosen:
+		r.useChosen(rule, chosen, current)
 		return nil
 	case rule.kind == requires && current:
 		return r.preserve(rule)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
@@ -16,7 +17,7 @@ import (
 //	db 1.0.0 2.0.0, provides sql 1.0.0     releases in the repository, with kpkg.yaml's fields or "cluster"
 //	installed [NS/]NAME VERSION            a release of the repository, or one with fields of its own;
 //	                                       also "of PACKAGE", "held", "local", "uses NEED [NS/]NAME"
-//	ask [NS/]NAME [RANGE]                  also "of PACKAGE"
+//	ask [NS/]NAME [RANGE]                  also "of PACKAGE", "chooses NEED [NS/]NAME"
 //	remove [NS/]NAME
 //	external NAME [VERSION]
 //	server VERSION | pre | no-recommends | no-cluster-scope
@@ -179,6 +180,11 @@ func (s *scenario) ask(name, versions string, clauses []string) {
 	installed := slices.ContainsFunc(s.Installed, func(i Instance) bool { return i.Ref == request.Ref })
 	if !installed && len(request.Candidates) > 0 && request.Candidates[0].Scope == pkgformat.ScopeCluster {
 		request.Namespace = ""
+	}
+	for _, clause := range clauses {
+		if words := strings.Fields(clause); words[0] == "chooses" {
+			request.Chosen = collect.With(request.Chosen, words[1], parseRef(words[2]))
+		}
 	}
 	request.Home = cmp.Or(request.Namespace, request.Name)
 	s.Requests = append(s.Requests, request)

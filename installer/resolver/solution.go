@@ -3,6 +3,8 @@ package resolver
 import (
 	"maps"
 	"slices"
+
+	"kpkg.dev/kpkg/internal/collect"
 )
 
 // solution reads the choices off the settled variables. A new instance counts
@@ -88,6 +90,12 @@ func (r *round) choice(v *variable) *Choice {
 	maps.Copy(needs, c.Release.Recommends)
 	maps.Copy(needs, c.Release.Requires)
 	for _, name := range sortedKeys(needs) {
+		if chosen, isChosen := v.chosen(name); isChosen {
+			if r.byRef[chosen] != nil {
+				c.Uses = collect.With(c.Uses, name, chosen)
+			}
+			continue
+		}
 		n := need{name, needs[name]}
 		var providers []*variable
 		for _, other := range r.offers[name] {
@@ -103,10 +111,7 @@ func (r *round) choice(v *variable) *Choice {
 		case r.external(n) != nil && prefersExternal:
 			c.External = append(c.External, name)
 		case len(providers) > 0 && providers[0] != v:
-			if c.Uses == nil {
-				c.Uses = map[string]Ref{}
-			}
-			c.Uses[name] = providers[0].Ref
+			c.Uses = collect.With(c.Uses, name, providers[0].Ref)
 		}
 	}
 	return c

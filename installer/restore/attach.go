@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -16,7 +17,7 @@ func (r *Restorer) attach(ctx context.Context, changes []*txn.Change) error {
 	loadOf := func(key state.Key) *load {
 		i := slices.IndexFunc(changes, func(c *txn.Change) bool { return c.Key == key })
 		if loads[key] == nil && i >= 0 {
-			loads[key] = &load{restorer: r, change: changes[i], bindings: map[string]*part{}}
+			loads[key] = &load{restorer: r, change: changes[i], bindings: map[string]transfer{}}
 			changes[i].Procedure = loads[key]
 		}
 		return loads[key]
@@ -41,11 +42,14 @@ func (r *Restorer) attach(ctx context.Context, changes []*txn.Change) error {
 			if saved == nil || savedKey.ClusterScoped() {
 				continue
 			}
+			if _, hasData := saved.Bindings[saved.NameOf(dependent.Instance)]; saved.Shared && !hasData {
+				continue
+			}
 			chosen, isUsed := loads[dependent.key].change.Relations.Uses[requirement]
 			if !isUsed {
 				return fmt.Errorf("%s has data in %s, and with these values wouldn't use it\nRestore it as it was, and change that afterwards", key.Name, savedKey.Name)
 			}
-			if err := addBinding(loadOf(chosen), chosen, saved, key.Name); err != nil {
+			if err := addBinding(loadOf(chosen), chosen, saved, loads[dependent.key], requirement); err != nil {
 				return fmt.Errorf("%s: %w", key.Name, err)
 			}
 		}
@@ -54,7 +58,7 @@ func (r *Restorer) attach(ctx context.Context, changes []*txn.Change) error {
 }
 
 // addBinding has the provider that was chosen load a dependent's data, unless that comes with all of its own.
-func addBinding(provider *load, chosen state.Key, saved *part, dependent string) error {
+func addBinding(provider *load, chosen state.Key, saved *part, dependent *load, requirement string) error {
 	samePackage := provider != nil && provider.change.Serving().Package == saved.Release.Package
 	if !samePackage || saved.whole && chosen != saved.key {
 		return fmt.Errorf("its data is in %s, of the package %s, and here it would use %s\nRestore it into another namespace", saved.Key.Name, saved.Release.Package, chosen.Name)
@@ -62,8 +66,10 @@ func addBinding(provider *load, chosen state.Key, saved *part, dependent string)
 	if saved.whole {
 		return nil
 	}
-	provider.bindings[dependent] = saved
-	return checkCanLoad(saved, chosen, provider.change.Serving())
+	moving := transfer{from: saved, savedAs: saved.NameOf(dependent.part.Instance), to: dependent.change.BindingWith(chosen)}
+	moving.to.Request = saved.BindingOf(moving.savedAs).Request
+	provider.bindings[moving.to.Dependent] = moving
+	return cmp.Or(moving.check(provider.change.Record, requirement), checkCanLoad(saved, chosen, provider.change.Serving()))
 }
 
 // Notices returns what the plan says of the restore as a whole.

@@ -27,8 +27,8 @@ type load struct {
 	change   *txn.Change
 	// part is nil for a provider that was there already.
 	part *part
-	// bindings holds, by dependent, the saved provider whose data for it is loaded.
-	bindings map[string]*part
+	// bindings holds, by dependent, the data that is loaded for it.
+	bindings map[string]transfer
 	// replaces says that the instance has data which is overwritten.
 	replaces bool
 	// planned holds the objects that the program made when it last ran, as it first does for the plan.
@@ -149,12 +149,12 @@ func (l *load) Perform(ctx context.Context, stage txn.Stage) error {
 		stage.Server().Remake = true
 	}
 	for _, dependent := range slices.Sorted(maps.Keys(l.bindings)) {
-		saved := l.bindings[dependent]
-		if _, err := stage.Server().Bind(ctx, saved.BindingOf(dependent)); err != nil {
+		moving := l.bindings[dependent]
+		if _, err := stage.Server().Bind(ctx, moving.to); err != nil {
 			return err
 		}
-		if err := l.runCode(ctx, stage, dependent, saved, saved.Bindings[dependent]); err != nil {
-			return fmt.Errorf("loading the data of %s: %w", dependent, err)
+		if err := l.runCode(ctx, stage, dependent, moving.from, moving.from.Bindings[moving.savedAs]); err != nil {
+			return fmt.Errorf("loading the data of %s: %w", moving.to, err)
 		}
 	}
 	return nil
@@ -212,12 +212,12 @@ func markLoaded(ctx context.Context, stage txn.Stage, name string) error {
 
 // runCode has the package load a dependent's data or, with no name, all of its own.
 func (l *load) runCode(ctx context.Context, stage txn.Stage, dependent string, saved *part, streams []backup.Stream) error {
-	mark := "data/" + dependent
+	mark, moving := "data/"+dependent, l.bindings[dependent]
 	if isLoaded(stage, mark) {
 		return nil
 	}
-	stage.Backend().Work(fmt.Sprintf("load the data of %s (%s)", cmp.Or(dependent, "the whole instance"), message.Size(backup.Size(streams))))
-	start := protocol.Start{Entry: protocol.EntryRestore, Backup: &protocol.Backup{Version: saved.Release.Version}}
+	stage.Backend().Work(fmt.Sprintf("load the data of %s (%s)", cmp.Or(moving.to.String(), "the whole instance"), message.Size(backup.Size(streams))))
+	start := protocol.Start{Entry: protocol.EntryRestore, Backup: &protocol.Backup{Version: saved.Release.Version, Dependent: moving.savedAs}}
 	for _, stream := range streams {
 		start.Backup.Streams = append(start.Backup.Streams, stream.Name)
 	}
@@ -232,7 +232,7 @@ func (l *load) runCode(ctx context.Context, stage txn.Stage, dependent string, s
 		}
 		l.restorer.turn.Lock()
 		defer l.restorer.turn.Unlock()
-		return l.read(streams[i], backup.Label(name, dependent), func(in io.Reader) error { return run(cluster.Streams{In: in}) })
+		return l.read(streams[i], backup.Label(name, moving.to.String()), func(in io.Reader) error { return run(cluster.Streams{In: in}) })
 	})
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/state"
@@ -18,9 +19,9 @@ import (
 func (l *load) secrets(ctx context.Context) (taken map[string]string, replaced []string, err error) {
 	live, err := l.change.Secrets.Stored(ctx)
 	taken = map[string]string{}
-	for dependent, saved := range l.bindings {
-		for name, value := range saved.Secrets {
-			if strings.HasPrefix(name, secret.BindingPrefix(dependent)) && live[name] == "" {
+	for dependent, moving := range l.bindings {
+		for name, value := range moving.from.Secrets {
+			if dependent == moving.savedAs && strings.HasPrefix(name, secret.BindingPrefix(dependent)) && live[name] == "" {
 				taken[name] = value
 			}
 		}
@@ -117,15 +118,20 @@ func (l *load) warnOfOtherDependents(ctx context.Context, stage txn.Stage) error
 	if c.Current == nil {
 		return nil
 	}
-	summaries, err := l.restorer.Saver.Store.Records.List(ctx, c.Namespace)
-	for _, other := range summaries {
-		name := other.Name
+	set, err := installed.List(ctx, l.restorer.Saver.Store, installed.Place{Namespace: c.Namespace}, len(c.Current.Input.Serves) > 0)
+	for _, binding := range c.Record.Bindings {
+		if standing := c.Standings[binding.Dependent]; standing == instance.Hidden || standing == instance.Lost {
+			stage.Backend().Warn("the data of " + binding.String() + " goes back to the backup's too, or is emptied if that has none")
+		}
+	}
+	for _, other := range set.Summaries {
+		name, binding := other.Key().From(c.Namespace), c.Record.BindingOf(other.Key(), other.Namespace)
 		switch uses := installed.IsPresent(other) && slices.Contains(other.Relations.Providers(), c.Key); {
 		case !uses, l.restorer.restores(other.Key()):
-		case c.Record.Binding(name) == nil:
+		case binding == nil:
 			stage.Backend().Warn(name + " uses it too, so any data of that one goes back to the backup's as well")
-		case slices.Contains(l.part.Whole.Dependents, name):
-			stage.Backend().Warn(fmt.Sprintf("the data of %s goes back to the backup's too: run `kpkg reinstall %[1]s` afterwards, for its migrations", name))
+		case slices.Contains(l.part.Whole.Dependents, binding.Dependent):
+			stage.Backend().Warn(fmt.Sprintf("the data of %s goes back to the backup's too: run `kpkg reinstall %s` afterwards, for its migrations", name, strings.TrimSuffix(other.Name+other.Key().NamespaceFlag(), c.Key.NamespaceFlag())))
 		default:
 			stage.Backend().Warn(fmt.Sprintf("the backup has no data of %s, which so is emptied", name))
 		}

@@ -143,6 +143,9 @@ func (r *Restorer) include(saved *backup.Instance, whole bool) {
 	p := r.parts[saved.Key]
 	if p == nil {
 		p = &part{Instance: saved, key: instance.KeyFor(saved.Input.Metadata.Manifest, r.Place.Namespace, saved.Key.Name)}
+		if saved.Shared {
+			p.key = saved.Key
+		}
 		r.parts[saved.Key] = p
 	}
 	if !whole || p.whole {
@@ -152,7 +155,7 @@ func (r *Restorer) include(saved *backup.Instance, whole bool) {
 	p.claims = slices.DeleteFunc(slices.Clone(saved.Whole.Claims), func(claim backup.Claim) bool { return r.fills(saved.Namespace, claim.Name) })
 	for _, key := range saved.Relations.Providers() {
 		if provider := r.Contents.Find(key); provider != nil && !key.ClusterScoped() {
-			_, hasBinding := provider.Bindings[saved.Key.Name]
+			_, hasBinding := provider.Bindings[provider.NameOf(saved)]
 			// An undo names all that was replaced whole. The copy may hold more, which the restore never touched.
 			if hasBinding || r.Undoes == "" {
 				r.include(provider, !hasBinding && provider.Whole != nil)
@@ -170,8 +173,11 @@ func (r *Restorer) fills(namespace, claim string) bool {
 	return false
 }
 
-// goalOf returns nil for a provider that is there already, and only takes its dependents' data.
+// goalOf returns nil for a provider that is there already or is another namespace's, and only takes its dependents' data.
 func (r *Restorer) goalOf(ctx context.Context, p *part) (*choose.Goal, error) {
+	if p.Shared {
+		return nil, nil
+	}
 	live, err := r.Saver.Store.Load(ctx, p.key)
 	if err != nil {
 		return nil, err
@@ -205,10 +211,11 @@ func (r *Restorer) goalOf(ctx context.Context, p *part) (*choose.Goal, error) {
 	}
 	// A provider that comes back to data of its own keeps the settings that go with it.
 	returns := !p.whole && live.LeftData()
+	err = p.relocate()
 	if !p.keepsRelease && !returns {
-		goal.Input = &p.Input
+		goal.Input = r.inputFor(p, live)
 	}
-	return goal, p.relocate()
+	return goal, err
 }
 
 func (p *part) relocate() error {

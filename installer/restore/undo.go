@@ -89,10 +89,11 @@ func (l *load) unsavable(ctx context.Context, loads map[state.Key]*load) (string
 	// What a restore has left unused is just what its undo loads again.
 	undoing := l.restorer.Undoes != ""
 	for _, dependent := range slices.Sorted(maps.Keys(l.bindings)) {
-		user := loads[state.Key{Namespace: c.Key.Namespace, Name: dependent}]
-		isSaved := user != nil && (user.hasBegun() || user.change.Current != nil && slices.Contains(user.change.Current.Output.Bound, c.Key.Name))
+		binding := l.bindings[dependent].to
+		user := loads[state.ParseKey(binding.String(), c.Key.Namespace)]
+		isSaved := user != nil && (user.hasBegun() || user.change.Current != nil && slices.Contains(user.change.Current.Output.Bound, c.Key.From(user.change.Namespace)))
 		if c.Record.Binding(dependent) != nil && !isSaved && !undoing {
-			return fmt.Sprintf("%s keeps data of %s, which isn't using it", c.Key.Name, dependent), nil
+			return fmt.Sprintf("%s keeps data of %s, which isn't using it", c.Key.Name, binding), nil
 		}
 	}
 	if !l.isWhole() {

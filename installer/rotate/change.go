@@ -16,6 +16,7 @@ import (
 
 // Request names the secrets to renew: all those of a dependent's binding, or some of the instance's own.
 type Request struct {
+	// Dependent is as [state.Binding.String] names it.
 	Dependent string
 	// Secrets may be empty if the instance has only one.
 	Secrets []string
@@ -34,15 +35,23 @@ func Change(inst instance.Instance, client cluster.Client, request Request) (*tx
 	if err != nil {
 		return nil, err
 	}
+	var binding state.Binding
+	if request.Dependent != "" {
+		binding = *c.Record.BindingNamed(request.Dependent)
+	}
+	if binding.Remote != nil && !c.HasCopies(binding) {
+		return nil, fmt.Errorf("%s would be locked out, as its copy of the Secret is out of reach: it is gone, or you may not read Secrets in namespace %s\nLeave the command to someone with rights in both namespaces",
+			binding, binding.Remote.Namespace)
+	}
 	c.Op, c.Action = state.OpRun, &protocol.ActionCall{Name: "rotate", Args: slices.Sorted(slices.Values(secret.Names(specs)))}
-	c.Procedure = &rotation{change: c, client: client, noWait: request.NoWait, timeout: request.Timeout, dependent: request.Dependent, specs: specs}
+	c.Procedure = &rotation{change: c, binding: binding, client: client, noWait: request.NoWait, timeout: request.Timeout, specs: specs}
 	return c, c.Admit()
 }
 
 func chooseSecrets(inst *instance.Instance, request Request) ([]state.SecretSpec, error) {
 	name, own := inst.Key.Name, inst.Current.Output.Secrets
 	if request.Dependent != "" {
-		if binding := inst.Record.Binding(request.Dependent); binding != nil && len(binding.Output.Secrets) > 0 {
+		if binding := inst.Record.BindingNamed(request.Dependent); binding != nil && len(binding.Output.Secrets) > 0 {
 			return binding.Output.Secrets, nil
 		}
 		return nil, fmt.Errorf("%s has no generated secret for %s%s", name, request.Dependent, choices(inst))
@@ -71,11 +80,16 @@ func choices(inst *instance.Instance) string {
 	}
 	for _, binding := range inst.Record.Bindings {
 		if len(binding.Output.Secrets) > 0 {
-			commands = append(commands, name+" --for "+binding.Dependent)
+			commands = append(commands, name+" --for "+binding.String())
 		}
 	}
 	for _, provider := range output.Bound {
-		commands = append(commands, provider+" --for "+name)
+		key := state.ParseKey(provider, inst.Namespace)
+		command := key.Name + " --for " + state.NewBinding(key, inst.Key, inst.Namespace).String()
+		if !key.Within(inst.Namespace) {
+			command += key.NamespaceFlag()
+		}
+		commands = append(commands, command)
 	}
 	switch {
 	case len(commands) > 0:

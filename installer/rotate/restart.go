@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
@@ -14,17 +15,24 @@ import (
 
 var rollingKinds = []object.Resource{object.Deployments, object.StatefulSets, object.DaemonSets}
 
-// users returns the namespace's objects of some kinds, whoever made them, whose pods take one of the Secrets and need a restart for it.
+// users returns the objects of some kinds, whoever made them, in the instance's namespace or its dependent's, whose pods take one of the Secrets and need a restart for it.
 func (r *rotation) users(ctx context.Context, kinds []object.Resource, secretNames []string) ([]object.Live, error) {
 	if len(secretNames) == 0 {
 		return nil, nil
 	}
 	isRenewed := func(reference object.Reference) bool {
-		return reference.Kind == object.KindSecret && !reference.Pull && slices.Contains(secretNames, reference.Name)
+		// Any other name would mean, in a dependent's namespace, a Secret that is not the provider's.
+		isCopied := r.binding.Remote == nil || strings.Contains(reference.Name, r.binding.Dependent)
+		return reference.Kind == object.KindSecret && !reference.Pull && isCopied && slices.Contains(secretNames, reference.Name)
 	}
 	var users []object.Live
 	for _, kind := range kinds {
 		objects, err := r.client.List(ctx, cluster.Query{Resource: kind, Namespace: r.change.Namespace})
+		if remote := r.binding.Remote; remote != nil && err == nil {
+			var more []*object.Object
+			more, err = r.client.List(ctx, cluster.Query{Resource: kind, Namespace: remote.Namespace})
+			objects = append(objects, more...)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("can't tell what uses the Secret: %w", err)
 		}
@@ -32,7 +40,7 @@ func (r *rotation) users(ctx context.Context, kinds []object.Resource, secretNam
 			template, _ := object.PodTemplate(obj) // the server has accepted it
 			exempt := object.Annotation(obj, protocol.RestartAnnotation) == "false" || obj.GetDeletionTimestamp() != nil
 			if template != nil && !exempt && slices.ContainsFunc(object.PodReferences(&template.Spec), isRenewed) {
-				users = append(users, object.Live{Target: r.change.TargetOf(kind, "", obj.GetName()), Object: obj})
+				users = append(users, object.Live{Target: r.change.TargetOf(kind, obj.GetNamespace(), obj.GetName()), Object: obj})
 			}
 		}
 	}
@@ -100,7 +108,7 @@ func (r *rotation) awaitRestart(ctx context.Context, backend txn.Backend, user o
 	var leaving []cluster.Wait
 	for _, pod := range pods {
 		if pod.DeletionTimestamp != nil && pod.Annotations[object.RestartedAnnotation] != mark {
-			leaving = append(leaving, cluster.Wait{Target: r.change.TargetOf(object.Pods, "", pod.Name), Gone: true})
+			leaving = append(leaving, cluster.Wait{Target: r.change.TargetOf(object.Pods, pod.Namespace, pod.Name), Gone: true})
 		}
 	}
 	return backend.Await(ctx, leaving)

@@ -26,9 +26,9 @@ type rotation struct {
 	client  cluster.Client
 	noWait  bool
 	timeout time.Duration
-	// dependent is empty for the instance's own secrets.
-	dependent string
-	specs     []state.SecretSpec
+	// binding is zero for the instance's own secrets.
+	binding state.Binding
+	specs   []state.SecretSpec
 }
 
 // Declare implements [txn.Procedure].
@@ -138,10 +138,10 @@ func (r *rotation) runCode(ctx context.Context, stage txn.Stage, phase protocol.
 	secrets := r.change.Secrets
 	call := &protocol.Rotation{Phase: phase, Secrets: map[string]protocol.Renewal{}}
 	for _, spec := range r.specs {
-		name := strings.TrimPrefix(spec.Name, secret.BindingPrefix(r.dependent))
+		name := strings.TrimPrefix(spec.Name, secret.BindingPrefix(r.binding.Dependent))
 		call.Secrets[name] = protocol.Renewal{Old: secrets.Reference(oldName(spec)), New: secrets.Reference(newName(spec))}
 	}
-	return stage.Run(ctx, r.dependent, protocol.Start{Entry: protocol.EntryRotate, Rotation: call}, nil)
+	return stage.Run(ctx, r.binding.Dependent, protocol.Start{Entry: protocol.EntryRotate, Rotation: call}, nil)
 }
 
 func (r *rotation) runPhase(ctx context.Context, stage txn.Stage, phase protocol.RotationPhase) error {
@@ -191,7 +191,7 @@ func (r *rotation) store(ctx context.Context, stage txn.Stage, secretNames []str
 func (r *rotation) outputs() []state.Output {
 	outputs := []state.Output{r.change.Current.Output}
 	for _, binding := range r.change.Record.Bindings {
-		outputs = append(outputs, binding.Output)
+		outputs = append(outputs, r.change.OutputOf(binding))
 	}
 	return outputs
 }

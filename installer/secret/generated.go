@@ -285,3 +285,14 @@ func DependentOf(name string) (string, bool) {
 	dependent, _, hasName := strings.Cut(rest, ".")
 	return dependent, isBinding && hasName
 }
+
+// StoringWork is how a plan lists, and a run reports, the storing of a generated secret.
+func StoringWork(name string, recovered bool) string {
+	if name == ChartMemory {
+		return "keep the random values and the time that the chart has drawn"
+	}
+	if recovered {
+		return "recover the secret " + name + " from the live Secrets"
+	}
+	return "generate the secret " + name
+}

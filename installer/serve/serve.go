@@ -73,8 +73,17 @@ func (s *Server) Objects() (items []object.Item) {
 // Staying returns the existing bindings that a new revision must bring up to date.
 func (s *Server) Staying() []state.Binding {
 	return slices.DeleteFunc(slices.Clone(s.Provider.Record.Bindings), func(binding state.Binding) bool {
-		return binding.Released || s.dependent(binding).Op.Removes()
+		return binding.Released || s.dependent(binding).Op.Removes() || s.hasLapsed(binding)
 	})
+}
+
+// hasLapsed reports whether a new revision lets go of a binding in another namespace: its dependent has left without
+// telling the provider, or that namespace is no longer served. The plan has refused the latter for one that needs the provider.
+func (s *Server) hasLapsed(binding state.Binding) bool {
+	if binding.Remote == nil || s.Journal.Pending().Target == nil || s.Op.Removes() {
+		return false
+	}
+	return s.Provider.Standings[binding.Dependent] == instance.Gone || !s.Release.Serves(s.Provider.Namespace, binding.Remote.Namespace)
 }
 
 // dependent returns the zero value for one that takes no part in the transaction.
@@ -128,6 +137,9 @@ func (s *Server) Bind(ctx context.Context, wanted state.Binding) (state.Binding,
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	name := wanted.Dependent
+	if err := s.admit(wanted); err != nil {
+		return wanted, err
+	}
 	if made, isBound := s.bound[name]; isBound && bytes.Equal(made.Request, wanted.Request) {
 		return made, nil
 	}
@@ -153,6 +165,10 @@ func (s *Server) Bind(ctx context.Context, wanted state.Binding) (state.Binding,
 	served := s.Provider.Served(wanted)
 	served.Remake = s.Remake
 	made, err := s.run(ctx, wanted, protocol.Start{Entry: protocol.EntryBind, Binding: served}, nil)
+	var copies []object.Item
+	if err == nil {
+		copies, err = s.copySecrets(ctx, wanted, made)
+	}
 	if err != nil {
 		return wanted, fmt.Errorf("binding %s: %w", wanted, err)
 	}
@@ -160,8 +176,19 @@ func (s *Server) Bind(ctx context.Context, wanted state.Binding) (state.Binding,
 		s.bound, s.objects = map[string]state.Binding{}, map[string][]object.Item{}
 	}
 	wanted.Released, wanted.Output = false, made.Output()
-	s.bound[name], s.objects[name] = wanted, made.Objects.Items()
+	s.bound[name], s.objects[name] = wanted, append(made.Objects.Items(), copies...)
 	return wanted, nil
+}
+
+// admit is the last word on who gets a binding, whatever the records and the plan have said.
+func (s *Server) admit(wanted state.Binding) error {
+	if remote := wanted.Remote; remote != nil && !s.Release.Serves(s.Provider.Namespace, remote.Namespace) {
+		return instance.NotServedError(s.Provider.Key, remote.Namespace)
+	}
+	if holder := s.Journal.Record().Binding(wanted.Dependent); holder != nil && !holder.IsFor(wanted) {
+		return fmt.Errorf("the binding of %s would be named %s, as that of %s is, and so share its data\nInstall it under another --name", wanted, wanted.Dependent, holder)
+	}
+	return nil
 }
 
 // Run runs another entry point, such as that of a rotation, for a dependent that has a binding.
@@ -171,7 +198,31 @@ func (s *Server) Run(ctx context.Context, dependent string, start protocol.Start
 		binding = *s.Journal.Record().Binding(dependent)
 	}
 	start.Binding = s.Provider.Served(binding)
-	return s.run(ctx, binding, start, archive)
+	made, err := s.run(ctx, binding, start, archive)
+	if err == nil {
+		_, err = s.copySecrets(ctx, binding, made)
+	}
+	return made, err
+}
+
+// copySecrets applies, in a remote dependent's namespace, copies of the Secrets that the code has just made for it.
+func (s *Server) copySecrets(ctx context.Context, binding state.Binding, made instance.Product) ([]object.Item, error) {
+	objects := made.Objects.Encoded()
+	copies, err := object.CopiesOf(binding, objects)
+	if err != nil || len(copies) == 0 {
+		return nil, err
+	}
+	binding.Output = state.Output{Objects: objects}
+	inReach := s.Provider.OutputOf(binding).Objects[len(objects):]
+	if stored := s.Provider.Record.Binding(binding.Dependent); len(inReach) < len(copies) && stored != nil {
+		earlier, _ := object.CopiesOf(*stored, stored.Output.Objects)
+		if !slices.EqualFunc(earlier, copies, object.SameJSON) {
+			s.Backend.Warn(fmt.Sprintf("the Secret of %s changes, and its copy in namespace %s is out of reach: have someone with rights in both namespaces run `kpkg reinstall %s%s`",
+				binding, binding.Remote.Namespace, s.Provider.Key.Name, s.Provider.Key.NamespaceFlag()))
+		}
+	}
+	applied, err := s.Runner.Restore(ctx, state.Output{Objects: inReach}, func(object.ID) bool { return true })
+	return applied.Objects.Items(), err
 }
 
 func (s *Server) run(ctx context.Context, binding state.Binding, start protocol.Start, archive effects.Archive) (instance.Product, error) {

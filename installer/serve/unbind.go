@@ -21,7 +21,9 @@ func (s *Server) UnbindLeavers(ctx context.Context) error {
 	}
 	for _, stored := range s.Provider.Record.Bindings {
 		d := s.dependent(stored)
-		if d.Leaves == nil || !d.Leaves() {
+		leaves := d.Leaves != nil && d.Leaves()
+		_, isBound := s.bound[stored.Dependent]
+		if !leaves && (isBound || !s.hasLapsed(stored)) {
 			continue
 		}
 		purge := d.Op == state.OpPurge

@@ -119,7 +119,16 @@ func (c *Change) ProviderKeys() []state.Key {
 
 // BindingWith returns the binding that a provider has for it, or would have, with no request and no output.
 func (c *Change) BindingWith(provider state.Key) state.Binding {
-	return state.NewBinding(provider, c.Key, c.Namespace)
+	binding := state.NewBinding(provider, c.Key, c.Namespace)
+	if binding.Remote != nil {
+		binding.Remote.Suggests = !slices.Contains(c.Relations.Providers(), provider)
+	}
+	return binding
+}
+
+// IsShared reports whether instances in other namespaces may depend on what the change alters. It needs an installed revision.
+func (c *Change) IsShared() bool {
+	return c.Key.ClusterScoped() || len(c.Current.Input.Serves) > 0 && c.Op != state.OpBind
 }
 
 // needs reports whether it requires or recommends an instance, before the change or after.

@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/phase"
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -93,6 +94,8 @@ func Declare(c *Change, intent Intent) (*state.Record, error) {
 	}
 	if c.Target != nil {
 		pending.Target = &state.Revision{Number: record.LastRevision + 1, Release: c.Target.Release, Relations: c.Relations}
+		remote := slices.DeleteFunc(c.Relations.AllProviders(), func(key state.Key) bool { return key.Within(c.Namespace) })
+		record.RemoteProviders = collect.Union(record.RemoteProviders, remote)
 	}
 	record.Namespace, record.Reason, record.Sync, record.Pending = c.Namespace, c.Reason, c.Syncer, pending
 	return record, nil

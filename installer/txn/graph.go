@@ -36,11 +36,14 @@ func NewGraph(changes []*Change) *Graph {
 		offering[c.Key] = append(offering[c.Key], i)
 		for _, binding := range c.Record.Bindings {
 			dependent := state.Key{Namespace: c.Key.Namespace, Name: binding.Dependent}
+			if binding.Remote != nil {
+				dependent = binding.Remote.Key
+			}
 			bound[dependent] = append(bound[dependent], i)
 		}
 	}
 	for _, c := range changes {
-		positions := sets.New(bound[state.Key{Namespace: c.Namespace, Name: c.Key.Name}]...)
+		positions := sets.New(bound[state.Key{Namespace: c.Namespace, Name: c.Key.Name}]...).Insert(bound[c.Key]...)
 		for _, key := range c.ProviderKeys() {
 			positions.Insert(offering[key]...)
 		}
@@ -50,7 +53,7 @@ func NewGraph(changes []*Change) *Graph {
 				continue
 			}
 			g.providers[c] = append(g.providers[c], other)
-			if other.Key.Namespace == c.Namespace && !other.Key.ClusterScoped() {
+			if !other.Key.ClusterScoped() {
 				g.dependents[other] = append(g.dependents[other], c)
 			}
 		}

@@ -107,7 +107,7 @@ func (f *Forward) offer(ctx context.Context, dependent *Change, ask binding.Ask)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	offer := binding.Offer{Exports: f.exports()}
-	if !c.Binds() || c.Namespace != dependent.Namespace {
+	if !c.Binds() {
 		return offer, f.backend.Provisional(), nil
 	}
 	wanted, bind := dependent.BindingWith(c.Key), f.server.Bind
@@ -154,7 +154,7 @@ func (f *Forward) Outcome() *Outcome {
 func (o *Outcome) offer(_ context.Context, dependent *Change, ask binding.Ask) (binding.Offer, bool, error) {
 	c := o.change
 	offer := binding.Offer{Exports: o.exports}
-	if !c.Binds() || c.Namespace != dependent.Namespace {
+	if !c.Binds() {
 		return offer, false, nil
 	}
 	made, planned := o.bindings[dependent.BindingWith(c.Key).Dependent]

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/installer/cluster"
-	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/prune"
 	"kpkg.dev/kpkg/internal/collect"
@@ -89,7 +88,7 @@ func (w worker) findCandidates(ctx context.Context, wanted *object.Inventory, bi
 		return prune.Candidates{}, nil, fmt.Errorf("it has objects outside its namespace that you may not read, such as %s\nAsk for the rights to those, or leave the change to someone who has them", hidden[0])
 	}
 	finder, installedErr := w.finder()
-	bound, boundErr := instance.BindingIDs(bindings)
+	bound, boundErr := w.change.BindingIDs(bindings)
 	originals, err := object.DecodeStored(w.journal.Pending().Adopted)
 	if err := cmp.Or(installedErr, boundErr, err); err != nil {
 		return prune.Candidates{}, nil, err

@@ -97,7 +97,7 @@ func (u *Unwind) restoreObjects(ctx context.Context) error {
 		}
 	}
 	for _, made := range c.Record.Bindings {
-		if _, err := u.restorer.runner.Restore(ctx, made.Output, written.Has); err != nil {
+		if _, err := u.restorer.runner.Restore(ctx, c.OutputOf(made), written.Has); err != nil {
 			return err
 		}
 	}

@@ -65,6 +65,9 @@ func (c *chooser) choose() (choices, error) {
 		if candidates[i][0].Scope == pkgformat.ScopeCluster {
 			request.Namespace, request.Home = "", cmp.Or(e.namespace, e.name)
 		}
+		for at, candidate := range request.Candidates {
+			request.Candidates[at] = withoutChosen(candidate, e.use)
+		}
 		if j, twice := index[request.Ref]; twice {
 			return choices{}, e.at.Errorf("%s is listed twice; it is also at %s:%d", e.name, entries[j].at.File, entries[j].at.Line)
 		}
@@ -90,6 +93,15 @@ func (c *chooser) choose() (choices, error) {
 		c.pin(&chosen, build, offered, nil)
 	}
 	return chosen, nil
+}
+
+// withoutChosen drops the dependencies whose providers an entry names. Nothing is brought for those, and the plan checks their versions.
+func withoutChosen(manifest pkgformat.Manifest, use state.Choices) pkgformat.Manifest {
+	isChosen := func(name, _ string) bool { return use[name] != "" }
+	manifest.Requires, manifest.Recommends = maps.Clone(manifest.Requires), maps.Clone(manifest.Recommends)
+	maps.DeleteFunc(manifest.Requires, isChosen)
+	maps.DeleteFunc(manifest.Recommends, isChosen)
+	return manifest
 }
 
 // findDigest fetches a chart whose index gives no digest, as a lock pins every chart by one.

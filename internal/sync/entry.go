@@ -10,20 +10,24 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/state"
 )
 
 // layEntry adds an item of `packages`, or lays it over the earlier file's entry of its name.
 func (f *File) layEntry(item yamldoc.Document, overlay string, earlier []*entry, seen map[*entry]bool) error {
 	var name, namespace, source, versions string
 	var absent, dependency bool
-	var values, integers, files, secrets, patches, objects yamldoc.Document
+	var values, integers, files, secrets, patches, objects, serves yamldoc.Document
+	var use map[string]string
 	err := item.Fill(yamldoc.Fields{
 		"name": &name, "namespace": &namespace, "package": &source, "version": &versions, "dependency": &dependency, "absent": &absent,
 		"values": &values, "integers": &integers, "files": &files, "secrets": &secrets, "patches": &patches, "objects": &objects,
+		"serves": &serves, "use": &use,
 	})
 	err = cmp.Or(err, checkNamespace(item, namespace))
 	if err != nil {
@@ -62,7 +66,27 @@ func (f *File) layEntry(item yamldoc.Document, overlay string, earlier []*entry,
 		e.dependency = dependency
 	}
 	return cmp.Or(e.laySource(item, source, versions), e.layValues(values), e.layIntegers(integers, values),
-		e.layFiles(files), e.laySecrets(secrets), e.layPatches(patches), e.layObjects(objects))
+		e.layFiles(files), e.laySecrets(secrets), e.layPatches(patches), e.layObjects(objects), e.layRelations(item, serves, use))
+}
+
+// layRelations replaces an earlier file's list of namespaces, and lays the choices of providers over its choices.
+func (e *entry) layRelations(item, serves yamldoc.Document, use state.Choices) error {
+	if serves.Node != nil {
+		e.serves = nil
+		if json.Unmarshal(serves.JSON, &e.serves) != nil {
+			return serves.Errorf("serves must be a list of namespaces, such as [team-a, team-b]")
+		}
+		if err := e.serves.Validate(); err != nil {
+			return serves.Errorf("serves: %w", err)
+		}
+	}
+	if err := use.Validate(); err != nil {
+		return item.Errorf("use: %w", err)
+	}
+	for name, provider := range use {
+		e.use = collect.With(e.use, name, provider)
+	}
+	return nil
 }
 
 // overridden finds the earlier entry that an item is for, if there is one. The namespace is needed only where the name isn't enough.

@@ -54,6 +54,8 @@ type exportedEntry struct {
 	Version    string                `json:"version,omitempty"`
 	Namespace  string                `json:"namespace"`
 	Dependency bool                  `json:"dependency,omitempty"`
+	Serves     state.Consent         `json:"serves,omitempty"`
+	Use        state.Choices         `json:"use,omitempty"`
 	Values     json.RawMessage       `json:"values,omitempty"`
 	Integers   []string              `json:"integers,omitempty"`
 	Secrets    map[string]*secretRef `json:"secrets,omitempty"`
@@ -144,6 +146,7 @@ func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored inspe
 	maps.Copy(x.Provided, s.Relations.Declared)
 	e := exportedEntry{Name: s.Name, Namespace: s.Namespace, Dependency: s.Reason == state.ReasonDependency, Secrets: map[string]*secretRef{}}
 	e.Package, e.Version = x.source(catalog, s)
+	e.Serves, e.Use = stored.Relations()
 	values, hidden, err := stored.Values()
 	if err != nil {
 		return err
@@ -177,7 +180,7 @@ func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored inspe
 			e.Patches = append(e.Patches, exportedPatch{p.Target, p.Body, secrets})
 		}
 	}
-	if always || !e.Dependency || len(e.Values)+len(e.Secrets)+len(e.Patches)+len(e.Objects) > 0 || e.Package != e.Name {
+	if always || !e.Dependency || len(e.Values)+len(e.Secrets)+len(e.Patches)+len(e.Objects)+len(e.Serves)+len(e.Use) > 0 || e.Package != e.Name {
 		x.Packages = append(x.Packages, e)
 	}
 	return nil

@@ -61,6 +61,8 @@ type entry struct {
 	secrets          []secretRef
 	patches          []state.Patch
 	patchSecrets     []patchSecret
+	serves           state.Consent
+	use              state.Choices
 	// overlay names the file that added it, unless that is the base file.
 	overlay string
 	// stray marks an overlay's entry that matches no earlier one, and names no package.

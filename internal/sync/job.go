@@ -199,6 +199,7 @@ func (j *Job) ownership(chosen choices, namespace string, present []state.Summar
 func (j *Job) desired(ctx context.Context, cluster *kube.Cluster, e *entry, build repoindex.Build, namespace string) (reconcile.DesiredInstance, error) {
 	wanted := reconcile.DesiredInstance{
 		Name: e.name, Namespace: e.namespace, Overlay: e.overlay, Reason: state.ReasonUser, Values: e.values, Patches: slices.Clone(e.patches),
+		Serves: e.serves, Use: e.use,
 	}
 	namespace = cmp.Or(j.File.namespace, namespace)
 	if build.Scope == pkgformat.ScopeCluster {

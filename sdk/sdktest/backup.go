@@ -1,6 +1,7 @@
 package sdktest
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -14,6 +15,9 @@ type Backup struct {
 	// Dependent is empty for all the instance's data.
 	Dependent string
 	Streams   []Stream
+
+	// savedAs stays if a test changes Dependent, to restore the data for another.
+	savedAs string
 }
 
 // Stream is the stdout that [Instance.Exec] gave for a command.
@@ -22,7 +26,7 @@ type Stream struct{ Name, Data string }
 // Backup saves a dependent's data or, with no name, all the instance's.
 func (in *Instance) Backup(dependent string) (Backup, error) {
 	in.t.Helper()
-	in.backup = &Backup{Version: in.Version, Dependent: dependent}
+	in.backup = &Backup{Version: in.Version, Dependent: dependent, savedAs: dependent}
 	binding, scope := in.bindingOrOwn(dependent)
 	_, err := in.run(protocol.Start{Entry: protocol.EntryBackup, Binding: binding}, scope)
 	return *in.backup, err
@@ -32,7 +36,7 @@ func (in *Instance) Backup(dependent string) (Backup, error) {
 func (in *Instance) Restore(backup Backup) error {
 	in.t.Helper()
 	in.backup = &backup
-	described := protocol.Backup{Version: backup.Version}
+	described := protocol.Backup{Version: backup.Version, Dependent: cmp.Or(backup.savedAs, backup.Dependent)}
 	for _, stream := range backup.Streams {
 		described.Streams = append(described.Streams, stream.Name)
 	}

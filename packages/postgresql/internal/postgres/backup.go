@@ -51,11 +51,14 @@ func (in *instance) restoreDatabase(data sdk.Data) error {
 	if err := in.checkLoadable(data, databaseStream); err != nil {
 		return err
 	}
-	role := roleOf(*data.Binding)
-	if err := in.c.Load(databaseStream, in.serverRef(), scriptCommand(transferFile, "load", role)); err != nil {
+	roles := []string{roleOf(*data.Binding)}
+	if data.SavedAs != "" && data.SavedAs != data.Binding.Dependent {
+		roles = append(roles, roleOf(sdk.Binding{Dependent: data.SavedAs}))
+	}
+	if err := in.c.Load(databaseStream, in.serverRef(), scriptCommand(transferFile, append([]string{"load"}, roles...)...)); err != nil {
 		return err
 	}
-	return in.execScript(transferFile, "", "swap", role)
+	return in.execScript(transferFile, "", append([]string{"swap"}, roles...)...)
 }
 
 // restoreCluster puts the dump on the data's volume while the server runs, and then goes on as the action restore does.

@@ -75,21 +75,43 @@ discard_unfinished() {
   echo "select format('drop role %I', rolname) from pg_roles where rolname ~ '$loaders_roles' \\gexec" | sql
 }
 
-# task_load ROLE loads a dependent's dump beside its database, as ROLE-loaded.
+# must_be_unused ROLE refuses a role that can log in, or that has or shares any rights.
+must_be_unused() {
+  used=$(for_role "$1" <<'SQL'
+select rolname from pg_roles r where rolname = :'role' and (rolcanlogin or rolsuper or rolcreatedb or rolcreaterole or rolreplication or rolbypassrls
+  or exists (select from pg_shdepend where refclassid = 'pg_authid'::regclass and refobjid = r.oid)
+  or exists (select from pg_auth_members where r.oid in (roleid, member)));
+SQL
+  )
+  [ -z "$used" ] || die "the backup was made as the role $1, which is in use on this server: restore it to another"
+}
+
+# drop_replaced_role ROLE drops the one that a swap has put aside.
+drop_replaced_role() {
+  for_role "$1-replaced" <<'SQL'
+select format('drop owned by %I', rolname), format('drop role %I', rolname) from pg_roles where rolname = :'role' \gexec
+SQL
+}
+
+# task_load ROLE [SAVED] loads a dependent's dump beside its database, as ROLE-loaded. SAVED is the role that it had then, if that was another.
 task_load() {
+  saved=${2:-$1}
   take_turn "$1"
   must_be_replaceable "$1"
   discard_unfinished
   drop_databases "^$1-(loaded|replaced)\$"
+  drop_replaced_role "$1"
+  [ "$saved" = "$1" ] || must_be_unused "$saved"
   receive
-  load "$received" "$1" "$1-loading" || {
+  load "$received" "$saved" "$1-loading" || {
     discard_unfinished
     die "the backup could not be loaded, and the database $1 is as it was"
   }
   rm "$received"
-  for_role "$1" <<'SQL'
-\set loading :role '-loading'
-\set loaded :role '-loaded'
+  TARGET=$1 for_role "$saved" <<'SQL'
+\getenv target TARGET
+\set loading :target '-loading'
+\set loaded :target '-loaded'
 \connect :loading
 select format('reassign owned by %I to %I', rolname, :'role') from pg_roles where rolname = :'stand_in' \gexec
 \connect postgres
@@ -98,25 +120,36 @@ alter database :"loading" rename to :"loaded";
 SQL
 }
 
-# task_swap ROLE puts the loaded database in the place of the dependent's, in one transaction.
+# task_swap ROLE [SAVED] puts the loaded database in the place of the dependent's, in one transaction.
+# The role SAVED then takes the dependent's name and password, so that all that the dump says of it stays true: grants, policies and settings.
 task_swap() {
   take_turn "$1"
   attempts=1
   # A client may connect between the end of its session and the rename, which then fails.
-  until swap "$1"; do
+  until swap "$1" "${2:-$1}"; do
     [ $((attempts += 1)) -le 3 ] || die "the database $1 could not be replaced, and is as it was: stop what connects to it"
   done
   drop_databases "^$1-replaced\$"
+  drop_replaced_role "$1"
 }
 
 swap() {
-  for_role "$1" >/dev/null <<'SQL'
+  SAVED=$2 for_role "$1" >/dev/null <<'SQL'
+\getenv saved SAVED
 \set loaded :role '-loaded'
 \set replaced :role '-replaced'
 begin;
 select count(pg_terminate_backend(pid)) from pg_stat_activity where datname = :'role';
 select format('alter database %I rename to %I', datname, :'replaced') from pg_database where datname = :'role' \gexec
 alter database :"loaded" rename to :"role";
+select :'saved' <> :'role' as changes_role \gset
+\if :changes_role
+select format('alter role %I login password %L', :'saved', rolpassword) from pg_authid where rolname = :'role' \gexec
+alter role :"role" nologin password null;
+alter role :"role" rename to :"replaced";
+alter role :"saved" rename to :"role";
+comment on role :"role" is :'mark';
+\endif
 commit;
 SQL
 }
