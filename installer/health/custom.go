@@ -50,8 +50,11 @@ func byOtherSigns(obj *object.Object) Health {
 	if failed := conditionOf(obj, "Failed"); failed.isTrue() {
 		return Health{Failed: true, Detail: failed.String()}
 	}
-	if notReady := conditionOf(obj, "NotReady"); notReady.isTrue() {
-		return Health{Detail: notReady.String()}
+	// cert-manager may say Issuing a moment before it says Ready at all.
+	for _, name := range []string{"NotReady", "Issuing"} {
+		if c := conditionOf(obj, name); c.isTrue() {
+			return Health{Detail: c.String()}
+		}
 	}
 	for _, name := range []string{"Available", "Succeeded", "Synced", "Healthy"} {
 		if c := conditionOf(obj, name); c != nil && !c.isTrue() {

@@ -63,6 +63,7 @@ func TestOf(t *testing.T) {
 		"appended conditions":         {of("Widget", "", `status: {conditions: [{type: Ready, status: "False"}, {type: Ready, status: "True"}]}`), "ready"},
 		"only Available":              {of("Widget", "", `status: {conditions: [{type: Available, status: "False"}]}`), "waiting"},
 		"only a phase":                {of("Widget", "", "status: {phase: Provisioning}"), "waiting"},
+		"a certificate being issued":  {of("Widget", "", `status: {conditions: [{type: Issuing, status: "True"}]}`), "waiting"},
 		"a run under way":             {of("Widget", "", `status: {conditions: [{type: Succeeded, status: Unknown}]}`), "waiting"},
 		"only Failed":                 {of("Widget", "", `status: {conditions: [{type: Failed, status: "True"}]}`), "failed"},
 		"NotReady":                    {of("Widget", "", `status: {conditions: [{type: NotReady, status: "True"}]}`), "waiting"},

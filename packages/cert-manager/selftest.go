@@ -40,7 +40,10 @@ func selfTest(c *sdk.Context, cfg config) ([]any, error) {
 	spec.PrivateKey.Algorithm = "ECDSA"
 	// cert-manager would make the Secret itself, but then it would outlive a removal.
 	secret := &k8s.Secret{Metadata: k8s.ObjectMeta{Name: name}}
-	return []any{secret, newResource("Issuer", name, issuerSpec{SelfSigned: &struct{}{}}), newResource("Certificate", name, spec)}, err
+	certificate := newResource("Certificate", name, spec)
+	// The controller may take a minute to get its lease, which is longer than kpkg waits for a first status.
+	kube.WaitFor(&certificate.Metadata, "condition=Ready")
+	return []any{secret, newResource("Issuer", name, issuerSpec{SelfSigned: &struct{}{}}), certificate}, err
 }
 
 type certificateStatus struct {
