@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
@@ -20,6 +21,8 @@ var (
 	plainMember = regexp.MustCompile(`(?i)^(name|namespace|type|key|path|mountPath|enabled|create|user|username|host|port)$|existing|secretName`)
 	// keyOwner matches the maps in which a bare "key" is a secret, and not the name of a label or of a Secret's entry.
 	keyOwner = regexp.MustCompile(`(?i)encrypt|licen[cs]e|sign|api|master|auth|jwt|session|cookie|tls|ssh|private`)
+	// plainArgument matches a flag's value that is no secret, whatever the flag: a switch, or a reference to a variable.
+	plainArgument = regexp.MustCompile(`^(|true|false|\$\(\w+\))$`)
 	// secretText matches a private key, and a URL with a password.
 	secretText = regexp.MustCompile(`PRIVATE KEY-----|://[^/\s:@]*:[^/\s@]+@`)
 )
@@ -39,6 +42,10 @@ func (s *Schema) withGuessed(values json.RawMessage, marks Marks) Marks {
 		if name, _ := entry["name"].(string); namesSecret(name) && entry["value"] != nil {
 			marks = append(marks, at.Member("value").String())
 		}
+		list, _ := value.([]any)
+		for _, i := range secretArguments(list) {
+			marks = append(marks, at.Index(strconv.Itoa(i)).String())
+		}
 		if isSecretLeaf(at, value) {
 			marks = append(marks, at.String())
 		}
@@ -49,6 +56,27 @@ func (s *Schema) withGuessed(values json.RawMessage, marks Marks) Marks {
 
 func namesSecret(name string) bool {
 	return secretName.MatchString(name) && !referenceName.MatchString(name)
+}
+
+// secretArguments returns the places, in a list that may be a command line, that hold the value of a flag such as --api-key.
+func secretArguments(list []any) []int {
+	var places []int
+	for i, item := range list {
+		text, _ := item.(string)
+		flag, value, isJoined := strings.Cut(text, "=")
+		if !strings.HasPrefix(flag, "-") || !namesSecret(flag) {
+			continue
+		}
+		if !isJoined && i+1 < len(list) {
+			i++
+			value, _ = list[i].(string)
+		}
+		isNextFlag := !isJoined && strings.HasPrefix(value, "-")
+		if !isNextFlag && !plainArgument.MatchString(value) {
+			places = append(places, i)
+		}
+	}
+	return places
 }
 
 func isSecretLeaf(at yamldoc.KeyPath, value any) bool {
