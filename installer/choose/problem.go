@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"kpkg.dev/kpkg/installer/external"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/match"
@@ -45,15 +46,20 @@ func (r *resolution) buildProblem(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	r.declared = ch.declared(r.installed, r.place)
+	r.declared = external.Declared(r.installed, r.place, ch.Options.Provided)
 	if hasRelations || needsVersion {
 		r.problem.Kubernetes, err = ch.Store.Cluster.Version(ctx)
 	}
+	finder := external.Finder{Cluster: ch.Store.Cluster, Catalog: ch.Catalog, AssumeIngress: ch.Options.DiffOnly}
 	if hasRelations && err == nil {
-		r.problem.External, err = ch.externals(ctx, r.installed, r.place.Namespace, r.declared)
+		r.problem.External, err = finder.List(ctx, r.installed, r.place.Namespace, r.declared)
 	}
 	if hasRelations && err == nil {
 		err = r.addHelmReleases(ctx)
+	}
+	if hasRelations && err == nil {
+		wanted, _ := r.unmetRequirements()
+		r.problem.External, err = finder.WithCloudAddons(ctx, r.problem.External, wanted)
 	}
 	mayChangeCluster := leavesNamespace
 	if hasRelations && err == nil {

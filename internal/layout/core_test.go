@@ -15,7 +15,7 @@ var (
 		{"installer"},
 		{"installer/reconcile", "installer/restore"},
 		{"installer/inspect", "installer/choose", "installer/plan", "installer/render", "installer/backup", "installer/rotate"},
-		{"installer/siblings", "installer/apply", "installer/program", "installer/compiled", "installer/kube"},
+		{"installer/siblings", "installer/external", "installer/apply", "installer/program", "installer/compiled", "installer/kube"},
 		{"installer/kube/retry"},
 		{"installer/kube/login", "installer/kube/podstream", "installer/storage", "installer/claimfiles", "installer/schedule", "installer/match"},
 		{"installer/txn", "installer/declarative"},

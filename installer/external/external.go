@@ -1,4 +1,5 @@
-package choose
+// Package external finds what meets a requirement without kpkg.
+package external
 
 import (
 	"context"
@@ -19,8 +20,22 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
-// externals lists what is there without kpkg: declared, or recognised from what the cluster serves.
-func (ch Chooser) externals(ctx context.Context, found installed.Set, namespace string, declared map[string]string) ([]resolver.External, error) {
+// Catalog is the repositories, as far as they say what a package is.
+type Catalog interface {
+	Builds(ctx context.Context, name string) ([]repoindex.Build, error)
+	Providers(ctx context.Context, capability string) ([]string, error)
+}
+
+// Finder only reads.
+type Finder struct {
+	Cluster cluster.Reader
+	Catalog Catalog
+	// AssumeIngress takes an ingress controller for granted if the user may not look for one.
+	AssumeIngress bool
+}
+
+// List returns what is there without kpkg: declared, or recognised from what the cluster serves.
+func (f Finder) List(ctx context.Context, found installed.Set, namespace string, declared map[string]string) ([]resolver.External, error) {
 	var externals []resolver.External
 	add := func(name, version, why string) {
 		if !slices.ContainsFunc(externals, func(e resolver.External) bool { return e.Name == name }) {
@@ -30,20 +45,20 @@ func (ch Chooser) externals(ctx context.Context, found installed.Set, namespace 
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
 		add(name, declared[name], "declared with --provided")
 	}
-	classes, err := ch.listUnowned(ctx, cluster.Query{Resource: object.IngressClasses})
+	classes, err := f.listUnowned(ctx, cluster.Query{Resource: object.IngressClasses})
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
 	provided := slices.ContainsFunc(found.Summaries, func(s state.Summary) bool {
 		return installed.IsPresent(s) && s.Relations.Provides[installed.IngressCapability] != ""
 	})
-	if err != nil && ch.Options.DiffOnly && !provided {
+	if err != nil && f.AssumeIngress && !provided {
 		add(installed.IngressCapability, "", "perhaps, as you may not list IngressClasses")
 	}
 	for _, class := range classes {
 		add(installed.IngressCapability, "", "the IngressClass "+class.GetName())
 	}
-	gateways, err := cluster.Gateways(ctx, ch.Store.Cluster, ch.listUnowned, namespace)
+	gateways, err := cluster.Gateways(ctx, f.Cluster, f.listUnowned, namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +67,7 @@ func (ch Chooser) externals(ctx context.Context, found installed.Set, namespace 
 	}
 	met := slices.ContainsFunc(externals, func(e resolver.External) bool { return e.Name == installed.IngressCapability })
 	if !met && !provided {
-		controller, err := ch.classlessController(ctx, namespace)
+		controller, err := f.classlessController(ctx, namespace)
 		if err != nil {
 			return nil, err
 		}
@@ -60,21 +75,22 @@ func (ch Chooser) externals(ctx context.Context, found installed.Set, namespace 
 			add(installed.IngressCapability, "", controller)
 		}
 	}
-	groups, err := ch.foreignGroups(ctx, found)
+	groups, err := f.foreignGroups(ctx, found)
 	if err != nil {
 		return nil, err
 	}
 	for _, group := range groups {
 		add(group, "", "the cluster's API")
-		if !object.IsCustom(group) {
+		// No package provides a group of the API server's own. The metrics APIs have such names, but come from add-ons.
+		if !object.IsCustom(group) && !strings.HasSuffix(group, "metrics.k8s.io") {
 			continue
 		}
-		providers, err := ch.Catalog.Providers(ctx, group)
+		providers, err := f.Catalog.Providers(ctx, group)
 		if err != nil {
 			return nil, err
 		}
 		for _, name := range providers {
-			if builds, err := ch.Catalog.Builds(ctx, name); err == nil && len(builds) > 0 && servesAll(groups, builds[0]) {
+			if builds, err := f.Catalog.Builds(ctx, name); err == nil && len(builds) > 0 && servesAll(groups, builds[0]) {
 				add(name, "", fmt.Sprintf("the API %s, which the cluster serves", group))
 			}
 		}
@@ -84,17 +100,17 @@ func (ch Chooser) externals(ctx context.Context, found installed.Set, namespace 
 
 // classlessController describes an ingress controller that runs with no IngressClass, or is empty if nothing shows one.
 // For a user who may not list all Ingresses, it looks at those of the namespace.
-func (ch Chooser) classlessController(ctx context.Context, namespace string) (string, error) {
-	platform, err := cluster.BuiltInIngressController(ctx, ch.Store.Cluster)
+func (f Finder) classlessController(ctx context.Context, namespace string) (string, error) {
+	platform, err := cluster.BuiltInIngressController(ctx, f.Cluster)
 	if err != nil {
 		return "", err
 	}
 	if platform != "" {
 		return "the ingress controller of " + platform, nil
 	}
-	ingresses, err := cluster.ClasslessIngresses(ctx, ch.Store.Cluster, "")
+	ingresses, err := cluster.ClasslessIngresses(ctx, f.Cluster, "")
 	if err == nil && !ingresses.Known {
-		ingresses, err = cluster.ClasslessIngresses(ctx, ch.Store.Cluster, namespace)
+		ingresses, err = cluster.ClasslessIngresses(ctx, f.Cluster, namespace)
 	}
 	for _, ingress := range ingresses.Items {
 		if len(ingress.Addresses) > 0 && !strings.HasPrefix(ingress.AddressManager, protocol.OwnControllerPrefix) {
@@ -105,8 +121,8 @@ func (ch Chooser) classlessController(ctx context.Context, namespace string) (st
 }
 
 // listUnowned leaves out what kpkg made, which counts through its instance.
-func (ch Chooser) listUnowned(ctx context.Context, query cluster.Query) ([]*object.Object, error) {
-	objects, err := ch.Store.Cluster.List(ctx, query)
+func (f Finder) listUnowned(ctx context.Context, query cluster.Query) ([]*object.Object, error) {
+	objects, err := f.Cluster.List(ctx, query)
 	return slices.DeleteFunc(objects, object.Marked), err
 }
 
@@ -117,8 +133,8 @@ func servesAll(groups []string, build repoindex.Build) bool {
 }
 
 // foreignGroups lists the served API groups, but for those of an instance: its kept CRDs are no sign that it runs.
-func (ch Chooser) foreignGroups(ctx context.Context, found installed.Set) ([]string, error) {
-	apis, err := ch.Store.Cluster.APIs(ctx)
+func (f Finder) foreignGroups(ctx context.Context, found installed.Set) ([]string, error) {
+	apis, err := f.Cluster.APIs(ctx)
 	var groups []string
 	for _, api := range apis {
 		group, _, _ := strings.Cut(api, "/")
@@ -133,8 +149,8 @@ func (ch Chooser) foreignGroups(ctx context.Context, found installed.Set) ([]str
 	return slices.Compact(groups), err
 }
 
-// declared returns what the user says is there without kpkg: now, or earlier for an instance in its namespaces.
-func (ch Chooser) declared(found installed.Set, place installed.Place) map[string]string {
+// Declared returns what the user says is there without kpkg: now, or earlier for an instance in its namespaces.
+func Declared(found installed.Set, place installed.Place, now map[string]string) map[string]string {
 	declared := map[string]string{}
 	for _, summary := range found.Summaries {
 		inPlace := summary.Key().Within(place.Namespace) || slices.Contains(place.Others, summary.Namespace)
@@ -142,6 +158,6 @@ func (ch Chooser) declared(found installed.Set, place installed.Place) map[strin
 			maps.Copy(declared, summary.Relations.Declared)
 		}
 	}
-	maps.Copy(declared, ch.Options.Provided)
+	maps.Copy(declared, now)
 	return declared
 }
