@@ -20,7 +20,7 @@ func TestNoBasePackageIsLeftOut(t *testing.T) {
 		command := "exec kpkg test " + strings.ReplaceAll(folder, "/", "@") + " --cluster"
 		var text []byte
 		var err error
-		for _, path := range []string{script, script + "_slow", "alone/" + script} {
+		for _, path := range []string{script, script + "_slow", "alone/" + script, "alone/" + script + "_slow"} {
 			text, err = os.ReadFile("../../testdata/script/" + path + ".txtar")
 			if err == nil {
 				break

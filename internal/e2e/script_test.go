@@ -95,6 +95,7 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 			"hub":          positive(1, "ANSWER.json", serveHub),
 			"images":       positive(1, "NAME...", s.images),
 			"json":         positive(3, "FILE PATH VALUE", jsonValue),
+			"kubeletcert":  positive(1, "signed|self-signed", s.kubeletCertificate),
 			"lockfile":     positive(1, "FILE", lockFile),
 			"managed":      positive(1, "KUBECONFIG [QUIRK...]", managed),
 			"mockregistry": positive(2, "VAR KIND", startMockRegistry),
