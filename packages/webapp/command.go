@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"kpkg.dev/kpkg/sdk"
 )
 
 // command is a command line, or a JSON list of its words as in a Dockerfile.
@@ -17,7 +19,7 @@ var shellWords = []string{".", ":", "cd", "eval", "exec", "exit", "export", "set
 func (c command) words() []string {
 	line := strings.TrimSpace(string(c))
 	var words []string
-	if json.Unmarshal([]byte(line), &words) == nil && len(words) > 0 {
+	if sdk.Unmarshal([]byte(line), &words) == nil && len(words) > 0 {
 		return words
 	}
 	words = strings.Fields(line)

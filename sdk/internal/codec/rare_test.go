@@ -46,7 +46,7 @@ type rare struct {
 	Raw      *json.RawMessage
 	Text     string `json:",string"`
 	Flag     *bool  `json:",string"`
-	List     []int  `json:",string"`
+	List     []int  `json:",string"` //nolint:staticcheck // the option must be ignored here
 }
 
 func FuzzRareShapes(f *testing.F) {
