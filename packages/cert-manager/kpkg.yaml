@@ -1,6 +1,7 @@
 name: cert-manager
 version: 1.21.3
 summary: TLS certificates, from Let's Encrypt and other issuers
+keywords: [letsencrypt, lets-encrypt, certbot, acme, tls]
 description: |
   Issues and renews certificates. It comes with a ClusterIssuer for ACME, which
   is what tls=auto uses in packages such as caddy and webapp.
