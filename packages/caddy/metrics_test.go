@@ -34,7 +34,8 @@ func TestMetricsAreServedApartAndOnlyToAProvider(t *testing.T) {
 		if strings.Contains(caddyfile, "metrics") != served || in.Requested("metrics", new(kube.MetricsRequest)) != served {
 			t.Errorf("%s: got\n%s", name, caddyfile)
 		}
-		if served && !(strings.Contains(caddyfile, fmt.Sprintf(":%d {\n\tmetrics /metrics\n}", test.port)) && strings.Contains(caddyfile, "admin off")) {
+		isApart := strings.Contains(caddyfile, fmt.Sprintf(":%d {\n\tmetrics /metrics\n}", test.port)) && strings.Contains(caddyfile, "admin off")
+		if served && !isApart {
 			t.Errorf("%s: got\n%s", name, caddyfile)
 		}
 		if ports := sdktest.Get[k8s.Service](in, "app").Spec.Ports; len(ports) != 1 || ports[0].TargetPort != "http" {

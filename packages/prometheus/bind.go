@@ -75,7 +75,7 @@ func loadIfReady(c *sdk.Context, files fileSet, hasRules bool) error {
 		c.Warn("Prometheus is not ready, and will load this change when it is")
 		return nil
 	}
-	return e.load(c, files)
+	return e.load(c, someFiles, files)
 }
 
 // setRegistrations writes files to the shared ConfigMap, and drops the empty ones from it.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,7 +60,7 @@ func check(c *sdk.Context, _ config) error {
 	if c.Verifying {
 		err = checkRegistrations(c)
 	} else {
-		pause, err = discoveryDelay, e.loadSettings(c)
+		pause, err = discoveryDelay, e.loadObjects(c)
 	}
 	if err != nil {
 		return err
@@ -87,13 +88,19 @@ func check(c *sdk.Context, _ config) error {
 	return err
 }
 
-// loadSettings spares a change, a rollback too, the minute that the kubelet takes to show the pod its new Secret.
-func (e exports) loadSettings(c *sdk.Context) error {
-	secret, err := sdk.Get[k8s.Secret](c, configName(c))
+// loadObjects spares a change, a rollback too, the minute that the kubelet takes to show the pod its new config.
+func (e exports) loadObjects(c *sdk.Context) error {
+	settings, err := sdk.Get[k8s.Secret](c, configName(c))
 	if err != nil {
 		return err
 	}
-	return e.load(c, filesOf(secret))
+	registrations, err := sdk.Get[k8s.ConfigMap](c, registrationsName(c))
+	if err != nil {
+		return err
+	}
+	files := filesOf(settings)
+	maps.Copy(files, registrations.Data)
+	return e.load(c, allFiles, files)
 }
 
 func isOwnJobUp(targets []target) bool {

@@ -83,7 +83,7 @@ func inherit(c *sdk.Context, cfg config) (*inheritance, error) {
 	}
 	helm := &inheritance{}
 	if err := json.Unmarshal(kept.Data[inheritanceKey], helm); err != nil || len(helm.Pod.Spec.Containers) == 0 {
-		return nil, fmt.Errorf("Secret/%s is damaged: delete it, and kpkg makes it again", name)
+		return nil, fmt.Errorf("the Secret %s is damaged: delete it, and kpkg makes it again", name)
 	}
 	// After a lost record, the step counts as done and has no objects.
 	return helm, c.Apply(kube.NewSecret(name).Set(inheritanceKey, string(kept.Data[inheritanceKey])))

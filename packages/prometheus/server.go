@@ -49,9 +49,17 @@ func (e exports) deployment() sdk.Ref {
 	return sdk.Ref{APIVersion: "apps/v1", Kind: "Deployment", Name: e.Server}
 }
 
-// load has the running server validate files, together with the rest of its config, and use them at once.
-func (e exports) load(c *sdk.Context, files fileSet) error {
-	command := e.task("load")
+// extent says whether some files are the whole config.
+type extent string
+
+const (
+	someFiles extent = "some"
+	allFiles  extent = "all"
+)
+
+// load has the running server validate files, together with any rest of its config, and use them at once.
+func (e exports) load(c *sdk.Context, which extent, files fileSet) error {
+	command := e.task("load", string(which))
 	command.Stdin = files.encode()
 	result, err := c.Exec(e.deployment(), command)
 	if errors.Is(err, sdk.ErrFailed) && result.Stderr() != "" {

@@ -69,8 +69,8 @@ activate() {
   return 1
 }
 
-# load reads lines of NAME BASE64.
-load() { locked load_from_stdin; }
+# load some|all reads lines of NAME BASE64. If those are all the files, it empties any others that the pod still sees.
+load() { locked load_from_stdin "$1"; }
 
 load_from_stdin() {
   local incoming=$run/incoming name content
@@ -78,6 +78,11 @@ load_from_stdin() {
   while read -r name content; do
     printf %s "$content" | base64 -d >"$incoming/$name" || return
   done
+  if [ "$1" = all ]; then
+    for name in "$source"/* "$pending"/*; do
+      if [ -f "$name" ]; then touch "$incoming/${name##*/}"; fi
+    done
+  fi
   assemble "$incoming" && activate && mv "$incoming"/* "$pending/" && rm -f "$rejection"
 }
 
