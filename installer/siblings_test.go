@@ -6,6 +6,7 @@ import (
 
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/choose"
+	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/internal/installertest"
 	"kpkg.dev/kpkg/pkgformat"
@@ -110,6 +111,27 @@ func TestANewDependentGetsNoSiblingByChance(t *testing.T) {
 	if again := s.plan(s.requesting("second=app", "site=site")); len(again.Changes) > 0 {
 		t.Errorf("the same install again changes %s", again.Changes[0].Name)
 	}
+}
+
+func TestADependentGetsTheSiblingThatIsChosen(t *testing.T) {
+	s := newSiblingSite(t)
+	s.installAs("dns=dns", "inner=dns")
+	choosing := func(name, requirement, provider string) func(*installer.Installer) (*plan.Plan, error) {
+		settings := instance.Settings{name: {Use: state.Choices{requirement: "kpkg-system/" + provider}}}
+		return func(in *installer.Installer) (*plan.Plan, error) {
+			return in.Install(t.Context(), installertest.Place, []choose.InstallRequest{installertest.Request(name, name, "1.0.0")}, settings)
+		}
+	}
+	must(t, s.plan(choosing("app", "dns", "inner")).execute())
+	s.installAs("app=app@1.1.0")
+	s.wantProvider("app", "dns", "inner")
+	_, err := s.installer().Remove(t.Context(), installertest.Place, []string{"inner"}, false)
+	wantError(t, err, "can't remove inner")
+
+	must(t, s.plan(choosing("app", "dns", "dns")).execute())
+	s.wantProvider("app", "dns", "dns")
+	_, err = choosing("site", "ingress", "inner")(s.installer())
+	wantError(t, err, "Set its ingressClass or gateway")
 }
 
 func TestSiblingsRunInTurnAndBeforeApplications(t *testing.T) {

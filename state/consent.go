@@ -2,7 +2,6 @@ package state
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -61,9 +60,6 @@ func (c Choices) Validate() error {
 		err := pkgformat.ValidateRelationName(name)
 		if provider != "" {
 			err = cmp.Or(err, ValidateNamespace(key.Namespace), pkgformat.ValidateInstanceName(key.Name))
-		}
-		if key.ClusterScoped() {
-			err = errors.New("a cluster-scoped instance serves every namespace, and can't be chosen")
 		}
 		if err != nil {
 			return fmt.Errorf("%.60s=%.130s: %w", name, provider, err)

@@ -188,9 +188,12 @@ func (r Rules) pickAmong(group siblings, c *txn.Change) error {
 	uses := maps.Clone(c.Relations.Uses)
 	for _, requirement := range slices.Sorted(maps.Keys(uses)) {
 		picked, earlier := uses[requirement], before.Uses[requirement]
-		hasChoice := len(group.staying) > 1
+		hasChoice, chosen := len(group.staying) > 1, c.Target.Input.Use[requirement] != ""
 		switch {
 		case !group.has(picked):
+		case chosen && hasChoice && requirement == installed.IngressCapability:
+			return fmt.Errorf("--use doesn't decide which instance of %s serves %s, as the default class would come first\nSet its ingressClass or gateway instead, and drop the choice with --use %s=", group.pkg, c.Key.Name, requirement)
+		case chosen:
 		case requirement == installed.IngressCapability:
 			// The route's class decides. A provider's export would be a guess, for a cluster with no default class.
 			if hasChoice || picked != earlier {
@@ -198,10 +201,12 @@ func (r Rules) pickAmong(group siblings, c *txn.Change) error {
 			}
 		case picked == earlier:
 		case group.has(earlier):
-			return fmt.Errorf("%s uses %s as its %s, and would move to %s\nKeep %[2]s, at a version that fits; or remove %[1]s and install it again", c.Key.Name, earlier.Name, requirement, picked.Name)
+			return fmt.Errorf("%s uses %s as its %s, and would move to %s\nKeep %[2]s, at a version that fits; or move with --use %[3]s=%[5]s",
+				c.Key.Name, earlier.Name, requirement, picked.Name, picked)
 		case hasChoice && picked.Name != group.pkg:
 			delete(uses, requirement)
-			r.Notify(fmt.Sprintf("%s needs %s, and is bound to no instance of %s, as there are several and none has that name: %s", c.Key.Name, requirement, group.pkg, group.names()))
+			r.Notify(fmt.Sprintf("%s needs %s, and is bound to no instance of %s, as there are several and none has that name: %s. To choose, add --use %[2]s=%[5]s/NAME",
+				c.Key.Name, requirement, group.pkg, group.names(), state.SystemNamespace))
 		}
 	}
 	c.Relations.Uses = uses
