@@ -89,17 +89,20 @@ func (c *Context) ApplyChart(chart *Chart) error {
 	return c.send(protocol.Request{ApplyChart: (*protocol.Chart)(chart)})
 }
 
-// Edit changes a chart's object or hook of a name, whose kind is that of a type of sdk/k8s. The error is [ErrNotFound] if there is none.
+// Edit changes a chart's object or hook of a name, whose kind and API version are those of the type. The error is [ErrNotFound] if there is none.
 func Edit[T any, P interface {
 	*T
 	TypeMeta() (apiVersion, kind string)
 }](chart *Chart, name string, edit func(P)) error {
 	object := P(new(T))
-	_, kind := object.TypeMeta()
+	apiVersion, kind := object.TypeMeta()
 	for _, list := range [][]json.RawMessage{chart.Objects, chart.Hooks} {
 		i := slices.IndexFunc(list, isNamed(kind, name))
 		if i < 0 {
 			continue
+		}
+		if found := headOf(list[i]).APIVersion; found != apiVersion {
+			return fmt.Errorf("the chart's %s/%s is of %s, and the type that is to edit it of %s", kind, name, found, apiVersion)
 		}
 		err := codec.Unmarshal(list[i], object)
 		if err == nil {
@@ -118,14 +121,23 @@ func (chart *Chart) Remove(kind, name string) {
 	}
 }
 
+type objectHead struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Name string `json:"name"`
+	} `json:"metadata"`
+}
+
+// headOf is zero for a bad object, which kpkg reports when it is applied.
+func headOf(encoded json.RawMessage) (head objectHead) {
+	_ = codec.Unmarshal(encoded, &head)
+	return head
+}
+
 func isNamed(kind, name string) func(json.RawMessage) bool {
 	return func(encoded json.RawMessage) bool {
-		var head struct {
-			Kind     string `json:"kind"`
-			Metadata struct {
-				Name string `json:"name"`
-			} `json:"metadata"`
-		}
-		return codec.Unmarshal(encoded, &head) == nil && head.Kind == kind && head.Metadata.Name == name
+		head := headOf(encoded)
+		return head.Kind == kind && head.Metadata.Name == name
 	}
 }

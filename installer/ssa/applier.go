@@ -241,8 +241,9 @@ func (a *Applier) Explain(obj *object.Object, err error) error {
 	if err == nil {
 		return nil
 	}
+	// The server may quote any of a Secret's values. A quota's refusal quotes none, and masking a user's name for it would garble later output.
 	if object.Is(obj, object.KindSecret) {
-		a.Redactor.AddSecret(obj, true)
+		a.Redactor.AddSecret(obj, !strings.Contains(err.Error(), "is forbidden: exceeded quota: "))
 	}
 	fault, malformed := SchemaFault(err)
 	if !malformed {

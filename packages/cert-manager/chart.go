@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -32,8 +31,8 @@ type controllerConfig struct {
 
 // knownValues reads the user's values. The chart's schema reports one of the wrong type.
 func knownValues(given sdk.ChartValues) (known values) {
-	encoded, _ := json.Marshal(given)
-	_ = json.Unmarshal(encoded, &known)
+	encoded, _ := sdk.Marshal(given)
+	_ = sdk.Unmarshal(encoded, &known)
 	return known
 }
 
@@ -91,7 +90,7 @@ func webhookAuthorities(chart *sdk.Chart) (secrets []*k8s.Secret) {
 				Annotations map[string]string `json:"annotations"`
 			} `json:"metadata"`
 		}
-		_ = json.Unmarshal(encoded, &object) // kpkg reports a bad one
+		_ = sdk.Unmarshal(encoded, &object) // kpkg reports a bad one
 		namespace, name, isNamed := strings.Cut(object.Metadata.Annotations["cert-manager.io/inject-ca-from-secret"], "/")
 		if isNamed && object.Kind == "ValidatingWebhookConfiguration" {
 			// The webhook sets this only on a Secret that it creates. Without it, the injector won't give the CA to the API server.

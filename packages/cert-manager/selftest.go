@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"hash/crc32"
 	"strconv"
@@ -31,7 +30,7 @@ func selfTestName(c *sdk.Context) string { return kube.Name(c.Name, "self-test")
 // selfTest returns a self-signed certificate, for the check. Its name follows the version and the settings, so that
 // each change has the new pods issue it afresh. Between changes it is renewed every hour.
 func selfTest(c *sdk.Context, cfg config) ([]any, error) {
-	settings, err := json.Marshal(cfg)
+	settings, err := sdk.Marshal(cfg)
 	name := selfTestName(c)
 	spec := certificateSpec{
 		SecretName: name, IssuerRef: reference{name}, Duration: "24h", RenewBefore: "23h",
