@@ -27,18 +27,25 @@ var program = sdk.Package[config]{
 func main() { sdk.Main(program) }
 
 func install(c *sdk.Context, cfg config) error {
-	chart, server, err := render(c, cfg)
+	facts, err := c.Facts()
 	if err != nil {
 		return err
 	}
-	if err := refuseOtherCopy(c, cfg, server); err != nil {
+	chart, server, err := render(c, cfg, facts)
+	if err != nil {
 		return err
 	}
 	server.WarnOfOtherVersion(c, officialImage)
-	// On a first install, a running server is one that is being adopted.
-	running, err := addon.GetServer(c, server.Name(), containerName)
-	if err != nil && !errors.Is(err, sdk.ErrNotFound) {
-		return err
+	var running addon.Server
+	if !facts.Offline {
+		if err := refuseOtherCopy(c, cfg, server); err != nil {
+			return err
+		}
+		// On a first install, a running server is one that is being adopted.
+		running, err = addon.GetServer(c, server.Name(), containerName)
+		if err != nil && !errors.Is(err, sdk.ErrNotFound) {
+			return err
+		}
 	}
 	if err := requireProvider(server, running); err != nil {
 		return err
@@ -74,10 +81,9 @@ func install(c *sdk.Context, cfg config) error {
 	return c.Apply(server.Deployment)
 }
 
-func render(c *sdk.Context, cfg config) (*sdk.Chart, addon.Server, error) {
-	facts, factsErr := c.Facts()
+func render(c *sdk.Context, cfg config, facts sdk.Facts) (*sdk.Chart, addon.Server, error) {
 	settings, err := cfg.values()
-	if err := errors.Join(factsErr, err); err != nil {
+	if err != nil {
 		return nil, addon.Server{}, err
 	}
 	chart, err := c.RenderChart(upstream, "upstream/chart.tgz", defaultValues(facts), cfg.Chart, settings)

@@ -94,8 +94,11 @@ func newOwner(c *sdk.Context) (string, error) {
 			UID string `json:"uid"`
 		} `json:"metadata"`
 	}
-	err := c.Get(sdk.Ref{APIVersion: "v1", Kind: "Namespace", Name: "kube-system"}, &namespace)
-	if errors.Is(err, sdk.ErrNotFound) || errors.Is(err, sdk.ErrForbidden) {
+	facts, err := c.Facts()
+	if err == nil && !facts.Offline {
+		err = c.Get(sdk.Ref{APIVersion: "v1", Kind: "Namespace", Name: "kube-system"}, &namespace)
+	}
+	if facts.Offline || errors.Is(err, sdk.ErrNotFound) || errors.Is(err, sdk.ErrForbidden) {
 		return "", errors.New("the owner ID is made from the UID of the namespace kube-system, which can't be read here\n" +
 			"Give one that no other external-dns has, with --set ownerID=ID")
 	}

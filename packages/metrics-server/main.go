@@ -86,7 +86,11 @@ func install(c *sdk.Context, cfg config) error {
 
 // refuseOtherCopy also stops for another program that serves the API, such as prometheus-adapter or OpenShift's monitoring.
 func refuseOtherCopy(c *sdk.Context, server addon.Server) error {
-	err := addon.RefuseOtherCopy(c, server.Name(), "app.kubernetes.io/name=metrics-server", "k8s-app=metrics-server")
+	facts, err := c.Facts()
+	if err != nil || facts.Offline {
+		return err
+	}
+	err = addon.RefuseOtherCopy(c, server.Name(), "app.kubernetes.io/name=metrics-server", "k8s-app=metrics-server")
 	if err != nil || c.From != nil {
 		return err
 	}
