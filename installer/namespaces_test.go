@@ -316,26 +316,38 @@ func TestAForgedDependentGetsNothing(t *testing.T) {
 
 func TestAForgedProviderReachesNoOtherNamespace(t *testing.T) {
 	thief := state.Key{Namespace: "evil", Name: "pg"}
-	for _, line := range []string{"evil: reinstall pg", "evil: upgrade pg@1.1", "evil: rollback pg", "evil: rotate pg --for=a/app", "evil: purge pg", ""} {
-		s := newSharedSite(t)
-		s.do("evil: install pg@1.0")
-		s.do("evil: upgrade pg --serve=*")
-		// It claims the real binding, whose Secret is there, and a Secret that isn't.
-		stolen := *s.record(sharedPG).BindingOf(appOfA, "a")
-		stolen.Output.Objects = append(stolen.Output.Objects, secretWith("planted."+stolen.Dependent, "x"))
-		stolen.Output.Objects[0] = bytes.ReplaceAll(stolen.Output.Objects[0], []byte(`"db"`), []byte(`"evil"`))
-		s.forge(thief, func(record *state.Record) { record.Bindings = []state.Binding{stolen} })
-		before, password := s.objects("a"), s.wantBound("a", "app")
-		// Whether the command goes through doesn't matter.
-		if line == "" {
-			_, _ = s.repair(thief)
-		} else {
-			_, _ = s.attempt(teamCommand(line))
-		}
-		generated, err := state.NewStore(s.Records).LoadGenerated(t.Context(), thief)
-		must(t, err)
-		if s.objects("a") != before || strings.Contains(fmt.Sprint(generated.Values), password) {
-			t.Errorf("%q has reached namespace a, which now has:\n%s", line, s.objects("a"))
+	forgeries := map[string]func(teamSite) state.Binding{
+		"another provider's binding, whose Secret is there": func(s teamSite) state.Binding {
+			stolen := *s.record(sharedPG).BindingOf(appOfA, "a")
+			stolen.Output.Objects[0] = bytes.ReplaceAll(stolen.Output.Objects[0], []byte(`"db"`), []byte(`"evil"`))
+			return stolen
+		},
+		"a binding for an instance that has none": func(s teamSite) state.Binding {
+			s.do("a: install probe")
+			invented := state.NewBinding(thief, state.Key{Namespace: "a", Name: "probe"}, "a")
+			invented.Output.Objects = []json.RawMessage{secretWith("planted."+invented.Dependent, "x")}
+			return invented
+		},
+	}
+	for what, forgery := range forgeries {
+		for _, line := range []string{"evil: reinstall pg", "evil: upgrade pg@1.1", "evil: rollback pg", "evil: rotate pg --for=a/app", "evil: purge pg", "repair"} {
+			s := newSharedSite(t)
+			s.do("evil: install pg@1.0")
+			s.do("evil: upgrade pg --serve=*")
+			forged := forgery(s)
+			s.forge(thief, func(record *state.Record) { record.Bindings = []state.Binding{forged} })
+			before, password := s.objects("a"), s.wantBound("a", "app")
+			// Whether the command goes through doesn't matter.
+			if line == "repair" {
+				_, _ = s.repair(thief)
+			} else {
+				_, _ = s.attempt(teamCommand(line))
+			}
+			generated, err := state.NewStore(s.Records).LoadGenerated(t.Context(), thief)
+			must(t, err)
+			if s.objects("a") != before || strings.Contains(fmt.Sprint(generated.Values), password) {
+				t.Errorf("with %s, %q has reached namespace a, which now has:\n%s", what, line, s.objects("a"))
+			}
 		}
 	}
 }
