@@ -156,7 +156,8 @@ func lastUndoable(transactions []state.Transaction, namespace string) (state.Tra
 			if slices.ContainsFunc(tx.Parts, func(part state.Part) bool {
 				isOthers := part.Operation == state.OpBind && slices.ContainsFunc(part.Members, func(key state.Key) bool { return key.Namespace != namespace })
 				hasEnded := part.Outcome == state.OutcomeDone || part.Outcome == state.OutcomeUndone
-				return part.Namespace == namespace && slices.Contains(outcomes, part.Outcome) && !(isOthers && hasEnded)
+				passedOver := isOthers && hasEnded
+				return part.Namespace == namespace && slices.Contains(outcomes, part.Outcome) && !passedOver
 			}) {
 				return tx, nil
 			}
