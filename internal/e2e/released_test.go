@@ -93,11 +93,10 @@ func TestReleasedPackages(t *testing.T) {
 		count++
 		t.Run(folder, func(t *testing.T) {
 			before := expect.Must(pkgformat.ParseManifest(file, []byte(expect.Must(git("show", commit+":"+file)))))
-			now, err := author.ReadManifest(filepath.Join("../../packages", folder))
-			noError(t, err)
+			kept, now := keptVersion(t, before)
 			if pkgformat.Compare(now, before) > 0 {
 				wantUpgradeScript(t, folder)
-			} else if expect.Must(buildBase("../..", folder)).Digest != expect.Must(releasedPackage(folder)).Digest {
+			} else if expect.Must(buildBase("../..", kept)).Digest != expect.Must(releasedPackage(folder)).Digest {
 				t.Errorf("it has changed since %s was released, and is %s: raise its version or release", before.FullVersion(), now.FullVersion())
 			}
 		})
@@ -105,6 +104,20 @@ func TestReleasedPackages(t *testing.T) {
 	if count == 0 {
 		t.Errorf("the commit %s has no base package", commit)
 	}
+}
+
+// keptVersion finds the folder that has a released version today. Users' locks pin that version, and
+// their instances and backups need it, so no other will do.
+func keptVersion(t *testing.T, released pkgformat.Manifest) (string, pkgformat.Manifest) {
+	for _, folder := range baseFolders(t) {
+		now, err := author.ReadManifest(filepath.Join("../../packages", folder))
+		noError(t, err)
+		if now.Name == released.Name && now.Version == released.Version {
+			return folder, now
+		}
+	}
+	t.Fatalf("%s %s was released, and locks pin it: keep it in a folder of its own, beside the newer version", released.Name, released.Version)
+	return "", pkgformat.Manifest{}
 }
 
 func wantUpgradeScript(t *testing.T, folder string) {

@@ -42,8 +42,9 @@ func TestReadsManifests(t *testing.T) {
 	if err != nil || len(base) == 0 {
 		t.Fatalf("no base package was found: %v", err)
 	}
+	versions, _ := filepath.Glob("../../packages/*/*/kpkg.yaml") // the pattern is valid
 	texts := slices.Clone(readableManifests)
-	for _, file := range base {
+	for _, file := range append(base, versions...) {
 		data, err := os.ReadFile(file)
 		if err != nil {
 			t.Fatal(err)

@@ -1,4 +1,4 @@
-package main
+package caddy
 
 import (
 	"fmt"
@@ -11,7 +11,14 @@ import (
 
 const maxCaddyfileBytes = 512 << 10
 
-type config struct {
+// Config is the config of the newest version. An earlier one declares the same fields, with its own default image.
+type Config struct {
+	Settings
+	Image string `json:"image" doc:"Container image, with caddy, sh, cat, tar, find and touch" default:"docker.io/library/caddy:2.11.9" min:"1"`
+}
+
+// Settings are the same in every version.
+type Settings struct {
 	Site      sdk.Files      `json:"site" doc:"Folder to serve, up to 10 MiB and 5,000 files: --set-file site=./public; for more, use siteClaim" maxBytes:"10485760"`
 	SiteClaim string         `json:"siteClaim" doc:"Existing PersistentVolumeClaim to serve, read-only" max:"253" pattern:"^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$"`
 	Proxy     string         `json:"proxy" doc:"Upstream that gets every request, such as app:3000 or https://app.example.com"`
@@ -20,10 +27,9 @@ type config struct {
 	Replicas  int32          `json:"replicas" doc:"Number of pods" default:"1" min:"0"`
 	Resources kube.Resources `json:"resources" doc:"CPU and memory; by default each pod requests 10m and 32Mi"`
 	kube.Exposure
-	Image string `json:"image" doc:"Container image, with caddy, sh, cat, tar, find and touch" default:"docker.io/library/caddy:2.11.9" min:"1"`
 }
 
-func (cfg config) validate() error {
+func (cfg Config) validate() error {
 	port := strconv.Itoa(int(cfg.Port))
 	switch {
 	case cfg.Site != nil && cfg.SiteClaim != "":
@@ -72,7 +78,7 @@ func isUpstream(address string) bool {
 }
 
 // metricsPort is never the site's, to which the route leads.
-func (cfg config) metricsPort() int32 {
+func (cfg Config) metricsPort() int32 {
 	const usual = 9180
 	if cfg.Port == usual {
 		return usual + 1
@@ -80,7 +86,7 @@ func (cfg config) metricsPort() int32 {
 	return usual
 }
 
-func (cfg config) caddyfile(withMetrics bool) string {
+func (cfg Config) caddyfile(withMetrics bool) string {
 	if cfg.Caddyfile != "" {
 		return cfg.Caddyfile
 	}

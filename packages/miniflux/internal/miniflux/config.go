@@ -1,4 +1,4 @@
-package main
+package miniflux
 
 import (
 	"cmp"
@@ -11,19 +11,25 @@ import (
 	"kpkg.dev/kpkg/sdk/kube"
 )
 
-type config struct {
+// Config is the config of the newest version. An earlier one declares the same fields, with its own default image.
+type Config struct {
+	Settings
+	Image string `json:"image" doc:"Container image, with /usr/bin/miniflux" default:"docker.io/miniflux/miniflux:2.3.6" min:"1"`
+}
+
+// Settings are the same in every version.
+type Settings struct {
 	kube.Exposure
 	Admin         string            `json:"admin" doc:"Name of the administrator, in lower case" default:"admin" max:"64" pattern:"^[a-z0-9][-_.@a-z0-9]*$"`
 	Options       map[string]string `json:"options" doc:"Miniflux's own options, such as POLLING_FREQUENCY"`
 	OptionsSecret string            `json:"optionsSecret" doc:"Secret with more options, such as OAUTH2_CLIENT_SECRET" secretName:"true"`
 	Resources     kube.Resources    `json:"resources" doc:"CPU and memory; by default the pod requests 20m and 64Mi"`
-	Image         string            `json:"image" doc:"Container image, with /usr/bin/miniflux" default:"docker.io/miniflux/miniflux:2.3.6" min:"1"`
 }
 
 // reservedOptions are set by the package, or would override what it sets. So would each with _FILE after it.
 var reservedOptions = []string{"DATABASE_URL", "LISTEN_ADDR", "PORT", "ADMIN_USERNAME", "ADMIN_PASSWORD"}
 
-func (cfg config) validate() error {
+func (cfg Config) validate() error {
 	if strings.HasPrefix(cfg.Host, "*") {
 		return errors.New("host can't be a wildcard, as Miniflux makes its links from it: give one name, such as feeds.example.com")
 	}
@@ -42,6 +48,6 @@ func (cfg config) validate() error {
 }
 
 // url is where users reach the application: at its host, or else through a port-forward.
-func (cfg config) url(route *kube.Route) string {
+func (cfg Config) url(route *kube.Route) string {
 	return cmp.Or(cfg.Options["BASE_URL"], route.URL, "http://localhost:8080/")
 }

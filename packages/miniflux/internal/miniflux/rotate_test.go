@@ -1,4 +1,4 @@
-package main
+package miniflux
 
 import (
 	"testing"
@@ -9,7 +9,8 @@ import (
 )
 
 func TestTheSecretNamesTheStandInOnlyOnceThatIsMade(t *testing.T) {
-	in := sdktest.New(t, sdk.Package[config]{Install: install, Rotate: rotate})
+	t.Chdir(newest)
+	in := sdktest.New(t, sdk.Package[Config]{Install: install, Rotate: rotate})
 	in.Dependencies["postgresql"] = sdktest.Values{"url": sdk.SecretKey{Secret: "login", Key: "url"}}
 	for code, want := range []string{standIn, "ann"} {
 		if err := in.Install(sdktest.Values{"admin": "ann"}); err != nil {

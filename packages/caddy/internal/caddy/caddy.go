@@ -1,5 +1,5 @@
-// The caddy package serves a static site, a reverse proxy or the user's own Caddyfile.
-package main
+// Package caddy serves a static site, a reverse proxy or the user's own Caddyfile.
+package caddy
 
 import (
 	"fmt"
@@ -11,16 +11,18 @@ import (
 	"kpkg.dev/kpkg/sdk/kube"
 )
 
-const (
-	officialImage = "docker.io/library/caddy:2.11.9"
-	siteRoot      = "/srv"
-)
+const siteRoot = "/srv"
 
-func main() {
-	sdk.Main(sdk.Package[config]{Images: []string{officialImage}, Install: install, Check: check})
+// Main runs the program of one version, whose config C has that version's official image as its default.
+func Main[C any](image string, convert func(C) Config) {
+	sdk.Main(sdk.Package[C]{
+		Images:  []string{image},
+		Install: func(c *sdk.Context, cfg C) error { return install(c, convert(cfg)) },
+		Check:   func(c *sdk.Context, cfg C) error { return check(c, convert(cfg)) },
+	})
 }
 
-func install(c *sdk.Context, cfg config) error {
+func install(c *sdk.Context, cfg Config) error {
 	if err := cfg.validate(); err != nil {
 		return err
 	}
@@ -55,7 +57,7 @@ func install(c *sdk.Context, cfg config) error {
 	return c.Apply(server, route)
 }
 
-func newServer(name string, cfg config) *kube.Deployment {
+func newServer(name string, cfg Config) *kube.Deployment {
 	server := kube.NewDeployment(name, cfg.Image).
 		Replicas(cfg.Replicas).
 		Resources(cfg.Resources.OrRequests("10m", "32Mi")).
@@ -74,7 +76,7 @@ func mountConfig(server *kube.Deployment, caddyfile string) {
 }
 
 // offerMetrics reports whether Caddy is to serve its metrics. A user's own Caddyfile is used as it stands, and so has none.
-func offerMetrics(c *sdk.Context, server *kube.Deployment, cfg config) (bool, error) {
+func offerMetrics(c *sdk.Context, server *kube.Deployment, cfg Config) (bool, error) {
 	if cfg.Caddyfile != "" {
 		return false, nil
 	}
@@ -111,7 +113,7 @@ func directions(namespace, service, url string) string {
 	return "The site is at " + url + " once that name points to the cluster.\nWithout it, run\n  " + forward
 }
 
-func check(c *sdk.Context, cfg config) error {
+func check(c *sdk.Context, cfg Config) error {
 	if cfg.Replicas == 0 {
 		return nil
 	}

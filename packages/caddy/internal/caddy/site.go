@@ -1,4 +1,4 @@
-package main
+package caddy
 
 import (
 	_ "embed"
@@ -33,7 +33,7 @@ var welcome []byte
 
 // files returns what is to be served. kpkg leaves a folder's hidden files out,
 // but a values file can hold some, and so can values that an older kpkg stored.
-func (cfg config) files() sdk.Files {
+func (cfg Config) files() sdk.Files {
 	if cfg.Site == nil {
 		return sdk.Files{"index.html": welcome}
 	}
@@ -47,7 +47,7 @@ func (cfg config) files() sdk.Files {
 }
 
 // mountSite ships the files as a tar archive cut into ConfigMaps, which an init container unpacks.
-func mountSite(server *kube.Deployment, cfg config) error {
+func mountSite(server *kube.Deployment, cfg Config) error {
 	archive, err := pack(cfg.files())
 	if err != nil {
 		return err

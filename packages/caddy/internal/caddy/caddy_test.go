@@ -1,4 +1,4 @@
-package main
+package caddy
 
 import (
 	"archive/tar"
@@ -9,12 +9,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 
 	"kpkg.dev/kpkg/sdk"
 )
+
+// newest is the folder of the newest version, with the manifest that sdktest reads.
+const newest = "../../2.11.9"
 
 func TestChunksJoinToTheSite(t *testing.T) {
 	site := sdk.Files{"empty": {}, "big": bytes.Repeat([]byte{0, 255, 7}, chunkBytes)}
@@ -54,7 +56,7 @@ func TestChunksJoinToTheSite(t *testing.T) {
 
 func TestBadSettingsAreExplained(t *testing.T) {
 	page := sdk.Files{"a": nil}
-	for want, cfg := range map[string]config{
+	for want, settings := range map[string]Settings{
 		"site and siteClaim":        {Site: page, SiteClaim: "c"},
 		"proxy and site ":           {Site: page, Proxy: "a:1"},
 		"proxy and siteClaim":       {SiteClaim: "c", Proxy: "a:1"},
@@ -66,6 +68,7 @@ func TestBadSettingsAreExplained(t *testing.T) {
 		"longer than 255":           {Site: sdk.Files{strings.Repeat("n", 256): nil}},
 		"both a file and a folder":  {Site: sdk.Files{"a": nil, "a/b": nil}},
 	} {
+		cfg := Config{Settings: settings}
 		err := cfg.validate()
 		if err == nil {
 			_, err = pack(cfg.files())
@@ -88,16 +91,9 @@ func TestProxyIsOnlyAnAddress(t *testing.T) {
 	}
 }
 
-func TestTheDefaultImageIsTheDeclaredOne(t *testing.T) {
-	field, _ := reflect.TypeFor[config]().FieldByName("Image")
-	if got := field.Tag.Get("default"); got != officialImage {
-		t.Errorf("the default is %s", got)
-	}
-}
-
 func TestProgramSize(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "caddy.wasm")
-	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", program, ".")
+	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", program, newest)
 	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)

@@ -1,4 +1,4 @@
-package main
+package miniflux
 
 import (
 	"errors"
@@ -11,8 +11,12 @@ import (
 	"kpkg.dev/kpkg/sdk/sdktest"
 )
 
+// newest is the folder of the newest version, with the manifest that sdktest reads.
+const newest = "../../2.3.6"
+
 func TestEachVersionMigratesOnceBeforeItsRollout(t *testing.T) {
-	in := sdktest.New(t, sdk.Package[config]{Install: install})
+	t.Chdir(newest)
+	in := sdktest.New(t, sdk.Package[Config]{Install: install})
 	in.Dependencies["postgresql"] = sdktest.Values{"url": sdk.SecretKey{Secret: "login", Key: "url"}}
 	in.Job = func(k8s.Job) sdktest.Output { return sdktest.Output{Code: 1} }
 	if err := in.Install(nil); err == nil || slices.Contains(in.Objects(), "Deployment/app") {
@@ -32,9 +36,10 @@ func TestEachVersionMigratesOnceBeforeItsRollout(t *testing.T) {
 }
 
 func TestHashingTheKeysIsOneWay(t *testing.T) {
-	in := sdktest.New(t, sdk.Package[config]{Install: install, Undo: undo})
+	t.Chdir(newest)
+	in := sdktest.New(t, sdk.Package[Config]{Install: install, Undo: undo})
 	in.Dependencies["postgresql"] = sdktest.Values{"url": sdk.SecretKey{Secret: "login", Key: "url"}}
-	for _, in.Version = range []string{"2.3.5", "2.3.6", "2.3.7"} {
+	for _, in.Version = range []string{"2.3.4", "2.3.5", "2.3.5", "2.3.6", "2.3.7"} {
 		if err := in.Install(nil); err != nil {
 			t.Fatal(err)
 		}
@@ -42,6 +47,10 @@ func TestHashingTheKeysIsOneWay(t *testing.T) {
 		if noReturn != (in.Version == "2.3.6") {
 			t.Errorf("the change to %s has a point of no return: %t", in.Version, noReturn)
 		}
+	}
+	in.RollbackTo = "2.3.4"
+	if err := in.Undo("migrate-2.3.5"); err != nil && !errors.Is(err, sdk.ErrUnhandled) {
+		t.Errorf("a rollback that stays before the boundary gave %v", err)
 	}
 	for _, in.RollbackTo = range []string{"2.3.5", "2.3.6"} {
 		err := in.Undo("migrate-2.3.7")

@@ -1,4 +1,4 @@
-package main
+package caddy
 
 import (
 	"fmt"
@@ -12,6 +12,7 @@ import (
 )
 
 func TestMetricsAreServedApartAndOnlyToAProvider(t *testing.T) {
+	t.Chdir(newest)
 	for name, test := range map[string]struct {
 		values      sdktest.Values
 		hasProvider bool
@@ -23,7 +24,7 @@ func TestMetricsAreServedApartAndOnlyToAProvider(t *testing.T) {
 		"the site's port":     {values: sdktest.Values{"port": 9180}, hasProvider: true, port: 9181},
 		"a Caddyfile of mine": {values: sdktest.Values{"caddyfile": ":8080 {\n}"}, hasProvider: true},
 	} {
-		in := sdktest.New(t, sdk.Package[config]{Install: install})
+		in := sdktest.New(t, sdk.Package[Config]{Install: install})
 		if test.hasProvider {
 			in.Dependencies["metrics"] = sdktest.Values{"scraper": kube.MetricsScraper{Namespace: "monitoring"}}
 		}

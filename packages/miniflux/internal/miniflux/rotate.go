@@ -1,4 +1,4 @@
-package main
+package miniflux
 
 import (
 	_ "embed"
@@ -17,7 +17,7 @@ const (
 var rotateScript string
 
 // rotate changes the administrator's password in the database, which reads the Secret only to make a missing user.
-func rotate(c *sdk.Context, cfg config, rotation sdk.Rotation) error {
+func rotate(c *sdk.Context, cfg Config, rotation sdk.Rotation) error {
 	password, isRenewed := rotation.Secrets[adminPassword]
 	if !isRenewed {
 		return nil

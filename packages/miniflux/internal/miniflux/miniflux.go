@@ -1,5 +1,5 @@
-// The miniflux package runs the feed reader on a database that postgresql makes for it.
-package main
+// Package miniflux runs the feed reader on a database that postgresql makes for it.
+package miniflux
 
 import (
 	_ "embed"
@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	officialImage = "docker.io/miniflux/miniflux:2.3.6"
-	program       = "/usr/bin/miniflux"
-	nobody        = 65534
-	migrateStep   = "migrate-"
+	repository  = "docker.io/miniflux/miniflux"
+	program     = "/usr/bin/miniflux"
+	nobody      = 65534
+	migrateStep = "migrate-"
 )
 
 //go:embed migrate.sh
@@ -30,11 +30,20 @@ const (
 	hashesKeysReason = "Miniflux " + hashesKeys + " replaces the API keys in its database by hashes, which older versions can't use"
 )
 
-func main() {
-	sdk.Main(sdk.Package[config]{Images: []string{officialImage}, Install: install, Undo: undo, Check: check, Rotate: rotate})
+// Main runs the program of one version, whose config C has that version's official image as its default.
+func Main[C any](image string, convert func(C) Config) {
+	sdk.Main(sdk.Package[C]{
+		Images:  []string{image},
+		Install: func(c *sdk.Context, cfg C) error { return install(c, convert(cfg)) },
+		Undo:    func(c *sdk.Context, cfg C, step sdk.UndoStep) error { return undo(c, convert(cfg), step) },
+		Check:   func(c *sdk.Context, cfg C) error { return check(c, convert(cfg)) },
+		Rotate:  func(c *sdk.Context, cfg C, rotation sdk.Rotation) error { return rotate(c, convert(cfg), rotation) },
+	})
 }
 
-func install(c *sdk.Context, cfg config) error {
+func hasHashedKeys(version string) bool { return sdk.CompareVersions(version, hashesKeys) >= 0 }
+
+func install(c *sdk.Context, cfg Config) error {
 	if err := cfg.validate(); err != nil {
 		return err
 	}
@@ -46,7 +55,7 @@ func install(c *sdk.Context, cfg config) error {
 		Resources(cfg.Resources.OrRequests("20m", "64Mi")).
 		Command(program).EnvFrom("DATABASE_URL", database.Secret("url"))
 
-	migration := app.Job(migrateCommand(cfg.Image)...)
+	migration := app.Job(migrateCommand(cfg.Image, c.Version)...)
 	// The Service may lag a moment behind a database that has just started.
 	migration.Object.Spec.BackoffLimit = new(int32(2))
 
@@ -59,7 +68,7 @@ func install(c *sdk.Context, cfg config) error {
 	if err != nil {
 		return err
 	}
-	if c.From.Before(hashesKeys) {
+	if c.From.Before(hashesKeys) && hasHashedKeys(c.Version) {
 		if err := c.NoReturn(hashesKeysReason); err != nil {
 			return err
 		}
@@ -75,15 +84,15 @@ func install(c *sdk.Context, cfg config) error {
 }
 
 // migrateCommand retries in a shell, which only the official image is known to have.
-func migrateCommand(image string) []string {
+func migrateCommand(image, version string) []string {
 	command := []string{program, "-migrate"}
-	if image != officialImage {
+	if image != repository+":"+version {
 		return command
 	}
 	return append([]string{"sh", "-c", migrateScript, "migrate"}, command...)
 }
 
-func configure(c *sdk.Context, cfg config, app *kube.Deployment) error {
+func configure(c *sdk.Context, cfg Config, app *kube.Deployment) error {
 	password, err := c.Secret(adminPassword)
 	admin := login(c, cfg.Admin, password)
 	app.Env("LISTEN_ADDR", ":8080").
@@ -113,7 +122,7 @@ func expose(c *sdk.Context, exposure kube.Exposure, service *kube.Service) (*kub
 	return service.Expose(c, exposure)
 }
 
-func directions(c *sdk.Context, cfg config, route *kube.Route) string {
+func directions(c *sdk.Context, cfg Config, route *kube.Route) string {
 	way := "Miniflux is at " + cfg.url(route) + " once that name points to the cluster."
 	if cfg.Host == "" {
 		way = fmt.Sprintf("Miniflux is at http://localhost:8080/ while you run\n  kubectl port-forward -n %s service/%s 8080:80", c.Namespace, kube.Name(c.Name))
@@ -123,10 +132,10 @@ func directions(c *sdk.Context, cfg config, route *kube.Route) string {
 }
 
 // undo can't take a migration back, which so stays done.
-func undo(c *sdk.Context, _ config, step sdk.UndoStep) error {
+func undo(c *sdk.Context, _ Config, step sdk.UndoStep) error {
 	version, isMigration := strings.CutPrefix(step.Name, migrateStep)
-	rollsBackPastHashing := step.RollbackTo != "" && sdk.CompareVersions(step.RollbackTo, hashesKeys) < 0
-	if isMigration && rollsBackPastHashing {
+	rollsBackPastHashing := isMigration && hasHashedKeys(version) && step.RollbackTo != "" && !hasHashedKeys(step.RollbackTo)
+	if rollsBackPastHashing {
 		return fmt.Errorf("%s: to go back to %s, restore a backup from before the upgrade", hashesKeysReason, step.RollbackTo)
 	}
 	if isMigration && c.From != nil {
@@ -135,7 +144,7 @@ func undo(c *sdk.Context, _ config, step sdk.UndoStep) error {
 	return sdk.ErrUnhandled
 }
 
-func check(c *sdk.Context, _ config) error {
+func check(c *sdk.Context, _ Config) error {
 	response, err := c.HTTP(sdk.Request{Service: kube.Name(c.Name), Path: "/readiness"})
 	if err == nil && response.Known() && response.Code() != 200 {
 		return fmt.Errorf("the application can't reach its database (status %d): see kubectl logs -n %s deployment/%s", response.Code(), c.Namespace, c.Name)

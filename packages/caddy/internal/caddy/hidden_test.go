@@ -1,4 +1,4 @@
-package main
+package caddy
 
 import (
 	"maps"
@@ -25,11 +25,12 @@ func TestTheArchiveAndTheCaddyfileHideAlike(t *testing.T) {
 }
 
 func TestHiddenFilesAreNamedAndNotShipped(t *testing.T) {
+	t.Chdir(newest)
 	site := sdk.Files{"index.html": {}, ".well-known/a": {}, ".env": {}, "a/.git/config": {}}
-	if got := slices.Sorted(maps.Keys(config{Site: site}.files())); !slices.Equal(got, []string{".well-known/a", "index.html"}) {
+	if got := slices.Sorted(maps.Keys(Config{Settings: Settings{Site: site}}.files())); !slices.Equal(got, []string{".well-known/a", "index.html"}) {
 		t.Errorf("the files are %q", got)
 	}
-	in := sdktest.New(t, sdk.Package[config]{Install: install})
+	in := sdktest.New(t, sdk.Package[Config]{Install: install})
 	if err := in.Install(sdktest.Values{"site": site}); err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-package main
+package caddy
 
 import (
 	"testing"
@@ -8,6 +8,7 @@ import (
 )
 
 func TestCheckFailsOnlyForCaddysOwnFaults(t *testing.T) {
+	t.Chdir(newest)
 	for _, c := range []struct {
 		values       sdktest.Values
 		status       int
@@ -22,7 +23,7 @@ func TestCheckFailsOnlyForCaddysOwnFaults(t *testing.T) {
 		{sdktest.Values{"proxy": "app:80"}, 502, false, true},
 		{sdktest.Values{"replicas": 0}, 0, false, false},
 	} {
-		in := sdktest.New(t, sdk.Package[config]{Install: install, Check: check})
+		in := sdktest.New(t, sdk.Package[Config]{Install: install, Check: check})
 		if err := in.Install(c.values); err != nil {
 			t.Fatal(err)
 		}
