@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"kpkg.dev/kpkg/backups/archive"
-	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/hooks/protocol/bindingname"
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/backup"
 	"kpkg.dev/kpkg/installer/cluster"
@@ -62,11 +62,12 @@ func TestTeamsShareAProviderAndNothingElse(t *testing.T) {
 // The names are those of databases that exist.
 func TestARemoteDependentsNameNeverChanges(t *testing.T) {
 	for key, want := range map[state.Key]string{
-		{Namespace: "team-a", Name: "shop"}:                     "shop-team-a-ns7905dd67",
-		{Namespace: "a", Name: "shop-team"}:                     "shop-team-a-nsdaa7f441",
-		{Namespace: "x", Name: "twenty-letters-and-a-bit-more"}: "twenty-letters-and-a-nsf9678091",
+		{Namespace: "team-a", Name: "shop"}:                     "shop-team-a-ns6b3e3555a728f872",
+		{Namespace: "a", Name: "shop-team"}:                     "shop-team-a-ns7a08eed35f10a3b5",
+		{Namespace: "x", Name: "twenty-letters-and-a-bit-more"}: "twenty-letter-ns2aa611aaa39ca192",
+		{Namespace: "x", Name: "twelve-chars"}:                  "twelve-chars-ns5f3a358f5cf4b0aa",
 	} {
-		if got := protocol.RemoteDependent(key.Namespace, key.Name); got != want {
+		if got := bindingname.Remote(key.Namespace, key.Name); got != want {
 			t.Errorf("%s is %s, want %s", key, got, want)
 		}
 	}
@@ -75,8 +76,8 @@ func TestARemoteDependentsNameNeverChanges(t *testing.T) {
 func TestABindingsNameIsOneDependents(t *testing.T) {
 	s := newSharedSite(t)
 	s.do("a: remove app")
-	s.refused("db: install app@1.0 --name="+protocol.RemoteDependent("a", "app"), "as that of a/app is")
-	s.do("db: install app@1.0 --name=" + protocol.RemoteDependent("a", "shop"))
+	s.refused("db: install app@1.0 --name="+bindingname.Remote("a", "app"), "as that of a/app is")
+	s.do("db: install app@1.0 --name=" + bindingname.Remote("a", "shop"))
 	s.refused("a: install app@1.0 --name=shop --use=pg=db/pg", "would be named shop-a-ns")
 }
 
@@ -191,7 +192,7 @@ func TestRightsInOneOfTheNamespaces(t *testing.T) {
 		"db: remove pg": "a/app is bound to it, and you may not read", "db: upgrade pg --unserve=a": "a/app is bound to it, and you may not read",
 		"db: rotate pg --for=a/app": "a/app would be locked out",
 	} {
-		_, err := s.attempt(teamCommand(line), "a")
+		_, err := s.attempt(teamCommand(line), "a", "b")
 		wantError(t, err, want)
 	}
 	said, err := s.attempt(teamCommand("db: upgrade pg@1.1"), "a")
@@ -354,7 +355,7 @@ func TestAForgedProviderReachesNoOtherNamespace(t *testing.T) {
 
 // A dependent's choice lets its provider put there a copy of a Secret, and nothing more.
 func TestAChosenProviderHasNoOtherReach(t *testing.T) {
-	name := "binding.pg." + protocol.RemoteDependent("a", "app")
+	name := "binding.pg." + bindingname.Remote("a", "app")
 	inA := func(kind, name, rest string) json.RawMessage {
 		return fmt.Appendf(nil, `{"apiVersion":"v1","kind":%q,"metadata":{"namespace":"a","name":%q%s}`, kind, name, rest)
 	}
@@ -538,4 +539,14 @@ func TestASharedProviderIsRestoredWithItsDependentsLogins(t *testing.T) {
 	if s.wantBound("a", "app") != original.wantBound("a", "app") {
 		t.Error("the app has another login than its data")
 	}
+}
+
+func TestDependentsHoldAProviderBackWithoutAClusterWideList(t *testing.T) {
+	s := newTeamSite(t)
+	s.do("db: install pg@1.0 --serve=*")
+	s.do("a: install app@1.0 --use=pg=db/pg")
+	wantError(t, s.attemptAsTeam("db: upgrade pg@2"), "requires pg ^1")
+	wantError(t, s.attemptAsTeam("db: remove pg"), "a/app 1.0.0 requires pg")
+	must(t, s.attemptAsTeam("a: remove app"))
+	must(t, s.attemptAsTeam("db: remove pg"))
 }

@@ -5,18 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/plan"
-	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -27,7 +22,7 @@ import (
 const maxRecoveryBuilds = 20
 
 // startRecovery makes a member's install one that rebuilds its record, with the bindings that it had.
-func (in *Installer) startRecovery(ctx context.Context, c *txn.Change) error {
+func (in *Installer) startRecovery(ctx context.Context, c *txn.Change, serves state.Consent) error {
 	objects, err := in.store.AllMarkedObjects(ctx, c.Key)
 	if err != nil {
 		return err
@@ -39,47 +34,7 @@ func (in *Installer) startRecovery(ctx context.Context, c *txn.Change) error {
 		}
 		return nil
 	}
-	if _, err := c.Secrets.Exists(ctx); err != nil {
-		return err
-	}
-	// A binding's generated secrets outlast its dependent, and lead a purge to its data.
-	bindings := map[string]state.Binding{}
-	_, names := c.Secrets.Known()
-	for _, name := range names {
-		if dependent, ok := secret.DependentOf(name); ok {
-			bindings[dependent] = state.Binding{Dependent: dependent, Released: true}
-		}
-	}
-	records, _, err := in.store.Records.LoadAll(ctx, "")
-	if apierrors.IsForbidden(err) {
-		records, _, err = in.store.Records.LoadAll(ctx, c.Namespace)
-	}
-	if err != nil {
-		return err
-	}
-	for _, record := range records {
-		latest, provider := record.Latest(), c.Key.From(record.Namespace)
-		if latest == nil || !slices.Contains(latest.Relations.AllProviders(), c.Key) {
-			continue
-		}
-		binding := state.NewBinding(c.Key, record.Key, record.Namespace)
-		// Another namespace's record is believed only where something of the provider's own bears it out.
-		_, hasSecrets := bindings[binding.Dependent]
-		hasObjects := slices.ContainsFunc(objects, func(o state.KeptObject) bool { return strings.Contains(o.Name, binding.Dependent) })
-		if binding.Remote != nil && !hasSecrets && !hasObjects {
-			continue
-		}
-		// If its output is unreadable, the binding is made again when it is next asked for.
-		if output, _ := in.store.Records.Output(ctx, record, latest); slices.Contains(output.Bound, provider) {
-			binding.Released, binding.Request = !record.Installed, output.Requests[provider]
-			bindings[binding.Dependent] = binding
-		}
-	}
-	c.Record.Bindings = nil
-	for _, dependent := range slices.Sorted(maps.Keys(bindings)) {
-		c.Record.Bindings = append(c.Record.Bindings, bindings[dependent])
-	}
-	return in.store.SettleRemotes(ctx, &c.Instance)
+	return in.recoverBindings(ctx, c, serves)
 }
 
 // recoverInPassing follows a plan that met a lost record. If the command asks for just what is running, as when a file
@@ -89,12 +44,17 @@ func (in *Installer) recoverInPassing(ctx context.Context, request choose.Reques
 	if i < 0 {
 		return nil, lost
 	}
-	if err := in.startRecovery(ctx, request.Goals[i].Change); err != nil {
+	goal := request.Goals[i]
+	serves := slices.Clone(goal.Overrides.Serve)
+	if len(goal.Builds) > 0 {
+		serves = append(serves, servesIn(request.Settings, goal.Key, goal.Builds[0].Name)...)
+	}
+	if err := in.startRecovery(ctx, goal.Change, serves); err != nil {
 		return nil, err
 	}
 	p, err := in.settle(ctx, request)
 	if err == nil && in.config.Adopt && !p.Member(lost.Key).Mismatch().Exact() {
-		if err := checkSideIsKnown(p.Member(lost.Key).Change, request.Goals[i].Builds); err != nil {
+		if err := checkSideIsKnown(p.Member(lost.Key).Change, goal.Builds); err != nil {
 			return nil, err
 		}
 	}
@@ -146,7 +106,7 @@ func (in *Installer) Recover(ctx context.Context, place installed.Place, key sta
 	if instance.KeyFor(builds[0].Manifest, place.Namespace, key.Name) != key {
 		return nil, fmt.Errorf("%s can't be an instance of %s, which has another scope", key.Name, builds[0].Name)
 	}
-	c, err := in.loadForRecovery(ctx, key, place)
+	c, err := in.loadForRecovery(ctx, key, place, servesIn(settings, key, builds[0].Name))
 	if err != nil {
 		return nil, err
 	}
@@ -233,7 +193,7 @@ func (in *Installer) recoveryBuilds(ctx context.Context, request choose.InstallR
 	return in.config.Catalog.Named(ctx, request.Spec, in.config.Prereleases)
 }
 
-func (in *Installer) loadForRecovery(ctx context.Context, key state.Key, place installed.Place) (*txn.Change, error) {
+func (in *Installer) loadForRecovery(ctx context.Context, key state.Key, place installed.Place, serves state.Consent) (*txn.Change, error) {
 	halfRebuilt, err := in.store.Load(ctx, key)
 	switch {
 	case state.Unreadable(err):
@@ -241,7 +201,7 @@ func (in *Installer) loadForRecovery(ctx context.Context, key state.Key, place i
 		return nil, err
 	case halfRebuilt.Record.Pending != nil && halfRebuilt.Record.Pending.Recovers:
 		c := txn.NewChange(halfRebuilt)
-		return c, in.startRecovery(ctx, c)
+		return c, in.startRecovery(ctx, c, serves)
 	case halfRebuilt.Record.Stored():
 		return nil, fmt.Errorf("%s has a record again: see `kpkg status %[1]s`", key.Name)
 	}
@@ -255,7 +215,7 @@ func (in *Installer) loadForRecovery(ctx context.Context, key state.Key, place i
 	if key.ClusterScoped() {
 		c.Namespace = key.Name
 	}
-	err = in.startRecovery(ctx, c)
+	err = in.startRecovery(ctx, c, serves)
 	if key.ClusterScoped() && place.Explicit && place.Namespace != state.SystemNamespace {
 		c.Namespace = place.Namespace
 	}

@@ -42,7 +42,7 @@ func (in *Installer) leftWithProviders(ctx context.Context, key state.Key, notFo
 	}
 	var providers []state.Key
 	for _, record := range records {
-		if binding := record.BindingOf(key, key.Namespace); binding != nil && binding.Remote != nil {
+		if binding := record.BindingOf(key, key.Namespace); binding != nil && (binding.Remote != nil || binding.Unclaimed) {
 			providers = append(providers, record.Key)
 		}
 	}

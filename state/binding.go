@@ -7,18 +7,21 @@ import (
 	"slices"
 	"strings"
 
-	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/hooks/protocol/bindingname"
 	"kpkg.dev/kpkg/pkgformat"
 )
 
 // Binding is what a provider has made for one dependent.
 type Binding struct {
-	// Dependent is the name that the provider's code, steps and generated secrets know it by. See [protocol.Binding].
+	// Dependent is the name that the provider's code, steps and generated secrets know it by. See the protocol's Binding.
 	Dependent string `json:"dependent"`
 	// Remote is set for a dependent in another namespace.
 	Remote *Remote `json:"remote,omitempty"`
 	// Released says that the dependent has left. Its data is kept until it is purged.
 	Released bool `json:"released,omitempty"`
+	// Unclaimed marks a released binding that a recovery has found no dependent for, and whose name is of the
+	// form for another namespace. It is for the instance whose binding has that name.
+	Unclaimed bool `json:"unclaimed,omitempty"`
 	// Request is what the dependent last sent with its bind.
 	Request json.RawMessage `json:"request,omitempty"`
 	// Output holds only what is in the provider's namespace. A remote dependent's copies of the Secrets are derived from it.
@@ -39,7 +42,7 @@ func NewBinding(provider, dependent Key, namespace string) Binding {
 	if namespace == provider.Namespace {
 		return Binding{Dependent: dependent.Name}
 	}
-	return Binding{Dependent: protocol.RemoteDependent(dependent.Namespace, dependent.Name), Remote: &Remote{Key: dependent, Namespace: namespace}}
+	return Binding{Dependent: bindingname.Remote(dependent.Namespace, dependent.Name), Remote: &Remote{Key: dependent, Namespace: namespace}}
 }
 
 // String names the dependent, for the user.
@@ -50,8 +53,14 @@ func (b Binding) String() string {
 	return b.Dependent
 }
 
-// IsFor reports whether two bindings are for the same dependent. Their names alone could be the same by chance, or by design.
-func (b Binding) IsFor(other Binding) bool { return b.String() == other.String() }
+// IsFor reports whether two bindings are for the same dependent. Their names alone could be the same by design,
+// so they decide only where no more is known.
+func (b Binding) IsFor(other Binding) bool {
+	if b.Unclaimed || other.Unclaimed {
+		return b.Dependent == other.Dependent
+	}
+	return b.String() == other.String()
+}
 
 // Validate refuses a binding whose name is not its dependent's.
 func (b Binding) Validate() error {
@@ -61,7 +70,7 @@ func (b Binding) Validate() error {
 	key := b.Remote.Key
 	err := cmp.Or(pkgformat.ValidateInstanceName(key.Name), ValidateNamespace(key.Namespace), ValidateNamespace(b.Remote.Namespace))
 	inPlace := key.ClusterScoped() || key.Namespace == b.Remote.Namespace
-	if err != nil || !inPlace || b.Dependent != protocol.RemoteDependent(key.Namespace, key.Name) {
+	if err != nil || !inPlace || b.Dependent != bindingname.Remote(key.Namespace, key.Name) {
 		return fmt.Errorf("the binding %.60q doesn't fit the dependent that it names", b.Dependent)
 	}
 	return nil
@@ -69,7 +78,10 @@ func (b Binding) Validate() error {
 
 // BindingOf returns the binding of an instance whose objects are in a namespace, or nil.
 func (r *Record) BindingOf(dependent Key, namespace string) *Binding {
-	return r.BindingNamed(NewBinding(r.Key, dependent, namespace).String())
+	if i := slices.IndexFunc(r.Bindings, NewBinding(r.Key, dependent, namespace).IsFor); i >= 0 {
+		return &r.Bindings[i]
+	}
+	return nil
 }
 
 // BindingNamed returns the binding of a dependent as [Binding.String] names it, or nil.
@@ -118,7 +130,7 @@ func (r *Record) needsBindingFormat() bool {
 	if r.Pending != nil {
 		bindings = slices.Concat(bindings, r.Pending.Bindings)
 	}
-	return slices.ContainsFunc(bindings, func(b Binding) bool { return b.Request != nil || b.Remote != nil })
+	return slices.ContainsFunc(bindings, func(b Binding) bool { return b.Request != nil || b.Remote != nil || b.Unclaimed })
 }
 
 // ReplaceData notes that the pending change has replaced the instance's data, so that its bindings' steps count as not done.

@@ -71,13 +71,25 @@ func list(ctx context.Context, store *instance.Store, place Place, wide bool) (S
 	if err != nil || !wide {
 		return found, err
 	}
+	listed := sets.New(place.Namespace, state.SystemNamespace).Insert(place.Others...)
+	bound, err := boundNamespaces(ctx, store, found.Summaries)
+	if err != nil {
+		return found, err
+	}
+	for _, other := range sets.List(bound.Difference(listed)) {
+		if err := add(other); err == nil {
+			listed.Insert(other)
+		} else if !apierrors.IsForbidden(err) {
+			return found, err
+		}
+	}
 	namespaces, err := store.Cluster.ListMetadata(ctx, cluster.Query{Resource: object.Namespaces})
 	if apierrors.IsForbidden(err) {
 		return found, nil
 	}
 	var closed []string
 	for _, other := range namespaces {
-		if other.Name == place.Namespace || other.Name == state.SystemNamespace || slices.Contains(place.Others, other.Name) {
+		if listed.Has(other.Name) {
 			continue
 		}
 		if err := add(other.Name); apierrors.IsForbidden(err) {
@@ -88,6 +100,29 @@ func list(ctx context.Context, store *instance.Store, place Place, wide bool) (S
 	}
 	found.Unseen = message.Shorten(strings.Join(closed, ", "), 200)
 	return found, err
+}
+
+// boundNamespaces returns the other namespaces in which some providers have dependents. It takes no right to list namespaces.
+func boundNamespaces(ctx context.Context, store *instance.Store, summaries []state.Summary) (sets.Set[string], error) {
+	namespaces := sets.New[string]()
+	for _, summary := range summaries {
+		if len(summary.Relations.Serves) == 0 {
+			continue
+		}
+		record, err := store.Records.Load(ctx, summary.Key())
+		if state.Unreadable(err) || apierrors.IsForbidden(err) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		for _, binding := range record.Bindings {
+			if binding.Remote != nil && !binding.Released {
+				namespaces.Insert(binding.Remote.Key.Namespace)
+			}
+		}
+	}
+	return namespaces, nil
 }
 
 // Find returns an instance's summary, or nil.

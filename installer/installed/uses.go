@@ -87,6 +87,14 @@ func (s Set) StrandedBindings(ctx context.Context, store *instance.Store, provid
 	}
 	var uses []Use
 	for _, binding := range provider.Bindings {
+		if binding.Unclaimed {
+			found, err := unclaimedUses(ctx, store.Cluster, &inst, binding.Dependent)
+			if err != nil {
+				return nil, err
+			}
+			uses = append(uses, found...)
+			continue
+		}
 		if remote := binding.Remote; remote != nil {
 			standing := inst.Standings[binding.Dependent]
 			if !remote.Suggests && (standing == instance.Lost || standing == instance.Hidden) {
@@ -109,6 +117,27 @@ func (s Set) StrandedBindings(ctx context.Context, store *instance.Store, provid
 		}
 	}
 	return uses, nil
+}
+
+// unclaimedUses finds the dependent of an unclaimed binding by its copy of a Secret. All that is known of its name is the binding's.
+func unclaimedUses(ctx context.Context, reader cluster.Reader, provider *instance.Instance, name string) ([]Use, error) {
+	isOfBinding := func(id object.ID) bool {
+		return object.KindOf(id) == object.KindSecret && strings.Contains(id.Name, name)
+	}
+	if !slices.ContainsFunc(provider.Record.KeptIDs(), isOfBinding) {
+		return nil, nil // it had been released before the record was lost
+	}
+	secrets, err := reader.List(ctx, cluster.Query{Resource: object.Secrets, Labels: provider.Selector()})
+	if apierrors.IsForbidden(err) {
+		user := state.Key{Namespace: provider.Namespace, Name: name}
+		return []Use{{User: user, Provider: provider.Key, How: "is bound to it from another namespace, and you may not list Secrets to see whether it still runs"}}, nil
+	}
+	for _, secret := range secrets {
+		if id := object.IDOf(secret); provider.MayBeCopy(id) && isOfBinding(id) && provider.Owns(secret) {
+			return []Use{{User: state.Key{Namespace: id.Namespace, Name: name}, Provider: provider.Key, How: instance.Lost.Reason()}}, nil
+		}
+	}
+	return nil, err
 }
 
 // RouteUses lists the instances' routes that go through another instance's IngressClass, Gateway or GatewayClass, as far as the user may see.

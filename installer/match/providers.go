@@ -76,7 +76,7 @@ func (r *Rules) CheckPurgeable(dependent, provider *txn.Change) error {
 			return nil // a binding that only made objects has left no data
 		}
 	}
-	if binding.Remote != nil {
+	if binding.Remote != nil || binding.Unclaimed {
 		return fmt.Errorf("%s keeps data of %s, and isn't installed to delete it\nInstall it again first; or, to leave that data there, add --no-hooks", provider.Key, dependent.Key.Name)
 	}
 	return fmt.Errorf("%s keeps data of %s, and isn't installed to delete it\nInstall %[1]s again first; or, to delete all that it keeps, run `kpkg remove --purge %[2]s %[1]s%[3]s`",

@@ -3,12 +3,12 @@ package object
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"kpkg.dev/kpkg/hooks/protocol/bindingname"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -18,12 +18,9 @@ import (
 // CopyPlace lets a provider have, in a namespace, the Secrets whose names contain that of a remote dependent's binding.
 type CopyPlace struct{ Namespace, Dependent string }
 
-// remoteDependent matches the end of what protocol.RemoteDependent returns.
-var remoteDependent = regexp.MustCompile(`-ns[0-9a-f]{8}`)
-
 // MayBeCopy reports whether an object is outside the scope's namespace, and named as a copy is.
 func (s Scope) MayBeCopy(id ID) bool {
-	return KindOf(id) == KindSecret && id.Namespace != s.Namespace && remoteDependent.MatchString(id.Name)
+	return KindOf(id) == KindSecret && id.Namespace != s.Namespace && bindingname.HasRemote(id.Name)
 }
 
 // ReachesCopy reports whether an object is a copy that the instance may have.

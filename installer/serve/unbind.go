@@ -26,6 +26,9 @@ func (s *Server) UnbindLeavers(ctx context.Context) error {
 		if !leaves && (isBound || !s.hasLapsed(stored)) {
 			continue
 		}
+		if stored.Unclaimed {
+			stored.Remote = d.Binding.Remote // the code is told whose data it deletes
+		}
 		purge := d.Op == state.OpPurge
 		switch {
 		case purge:

@@ -39,6 +39,12 @@ func NewGraph(changes []*Change) *Graph {
 			if binding.Remote != nil {
 				dependent = binding.Remote.Key
 			}
+			if binding.Unclaimed {
+				isOwner := func(d *Change) bool { return binding.IsFor(state.NewBinding(c.Key, d.Key, d.Namespace)) }
+				if owner := slices.IndexFunc(changes, isOwner); owner >= 0 {
+					dependent = changes[owner].Key
+				}
+			}
 			bound[dependent] = append(bound[dependent], i)
 		}
 	}

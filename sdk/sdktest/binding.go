@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/hooks/protocol/bindingname"
 	"kpkg.dev/kpkg/sdk"
 	"kpkg.dev/kpkg/sdk/internal/codec"
 )
@@ -34,7 +35,7 @@ func (in *Instance) BindWith(dependent Dependent, exports any) (sdk.Binding, err
 	in.t.Helper()
 	binding := sdk.Binding{Dependent: dependent.Name, Instance: dependent.Name, Namespace: cmp.Or(dependent.Namespace, in.Namespace)}
 	if binding.Namespace != in.Namespace {
-		binding.Dependent = protocol.RemoteDependent(binding.Namespace, dependent.Name)
+		binding.Dependent = bindingname.Remote(binding.Namespace, dependent.Name)
 	}
 	if dependent.Request != nil {
 		binding.Request = in.encode(dependent.Request)

@@ -30,7 +30,7 @@ func TestAProviderSeesWhoAsksForWhat(t *testing.T) {
 	if err := errors.Join(err, in.Unbind(sdk.Binding{Dependent: remote.Dependent})); err != nil {
 		t.Fatal(err)
 	}
-	const ofTeam = "shop-team-a-ns7905dd67 team-a/shop/metrics"
+	const ofTeam = "shop-team-a-ns6b3e3555a728f872 team-a/shop/metrics"
 	if got, want := strings.Join(seen, "; "), "shop test/shop; "+ofTeam+"; "+ofTeam; got != want {
 		t.Errorf("the program saw %s, want %s", got, want)
 	}
