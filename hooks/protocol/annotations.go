@@ -8,6 +8,9 @@ const (
 	// WaitAnnotation says when the object is ready, as `kubectl wait --for` would: "condition=TYPE[=STATUS]"
 	// or "jsonpath={PATH}[=VALUE]". With "none" it isn't waited for.
 	WaitAnnotation = "kpkg.dev/wait"
+	// EndsHelmReleaseAnnotation, set to "true" on any of an instance's objects, has an adoption take away
+	// Helm's record though some of the release's objects are left. `helm uninstall` would delete the adopted ones too.
+	EndsHelmReleaseAnnotation = "kpkg.dev/ends-helm-release"
 	// SidecarsAnnotation lists, with commas, those containers of a Job that need not end for its work to be done.
 	SidecarsAnnotation = "kpkg.dev/sidecars"
 	// MigrateStorageAnnotation, set to "true" on a CRD, has kpkg rewrite the objects that may be stored in another

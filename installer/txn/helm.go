@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/helm"
 	"kpkg.dev/kpkg/installer/object"
@@ -60,7 +61,10 @@ func (f *Forward) retireHelmRelease(ctx context.Context, release helm.Release) e
 	}
 	if len(left) > len(dropped) {
 		stay := slices.DeleteFunc(object.IDsOf(left), func(id object.ID) bool { return slices.Contains(object.IDsOf(dropped), id) })
-		return stays("the release also has " + object.DescribeIDs(stay))
+		if !slices.ContainsFunc(f.result.Objects.Items(), endsHelmRelease) {
+			return stays("the release also has " + object.DescribeIDs(stay))
+		}
+		f.backend.Warn(fmt.Sprintf("the rest of the Helm release %s runs on, and neither Helm nor kpkg manages it: %s", release.Name, object.DescribeIDs(stay)))
 	}
 	f.backend.Work("back up and remove Helm's record of " + release.Name)
 	if err := f.journal.PassNoReturn(ctx, "it has begun to remove Helm's record of "+release.Name); err != nil {
@@ -72,6 +76,10 @@ func (f *Forward) retireHelmRelease(ctx context.Context, release helm.Release) e
 		}
 	}
 	return f.backend.RetireHelmRecords(ctx, records)
+}
+
+func endsHelmRelease(item object.Item) bool {
+	return object.Annotation(item.Manifest, protocol.EndsHelmReleaseAnnotation) == "true"
 }
 
 // droppedByChart returns those of a release's unadopted objects that `helm upgrade` to the adopting chart would have deleted, data aside.

@@ -180,7 +180,6 @@ func readHelmServer(c *sdk.Context, cfg config, deployment *k8s.Deployment) (*in
 	if data.EmptyDir != nil {
 		c.Warn("Helm's server has no claim, so its samples go with its pod; from now on they are kept on one")
 	}
-	c.Warn("never run `helm upgrade` or `helm uninstall` on " + c.Name + " again: Helm would rewrite the server, or delete it with its claim")
 	return h, h.readCompanions(c, data)
 }
 

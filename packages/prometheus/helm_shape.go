@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/sdk"
 	"kpkg.dev/kpkg/sdk/k8s"
 	"kpkg.dev/kpkg/sdk/kube"
@@ -51,7 +52,7 @@ func (h *inheritance) useCopies(paths []*yaml.Node) {
 // shape gives the server all that it had under Helm, but for its image, command, probes and reloader.
 func (h *inheritance) shape(c *sdk.Context, cfg config, s *server) {
 	meta := &s.deployment.Object.Metadata
-	meta.Labels, meta.Annotations = h.Metadata.Labels, map[string]string{adoptedAnnotation: "true"}
+	meta.Labels, meta.Annotations = h.Metadata.Labels, map[string]string{adoptedAnnotation: "true", protocol.EndsHelmReleaseAnnotation: "true"}
 	maps.Copy(meta.Annotations, h.Metadata.Annotations)
 	h.shapeContainer(s.deployment)
 	s.deployment.Resources(cfg.Resources).Env(dataVariable, h.flag(dataFlag))
