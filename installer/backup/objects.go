@@ -50,10 +50,28 @@ func (s Saver) saveObjects(ctx context.Context, subject *Subject, saved *Instanc
 		}
 		saved.Given = append(saved.Given, encoded)
 	}
-	if subject.Whole && (subject.Current.Declarative() || subject.Current.Output.Chart != nil) {
-		saved.Whole.LiveSecrets, err = s.liveSecrets(ctx, subject, manifests)
+	if !subject.Whole {
+		return nil
 	}
+	if !subject.Current.Declarative() && subject.Current.Output.Chart == nil {
+		// A program's other Secrets come back by running it.
+		manifests = certificateSecrets(manifests)
+	}
+	saved.Whole.LiveSecrets, err = s.liveSecrets(ctx, subject, manifests)
 	return err
+}
+
+// certificateSecrets returns the Secrets that cert-manager fills for the instance's routes. Each has its Certificate's name.
+func certificateSecrets(manifests []*object.Object) (secrets []*object.Object) {
+	for _, secret := range manifests {
+		isItsCertificate := func(obj *object.Object) bool {
+			return cluster.IsServedCertificate(obj) && obj.GetName() == secret.GetName()
+		}
+		if object.Is(secret, object.KindSecret) && slices.ContainsFunc(manifests, isItsCertificate) {
+			secrets = append(secrets, secret)
+		}
+	}
+	return secrets
 }
 
 // IsPortable reports whether an object is a Secret or a ConfigMap that means the same in another cluster.
@@ -112,7 +130,7 @@ func (s Saver) liveSecrets(ctx context.Context, subject *Subject, manifests []*o
 		var saved LiveSecret
 		applied := object.Field[map[string][]byte](manifest, "data")
 		for key, value := range object.Field[map[string][]byte](live, "data") {
-			hasReferences := len(subject.Current.Output.Secrets) > 0 && applied[key] != nil
+			hasReferences := len(subject.Current.Output.Secrets) > 0 && len(applied[key]) > 0
 			if !bytes.Equal(value, applied[key]) && !hasReferences {
 				saved.Edited = collect.With(saved.Edited, key, value)
 			}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +24,7 @@ const (
 	dnsPatience = 3 * time.Minute
 	// issuerPatience is how long an issuer may be unready while it registers.
 	issuerPatience = time.Minute
+	untilTimeout   = time.Duration(math.MaxInt64)
 )
 
 // Waiter waits until a route serves its certificate.
@@ -35,7 +37,7 @@ type Waiter struct {
 }
 
 // Await returns once the hosts of a Certificate answer over HTTPS. If they don't lead to the cluster yet, or can't be
-// reached from here, it only warns: cert-manager goes on by itself. Fresh says that the Certificate has just been written.
+// reached from here, it only warns: cert-manager goes on by itself. Fresh says that the Certificate has just been written; one that hasn't fails no change.
 func (w Waiter) Await(ctx context.Context, target object.Target, fresh bool) error {
 	issuing, cancel := cluster.WithTimeout(ctx, w.Timeout)
 	defer cancel()
@@ -56,7 +58,10 @@ func (w Waiter) Await(ctx context.Context, target object.Target, fresh bool) err
 			return context.Cause(ctx)
 		case last.issued != nil:
 			return w.awaitAnswer(ctx, last.issued)
-		case issuing.Err() != nil, stopwatch.Elapsed() >= last.patience, last.note != "" && !fresh:
+		case !fresh && last.note == "":
+			w.Warn(target.ID().String() + " is not ready, though not by this change: " + cmp.Or(last.fault, "it isn't issued"))
+			return nil
+		case issuing.Err() != nil, stopwatch.Elapsed() >= last.patience, !fresh:
 			return w.giveUp(target, last, context.Cause(issuing))
 		}
 		sleep(issuing)
@@ -103,7 +108,7 @@ func (w Waiter) look(ctx context.Context, target object.Target) (finding, error)
 	if ready.Status == "True" {
 		return finding{issued: live, progress: "waiting for HTTPS at " + hosts}, nil
 	}
-	found := finding{progress: "waiting for a certificate for " + hosts, patience: w.Timeout, fault: cmp.Or(issuing.Message, ready.Message)}
+	found := finding{progress: "waiting for a certificate for " + hosts, patience: untilTimeout, fault: cmp.Or(issuing.Message, ready.Message)}
 	open, known, err := listVisible(ctx, w.Reader, challenges, target.Namespace)
 	if err != nil {
 		return found, err

@@ -50,6 +50,7 @@ func TestHowTheWaitEndsWithNoCertificate(t *testing.T) {
 		"only the CA can't see":   {objects: []string{refused, challengeFor("example.com", "invalid", "NXDOMAIN")}, note: "again in an hour"},
 		"challenges are hidden":   {objects: []string{pending}, hidden: "Challenge", note: "you may not read", after: timeout},
 		"refused":                 {objects: []string{refused}, fault: "rateLimited"},
+		"refused before":          {objects: []string{refused}, unchanged: true, note: "rateLimited"},
 		"the issuer is broken":    {objects: []string{pending, badIssuer}, fault: "ClusterIssuer/acme is not ready: no route", after: issuerPatience},
 		"another's challenge":     {objects: []string{pending, challengeFor("other.example", "invalid", "")}, fault: "timed out", after: timeout},
 		"ready for earlier hosts": {objects: []string{certificateWith("{type: Ready, status: 'True', observedGeneration: 1}")}, fault: "timed out", after: timeout},

@@ -184,7 +184,7 @@ func (l *load) install(ctx context.Context, stage txn.Stage) error {
 	l.planned = nil
 	made := &stage.Result().Objects
 	for _, item := range made.Items() {
-		if front.leavesOut(item.Target) {
+		if front.leavesOutItem(item) {
 			made.Remove(item.ID())
 		} else {
 			l.planned = append(l.planned, item.Manifest)

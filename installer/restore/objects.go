@@ -28,7 +28,7 @@ type frontBackend struct {
 // Apply implements [effects.Writer].
 func (f *frontBackend) Apply(ctx context.Context, items []object.Item) error {
 	l := f.load
-	items = slices.DeleteFunc(slices.Clone(items), func(item object.Item) bool { return f.leavesOut(item.Target) })
+	items = slices.DeleteFunc(slices.Clone(items), f.leavesOutItem)
 	if !l.isWhole() || !l.hasClaimsToFill(f.stage) && !l.hasEdits() {
 		return f.Backend.Apply(ctx, items)
 	}
@@ -76,6 +76,11 @@ func (f *frontBackend) leavesOut(target object.Target) bool {
 	kind := target.Resource
 	isRoute := kind.Kind == "Ingress" || slices.Contains(routingGroups, kind.Group)
 	return f.load.restorer.Proof && (isRoute || kind == object.CronJobs || target.Namespace != f.load.change.Namespace)
+}
+
+// leavesOutItem also keeps a proof from ordering certificates for the original's hosts, of which a CA issues only so many.
+func (f *frontBackend) leavesOutItem(item object.Item) bool {
+	return f.leavesOut(item.Target) || (f.load.restorer.Proof && cluster.IsServedCertificate(item.Manifest))
 }
 
 // place readies one of the backup's objects for the instance's namespace. Whoever can write the backup must not get more than the plan shows.

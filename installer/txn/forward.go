@@ -234,7 +234,12 @@ func (f *Forward) awaitHTTPS(ctx context.Context) error {
 		if !cluster.IsServedCertificate(item.Manifest) {
 			continue
 		}
-		if err := f.backend.AwaitHTTPS(ctx, item.Target); err != nil {
+		err := f.backend.AwaitHTTPS(ctx, item.Target)
+		// A restore and a rollback are how one gets out of trouble, so a CA's refusal doesn't take them back.
+		isRescue := f.change.Backup != "" || f.change.Op == state.OpRollback
+		if err != nil && isRescue && ctx.Err() == nil {
+			f.backend.Warn(err.Error())
+		} else if err != nil {
 			return err
 		}
 	}

@@ -3,9 +3,9 @@ package installertest
 import (
 	"cmp"
 	"context"
+	"net"
 	"net/http"
 	"path"
-	"net"
 	"slices"
 
 	"github.com/Masterminds/semver/v3"
