@@ -77,6 +77,11 @@ func readyNodes(c *sdk.Context, atLeast time.Duration) ([]string, error) {
 
 // measuredNodes asks the API as `kubectl top nodes` does. An idle node may use no CPU to speak of, but none uses no memory.
 func measuredNodes(c *sdk.Context) ([]string, error) {
+	// A server with no figures soon stops being ready. A request would then be retried at length, and fail with a bare 503.
+	api, err := getAPIService(c)
+	if err != nil || api.Status.condition("Available").Status != "True" {
+		return nil, err
+	}
 	var figures []struct {
 		Metadata objectName `json:"metadata"`
 		Usage    struct {
@@ -84,7 +89,7 @@ func measuredNodes(c *sdk.Context) ([]string, error) {
 			Memory string `json:"memory"`
 		} `json:"usage"`
 	}
-	err := c.List(sdk.Query{APIVersion: "metrics.k8s.io/v1beta1", Kind: "NodeMetrics"}, &figures)
+	err = c.List(sdk.Query{APIVersion: "metrics.k8s.io/v1beta1", Kind: "NodeMetrics"}, &figures)
 	var names []string
 	for _, node := range figures {
 		if node.Usage.CPU != "" && node.Usage.Memory != "" && node.Usage.Memory != "0" {
@@ -95,15 +100,18 @@ func measuredNodes(c *sdk.Context) ([]string, error) {
 }
 
 // awaitFigures gives a new server time. Figures for pods can make it ready, while those for a node take two scrapes.
-// For `kpkg verify` it runs no Job, so that there is a verdict without --run-jobs.
+// `kpkg verify` asks how things are now, and must get a verdict without --run-jobs, so it doesn't wait.
 func awaitFigures(c *sdk.Context) ([]string, error) {
 	measured, err := measuredNodes(c)
+	if c.Verifying {
+		return measured, err
+	}
 	for i := 0; i < polls && err == nil && len(measured) == 0; i++ {
 		time.Sleep(pollInterval)
 		measured, err = measuredNodes(c)
 	}
 	// A program may sleep no longer. A Job both passes the time and finds out whether waiting is in vain.
-	for i := 0; i < diagnoses && err == nil && len(measured) == 0 && !c.Verifying; i++ {
+	for i := 0; i < diagnoses && err == nil && len(measured) == 0; i++ {
 		problem := findProblem(c)
 		measured, err = measuredNodes(c)
 		if problem != nil && len(measured) == 0 {

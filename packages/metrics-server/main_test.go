@@ -160,6 +160,14 @@ func TestCheckWaitsForTheFirstFigures(t *testing.T) {
 	wantError(t, in.Check(), "can't verify the certificate of the kubelet on node a")
 	wantError(t, in.Verify(), "for no node")
 
+	// An API that goes down meanwhile is not asked.
+	in.Job = func(k8s.Job) sdktest.Output {
+		in.SeedForeign(api("False"), figures("a", "1Gi"))
+		return sdktest.Output{}
+	}
+	wantError(t, in.Check(), "for no node")
+
+	in.SeedForeign(api("True"), figures("a", "0"))
 	in.Job = func(k8s.Job) sdktest.Output {
 		in.SeedForeign(figures("a", "1Gi"))
 		return sdktest.Output{}
