@@ -4,10 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"kpkg.dev/kpkg/backups/archive"
@@ -160,11 +163,14 @@ func (l *load) repeatEdits(ctx context.Context, stage txn.Stage, applied []objec
 		if len(secret.Edited) == 0 || !slices.Contains(object.IDsOf(applied), saved.ID()) {
 			continue
 		}
-		stage.Backend().Work("give " + saved.ID().String() + " the values that were set by hand")
+		stage.Backend().Work("give " + saved.ID().String() + " the values that others had set")
 		if stage.Planning() {
 			continue
 		}
-		patch, err := json.Marshal(corev1.Secret{Data: secret.Edited})
+		// Without its own annotations, cert-manager takes a certificate for another issuer's, and orders a new one.
+		marks := saved.Object.GetAnnotations()
+		maps.DeleteFunc(marks, func(key, _ string) bool { return !strings.HasPrefix(key, "cert-manager.io/") })
+		patch, err := json.Marshal(corev1.Secret{ObjectMeta: metav1.ObjectMeta{Annotations: marks}, Data: secret.Edited})
 		if err != nil {
 			return err
 		}
