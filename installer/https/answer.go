@@ -119,6 +119,7 @@ func (w Waiter) awaitAnswer(ctx context.Context, certificate *object.Object) err
 			}
 			sleep(ctx)
 		}
+		w.Progress("https://" + host + "/ answers with its certificate")
 	}
 	return nil
 }

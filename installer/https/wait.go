@@ -80,11 +80,11 @@ func (w Waiter) giveUp(target object.Target, last finding, timeout error) error 
 		w.Warn(last.note + "\nUntil then, browsers warn of the site's certificate. To follow it, run\n  kubectl get certificate -n " + target.Namespace + " " + target.Name + " --watch")
 		return nil
 	}
-	reason := cmp.Or(last.fault, "it isn't issued") + "\nSee that cert-manager runs and that its issuer is ready, or set tlsIssuer to another"
+	reason := cmp.Or(last.fault, "it isn't issued")
 	if timeout != nil {
-		return fmt.Errorf("%s: %w: %s", target.ID(), timeout, reason)
+		return fmt.Errorf("%s: %w: %s\nSee that cert-manager runs", target.ID(), timeout, reason)
 	}
-	return fmt.Errorf("%s: %s", target.ID(), reason)
+	return fmt.Errorf("%s: %s\nMend that, or set tlsIssuer to another issuer", target.ID(), reason)
 }
 
 // finding is the state of a Certificate at one moment.
@@ -185,6 +185,9 @@ func (w Waiter) unproven(ctx context.Context, certificate *object.Object, host s
 		found.patience = solverPatience
 	}
 	found.note = fmt.Sprintf("%s doesn't lead to this cluster yet, so it has no certificate: %s\nPoint it at %s, with port 80 open; %s", host, reason, where, then)
+	if len(hostsOf(certificate)) > 1 {
+		found.note += "\nThe hosts share one certificate, so the others wait too, unless you drop this one."
+	}
 	return found, err
 }
 

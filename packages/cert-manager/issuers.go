@@ -86,8 +86,11 @@ func planIssuers(c *sdk.Context, cfg config, gateways bool) ([]any, error) {
 		return issuers, c.Export(issuerExport, "")
 	}
 	issuer := newACMEIssuer(cfg.ACME, gateways)
-	c.Note("The ClusterIssuer " + acmeIssuer + " has an account at " + issuer.Spec.ACME.Server + ", and so agrees to that CA's terms.\n" +
-		"For a site with a certificate, run\n  kpkg install caddy --set host=www.example.com --set tls=auto")
+	if c.From == nil {
+		c.Warn("opens an account at " + issuer.Spec.ACME.Server + ", and so agrees to that CA's terms")
+	}
+	c.Note("The ClusterIssuer " + acmeIssuer + " gets certificates from " + issuer.Spec.ACME.Server + ".\n" +
+		"For a site with one, run\n  kpkg install caddy --set host=www.example.com --set tls=auto")
 	return append(issuers, issuer), c.Export(issuerExport, acmeIssuer)
 }
 
@@ -128,8 +131,12 @@ func wantsACME(c *sdk.Context, cfg config) (bool, error) {
 			return false, nil
 		}
 	}
+	facts, err := c.Facts()
+	if err != nil || facts.Offline {
+		return true, err
+	}
 	var found []resource[issuerSpec]
-	err := c.List(sdk.Query{APIVersion: apiVersion, Kind: "ClusterIssuer"}, &found)
+	err = c.List(sdk.Query{APIVersion: apiVersion, Kind: "ClusterIssuer"}, &found)
 	if err != nil && !errors.Is(err, sdk.ErrNotFound) {
 		return false, err
 	}
@@ -154,6 +161,7 @@ func keepAccountKeyUntilPurge(c *sdk.Context, _ config) error {
 	if err != nil {
 		return err
 	}
+	c.Warn("the ACME account's key, which cert-manager made, is patched so that it stays until a purge, and goes with that")
 	return c.Patch(key, sdk.PatchMerge, metadataOnly{k8s.ObjectMeta{OwnerReferences: []k8s.OwnerReference{
 		{APIVersion: definition.APIVersion, Kind: definition.Kind, Name: definition.Name, UID: owner.Metadata.UID},
 	}}})

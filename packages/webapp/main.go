@@ -50,9 +50,12 @@ func install(c *sdk.Context, cfg config) error {
 	if err := migrate(c, cfg, app); err != nil {
 		return err
 	}
-	if route.URL == "" {
+	switch {
+	case route.URL == "":
 		c.Note("The application is at http://localhost:8080/ while you run\n  kubectl port-forward -n " + c.Namespace + " service/" + service.Ref().Name + " 8080:80")
-	} else {
+	case cfg.TLS == kube.TLSAuto: // kpkg says so if the name doesn't point to the cluster
+		c.Note("The application is at " + route.URL)
+	default:
 		c.Note("The application is at " + route.URL + " once that name points to the cluster.")
 	}
 	return c.Apply(app, route, background(cfg, app))

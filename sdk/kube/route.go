@@ -43,8 +43,7 @@ func (s *Service) Expose(c *sdk.Context, e Exposure) (*Route, error) {
 		return nil, errors.New(s.port.pods.name + " is exposed twice: add further hosts to the Ingress or HTTPRoute of its one route")
 	}
 	s.port.pods.exposed = true
-	namesWay := e.IngressClass+e.Gateway+e.RouteAnnotations[classAnnotation] != ""
-	if e.TLS == TLSAuto && !namesWay {
+	if e.TLS == TLSAuto && e.Gateway+e.RouteAnnotations[classAnnotation] == "" {
 		class, err := needController(c)
 		if err != nil {
 			return nil, err

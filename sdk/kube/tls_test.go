@@ -78,3 +78,15 @@ func TestTheGatewayOfOneOfTwoControllersIsNoGuess(t *testing.T) {
 		t.Errorf("it made %v, and warned %q", in.Objects(), in.Last.Warnings)
 	}
 }
+
+func TestAMistypedClassIsNoticed(t *testing.T) {
+	const want = "there is no IngressClass intrenal"
+	in := newSite(t)
+	in.Facts.IngressClasses.Names = []string{"internal"}
+	if err := in.Install(sdktest.Values{"host": "a.example", "ingressClass": "intrenal", "tls": "auto"}); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("with a certificate: %v", err)
+	}
+	if err := in.Install(sdktest.Values{"host": "a.example", "ingressClass": "intrenal"}); err != nil || !strings.Contains(strings.Join(in.Last.Warnings, ""), want) {
+		t.Errorf("without: %v, and the warnings %q", err, in.Last.Warnings)
+	}
+}

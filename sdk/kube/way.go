@@ -27,7 +27,7 @@ type way struct {
 // findWay takes what the user names, else what the route called name already uses, else what the cluster offers.
 func findWay(c *sdk.Context, facts sdk.Facts, e Exposure, name string) (way, error) {
 	if e.IngressClass != "" {
-		return way{class: e.IngressClass}, nil
+		return way{class: e.IngressClass}, checkClass(c, facts, e)
 	}
 	if e.Gateway != "" {
 		return namedGateway(c, facts, e)
@@ -42,6 +42,20 @@ func findWay(c *sdk.Context, facts sdk.Facts, e Exposure, name string) (way, err
 		}
 	}
 	return offeredWay(c, facts, e)
+}
+
+// checkClass notices a mistyped class. One may yet be made, so that is an error only if a certificate depends on it.
+func checkClass(c *sdk.Context, facts sdk.Facts, e Exposure) error {
+	names := facts.IngressClasses.Names
+	if len(names) == 0 || slices.Contains(names, e.IngressClass) {
+		return nil
+	}
+	fault := "there is no IngressClass " + e.IngressClass + ", so nothing may serve " + e.Host + ": set ingressClass to " + strings.Join(names, " or ")
+	if e.TLS == TLSAuto {
+		return errors.New(fault)
+	}
+	c.Warn(fault)
+	return nil
 }
 
 func namedGateway(c *sdk.Context, facts sdk.Facts, e Exposure) (way, error) {

@@ -4,15 +4,14 @@ package addon
 import (
 	"errors"
 
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/sdk"
 )
 
-// The labels and annotations by which an object shows who installed it.
+// The annotations by which an object names its Helm release.
 const (
 	helmName      = "meta.helm.sh/release-name"
 	helmNamespace = "meta.helm.sh/release-namespace"
-	addonManager  = "addonmanager.kubernetes.io/mode" // GKE and AKS
-	managedBy     = "app.kubernetes.io/managed-by"
 )
 
 // Object is what tells one copy of an add-on from another. It is far smaller than a workload's whole type.
@@ -27,16 +26,16 @@ type Object struct {
 
 // IsClouds reports whether the cluster's provider keeps the object as it wants it, and so would undo any change.
 func (o Object) IsClouds() bool {
-	labels := o.Metadata.Labels
-	return labels[addonManager] != "" || labels[managedBy] == "EKS" || labels[managedBy] == "aks" || labels["kubernetes.azure.com/managedby"] != ""
+	return protocol.ManagedByCloud(o.Metadata.Labels)
 }
 
 // RefuseOtherCopy stops a first install if the add-on runs already: if, in any namespace, a Deployment matches one of the label selectors.
 // A copy that this instance could adopt passes, as kpkg itself then asks for --adopt. That is a Helm release of the
 // instance's name and namespace, or a Deployment in its namespace that neither Helm nor a cloud manages and that is called own.
 func RefuseOtherCopy(c *sdk.Context, own string, selectors ...string) error {
-	if c.From != nil {
-		return nil
+	facts, err := c.Facts()
+	if err != nil || facts.Offline || c.From != nil {
+		return err
 	}
 	for _, selector := range selectors {
 		var found []Object

@@ -20,7 +20,7 @@ func TestRefuseOtherCopy(t *testing.T) {
 		"kubectl's, to adopt": {k8s.ObjectMeta{Name: "dns", Namespace: "here"}, ""},
 		"Helm's, elsewhere":   {k8s.ObjectMeta{Name: "x", Namespace: "infra", Annotations: marks{helmName: "old", helmNamespace: "infra"}}, "--name old -n infra --adopt"},
 		"kubectl's":           {k8s.ObjectMeta{Name: "dns", Namespace: "infra"}, "remove it first"},
-		"a cloud's":           {k8s.ObjectMeta{Name: "dns", Namespace: "here", Labels: marks{"app": "dns", addonManager: "Reconcile"}}, "its provider manages"},
+		"a cloud's":           {k8s.ObjectMeta{Name: "dns", Namespace: "here", Labels: marks{"app": "dns", "addonmanager.kubernetes.io/mode": "Reconcile"}}, "its provider manages"},
 	} {
 		in := sdktest.New(t, sdk.Package[struct{}]{Install: func(c *sdk.Context, _ struct{}) error { return RefuseOtherCopy(c, "dns", "app=dns") }})
 		in.Name, in.Namespace, in.Manifest = "dns", "here", &sdktest.Manifest{ClusterScoped: true}

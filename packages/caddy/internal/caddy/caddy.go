@@ -53,7 +53,7 @@ func install(c *sdk.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	c.Note(directions(c.Namespace, service.Ref().Name, route.URL))
+	c.Note(directions(c.Namespace, service.Ref().Name, route.URL, cfg.TLS == kube.TLSAuto))
 	return c.Apply(server, route)
 }
 
@@ -102,13 +102,17 @@ func mountClaim(c *sdk.Context, server *kube.Deployment, claim string) error {
 	return nil
 }
 
-func directions(namespace, service, url string) string {
+// directions tells where the site is. Tested says that kpkg itself finds out whether the name points to the cluster.
+func directions(namespace, service, url string, tested bool) string {
 	forward := "kubectl port-forward -n " + namespace + " service/" + service + " 8080:80\nand open http://localhost:8080/"
 	if url == "" {
 		return "To reach the site, run\n  " + forward
 	}
 	if scheme, domain, isWildcard := strings.Cut(url, "*"); isWildcard {
 		url = scheme + "www" + domain
+	}
+	if tested {
+		return "The site is at " + url
 	}
 	return "The site is at " + url + " once that name points to the cluster.\nWithout it, run\n  " + forward
 }

@@ -124,6 +124,9 @@ func expose(c *sdk.Context, exposure kube.Exposure, service *kube.Service) (*kub
 
 func directions(c *sdk.Context, cfg Config, route *kube.Route) string {
 	way := "Miniflux is at " + cfg.url(route) + " once that name points to the cluster."
+	if cfg.TLS == kube.TLSAuto { // kpkg says so if it doesn't
+		way = "Miniflux is at " + cfg.url(route)
+	}
 	if cfg.Host == "" {
 		way = fmt.Sprintf("Miniflux is at http://localhost:8080/ while you run\n  kubectl port-forward -n %s service/%s 8080:80", c.Namespace, kube.Name(c.Name))
 	}
