@@ -127,21 +127,20 @@ func TestLimitOnPackages(t *testing.T) {
 
 func TestEntriesServeAndUse(t *testing.T) {
 	f, err := readTexts(t,
-		"packages:\n- {name: db, serves: [a, b], use: {s3: store/s3, metrics: ops/prometheus}}\n",
+		"packages:\n- {name: db, serves: [a, b], use: {dns: kpkg-system/inner, s3: store/s3, metrics: ops/prometheus}}\n",
 		"packages:\n- {name: db, serves: ['team-*'], use: {metrics: ''}}\n")
 	if err != nil {
 		t.Fatal(err)
 	}
-	if e := f.entries[0]; fmt.Sprint(e.serves, e.use) != "[team-*] map[metrics: s3:store/s3]" {
+	if e := f.entries[0]; fmt.Sprint(e.serves, e.use) != "[team-*] map[dns:kpkg-system/inner metrics: s3:store/s3]" {
 		t.Errorf("it serves %q, and uses %q", e.serves, e.use)
 	}
 	for fields, want := range map[string]string{
-		"serves: team-a":             "must be a list of namespaces",
-		"serves: [Team_A]":           "is not a namespace",
-		"serves: ['']":               "is not a namespace",
-		"use: {db: a/b/c}":           "is not a valid name",
-		"use: {db: /db}":             "is not a namespace's name",
-		"use: {db: kpkg-system/app}": "can't be chosen",
+		"serves: team-a":   "must be a list of namespaces",
+		"serves: [Team_A]": "is not a namespace",
+		"serves: ['']":     "is not a namespace",
+		"use: {db: a/b/c}": "is not a valid name",
+		"use: {db: /db}":   "is not a namespace's name",
 	} {
 		if _, err := readTexts(t, "packages:\n- {name: app, "+fields+"}\n"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got the error %v, want one with %q", fields, err, want)
