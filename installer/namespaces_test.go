@@ -19,7 +19,10 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/plan"
+	"kpkg.dev/kpkg/installer/reconcile"
 	"kpkg.dev/kpkg/installer/restore"
+	"kpkg.dev/kpkg/internal/installertest"
+	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -87,7 +90,9 @@ func TestAProviderElsewhereTakesConsentAndAChoice(t *testing.T) {
 	s.refused("a: install app --use=pg=db/pg", "db/pg doesn't serve namespace a", "kpkg upgrade pg -n db --serve a")
 	s.refused("a: install probe --use=pg=db/pg", "db/pg doesn't serve namespace a")
 	s.refused("a: install app --use=pg=db/other", "db/other", "isn't installed")
-	s.refused("a: install app --use=postgres=db/pg", "no dependency of that name")
+	s.refused("a: install app --use=postgres=db/pg", "no dependency of that name", "Its dependencies are: pg\n")
+	s.refused("a: install probe --use=postgres=db/pg", "Its dependencies are: pg\n")
+	s.refused("a: install pg --use=postgres=db/pg", "It has no dependencies\n")
 	s.do("db: upgrade pg --serve=*", "pg serves its own namespace, * from now on")
 	s.refused("db: upgrade pg --unserve=a", "would change nothing")
 
@@ -151,6 +156,51 @@ func TestWithdrawingConsent(t *testing.T) {
 	s.wantRan(1, "purge a/app")
 	s.wantRan(0, "purge b/app")
 	s.wantBound("b", "app")
+}
+
+func TestSyncGoesWithoutAStoredSuggestionThatIsNotServed(t *testing.T) {
+	s := newSharedSite(t)
+	s.do("db: upgrade pg@1.0 --serve=c")
+	s.do("c: install probe --use=pg=db/pg")
+	s.do("db: upgrade pg@1.0 --unserve=c")
+	syncing := func(name, provider string) planning {
+		return func(ctx context.Context, in *installer.Installer) (*plan.Plan, error) {
+			place := installed.Place{Namespace: "c"}
+			present, err := in.ListInstalled(ctx, place)
+			must(t, err)
+			pkg, err := s.Catalog.Find(ctx, installertest.Request(name, "probe", "").Spec)
+			must(t, err)
+			entry := reconcile.DesiredInstance{Name: name, Reason: state.ReasonUser, Package: pkg, Use: state.Choices{"pg": provider}}
+			entry.CheckRunning = func(pkgformat.Manifest) error { return nil }
+			file := state.Syncer{ID: "file", Namespace: "c"}
+			desired := reconcile.Desired{Syncer: file, Claims: map[state.Syncer]reconcile.Claim{file.Identity(): reconcile.ClaimKeep}, Instances: []reconcile.DesiredInstance{entry}}
+			synced, err := in.Sync(ctx, place, desired, present)
+			if err != nil {
+				return nil, err
+			}
+			return synced.Plan, nil
+		}
+	}
+	said, err := s.attempt(syncing("probe", "db/pg"))
+	must(t, err)
+	wantError(t, errors.New(said), "probe goes without pg")
+	again, err := syncing("probe", "db/pg")(t.Context(), s.installer())
+	must(t, err)
+	if len(again.Changes) > 0 {
+		t.Errorf("the same sync again changes %s", again.Changes[0].Name)
+	}
+
+	// A choice that is new, or that a command names, must be met.
+	_, err = s.attempt(syncing("probe", "db/other"))
+	wantError(t, err, "db/other is not an installed instance")
+	_, err = s.attempt(syncing("second", "db/pg"))
+	wantError(t, err, "doesn't serve namespace c")
+	s.refused("c: reinstall probe --use=pg=db/pg", "doesn't serve namespace c")
+
+	s.do("db: upgrade pg@1.0 --serve=c")
+	_, err = s.attempt(syncing("probe", "db/pg"))
+	must(t, err)
+	s.wantBound("c", "probe")
 }
 
 func TestUndoTakesBackConsentAndBindings(t *testing.T) {

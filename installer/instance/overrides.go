@@ -57,6 +57,14 @@ func (o Overrides) UseOver(stored state.Choices) state.Choices {
 	return use
 }
 
+// namedProviders lists the dependencies for which the overrides make a choice.
+// Whole ones must repeat a stored choice just to keep it, so there that doesn't count.
+func (o Overrides) namedProviders(stored state.Choices) []string {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(o.Use)), func(name string) bool {
+		return o.Whole && o.Use[name] != "" && o.Use[name] == stored[name]
+	})
+}
+
 // servesOver refuses to put out a namespace that a pattern would still let in.
 func (o Overrides) servesOver(stored state.Consent) (state.Consent, error) {
 	serves := slices.DeleteFunc(slices.Concat(stored, o.Serve), func(entry string) bool { return slices.Contains(o.Unserve, entry) })

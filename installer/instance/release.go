@@ -52,7 +52,7 @@ func NewRelease(pkg *registry.Package, stored state.Input, overrides Overrides, 
 		Input:   state.Input{Metadata: pkg.Metadata, Values: stored.Values, Integers: stored.Integers, Patches: patches, Secret: stored.Secret},
 		pkg:     pkg,
 	}
-	rel.Input.Use, rel.NamedProviders = overrides.UseOver(stored.Use), slices.Collect(maps.Keys(overrides.Use))
+	rel.Input.Use, rel.NamedProviders = overrides.UseOver(stored.Use), overrides.namedProviders(earlier.Use)
 	rel.Input.Serves, err = overrides.servesOver(stored.Serves)
 	if err == nil {
 		err = rel.configure(overrides.Values, redactor)

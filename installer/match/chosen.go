@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -114,13 +115,26 @@ func chooseAnother(name string) string {
 	return fmt.Sprintf("Name another with --use %s=NAMESPACE/NAME, or leave the choice to kpkg with --use %[1]s=", name)
 }
 
+// describeDependencies gives the names that --use takes for a release.
+func describeDependencies(m pkgformat.Manifest) string {
+	var names []string
+	for _, ranges := range []map[string]string{m.Requires, m.Recommends, m.Optional, m.Suggests} {
+		names = slices.AppendSeq(names, maps.Keys(ranges))
+	}
+	if len(names) == 0 {
+		return "It has no dependencies"
+	}
+	slices.Sort(names)
+	return "Its dependencies are: " + strings.Join(slices.Compact(names), ", ")
+}
+
 // checkChoices refuses a change that doesn't use what the user has chosen, or that leaves its data unasked.
 func (r *Rules) checkChoices(c *txn.Change) error {
 	chosen := c.Target.Input.Use.Keys(c.Namespace)
 	for _, name := range slices.Sorted(maps.Keys(chosen)) {
 		if c.Target.Manifest().RangeOf(name) == "" {
-			return fmt.Errorf("%s is to use %s as its %s, and %s %s has no dependency of that name\nSee them with `kpkg info %[4]s`, and drop this choice with --use %[3]s=",
-				c.Key.Name, chosen[name], name, c.Target.Package, c.Target.Version)
+			return fmt.Errorf("%s is to use %s as its %s, and %s %s has no dependency of that name\n%s\nIf the choice is a stored one, drop it with --use %[3]s=",
+				c.Key.Name, chosen[name], name, c.Target.Package, c.Target.Version, describeDependencies(c.Target.Manifest()))
 		}
 		needed := c.Relations.Requires[name]+c.Relations.Recommends[name] != ""
 		if needed && c.Relations.Uses[name] != chosen[name] {
