@@ -113,6 +113,42 @@ func TestANewDependentGetsNoSiblingByChance(t *testing.T) {
 	}
 }
 
+func TestASiblingThatComesOrGoesChangesNoDependentOfIngress(t *testing.T) {
+	s := newSiblingSite(t)
+	wantNoChange := func(when string, specs ...string) {
+		t.Helper()
+		for _, change := range s.plan(s.requesting(specs...)).Changes {
+			if change.Name != "inner" {
+				t.Errorf("%s, there is a change of %s", when, change.Name)
+			}
+		}
+	}
+	s.installAs("dns=dns", "early=site")
+	s.wantProvider("early", "ingress", "dns")
+	wantNoChange("as a second comes", "early=site", "inner=dns")
+	s.installAs("inner=dns")
+	s.installAs("late=site")
+	wantNoChange("with two", "early=site", "late=site")
+	must(t, s.planRemove("inner", false).execute())
+	wantNoChange("without the second", "early=site", "late=site")
+	s.installAs("inner=dns")
+	must(t, s.planRemove("dns", false).execute())
+	wantNoChange("without the first", "early=site", "late=site")
+}
+
+func TestADependentRecordsTheControllerThatItBrings(t *testing.T) {
+	s := newSiblingSite(t)
+	m := metadata("feeds", "1.0.0")
+	m.Recommends = map[string]string{"ingress": "*"}
+	s.Catalog.Add(m, scripted(func(p *script) { p.apply(configMap(p.Name, p.Version)) }))
+	s.options.NoRecommends = true
+	s.installAs("feeds=feeds")
+	s.wantProvider("feeds", "ingress", "")
+	s.options.NoRecommends = false
+	s.installAs("feeds=feeds", "dns=dns")
+	s.wantProvider("feeds", "ingress", "dns")
+}
+
 func TestADependentGetsTheSiblingThatIsChosen(t *testing.T) {
 	s := newSiblingSite(t)
 	s.installAs("dns=dns", "inner=dns")

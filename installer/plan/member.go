@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -158,8 +157,7 @@ func (m *Member) keepsRecord() bool {
 		return c.Op == state.OpBind
 	}
 	sameRelease := c.Target.SameAs(c.Current) && c.Target.SameSource(c.Current)
-	sameRelations := maps.Equal(c.Relations.Met(), c.Current.Relations.Met()) && maps.Equal(c.Relations.Declared, c.Current.Relations.Declared)
-	return sameRelease && sameRelations && c.Reason == c.Record.Reason
+	return sameRelease && c.KeepsRelations() && c.Reason == c.Record.Reason
 }
 
 // checkAmendment is for a change that resumes with other values. It refuses those that would leave a begun step half done.

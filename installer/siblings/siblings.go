@@ -62,7 +62,26 @@ func (r Rules) Settle(ctx context.Context, changes []*txn.Change) error {
 			}
 		}
 	}
+	for _, c := range changes {
+		loosenIngress(c, changes)
+	}
 	return nil
+}
+
+// loosenIngress keeps a dependent from getting a revision just because the cluster's ingress controllers have come or gone:
+// only its route says which one it uses. One that the same command installs is recorded, as it may be there for this dependent alone.
+func loosenIngress(c *txn.Change, changes []*txn.Change) {
+	if c.Target == nil || c.Current == nil || c.Relations.Suggests[installed.IngressCapability] != "" {
+		return
+	}
+	isSettled := func(relations state.Relations) bool {
+		key, isMet := relations.Uses[installed.IngressCapability]
+		provider := changeOf(changes, key)
+		return !isMet || key.ClusterScoped() && (provider == nil || provider.Current != nil)
+	}
+	if isSettled(c.Relations) && isSettled(c.Current.Relations) {
+		c.Loose = []string{installed.IngressCapability}
+	}
 }
 
 func changeOf(changes []*txn.Change, key state.Key) *txn.Change {

@@ -4,6 +4,7 @@ package txn
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"kpkg.dev/kpkg/hooks/protocol"
@@ -26,6 +27,8 @@ type Change struct {
 
 	// After holds instances that it doesn't depend on, but whose changes go first where the dependencies allow that.
 	After []state.Key
+	// Loose names the dependencies for which another provider, or none, is by itself no reason for a new revision.
+	Loose []string
 	// Restores is the revision that a rollback returns to.
 	Restores int
 	// Replays says that this revision needs steps which are not done, so that its program must run.
@@ -44,6 +47,16 @@ type Change struct {
 	Procedure Procedure
 	// Backup is the ID of the backup that Target is from, if it is from one.
 	Backup string
+}
+
+// KeepsRelations reports whether a change of an installed instance leaves its dependencies met as they are, but for the loose ones.
+func (c *Change) KeepsRelations() bool {
+	firm := func(relations state.Relations) map[string]state.Key {
+		met := maps.Clone(relations.Met())
+		maps.DeleteFunc(met, func(name string, _ state.Key) bool { return slices.Contains(c.Loose, name) })
+		return met
+	}
+	return maps.Equal(firm(c.Relations), firm(c.Current.Relations)) && maps.Equal(c.Relations.Declared, c.Current.Relations.Declared)
 }
 
 // Recovery is what is left of an instance whose record is lost.
