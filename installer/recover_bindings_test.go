@@ -3,6 +3,7 @@ package installer_test
 import (
 	"testing"
 
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -67,6 +68,25 @@ func TestDataThatRecoveryFoundNoOwnerForCanBePurged(t *testing.T) {
 	if bindings := s.record(sharedPG).Bindings; len(bindings) != 1 {
 		t.Errorf("the provider has %v", bindings)
 	}
+}
+
+// A provider may take a binding's Secret to mean that the login is there.
+func TestPurgingAnUnclaimedBindingDeletesItsSecrets(t *testing.T) {
+	s := newSharedSite(t)
+	copied, _ := s.secretOf("a", "app")
+	s.loseRecord(sharedPG)
+	s.loseRecord(appOfA)
+	s.loseRecord(state.Key{Namespace: "b", Name: "app"})
+	s.deleteByHand(object.ConfigMaps.ID("a", "app"))
+	s.deleteByHand(object.Deployments.ID("a", "app"))
+	s.do("db: recover pg@1.0 --serve=a --serve=b")
+	s.do("a: purge app", "unbind a/app, and delete its data")
+	for _, id := range []object.ID{object.Secrets.ID("db", copied.Name), copied} {
+		if s.has(id) || s.record(sharedPG).KeptObject(id) != nil {
+			t.Errorf("%s is still in namespace %s, or listed as kept", id, id.Namespace)
+		}
+	}
+	s.wantBound("b", "app")
 }
 
 // claim installs an app with a provider of its own, and has its record say that it is bound to the shared one.

@@ -126,7 +126,21 @@ func (r *resolution) withProviders(ctx context.Context, changes []*txn.Change) (
 			}
 		}
 	}
-	return changes, nil
+	return changes, r.findStrayCopies(ctx, changes)
+}
+
+func (r *resolution) findStrayCopies(ctx context.Context, changes []*txn.Change) error {
+	for _, dependent := range changes {
+		if dependent.Op != state.OpPurge {
+			continue
+		}
+		for _, provider := range changes {
+			if err := r.chooser.Store.FindStrayCopies(ctx, &provider.Instance, dependent.Key, dependent.Namespace); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // provider returns the change of a dependent's provider, or nil if it has no part to play.

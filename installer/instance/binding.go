@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/state"
 )
@@ -129,6 +131,25 @@ func (s *Store) SettleRemotes(ctx context.Context, inst *Instance) error {
 			inst.Standings[binding.Dependent] = Lost
 		}
 	}
+	return nil
+}
+
+// FindStrayCopies is for a dependent that is purged. If its binding is unclaimed, no record lists its copies of the binding's Secrets.
+func (s *Store) FindStrayCopies(ctx context.Context, provider *Instance, dependent state.Key, namespace string) error {
+	binding := provider.Record.BindingOf(dependent, namespace)
+	if binding == nil || !binding.Unclaimed {
+		return nil
+	}
+	var ids []object.ID
+	for _, kept := range provider.Record.KeptIDs() {
+		if object.KindOf(kept) == object.KindSecret && strings.Contains(kept.Name, binding.Dependent) {
+			ids = append(ids, object.Secrets.ID(namespace, kept.Name))
+		}
+	}
+	if err := s.addMarkedCopies(ctx, provider, ids); err != nil {
+		return err
+	}
+	provider.StrayCopies = collect.With(provider.StrayCopies, binding.Dependent, slices.DeleteFunc(ids, func(id object.ID) bool { return !provider.ReachesCopy(id) }))
 	return nil
 }
 

@@ -30,6 +30,8 @@ type Instance struct {
 	OutOfSight []object.ID
 	// Standings holds, by [state.Binding.Dependent], those of its dependents in other namespaces that aren't released.
 	Standings map[string]Standing
+	// StrayCopies holds, by binding, what [Store.FindStrayCopies] has found.
+	StrayCopies map[string][]object.ID
 	// Untidy says that the record must be saved again, even if nothing changes. A killed run leaves it so.
 	Untidy bool
 }

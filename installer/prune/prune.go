@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"kpkg.dev/kpkg/hooks/protocol/bindingname"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/effects"
 	"kpkg.dev/kpkg/installer/helm"
@@ -137,7 +139,7 @@ func (f Finder) sort(ctx context.Context, unwanted []object.Live) (Candidates, e
 		switch {
 		case f.Policy.DropUnboundClaims && f.isNewAndUnbound(live):
 			sorted.Disposable = append(sorted.Disposable, live)
-		case kept != nil && !kept.InUse:
+		case kept != nil && !kept.InUse && !f.isOfPurgedBinding(live.ID()):
 			sorted.keep(live, kept.Owner)
 		case object.IsData(live.ID(), live.Object):
 			sorted.keep(live, object.ID{})
@@ -170,6 +172,15 @@ func (f Finder) sort(ctx context.Context, unwanted []object.Live) (Candidates, e
 		}
 	}
 	return sorted, nil
+}
+
+// isOfPurgedBinding reports whether an object is named after a binding for another namespace that this change purges.
+// A recovery lists such objects as kept if it finds no dependent for them. Only these names are unique enough to go by.
+func (f Finder) isOfPurgedBinding(id object.ID) bool {
+	pending := f.Journal.Pending()
+	return pending != nil && slices.ContainsFunc(pending.PurgedBindings, func(name string) bool {
+		return bindingname.HasRemote(name) && strings.Contains(id.Name, name)
+	})
 }
 
 // holdsOthersSecret reports whether a Secret of a chart or of manifests has data that no record does, such as a password that was changed by hand.

@@ -113,6 +113,9 @@ func (w worker) findCandidates(ctx context.Context, wanted *object.Inventory, bi
 	record := w.journal.Record()
 	installed, _ := w.change.InstalledIDs() // the finder has read them
 	ids := slices.DeleteFunc(slices.Concat(installed, record.Pending.Touched, record.KeptIDs()), spared.Has)
+	for _, name := range record.Pending.PurgedBindings {
+		ids = append(ids, w.change.StrayCopies[name]...)
+	}
 	finder.Policy, finder.Wanted = policy, wanted
 	candidates, err := finder.Find(ctx, ids)
 	return candidates, adopted, err
