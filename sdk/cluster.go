@@ -24,7 +24,7 @@ func wireRef(target Target) *protocol.Ref {
 }
 
 // Get reads an object into the value that into points to.
-// The error may be [ErrNotFound] or [ErrForbidden].
+// The error may be [ErrNotFound], [ErrForbidden], or [ErrFailed] if an aggregated API is down.
 func (c *Context) Get(target Target, into any) error {
 	ref := wireRef(target)
 	reply, err := c.call(protocol.Request{Get: ref})
@@ -43,7 +43,7 @@ type Query = protocol.List
 // AllNamespaces, as the Namespace of a [Query], is for cluster-scoped packages.
 const AllNamespaces = protocol.AllNamespaces
 
-// List reads objects into the slice that into points to.
+// List reads objects into the slice that into points to. Its errors are those of [Context.Get].
 func (c *Context) List(query Query, into any) error {
 	reply, err := c.call(protocol.Request{List: &query})
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 var (
 	ErrNotFound    = errors.New("not found")   // no such object, kind, export or installed recommendation
 	ErrForbidden   = errors.New("forbidden")   // the user may not read this
-	ErrFailed      = errors.New("failed")      // a Job, command or HTTP request failed
+	ErrFailed      = errors.New("failed")      // a Job, command or HTTP request failed, or an aggregated API is down
 	ErrUnsupported = errors.New("unsupported") // this kpkg doesn't know the effect
 )
 

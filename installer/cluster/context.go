@@ -43,3 +43,13 @@ func WithExpectedWarning(ctx context.Context, text string) context.Context {
 func IsExpectedWarning(ctx context.Context, text string) bool {
 	return ctx.Value(expectedWarningKey{}) == text
 }
+
+type impatientKey struct{}
+
+// WithImpatience returns a context in which a Get or a List doesn't wait for an aggregated API that is down, but soon fails with its 503.
+func WithImpatience(ctx context.Context) context.Context {
+	return context.WithValue(ctx, impatientKey{}, true)
+}
+
+// IsImpatient reports whether a context is from [WithImpatience].
+func IsImpatient(ctx context.Context) bool { return ctx.Value(impatientKey{}) != nil }

@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -49,4 +50,12 @@ func Interrupted(ctx context.Context, err error) bool {
 	_, loginFailed := errors.AsType[*LoginError](err)
 	cutOff := unreachable || loginFailed || apierrors.IsUnauthorized(err)
 	return ctx.Err() != nil || cutOff || errors.Is(err, state.ErrLockLost) || errors.Is(err, state.ErrChanged)
+}
+
+// ReportUnavailable makes the 503 with which a program's read has ended an error that the program can handle.
+func ReportUnavailable(reply protocol.Reply, err error) (protocol.Reply, error) {
+	if apierrors.IsServiceUnavailable(err) {
+		return reply, &protocol.Error{Code: protocol.CodeFailed, Message: "the API is unavailable: " + err.Error()}
+	}
+	return reply, err
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"kpkg.dev/kpkg/hooks/protocol"
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/patch"
@@ -128,9 +129,9 @@ func (h *host) answer(ctx context.Context, request protocol.Request) (protocol.R
 	case request.Certificate != nil:
 		return none, h.certificate(ctx, *request.Certificate)
 	case request.Get != nil:
-		return h.get(ctx, *request.Get)
+		return cluster.ReportUnavailable(h.get(cluster.WithImpatience(ctx), *request.Get))
 	case request.List != nil:
-		return h.list(ctx, *request.List)
+		return cluster.ReportUnavailable(h.list(cluster.WithImpatience(ctx), *request.List))
 	case request.Patch != nil:
 		return none, h.patch(ctx, *request.Patch)
 	case request.Delete != nil:

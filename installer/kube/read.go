@@ -2,6 +2,9 @@ package kube
 
 import (
 	"context"
+	"errors"
+	"net/http"
+	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -9,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/parallel"
 )
@@ -33,7 +37,9 @@ func (c *Cluster) query(q cluster.Query) *rest.Request {
 
 // Get returns an object, or nil if there is none.
 func (c *Cluster) Get(ctx context.Context, resource object.Resource, namespace, name string) (*object.Object, error) {
-	obj, err := fetchObject(ctx, c.client.Get().AbsPath(resource.Path(namespace, name)))
+	obj, err := readFrom(ctx, c, resource, func(ctx context.Context) (*object.Object, error) {
+		return fetchObject(ctx, c.client.Get().AbsPath(resource.Path(namespace, name)))
+	})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -42,8 +48,29 @@ func (c *Cluster) Get(ctx context.Context, resource object.Resource, namespace, 
 
 // List returns the matching objects: none, if their kind is not served yet.
 func (c *Cluster) List(ctx context.Context, q cluster.Query) ([]*object.Object, error) {
-	objects, _, err := c.listObjects(ctx, q)
-	return objects, err
+	return readFrom(ctx, c, q.Resource, func(ctx context.Context) ([]*object.Object, error) {
+		objects, _, err := c.listObjects(ctx, q)
+		return objects, err
+	})
+}
+
+// readFrom heeds [cluster.WithImpatience]. A server error for any other than an aggregated API is the API server's own, and will pass.
+func readFrom[T any](ctx context.Context, c *Cluster, resource object.Resource, read func(context.Context) (T, error)) (T, error) {
+	if !cluster.IsImpatient(ctx) || slices.Contains(object.BuiltIn, resource) {
+		return read(ctx)
+	}
+	result, err := read(retry.WithServerErrorBudget(ctx, discoveryRetryBudget))
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	if !answered || status.Status().Code < http.StatusInternalServerError || apierrors.IsServiceUnavailable(err) && c.isAggregated(ctx, resource) {
+		return result, err
+	}
+	return read(ctx)
+}
+
+// isAggregated reports whether a Service serves a resource. It is false if the user may not find out.
+func (c *Cluster) isAggregated(ctx context.Context, resource object.Resource) bool {
+	api, err := fetchObject(ctx, c.client.Get().AbsPath(object.APIPath("apiregistration.k8s.io", "v1"), "apiservices", resource.Version+"."+resource.Group))
+	return err == nil && object.Field[string](api, "spec", "service", "name") != ""
 }
 
 func (c *Cluster) listObjects(ctx context.Context, q cluster.Query) ([]*object.Object, string, error) {

@@ -6,8 +6,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
 )
 
@@ -58,5 +63,50 @@ func TestALookupOfNewObjectsListsOnlyTheirNames(t *testing.T) {
 		if found[targets[3].ID()].Object == nil || found[targets[4].ID()].Object != nil || lists.Load() != 1 || gets.Load() != wantGets {
 			t.Errorf("if listing is forbidden: %t, found %v with %d lists and %d gets", forbidden, found, lists.Load(), gets.Load())
 		}
+	}
+}
+
+func TestOnlyAnImpatientReadGivesUpAndOnlyOnAnAggregatedAPI(t *testing.T) {
+	const aggregated, local = `{"spec": {"service": {"namespace": "kube-system", "name": "metrics-server"}}}`, `{"spec": {}}`
+	nodes := object.Resource{Group: "metrics.k8s.io", Version: "v1beta1", Kind: "NodeMetrics", Plural: "nodes"}
+	for name, test := range map[string]struct {
+		apiService         string
+		impatient, givesUp bool
+	}{
+		"aggregated":        {aggregated, true, true},
+		"patient":           {aggregated, false, false},
+		"a custom resource": {local, true, false},
+		"no APIService":     {"", true, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				server, client := connect(t)
+				if test.apiService != "" {
+					server.reply("/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.metrics.k8s.io", test.apiService)
+				}
+				var back atomic.Pointer[time.Time]
+				server.HandleFunc("/apis/metrics.k8s.io/v1beta1/", func(w http.ResponseWriter, _ *http.Request) {
+					w.Header().Set(retry.AuditHeader, "1")
+					if time.Now().Before(*back.Load()) {
+						w.WriteHeader(http.StatusServiceUnavailable)
+						return
+					}
+					_, _ = fmt.Fprint(w, `{"metadata": {"name": "a"}}`)
+				})
+				ctx := t.Context()
+				if test.impatient {
+					ctx = cluster.WithImpatience(ctx)
+				}
+				back.Store(new(time.Now().Add(outageLength)))
+				_, getErr := client.Get(ctx, nodes, "", "a")
+				back.Store(new(time.Now().Add(outageLength)))
+				_, listErr := client.List(ctx, cluster.Query{Resource: nodes})
+				for _, err := range []error{getErr, listErr} {
+					if (err != nil) != test.givesUp || apierrors.IsServiceUnavailable(err) != test.givesUp {
+						t.Errorf("the error is %v", err)
+					}
+				}
+			})
+		})
 	}
 }

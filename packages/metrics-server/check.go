@@ -77,7 +77,7 @@ func readyNodes(c *sdk.Context, atLeast time.Duration) ([]string, error) {
 
 // measuredNodes asks the API as `kubectl top nodes` does. An idle node may use no CPU to speak of, but none uses no memory.
 func measuredNodes(c *sdk.Context) ([]string, error) {
-	// A server with no figures soon stops being ready. A request would then be retried at length, and fail with a bare 503.
+	// A server with no figures soon stops being ready. A request would then be retried for some seconds, in vain.
 	api, err := getAPIService(c)
 	if err != nil || api.Status.condition("Available").Status != "True" {
 		return nil, err
@@ -90,6 +90,9 @@ func measuredNodes(c *sdk.Context) ([]string, error) {
 		} `json:"usage"`
 	}
 	err = c.List(sdk.Query{APIVersion: "metrics.k8s.io/v1beta1", Kind: "NodeMetrics"}, &figures)
+	if errors.Is(err, sdk.ErrFailed) {
+		return nil, nil // it has gone down just now
+	}
 	var names []string
 	for _, node := range figures {
 		if node.Usage.CPU != "" && node.Usage.Memory != "" && node.Usage.Memory != "0" {
