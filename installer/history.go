@@ -117,9 +117,12 @@ func (in *Installer) Undo(ctx context.Context, place installed.Place, id string)
 	if err := found.AddUnrecordedUses(ctx, in.store); err != nil {
 		return nil, err
 	}
-	goals = choose.SparingShared(found, goals)
+	goals, spared, err := choose.SparingShared(ctx, in.store.Cluster, found, goals)
+	if err != nil {
+		return nil, err
+	}
 	if len(goals) == 0 {
-		return plan.Empty("transaction " + tx.ID + " has left nothing to undo"), nil
+		return plan.Empty(append(spared, "transaction "+tx.ID+" has left nothing to undo")...), nil
 	}
 	var parts []string
 	for _, part := range tx.Parts {
@@ -128,7 +131,11 @@ func (in *Installer) Undo(ctx context.Context, place installed.Place, id string)
 		}
 	}
 	goals[0].Notice = fmt.Sprintf("This undoes transaction %s: %s, by %s.", tx.ID, message.Shorten(strings.Join(parts, ", "), 200), tx.User)
-	return in.resolve(ctx, place, goals, instance.Settings{})
+	p, err := in.resolve(ctx, place, goals, instance.Settings{})
+	if err == nil {
+		p.Notices = append(p.Notices, spared...)
+	}
+	return p, err
 }
 
 // loadMembers loads the instances that took part in a transaction. Of a large one, only the first member's record lists them all.

@@ -113,15 +113,21 @@ func (in *Installer) Autoremove(ctx context.Context, place installed.Place, ever
 			return nil, err
 		}
 		members[key] = inst
+		uses, err := installed.ObjectUses(ctx, in.store.Cluster, inst)
+		if err != nil {
+			return nil, err
+		}
+		found.Unrecorded = append(found.Unrecorded, uses...)
 	}
 	unneeded := found.Unneeded(slices.SortedFunc(maps.Keys(members), state.Key.Compare))
 	var goals []*choose.Goal
 	for _, key := range unneeded {
 		goals = append(goals, choose.Removal(members[key], purge))
 	}
-	for _, u := range found.Unrecorded {
-		if slices.Contains(leaving, u.Provider) && !slices.Contains(unneeded, u.Provider) && !slices.Contains(unneeded, u.User) {
-			notices = append(notices, fmt.Sprintf("%s stays: %s in namespace %s %s", u.Provider.Name, u.User.Name, u.User.Namespace, u.How))
+	lasting := slices.DeleteFunc(found.Unrecorded, func(u installed.Use) bool { return slices.Contains(unneeded, u.User) })
+	for _, key := range leaving {
+		if !slices.Contains(unneeded, key) {
+			notices = append(notices, installed.WhyStaying(lasting, key)...)
 		}
 	}
 	p, err := in.resolve(ctx, place, goals, nil)

@@ -71,7 +71,7 @@ func (in *Installer) attempt(ctx context.Context, request choose.Request) (*plan
 	}
 	p.Notices = slices.Concat(p.Notices, selection.Notices, in.plannedAdvice(ctx, p, selection.Installed))
 	p.Assumptions = selection.Installed.Assume(subjectsOf(p))
-	return p, nil
+	return p, in.warnOfUses(ctx, p)
 }
 
 // along returns the installer for a transaction with these routes ahead. A stop must really have run before the next hop, so it is always waited for.

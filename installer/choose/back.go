@@ -9,23 +9,50 @@ import (
 	"slices"
 	"strings"
 
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/state"
 )
 
-// SparingShared drops from the goals the removal of dependencies that others have come to use.
-func SparingShared(s installed.Set, goals []*Goal) []*Goal {
-	for {
-		stays := func(key state.Key) bool {
-			return !slices.ContainsFunc(goals, func(goal *Goal) bool { return goal.Key == key })
+// SparingShared drops from an undo's goals the removal of dependencies that others have come to use.
+// Its notices name the objects that those stay for. What the replaced instances use now doesn't count.
+func SparingShared(ctx context.Context, reader cluster.Reader, s installed.Set, goals []*Goal, replaced ...state.Key) (_ []*Goal, notices []string, err error) {
+	removesDependency := func(goal *Goal) bool { return goal.Op == state.OpRemove && goal.Reason == state.ReasonDependency }
+	restored := map[state.Key][]object.ID{}
+	for _, goal := range goals {
+		var uses []installed.Use
+		if removesDependency(goal) {
+			uses, err = installed.ObjectUses(ctx, reader, goal.Instance)
+		} else if goal.Op == state.OpRollback {
+			restored[goal.Key], err = goal.Target.IDs()
 		}
+		if err != nil {
+			return nil, nil, err
+		}
+		s.Unrecorded = slices.Concat(s.Unrecorded, uses)
+	}
+	stays := func(key state.Key) bool {
+		return !slices.Contains(replaced, key) && !slices.ContainsFunc(goals, func(goal *Goal) bool { return goal.Key == key })
+	}
+	lastingUses := func(provider state.Key) []installed.Use {
+		return slices.DeleteFunc(slices.Clone(s.Unrecorded), func(use installed.Use) bool {
+			// A rollback may give a route another class, but an object keeps its kind.
+			outlastsRollback := !installed.ServesRoutes(use.Through) && slices.Contains(restored[use.User], use.Origin)
+			lasts := stays(use.User) || outlastsRollback
+			return use.Provider != provider || !lasts
+		})
+	}
+	for {
 		i := slices.IndexFunc(goals, func(goal *Goal) bool {
-			return goal.Op == state.OpRemove && goal.Reason == state.ReasonDependency && slices.ContainsFunc(s.UsersOf(goal.Key), stays)
+			isUsed := slices.ContainsFunc(s.UsersOf(goal.Key), stays) || len(lastingUses(goal.Key)) > 0
+			return removesDependency(goal) && isUsed
 		})
 		if i < 0 {
-			return goals
+			return goals, notices, nil
 		}
+		notices = append(notices, installed.WhyStaying(lastingUses(goals[i].Key), goals[i].Key)...)
 		goals = slices.Delete(goals, i, i+1)
 	}
 }

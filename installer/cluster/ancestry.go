@@ -25,8 +25,8 @@ type ancestor struct {
 	forbidden bool
 }
 
-// newAncestry returns an ancestry that has read nothing yet.
-func newAncestry(reader Reader) *Ancestry {
+// NewAncestry returns an ancestry that has read nothing yet.
+func NewAncestry(reader Reader) *Ancestry {
 	return &Ancestry{reader: reader, owners: map[types.UID]ancestor{}}
 }
 
@@ -55,6 +55,22 @@ func (a *Ancestry) Find(ctx context.Context, obj metav1.Object, wanted func(type
 		}
 	}
 	return found, complete, nil
+}
+
+// Owners returns those of an object's direct owners that exist. Complete is false if one may not be read.
+func (a *Ancestry) Owners(ctx context.Context, obj metav1.Object) (owners []*object.Object, complete bool, err error) {
+	complete = true
+	for _, reference := range obj.GetOwnerReferences() {
+		owner, err := a.read(ctx, obj.GetNamespace(), reference)
+		if err != nil {
+			return nil, false, err
+		}
+		if owner.object != nil {
+			owners = append(owners, owner.object)
+		}
+		complete = complete && !owner.forbidden
+	}
+	return owners, complete, nil
 }
 
 func (a *Ancestry) read(ctx context.Context, namespace string, reference metav1.OwnerReference) (ancestor, error) {

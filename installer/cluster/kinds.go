@@ -97,7 +97,8 @@ func CustomObjects(ctx context.Context, reader Reader, crd *object.Object, versi
 	for _, served := range spec.Versions {
 		matches := version == "" || served.Name == version
 		if served.Served && matches {
-			return reader.List(ctx, Query{Resource: object.Resource{Group: spec.Group, Version: served.Name, Kind: spec.Names.Kind, Plural: spec.Names.Plural}})
+			resource := object.Resource{Group: spec.Group, Version: served.Name, Kind: spec.Names.Kind, Plural: spec.Names.Plural, Namespaced: spec.Scope == "Namespaced"}
+			return reader.List(ctx, Query{Resource: resource})
 		}
 	}
 	return nil, nil

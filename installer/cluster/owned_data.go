@@ -54,7 +54,7 @@ func OwnedData(ctx context.Context, reader Reader, objects []object.Live) (map[o
 	for _, live := range objects {
 		byUID[live.Object.GetUID()] = live.ID()
 	}
-	holdings, ancestry := map[object.ID]Holding{}, newAncestry(reader)
+	holdings, ancestry := map[object.ID]Holding{}, NewAncestry(reader)
 	for _, candidate := range candidates {
 		owners, traced, err := ancestry.Find(ctx, &candidate.meta, func(uid types.UID) bool { return byUID[uid].Name != "" })
 		if err != nil {

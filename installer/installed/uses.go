@@ -26,14 +26,24 @@ import (
 // and by a controller that evidently runs with no IngressClass.
 const IngressCapability = "ingress"
 
-// Use is one instance's reliance on another that its relations don't show: its
-// route goes through the other's class or Gateway, or its record is lost or unreadable.
+// Use is a reliance on an instance that no relations show: a route goes through its class or Gateway,
+// an object is of its CRD, or a dependent's record is lost or unreadable.
 type Use struct {
+	// User is zero for an object of no instance. That user never leaves.
 	User, Provider state.Key
-	// How completes a sentence whose subject is the user.
+	// How completes a sentence whose subject is the user. With no user, it is the whole sentence.
 	How string
-	// Route and Through are set for a route.
-	Route, Through object.ID
+	// Object, if set, uses the provider's class, Gateway or CRD, which is Through.
+	Object, Through object.ID
+	// Origin, if set, is the object itself, or the owner for which a controller has made it.
+	Origin object.ID
+}
+
+func (u Use) String() string {
+	if u.User == (state.Key{}) {
+		return u.How
+	}
+	return fmt.Sprintf("%s in namespace %s %s", u.User.Name, u.User.Namespace, u.How)
 }
 
 // UsersOf returns the instances that rely on one, by their relations or otherwise.
@@ -52,7 +62,7 @@ func (s Set) UsersOf(provider state.Key) []state.Key {
 	return users
 }
 
-// AddUnrecordedUses completes the set for deciding which dependencies may go.
+// AddUnrecordedUses adds the uses by instances' routes and stranded bindings. Before a dependency goes, its [ObjectUses] must be added too.
 func (s *Set) AddUnrecordedUses(ctx context.Context, store *instance.Store) error {
 	uses, err := RouteUses(ctx, store.Cluster)
 	if err != nil {
@@ -166,7 +176,7 @@ func routeUsesAmong(objects []*object.Object) []Use {
 			continue
 		}
 		classes = append(classes, obj.GetName())
-		if object.Annotation(obj, "ingressclass.kubernetes.io/is-default-class") == "true" {
+		if isDefaultClass(obj) {
 			defaultClasses = append(defaultClasses, obj.GetName())
 		}
 	}
@@ -179,11 +189,15 @@ func routeUsesAmong(objects []*object.Object) []Use {
 		for _, through := range routesThrough(route, implied...) {
 			if provider, owned := owners[through]; owned && provider != object.OwnerOf(route) {
 				id := object.IDOf(route)
-				uses = append(uses, Use{object.OwnerOf(route), provider, fmt.Sprintf("has %s, which uses %s", id, through), id, through})
+				uses = append(uses, Use{User: object.OwnerOf(route), Provider: provider, How: fmt.Sprintf("has %s, which uses %s", id, through), Object: id, Through: through})
 			}
 		}
 	}
 	return uses
+}
+
+func isDefaultClass(class *object.Object) bool {
+	return object.Annotation(class, "ingressclass.kubernetes.io/is-default-class") == "true"
 }
 
 // hasOwnControllersAddress reports whether a controller that a package runs has written a route's status.
@@ -208,8 +222,12 @@ func routesThrough(obj *object.Object, impliedClasses ...string) []object.ID {
 	case object.Gateways.Kind:
 		return []object.ID{object.GatewayClasses.ID("", object.Field[string](obj, "spec", "gatewayClassName"))}
 	}
+	parents := object.Field[[]gatewayv1.ParentReference](obj, "spec", "parentRefs")
+	if obj.GetKind() == "ListenerSet" {
+		parents = append(parents, object.Field[gatewayv1.ParentReference](obj, "spec", "parentRef"))
+	}
 	var gateways []object.ID
-	for _, parent := range object.Field[[]gatewayv1.ParentReference](obj, "spec", "parentRefs") {
+	for _, parent := range parents {
 		if ptr.Deref(parent.Kind, "Gateway") == "Gateway" {
 			namespace := ptr.Deref(parent.Namespace, gatewayv1.Namespace(obj.GetNamespace()))
 			gateways = append(gateways, object.Gateways.ID(string(namespace), string(parent.Name)))
@@ -225,7 +243,10 @@ func ServesRoutes(id object.ID) bool {
 	})
 }
 
-// HoldsFor reports whether the use would hold if its route became the given object. It is false for nil, which stands for a deletion.
-func (u Use) HoldsFor(route *object.Object) bool {
-	return route != nil && slices.Contains(routesThrough(route, u.Through.Name), u.Through)
+// HoldsFor reports whether the use would hold if its object became the given object. It is false for nil, which stands for a deletion.
+func (u Use) HoldsFor(obj *object.Object) bool {
+	if obj == nil {
+		return false
+	}
+	return !ServesRoutes(u.Through) || slices.Contains(routesThrough(obj, u.Through.Name), u.Through)
 }

@@ -52,10 +52,13 @@ func (p *Plan) Changing() []*Member {
 	return slices.DeleteFunc(slices.Clone(p.Members), func(m *Member) bool { return !m.Changes })
 }
 
-// Ends reports whether the plan deletes a route, or sends it through something else.
+// Ends reports whether the plan deletes a use's object or the origin of that, or sends a route through something else.
 func (p *Plan) Ends(use installed.Use) bool {
-	route, written := p.overlay.Get(use.Route)
-	return written && !use.HoldsFor(route)
+	if origin, written := p.overlay.Get(use.Origin); written && origin == nil {
+		return true
+	}
+	obj, written := p.overlay.Get(use.Object)
+	return written && !use.HoldsFor(obj)
 }
 
 // Change is one instance's part in a plan.

@@ -12,6 +12,7 @@ import (
 	"kpkg.dev/kpkg/installer/inspect"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/pkgformat"
@@ -76,9 +77,13 @@ type reconciler struct {
 	unlisted map[state.Key]*txn.Change
 	// unrecorded is looked for only if something might leave.
 	unrecorded []installed.Use
-	paused     map[state.Key]*pause
-	notices    []string
-	heldBack   []string
+	// examined lists the instances that no other needs, and whose uses by any object are therefore in unrecorded.
+	examined []state.Key
+	// wanted lists those of them that stay for objects which the sync itself writes.
+	wanted   []state.Key
+	paused   map[state.Key]*pause
+	notices  []string
+	heldBack []string
 }
 
 func (env Env) newReconciler(place installed.Place, desired Desired, present []state.Summary) *reconciler {
@@ -143,8 +148,11 @@ func (r *reconciler) loadUnlisted(ctx context.Context) error {
 // settle plans until it is known what leaves: only a plan shows which of the dependencies the programs still ask for.
 func (r *reconciler) settle(ctx context.Context, listed []*choose.Goal) (*plan.Plan, error) {
 	request := choose.Request{Place: r.place, Optionals: choose.Optionals{}, Pins: r.desired.pins()}
-	staying := r.unremovable()
-	leaving := r.unneeded(plan.Empty(), slices.AppendSeq(slices.Clone(staying), maps.Keys(r.desired.Dependencies)))
+	staying := append(r.unremovable(), r.wanted...)
+	leaving, err := r.unused(ctx, plan.Empty(), slices.AppendSeq(slices.Clone(staying), maps.Keys(r.desired.Dependencies)))
+	if err != nil {
+		return nil, err
+	}
 	for {
 		request.Goals = slices.Concat(listed, r.leftovers(leaving))
 		p, err := r.env.Plan(ctx, request)
@@ -154,12 +162,74 @@ func (r *reconciler) settle(ctx context.Context, listed []*choose.Goal) (*plan.P
 		if len(p.Routes) > 0 {
 			return p, nil // nothing leaves before the last hop
 		}
-		more := r.unneeded(p, staying)
+		wanted, err := r.usedByPlanned(ctx, p, leaving)
+		if err != nil {
+			return nil, err
+		}
+		if len(wanted) > 0 {
+			r.wanted = append(r.wanted, wanted...)
+			return r.settle(ctx, listed)
+		}
+		more, err := r.unused(ctx, p, staying)
+		if err != nil {
+			return nil, err
+		}
 		maps.Copy(more, leaving)
 		if len(more) == len(leaving) {
+			r.reportUsed(p, leaving)
 			return p, nil
 		}
 		leaving = more
+	}
+}
+
+// unused returns those of the unneeded instances that no object uses either.
+func (r *reconciler) unused(ctx context.Context, p *plan.Plan, spared []state.Key) (map[state.Key]bool, error) {
+	for _, key := range slices.SortedFunc(maps.Keys(r.unneeded(p, spared)), state.Key.Compare) {
+		if slices.Contains(r.examined, key) {
+			continue
+		}
+		uses, err := installed.ObjectUses(ctx, r.env.Store.Cluster, r.unlisted[key].Instance)
+		if err != nil {
+			return nil, err
+		}
+		r.examined, r.unrecorded = append(r.examined, key), append(r.unrecorded, uses...)
+	}
+	return r.unneeded(p, spared), nil
+}
+
+// usedByPlanned returns those of the leaving instances that the plan's own objects would rely on, such as a new chart's Certificate.
+func (r *reconciler) usedByPlanned(ctx context.Context, p *plan.Plan, leaving map[state.Key]bool) ([]state.Key, error) {
+	if len(leaving) == 0 {
+		return nil, nil
+	}
+	planned := map[object.ID]*object.Object{}
+	for _, m := range p.Changing() {
+		for _, item := range m.Result.Objects.Items() {
+			planned[item.ID()] = m.Change.Mark(item)
+		}
+	}
+	var used []state.Key
+	for key := range leaving {
+		uses, err := installed.ObjectUses(ctx, installed.WithPlanned(r.env.Store.Cluster, planned), r.unlisted[key].Instance)
+		if err != nil {
+			return nil, err
+		}
+		uses = slices.DeleteFunc(uses, func(use installed.Use) bool { return planned[use.Object] == nil || leaving[use.User] })
+		if len(uses) > 0 {
+			used, r.unrecorded = append(used, key), append(r.unrecorded, uses...)
+		}
+	}
+	return used, nil
+}
+
+// reportUsed says which objects keep the instances that would otherwise leave.
+func (r *reconciler) reportUsed(p *plan.Plan, leaving map[state.Key]bool) {
+	lasting := slices.DeleteFunc(slices.Clone(r.unrecorded), func(use installed.Use) bool { return leaving[use.User] || p.Ends(use) })
+	for _, key := range r.examined {
+		if !leaving[key] {
+			r.notices = append(r.notices, installed.WhyStaying(lasting, key)...)
+		}
 	}
 }
 

@@ -78,6 +78,7 @@ func (r *Restorer) Notices() []string {
 	notices := []string{fmt.Sprintf("This restores %s, made in namespace %s on %s.", r.Address, contents.Namespace, contents.Time.Local().Format("2006-01-02 15:04 MST"))}
 	if r.Undoes != "" {
 		notices = slices.Insert(notices, 0, "This undoes transaction "+r.Undoes+", a restore, by loading the copy that it made of the data from before.")
+		notices = append(notices, r.spared...)
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(r.parts), state.Key.Compare) {
 		if p := r.parts[key]; p.keepsRelease {

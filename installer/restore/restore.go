@@ -53,6 +53,8 @@ type Restorer struct {
 	// parts holds the instances that are restored, by their keys in the backup.
 	parts map[state.Key]*part
 	undo  undoCopy
+	// spared says why dependencies that an undo would remove stay.
+	spared []string
 	// turn is held while data is loaded. The archive serves one stream at a time, and a pod that copies files doesn't wait for long.
 	turn sync.Mutex
 }
@@ -113,9 +115,16 @@ func (r *Restorer) removals(ctx context.Context) ([]*choose.Goal, error) {
 		}
 	}
 	found, err := installed.List(ctx, r.Saver.Store, r.Place, true)
+	if err != nil {
+		return nil, err
+	}
 	// What the restored instances used is for the resolver to say.
-	found.Summaries = slices.DeleteFunc(found.Summaries, func(s state.Summary) bool { return r.Contents.Find(s.Key()) != nil })
-	return choose.SparingShared(found, goals), err
+	var restored []state.Key
+	for _, saved := range r.Contents.Instances {
+		restored = append(restored, saved.Key)
+	}
+	goals, r.spared, err = choose.SparingShared(ctx, r.Saver.Store.Cluster, found, goals, restored...)
+	return goals, err
 }
 
 // selectParts takes the named instances, or else all that were saved whole, and then their providers.
