@@ -103,7 +103,12 @@ func (w *writer) describe(s *schema) string {
 	if !w.descriptions {
 		return ""
 	}
-	return " " + firstParagraph(s.Description)
+	text := strings.TrimSpace(firstParagraph(s.Description))
+	// A remark may follow.
+	if text != "" && !strings.ContainsAny(text[len(text)-1:], ".!?:") {
+		text += "."
+	}
+	return " " + text
 }
 
 // fields writes a struct's body, but for what every Kubernetes object has.
