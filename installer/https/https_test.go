@@ -164,3 +164,11 @@ func TestHowAGatewayTakesTheCertificate(t *testing.T) {
 		}
 	}
 }
+
+func TestARenderingHasNoSecretToOverwriteTheCertificateWith(t *testing.T) {
+	request := siteRequest()
+	request.Offline = true
+	if got := outcome(t, request, nil); !strings.Contains(got, `"kind":"Certificate"`) || strings.Contains(got, `"kind":"Secret"`) {
+		t.Errorf("got %s", got)
+	}
+}

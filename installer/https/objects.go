@@ -75,8 +75,12 @@ func (r *Request) Objects(ctx context.Context, reader Reader) ([]*object.Object,
 	if err != nil {
 		return nil, err
 	}
-	secret, secretErr := encode(r.secret())
 	issued, issuedErr := encode(r.certificate(chosen))
+	if r.Offline {
+		// Another tool would empty the Secret again each time that it applied it. cert-manager makes one itself.
+		return []*object.Object{issued}, issuedErr
+	}
+	secret, secretErr := encode(r.secret())
 	if r.carrierClass == "" {
 		return []*object.Object{secret, issued}, cmp.Or(secretErr, issuedErr)
 	}
