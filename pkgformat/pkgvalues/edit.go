@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,7 +39,24 @@ func (e Edit) Key() string { return e.key }
 // Set reads the argument of --set, KEY=VALUE.
 func Set(arg string) (Edit, error) {
 	edit, err := set("--set", arg, shape.fromText)
-	return either(edit, err, helmFlag(rankSet, "--set", arg, strvals.ParseInto))
+	return either(oneSettingOnly(edit, arg), err, helmFlag(rankSet, "--set", arg, strvals.ParseInto))
+}
+
+var nextAssignment = regexp.MustCompile(`,([A-Za-z]\w*)[][\w.-]*=`)
+
+// oneSettingOnly refuses a value that Helm would read as two settings, as in host=a,tls=auto: either may be meant.
+func oneSettingOnly(edit Edit, arg string) Edit {
+	apply := edit.apply
+	_, text, _ := strings.Cut(arg, "=")
+	edit.apply = func(root shape, values map[string]any) error {
+		for _, match := range nextAssignment.FindAllStringSubmatch(text, -1) {
+			if slices.Contains(root.properties(), match[1]) && !isFlow(text) {
+				return fmt.Errorf("--set takes one setting, and the value of %s goes on to another, %s: give each a --set of its own, or use --set-literal if the comma is part of the value", edit.key, match[1])
+			}
+		}
+		return apply(root, values)
+	}
+	return edit
 }
 
 // SetString reads the argument of --set-string, whose value is text even if it looks like a number.
@@ -221,7 +239,11 @@ func (produce producer) inObject(s shape, at yamldoc.KeyPath, object map[string]
 	}
 	unsetsStored := produce == nil && object[name] != nil
 	if !known && !unsetsStored {
-		return s.unknownKey(at, name)
+		err := s.unknownKey(at, name)
+		if len(at) == 0 && len(rest) > 1 && !rest[1].IsIndex && message.Suggest(name, s.properties()) == "" {
+			err = fmt.Errorf("%w\nIf %s is a dependency, write %[2]s:%s", err, name, rest[1:])
+		}
+		return err
 	}
 	value, err := produce.in(child, at.Member(name), object[name], rest[1:])
 	if err != nil {

@@ -17,7 +17,7 @@ import (
 // fromText reads a value from the command line, as the type that the schema wants.
 func (s shape) fromText(at yamldoc.KeyPath, text string) (any, error) {
 	untyped := len(s.types()) == 0
-	flow := strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{")
+	flow := isFlow(text)
 	switch {
 	case s.scalar(), !flow && s.is("string"):
 		return s.fromScalar(at, text)
@@ -32,6 +32,9 @@ func (s shape) fromText(at yamldoc.KeyPath, text string) (any, error) {
 	}
 	return s.fromYAML(at, "--set "+at.String(), []byte(text))
 }
+
+// isFlow reports whether text begins as a YAML list or map on one line does.
+func isFlow(text string) bool { return strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{") }
 
 func isTrueOrFalse(text string) bool { return text == "true" || text == "false" }
 

@@ -98,6 +98,9 @@ func TestBadValues(t *testing.T) {
 	for _, c := range []struct{ stored, step, want string }{
 		{"", "set replcias=2", `there is no setting "replcias": did you mean "replicas"?`},
 		{"", "set resources.memroy=2", `did you mean "resources.memory"?`},
+		{"", "set cert-manager.acme.email=a@example.com", "If cert-manager is a dependency, write cert-manager:acme.email"},
+		{"", "set password=S3CRET,replicas=2", "the value of password goes on to another, replicas: give each a --set of its own"},
+		{"", "set text=a,resources.cpu=1", "goes on to another, resources"},
 		{"", "unset replcias", `did you mean "replicas"?`},
 		{"", "yaml text: a\nreplcias: 2", `f:2: there is no setting "replcias"`},
 		{"", "yaml resources.cpu: 2", "nest the rest of the key under resources"},
