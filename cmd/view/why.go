@@ -10,7 +10,10 @@ import (
 func Why(out *terminal.Screen, why inspect.Why) {
 	out.Line(terminal.Bold(why.Name), ": ", reasonText(why.Reason))
 	terminal.ShowBranches(out, dependentBranches(why), "")
-	if len(why.NeededBy) == 0 && why.Reason == state.ReasonDependency && why.Unseen == "" {
+	for _, sentence := range why.Objects {
+		out.Line("In use: ", sentence)
+	}
+	if len(why.NeededBy)+len(why.Objects) == 0 && why.Reason == state.ReasonDependency && why.Unseen == "" {
 		out.Line("Nothing needs it any more: `kpkg autoremove` removes it.")
 	}
 }

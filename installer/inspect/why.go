@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/state"
 )
@@ -18,6 +20,8 @@ type Why struct {
 	Relation string `json:"relation,omitempty"`
 	// NeededBy is empty for an instance that has already been shown.
 	NeededBy []Why `json:"neededBy,omitempty"`
+	// Objects describes what relies on its class, Gateway or CRDs, and isn't in NeededBy.
+	Objects []string `json:"objects,omitempty"`
 	// Unseen, if set, says where the user may not look for more dependents.
 	Unseen string `json:"unseen,omitempty"`
 }
@@ -44,7 +48,22 @@ func (in Inspector) Why(ctx context.Context, place installed.Place, name string)
 	if reachesOthers {
 		why.Unseen = found.Unseen
 	}
-	return why, nil
+	why.Objects, err = in.relyingObjects(ctx, found, summary.Key())
+	return why, err
+}
+
+// relyingObjects describes the objects that keep an instance, but for those of its known users. It finds none if the record can't be read.
+func (in Inspector) relyingObjects(ctx context.Context, found installed.Set, key state.Key) ([]string, error) {
+	inst, err := in.Store.Read(ctx, key)
+	if state.Unreadable(err) || apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	uses, err := installed.ObjectUses(ctx, in.Client, inst)
+	users := found.UsersOf(key)
+	return installed.Describe(slices.DeleteFunc(uses, func(use installed.Use) bool { return slices.Contains(users, use.User) }), key), err
 }
 
 func trace(s installed.Set, summary state.Summary, seen map[state.Key]bool) Why {
