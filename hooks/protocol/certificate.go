@@ -22,3 +22,13 @@ type Certificate struct {
 
 // ServesAnnotation marks a Certificate with where it is served: "Ingress/NAME" or "Gateway/NAMESPACE/NAME".
 const ServesAnnotation = "kpkg.dev/serves"
+
+// The marks by which an ingress controller's package and cert-manager's take part in getting a certificate.
+const (
+	// ControllerServiceAnnotation is on an IngressClass or a Gateway, and names the Service whose port 443 serves it, as NAMESPACE/NAME.
+	ControllerServiceAnnotation = "kpkg.dev/controller-service"
+	// CertificatesFromClassAnnotation is on a Gateway whose controller also serves the certificates of the Ingresses of a class, as Traefik does.
+	CertificatesFromClassAnnotation = "kpkg.dev/certificates-from-ingress-class"
+	// GatewaySolverLabel is on the Certificate of a Gateway's route, so that one issuer can have a solver for those and one for Ingresses.
+	GatewaySolverLabel = "kpkg.dev/gateway-solver"
+)

@@ -28,9 +28,7 @@ import (
 )
 
 const (
-	// serviceAnnotation is on an IngressClass or a Gateway, and names the Service whose port 443 serves it, as NAMESPACE/NAME.
-	serviceAnnotation = "kpkg.dev/controller-service"
-	httpsPort         = 443
+	httpsPort = 443
 	// answerPatience is how long a controller may take to load a certificate.
 	answerPatience = 45 * time.Second
 	// backendPatience is how long it may take to find the route and its pods. After that, a 404 may be the app's own.
@@ -60,7 +58,7 @@ func findEntrance(ctx context.Context, reader Reader, certificate *object.Object
 		for _, address := range object.Field[[]gatewayv1.GatewayStatusAddress](gateway, "status", "addresses") {
 			found.address = cmp.Or(found.address, address.Value)
 		}
-		found.service = object.Annotation(gateway, serviceAnnotation)
+		found.service = object.Annotation(gateway, protocol.ControllerServiceAnnotation)
 		if listeners := httpsListeners(gateway, hostsOf(certificate)[0]); len(listeners) > 0 {
 			found.port = listeners[0].Port
 		}
@@ -80,7 +78,7 @@ func findEntrance(ctx context.Context, reader Reader, certificate *object.Object
 	}
 	class, err := getVisible(ctx, reader, object.IngressClasses, "", className)
 	if class != nil {
-		found.service = object.Annotation(class, serviceAnnotation)
+		found.service = object.Annotation(class, protocol.ControllerServiceAnnotation)
 	}
 	return found, err
 }
@@ -117,7 +115,9 @@ func (w Waiter) awaitAnswer(ctx context.Context, certificate *object.Object) err
 				w.Warn(fmt.Sprintf("the certificate is issued, but https://%s/ was not seen to answer with it: %v", host, err))
 				return nil
 			}
-			sleep(ctx)
+			if err := pause.Sleep(ctx, pollInterval); err != nil {
+				return err
+			}
 		}
 		w.Progress("https://" + host + "/ answers with its certificate")
 	}

@@ -150,7 +150,7 @@ func TestHowAGatewayTakesTheCertificate(t *testing.T) {
 	}
 	for gateway, want := range map[string]string{
 		"{name: other}": "can't be seen",
-		"{name: edge, annotations: {" + carrierAnnotation + ": traefik}}":                                 `"ingressClassName":"traefik"`,
+		"{name: edge, annotations: {" + protocol.CertificatesFromClassAnnotation + ": traefik}}":          `"ingressClassName":"traefik"`,
 		listening("{protocol: HTTPS, hostname: b.example}"):                                               "no HTTPS listener for a.example",
 		listening("{protocol: HTTPS, hostname: '*.example', tls: {certificateRefs: [{name: wildcard}]}}"): "not needed",
 		listening("{protocol: HTTPS, tls: {certificateRefs: [{name: site-tls}]}}"):                        "not needed",

@@ -13,9 +13,6 @@ import (
 // BaseIssuer is the ClusterIssuer that the base package cert-manager makes.
 const BaseIssuer = "acme"
 
-// gatewaySolverLabel is on the Certificate of a Gateway's route, so that one issuer can have a solver for those and one for Ingresses.
-const gatewaySolverLabel = "kpkg.dev/gateway-solver"
-
 // issuerRef is a Certificate's spec.issuerRef.
 type issuerRef struct {
 	Kind string `json:"kind"`

@@ -19,11 +19,7 @@ import (
 	"kpkg.dev/kpkg/installer/object"
 )
 
-const (
-	// carrierAnnotation is on a Gateway whose controller also serves the certificates of the Ingresses of a class, as Traefik does.
-	carrierAnnotation = "kpkg.dev/certificates-from-ingress-class"
-	solverPrefix      = "acme.cert-manager.io/http01-"
-)
+const solverPrefix = "acme.cert-manager.io/http01-"
 
 // EmptySecretWarning is what the API server says of the Secret until cert-manager has filled it.
 const EmptySecretWarning = "tls: failed to find any PEM data in certificate input"
@@ -145,7 +141,7 @@ func (r *Request) certificate(from issuer) *certificate {
 	}
 	switch namespace, name, _ := strings.Cut(r.Gateway, "/"); {
 	case r.Gateway != "":
-		made.Metadata.Labels = map[string]string{gatewaySolverLabel: "true"}
+		made.Metadata.Labels = map[string]string{protocol.GatewaySolverLabel: "true"}
 		annotations[protocol.ServesAnnotation] = "Gateway/" + r.Gateway
 		annotations[solverPrefix+"parentrefkind"] = object.Gateways.Kind
 		annotations[solverPrefix+"parentrefnamespace"], annotations[solverPrefix+"parentrefname"] = namespace, name
@@ -184,7 +180,7 @@ func (r *Request) gatewayUse(ctx context.Context, reader Reader) (gatewayUse, er
 	if gateway == nil {
 		return gatewayUse{}, fmt.Errorf("the Gateway %s can't be seen, so kpkg can't tell how it takes a certificate\nHave a user who may read it run this; or, if it has its own, leave tls out", r.Gateway)
 	}
-	if class := object.Annotation(gateway, carrierAnnotation); class != "" {
+	if class := object.Annotation(gateway, protocol.CertificatesFromClassAnnotation); class != "" {
 		return gatewayUse{needed: true, carrierClass: class}, nil
 	}
 	var use gatewayUse

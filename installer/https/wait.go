@@ -64,14 +64,7 @@ func (w Waiter) Await(ctx context.Context, target object.Target, fresh bool) err
 		case issuing.Err() != nil, stopwatch.Elapsed() >= last.patience, !fresh:
 			return w.giveUp(target, last, context.Cause(issuing))
 		}
-		sleep(issuing)
-	}
-}
-
-func sleep(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pollInterval):
+		_ = pause.Sleep(issuing, pollInterval) // the next round reports why it ended
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/object"
 )
 
@@ -86,7 +87,7 @@ func TestOnlyTheIssuedCertificateCounts(t *testing.T) {
 		reader := clusterOf(t, certificateWith(""),
 			"kind: Secret, metadata: {name: site-tls}, data: {tls.crt: "+base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: test.issued}))+"}",
 			"kind: Ingress, metadata: {name: site}, spec: {ingressClassName: edge}",
-			"kind: IngressClass, metadata: {name: edge, annotations: {"+serviceAnnotation+": infra/edge}}",
+			"kind: IngressClass, metadata: {name: edge, annotations: {"+protocol.ControllerServiceAnnotation+": infra/edge}}",
 			"kind: Service, metadata: {name: edge}, spec: {ports: [{port: 443, targetPort: 8443}]}",
 			"kind: Pod, metadata: {name: edge}, status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}")
 		waiter := Waiter{Reader: reader, Forward: func(ctx context.Context, _ *corev1.Pod, port int32) (net.Conn, error) {

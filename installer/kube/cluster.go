@@ -197,12 +197,3 @@ func post[T any](ctx context.Context, c *Cluster, path string, review T) (T, err
 	}
 	return fetch[T](ctx, c.client.Post().AbsPath(path).SetHeader("Content-Type", "application/json").Body(body))
 }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
-}

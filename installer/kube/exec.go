@@ -61,7 +61,7 @@ func (c *Cluster) runCommand(ctx context.Context, run func(*rest.Config) (protoc
 		if !podstream.IsDialError(err) || stopwatch.Elapsed() > retry.Budget {
 			return output, err
 		}
-		if err := sleep(ctx, time.Second); err != nil {
+		if err := pause.Sleep(ctx, time.Second); err != nil {
 			return output, err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"kpkg.dev/kpkg/installer/kube/podstream"
 	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/pause"
 )
 
 // requestTarget returns the path and query of a call.
@@ -53,7 +54,7 @@ func (c *Cluster) HTTP(ctx context.Context, namespace string, call protocol.HTTP
 		if !again || attempt == 3 {
 			return output, err
 		}
-		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+		if err := pause.Sleep(ctx, 100*time.Millisecond); err != nil {
 			return output, err
 		}
 	}

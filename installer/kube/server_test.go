@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"kpkg.dev/kpkg/installer/kube/retry"
+	"kpkg.dev/kpkg/internal/pause"
 )
 
 const outageLength = 30 * time.Second
@@ -124,7 +125,7 @@ func (s *fakeServer) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	if current == refused {
 		return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
 	}
-	if err := sleep(ctx, delay); err != nil {
+	if err := pause.Sleep(ctx, delay); err != nil {
 		return nil, err
 	}
 	client, server := net.Pipe()

@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/kubejson"
+	"kpkg.dev/kpkg/internal/pause"
 )
 
 // watchDuration is how long one watch lasts, before the objects are listed again.
@@ -38,7 +39,7 @@ func (c *Cluster) Follow(ctx context.Context, q cluster.Query, update func(map[s
 			}
 			update(maps.Clone(objects))
 		})
-		if err := sleep(ctx, 300*time.Millisecond); err != nil {
+		if err := pause.Sleep(ctx, 300*time.Millisecond); err != nil {
 			return err
 		}
 	}

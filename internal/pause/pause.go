@@ -125,3 +125,13 @@ func TimeLeft(ctx context.Context) time.Duration {
 	}
 	return left
 }
+
+// Sleep waits for some time, or returns the cause if the context ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/sdk"
 	"kpkg.dev/kpkg/sdk/k8s"
 	"kpkg.dev/kpkg/sdk/kube"
@@ -100,7 +101,7 @@ func newACMEIssuer(settings acmeConfig, gateways bool) *resource[issuerSpec] {
 		PrivateKeySecretRef: reference{accountKey}, Solvers: []solver{{HTTP01: http01{Ingress: &struct{}{}}}},
 	}
 	if gateways {
-		onGateway := &k8s.LabelSelector{MatchLabels: map[string]string{"kpkg.dev/gateway-solver": "true"}}
+		onGateway := &k8s.LabelSelector{MatchLabels: map[string]string{protocol.GatewaySolverLabel: "true"}}
 		spec.Solvers = append(spec.Solvers, solver{Selector: onGateway, HTTP01: http01{GatewayHTTPRoute: &struct{}{}}})
 	}
 	issuer := newResource("ClusterIssuer", acmeIssuer, issuerSpec{ACME: spec})

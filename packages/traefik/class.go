@@ -13,8 +13,6 @@ import (
 const (
 	controller        = "traefik.io/ingress-controller"
 	defaultAnnotation = "ingressclass.kubernetes.io/is-default-class"
-	// serviceAnnotation gives, as NAMESPACE/NAME, the Service whose port 443 serves a class or a Gateway.
-	serviceAnnotation = "kpkg.dev/controller-service"
 )
 
 // cluster is what decides which Ingresses are Traefik's.
@@ -64,7 +62,7 @@ func (cl cluster) isOnlyDefault() bool {
 
 func (cl cluster) newClass(r role, asDefault bool) *k8s.IngressClass {
 	class := &k8s.IngressClass{Metadata: k8s.ObjectMeta{Name: cl.class}, Spec: k8s.IngressClassSpec{Controller: controller}}
-	class.Metadata.Annotations = map[string]string{serviceAnnotation: cl.service, roleAnnotation: string(r)}
+	class.Metadata.Annotations = map[string]string{protocol.ControllerServiceAnnotation: cl.service, roleAnnotation: string(r)}
 	if asDefault {
 		class.Metadata.Annotations[defaultAnnotation] = "true"
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/sdk"
 	"kpkg.dev/kpkg/sdk/k8s"
 	"kpkg.dev/kpkg/sdk/kube"
@@ -17,8 +18,6 @@ const (
 	gatewayController = "traefik.io/gateway-controller"
 	// servedByLabel picks an instance's GatewayClass. Every Traefik has the same controller name.
 	servedByLabel = "kpkg.dev/served-by"
-	// certificatesAnnotation names the IngressClass whose Ingresses' certificates the Gateway serves too.
-	certificatesAnnotation = "kpkg.dev/certificates-from-ingress-class"
 )
 
 // An HTTPS listener must name a certificate that loads. This one is self-signed, for the reserved name placeholder.invalid,
@@ -80,7 +79,7 @@ func serveGatewayAPI(c *sdk.Context, proxy *kube.Deployment) []any {
 	placeholder.Object.Type = "kubernetes.io/tls"
 
 	shared := &gateway{APIVersion: gatewayAPIVersion, Kind: "Gateway"}
-	shared.Metadata = k8s.ObjectMeta{Name: c.Name, Annotations: map[string]string{serviceAnnotation: serviceOf(c), certificatesAnnotation: c.Name}}
+	shared.Metadata = k8s.ObjectMeta{Name: c.Name, Annotations: map[string]string{protocol.ControllerServiceAnnotation: serviceOf(c), protocol.CertificatesFromClassAnnotation: c.Name}}
 	shared.Spec.GatewayClassName = c.Name
 	shared.Spec.Listeners = []listener{
 		{Name: "http", Protocol: "HTTP", Port: httpPort},

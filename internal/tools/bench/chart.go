@@ -12,6 +12,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"kpkg.dev/kpkg/internal/upstream"
 )
 
 const (
@@ -59,13 +61,8 @@ func (w certManager) stage(ctx context.Context, b *bench) (staged, error) {
 
 // publish pushes the chart from cert-manager's Go module, and returns the path of its archive.
 func (certManager) publish(ctx context.Context, b *bench) (string, error) {
-	// Outside kpkg's module, this leaves go.mod and go.sum alone.
-	download, err := output(ctx, nil, "go", "-C", b.dir, "mod", "download", "-json", certManagerModule+"@"+certManagerVersion)
+	module, err := upstream.Download(ctx, certManagerModule+"@"+certManagerVersion)
 	if err != nil {
-		return "", err
-	}
-	var module struct{ Dir string }
-	if err := json.Unmarshal([]byte(download), &module); err != nil {
 		return "", err
 	}
 	return b.pushChart(ctx, filepath.Join(module.Dir, "deploy", "charts", "cert-manager"), certManagerVersion[1:])

@@ -33,23 +33,34 @@ func (o Object) IsClouds() bool {
 // A copy that this instance could adopt passes, as kpkg itself then asks for --adopt. That is a Helm release of the
 // instance's name and namespace, or a Deployment in its namespace that neither Helm nor a cloud manages and that is called own.
 func RefuseOtherCopy(c *sdk.Context, own string, selectors ...string) error {
-	facts, err := c.Facts()
-	if err != nil || facts.Offline || c.From != nil {
-		return err
+	found, err := copies(c, selectors)
+	for _, deployment := range found {
+		if err := refuse(c, own, deployment); err != nil {
+			return err
+		}
 	}
+	return err
+}
+
+// copies returns the Deployments of any namespace that match a selector. It finds none for an upgrade, or with no cluster.
+func copies(c *sdk.Context, selectors []string) ([]Object, error) {
+	if c.From != nil {
+		return nil, nil
+	}
+	facts, err := c.Facts()
+	if err != nil || facts.Offline {
+		return nil, err
+	}
+	var all []Object
 	for _, selector := range selectors {
 		var found []Object
 		err := c.List(sdk.Query{APIVersion: "apps/v1", Kind: "Deployment", Namespace: sdk.AllNamespaces, Selector: selector}, &found)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		for _, deployment := range found {
-			if err := refuse(c, own, deployment); err != nil {
-				return err
-			}
-		}
+		all = append(all, found...)
 	}
-	return nil
+	return all, nil
 }
 
 func refuse(c *sdk.Context, own string, deployment Object) error {
