@@ -89,6 +89,30 @@ func TestPurgingAnUnclaimedBindingDeletesItsSecrets(t *testing.T) {
 	s.wantBound("b", "app")
 }
 
+func TestPurgingALostNeighbourDeletesItsSecret(t *testing.T) {
+	s := newTeamSite(t)
+	s.do("db: install pg@1.0")
+	s.do("db: install app@1.0")
+	s.do("db: install app@1.0 --name=app2")
+	login, _ := s.secretOf("db", "app")
+	s.loseRecord(sharedPG)
+	for _, name := range []string{"app", "app2"} {
+		s.loseRecord(state.Key{Namespace: "db", Name: name})
+	}
+	s.deleteByHand(object.ConfigMaps.ID("db", "app"))
+	s.deleteByHand(object.Deployments.ID("db", "app"))
+	s.do("db: recover pg@1.0")
+	s.refused("db: purge app", "app is not installed")
+	s.do("db: install app@1.0", "bind app, to any data that was kept for it")
+	s.do("db: purge app", "unbind app, and delete its data")
+	if s.has(login) || s.record(sharedPG).KeptObject(login) != nil {
+		t.Errorf("%s is still there, or listed as kept", login)
+	}
+	if !s.has(object.Secrets.ID("db", "binding.pg.app2")) {
+		t.Error("another dependent's Secret is gone")
+	}
+}
+
 // claim installs an app with a provider of its own, and has its record say that it is bound to the shared one.
 func (s teamSite) claim(key state.Key) {
 	s.do(key.Namespace + ": install app@1.0 --name=" + key.Name)

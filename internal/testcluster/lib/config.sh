@@ -79,7 +79,8 @@ clusterDNS: [$DNS_IP]
 clusterDomain: cluster.local
 resolvConf: $RUN/resolv.conf
 YAML
-  # For tests of public names: ANY.SERVICE.NAMESPACE.svc.test leads to that Service, and no other name under test exists.
+  # For tests of public names: ANY.SERVICE.NAMESPACE.svc.test leads to that Service, and no other name under test exists,
+  # but for the zone public.test, whose server a test may run at 10.96.0.54.
   cat >"$RUN/Corefile" <<CORE
 .:53 {
   bind $DNS_IP
@@ -90,6 +91,13 @@ YAML
   kubernetes cluster.local {
     kubeconfig $KUBECONFIG kpkg-test
     ttl 1
+  }
+}
+public.test:53 {
+  bind $DNS_IP
+  forward . 10.96.0.54 {
+    force_tcp
+    max_fails 0
   }
 }
 CORE
