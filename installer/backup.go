@@ -18,15 +18,23 @@ import (
 // BackupWriter has fill write an archive, and returns its address once it is whole.
 type BackupWriter func(ctx context.Context, fill func(*archive.Writer) error) (address string, err error)
 
+// BackupRequest says what to save.
+type BackupRequest struct {
+	// Names are the instances. None means all of the namespace.
+	Names []string
+	// SkipUnavailable is [backup.Skip.Unavailable].
+	SkipUnavailable bool
+}
+
 func (in *Installer) saver() backup.Saver {
 	c := in.config
 	return backup.Saver{Store: in.store, Client: c.Cluster, Programs: c.programs(), Report: in.report, Timeout: c.Timeout, HelperImage: c.HelperImage}
 }
 
-// Backup saves instances or, with no names, all of a namespace. The error wraps [instance.ErrStale] if it must be called again.
-func (in *Installer) Backup(ctx context.Context, place installed.Place, names []string, write BackupWriter) (*backup.Contents, error) {
+// Backup saves instances, with their data. The error wraps [instance.ErrStale] if it must be called again.
+func (in *Installer) Backup(ctx context.Context, place installed.Place, request BackupRequest, write BackupWriter) (*backup.Contents, error) {
 	contents := &backup.Contents{Namespace: place.Namespace}
-	selection, err := in.selectForBackup(ctx, place, names, contents)
+	selection, err := in.selectForBackup(ctx, place, request, contents)
 	if err != nil {
 		return nil, in.redact(err)
 	}
@@ -40,14 +48,14 @@ func (in *Installer) Backup(ctx context.Context, place installed.Place, names []
 		if err != nil {
 			return err
 		}
-		if len(names) == 0 {
+		if len(request.Names) == 0 {
 			in.saver().WarnOfUnsavedClaims(ctx, selection, contents)
 		}
 		for _, subject := range selection {
 			if !subject.Whole {
 				continue
 			}
-			subject.Record.LastBackup = state.BackupMark{Time: contents.Time, To: address}
+			subject.Record.LastBackup = state.BackupMark{Time: contents.Time, To: address, Skipped: subject.Skipped}
 			if err := in.store.Records.Save(ctx, subject.Record); err != nil {
 				return fmt.Errorf("the backup %s is whole, but that can't be noted in the record of %s: %w", address, subject.Key.Name, err)
 			}
@@ -56,9 +64,9 @@ func (in *Installer) Backup(ctx context.Context, place installed.Place, names []
 	}))
 }
 
-func (in *Installer) selectForBackup(ctx context.Context, place installed.Place, names []string, contents *backup.Contents) (backup.Selection, error) {
-	summaries, err := installed.Present(ctx, in.store, place, false, names)
-	if err == nil && len(names) == 0 {
+func (in *Installer) selectForBackup(ctx context.Context, place installed.Place, request BackupRequest, contents *backup.Contents) (backup.Selection, error) {
+	summaries, err := installed.Present(ctx, in.store, place, false, request.Names)
+	if err == nil && len(request.Names) == 0 {
 		summaries, contents.Schedules, err = in.wholeNamespace(ctx, place.Namespace, summaries)
 	}
 	if err != nil {
@@ -68,7 +76,7 @@ func (in *Installer) selectForBackup(ctx context.Context, place installed.Place,
 	for i, summary := range summaries {
 		keys[i] = summary.Key()
 	}
-	return backup.Select(ctx, keys, func(ctx context.Context, key state.Key) (instance.Instance, error) {
+	return backup.Select(ctx, keys, backup.Skip{Unavailable: request.SkipUnavailable}, func(ctx context.Context, key state.Key) (instance.Instance, error) {
 		inst, err := in.store.Load(ctx, key)
 		if err == nil && inst.Record.Pending != nil {
 			err = fmt.Errorf("no backup is made of data that is half changed: %w", &instance.UnfinishedError{Key: key, Pending: inst.Record.Pending})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -76,7 +77,7 @@ func backedUp(t *testing.T, names ...string) (*shopSite, *shelf) {
 	s, backups := newShopSite(t), newShelf(t)
 	s.install("shop@1.0.0")
 	s.Cluster.Data = []byte("early rows")
-	_, err := s.installer().Backup(t.Context(), installertest.Place, names, backups.write)
+	_, err := s.installer().Backup(t.Context(), installertest.Place, installer.BackupRequest{Names: names}, backups.write)
 	must(t, err)
 	return s, backups
 }
@@ -190,9 +191,9 @@ func TestOnlyAWholeBackupIsNoted(t *testing.T) {
 		t.Errorf("shop has %+v, and db %+v", first, s.record(keyOf("db")).LastBackup)
 	}
 	s.Cluster.Fails = func([]string) bool { return true }
-	_, err := s.installer().Backup(t.Context(), installertest.Place, []string{"shop"}, backups.write)
+	_, err := s.installer().Backup(t.Context(), installertest.Place, installer.BackupRequest{Names: []string{"shop"}}, backups.write)
 	wantError(t, err, "it fails")
-	if len(backups.files) != 1 || s.record(keyOf("shop")).LastBackup != first {
+	if len(backups.files) != 1 || !reflect.DeepEqual(s.record(keyOf("shop")).LastBackup, first) {
 		t.Error("a backup that failed counts")
 	}
 }
@@ -234,7 +235,7 @@ func TestUndoRemovesWhatTheRestoreAdded(t *testing.T) {
 	s, backups := newShopSite(t), newShelf(t)
 	s.Catalog.Add(metadata("blog", "1.0.0"), scripted(func(p *script) { p.apply(configMap("blog", "x")) }))
 	s.install("shop@1.0.0", "blog")
-	_, err := s.installer().Backup(t.Context(), installertest.Place, nil, backups.write)
+	_, err := s.installer().Backup(t.Context(), installertest.Place, installer.BackupRequest{}, backups.write)
 	must(t, err)
 	must(t, s.planRemove("blog", true).execute())
 	s.Cluster.Data = []byte("later rows")

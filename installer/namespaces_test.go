@@ -345,7 +345,7 @@ func TestAForgedDependentGetsNothing(t *testing.T) {
 		s.refused(line, "db/pg doesn't serve namespace evil")
 	}
 	s.refused("db: rotate pg --for=evil/app", "has no generated secret for evil/app")
-	_, err := s.installer().Backup(t.Context(), installed.Place{Namespace: "evil"}, []string{"app"}, newShelf(t).write)
+	_, err := s.installer().Backup(t.Context(), installed.Place{Namespace: "evil"}, installer.BackupRequest{Names: []string{"app"}}, newShelf(t).write)
 	wantError(t, err, "db/pg doesn't serve namespace evil")
 	_, err = s.repair(state.Key{Namespace: "evil", Name: "app"})
 	must(t, err)
@@ -495,7 +495,7 @@ func (s *shelf) restoreIn(namespace, address string, use state.Choices) planning
 
 func (s teamSite) backUp(to *shelf, namespace string) {
 	s.t.Helper()
-	_, err := s.installer().Backup(s.t.Context(), installed.Place{Namespace: namespace}, nil, to.write)
+	_, err := s.installer().Backup(s.t.Context(), installed.Place{Namespace: namespace}, installer.BackupRequest{}, to.write)
 	must(s.t, err)
 }
 
@@ -536,11 +536,59 @@ func TestATeamsBackupHasItsDataAndNoneOfTheProviders(t *testing.T) {
 	}
 }
 
+// backUpAsTeam saves namespace a with no rights in db.
+func (s teamSite) backUpAsTeam(to *shelf, request installer.BackupRequest) error {
+	config := s.Config(s.options)
+	config.Records = partialRecords{config.Records, []string{"db"}}
+	_, err := installer.New(s.t.Context(), config).Backup(s.t.Context(), installed.Place{Namespace: "a"}, request, to.write)
+	return err
+}
+
+func TestABackupMaySkipAProviderThatIsOutOfReach(t *testing.T) {
+	s, backups := newSharedSite(t), newShelf(t)
+	wantError(t, s.backUpAsTeam(backups, installer.BackupRequest{}), "app uses db/pg", "--skip-unavailable")
+	must(t, s.backUpAsTeam(backups, installer.BackupRequest{SkipUnavailable: true}))
+	if mark := s.record(state.Key{Namespace: "a", Name: "app"}).LastBackup; fmt.Sprint(mark.Skipped) != "[db/pg]" {
+		t.Errorf("the record has %+v", mark)
+	}
+
+	// In place, the provider's data stays, and so do the steps on it.
+	said, err := s.attempt(backups.restoreIn("a", "backup-0", nil))
+	must(t, err)
+	wantError(t, errors.New(said), "The backup lacks what app kept in db/pg")
+	s.wantRan(0, "restore a/app")
+	s.wantRan(1, "migrate a")
+	if _, undo := backups.contents(fmt.Sprint("backup-", len(backups.files)-1)); undo.Find(appOfA) == nil || undo.Find(sharedPG) != nil {
+		t.Error("the copy for an undo should have the app, and none of the provider's data")
+	}
+
+	// An empty provider is not taken for one that has been migrated.
+	_, err = s.attempt(backups.restoreIn("c", "backup-0", state.Choices{"pg": ""}))
+	must(t, err)
+	s.wantRan(1, "migrate c")
+	s.do("a: purge app")
+	_, err = s.attempt(backups.restoreIn("a", "backup-0", nil))
+	must(t, err)
+	s.wantRan(2, "migrate a")
+}
+
+func TestStepsOnASkippedProviderOutliveTheirRecord(t *testing.T) {
+	s, backups := newSharedSite(t), newShelf(t)
+	must(t, s.backUpAsTeam(backups, installer.BackupRequest{SkipUnavailable: true}))
+	must(t, state.NewStore(s.Records).Delete(t.Context(), appOfA))
+	s.deleteByHand(object.ConfigMaps.ID("a", "app"))
+	s.deleteByHand(object.Deployments.ID("a", "app"))
+	_, err := s.attempt(backups.restoreIn("a", "backup-0", nil))
+	must(t, err)
+	s.wantBound("a", "app")
+	s.wantRan(1, "migrate a")
+}
+
 func TestARestoreTakesDataToASharedProvider(t *testing.T) {
 	s, backups := newTeamSite(t), newShelf(t)
 	s.do("db: install pg@1.1 --serve=a")
 	s.do("a: install app@1.0")
-	_, err := s.installer().Backup(t.Context(), installed.Place{Namespace: "a"}, []string{"app"}, backups.write)
+	_, err := s.installer().Backup(t.Context(), installed.Place{Namespace: "a"}, installer.BackupRequest{Names: []string{"app"}}, backups.write)
 	must(t, err)
 	said, err := s.attempt(backups.restoreIn("a", "backup-0", state.Choices{"pg": "db/pg"}))
 	must(t, err)

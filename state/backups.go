@@ -10,6 +10,8 @@ type BackupMark struct {
 	// Time is when it began.
 	Time time.Time `json:"time"`
 	To   string    `json:"to,omitempty"`
+	// Skipped lists the providers in other namespaces whose part of the instance's data the backup lacks.
+	Skipped []Key `json:"skipped,omitempty"`
 }
 
 // Restore describes a change that loads a backup into an instance.

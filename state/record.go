@@ -119,7 +119,7 @@ type Record struct {
 	// Kept lists data that the instance no longer uses and that only a purge deletes.
 	Kept    []KeptObject `json:"kept,omitempty"`
 	History []Event      `json:"history,omitempty"`
-	// LastBackup is the newest that holds all of the instance.
+	// LastBackup is the newest that holds all of the instance's own data.
 	LastBackup BackupMark `json:"lastBackup,omitzero"`
 
 	// HeadUID is that of the Secret that the record was last saved to, once that is known. A copy of the Secret has another.

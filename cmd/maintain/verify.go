@@ -76,8 +76,8 @@ autoscaler's replicas, are no drift.
 It writes nothing, so a check that needs a Job runs only with --run-jobs.
 
 The exit code is 3 for drift, a failed check, an unfinished change or a scheduled
-backup that is overdue, and 1 if there is none of these but something couldn't
-be looked at, such as an app that its check can't reach.`,
+backup that is overdue or lacks data, and 1 if there is none of these but something
+couldn't be looked at, such as an app that its check can't reach.`,
 		Example: "  kpkg verify caddy\n  kpkg verify -A --no-hooks -o json",
 		RunE: func(command *cobra.Command, names []string) error {
 			if options.Timeout <= 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,6 +25,8 @@ type backupFlags struct {
 	recipients []string
 	keep       int
 	overwrite  bool
+	// skipUnavailable is the default on a schedule, whose rights end at its namespace.
+	skipUnavailable bool
 }
 
 func newBackup(a *cli.App) *cobra.Command {
@@ -52,6 +55,7 @@ package kpkg-backup.`,
 	flags.StringArrayVarP(&f.recipients, "recipient", "r", nil, "encrypt to this age public `key`, or file of them")
 	flags.IntVar(&f.keep, "keep", 0, "then delete all but this `number` of such backups")
 	flags.BoolVar(&f.overwrite, "overwrite", false, "replace the file, once the new one is whole")
+	flags.BoolVar(&f.skipUnavailable, "skip-unavailable", os.Getenv(scheduleVariable) != "", "leave out data that other namespaces can't give you")
 	flags.DurationVar(&f.Timeout, "timeout", cli.DefaultTimeout, "limit for each wait, but not for a copy")
 	flags.BoolVarP(&f.Yes, "yes", "y", false, "has no effect: a backup asks nothing")
 	addHelperImage(command, &f.HelperImage)
@@ -106,7 +110,7 @@ func runBackup(ctx context.Context, a *cli.App, f *backupFlags, names []string) 
 	in := withCopies(ctx, a, t)
 	var contents *backup.Contents
 	err = installer.Replan(func() (err error) {
-		contents, err = in.Backup(ctx, t.Place, names, to.write)
+		contents, err = in.Backup(ctx, t.Place, installer.BackupRequest{Names: names, SkipUnavailable: f.skipUnavailable}, to.write)
 		return err
 	}, func(error) {})
 	if err != nil && to.written.Name == "" {

@@ -14,6 +14,7 @@ import (
 	"kpkg.dev/kpkg/backups/location"
 	"kpkg.dev/kpkg/cmd/cli"
 	"kpkg.dev/kpkg/cmd/terminal"
+	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/plan"
@@ -235,5 +236,10 @@ func (r restoration) prove(ctx context.Context, request restore.Request) error {
 		return fmt.Errorf("%w\nThe proof has failed. To keep its namespace and look, add --keep-failed", err)
 	}
 	a.ScreenFor(flags.Output).Line(terminal.Green(request.Address+" is proved:"), " its data was loaded, its pods got ready, and no check failed. The namespace ", namespace, " is being deleted.")
+	for _, saved := range request.Contents.Instances {
+		if saved.Whole != nil && len(saved.Whole.Skipped) > 0 && (len(request.Names) == 0 || slices.Contains(request.Names, saved.Key.Name)) {
+			a.ScreenFor(flags.Output).Line(terminal.Yellow(fmt.Sprintf("Not proved: what %s kept in %s, which the backup lacks.", saved.Key.Name, view.KeysText(saved.Whole.Skipped))))
+		}
+	}
 	return nil
 }

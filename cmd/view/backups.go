@@ -15,6 +15,7 @@ import (
 	"kpkg.dev/kpkg/installer/event"
 	"kpkg.dev/kpkg/installer/schedule"
 	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/state"
 )
 
 func ageText(then, now time.Time) string { return duration.HumanDuration(now.Sub(then)) }
@@ -24,6 +25,9 @@ func backupText(standing schedule.Standing, now time.Time) string {
 	if last := standing.Last; !last.Time.IsZero() {
 		text = strings.TrimSuffix(ageText(last.Time, now)+" ago, to "+last.To, ", to ")
 	}
+	if skipped := standing.Last.Skipped; len(skipped) > 0 {
+		text += ", without its data in " + KeysText(skipped)
+	}
 	switch {
 	case standing.Overdue:
 		return fmt.Sprintf("overdue since %s; the last was %s", TimeText(standing.Due), text)
@@ -31,6 +35,16 @@ func backupText(standing schedule.Standing, now time.Time) string {
 		return fmt.Sprintf("%s; the next is due by %s", text, TimeText(standing.Due))
 	}
 	return text
+}
+
+// KeysText lists instances, with their namespaces.
+func KeysText(keys []state.Key) string { return strings.Join(keyNames(keys), ", ") }
+
+func keyNames(keys []state.Key) (names []string) {
+	for _, key := range keys {
+		names = append(names, key.String())
+	}
+	return names
 }
 
 // Saved is a backup as `backup -o` prints it.
@@ -50,6 +64,8 @@ type savedInstance struct {
 	Whole      bool     `json:"whole"`
 	Dependents []string `json:"dependents,omitempty"`
 	Claims     []string `json:"claims,omitempty"`
+	// Skipped names the providers whose part of its data is not saved.
+	Skipped []string `json:"skipped,omitempty"`
 	// Bytes is the size of the data before compression.
 	Bytes int64 `json:"bytes"`
 }
@@ -69,6 +85,7 @@ func SavedOf(address string, contents *backup.Contents) Saved {
 			shown.Dependents = append(shown.Dependents, inst.BindingOf(dependent).String())
 		}
 		if inst.Whole != nil {
+			shown.Skipped = keyNames(inst.Whole.Skipped)
 			for _, claim := range inst.Whole.Claims {
 				shown.Claims = append(shown.Claims, claim.Name)
 			}
@@ -97,6 +114,11 @@ func Backup(out *terminal.Screen, saved Saved) {
 		rows = append(rows, []string{s.Name, s.Package + " " + s.Version, message.Size(s.Bytes), s.dataText()})
 	}
 	out.Table("", []string{"NAME", "PACKAGE", "SIZE", "DATA"}, rows)
+	for _, s := range saved.Instances {
+		for _, provider := range s.Skipped {
+			out.Line(terminal.Yellow(fmt.Sprintf("Not saved: what %s keeps in %s. That namespace needs backups of its own.", s.Name, provider)))
+		}
+	}
 	for _, address := range saved.Deleted {
 		out.Line("Deleted ", address)
 	}

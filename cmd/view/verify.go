@@ -31,9 +31,9 @@ type Verified struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Differs reports whether the instance has drift, an unfinished change, a failed check or an overdue backup.
+// Differs reports whether the instance has drift, an unfinished change, a failed check or a backup that is overdue or lacks data.
 func (v Verified) Differs() bool {
-	return len(v.Drift) > 0 || v.Unfinished != "" || v.Check == CheckFailed || v.Backups.Overdue
+	return len(v.Drift) > 0 || v.Unfinished != "" || v.Check == CheckFailed || v.Backups.Overdue || len(v.Backups.Unscheduled) > 0
 }
 
 // Incomplete reports whether something that was asked for is unknown.
@@ -96,6 +96,10 @@ func Inspection(out *terminal.Screen, v Verified, qualified bool) {
 	if v.Backups.Overdue {
 		out.Line(terminal.Red("  ! backup: " + backupText(v.Backups, time.Now())))
 		out.Line("    For the reason, see `kubectl get jobs -n ", v.Namespace, "`, and the log of the newest of ", v.Backups.CronJob, ".")
+	}
+	for _, provider := range v.Backups.Unscheduled {
+		out.Line(terminal.Red("  ! backup: no schedule saves its data in " + provider.String()))
+		out.Line("    Install kpkg-backup in namespace ", provider.Namespace, " too.")
 	}
 	switch v.Check {
 	case CheckFailed:

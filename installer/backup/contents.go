@@ -66,7 +66,7 @@ type Instance struct {
 	Whole *Whole `json:"whole,omitempty"`
 }
 
-// Whole is all of an instance's data: either Streams or Claims.
+// Whole is all of an instance's own data: either Streams or Claims.
 type Whole struct {
 	Streams []Stream `json:"streams,omitempty"`
 	Claims  []Claim  `json:"claims,omitempty"`
@@ -75,6 +75,8 @@ type Whole struct {
 	Exports map[string]json.RawMessage `json:"exports,omitempty"`
 	// Dependents names those whose data it holds, installed or not.
 	Dependents []string `json:"dependents,omitempty"`
+	// Skipped lists the providers in other namespaces that were left out. The backup lacks what the instance keeps there.
+	Skipped []state.Key `json:"skipped,omitempty"`
 	// LiveSecrets holds the Secrets of a chart or of manifests.
 	LiveSecrets []LiveSecret `json:"liveSecrets,omitempty"`
 }
@@ -121,7 +123,7 @@ func (i *Instance) NameOf(dependent *Instance) string {
 
 func (i *Instance) crossesNamespaces() bool {
 	hasRemote := slices.ContainsFunc(i.Served, func(b state.Binding) bool { return b.Remote != nil })
-	return hasRemote || len(i.Input.Serves)+len(i.Input.Use) > 0
+	return hasRemote || i.Whole != nil && len(i.Whole.Skipped) > 0 || len(i.Input.Serves)+len(i.Input.Use) > 0
 }
 
 func (i *Instance) isValid() bool {

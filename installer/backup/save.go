@@ -96,7 +96,7 @@ func (s Saver) describe(ctx context.Context, to *archive.Writer, subject *Subjec
 		return nil, err
 	}
 	if subject.Whole {
-		saved.Whole = &Whole{Exports: current.Output.Exports}
+		saved.Whole = &Whole{Exports: current.Output.Exports, Skipped: subject.Skipped}
 		for _, binding := range subject.Record.Bindings {
 			saved.Whole.Dependents = append(saved.Whole.Dependents, binding.Dependent)
 		}

@@ -20,25 +20,37 @@ type Subject struct {
 	Dependents []string
 	// Shared says that it is only in the backup for dependents in another namespace.
 	Shared bool
+	// Skipped lists its providers in other namespaces that are left out. What it keeps there is not saved.
+	Skipped []state.Key
 }
 
 // Selection is all that goes into a backup, with the instances that were asked for first.
 type Selection []*Subject
 
+// Skip says which providers in other namespaces a backup leaves out.
+type Skip struct {
+	// Unavailable covers those that may not be read, or can't hand out one dependent's data. Otherwise they are errors.
+	Unavailable bool
+	Providers   []state.Key
+}
+
 // Select adds to some instances their namespaced providers. One that can hand out a dependent's data gives only that.
-func Select(ctx context.Context, keys []state.Key, read func(context.Context, state.Key) (instance.Instance, error)) (Selection, error) {
+func Select(ctx context.Context, keys []state.Key, skip Skip, read func(context.Context, state.Key) (instance.Instance, error)) (Selection, error) {
 	var selection Selection
 	include := func(key state.Key) (*Subject, error) {
 		if i := slices.IndexFunc(selection, func(s *Subject) bool { return s.Key == key }); i >= 0 {
 			return selection[i], nil
 		}
 		inst, err := read(ctx, key)
-		if err == nil && inst.Current == nil {
-			err = fmt.Errorf("%s is not installed, so its data can't be saved", key.Name)
+		if err != nil {
+			return nil, err
+		}
+		if inst.Current == nil {
+			return nil, fmt.Errorf("%s is not installed, so its data can't be saved", key.Name)
 		}
 		subject := &Subject{Instance: inst}
 		selection = append(selection, subject)
-		return subject, err
+		return subject, nil
 	}
 	var unvisited []*Subject
 	takeWhole := func(subject *Subject) {
@@ -60,11 +72,18 @@ func Select(ctx context.Context, keys []state.Key, read func(context.Context, st
 				continue
 			}
 			isRemote := key.Namespace != dependent.Namespace
-			provider, err := include(key)
-			if isRemote && apierrors.IsForbidden(err) {
-				err = instance.NoAccessError(dependent.Key, key)
+			if isRemote && slices.Contains(skip.Providers, key) {
+				dependent.Skipped = append(dependent.Skipped, key)
+				continue
 			}
-			if err != nil {
+			provider, err := include(key)
+			switch isForbidden := isRemote && apierrors.IsForbidden(err); {
+			case isForbidden && skip.Unavailable:
+				dependent.Skipped = append(dependent.Skipped, key)
+				continue
+			case isForbidden:
+				return nil, fmt.Errorf("%w\nTo save all but what it keeps there, add --skip-unavailable", instance.NoAccessError(dependent.Key, key))
+			case err != nil:
 				return nil, err
 			}
 			binding := provider.Record.BindingOf(dependent.Key, dependent.Namespace)
@@ -75,8 +94,12 @@ func Select(ctx context.Context, keys []state.Key, read func(context.Context, st
 				provider.Dependents = append(provider.Dependents, binding.Dependent)
 			case !isRemote:
 				takeWhole(provider)
-			case binding != nil && len(binding.Output.Secrets)+len(binding.Output.Steps) > 0:
-				return nil, fmt.Errorf("%s has data in %s, whose package can't hand out one dependent's data, so the backup would lack that\nBack up %[2]s as a whole, from its own namespace", dependent.Key.Name, key)
+			case binding == nil || len(binding.Output.Secrets)+len(binding.Output.Steps) == 0:
+			case skip.Unavailable:
+				dependent.Skipped = append(dependent.Skipped, key)
+			default:
+				return nil, fmt.Errorf("%s has data in %s, whose package can't hand out one dependent's data, so the backup would lack that\n"+
+					"Back up %[2]s as a whole, from its own namespace, and add --skip-unavailable here", dependent.Key.Name, key)
 			}
 		}
 	}

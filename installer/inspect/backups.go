@@ -2,6 +2,8 @@ package inspect
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"kpkg.dev/kpkg/installer/schedule"
@@ -24,5 +26,23 @@ func (in Inspector) backupsOf(ctx context.Context, record *state.Record) (schedu
 	if err != nil {
 		return schedule.Standing{}, err
 	}
-	return schedule.StandingOf(record, schedules, time.Now())
+	standing, err := schedule.StandingOf(record, schedules, time.Now())
+	if err != nil || standing.CronJob == "" {
+		return standing, err
+	}
+	relations := record.Summary().Relations
+	for _, requirement := range slices.Sorted(maps.Keys(relations.Requires)) {
+		provider := relations.Uses[requirement]
+		if !slices.Contains(standing.Last.Skipped, provider) {
+			continue
+		}
+		isUnscheduled, err := schedule.IsUnscheduled(ctx, in.Client, provider)
+		if err != nil {
+			return standing, err
+		}
+		if isUnscheduled {
+			standing.Unscheduled = append(standing.Unscheduled, provider)
+		}
+	}
+	return standing, nil
 }

@@ -37,6 +37,11 @@ func (r *Restorer) attach(ctx context.Context, changes []*txn.Change) error {
 		if !dependent.whole {
 			continue
 		}
+		if len(dependent.Whole.Skipped) > 0 {
+			if err := loads[dependent.key].findGoneData(ctx); err != nil {
+				return err
+			}
+		}
 		for requirement, savedKey := range dependent.Relations.Uses {
 			saved := r.parts[savedKey]
 			if saved == nil || savedKey.ClusterScoped() {
@@ -81,7 +86,13 @@ func (r *Restorer) Notices() []string {
 		notices = append(notices, r.spared...)
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(r.parts), state.Key.Compare) {
-		if p := r.parts[key]; p.keepsRelease {
+		p := r.parts[key]
+		if p.whole {
+			for _, provider := range p.Whole.Skipped {
+				notices = append(notices, fmt.Sprintf("The backup lacks what %s kept in %s, so none of that is restored. That takes a backup of namespace %s.", key.Name, provider, provider.Namespace))
+			}
+		}
+		if p.keepsRelease {
 			notices = append(notices, fmt.Sprintf("%s keeps its version and its values, as it can't go back to %s in place. For that version, restore into another namespace.", key.Name, p.Release.Version))
 		}
 	}

@@ -29,6 +29,8 @@ type load struct {
 	part *part
 	// bindings holds, by dependent, the data that is loaded for it.
 	bindings map[string]transfer
+	// gone holds the marks from [load.findGoneData].
+	gone []string
 	// replaces says that the instance has data which is overwritten.
 	replaces bool
 	// planned holds the objects that the program made when it last ran, as it first does for the plan.
@@ -40,7 +42,7 @@ func (l *load) isWhole() bool { return l.part != nil && l.part.whole }
 // Declare implements [txn.Procedure].
 func (l *load) Declare(pending, earlier *state.Pending) {
 	id := l.restorer.Contents.ID
-	pending.Loaded = state.Loaded{Backup: id}
+	pending.Loaded = state.Loaded{Backup: id, Parts: slices.Clone(l.gone)}
 	if earlier != nil && earlier.Loaded.Backup == id {
 		pending.Loaded = earlier.Loaded
 	}

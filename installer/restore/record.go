@@ -89,14 +89,17 @@ func (l *load) bringSteps(ctx context.Context, stage txn.Stage) error {
 	})
 }
 
-// savedSteps returns the backup's steps as ones that no revision can take back, and that have worked on the providers' present data.
+// savedSteps returns the backup's steps as ones that no revision can take back, and that have worked on the providers' present data, where that is the backup's.
+// It leaves out those on data that is gone.
 func (l *load) savedSteps(ctx context.Context, stage txn.Stage) ([]state.Step, error) {
-	steps := slices.Clone(l.part.Whole.Steps)
+	steps := slices.DeleteFunc(slices.Clone(l.part.Whole.Steps), func(step state.Step) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Keys(step.Data)), func(requirement string) bool { return isLoaded(stage, goneMark(requirement)) })
+	})
 	for i, saved := range steps {
 		steps[i].Revision, steps[i].Data = 0, map[string]state.DataRef{}
 		for requirement := range saved.Data {
 			provider, isUsed := l.change.Relations.Uses[requirement]
-			if !isUsed {
+			if !isUsed || l.part.lacksDataOf(requirement) {
 				steps[i].Data[requirement] = saved.Data[requirement]
 				continue
 			}
@@ -110,6 +113,33 @@ func (l *load) savedSteps(ctx context.Context, stage txn.Stage) ([]state.Step, e
 		}
 	}
 	return steps, nil
+}
+
+// findGoneData notes the requirements whose data neither the backup nor the provider has, as after a purge.
+// It must precede the run, which gives the provider an empty binding.
+func (l *load) findGoneData(ctx context.Context) error {
+	c := l.change
+	for _, requirement := range slices.Sorted(maps.Keys(c.Relations.Uses)) {
+		if !l.part.lacksDataOf(requirement) {
+			continue
+		}
+		provider, err := l.restorer.Saver.Store.Records.Load(ctx, c.Relations.Uses[requirement])
+		if err != nil {
+			return err
+		}
+		if provider.BindingOf(c.Key, c.Namespace) == nil {
+			l.gone = append(l.gone, goneMark(requirement))
+		}
+	}
+	return nil
+}
+
+// goneMark is the journal's entry for a requirement whose data is gone, which a resumed restore could no longer tell.
+func goneMark(requirement string) string { return "gone/" + requirement }
+
+// lacksDataOf reports whether the backup has skipped the provider for a requirement.
+func (p *part) lacksDataOf(requirement string) bool {
+	return slices.Contains(p.Whole.Skipped, p.Relations.Uses[requirement])
 }
 
 // warnOfOtherDependents names those whose data is replaced along with all of their provider's, though they aren't restored.

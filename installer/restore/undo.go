@@ -20,6 +20,8 @@ import (
 type undoCopy struct {
 	// keys lists the instances that are yet to be saved.
 	keys []state.Key
+	// untouched lists the providers whose data stays out of the copy.
+	untouched []state.Key
 	// address is set once there is a copy.
 	address string
 	// forgone says that data is replaced with no copy.
@@ -31,7 +33,7 @@ type undoCopy struct {
 
 // planUndo decides what must be saved first, and refuses to replace data that can't be.
 func (r *Restorer) planUndo(ctx context.Context, loads map[state.Key]*load) error {
-	r.undo = undoCopy{}
+	r.undo = undoCopy{untouched: untouchedProviders(loads)}
 	// begun is the transaction of a restore that is pending.
 	begun := ""
 	for _, l := range loads {
@@ -139,7 +141,7 @@ func (r *Restorer) saveUndo(ctx context.Context) (string, error) {
 		if len(undo.keys) == 0 {
 			return
 		}
-		selection, err := backup.Select(ctx, undo.keys, r.Saver.Store.Read)
+		selection, err := backup.Select(ctx, undo.keys, backup.Skip{Providers: undo.untouched}, r.Saver.Store.Read)
 		if err == nil {
 			undo.address, err = r.SaveUndo(ctx, func(to *archive.Writer) error {
 				return r.Saver.Save(ctx, to, selection, &backup.Contents{Namespace: r.Place.Namespace})
@@ -150,6 +152,22 @@ func (r *Restorer) saveUndo(ctx context.Context) (string, error) {
 		}
 	})
 	return undo.address, undo.failure
+}
+
+// untouchedProviders returns those that the installed instances use for data that the backup lacks, and that load nothing else.
+// The copy leaves them out, so that an undo leaves them alone too.
+func untouchedProviders(loads map[state.Key]*load) (keys []state.Key) {
+	for _, l := range loads {
+		if !l.isWhole() || l.change.Current == nil {
+			continue
+		}
+		for requirement, key := range l.change.Current.Relations.Uses {
+			if l.part.lacksDataOf(requirement) && loads[key] == nil {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys
 }
 
 // Way is how a restore is taken back.

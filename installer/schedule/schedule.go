@@ -40,15 +40,29 @@ type Schedule struct {
 
 // List returns a namespace's schedules, or none if the user may not list them.
 func List(ctx context.Context, reader cluster.Reader, namespace string) ([]Schedule, error) {
-	objects, err := reader.List(ctx, cluster.Query{Resource: object.CronJobs, Namespace: namespace, Labels: label})
+	schedules, err := list(ctx, reader, namespace)
 	if apierrors.IsForbidden(err) {
 		return nil, nil
 	}
+	return schedules, err
+}
+
+func list(ctx context.Context, reader cluster.Reader, namespace string) ([]Schedule, error) {
+	objects, err := reader.List(ctx, cluster.Query{Resource: object.CronJobs, Namespace: namespace, Labels: label})
 	var schedules []Schedule
 	for _, obj := range objects {
 		schedules = append(schedules, Schedule{object.Field[batchv1.CronJob](obj), object.OwnerOf(obj)})
 	}
 	return schedules, err
+}
+
+// IsUnscheduled reports whether an instance is known to be saved by no schedule. It is false if the user may not look.
+func IsUnscheduled(ctx context.Context, reader cluster.Reader, key state.Key) (bool, error) {
+	schedules, err := list(ctx, reader, key.Namespace)
+	if apierrors.IsForbidden(err) {
+		return false, nil
+	}
+	return !slices.ContainsFunc(schedules, func(s Schedule) bool { return s.covers(key) }), err
 }
 
 func (s Schedule) covers(key state.Key) bool {
@@ -78,6 +92,8 @@ type Standing struct {
 	CronJob string    `json:"cronJob,omitempty"`
 	Due     time.Time `json:"due,omitzero"`
 	Overdue bool      `json:"overdue,omitempty"`
+	// Unscheduled lists the providers that a scheduled instance requires, that its last backup has skipped, and that no schedule saves.
+	Unscheduled []state.Key `json:"unscheduled,omitempty"`
 }
 
 // StandingOf compares an installed instance's last backup with the schedules of its namespace. A run that came before the instance, or before its schedule, isn't missed.
