@@ -61,7 +61,7 @@ test: build
 
 # Every tier, with the tests and builds that are too slow for CI.
 test-full: build unit cross
-	CI=true KPKG_TEST_FULL=true $(CLUSTER) run go test -count=1 -timeout 120m $(TESTFLAGS) $(TESTS)
+	CI=true KPKG_TEST_FULL=true $(CLUSTER) run go test -count=1 -timeout 180m $(TESTFLAGS) $(TESTS)
 
 # The figures are always those of the test cluster.
 bench: build

@@ -58,9 +58,13 @@ func (s *site) launchToKill(command string, at cut) *process {
 }
 
 // killAtEveryWrite tells the story once for each cut, killing each of its commands there.
+// Outside `make test-full`, it cuts only at every third write.
 func (l *lab) killAtEveryWrite(t *testing.T, story []act) {
 	most := slices.MaxFunc(story, func(a, b act) int { return a.writes - b.writes }).writes
 	for write := 1; write <= most; write++ {
+		if !full && write%3 != 0 {
+			continue
+		}
 		tell := func(after bool) func(*testing.T) {
 			return func(t *testing.T) {
 				s := l.newSite(t)

@@ -47,7 +47,13 @@ type suite struct {
 
 func TestScript(t *testing.T) {
 	s := newSuite(t)
-	s.run(t, s.scripts(t, "*.txtar")...)
+	scripts := s.scripts(t, "*.txtar")
+	if full {
+		native := filepath.Join(t.TempDir(), "effects_native.txtar")
+		noError(t, os.Symlink(filepath.Join(s.root, "testdata", "script", "effects.txtar"), native))
+		scripts = append(scripts, native)
+	}
+	s.run(t, scripts...)
 }
 
 // TestAlone runs, one at a time, the scripts whose doings the whole cluster sees.
