@@ -106,7 +106,7 @@ func (f *fixtures) build(v variant) ([]byte, error) {
 		return buildForHost(dir, out)
 	}
 	cmd := exec.Command(f.kpkg, "build", dir, "-o", out)
-	cmd.Env = append(os.Environ(), "KPKG_HOME="+filepath.Join(f.dir, "home"), "KUBECONFIG="+os.DevNull)
+	cmd.Env = append(os.Environ(), "KPKG_HOME="+filepath.Join(f.dir, "home"), "KUBECONFIG="+os.DevNull, noBackgroundCompile)
 	if said, err := cmd.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("kpkg build of the fixture %s: %w\n%s", v.name, err, said)
 	}
@@ -144,6 +144,9 @@ func shareCompileCache(home string) error {
 	shared, link := filepath.Join(sharedCache(), "wasm-v1"), filepath.Join(home, "cache", "wasm-v1")
 	return errors.Join(os.MkdirAll(shared, 0o700), os.MkdirAll(filepath.Dir(link), 0o700), os.Symlink(shared, link))
 }
+
+// noBackgroundCompile is for a KPKG_HOME with a cache of its own, to which a worker would write while the test deletes it.
+const noBackgroundCompile = "KPKG_BACKGROUND_COMPILE=false"
 
 func (f *fixtures) source(ts *testscript.TestScript, args []string) {
 	ts.Check(f.copySource(args[0], ts.MkAbs(args[1])))

@@ -102,7 +102,7 @@ func (l *lab) newShop(t *testing.T) *shop {
 }
 
 // newMachine moves to an empty KPKG_HOME.
-func (s *shop) newMachine() { s.home = s.t.TempDir() }
+func (s *shop) newMachine() { s.home, s.cold = s.t.TempDir(), true }
 
 // pack writes NAME-VERSION.kpkg, with the program of tiny.kpkg under a manifest.
 func (s *shop) pack(manifest string) *registry.Artifact {

@@ -65,6 +65,8 @@ type site struct {
 	*lab
 	t               *testing.T
 	namespace, home string
+	// cold says that home lacks the shared compiled programs.
+	cold bool
 }
 
 func (l *lab) newSite(t *testing.T) *site {
@@ -80,7 +82,7 @@ func (s *site) deleteLater(path string) {
 // otherMachine returns the site as seen from a KPKG_HOME that has nothing but compiled code.
 func (s *site) otherMachine() *site {
 	other := *s
-	other.home = s.t.TempDir()
+	other.home, other.cold = s.t.TempDir(), false
 	noError(s.t, shareCompileCache(other.home))
 	return &other
 }
@@ -137,6 +139,9 @@ func (s *site) launch(p *process, intercept faultproxy.Interceptor) *process {
 	kubeconfig := filepath.Join(s.t.TempDir(), "kubeconfig")
 	noError(s.t, p.proxy.WriteKubeconfig(kubeconfig, s.namespace))
 	p.cmd.Env = []string{"KUBECONFIG=" + kubeconfig, "KPKG_HOME=" + s.home, "HOME=" + s.home}
+	if s.cold {
+		p.cmd.Env = append(p.cmd.Env, noBackgroundCompile)
+	}
 	noError(s.t, p.cmd.Start())
 	close(p.started)
 	return p
