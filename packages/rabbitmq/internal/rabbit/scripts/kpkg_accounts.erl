@@ -50,6 +50,7 @@ remake(Name, Password) ->
 purge(Name) ->
     case is_ours(Name) of
         true ->
+            kpkg_queues:delete_recovering_streams(Name),
             [must(rabbit_vhost:delete(Name, actor())) || rabbit_vhost:exists(Name)],
             lists:foreach(fun delete_user/1, [stand_in(Name), Name]);
         false ->

@@ -4,8 +4,8 @@
 %% and use up its delivery limit. So classic and quorum queues are read inside their own processes. That
 %% leans on the layout of their state, and so each result is checked against the queue's own count.
 -module(kpkg_queues).
--export([kind/1, name/1, await/1, while_paused/2, fold/2, last_chunk/1]).
--import(kpkg_task, [refuse/2]).
+-export([kind/1, name/1, await/1, delete_recovering_streams/1, while_paused/2, fold/2, last_chunk/1]).
+-import(kpkg_task, [refuse/2, must/1, actor/0]).
 
 %% How many entries of a quorum queue's log are in memory at once.
 -define(LOG_BATCH, 32).
@@ -23,10 +23,17 @@ name(Queue) -> rabbit_misc:rs(amqqueue:get_name(Queue)).
 
 %% Waits for queues to recover, and returns those that still exist, as they are now.
 await(Queues) ->
-    [kpkg_task:await(name(Queue), fun() -> lists:all(fun is_up/1, look_up(Queue)) end) || Queue <- Queues],
+    [kpkg_task:await(name(Queue), fun() -> is_up_or_deleted(Queue) end) || Queue <- Queues],
     lists:flatmap(fun look_up/1, Queues).
 
 look_up(Queue) -> [Current || {ok, Current} <- [rabbit_amqqueue:lookup(amqqueue:get_name(Queue))]].
+
+%% Until it has recovered, a queue is only among the durable ones. For a stream, that lasts past the node's boot.
+is_up_or_deleted(Queue) ->
+    case look_up(Queue) of
+        [Current] -> is_up(Current);
+        [] -> rabbit_amqqueue:lookup_durable_queue(amqqueue:get_name(Queue)) =:= {error, not_found}
+    end.
 
 is_up(Queue) ->
     case kind(Queue) of
@@ -34,6 +41,10 @@ is_up(Queue) ->
         classic -> is_process_alive(amqqueue:get_pid(Queue));
         stream -> is_integer(last_chunk(Queue))
     end.
+
+%% Deleting a vhost passes over these, and they would come back in the next vhost of its name.
+delete_recovering_streams(VHost) ->
+    [must(rabbit_amqqueue:delete(Queue, false, false, actor())) || Queue <- rabbit_amqqueue:list_down(VHost), kind(Queue) =:= stream].
 
 %% Pauses all the classic and quorum queues, and then calls Fun for each and lets it go on. A paused queue confirms
 %% nothing, so a message that a client is moving between two of them is seen in at least one.
