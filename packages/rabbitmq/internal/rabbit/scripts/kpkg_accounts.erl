@@ -1,7 +1,7 @@
 %% Users and vhosts. A dependent's user and vhost have the same name, and the tag kpkg.
 -module(kpkg_accounts).
 -export([check/1, bind/2, remake/2, purge/1, add_stand_in/2, set_password/2, retire_stand_in/2]).
--export([admin/0, is_stand_in/1, put_user/3, add_vhost/2, grant/2]).
+-export([admin/0, is_stand_in/1, put_user/3, add_vhost/2, delete_vhost/1, grant/2]).
 -import(kpkg_task, [refuse/2, must/1, actor/0]).
 
 -define(USERS, rabbit_auth_backend_internal).
@@ -50,8 +50,7 @@ remake(Name, Password) ->
 purge(Name) ->
     case is_ours(Name) of
         true ->
-            kpkg_queues:delete_recovering_streams(Name),
-            [must(rabbit_vhost:delete(Name, actor())) || rabbit_vhost:exists(Name)],
+            must(delete_vhost(Name)),
             lists:foreach(fun delete_user/1, [stand_in(Name), Name]);
         false ->
             ok
@@ -87,6 +86,12 @@ delete_user(Name) -> [must(?USERS:delete_user(Name, actor())) || ?USERS:exists(N
 add_vhost(Name, Metadata) ->
     [must(rabbit_vhost:add(Name, Metadata, actor())) || not rabbit_vhost:exists(Name)],
     kpkg_task:await(["the vhost ", Name], fun() -> rabbit_vhost_sup_sup:is_vhost_alive(Name) end).
+
+%% Returns RabbitMQ's answer, or false if there is no such vhost. RabbitMQ passes over streams
+%% that are still recovering, and they would come back in the next vhost of that name.
+delete_vhost(Name) ->
+    [must(rabbit_amqqueue:delete(Queue, false, false, actor())) || Queue <- rabbit_amqqueue:list_down(Name), kpkg_queues:kind(Queue) =:= stream],
+    rabbit_vhost:exists(Name) andalso rabbit_vhost:delete(Name, actor()).
 
 %% Gives all rights to a user that has none in the vhost.
 grant(User, VHost) ->

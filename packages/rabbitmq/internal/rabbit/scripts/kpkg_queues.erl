@@ -4,8 +4,8 @@
 %% and use up its delivery limit. So classic and quorum queues are read inside their own processes. That
 %% leans on the layout of their state, and so each result is checked against the queue's own count.
 -module(kpkg_queues).
--export([kind/1, name/1, await/1, delete_recovering_streams/1, while_paused/2, fold/2, last_chunk/1]).
--import(kpkg_task, [refuse/2, must/1, actor/0]).
+-export([kind/1, name/1, await/1, while_paused/2, fold/2, last_chunk/1]).
+-import(kpkg_task, [refuse/2]).
 
 %% How many entries of a quorum queue's log are in memory at once.
 -define(LOG_BATCH, 32).
@@ -41,10 +41,6 @@ is_up(Queue) ->
         classic -> is_process_alive(amqqueue:get_pid(Queue));
         stream -> is_integer(last_chunk(Queue))
     end.
-
-%% Deleting a vhost passes over these, and they would come back in the next vhost of its name.
-delete_recovering_streams(VHost) ->
-    [must(rabbit_amqqueue:delete(Queue, false, false, actor())) || Queue <- rabbit_amqqueue:list_down(VHost), kind(Queue) =:= stream].
 
 %% Pauses all the classic and quorum queues, and then calls Fun for each and lets it go on. A paused queue confirms
 %% nothing, so a message that a client is moving between two of them is seen in at least one.

@@ -32,8 +32,7 @@ clear(all) ->
     Globals = [proplists:get_value(name, Parameter) || Parameter <- rabbit_runtime_parameters:list_global()],
     [must(rabbit_runtime_parameters:clear_global(Name, actor())) || Name <- Globals, Name =/= internal_cluster_id];
 clear(VHost) ->
-    kpkg_queues:delete_recovering_streams(VHost),
-    case rabbit_vhost:exists(VHost) andalso rabbit_vhost:delete(VHost, actor()) of
+    case kpkg_accounts:delete_vhost(VHost) of
         {error, protected_from_deletion} -> must(rabbit_vhost:delete_ignoring_protection(VHost, actor()));
         Result -> must(Result)
     end.
