@@ -1,46 +1,21 @@
 package maintain
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/cmd/cli"
-	"kpkg.dev/kpkg/cmd/format"
-	"kpkg.dev/kpkg/cmd/terminal"
-	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/reconcile"
-	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/internal/sync"
-	"kpkg.dev/kpkg/registry"
 )
-
-// fileFlags name a file of desired state, and those laid over it.
-type fileFlags struct{ paths []string }
-
-func (f *fileFlags) addTo(command *cobra.Command) {
-	command.Flags().StringArrayVarP(&f.paths, "file", "f", []string{"packages.yaml"}, "the `file`; repeat to lay others over it")
-}
-
-func openFiles(a *cli.App, flags fileFlags, allowNative []string) (*sync.Job, error) {
-	if slices.Contains(flags.paths, "-") {
-		return nil, cli.Usagef("-f must name a file, not standard input: its lock, and the paths that it holds, are found beside it")
-	}
-	return sync.Open(flags.paths, a.Packages(), func(ctx context.Context, dir string) (*registry.Package, error) {
-		return a.OpenPackage(ctx, dir, allowNative)
-	})
-}
 
 func newSync(a *cli.App) *cobra.Command {
 	var (
 		flags     cli.ChangeFlags
-		files     fileFlags
+		files     cli.FileFlags
 		frozen    bool
 		movedFrom string
 	)
@@ -69,7 +44,7 @@ first, each in a transaction of its own.`,
   kpkg sync -f deploy/packages.yaml --moved-from packages.yaml`,
 		Args: cli.Takes(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
-			job, err := openFiles(a, files, flags.AllowNative)
+			job, err := a.OpenFiles(command.Context(), files, flags.AllowNative)
 			if err != nil {
 				return err
 			}
@@ -82,7 +57,7 @@ first, each in a transaction of its own.`,
 			return runSync(command.Context(), a, &flags, job)
 		},
 	}
-	files.addTo(command)
+	files.AddTo(command)
 	flags.AddTo(command)
 	flags.AddProgramFlags(command, true)
 	command.Flags().BoolVar(&flags.DiffOnly, "check", false, "show a diff, and exit with 3 if there is one")
@@ -120,129 +95,4 @@ func runSync(ctx context.Context, a *cli.App, flags *cli.ChangeFlags, job *sync.
 		return errors.New(strings.Join(last.HeldBack, "\n") + "\nAll else is synced")
 	}
 	return nil
-}
-
-func newLock(a *cli.App) *cobra.Command {
-	var (
-		files           fileFlags
-		upgrade, frozen bool
-		allowNative     []string
-		output          format.Output
-	)
-	command := &cobra.Command{
-		Use:   "lock [--upgrade [PACKAGE...]]",
-		Short: "Pin the versions that a file needs",
-		Long: `Pin the version and digest of each package in a file, and of all that they depend
-on, in a lock beside it. A pin stays until --upgrade, or until the file rules it
-out. An upgrade stays within the pinned major version, and crosses no one-way
-boundary. It needs no cluster.`,
-		Example: `  kpkg lock
-  kpkg lock --upgrade caddy
-
-  # Add what one cluster's overrides need
-  kpkg lock -f packages.yaml -f prod.yaml`,
-		RunE: func(command *cobra.Command, args []string) error {
-			if len(args) > 0 && !upgrade {
-				return cli.Usagef("unexpected argument %q: name a file with -f, or packages after --upgrade", args[0])
-			}
-			job, err := openFiles(a, files, allowNative)
-			if err != nil {
-				return err
-			}
-			job.Frozen, job.Upgrade, job.Only = frozen, upgrade, args
-			wrote := false
-			err = job.Relock(command.Context())
-			if err == nil && !frozen {
-				wrote, err = job.Lock.Write()
-			}
-			if err != nil {
-				return err
-			}
-			for _, notice := range job.PassedOver {
-				a.Err.Line(notice)
-			}
-			switch {
-			case output != "":
-				return format.Emit(a.Out, output, append([]sync.Pin{}, job.Lock.Pins...))
-			case !wrote:
-				a.Out.Line(job.Lock.Path, " is up to date.")
-				return nil
-			}
-			for _, pin := range job.Dropped {
-				a.Out.Line(terminal.Red("- " + pin.String()))
-			}
-			for _, pin := range job.Added {
-				a.Out.Line(terminal.Green("+ " + pin.String()))
-			}
-			a.Out.Line("Wrote ", job.Lock.Path)
-			return nil
-		},
-	}
-	files.addTo(command)
-	command.Flags().BoolVar(&upgrade, "upgrade", false, "move to the newest of each major version")
-	command.Flags().BoolVar(&frozen, "frozen", false, "write nothing, and fail if the lock lacks a version")
-	command.Flags().StringSliceVar(&allowNative, "allow-native", nil, "let this `package`'s native source be built")
-	command.MarkFlagsMutuallyExclusive("upgrade", "frozen")
-	output.AddTo(command)
-	return command
-}
-
-func newExport(a *cli.App) *cobra.Command {
-	var (
-		all, pin bool
-		output   format.Output
-	)
-	command := &cobra.Command{
-		Use:   "export [NAME...]",
-		Short: "Print a packages.yaml for what is installed",
-		Long: `Print a file for sync that describes the instances in the namespace and the
-cluster-scoped ones, or those named. Secrets become references: secret settings,
-the Secret data in patches, and any value that repeats one of them.`,
-		Example: "  kpkg export -A --pin > packages.yaml",
-		RunE: func(command *cobra.Command, names []string) error {
-			ctx := command.Context()
-			t, err := a.Connect(ctx, installer.Options{})
-			if err != nil {
-				return err
-			}
-			instances, err := installed.Present(ctx, t.Installer.Store(), t.Place, all, names)
-			if err != nil {
-				return err
-			}
-			file, err := sync.Export(ctx, t.Installer, a.Packages(), t.Place, instances)
-			if err != nil {
-				return err
-			}
-			lost, err := lostRecords(ctx, t, all, names)
-			if err != nil {
-				return err
-			}
-			for _, fault := range lost {
-				file.LeaveOut(fault.Key.Name, fault)
-			}
-			if pin {
-				file.Cluster = []string{cmp.Or(t.Identity().ID, t.Identity().Endpoint)}
-			}
-			for _, warning := range file.Warnings {
-				a.Err.Warn(warning)
-			}
-			if err := printExport(a, file, output); err != nil || file.Unreadable == 0 {
-				return err
-			}
-			return fmt.Errorf("the export lacks %s whose record can't be read; the warnings say what to do", message.Count(file.Unreadable, "instance"))
-		},
-	}
-	cli.AddAllNamespaces(command, &all)
-	command.Flags().BoolVar(&pin, "pin", false, "make the file refuse any other cluster")
-	output.AddTo(command)
-	return command
-}
-
-func printExport(a *cli.App, file *sync.Exported, output format.Output) error {
-	if output == "json" {
-		return format.Emit(a.Out, output, file)
-	}
-	text, err := file.YAML()
-	a.Out.Data(text)
-	return err
 }
