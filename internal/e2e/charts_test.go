@@ -56,7 +56,7 @@ func serveHub(ts *testscript.TestScript, args []string) {
 // TestRendersAsHelm gives real Helm and kpkg each of the test charts in Helm's module. Both must refuse it, or give the same objects.
 func TestRendersAsHelm(t *testing.T) {
 	kpkg := newSuite(t).kpkg
-	helm, err := findHelm()
+	helm, err := pinned("helm")
 	noError(t, err)
 	module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "helm.sh/helm/v4").Output()
 	noError(t, err)
@@ -89,7 +89,7 @@ func TestRendersAsHelm(t *testing.T) {
 		return out, stderr.String(), err
 	}
 	for _, args := range cases {
-		theirs, theirMessage, theirErr := run(strings.TrimSpace(string(helm)), append([]string{"template", "shop", "--include-crds", "--skip-tests"}, args...)...)
+		theirs, theirMessage, theirErr := run(helm, append([]string{"template", "shop", "--include-crds", "--skip-tests"}, args...)...)
 		ours, ourMessage, ourErr := run(kpkg, append([]string{"render", "--name", "shop"}, args...)...)
 		want, areObjects := objectsIn(t, theirs)
 		if theirErr != nil || !areObjects {

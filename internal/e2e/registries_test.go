@@ -15,7 +15,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	ociregistry "github.com/google/go-containerregistry/pkg/registry"
 	"github.com/rogpeppe/go-internal/testscript"
@@ -112,32 +111,6 @@ func startProxy(ts *testscript.TestScript, args []string) {
 	}))
 	ts.Defer(server.Close)
 	ts.Setenv(args[0], server.Listener.Addr().String())
-}
-
-var findCosign, findHelm = pinned("cosign"), pinned("helm")
-
-// pinned returns a function that gives a tool's path, and installs it first if need be.
-func pinned(tool string) func() ([]byte, error) {
-	return sync.OnceValues(func() ([]byte, error) {
-		install := exec.Command("../../.ci/" + tool)
-		install.Stderr = os.Stderr
-		return install.Output()
-	})
-}
-
-// useCosign puts cosign on the PATH, behind a proxy that is down: by default it calls public services.
-func useCosign(ts *testscript.TestScript, _ []string) {
-	program, err := findCosign()
-	ts.Check(err)
-	ts.Setenv("PATH", ts.Getenv("PATH")+string(os.PathListSeparator)+filepath.Dir(strings.TrimSpace(string(program))))
-	deadEnd(ts, []string{"HTTPS_PROXY"})
-	ts.Setenv("HTTP_PROXY", ts.Getenv("HTTPS_PROXY"))
-}
-
-func useHelm(ts *testscript.TestScript, _ []string) {
-	program, err := findHelm()
-	ts.Check(err)
-	ts.Setenv("PATH", ts.Getenv("PATH")+string(os.PathListSeparator)+filepath.Dir(strings.TrimSpace(string(program))))
 }
 
 // condition knows [own-cluster]: the cluster is the user's, with no stand-in images and none of the tools.
