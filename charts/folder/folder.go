@@ -15,6 +15,7 @@ import (
 
 	"kpkg.dev/kpkg/charts/engine"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/sops"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -54,6 +55,11 @@ func pack(ctx context.Context, dir string, catalog Catalog, dependents []string)
 		}
 		if err := checkLink(dir, file.Name); err != nil {
 			return nil, err
+		}
+		if filepath.Base(file.Name) == "values.yaml" {
+			if err := sops.RefuseFile(filepath.Join(dir, file.Name), file.Data); err != nil {
+				return nil, err
+			}
 		}
 		files[file.Name] = file.Data
 	}

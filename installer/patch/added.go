@@ -6,20 +6,34 @@ import (
 	"path/filepath"
 
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/pkgformat/sops"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	"kpkg.dev/kpkg/state"
 )
 
 // ReadObjects reads a file of objects that the user adds to an instance. They are stored among its patches.
 func ReadObjects(file string, data []byte) ([]state.Patch, error) {
-	documents, err := yamldoc.ReadObjects(file, data)
+	documents, err := readPlain(file, data)
 	if err != nil {
 		return nil, err
+	}
+	return ObjectsFrom(file, documents)
+}
+
+// ObjectsFrom is [ReadObjects] for a file that has been parsed.
+func ObjectsFrom(file string, parsed []yamldoc.Document) (added []state.Patch, err error) {
+	var documents []yamldoc.Document
+	for _, document := range parsed {
+		objects, err := document.Objects()
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, objects...)
 	}
 	if len(documents) == 0 {
 		return nil, fmt.Errorf("%s holds no object\nTo drop the objects that it gave earlier, use --drop-objects %s", file, filepath.Base(file))
 	}
-	added := make([]state.Patch, len(documents))
+	added = make([]state.Patch, len(documents))
 	for i, document := range documents {
 		added[i], err = ObjectFrom(document)
 		if err != nil {
@@ -34,6 +48,9 @@ func ObjectFrom(document yamldoc.Document) (state.Patch, error) {
 	obj, err := object.Decode(document.JSON)
 	if err != nil {
 		return state.Patch{}, document.Errorf("%w", err)
+	}
+	if err := sops.RefuseValues(document.Source(), document.Node); err != nil {
+		return state.Patch{}, err
 	}
 	if object.Is(obj, object.KindSecret) {
 		if err := document.CheckSecretData(); err != nil {

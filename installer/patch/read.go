@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"kpkg.dev/kpkg/pkgformat/sops"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	"kpkg.dev/kpkg/state"
 )
@@ -29,15 +30,38 @@ type entry struct {
 	Options map[string]bool `json:"options"`
 }
 
-// Read reads a file of strategic merge patches, or of a kustomization's patches. It loads the files that those name.
-func Read(file string, data []byte) ([]state.Patch, error) {
-	documents, err := yamldoc.ReadManifests(file, data)
+// Loader returns the documents of a file, whose path a document holds.
+type Loader func(from yamldoc.Document, path string) ([]yamldoc.Document, error)
+
+func loadBeside(from yamldoc.Document, path string) ([]yamldoc.Document, error) {
+	data, err := yamldoc.ReadFile(from.Beside(path))
 	if err != nil {
 		return nil, err
 	}
+	return readPlain(from.Beside(path), data)
+}
+
+func readPlain(file string, data []byte) ([]yamldoc.Document, error) {
+	if err := sops.RefuseFile(file, data); err != nil {
+		return nil, err
+	}
+	return yamldoc.ReadManifests(file, data)
+}
+
+// Read reads a file of strategic merge patches, or of a kustomization's patches. It loads the files that those name.
+func Read(file string, data []byte) ([]state.Patch, error) {
+	documents, err := readPlain(file, data)
+	if err != nil {
+		return nil, err
+	}
+	return FromDocuments(file, documents, loadBeside)
+}
+
+// FromDocuments is [Read] for a file that has been parsed.
+func FromDocuments(file string, documents []yamldoc.Document, load Loader) ([]state.Patch, error) {
 	var patches []state.Patch
 	for _, document := range documents {
-		found, err := FromDocument(document)
+		found, err := FromDocument(document, load)
 		if err != nil {
 			return nil, err
 		}
@@ -50,7 +74,7 @@ func Read(file string, data []byte) ([]state.Patch, error) {
 }
 
 // FromDocument reads a strategic merge patch, an entry of a kustomization's patches, a list or List of either, or a kustomization.
-func FromDocument(document yamldoc.Document) ([]state.Patch, error) {
+func FromDocument(document yamldoc.Document, load Loader) ([]state.Patch, error) {
 	for _, key := range []string{"patchesStrategicMerge", "patchesJson6902"} {
 		if _, old := document.Member(key); old {
 			return nil, document.Errorf("Kustomize has deprecated %s: list those under patches, a file as `- path: FILE`", key)
@@ -61,22 +85,22 @@ func FromDocument(document yamldoc.Document) ([]state.Patch, error) {
 	objects, hasItems := document.Member("items")
 	switch {
 	case hasItems && kind.Node != nil && kind.Node.Value == "List":
-		return FromDocument(objects)
+		return FromDocument(objects, load)
 	case listed:
 		for _, key := range document.Keys() {
 			if key != "patches" && key != "apiVersion" && key != "kind" {
 				return nil, document.Errorf("kpkg takes only the patches of a kustomization, and would ignore %q: leave it out", key)
 			}
 		}
-		return FromDocument(items)
+		return FromDocument(items, load)
 	case document.Node.Kind == yaml.MappingNode:
-		return fromItem(document)
+		return fromItem(document, load)
 	case document.Node.Kind != yaml.SequenceNode:
 		return nil, document.Errorf("expected a patch: part of an object, with its kind and metadata.name")
 	}
 	var patches []state.Patch
 	for _, item := range document.Items() {
-		found, err := fromItem(item)
+		found, err := fromItem(item, load)
 		if err != nil {
 			return nil, err
 		}
@@ -85,7 +109,7 @@ func FromDocument(document yamldoc.Document) ([]state.Patch, error) {
 	return patches, nil
 }
 
-func fromItem(item yamldoc.Document) ([]state.Patch, error) {
+func fromItem(item yamldoc.Document, load Loader) ([]state.Patch, error) {
 	has := func(key string) bool { _, ok := item.Member(key); return ok }
 	if has("op") {
 		return nil, item.Errorf("a JSON patch needs a target; %s", entryExample)
@@ -99,14 +123,17 @@ func fromItem(item yamldoc.Document) ([]state.Patch, error) {
 			return nil, item.Errorf("%s; %s", strings.TrimPrefix(err.Error(), "json: "), entryExample)
 		}
 		var err error
-		bodies, err = e.bodies(item)
+		bodies, err = e.bodies(item, load)
 		if err != nil {
 			return nil, item.Errorf("%w", err)
 		}
 	}
 	patches := make([]state.Patch, len(bodies))
 	for i, body := range bodies {
-		var err error
+		err := sops.RefuseValues(body.Source(), body.Node)
+		if err != nil {
+			return nil, err
+		}
 		patches[i], err = newPatch(e.Target, body.JSON)
 		if err != nil {
 			return nil, item.Errorf("%w", err)
@@ -131,7 +158,7 @@ func mayPatchSecret(target state.PatchTarget) bool {
 // inlinePatchName stands for a file's name in errors about a patch that an entry holds as text.
 const inlinePatchName = "its patch"
 
-func (e entry) bodies(item yamldoc.Document) ([]yamldoc.Document, error) {
+func (e entry) bodies(item yamldoc.Document, load Loader) ([]yamldoc.Document, error) {
 	inline, isInline := item.Member("patch")
 	switch {
 	case isInline == (e.Path != ""):
@@ -139,18 +166,15 @@ func (e entry) bodies(item yamldoc.Document) ([]yamldoc.Document, error) {
 	case isInline && inline.Node.Kind != yaml.ScalarNode:
 		return []yamldoc.Document{inline}, nil
 	}
-	name, data := inlinePatchName, []byte(nil)
+	name := inlinePatchName
+	var bodies []yamldoc.Document
 	var err error
 	if isInline {
-		data = []byte(inline.Node.Value)
+		bodies, err = yamldoc.ReadManifests(name, []byte(inline.Node.Value))
 	} else {
 		name = item.Beside(e.Path)
-		data, err = yamldoc.ReadFile(name)
-		if err != nil {
-			return nil, err
-		}
+		bodies, err = load(item, e.Path)
 	}
-	bodies, err := yamldoc.ReadManifests(name, data)
 	if err == nil && len(bodies) == 0 {
 		err = fmt.Errorf("%s is empty", name)
 	}

@@ -16,6 +16,7 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
+	"kpkg.dev/kpkg/pkgformat/sops"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
@@ -84,7 +85,7 @@ func makeRoom(current, wanted any) any {
 // so an error in kpkg's own reading counts now only if Helm would refuse the input too.
 func either(own Edit, ownErr error, helm helmEdit) (Edit, error) {
 	if ownErr != nil {
-		if helm.apply(map[string]any{}) != nil {
+		if errors.Is(ownErr, sops.ErrEncrypted) || helm.apply(map[string]any{}) != nil {
 			return Edit{}, ownErr
 		}
 		own = Edit{apply: func(shape, map[string]any) error { return ownErr }}
@@ -121,6 +122,9 @@ func helmSetFile(arg string, read map[string][]byte) helmEdit {
 			if !isRead {
 				data, err = yamldoc.ReadFile(string(name))
 				read[string(name)] = data
+			}
+			if err == nil {
+				err = sops.RefuseFile(string(name), data)
 			}
 			if err == nil && !utf8.Valid(data) {
 				err = fmt.Errorf("%s is not UTF-8 text: give a chart binary data in base64", string(name))

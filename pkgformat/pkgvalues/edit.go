@@ -15,6 +15,7 @@ import (
 	"helm.sh/helm/v4/pkg/strvals"
 
 	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/pkgformat/sops"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
@@ -115,6 +116,9 @@ func Unset(key string) Edit {
 // FromFile reads a YAML or JSON file of values. Its maps are merged into
 // those stored; lists and sets of files are replaced, and null unsets. For a chart it means what it does in Helm.
 func FromFile(name string, data []byte) (Edit, error) {
+	if err := sops.RefuseFile(name, data); err != nil {
+		return Edit{}, err
+	}
 	edit, err := fromFile(name, data)
 	return either(edit, err, helmFile(name, data))
 }
@@ -137,6 +141,9 @@ func valuesOf(source yamldoc.Source, what string, roots ...*yaml.Node) (Edit, er
 	for _, n := range roots {
 		if n.Kind != yaml.MappingNode {
 			return Edit{}, source.Errorf(n.Line, "%s must hold lines of key: value", what)
+		}
+		if err := sops.RefuseValues(source, n); err != nil {
+			return Edit{}, err
 		}
 	}
 	return Edit{apply: func(root shape, values map[string]any) error {

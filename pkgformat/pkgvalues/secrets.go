@@ -39,6 +39,11 @@ func SetSecret(key string, value []byte) (Edit, error) {
 	}), err
 }
 
+// Secrecy returns an edit that changes nothing. It stands among the secrets for a key that another edit sets.
+func Secrecy(key yamldoc.KeyPath) Edit {
+	return Edit{key: key.String(), apply: func(shape, map[string]any) error { return nil }}
+}
+
 // Keep gives a key the value that it has among stored values. It reports whether it has one.
 func Keep(key string, stored json.RawMessage) (Edit, bool) {
 	path, keyErr := parseWholeKey(key)

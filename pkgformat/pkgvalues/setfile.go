@@ -3,8 +3,12 @@ package pkgvalues
 import (
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
+	"strings"
 
+	"kpkg.dev/kpkg/pkgformat/sops"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
@@ -14,6 +18,20 @@ func SetFile(arg string) (Edit, error) {
 	read := map[string][]byte{}
 	edit, err := setFile(arg, read)
 	return either(edit, err, helmSetFile(arg, read))
+}
+
+// SetPath is [SetFile] for a key and a path that are given apart. Nothing in either can name a further file, as a comma does for Helm.
+func SetPath(key, path string) (Edit, error) {
+	if _, err := parseWholeKey(key); err != nil {
+		return Edit{}, err
+	}
+	read := map[string][]byte{}
+	edit, err := setFile(key+"="+path, read)
+	if err != nil {
+		return Edit{}, err
+	}
+	escapedPath := strings.NewReplacer(`\`, `\\`, ",", `\,`).Replace(path)
+	return either(edit, nil, helmSetFile(strings.ReplaceAll(key, ",", `\,`)+"="+escapedPath, read))
 }
 
 // setFile adds to read the file that it has read, as a pipe can't be read twice.
@@ -29,6 +47,11 @@ func setFile(arg string, read map[string][]byte) (Edit, error) {
 	files, err := tree.read()
 	if err != nil {
 		return Edit{}, fmt.Errorf("--set-file %s: %w", key, err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if err := sops.RefuseFile(tree.path(name), files[name]); err != nil {
+			return Edit{}, fmt.Errorf("--set-file %s: %w", key, err)
+		}
 	}
 	single, isFile := files["."]
 	if isFile {

@@ -120,7 +120,15 @@ func ReadDocuments(file string, data []byte) ([]Document, error) {
 // ReadManifests is [ReadDocuments], but reads scalars as kubectl does, to which an unquoted yes or off is a boolean.
 // Where an object can only hold text, such as in a label, a scalar is the text that was typed.
 func ReadManifests(file string, data []byte) ([]Document, error) {
-	roots, source, err := ReadNodes(file, data)
+	return ReadRewritten(file, data, nil)
+}
+
+// Rewriter changes documents in place, as the parser has made them: with their aliases and merge keys, and with no limit checked.
+type Rewriter func(roots []*yaml.Node) error
+
+// ReadRewritten is [ReadManifests] for what rewrite, which may be nil, makes of the file.
+func ReadRewritten(file string, data []byte, rewrite Rewriter) ([]Document, error) {
+	roots, source, err := readNodes(file, data, rewrite)
 	if err != nil {
 		return nil, err
 	}
@@ -135,6 +143,15 @@ func ReadObjects(file string, data []byte) ([]Document, error) {
 // ReadKubectlObjects is [ReadObjects] for a file that kubectl will apply: a scalar of the wrong type stays wrong.
 func ReadKubectlObjects(file string, data []byte) ([]Document, error) {
 	return converter{kubectl: true}.objects(file, data)
+}
+
+// Objects returns the objects that a document is: itself or, for a List, its items.
+func (d Document) Objects() ([]Document, error) {
+	objects, err := flattenLists(d.File, []*yaml.Node{d.Node})
+	if err != nil {
+		return nil, err
+	}
+	return converter{Source: d.Source(), kubectl: true, typed: true}.documents(objects)
 }
 
 func (c converter) objects(file string, data []byte) ([]Document, error) {
@@ -193,6 +210,10 @@ func DecodeText(file string, data []byte) ([]byte, error) {
 
 // ReadNodes returns the expanded root of each document that isn't empty.
 func ReadNodes(file string, data []byte) ([]*yaml.Node, Source, error) {
+	return readNodes(file, data, nil)
+}
+
+func readNodes(file string, data []byte, rewrite Rewriter) ([]*yaml.Node, Source, error) {
 	if len(data) > MaxBytes {
 		return nil, Source{}, fmt.Errorf("%s is larger than the limit of %s", file, message.Size(MaxBytes))
 	}
@@ -208,6 +229,11 @@ func ReadNodes(file string, data []byte) ([]*yaml.Node, Source, error) {
 		parsed, err = decodeYAML(text)
 		if err != nil {
 			return nil, Source{}, syntaxError(file, text, err)
+		}
+	}
+	if rewrite != nil {
+		if err := rewrite(parsed); err != nil {
+			return nil, Source{}, err
 		}
 	}
 	var roots []*yaml.Node

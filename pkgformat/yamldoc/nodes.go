@@ -27,6 +27,31 @@ func Pairs(n *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	}
 }
 
+// Scalars yields each value at any depth that is no mapping and no list, with its place.
+func Scalars(n *yaml.Node) iter.Seq2[KeyPath, *yaml.Node] {
+	return func(yield func(KeyPath, *yaml.Node) bool) { yieldScalars(nil, n, yield) }
+}
+
+func yieldScalars(at KeyPath, n *yaml.Node, yield func(KeyPath, *yaml.Node) bool) bool {
+	switch n.Kind {
+	case yaml.MappingNode:
+		for key, value := range Pairs(n) {
+			if !yieldScalars(at.Member(key.Value), value, yield) {
+				return false
+			}
+		}
+	case yaml.SequenceNode:
+		for i, item := range n.Content {
+			if !yieldScalars(at.Index(strconv.Itoa(i)), item, yield) {
+				return false
+			}
+		}
+	default:
+		return yield(at, n)
+	}
+	return true
+}
+
 func member(n *yaml.Node, name string) *yaml.Node {
 	for key, value := range Pairs(n) {
 		if key.Value == name {

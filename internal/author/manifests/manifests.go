@@ -2,6 +2,7 @@
 package manifests
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/pkgformat/sops"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
@@ -44,8 +46,8 @@ func Read(path string) (Set, error) {
 		if err != nil {
 			return set, document.Errorf("%w", err)
 		}
-		if obj.Object["sops"] != nil {
-			return set, document.Errorf("%s is encrypted with SOPS: decrypt it first", object.IDOf(obj))
+		if isEncrypted(document, obj) {
+			return set, document.Errorf("%s is encrypted with SOPS: decrypt it first, or list its file under `objects` in a packages.yaml, which a sync decrypts", object.IDOf(obj))
 		}
 		if object.Is(obj, object.KindSecret) {
 			if err := document.CheckSecretData(); err != nil {
@@ -61,6 +63,24 @@ func Read(path string) (Set, error) {
 		}
 	}
 	return set, nil
+}
+
+// isEncrypted also finds an encrypted file that one of Kustomize's generators has put into a Secret or a ConfigMap.
+func isEncrypted(document yamldoc.Document, obj *object.Object) bool {
+	if obj.Object["sops"] != nil || sops.RefuseValues(document.Source(), document.Node) != nil {
+		return true
+	}
+	data := object.Field[map[string]string](obj, "data")
+	for name, value := range data {
+		content := []byte(value)
+		if object.Is(obj, object.KindSecret) {
+			content, _ = base64.StdEncoding.DecodeString(value) // the server refuses what isn't base64
+		}
+		if sops.IsEncryptedValue(string(content)) || sops.RefuseFile(name, content) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *Set) readDocuments(path string) ([]yamldoc.Document, error) {
