@@ -77,7 +77,8 @@ func startWorker(cache compileCache) {
 	worker := exec.Command(self, workerArgument, dir)
 	worker.Dir, worker.SysProcAttr = filepath.VolumeName(dir)+string(filepath.Separator), detached()
 	if worker.Start() == nil {
-		_ = worker.Process.Release()
+		// An agent outlives its workers, and would collect zombies.
+		go func() { _ = worker.Wait() }()
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -21,6 +20,7 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/internal/agent"
 	"kpkg.dev/kpkg/internal/parallel"
+	"kpkg.dev/kpkg/internal/probes"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -174,9 +174,7 @@ func runWatch(ctx context.Context, a *cli.App, flags repairFlags, names []string
 	}
 	inspector := t.Installer.Inspector()
 	inspector.Report.Sink = func(event.Event) {}
-	options := agent.Options{Namespaces: flags.namespaces, Names: names, Log: func(text string) {
-		a.Err.Line(terminal.Dim(time.Now().Format(time.DateTime)), " ", text)
-	}}
+	options := agent.Options{Namespaces: flags.namespaces, Names: names, Log: logTo(a)}
 	if len(options.Namespaces) == 0 && !flags.all {
 		options.Namespaces = []string{t.Place.Namespace}
 	}
@@ -190,10 +188,15 @@ func runWatch(ctx context.Context, a *cli.App, flags repairFlags, names []string
 		}
 	}
 	if flags.healthAddress != "" {
-		options.Health, err = new(net.ListenConfig).Listen(ctx, "tcp", flags.healthAddress)
+		options.Health, err = probes.Listen(ctx, flags.healthAddress)
 		if err != nil {
-			return fmt.Errorf("can't serve the health endpoint: %w\nChoose another --health-address, as in :8080", err)
+			return err
 		}
 	}
 	return agent.Run(ctx, inspector, t.Cluster, options)
+}
+
+// logTo returns the log of a command that runs until it is stopped.
+func logTo(a *cli.App) func(text string) {
+	return func(text string) { a.Err.Line(terminal.Dim(time.Now().Format(time.DateTime)), " ", text) }
 }

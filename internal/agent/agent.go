@@ -21,6 +21,7 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/probes"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -81,7 +82,7 @@ func Run(ctx context.Context, inspector inspect.Inspector, api *kube.Cluster, op
 		return err
 	}
 	if a.Health != nil {
-		running.Go(func() { a.serveHealth(ctx) })
+		running.Go(func() { probes.Serve(ctx, a.Health, a, a.Log) })
 	}
 	namespaces := a.Namespaces
 	if len(namespaces) == 0 {

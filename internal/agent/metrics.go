@@ -1,15 +1,11 @@
 package agent
 
 import (
-	"fmt"
-	"runtime"
-	"runtime/metrics"
-	"strings"
 	"sync"
 	"time"
-)
 
-const metricsContentType = "text/plain; version=0.0.4; charset=utf-8"
+	"kpkg.dev/kpkg/internal/probes"
+)
 
 // counters holds what the agent has done since it started. The zero value is ready for use.
 type counters struct {
@@ -54,39 +50,32 @@ func (a *agent) gauges() gauges {
 	return now
 }
 
-// exposition returns the metrics in Prometheus's text format. All labels are constants, which need no client library to
-// escape them. None names an instance, as any pod can read this.
-func exposition(c *counters, now gauges) string {
-	var text strings.Builder
-	family := func(name, kind, help string) {
-		fmt.Fprintf(&text, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, help, kind)
+// NotReady implements [probes.Subject].
+func (a *agent) NotReady() string {
+	switch now := a.gauges(); {
+	case now.starting:
+		return "still checking the instances"
+	case now.watchFailing:
+		return "a watch is failing"
 	}
-	single := func(name, kind, help string, value int) {
-		family(name, kind, help)
-		fmt.Fprintf(&text, "%s %d\n", name, value)
-	}
-	ready := 1
-	if now.starting || now.watchFailing {
-		ready = 0
-	}
-	single("kpkg_agent_ready", "gauge", "Whether every instance has been checked, and no watch is failing.", ready)
-	single("kpkg_agent_queue_length", "gauge", "Instances that wait to be checked.", now.queued)
-	single("kpkg_agent_instances_with_warnings", "gauge", "Instances with an object that is contested, can't be repaired or isn't watched.", now.warned)
-	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-	metrics.Read(heap)
-	single("go_memstats_heap_alloc_bytes", "gauge", "Bytes of allocated objects on the heap.", int(heap[0].Value.Uint64()))
-	single("go_goroutines", "gauge", "Goroutines that exist.", runtime.NumGoroutine())
+	return ""
+}
 
+// Metrics implements [probes.Subject].
+func (a *agent) Metrics(m *probes.Metrics) { writeMetrics(m, &a.counters, a.gauges()) }
+
+// writeMetrics names no instance, as any pod can read this.
+func writeMetrics(m *probes.Metrics, c *counters, now gauges) {
+	m.Gauge("kpkg_agent_ready", "Whether every instance has been checked, and no watch is failing.", probes.Bool(!now.starting && !now.watchFailing))
+	m.Gauge("kpkg_agent_queue_length", "Instances that wait to be checked.", now.queued)
+	m.Gauge("kpkg_agent_instances_with_warnings", "Instances with an object that is contested, can't be repaired or isn't watched.", now.warned)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	single("kpkg_agent_reconcile_errors_total", "counter", "Checks and repairs of an instance that ended with an error.", c.failures)
-	family("kpkg_agent_reconcile_duration_seconds", "summary", "Time to check and repair an instance.")
-	fmt.Fprintf(&text, "kpkg_agent_reconcile_duration_seconds_sum %g\n", c.reconciling.Seconds())
-	fmt.Fprintf(&text, "kpkg_agent_reconcile_duration_seconds_count %d\n", c.reconciles)
-	family("kpkg_agent_events_total", "counter", "Repairs and warnings, by the reason of their Event.")
-	// Each is there from the start, or increase() would miss the first.
+	m.Counter("kpkg_agent_reconcile_errors_total", "Checks and repairs of an instance that ended with an error.", c.failures)
+	m.Summary("kpkg_agent_reconcile_duration_seconds", "Time to check and repair an instance.", c.reconciling, c.reconciles)
+	events := map[string]int{}
 	for _, why := range []reason{reasonRepaired, reasonContested, reasonFailed, reasonNotWatched} {
-		fmt.Fprintf(&text, "kpkg_agent_events_total{reason=%q} %d\n", why, c.events[why])
+		events[string(why)] = c.events[why]
 	}
-	return text.String()
+	m.Counters("kpkg_agent_events_total", "Repairs and warnings, by the reason of their Event.", "reason", events)
 }

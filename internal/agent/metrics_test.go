@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"kpkg.dev/kpkg/internal/probes"
 )
 
 func TestExposition(t *testing.T) {
@@ -12,7 +14,7 @@ func TestExposition(t *testing.T) {
 	c.reconciled(time.Second/2, true)
 	c.emitted(reasonRepaired)
 	c.emitted(reasonRepaired)
-	text := exposition(&c, gauges{queued: 3, warned: 4})
+	text := probes.Exposition(func(m *probes.Metrics) { writeMetrics(m, &c, gauges{queued: 3, warned: 4}) })
 	for _, line := range []string{
 		"kpkg_agent_ready 1", "kpkg_agent_queue_length 3", "kpkg_agent_instances_with_warnings 4",
 		"# TYPE kpkg_agent_reconcile_errors_total counter", "kpkg_agent_reconcile_errors_total 1",
@@ -24,7 +26,7 @@ func TestExposition(t *testing.T) {
 		}
 	}
 	for _, now := range []gauges{{starting: true}, {watchFailing: true}} {
-		if !strings.Contains(exposition(&c, now), "\nkpkg_agent_ready 0\n") {
+		if !strings.Contains(probes.Exposition(func(m *probes.Metrics) { writeMetrics(m, &c, now) }), "\nkpkg_agent_ready 0\n") {
 			t.Errorf("it is ready with %+v", now)
 		}
 	}
