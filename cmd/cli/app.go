@@ -39,6 +39,8 @@ type App struct {
 	board  view.Board
 	// changed says that a plan with changes has been carried out.
 	changed bool
+	// namedSource is the URL of the source that the user has named, if any.
+	namedSource string
 
 	GlobalFlags
 
@@ -60,8 +62,13 @@ type GlobalFlags struct {
 // AddFlags defines the global flags.
 func (f *GlobalFlags) AddFlags(flags *pflag.FlagSet) {
 	f.addConnectionFlags(flags)
-	flags.BoolVar(&f.plainHTTP, "plain-http", false, "allow registries that have no TLS")
-	flags.StringArrayVar(&f.caFiles, "registry-ca", nil, "trust the CA in this `file` for registries")
+	flags.BoolVar(&f.plainHTTP, "plain-http", false, "allow registries and Git servers with no TLS")
+	flags.StringArrayVar(&f.caFiles, "registry-ca", nil, "trust this CA `file` for registries and Git")
+}
+
+// Fresh returns an App with the same flags, and nothing remembered, which writes to these screens. Close it after use.
+func (a *App) Fresh(out, err *terminal.Screen) *App {
+	return &App{Out: out, Err: err, Version: a.Version, GlobalFlags: a.GlobalFlags}
 }
 
 // Close stops the program runner and closes the catalog, if they were made.
@@ -131,7 +138,7 @@ func (a *App) Packages() *repoindex.Catalog {
 // InstallerConfig returns the configuration of an installer, but for its cluster.
 func (a *App) InstallerConfig(options installer.Options) installer.Config {
 	return installer.Config{
-		Catalog: a.Packages(), Runtime: compiled.Runtime{Runner: a.Programs()}, Charts: rendering.NewMemo(engine.New(engine.DefaultLimits)),
+		Catalog: sourceCatalog{a.Packages(), a}, Runtime: compiled.Runtime{Runner: a.Programs()}, Charts: rendering.NewMemo(engine.New(engine.DefaultLimits)),
 		CacheDir: cacheDir(), Report: a.report, Options: options,
 	}
 }

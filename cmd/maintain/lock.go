@@ -6,6 +6,7 @@ import (
 	"kpkg.dev/kpkg/cmd/cli"
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/terminal"
+	"kpkg.dev/kpkg/internal/source"
 	"kpkg.dev/kpkg/internal/sync"
 )
 
@@ -31,6 +32,9 @@ boundary. It needs no cluster.`,
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) > 0 && !upgrade {
 				return cli.Usagef("unexpected argument %q: name a file with -f, or packages after --upgrade", args[0])
+			}
+			if source.IsAddress(files.Paths[0]) && !frozen {
+				return cli.Usagef("a lock can't be written to a source: run this in a clone, and commit the lock; --frozen only checks it")
 			}
 			job, err := a.OpenFiles(command.Context(), files, allowNative)
 			if err != nil {

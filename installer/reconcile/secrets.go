@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/plan"
@@ -30,6 +31,11 @@ func secrecyNotice(entry DesiredInstance) string {
 	}
 	values, _ := schema.Edit(nil, entry.Values)
 	_, secret, _ := schema.SplitSecrets(values, nil, func(string) bool { return false })
+	// What the file has encrypted is among its values and its secrets.
+	given := entry.secretKeys()
+	secret = slices.DeleteFunc(secret, func(key string) bool {
+		return slices.ContainsFunc(given, func(other string) bool { return other == key || strings.HasPrefix(other, key+"[") })
+	})
 	if len(secret) == 0 {
 		return ""
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"kpkg.dev/kpkg/internal/gittest"
 	"kpkg.dev/kpkg/internal/testcluster"
 )
 
@@ -98,6 +99,8 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 			"exits":        positive(2, "CODE PROGRAM [ARG...]", exits),
 			"fetch":        s.fetch,
 			"fixture":      positive(2, "NAME OUT.kpkg [KPKG.YAML]", s.fixtures.fixture),
+			"gitcommit":    positive(2, "DIR SUBJECT", gitCommit),
+			"gitserver":    gitServer,
 			"hub":          positive(1, "ANSWER.json", serveHub),
 			"images":       positive(1, "NAME...", s.images),
 			"json":         positive(3, "FILE PATH VALUE", jsonValue),
@@ -122,7 +125,9 @@ func (s *suite) run(t *testing.T, scripts ...string) {
 			"unchanged":    s.unchanged,
 			"usecosign":    positive(0, "", useCosign),
 			"usego":        positive(0, "", s.fixtures.useGo),
-			"usehelm":      positive(0, "", useHelm),
+			"usehelm":      positive(0, "", usePinned("helm")),
+			"useoras":      positive(0, "", usePinned("oras")),
+			"usesops":      positive(0, "", usePinned("sops")),
 			"user":         positive(2, "CLUSTERROLE KUBECONFIG", s.user),
 			"vacant":       positive(0, "", s.vacant),
 		},
@@ -192,6 +197,7 @@ func (s *suite) setUp(env *testscript.Env) error {
 	}
 	env.Values[snapshotKey{}] = new(snapshot)
 	env.Values[terminalKey{}] = new(terminal)
+	env.Values[gitServerKey{}] = new(*gittest.Server)
 	env.Defer(func() {
 		if err := s.deleteNamespaces(namespace); err != nil {
 			env.T().Log("clean-up failed:", err)

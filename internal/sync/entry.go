@@ -8,11 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/pkgformat"
-	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
@@ -22,11 +19,11 @@ import (
 func (f *File) layEntry(item yamldoc.Document, overlay string, earlier []*entry, seen map[*entry]bool) error {
 	var name, namespace, source, versions string
 	var absent, dependency bool
-	var values, integers, files, secrets, patches, objects, serves yamldoc.Document
+	var values, valuesFiles, integers, files, secrets, patches, objects, serves yamldoc.Document
 	var use map[string]string
 	err := item.Fill(yamldoc.Fields{
 		"name": &name, "namespace": &namespace, "package": &source, "version": &versions, "dependency": &dependency, "absent": &absent,
-		"values": &values, "integers": &integers, "files": &files, "secrets": &secrets, "patches": &patches, "objects": &objects,
+		"values": &values, "valuesFiles": &valuesFiles, "integers": &integers, "files": &files, "secrets": &secrets, "patches": &patches, "objects": &objects,
 		"serves": &serves, "use": &use,
 	})
 	err = cmp.Or(err, checkNamespace(item, namespace))
@@ -58,15 +55,16 @@ func (f *File) layEntry(item yamldoc.Document, overlay string, earlier []*entry,
 		f.entries = slices.DeleteFunc(f.entries, func(other *entry) bool { return other == e })
 		return nil
 	case e == nil:
-		e = &entry{at: item, name: name, namespace: namespace, overlay: overlay, stray: source == "" && len(earlier) > 0}
+		e = &entry{reader: f.reader, at: item, name: name, namespace: namespace, overlay: overlay, stray: source == "" && len(earlier) > 0}
 		f.entries, source = append(f.entries, e), cmp.Or(source, name)
 	}
 	seen[e] = true
 	if _, given := item.Member("dependency"); given {
 		e.dependency = dependency
 	}
-	return cmp.Or(e.laySource(item, source, versions), e.layValues(values), e.layIntegers(integers, values),
-		e.layFiles(files), e.laySecrets(secrets), e.layPatches(patches), e.layObjects(objects), e.layRelations(item, serves, use))
+	return cmp.Or(e.laySource(item, source, versions), e.deferring(e.layValuesFiles(valuesFiles)), e.layValues(values), e.layIntegers(integers, values),
+		e.deferring(e.layFiles(files)), e.laySecrets(secrets), e.deferring(e.layPatches(patches)), e.deferring(e.layObjects(objects)),
+e.layRelations(item, serves, use))
 }
 
 // layRelations replaces an earlier file's list of namespaces, and lays the choices of providers over its choices.
@@ -107,7 +105,7 @@ func (f *File) overridden(item yamldoc.Document, earlier []*entry, name, namespa
 // laySource takes a path from the folder of the file that holds it.
 func (e *entry) laySource(item yamldoc.Document, source, versions string) error {
 	if source != "" {
-		spec, err := parseSource(source, item.Beside(source))
+		spec, err := e.reader.parseSource(source, item.Beside(source))
 		switch {
 		case err != nil:
 			return item.Errorf("%w", err)
@@ -137,10 +135,14 @@ func (e *entry) laySource(item yamldoc.Document, source, versions string) error 
 	return nil
 }
 
-// parseSource takes the place that source would have as a path.
-func parseSource(source, path string) (repoindex.Spec, error) {
+// parseSource takes the name that source would have as a path.
+func (r *reader) parseSource(source, name string) (repoindex.Spec, error) {
+	path, err := r.onDisk(name)
 	if !repoindex.IsPath(source, path) {
 		return repoindex.ParseAddress(source)
+	}
+	if err != nil {
+		return repoindex.Spec{}, err
 	}
 	absolute, err := filepath.Abs(path)
 	if err != nil {
@@ -155,62 +157,6 @@ func (e *entry) local() bool {
 
 // request is what the lock knows the entry by.
 func (e *entry) request() string { return strings.TrimSuffix(e.source+"@"+e.versions, "@") }
-
-func (e *entry) layValues(values yamldoc.Document) error {
-	if values.Node == nil {
-		return nil
-	}
-	edit, err := pkgvalues.FromDocument(values)
-	e.values = append(e.values, edit)
-	return err
-}
-
-func (e *entry) layIntegers(integers, values yamldoc.Document) error {
-	if integers.Node == nil {
-		return nil
-	}
-	var keys []string
-	if json.Unmarshal(integers.JSON, &keys) != nil {
-		return integers.Errorf("integers must be a list of keys, such as [limits.maxBytes]")
-	}
-	edit, err := pkgvalues.AsIntegers(keys, values.JSON)
-	if err != nil {
-		return integers.Errorf("%w", err)
-	}
-	e.values = append(e.values, edit)
-	return nil
-}
-
-// eachMember visits the settings in a mapping, in the order of the file.
-func eachMember(members yamldoc.Document, example string, visit func(key string, value yamldoc.Document) error) error {
-	if members.Node == nil {
-		return nil
-	}
-	if members.Node.Kind != yaml.MappingNode {
-		return members.Errorf("expected lines such as `%s`", example)
-	}
-	for _, key := range members.Keys() {
-		value, _ := members.Member(key)
-		if err := visit(key, value); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (e *entry) layFiles(files yamldoc.Document) error {
-	return eachMember(files, "site: ./public", func(key string, value yamldoc.Document) error {
-		if value.Node.Kind != yaml.ScalarNode || value.Node.Value == "" {
-			return value.Errorf("files.%s must be the path of a file or a folder", key)
-		}
-		edit, err := pkgvalues.SetFile(key + "=" + value.Beside(value.Node.Value))
-		if err != nil {
-			return value.Errorf("files.%s", strings.TrimPrefix(err.Error(), "--set-file "))
-		}
-		e.values = append(e.values, edit)
-		return nil
-	})
-}
 
 // Notices returns what the user should be told about how the file's values were read.
 func (f *File) Notices() []string {

@@ -8,13 +8,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/Masterminds/semver/v3"
 	"go.yaml.in/yaml/v3"
 
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/source"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
+	"kpkg.dev/kpkg/pkgformat/sops"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -31,6 +34,7 @@ const (
 
 // File is a packages.yaml, with any others laid over it.
 type File struct {
+	reader *reader
 	// paths lists the files, the base first.
 	paths []string
 	// name and namespace may be empty.
@@ -51,6 +55,7 @@ type repository struct {
 
 // entry is one instance of the file.
 type entry struct {
+	reader          *reader
 	at              yamldoc.Document
 	name, namespace string
 	// source is the package as it was written, and spec what that means.
@@ -58,11 +63,16 @@ type entry struct {
 	spec             repoindex.Spec
 	dependency       bool
 	values           []pkgvalues.Edit
+	decrypted        []decryptedValue
 	secrets          []secretRef
-	patches          []state.Patch
-	patchSecrets     []patchSecret
-	serves           state.Consent
-	use              state.Choices
+	// hidden holds the texts in its patches that were encrypted.
+	hidden       []string
+	patches      []state.Patch
+	patchSecrets []patchSecret
+	serves       state.Consent
+	use          state.Choices
+	// fault is why a file that it names can't be used. Its values and patches are then incomplete.
+	fault error
 	// overlay names the file that added it, unless that is the base file.
 	overlay string
 	// stray marks an overlay's entry that matches no earlier one, and names no package.
@@ -70,15 +80,22 @@ type entry struct {
 }
 
 // Read reads a file, and lays the others over it.
-func Read(paths []string) (*File, error) {
-	f := &File{paths: paths, provided: map[string]string{}}
+func Read(inputs Inputs, paths []string) (*File, error) {
+	r := &reader{Inputs: inputs, keys: sync.OnceValues(sops.MachineKeys), decrypted: map[*yaml.Node]bool{}}
+	f := &File{reader: r, paths: paths, provided: map[string]string{}}
 	layers := append([]string{""}, f.overlays()...)
 	for i, path := range paths {
-		data, err := yamldoc.ReadFile(path)
-		if err != nil {
+		data, err := r.readFile(path)
+		switch {
+		case err == nil:
+		case inputs.Checkout == nil:
 			return nil, fmt.Errorf("%w\nName it with -f, or write one from the cluster with `kpkg export`", err)
+		case i == 0:
+			return nil, fmt.Errorf("%w\nName it in the address, as in git+URL#main:clusters/packages.yaml", err)
+		default:
+			return nil, fmt.Errorf("%w\nAn overlay is a file of the same source, with a path from the first file's folder", err)
 		}
-		documents, err := yamldoc.ReadManifests(path, data)
+		documents, err := r.parse(path, data)
 		switch {
 		case err != nil:
 			return nil, err
@@ -95,6 +112,9 @@ func Read(paths []string) (*File, error) {
 	}
 	return f, nil
 }
+
+// Checkout returns the revision that the file was read from, or nil if it is on this machine.
+func (f *File) Checkout() *source.Checkout { return f.reader.Checkout }
 
 // overlays names the overriding files, from the folder of the base file.
 func (f *File) overlays() []string {
@@ -213,7 +233,7 @@ func (f *File) layRepository(item yamldoc.Document) error {
 		return item.Errorf("a repository needs either `key:`, with the publisher's public key or its file, or `allowUnsigned: true`")
 	}
 	if r.Key != "" && !strings.Contains(r.Key, "-----BEGIN") {
-		key, err := yamldoc.ReadFile(item.Beside(r.Key))
+		key, err := f.reader.readFile(item.Beside(r.Key))
 		if err != nil {
 			return item.Errorf("%w", err)
 		}

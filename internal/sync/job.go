@@ -45,37 +45,6 @@ type Job struct {
 	opened map[repoindex.Spec]func() (*registry.Package, error)
 }
 
-// Open reads the files and their lock, and has the catalog use their repositories. Build builds a source folder.
-func Open(paths []string, catalog *repoindex.Catalog, build func(ctx context.Context, dir string) (*registry.Package, error)) (*Job, error) {
-	file, err := Read(paths)
-	if err != nil {
-		return nil, err
-	}
-	for _, r := range file.repositories {
-		if err := catalog.Use(r.Repository); err != nil {
-			return nil, r.at.Errorf("%w", err)
-		}
-	}
-	lock, err := file.ReadLock()
-	return &Job{File: file, Lock: lock, Catalog: catalog, build: build, opened: map[repoindex.Spec]func() (*registry.Package, error){}}, err
-}
-
-// open opens what a spec names, once.
-func (j *Job) open(ctx context.Context, spec repoindex.Spec) (*registry.Package, error) {
-	j.mu.Lock()
-	if j.opened[spec] == nil {
-		j.opened[spec] = sync.OnceValues(func() (*registry.Package, error) {
-			if spec.Kind == repoindex.SpecSource {
-				return j.build(ctx, spec.Location)
-			}
-			return j.Catalog.Find(ctx, spec)
-		})
-	}
-	open := j.opened[spec]
-	j.mu.Unlock()
-	return open()
-}
-
 // Configure gives an installer's options what the file says of dependencies.
 func (j *Job) Configure(options *installer.Options) {
 	options.NoRecommends, options.Provided = j.File.noRecommends, j.File.provided
@@ -83,6 +52,9 @@ func (j *Job) Configure(options *installer.Options) {
 
 // Relock brings the lock up to date with the file, in memory. It needs no cluster.
 func (j *Job) Relock(ctx context.Context) error {
+	if err := j.File.firstFault(); err != nil {
+		return err
+	}
 	var known []string
 	for _, pin := range j.Lock.Pins {
 		known = append(known, pin.Name)
@@ -101,7 +73,7 @@ func (j *Job) Relock(ctx context.Context) error {
 	if _, err := j.relock(ctx, "default", nil); err != nil {
 		return err
 	}
-	here, err := locate(j.File.paths[0])
+	here, err := j.File.site()
 	j.Lock.ID = cmp.Or(j.Lock.ID, here.newID())
 	return err
 }
@@ -182,7 +154,7 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Clust
 // ownership finds which of the instances that are present are the file's.
 func (j *Job) ownership(chosen choices, namespace string, present []state.Summary) (ownership, error) {
 	f := j.File
-	here, err := locate(f.paths[0])
+	here, err := f.site()
 	if err != nil {
 		return ownership{}, err
 	}

@@ -8,9 +8,9 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
+	"kpkg.dev/kpkg/internal/source"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -31,6 +31,20 @@ func (s site) newID() string { return digest(s.Checkout, s.Repository) }
 
 func digest(parts ...string) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(parts, "\n"))))
+}
+
+// site returns where the base file lies. One that was fetched is the same file as in any clone,
+// and is in the same checkout whichever machine or pod fetches that reference.
+func (f *File) site() (site, error) {
+	checkout := f.Checkout()
+	if checkout == nil {
+		return locate(f.paths[0])
+	}
+	repository, path := source.RepositoryName(checkout.Address.URL), filepath.ToSlash(f.paths[0])
+	location := state.Location{
+		Path: path, Checkout: digest("source", checkout.Address.URL, checkout.Address.Ref, path), Repository: digest(repository), HasRemote: true,
+	}
+	return site{Location: location, workTree: checkout.Root, legacyID: location.Checkout}, nil
 }
 
 // locate finds where a file lies. It reads Git's files itself, as CI images often lack the program.
@@ -85,7 +99,7 @@ func (s site) hasTwin(lockID string) bool {
 		case entry.IsDir() && entry.Name() == ".git":
 			return fs.SkipDir
 		case entry.Name() == filepath.Base(own) && path != own:
-			lock, err := (&File{paths: []string{path}}).ReadLock()
+			lock, err := readLock(Inputs{}, path)
 			if err == nil && lock.ID == lockID {
 				found = true
 				return fs.SkipAll
@@ -163,7 +177,7 @@ func upstreamOf(gitDir string) string {
 		}
 		local := strings.TrimPrefix(url, "file://")
 		if strings.Contains(local, ":") && !filepath.IsAbs(local) {
-			return hostedName(url)
+			return source.RepositoryName(url)
 		}
 		gitDir = pathFrom(strings.TrimSuffix(gitDir, ".git"), local)
 		if inner, found := gitDirOf(gitDir); found {
@@ -171,11 +185,4 @@ func upstreamOf(gitDir string) string {
 		}
 	}
 	return gitDir
-}
-
-// hostedName returns a URL's owner and repository. The rest differs between SSH and HTTPS, and may hold a token.
-func hostedName(url string) string {
-	parts := strings.FieldsFunc(strings.ToLower(url), func(r rune) bool { return strings.ContainsRune("/:@", r) })
-	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "_git" }) // Azure DevOps has it over HTTPS only
-	return strings.TrimSuffix(strings.Join(parts[max(0, len(parts)-2):], "/"), ".git")
 }

@@ -36,7 +36,12 @@ type Lock struct {
 	Path string `yaml:"-"`
 	// saved is what the file holds, in the form that it would be written in. It is nil if there is none.
 	saved []byte
+	// fetched says that it is in a checkout, and so is never written.
+	fetched bool
 }
+
+// Binding reports whether the lock is one that can't be added to, as it was fetched with its file.
+func (l *Lock) Binding() bool { return l.fetched && l.saved != nil }
 
 // Pin is one build that the file needs.
 type Pin struct {
@@ -79,9 +84,11 @@ func (p Pin) isEarlierReleaseOf(build repoindex.Build) bool {
 }
 
 // ReadLock reads the lock that is beside the base file. It is empty if there is none.
-func (f *File) ReadLock() (*Lock, error) {
-	lock := &Lock{Format: lockFormat, Path: strings.TrimSuffix(f.paths[0], filepath.Ext(f.paths[0])) + ".lock"}
-	data, err := yamldoc.ReadFile(lock.Path)
+func (f *File) ReadLock() (*Lock, error) { return readLock(f.reader.Inputs, f.paths[0]) }
+
+func readLock(inputs Inputs, file string) (*Lock, error) {
+	lock := &Lock{Format: lockFormat, Path: strings.TrimSuffix(file, filepath.Ext(file)) + ".lock", fetched: inputs.Checkout != nil}
+	data, err := inputs.readFile(lock.Path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return lock, nil
 	}
@@ -149,7 +156,7 @@ func (l *Lock) encode() ([]byte, error) {
 // Write saves the lock, whole or not at all, unless the file says the same already. It reports whether it wrote.
 func (l *Lock) Write() (bool, error) {
 	data, err := l.encode()
-	if err != nil || bytes.Equal(data, l.saved) {
+	if err != nil || l.fetched || bytes.Equal(data, l.saved) {
 		return false, err
 	}
 	if err := wholefile.Write(l.Path, data, 0o666); err != nil {

@@ -34,7 +34,8 @@ func (e *entry) layPatches(patches yamldoc.Document) error {
 		if err != nil {
 			return err
 		}
-		found, err := readPatches(item)
+		read := e.reader.track(item)
+		found, err := read.patches(item)
 		if err != nil {
 			return err
 		}
@@ -44,7 +45,7 @@ func (e *entry) layPatches(patches yamldoc.Document) error {
 		for _, p := range found {
 			// Stored patches are grouped by their file, which must not reorder these.
 			p.File = filepath.Base(item.File)
-			if err := e.addPatch(item, p, secrets); err != nil {
+			if err := e.addPatch(item, p, secrets, read); err != nil {
 				return err
 			}
 		}
@@ -60,36 +61,74 @@ func (e *entry) layObjects(objects yamldoc.Document) error {
 			secrets, _ = item.Member("secrets")
 			item = inner
 		}
-		found, err := readObjects(item)
+		read := e.reader.track(item)
+		found, err := read.objects(item)
 		for _, p := range found {
 			p.File = filepath.Base(item.File)
-			err = cmp.Or(err, e.addPatch(item, p, secrets))
+			err = cmp.Or(err, e.addPatch(item, p, secrets, read))
 		}
 		return err
 	})
 }
 
-func readObjects(item yamldoc.Document) ([]state.Patch, error) {
+// patchReader reads one item of `patches` or `objects`, and notes the texts that were encrypted in it or in its files.
+type patchReader struct {
+	*reader
+	texts map[string]bool
+	// whole says that it holds a patch as one text, which was encrypted.
+	whole bool
+}
+
+func (r *reader) track(item yamldoc.Document) *patchReader {
+	tracked := &patchReader{reader: r, texts: map[string]bool{}}
+	tracked.note(item)
+	return tracked
+}
+
+func (r *patchReader) note(d yamldoc.Document) {
+	for key, value := range yamldoc.Scalars(d.Node) {
+		if r.decrypted[value] {
+			r.texts[value.Value] = true
+			r.whole = r.whole || (len(key) > 0 && key[len(key)-1].Name == "patch")
+		}
+	}
+}
+
+func (r *patchReader) load(from yamldoc.Document, path string) ([]yamldoc.Document, error) {
+	documents, err := r.reader.load(from, path)
+	for _, d := range documents {
+		r.note(d)
+	}
+	return documents, err
+}
+
+func (r *patchReader) objects(item yamldoc.Document) ([]state.Patch, error) {
 	if item.Node.Kind != yaml.ScalarNode {
 		added, err := patch.ObjectFrom(item)
 		return []state.Patch{added}, err
 	}
-	data, err := yamldoc.ReadFile(item.Beside(item.Node.Value))
+	documents, err := r.load(item, item.Node.Value)
 	if err != nil {
 		return nil, item.Errorf("%w", err)
 	}
-	return patch.ReadObjects(item.Beside(item.Node.Value), data)
+	return patch.ObjectsFrom(item.Beside(item.Node.Value), documents)
 }
 
-func readPatches(item yamldoc.Document) ([]state.Patch, error) {
+func (r *patchReader) patches(item yamldoc.Document) ([]state.Patch, error) {
 	if item.Node.Kind != yaml.ScalarNode {
-		return patch.FromDocument(item)
+		return patch.FromDocument(item, r.load)
 	}
-	data, err := yamldoc.ReadFile(item.Beside(item.Node.Value))
+	documents, err := r.load(item, item.Node.Value)
 	if err != nil {
 		return nil, item.Errorf("%w", err)
 	}
-	return patch.Read(item.Beside(item.Node.Value), data)
+	return patch.FromDocuments(item.Beside(item.Node.Value), documents, r.load)
+}
+
+// wasEncrypted leaves out the type and the labels of a Secret, which SOPS encrypts unless it is told not to.
+func (r *patchReader) wasEncrypted(p state.Patch, field patch.Field) bool {
+	describesSecret := p.Target.Kind == "Secret" && !field.SecretData
+	return (r.whole || r.texts[field.Text()]) && !describesSecret
 }
 
 // cutSecrets takes `secrets` from beside a `patch` or a `path`. Elsewhere it is a field of an object, as of a ServiceAccount.
@@ -110,7 +149,7 @@ func cutSecrets(item yamldoc.Document) (rest, secrets yamldoc.Document, err erro
 	return item, secrets, err
 }
 
-func (e *entry) addPatch(item yamldoc.Document, p state.Patch, secrets yamldoc.Document) error {
+func (e *entry) addPatch(item yamldoc.Document, p state.Patch, secrets yamldoc.Document, read *patchReader) error {
 	fields := patch.Fields(p)
 	err := eachMember(secrets, "/stringData/password: {env: VARIABLE}", func(pointer string, value yamldoc.Document) error {
 		i := slices.IndexFunc(fields, func(f patch.Field) bool { return f.Pointer == pointer })
@@ -118,7 +157,7 @@ func (e *entry) addPatch(item yamldoc.Document, p state.Patch, secrets yamldoc.D
 			return value.Errorf("the patch has no value at %s for the secret to replace\n"+
 				"Write %s there, and name it by its place in the patch, as in /stringData/password or /0/value", pointer, patch.Placeholder)
 		}
-		ref, err := readSecretRef(pointer, value)
+		ref, err := e.reader.secretRef(pointer, value)
 		p.Secret, e.patchSecrets = append(p.Secret, pointer), append(e.patchSecrets, patchSecret{ref, len(e.patches), fields[i]})
 		return err
 	})
@@ -128,6 +167,9 @@ func (e *entry) addPatch(item yamldoc.Document, p state.Patch, secrets yamldoc.D
 	for _, field := range fields {
 		if field.Text() == patch.Placeholder && !slices.Contains(p.Secret, field.Pointer) {
 			return item.Errorf("the patch has %s at %s, and nothing says where that is\nBeside the patch, write `secrets: {%[2]s: {env: VARIABLE}}`", patch.Placeholder, field.Pointer)
+		}
+		if read.wasEncrypted(p, field) && !slices.Contains(p.Secret, field.Pointer) {
+			p.Secret, e.hidden = append(p.Secret, field.Pointer), append(e.hidden, field.Text())
 		}
 	}
 	slices.Sort(p.Secret)

@@ -1,18 +1,12 @@
 package sync
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/object"
@@ -21,14 +15,15 @@ import (
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
-const secretForms = "{env: VARIABLE}, {file: PATH} or {secret: NAME, key: KEY}"
+const secretForms = "{env: VARIABLE}, {file: PATH}, {file: PATH, key: KEY} or {secret: NAME, key: KEY}"
 
 // secretRef says where the value of a setting, or of a patch's field, is.
 type secretRef struct {
-	at yamldoc.Document
+	reader *reader
+	at     yamldoc.Document
 	// setting is the setting's key, or the field's pointer.
 	setting string
-	// One of Env, File and Secret is set. Secret is in the instance's namespace.
+	// One of Env, File and Secret is set. Secret is in the instance's namespace. Key is one of the Secret's or, optionally, of the file's.
 	Env    string `json:"env,omitempty"`
 	File   string `json:"file,omitempty"`
 	Secret string `json:"secret,omitempty"`
@@ -43,21 +38,22 @@ func (e *entry) laySecrets(secrets yamldoc.Document) error {
 		if string(value.JSON) == "null" {
 			return nil
 		}
-		ref, err := readSecretRef(setting, value)
+		ref, err := e.reader.secretRef(setting, value)
 		e.secrets = append(e.secrets, ref)
 		return err
 	})
 }
 
-func readSecretRef(setting string, value yamldoc.Document) (secretRef, error) {
-	ref := secretRef{at: value, setting: setting}
+func (r *reader) secretRef(setting string, value yamldoc.Document) (secretRef, error) {
+	ref := secretRef{reader: r, at: value, setting: setting}
 	if value.Node.Kind == yaml.MappingNode {
 		if err := value.Fill(yamldoc.Fields{"env": &ref.Env, "file": &ref.File, "secret": &ref.Secret, "key": &ref.Key, "keep": &ref.Keep}); err != nil {
 			return ref, err
 		}
 	}
 	places := slices.DeleteFunc([]string{ref.Env, ref.File, ref.Secret}, func(place string) bool { return place == "" })
-	if len(places) != 1 || (ref.Secret == "") != (ref.Key == "") || object.CheckPathSegments(ref.Secret) != nil {
+	keyFits := ref.File != "" || (ref.Secret == "") == (ref.Key == "")
+	if len(places) != 1 || !keyFits || object.CheckPathSegments(ref.Secret) != nil {
 		return ref, value.Errorf("the secret %s must say where its value is: %s", setting, secretForms)
 	}
 	return ref, nil
@@ -66,6 +62,8 @@ func readSecretRef(setting string, value yamldoc.Document) (secretRef, error) {
 // read returns the value or, if it isn't there, why.
 func (ref secretRef) read(ctx context.Context, cluster *kube.Cluster, namespace string) (value []byte, missing string, err error) {
 	switch {
+	case ref.Env != "" && ref.reader.Confined:
+		missing = "the agent gives a file none of its variables, such as " + ref.Env + "; use a Secret, or a file that SOPS has encrypted"
 	case ref.Env != "":
 		// CI systems set a secret that they lack to nothing.
 		value = []byte(os.Getenv(ref.Env))
@@ -73,17 +71,7 @@ func (ref secretRef) read(ctx context.Context, cluster *kube.Cluster, namespace 
 			missing = "the variable " + ref.Env + " is not set, or is empty"
 		}
 	case ref.File != "":
-		value, err = yamldoc.ReadFile(ref.at.Beside(ref.File))
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, "there is no file " + ref.at.Beside(ref.File), nil
-		}
-		if text, _, textErr := transform.Bytes(unicode.BOMOverride(transform.Nop), value); textErr == nil && utf8.Valid(text) {
-			// The line end that an editor adds is no part of a password.
-			value = text
-			if !bytes.Contains(bytes.TrimRight(text, "\r\n"), []byte("\n")) {
-				value = bytes.TrimRight(text, "\r\n")
-			}
-		}
+		return ref.readFile()
 	default:
 		secret, err := cluster.Get(ctx, object.Secrets, namespace, ref.Secret)
 		if secret == nil {
@@ -114,9 +102,15 @@ func (ref secretRef) nothingToKeep(missing, instance string) error {
 	return ref.at.Errorf("the secret %s: %s, and %s has no stored value to keep\nProvide it, and run the command again", ref.setting, missing, instance)
 }
 
-// giveSecrets reads an entry's secrets into its instance.
+// giveSecrets reads an entry's secrets into its instance. It fails for an entry that isn't whole.
 func (e *entry) giveSecrets(ctx context.Context, cluster *kube.Cluster, namespace string, instance *reconcile.DesiredInstance) error {
-	instance.Keep = map[string]error{}
+	if e.fault != nil {
+		return e.fault
+	}
+	instance.Keep, instance.Hidden = map[string]error{}, append(instance.Hidden, e.hidden...)
+	for _, value := range e.decrypted {
+		instance.Secrets, instance.Hidden = append(instance.Secrets, pkgvalues.Secrecy(value.key)), append(instance.Hidden, value.text)
+	}
 	for _, ref := range e.secrets {
 		value, kept, err := ref.resolve(ctx, cluster, namespace)
 		if err != nil {

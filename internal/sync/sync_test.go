@@ -11,7 +11,7 @@ import (
 )
 
 func TestFormat1Lock(t *testing.T) {
-	lock, err := (&File{paths: []string{"../../testdata/formats/v1/packages.yaml"}}).ReadLock()
+	lock, err := readLock(Inputs{}, "../../testdata/formats/v1/packages.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -62,7 +62,7 @@ func readTexts(t *testing.T, texts ...string) (*File, error) {
 			t.Fatal(err)
 		}
 	}
-	return Read(paths)
+	return Read(Inputs{}, paths)
 }
 
 func TestFileAsPeopleWriteIt(t *testing.T) {
@@ -115,7 +115,7 @@ func TestLimitOnPackages(t *testing.T) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		return Read([]string{path})
+		return Read(Inputs{}, []string{path})
 	}
 	if file, err := read(text); err != nil || len(file.entries) != 2000 {
 		t.Errorf("a file at the limit gives %v", err)

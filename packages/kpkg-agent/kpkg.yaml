@@ -1,10 +1,11 @@
 name: kpkg-agent
 version: 1.0.0
-release: 4
-summary: Repairs drift from inside the cluster
+release: 5
+summary: Repairs drift, and pulls from Git, from inside the cluster
 description: |
   Runs `kpkg repair --watch`, which restores edited and deleted objects from
-  their records. It needs an image of kpkg, which `make image` builds.
+  their records, and, with sync.source, `kpkg sync --watch`. It needs an image
+  of kpkg, which `make image` builds.
 license: Apache-2.0
 scope: cluster
 suggests:
@@ -14,3 +15,4 @@ permissions:
     - ClusterRole.rbac.authorization.k8s.io
     - ClusterRoleBinding.rbac.authorization.k8s.io
     - RoleBinding.rbac.authorization.k8s.io
+    - Role.rbac.authorization.k8s.io

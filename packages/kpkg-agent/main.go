@@ -1,4 +1,4 @@
-// The kpkg-agent package runs `kpkg repair --watch` in the cluster.
+// The kpkg-agent package runs `kpkg repair --watch`, and `kpkg sync --watch`, in the cluster.
 package main
 
 import (
@@ -19,6 +19,7 @@ type config struct {
 	Kinds      []string       `json:"kinds" doc:"What it may watch and repair, as kubectl api-resources -o name writes it" pattern:"^[a-z0-9]+(\\.[-a-z0-9]+)*$" default:"[\"configmaps\",\"secrets\",\"services\",\"serviceaccounts\",\"persistentvolumeclaims\",\"deployments.apps\",\"statefulsets.apps\",\"daemonsets.apps\",\"cronjobs.batch\",\"horizontalpodautoscalers.autoscaling\",\"poddisruptionbudgets.policy\",\"ingresses.networking.k8s.io\",\"networkpolicies.networking.k8s.io\"]"`
 	ExtraKinds []string       `json:"extraKinds" doc:"More of the same, such as httproutes.gateway.networking.k8s.io" pattern:"^[a-z0-9]+(\\.[-a-z0-9]+)*$"`
 	Resources  kube.Resources `json:"resources" doc:"CPU and memory; by default the pod requests 10m and 64Mi"`
+	Sync       syncConfig     `json:"sync" doc:"Pulls a packages.yaml from Git or a registry, and syncs it"`
 }
 
 var (
@@ -49,22 +50,37 @@ func install(c *sdk.Context, cfg config) error {
 		ServiceAccount(kube.NewServiceAccount(c.Name))
 	health := agent.Port("health", 8080)
 	agent.Ready(health.HTTPProbe("/readyz")).Live(health.HTTPProbe("/healthz"))
-	if _, err := kube.OfferMetrics(c, agent.Metrics(8080), notWatching, cannotRepair); err != nil {
+
+	access := append([]any{&k8s.ClusterRole{Metadata: k8s.ObjectMeta{Name: c.Name}, Rules: rules(cfg)}}, bind(c, c.Name, c.Name, kube.Name(c.Name), namespaces)...)
+	objects := []any{access, agent, health.Service()}
+	offers := []kube.Offer{agent.Metrics(8080), notWatching, cannotRepair}
+	if cfg.Sync.Source != "" {
+		syncer, syncAccess, err := newSyncer(c, cfg, namespaces)
+		if err != nil {
+			return err
+		}
+		objects, offers = append(objects, syncAccess, syncer), append(offers, syncer.Metrics(8080), syncFailing, sourceDown)
+		c.Note("See which commit is applied with\n  kpkg status -n " + c.Namespace)
+	}
+	if _, err := kube.OfferMetrics(c, offers...); err != nil {
 		return err
 	}
+	c.Note(fmt.Sprintf("See what it does with\n  kpkg logs %s\nTo edit an instance by hand, first run: kpkg repair --pause NAME", c.Name))
+	return c.Apply(objects...)
+}
 
-	named := k8s.ObjectMeta{Name: c.Name}
-	role := k8s.RoleRef{APIGroup: rbac, Kind: "ClusterRole", Name: c.Name}
-	account := []k8s.Subject{{Kind: "ServiceAccount", Name: kube.Name(c.Name), Namespace: c.Namespace}}
-	access := []any{&k8s.ClusterRole{Metadata: named, Rules: rules(cfg)}}
+// bind gives a service account a ClusterRole in some namespaces or, with none, everywhere.
+func bind(c *sdk.Context, name, clusterRole, account string, namespaces []string) []any {
+	role := k8s.RoleRef{APIGroup: rbac, Kind: "ClusterRole", Name: clusterRole}
+	subjects := []k8s.Subject{{Kind: "ServiceAccount", Name: account, Namespace: c.Namespace}}
 	if len(namespaces) == 0 {
-		access = append(access, &k8s.ClusterRoleBinding{Metadata: named, RoleRef: role, Subjects: account})
+		return []any{&k8s.ClusterRoleBinding{Metadata: k8s.ObjectMeta{Name: name}, RoleRef: role, Subjects: subjects}}
 	}
+	var bindings []any
 	for _, namespace := range namespaces {
-		access = append(access, &k8s.RoleBinding{Metadata: k8s.ObjectMeta{Name: c.Name, Namespace: namespace}, RoleRef: role, Subjects: account})
+		bindings = append(bindings, &k8s.RoleBinding{Metadata: k8s.ObjectMeta{Name: name, Namespace: namespace}, RoleRef: role, Subjects: subjects})
 	}
-	c.Note(fmt.Sprintf("See what it does with\n  kubectl logs -n %s deployment/%s\nTo edit an instance by hand, first run: kpkg repair --pause NAME", c.Namespace, kube.Name(c.Name)))
-	return c.Apply(access, agent, health.Service())
+	return bindings
 }
 
 // rules lets it restore what it watches, read records, take locks and emit Events. It can delete only Leases.

@@ -1,0 +1,117 @@
+package sync
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/internal/source"
+	"kpkg.dev/kpkg/pkgformat/sops"
+	"kpkg.dev/kpkg/pkgformat/yamldoc"
+)
+
+// Inputs says where a file, and all that it names, is read from. The zero value is this machine.
+type Inputs struct {
+	// Checkout, if set, holds all the files. Their names, in arguments and messages, then start at its root.
+	Checkout *source.Checkout
+	// Confined keeps the file from the environment, and from having code compiled. It goes with a Checkout.
+	Confined bool
+}
+
+// onDisk returns where a named file or folder is.
+func (in Inputs) onDisk(name string) (string, error) {
+	if in.Checkout == nil {
+		return name, nil
+	}
+	return in.Checkout.Path(filepath.ToSlash(filepath.Clean(name)))
+}
+
+// named takes the checkout's place in the cache out of an error, which may be nil.
+func (in Inputs) named(err error) error {
+	if err == nil || in.Checkout == nil {
+		return err
+	}
+	return message.Reword(err, strings.ReplaceAll(err.Error(), in.Checkout.Root+string(filepath.Separator), ""))
+}
+
+func (in Inputs) readFile(name string) ([]byte, error) {
+	path, err := in.onDisk(name)
+	if err != nil {
+		return nil, err
+	}
+	data, err := yamldoc.ReadFile(path)
+	if in.Checkout != nil && errors.Is(err, fs.ErrNotExist) {
+		return nil, message.Reword(err, fmt.Sprintf("%s has no file %s", source.Short(in.Checkout.Revision), name))
+	}
+	return data, in.named(err)
+}
+
+// reader reads the files of one [File], and remembers what in them was encrypted.
+type reader struct {
+	Inputs
+	keys      sops.Keys
+	decrypted map[*yaml.Node]bool
+}
+
+// parse decrypts a file if need be.
+func (r *reader) parse(name string, data []byte) ([]yamldoc.Document, error) {
+	if !sops.IsEncrypted(data) {
+		if err := sops.RefuseFile(name, data); err != nil {
+			return nil, err
+		}
+		return yamldoc.ReadManifests(name, data)
+	}
+	plain, err := sops.Decrypt(name, data, r.keys)
+	for _, n := range plain.Decrypted {
+		r.decrypted[n] = true
+	}
+	return plain.Documents, err
+}
+
+// load returns the documents of a file whose path a document holds.
+func (r *reader) load(from yamldoc.Document, path string) ([]yamldoc.Document, error) {
+	data, err := r.readFile(from.Beside(path))
+	if err != nil {
+		return nil, namedFileError{err}
+	}
+	documents, err := r.parse(from.Beside(path), data)
+	return documents, inNamedFile(err)
+}
+
+// namedFileError says that a file which an entry names can't be used. That fails the entry, and not the file that lists it.
+type namedFileError struct{ error }
+
+func (e namedFileError) Unwrap() error { return e.error }
+
+// inNamedFile takes nil too.
+func inNamedFile(err error) error {
+	if err == nil {
+		return nil
+	}
+	return namedFileError{err}
+}
+
+// deferring keeps the first error that is about a named file for later, and returns any other.
+func (e *entry) deferring(err error) error {
+	if _, isOwn := errors.AsType[namedFileError](err); !isOwn {
+		return err
+	}
+	e.fault = cmp.Or(e.fault, err)
+	return nil
+}
+
+// firstFault passes over a file that no key at hand opens: versions can be pinned without it.
+func (f *File) firstFault() error {
+	for _, e := range f.entries {
+		if e.fault != nil && !errors.Is(e.fault, sops.ErrNoKey) {
+			return e.fault
+		}
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package sync
+
+import (
+	"context"
+	"sync"
+
+	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
+)
+
+// Builder builds or packs a folder, or a file of manifests.
+type Builder func(ctx context.Context, path string) (*registry.Package, error)
+
+// Open reads the files and their lock, and has the catalog use their repositories.
+func Open(inputs Inputs, paths []string, catalog *repoindex.Catalog, build Builder) (*Job, error) {
+	file, err := Read(inputs, paths)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range file.repositories {
+		if err := catalog.Use(r.Repository); err != nil {
+			return nil, r.at.Errorf("%w", err)
+		}
+	}
+	lock, err := file.ReadLock()
+	return &Job{File: file, Lock: lock, Catalog: catalog, build: build, opened: map[repoindex.Spec]func() (*registry.Package, error){}}, err
+}
+
+// open opens what a spec names, once.
+func (j *Job) open(ctx context.Context, spec repoindex.Spec) (*registry.Package, error) {
+	j.mu.Lock()
+	if j.opened[spec] == nil {
+		j.opened[spec] = sync.OnceValues(func() (*registry.Package, error) {
+			pkg, err := j.openAnew(ctx, spec)
+			return pkg, j.File.reader.named(err)
+		})
+	}
+	open := j.opened[spec]
+	j.mu.Unlock()
+	return open()
+}
+
+func (j *Job) openAnew(ctx context.Context, spec repoindex.Spec) (pkg *registry.Package, err error) {
+	if spec.Kind == repoindex.SpecSource {
+		pkg, err = j.build(ctx, spec.Location)
+	} else {
+		pkg, err = j.Catalog.Find(ctx, spec)
+	}
+	// A record names the commit, from which any machine can fetch the package again, and not this machine's cache.
+	if checkout := j.File.Checkout(); err == nil && checkout != nil && pkg.Origin.Local() {
+		pkg.Origin.Reference = checkout.Origin(spec.Location)
+	}
+	return pkg, err
+}
