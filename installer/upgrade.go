@@ -1,9 +1,12 @@
 package installer
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/installed"
@@ -12,6 +15,7 @@ import (
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/pkgformat"
+	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -34,30 +38,46 @@ func (in *Installer) Upgrade(ctx context.Context, place installed.Place, request
 		return in.retarget(ctx, place, requests, settings, state.OpUpgrade)
 	}
 	upgrades, err := in.Upgrades(ctx, place.Namespace)
-	if err != nil {
+	if err := cmp.Or(err, LookupErrors(upgrades)); err != nil {
 		return nil, err
 	}
 	var notices []string
 	for _, upgrade := range upgrades {
-		due := upgrade.Available != "" || upgrade.Summary.Operation == state.OpUpgrade
-		switch {
-		case upgrade.Held && upgrade.Available != "":
-			notices = append(notices, fmt.Sprintf("%s is held at %s; %s is available", upgrade.Name, upgrade.Version, upgrade.Available))
-		case due && installed.MayManage(ctx, in.store, upgrade.Summary.Key()):
-			if _, err := in.store.Read(ctx, upgrade.Summary.Key()); state.Unreadable(err) {
-				notices = append(notices, "warning: "+upgrade.Name+" is left out, as "+in.store.Redactor.Text(err.Error()))
-			} else {
-				requests = append(requests, UpgradeRequest{Name: upgrade.Name})
-			}
-			continue
+		due, said := in.isDue(ctx, upgrade)
+		if due {
+			requests = append(requests, UpgradeRequest{Name: upgrade.Name})
 		}
-		notices = append(notices, upgrade.left...)
+		notices = append(notices, said...)
 	}
 	p, err := in.retarget(ctx, place, requests, settings, state.OpUpgrade)
 	if err == nil {
 		p.Notices = append(p.Notices, notices...)
 	}
 	return p, err
+}
+
+// isDue reports whether an upgrade that names no instance takes this one. If not, the notices say what it passes over.
+func (in *Installer) isDue(ctx context.Context, upgrade Upgrade) (due bool, notices []string) {
+	key := upgrade.Summary.Key()
+	hasWork := upgrade.Available != "" || upgrade.Summary.Operation == state.OpUpgrade
+	switch {
+	case upgrade.Held && upgrade.Available != "":
+		notices = []string{fmt.Sprintf("%s is held at %s; %s is available", upgrade.Name, upgrade.Version, upgrade.Available)}
+	case hasWork && installed.MayManage(ctx, in.store, key):
+		return in.isReadable(ctx, key)
+	}
+	return false, append(notices, upgrade.left...)
+}
+
+func (in *Installer) isReadable(ctx context.Context, key state.Key) (readable bool, notices []string) {
+	if _, err := in.store.Read(ctx, key); state.Unreadable(err) {
+		return false, []string{in.leftOut(key, err)}
+	}
+	return true, nil
+}
+
+func (in *Installer) leftOut(key state.Key, cause error) string {
+	return "warning: " + key.Name + " is left out, as " + in.store.Redactor.Text(cause.Error())
 }
 
 // Downgrade plans to move instances to the version before theirs, or to the newest in a range.
@@ -81,20 +101,24 @@ func (in *Installer) retarget(ctx context.Context, place installed.Place, reques
 	}
 	goals := make([]*choose.Goal, len(requests))
 	for i, inst := range instances {
-		if !inst.Present() {
-			return nil, installed.NotInstalledError(inst.Key)
-		}
-		request := requests[i]
-		c := txn.NewChange(inst)
-		c.Op, goals[i] = op, &choose.Goal{Change: c, Text: request.Name, KeepsVersion: request.keepsVersion}
-		if request.Range != "" {
-			goals[i].Text += "@" + request.Range
-		}
-		if err := in.chooser().ListMoves(ctx, goals[i], request.Range); err != nil {
-			return nil, in.redact(err)
+		goals[i], err = in.moveGoal(ctx, inst, requests[i], op)
+		if err != nil {
+			return nil, err
 		}
 	}
 	return in.resolve(ctx, place, goals, settings)
+}
+
+func (in *Installer) moveGoal(ctx context.Context, inst instance.Instance, request UpgradeRequest, op state.Operation) (*choose.Goal, error) {
+	if !inst.Present() {
+		return nil, installed.NotInstalledError(inst.Key)
+	}
+	goal := &choose.Goal{Change: txn.NewChange(inst), Text: request.Name, KeepsVersion: request.keepsVersion}
+	goal.Op = op
+	if request.Range != "" {
+		goal.Text += "@" + request.Range
+	}
+	return goal, in.redact(in.chooser().ListMoves(ctx, goal, request.Range))
 }
 
 // Upgrade says what an instance could move to.
@@ -111,29 +135,51 @@ type Upgrade struct {
 	Held       bool          `json:"held,omitempty"`
 	Summary    state.Summary `json:"-"`
 
+	// lookupErr says why its source couldn't be asked. See [LookupErrors].
+	lookupErr error
 	// left tells the user of OneWay and NewerMajor.
 	left []string
 }
 
+// LookupErrors returns an error that names each instance whose source couldn't be asked, or nil.
+func LookupErrors(upgrades []Upgrade) error {
+	var failures []error
+	for _, upgrade := range upgrades {
+		if upgrade.lookupErr != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", upgrade.Summary.Key(), upgrade.lookupErr))
+		}
+	}
+	return errors.Join(failures...)
+}
+
 // Upgrades looks up each instance in a namespace, or in all if it is empty, that came from a repository or a registry.
-func (in *Installer) Upgrades(ctx context.Context, namespace string) ([]Upgrade, error) {
+// With names, it looks up only those. One whose source fails hides no other: see [LookupErrors].
+func (in *Installer) Upgrades(ctx context.Context, namespace string, names ...string) ([]Upgrade, error) {
 	summaries, err := in.store.Records.List(ctx, namespace)
 	if err != nil {
 		return nil, err
 	}
 	summaries = slices.DeleteFunc(summaries, func(s state.Summary) bool {
-		return s.Revision == 0 || s.Operation.Removes() || instance.IsLocal(s.Release)
+		notNamed := len(names) > 0 && !slices.Contains(names, s.Name)
+		return notNamed || s.Revision == 0 || s.Operation.Removes() || instance.IsLocal(s.Release)
 	})
+	lookups := map[state.Release]func() (repoindex.Newer, error){}
+	for _, s := range summaries {
+		lookups[s.Release] = sync.OnceValues(func() (repoindex.Newer, error) { return in.chooser().NewerBuilds(ctx, s.Release) })
+	}
 	upgrades := make([]Upgrade, len(summaries))
 	err = parallel.Each(ctx, summaries, func(i int, s state.Summary) error {
 		own := installed.ManifestOf(s)
 		upgrades[i] = Upgrade{Name: s.Name, Namespace: s.Namespace, Package: own.Name, Version: own.FullVersion(), Held: s.Held, Summary: s}
-		newer, err := in.chooser().NewerBuilds(ctx, s.Release)
-		if err != nil && s.Cluster && ctx.Err() == nil {
+		newer, err := lookups[s.Release]()
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case err != nil && s.Cluster:
 			// Every namespace sees it, and most users have no reason to know its repository.
 			in.report.Warn(s.Name, "can't look for upgrades: "+err.Error())
-		} else if err != nil {
-			return fmt.Errorf("%s: %w", s.Name, err)
+		case err != nil:
+			upgrades[i].lookupErr = err
 		}
 		if len(newer.Within) > 0 && pkgformat.Compare(newer.Within[0].Manifest, own) > 0 {
 			upgrades[i].Available = newer.Within[0].FullVersion()

@@ -133,16 +133,21 @@ func (s *Store) ClusterSummary(ctx context.Context, name string) (*Summary, erro
 	return &summary, err
 }
 
-// readSummary takes the instance's name and place from the object that holds the summary, never
-// from its text, which anyone in that namespace can edit. If the text is invalid, it reads the record.
+// readSummary is [summaryOf] for an object whose record hasn't been read.
 func (s *Store) readSummary(ctx context.Context, meta metav1.ObjectMeta) (Summary, error) {
+	return summaryOf(meta, func(key Key) (*Record, error) { return s.Load(ctx, key) })
+}
+
+// summaryOf takes the instance's name and place from the object that holds the summary, never
+// from its text, which anyone in that namespace can edit. If the text is invalid, it loads the record.
+func summaryOf(meta metav1.ObjectMeta, load func(Key) (*Record, error)) (Summary, error) {
 	key, _ := keyOf(meta)
 	var summary Summary
 	decodeErr := json.Unmarshal([]byte(meta.Annotations[summaryAnnotation]), &summary)
 	elsewhere := !key.ClusterScoped() && summary.Namespace != key.Namespace
 	if decodeErr != nil || !summary.valid() || headFormat(meta) > Format || elsewhere {
 		var err error
-		summary, err = s.summarise(ctx, key, summary.Format > Format)
+		summary, err = summarise(key, summary.Format > Format, load)
 		if err != nil {
 			return summary, err
 		}
@@ -155,12 +160,12 @@ func (s *Store) readSummary(ctx context.Context, meta metav1.ObjectMeta) (Summar
 }
 
 // summarise makes a summary from the record. Newer says that the stored one claimed a newer format.
-func (s *Store) summarise(ctx context.Context, key Key, newer bool) (Summary, error) {
+func summarise(key Key, newer bool, load func(Key) (*Record, error)) (Summary, error) {
 	unknown := Summary{Format: firstFormat, Namespace: key.Namespace, Status: StatusDamaged}
 	if newer {
 		unknown.Status = StatusNewer
 	}
-	record, err := s.Load(ctx, key)
+	record, err := load(key)
 	if fault, ok := errors.AsType[*UnreadableError](err); ok {
 		unknown.Status = fault.Status()
 		return unknown, nil

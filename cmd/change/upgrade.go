@@ -15,7 +15,14 @@ import (
 )
 
 func newUpgrade(a *cli.App) *cobra.Command {
-	return retargeting(a, (*installer.Installer).Upgrade, &cobra.Command{
+	var all bool
+	upgrade := func(in *installer.Installer, ctx context.Context, place installed.Place, requests []installer.UpgradeRequest, settings instance.Settings) (*plan.Plan, error) {
+		if all {
+			return in.UpgradeEverywhere(ctx, place, requests)
+		}
+		return in.Upgrade(ctx, place, requests, settings)
+	}
+	command := retargeting(a, upgrade, &cobra.Command{
 		Use:     "upgrade [NAME[@RANGE]...]",
 		Aliases: []string{"update"},
 		Short:   "Move instances to newer versions or other values",
@@ -27,9 +34,16 @@ that the package requires in between, and commits each: if that is cut short,
 the same command goes on from the last one.
 
 It keeps the values that you gave it earlier, over the new version's defaults.
-With values or patches and no range, a named instance keeps its version.`,
+With values or patches and no range, a named instance keeps its version.
+
+With -A it upgrades in every namespace, in one transaction, and a name means
+each instance that has it. It passes over those that are held, or that a
+packages.yaml keeps, and takes no values.`,
 		Example: `  # Everything in the namespace
   kpkg upgrade
+
+  # Everything in the cluster
+  kpkg upgrade -A
 
   # Change one value, and keep the others and the version
   kpkg upgrade caddy --set replicas=2
@@ -37,6 +51,8 @@ With values or patches and no range, a named instance keeps its version.`,
   # Cross a major version
   kpkg upgrade postgresql@17`,
 	})
+	cli.AddAllNamespaces(command, &all)
+	return command
 }
 
 func newDowngrade(a *cli.App) *cobra.Command {
@@ -73,6 +89,10 @@ func retargeting(a *cli.App, makePlan retarget, command *cobra.Command) *cobra.C
 		version string
 	)
 	command.RunE = func(command *cobra.Command, args []string) error {
+		everywhere, _ := command.Flags().GetBool("all-namespaces") // only upgrade has it
+		if everywhere && len(values.Files)+len(values.Others) > 0 {
+			return cli.Usagef("-A takes no values, patches or relations, as a name may mean several instances\nChange one with `kpkg upgrade NAME -n NAMESPACE --set …`")
+		}
 		settings, err := values.Read(a, len(args))
 		if err != nil {
 			return err

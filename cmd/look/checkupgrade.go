@@ -1,6 +1,7 @@
 package look
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -9,7 +10,6 @@ import (
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/installed"
 )
 
 func newCheckUpgrade(a *cli.App) *cobra.Command {
@@ -32,20 +32,22 @@ one-way boundary.`,
 				return err
 			}
 			for _, name := range args {
-				if _, err := installed.Locate(command.Context(), t.Installer.Store(), t.Place, name); err != nil && !scope.All {
+				if _, err := locate(command.Context(), t, scope, name); err != nil {
 					return err
 				}
 			}
-			upgrades, err := t.Installer.Upgrades(command.Context(), scope.Namespace(t))
+			upgrades, err := t.Installer.Upgrades(command.Context(), scope.Namespace(t), args...)
 			if err != nil {
 				return err
 			}
+			failures := installer.LookupErrors(upgrades)
 			upgrades = slices.DeleteFunc(upgrades, func(u installer.Upgrade) bool {
-				upToDate := u.Available == "" && u.OneWay == "" && u.NewerMajor == ""
-				notNamed := len(args) > 0 && !slices.Contains(args, u.Name)
-				return upToDate || notNamed
+				return u.Available == "" && u.OneWay == "" && u.NewerMajor == ""
 			})
-			if err := printUpgrades(a, upgrades, output); err != nil {
+			if failures != nil && len(upgrades) == 0 {
+				return failures
+			}
+			if err := cmp.Or(printUpgrades(a, upgrades, output), failures); err != nil {
 				return err
 			}
 			if slices.ContainsFunc(upgrades, func(u installer.Upgrade) bool { return u.Available != "" && !u.Held }) {

@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/overview"
 	"kpkg.dev/kpkg/state"
 	"kpkg.dev/kpkg/state/mirrordb"
 )
@@ -21,14 +22,22 @@ func newList(a *cli.App) *cobra.Command {
 	var (
 		scope                           cli.ScopeFlags
 		kept, available, clusters, helm bool
+		image                           string
 		output                          format.Output
 	)
 	command := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List what is installed, or available",
-		Long:    "List the instances in the namespace, and the cluster-scoped ones.",
+		Long: `List the instances in the namespace, and the cluster-scoped ones, with their
+health. With -o, each has its images too.
+
+--image takes a name, a name with a tag, a digest, or a pattern with *. The exit
+code is 1 if some instance's images couldn't all be seen.`,
 		Example: `  kpkg list -A
+
+  # Who runs an image
+  kpkg list -A --image nginx:1.25
 
   # The data that removed or upgraded instances have left
   kpkg list --kept
@@ -39,6 +48,9 @@ func newList(a *cli.App) *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			if available {
 				return find.Search(command.Context(), a, "", output)
+			}
+			if command.Flags().Changed("image") {
+				return listByImage(command.Context(), a, scope, image, output)
 			}
 			if clusters {
 				return listClusters(a, output)
@@ -51,10 +63,13 @@ func newList(a *cli.App) *cobra.Command {
 				return listHelm(command.Context(), a, t, scope.Namespace(t), output)
 			}
 			var instances []view.Listed
-			if kept {
+			switch {
+			case kept:
 				instances, err = withKeptData(command.Context(), t, scope)
-			} else {
-				instances, err = listSummaries(command.Context(), a, t, scope)
+			case scope.Offline:
+				instances, err = listMirrored(a, t, scope)
+			default:
+				instances, err = listLive(command.Context(), t, scope)
 			}
 			switch {
 			case err != nil:
@@ -65,10 +80,8 @@ func newList(a *cli.App) *cobra.Command {
 				a.Err.Line("No data is kept.")
 			case kept:
 				view.Kept(a.Out, instances)
-			case len(instances) == 0 && scope.All:
-				a.Err.Line("Nothing is installed.")
 			case len(instances) == 0:
-				a.Err.Line("Nothing is installed in namespace ", t.Place.Namespace, ".")
+				a.Err.Line("Nothing is installed", inScope(t, scope), ".")
 			default:
 				view.Instances(a.Out, instances)
 			}
@@ -80,40 +93,56 @@ func newList(a *cli.App) *cobra.Command {
 	command.Flags().BoolVar(&available, "available", false, "list the packages in the repositories")
 	command.Flags().BoolVar(&clusters, "all-clusters", false, "list what this machine last saw of every cluster")
 	command.Flags().BoolVar(&helm, "helm", false, "list the Helm releases that aren't adopted yet")
-	command.MarkFlagsMutuallyExclusive("kept", "offline", "available", "helm")
-	command.MarkFlagsMutuallyExclusive("kept", "all-clusters", "available", "helm")
+	command.Flags().StringVar(&image, "image", "", "list the instances with an image that fits a `pattern`")
+	command.MarkFlagsMutuallyExclusive("kept", "offline", "available", "helm", "image")
+	command.MarkFlagsMutuallyExclusive("kept", "all-clusters", "available", "helm", "image")
 	output.AddTo(command)
 	return command
 }
 
-func listSummaries(ctx context.Context, a *cli.App, t *cli.Target, scope cli.ScopeFlags) ([]view.Listed, error) {
-	var summaries []state.Summary
-	if scope.Offline {
-		instances, err := a.Mirrored(t, scope.Namespace(t))
-		if err != nil {
-			return nil, err
-		}
-		for _, instance := range instances {
-			summaries = append(summaries, instance.Summary)
-		}
-	} else {
-		var identifying sync.WaitGroup
-		defer identifying.Wait()
-		identifying.Go(func() { t.Identity() })
-		var err error
-		summaries, err = t.Installer.Store().Records.List(ctx, scope.Namespace(t))
-		if err != nil {
-			return nil, err
-		}
-		_ = cli.Mirror().PutList(t.Identity(), scope.Namespace(t), summaries) // the cluster is the truth
+// inScope ends a sentence with the namespace, unless the command looks in all.
+func inScope(t *cli.Target, scope cli.ScopeFlags) string {
+	if scope.All {
+		return ""
 	}
+	return " in namespace " + t.Place.Namespace
+}
+
+// observe looks at the instances in scope, and notes them in the mirror.
+func observe(ctx context.Context, t *cli.Target, scope cli.ScopeFlags) (overview.Overview, error) {
+	var identifying sync.WaitGroup
+	defer identifying.Wait()
+	identifying.Go(func() { t.Identity() })
+	listings, err := t.Installer.Store().Records.ListWithObjects(ctx, scope.Namespace(t))
+	if err != nil {
+		return overview.Overview{}, err
+	}
+	summaries := make([]state.Summary, len(listings))
+	for i, listing := range listings {
+		summaries[i] = listing.Summary
+	}
+	identifying.Go(func() { _ = cli.Mirror().PutList(t.Identity(), scope.Namespace(t), summaries) }) // the cluster is the truth
+	return overview.Read(ctx, t.Cluster, scope.Namespace(t), listings)
+}
+
+func listLive(ctx context.Context, t *cli.Target, scope cli.ScopeFlags) ([]view.Listed, error) {
+	seen, err := observe(ctx, t, scope)
 	instances := []view.Listed{}
-	for _, summary := range summaries {
-		if summary.Status != state.StatusRemoved {
-			instances = append(instances, view.ListedOf(summary))
+	for _, instance := range seen.Instances {
+		instances = append(instances, view.Observed(instance))
+	}
+	return instances, err
+}
+
+func listMirrored(a *cli.App, t *cli.Target, scope cli.ScopeFlags) ([]view.Listed, error) {
+	mirrored, err := a.Mirrored(t, scope.Namespace(t))
+	instances := []view.Listed{}
+	for _, instance := range mirrored {
+		if instance.Summary.Status != state.StatusRemoved {
+			instances = append(instances, view.ListedOf(instance.Summary))
 		}
 	}
-	return instances, nil
+	return instances, err
 }
 
 func withKeptData(ctx context.Context, t *cli.Target, scope cli.ScopeFlags) ([]view.Listed, error) {

@@ -1,42 +1,152 @@
 package look
 
 import (
+	"context"
+	"fmt"
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/cmd/cli"
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/state"
 )
 
 func newStatus(a *cli.App) *cobra.Command {
-	var output format.Output
+	var (
+		scope   cli.ScopeFlags
+		objects bool
+		output  format.Output
+	)
 	command := &cobra.Command{
-		Use:     "status NAME",
-		Short:   "Show an instance's version, values and health",
-		Long:    "Show an instance's version, values and health, and any change that is unfinished.",
-		Example: "  kpkg status caddy",
-		Args:    cli.Takes(1, 1),
+		Use:   "status [NAME]",
+		Short: "Show an instance's version, values and health",
+		Long: `Show an instance's version, values and health, and any change that is
+unfinished. With no name, show all instances in short, with the causes of what
+is unhealthy or unfinished.`,
+		Example: `  kpkg status caddy
+
+  # What needs attention, in every namespace
+  kpkg status -A
+
+  # The objects of the installed revision, with secrets masked
+  kpkg status caddy --objects`,
+		Args: cli.Takes(0, 1),
 		RunE: func(command *cobra.Command, args []string) error {
-			t, err := a.Connect(command.Context(), installer.Options{})
+			ctx := command.Context()
+			if objects && len(args) == 0 {
+				return cli.Usagef("--objects is for one instance: kpkg status NAME --objects")
+			}
+			t, err := a.Connect(ctx, installer.Options{})
 			if err != nil {
 				return err
 			}
-			status, err := t.Installer.Inspector().Status(command.Context(), t.Place, args[0])
-			if err != nil {
+			if len(args) == 0 {
+				return showAll(ctx, a, t, scope, output)
+			}
+			named, err := locate(ctx, t, scope, args[0])
+			switch {
+			case err != nil:
 				return err
+			case len(named) > 1 && (objects || output != ""):
+				return ambiguousError(named)
+			case objects:
+				return showObjects(ctx, a, t, named[0].Key(), output)
 			}
-			if status.Record != nil {
-				t.Remember([]*state.Record{status.Record})
+			for i, summary := range named {
+				if i > 0 {
+					a.Out.Line()
+				}
+				if err := showOne(ctx, a, t, summary, output); err != nil {
+					return err
+				}
 			}
-			if output != "" {
-				return format.Emit(a.Out, output, view.Describe(status))
-			}
-			view.Status(a.Out, status, view.Describe(status))
 			return nil
 		},
 	}
+	cli.AddAllNamespaces(command, &scope.All)
+	command.Flags().BoolVar(&objects, "objects", false, "print its objects as YAML, with secrets masked")
 	output.AddTo(command)
 	return command
+}
+
+// locate returns the instance that a name means or, with -A, all that have it.
+func locate(ctx context.Context, t *cli.Target, scope cli.ScopeFlags, name string) ([]state.Summary, error) {
+	if !scope.All {
+		summary, err := installed.Locate(ctx, t.Installer.Store(), t.Place, name)
+		return []state.Summary{summary}, err
+	}
+	summaries, err := t.Installer.Store().Records.List(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	return installed.Everywhere(summaries, name)
+}
+
+func ambiguousError(named []state.Summary) error {
+	namespaces := make([]string, len(named))
+	for i, summary := range named {
+		namespaces[i] = summary.Namespace
+	}
+	return fmt.Errorf("-o and --objects are for one instance, and there is a %s in each of %s\nName one with -n, in place of -A", named[0].Name, strings.Join(namespaces, ", "))
+}
+
+func showOne(ctx context.Context, a *cli.App, t *cli.Target, summary state.Summary, output format.Output) error {
+	status, err := t.Installer.Inspector().Status(ctx, summary)
+	if err != nil {
+		return err
+	}
+	if status.Record != nil {
+		t.Remember([]*state.Record{status.Record})
+	}
+	if output != "" {
+		return format.Emit(a.Out, output, view.Describe(status))
+	}
+	view.Status(a.Out, status, view.Describe(status))
+	return nil
+}
+
+func showAll(ctx context.Context, a *cli.App, t *cli.Target, scope cli.ScopeFlags, output format.Output) error {
+	seen, err := observe(ctx, t, scope)
+	if err != nil {
+		return err
+	}
+	digest := view.DigestOf(seen.Instances)
+	switch {
+	case output != "":
+		return format.Emit(a.Out, output, digest)
+	case len(digest.Instances) == 0:
+		a.Err.Line("Nothing is installed", inScope(t, scope), ".")
+	default:
+		view.StatusOfAll(a.Out, digest)
+	}
+	return nil
+}
+
+// objectList is the form in which kubectl prints several objects as JSON.
+type objectList struct {
+	APIVersion string           `json:"apiVersion"`
+	Kind       string           `json:"kind"`
+	Items      []*object.Object `json:"items"`
+}
+
+func showObjects(ctx context.Context, a *cli.App, t *cli.Target, key state.Key, output format.Output) error {
+	objects, err := t.Installer.Inspector().Objects(ctx, key)
+	if err != nil {
+		return err
+	}
+	if output == "json" {
+		return format.Emit(a.Out, output, objectList{"v1", "List", append([]*object.Object{}, objects...)})
+	}
+	for _, obj := range objects {
+		a.Out.Line("---")
+		if err := format.Emit(a.Out, "yaml", obj); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
@@ -21,7 +22,9 @@ import (
 // Described is an instance as `status -o` prints it.
 type Described struct {
 	Listed
-	Ready      bool                   `json:"ready"`
+	Ready bool `json:"ready"`
+	// Values holds those that the user gave, with secrets masked.
+	Values     json.RawMessage        `json:"values,omitempty"`
 	Unfinished *unfinished            `json:"unfinished,omitempty"`
 	Objects    []inspect.ObjectStatus `json:"objects,omitempty"`
 	Notes      []string               `json:"notes,omitempty"`
@@ -50,7 +53,7 @@ type stepProgress struct {
 
 // Describe converts an instance's status.
 func Describe(status *inspect.Status) Described {
-	d := Described{Listed: ListedOf(status.Summary), Objects: status.Objects, Notes: status.Notes, StepsDue: status.StepsDue, Backups: status.Backups}
+	d := Described{Listed: Observed(status.Overview), Values: status.Values, Objects: status.Objects, Notes: status.Notes, StepsDue: status.StepsDue, Backups: status.Backups}
 	d.Serves = status.Summary.Relations.Serves
 	for name, provider := range status.Summary.Relations.Met() {
 		d.Uses = collect.With(d.Uses, name, provider.From(d.Namespace))
@@ -98,7 +101,7 @@ func Status(out *terminal.Screen, status *inspect.Status, d Described) {
 	}
 	out.Table("", nil, append([][]string{
 		{"Name:", d.Name}, {"Namespace:", d.Namespace}, {"Package:", d.Package + " " + pkgformat.Manifest{Version: d.Version, Release: d.Release}.FullVersion()},
-		{"Source:", d.Source}, {"Status:", condition}, {"Revision:", strconv.Itoa(d.Revision)},
+		{"Source:", d.Source}, {"Status:", condition}, {"Health:", d.healthText()}, {"Revision:", strconv.Itoa(d.Revision)},
 		{"Reason:", string(d.Reason)}, {"Updated:", TimeText(d.Updated)}, {"Backup:", backupText(d.Backups, time.Now())},
 	}, relationRows(d)...))
 	if status.Record == nil {
@@ -116,6 +119,7 @@ func Status(out *terminal.Screen, status *inspect.Status, d Described) {
 		}
 		return []string{objectText(o.ObjectID, d.Namespace), "not ready: " + o.Detail}
 	})
+	terminal.Section(out, "Images", d.Images, func(image string) []string { return []string{image} })
 	terminal.Section(out, "Kept until a purge", d.Kept, keptRow)
 	terminal.Section(out, "Actions", status.Actions, actionRow)
 	if len(d.Notes) > 0 {

@@ -22,6 +22,8 @@ type Query struct {
 	Resource       object.Resource
 	Namespace      string
 	Labels, Fields string
+	// Bulk asks for large pages, for a list that is expected to have thousands of objects.
+	Bulk bool
 }
 
 // Found is the result of looking for one object.

@@ -1,17 +1,17 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
+	"encoding/json"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/health"
-	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/overview"
 	"kpkg.dev/kpkg/installer/schedule"
 	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/pkgformat"
@@ -27,13 +27,17 @@ type Status struct {
 	// Holder describes the run that is changing the instance now, if one is.
 	Holder   string
 	Settings []pkgvalues.Setting
-	Patches  []state.Patch
-	Objects  []ObjectStatus
-	Actions  []pkgformat.Action
-	Notes    []string
+	// Values is Settings as one JSON object.
+	Values  json.RawMessage
+	Patches []state.Patch
+	Objects []ObjectStatus
+	Actions []pkgformat.Action
+	Notes   []string
 	// StepsDue lists the steps of the installed revision that no longer count as done.
 	StepsDue []StepStatus
 	Backups  schedule.Standing
+	// Overview is what a list says of it.
+	Overview overview.Instance
 }
 
 // ObjectStatus is the health of one of an instance's objects.
@@ -44,15 +48,12 @@ type ObjectStatus struct {
 }
 
 // Status reads an instance's record and objects. It waits for no lock.
-func (in Inspector) Status(ctx context.Context, place installed.Place, name string) (*Status, error) {
-	summary, err := installed.Locate(ctx, in.Store, place, name)
-	if err != nil {
-		return nil, err
-	}
+func (in Inspector) Status(ctx context.Context, summary state.Summary) (*Status, error) {
 	status := &Status{Summary: summary}
 	inst, err := in.Store.Read(ctx, summary.Key())
 	if apierrors.IsForbidden(err) && summary.Cluster {
-		return status, nil
+		status.Overview, err = overview.Of(ctx, in.Client, state.Listing{Summary: summary})
+		return status, err
 	}
 	if err != nil {
 		return nil, in.Store.Redactor.Error(err)
@@ -71,9 +72,25 @@ func (in Inspector) Status(ctx context.Context, place installed.Place, name stri
 			return nil, err
 		}
 	}
+	listing := state.Listing{Summary: status.Summary, Record: inst.Record}
+	if inst.Current != nil {
+		listing.Objects = inst.Current.Output.Objects
+	}
+	status.Overview, err = overview.Of(ctx, in.Client, listing)
+	if err != nil {
+		return nil, err
+	}
 	rel := inst.Active()
 	if rel == nil {
 		return status, nil
+	}
+	// A value may repeat a secret, and the cause of an object's trouble can quote a pod's log.
+	if err := in.learnAllSecrets(ctx, &inst, rel); err != nil {
+		return nil, in.Store.Redactor.Error(err)
+	}
+	status.Values, err = rel.Schema.Mask(rel.Input.Values, rel.Marks(), in.Store.Redactor.Text)
+	if err != nil {
+		return nil, err
 	}
 	status.Settings, status.Actions, status.Notes = rel.Settings(in.Store.Redactor), rel.Actions(), rel.Output.Notes
 	status.Patches = rel.Input.Patches
@@ -99,8 +116,6 @@ func (in Inspector) objectStatuses(ctx context.Context, inst *instance.Instance)
 		return nil, err
 	}
 	found, err := in.Client.Lookup(ctx, targets, inst.Selector())
-	// The causes below can quote a pod's log.
-	err = cmp.Or(err, inst.LearnSecrets(ctx, in.Client, inst.Active(), in.Store.Redactor))
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,6 +23,12 @@ import (
 const (
 	listThreshold      = 8
 	wholeListThreshold = parallel.CallsAtOnce + 1
+)
+
+// The most objects in one reply. The smaller is kubectl's.
+const (
+	pageSize     = 500
+	bulkPageSize = 5000
 )
 
 func (c *Cluster) query(q cluster.Query) *rest.Request {
@@ -109,8 +116,12 @@ type page[T any] struct {
 }
 
 func list[T any](ctx context.Context, c *Cluster, q cluster.Query, accept string, fetchPage func(context.Context, *rest.Request) (page[T], error)) (items []T, resourceVersion string, err error) {
+	limit := pageSize
+	if q.Bulk {
+		limit = bulkPageSize
+	}
 	for next := ""; ; {
-		page, err := fetchPage(ctx, c.query(q).SetHeader("Accept", accept).Param("limit", "500").Param("continue", next))
+		page, err := fetchPage(ctx, c.query(q).SetHeader("Accept", accept).Param("limit", strconv.Itoa(limit)).Param("continue", next))
 		if err != nil && !apierrors.IsNotFound(err) {
 			return nil, "", err
 		}

@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/object"
@@ -29,7 +30,7 @@ func recordResource(resource state.Resource) object.Resource {
 }
 
 func recordQuery(resource state.Resource, namespace, selector string) cluster.Query {
-	return cluster.Query{Resource: recordResource(resource), Namespace: namespace, Labels: selector}
+	return cluster.Query{Resource: recordResource(resource), Namespace: namespace, Labels: selector, Bulk: true}
 }
 
 func (r recordClient) Get(ctx context.Context, resource state.Resource, namespace, name string) (state.Object, error) {
@@ -45,18 +46,26 @@ func (r recordClient) Get(ctx context.Context, resource state.Resource, namespac
 }
 
 func (r recordClient) List(ctx context.Context, resource state.Resource, namespace, selector string) ([]state.Object, error) {
-	items, err := listAs[json.RawMessage](ctx, r.cluster, recordQuery(resource, namespace, selector))
+	items, _, err := list(ctx, r.cluster, recordQuery(resource, namespace, selector), "application/json", fetchRawPage)
 	if err != nil {
 		return nil, err
 	}
 	objects := make([]state.Object, len(items))
 	for i, item := range items {
 		objects[i] = resource.New()
-		if err := json.Unmarshal(item, objects[i]); err != nil {
+		if err := bulkjson.Unmarshal(item, &objects[i]); err != nil {
 			return nil, err
 		}
 	}
 	return objects, nil
+}
+
+func fetchRawPage(ctx context.Context, request *rest.Request) (p page[json.RawMessage], err error) {
+	body, err := send(ctx, request)
+	if err == nil {
+		err = bulkjson.Unmarshal(body, &p)
+	}
+	return p, err
 }
 
 func (r recordClient) ListMetadata(ctx context.Context, resource state.Resource, namespace, selector string) ([]metav1.PartialObjectMetadata, error) {

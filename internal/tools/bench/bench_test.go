@@ -75,10 +75,10 @@ func TestGoals(t *testing.T) {
 		"time at most 0.04 × Helm: not measured; no write: **missed** (1)": resultOf(t, "unchanged", nil, "GET /a", "PUT /a"),
 		"time at most 12 × that of 300: **missed** (13.00 ×); memory at most 12 × that of 300: met (3.00 ×)": against(
 			resultOf(t, "3000", map[tool][]sample{kpkg: runs(300, 130)}), resultOf(t, "300", map[tool][]sample{kpkg: runs(100, 10)})),
-		"under 1 s: met (0.900 s); no more requests than for 10, but for further pages: met (1 + 1, against 1)": against(
+		"under 2 s: met (0.900 s); no more requests than for 10, but for further pages: met (1 + 1, against 1)": against(
 			resultOf(t, "list", map[tool][]sample{kpkg: runs(1, 900)}, "GET /secrets", "GET /secrets?continue=x"), ten),
-		"under 1 s: **missed** (1.000 s); no more requests than for 10, but for further pages: **missed** (2 + 0, against 1)": against(
-			resultOf(t, "list", map[tool][]sample{kpkg: runs(1, 1000)}, "GET /secrets", "GET /secrets/one"), ten),
+		"under 2 s: **missed** (2.000 s); no more requests than for 10, but for further pages: **missed** (2 + 0, against 1)": against(
+			resultOf(t, "list", map[tool][]sample{kpkg: runs(1, 2000)}, "GET /secrets", "GET /secrets/one"), ten),
 	} {
 		if got := goalsCell(r); got != want {
 			t.Errorf("row %s:\n got %s\nwant %s", r.name, got, want)

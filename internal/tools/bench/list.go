@@ -16,18 +16,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"kpkg.dev/kpkg/state"
+	"kpkg.dev/kpkg/internal/testfleet"
 )
 
 const (
 	listNamespaces = 10
-	// copyPrefix starts the name of each instance that the row lists.
-	copyPrefix = "copy-"
-	kpkgHeads  = "kpkg.dev/record=head"
+	kpkgHeads      = "kpkg.dev/record=head"
 )
 
-// list is the work of listing instances in all namespaces. They are copies of the record of one
-// real install. kubectl and the floor list kpkg's records.
+// list is the work of listing instances in all namespaces. kpkg's are a [testfleet], whose health it
+// must find. Helm's are copies of the record of one real install. kubectl and the floor list kpkg's records.
 type list struct{ instances int }
 
 func (w list) stage(ctx context.Context, b *bench) (staged, error) {
@@ -38,24 +36,12 @@ func (w list) stage(ctx context.Context, b *bench) (staged, error) {
 	if err != nil {
 		return staged{}, err
 	}
-	var paths []string
-	var records []*corev1.Secret
-	for tool, rename := range map[tool]func(*corev1.Secret, string) error{kpkg: renameInstance, helm: renameRelease} {
-		if !b.uses(tool) {
-			continue
-		}
-		original, err := b.recordOf(ctx, tool)
-		if err != nil {
-			return staged{}, err
-		}
-		for i := range w.instances {
-			record := original.DeepCopy()
-			record.ObjectMeta = metav1.ObjectMeta{Namespace: namespaces[i%listNamespaces], Labels: record.Labels, Annotations: record.Annotations}
-			if err := rename(record, fmt.Sprint(copyPrefix, i)); err != nil {
-				return staged{}, err
-			}
-			records, paths = append(records, record), append(paths, secrets(record.Namespace)+"/"+record.Name)
-		}
+	fleet, err := testfleet.New(b.api.config, namespaces)
+	if err == nil {
+		err = fleet.Grow(ctx, w.instances)
+	}
+	if err == nil && b.uses(helm) {
+		err = w.copyReleases(ctx, b, namespaces)
 	}
 	return staged{
 		tools: tools,
@@ -66,11 +52,34 @@ func (w list) stage(ctx context.Context, b *bench) (staged, error) {
 					listing, err = w.run(ctx, t)
 					return err
 				},
-				finish: func() error { return w.check(listing, b.id) },
+				finish: func() error { return w.check(listing, b.id, t.tool) },
 			}, nil
 		},
-		clear: func(ctx context.Context) error { return b.api.deleteAll(ctx, paths) },
-	}, each(records, func(record *corev1.Secret) error { return b.api.create(ctx, secrets(record.Namespace), record) })
+		clear: func(ctx context.Context) error {
+			var collections []string
+			for _, namespace := range namespaces {
+				collections = append(collections, testfleet.Collections(namespace)...)
+			}
+			return b.api.deleteAll(ctx, collections)
+		},
+	}, err
+}
+
+func (w list) copyReleases(ctx context.Context, b *bench, namespaces []string) error {
+	original, err := b.recordOf(ctx, helm)
+	if err != nil {
+		return err
+	}
+	records := make([]*corev1.Secret, w.instances)
+	for i := range records {
+		record := original.DeepCopy()
+		record.ObjectMeta = metav1.ObjectMeta{Namespace: namespaces[i%len(namespaces)], Labels: record.Labels, Annotations: record.Annotations}
+		if err := renameRelease(record, fmt.Sprint(testfleet.Prefix, i)); err != nil {
+			return err
+		}
+		records[i] = record
+	}
+	return each(records, func(record *corev1.Secret) error { return b.api.create(ctx, secrets(record.Namespace), record) })
 }
 
 // run returns a line for each instance, with its name and namespace.
@@ -100,10 +109,11 @@ func (list) run(ctx context.Context, t *trial) (string, error) {
 	return listing.String(), err
 }
 
-func (w list) check(listing, id string) error {
+func (w list) check(listing, id string, lister tool) error {
 	listed := 0
 	for line := range strings.Lines(listing) {
-		if strings.Contains(line, copyPrefix) && strings.Contains(line, id) {
+		judged := lister != kpkg || strings.HasSuffix(line, " healthy\n")
+		if judged && strings.Contains(line, testfleet.Prefix) && strings.Contains(line, id) {
 			listed++
 		}
 	}
@@ -135,20 +145,6 @@ func (b *bench) recordOf(ctx context.Context, tool tool) (*corev1.Secret, error)
 		return nil, fmt.Errorf("%s made %d Secrets, and the benchmark can only copy a record of one", tool, len(records.Items))
 	}
 	return &records.Items[0], b.clear(ctx, namespace, objects)
-}
-
-// renameInstance moves the summary too. kpkg would take one of another namespace for a restored record, and read it whole.
-func renameInstance(record *corev1.Secret, name string) error {
-	const summaryAnnotation = "kpkg.dev/summary"
-	record.Name, record.Labels[state.InstanceLabel] = "kpkg."+name, name
-	var summary state.Summary
-	if err := json.Unmarshal([]byte(record.Annotations[summaryAnnotation]), &summary); err != nil {
-		return err
-	}
-	summary.Name, summary.Namespace = name, record.Namespace
-	moved, err := json.Marshal(summary)
-	record.Annotations[summaryAnnotation] = string(moved)
-	return err
 }
 
 // renameRelease rewrites Helm's record, which is base64 of gzipped JSON.

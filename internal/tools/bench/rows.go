@@ -63,7 +63,7 @@ var (
 		}},
 		{work: list{10}, rows: []*row{rowList10}},
 		{work: list{1000}, rows: []*row{
-			{name: "list", title: "`list -A` with 1,000 instances", baseline: rowList10, goals: []goal{timeUnder(time.Second), onlyPagesGrow}},
+			{name: "list", title: "`list -A` with 1,000 instances and their health", baseline: rowList10, goals: []goal{timeUnder(2 * time.Second), onlyPagesGrow}},
 		}},
 		{work: syncFile{instances: 30, programs: 30}, cold: true, heavyRuns: 1, rows: []*row{
 			{name: "sync-30", title: "sync 30 different programs, from an empty `KPKG_HOME`", goals: []goal{memoryAtMost(500)}},
