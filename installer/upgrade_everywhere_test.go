@@ -1,6 +1,8 @@
 package installer_test
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +12,8 @@ import (
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/internal/installertest"
+	"kpkg.dev/kpkg/registry"
+	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -51,4 +55,35 @@ func TestUpgradeEverywhere(t *testing.T) {
 			}
 		})
 	}
+}
+
+// withoutPrivate is a catalog that can't look up the package private.
+type withoutPrivate struct{ installer.Catalog }
+
+func (c withoutPrivate) BuildsAt(ctx context.Context, origin registry.Origin, name, versionRange string) ([]repoindex.Build, error) {
+	if name == "private" {
+		return nil, errors.New("its registry wants a login")
+	}
+	return c.Catalog.BuildsAt(ctx, origin, name, versionRange)
+}
+
+func TestUpgradeEverywhereGoesOnPastAFailingSource(t *testing.T) {
+	s := newSite(t)
+	code := scripted(func(p *script) { p.apply(configMap(p.Name, p.Version)) })
+	s.Catalog.Add(metadata("web", "1.0.0"), code)
+	s.Catalog.Add(metadata("private", "1.0.0"), code)
+	s.install("web", "private")
+	s.Catalog.Add(metadata("web", "1.1.0"), code)
+	config := s.Config(s.options)
+	config.Catalog = withoutPrivate{s.Catalog}
+	in := installer.New(t.Context(), config)
+
+	p, err := in.UpgradeEverywhere(t.Context(), installertest.Place, nil)
+	must(t, err)
+	want := []string{"warning: in namespace test, private is left out, as its registry wants a login"}
+	if len(p.Changes) != 1 || !slices.Equal(p.Notices, want) {
+		t.Errorf("the plan has %d changes, and says %q", len(p.Changes), p.Notices)
+	}
+	_, err = in.Upgrade(t.Context(), installertest.Place, nil, nil)
+	wantError(t, err, "test/private: its registry wants a login")
 }

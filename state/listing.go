@@ -103,7 +103,7 @@ func (s *Store) listingsIn(ctx context.Context, namespace string) ([]Listing, er
 }
 
 // prefetchOutputs reads with one list the installed outputs that take one part each. The list brings the parts of earlier
-// revisions too. So it must save more than one round of requests, and it leaves out the instances with larger outputs.
+// revisions too, so it leaves out the instances with larger outputs.
 func (s *Store) prefetchOutputs(ctx context.Context, namespace string, listings []Listing) error {
 	wanted, large := map[Key]*Record{}, map[string]bool{}
 	for _, l := range listings {
@@ -117,7 +117,7 @@ func (s *Store) prefetchOutputs(ctx context.Context, namespace string, listings 
 			large[key.Name] = true
 		}
 	}
-	if len(wanted) <= parallel.CallsAtOnce {
+	if len(wanted) <= 1 {
 		return nil
 	}
 	selector := recordLabel + "=" + partRecord

@@ -8,6 +8,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"kpkg.dev/kpkg/state"
 	"kpkg.dev/kpkg/state/statetest"
 )
@@ -39,7 +42,7 @@ func TestListWithObjectsReadsPartsInOneList(t *testing.T) {
 	}
 	store := state.NewStore(memory)
 	objects := map[string]json.RawMessage{"inline": saveWithObject(t, store, "inline", 100), "huge": saveWithObject(t, store, "huge", 1<<20)}
-	for _, count := range []int{40, 80} {
+	for _, count := range []int{3, 4, 80} {
 		for len(objects) < count {
 			name := fmt.Sprint("large-", len(objects))
 			objects[name] = saveWithObject(t, store, name, 30<<10)
@@ -72,5 +75,30 @@ func TestListWithObjectsGoesOnPastALostPart(t *testing.T) {
 	listings, err := store.ListWithObjects(t.Context(), "shop")
 	if err != nil || len(listings) != 2 || !state.Unreadable(listings[0].Fault) || listings[0].Record != nil || len(listings[1].Objects) != 1 {
 		t.Errorf("got %+v, %v", listings, err)
+	}
+}
+
+// tenant may not list the records of cluster-scoped instances.
+type tenant struct{ state.Client }
+
+func (c tenant) List(ctx context.Context, resource state.Resource, namespace, selector string) ([]state.Object, error) {
+	if namespace == state.SystemNamespace {
+		return nil, apierrors.NewForbidden(schema.GroupResource{}, "", nil)
+	}
+	return c.Client.List(ctx, resource, namespace, selector)
+}
+
+func TestListWithObjectsFallsBackToPublicSummaries(t *testing.T) {
+	memory := statetest.New()
+	record := state.NewRecord(state.Key{Namespace: state.SystemNamespace, Name: "ingress"})
+	record.Installed, record.Revisions = true, []state.Revision{{Number: 1, Release: state.Release{Package: "web", Version: "1.0.0"}}}
+	if err := state.NewStore(memory).Save(t.Context(), record); err != nil {
+		t.Fatal(err)
+	}
+	for client, seesRecord := range map[state.Client]bool{memory: true, tenant{memory}: false} {
+		listings, err := state.NewStore(client).ListWithObjects(t.Context(), "shop")
+		if err != nil || len(listings) != 1 || listings[0].Summary.Status != state.StatusInstalled || (listings[0].Record != nil) != seesRecord {
+			t.Errorf("%T got %+v, %v", client, listings, err)
+		}
 	}
 }
