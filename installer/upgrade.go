@@ -1,21 +1,18 @@
 package installer
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"sync"
 
 	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/outdated"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/txn"
-	"kpkg.dev/kpkg/internal/parallel"
-	"kpkg.dev/kpkg/pkgformat"
-	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -37,47 +34,65 @@ func (in *Installer) Upgrade(ctx context.Context, place installed.Place, request
 		}
 		return in.retarget(ctx, place, requests, settings, state.OpUpgrade)
 	}
-	upgrades, err := in.Upgrades(ctx, place.Namespace)
-	if err := cmp.Or(err, LookupErrors(upgrades)); err != nil {
+	due, err := in.Outdated().Due(ctx, place.Namespace)
+	if err != nil {
 		return nil, err
 	}
-	var notices []string
-	for _, upgrade := range upgrades {
-		due, said := in.isDue(ctx, upgrade)
-		if due {
-			requests = append(requests, UpgradeRequest{Name: upgrade.Name})
-		}
-		notices = append(notices, said...)
+	for _, key := range due.Keys {
+		requests = append(requests, UpgradeRequest{Name: key.Name})
 	}
 	p, err := in.retarget(ctx, place, requests, settings, state.OpUpgrade)
 	if err == nil {
-		p.Notices = append(p.Notices, notices...)
+		p.Notices = append(p.Notices, due.Notices...)
 	}
 	return p, err
 }
 
-// isDue reports whether an upgrade that names no instance takes this one. If not, the notices say what it passes over.
-func (in *Installer) isDue(ctx context.Context, upgrade Upgrade) (due bool, notices []string) {
-	key := upgrade.Summary.Key()
-	hasWork := upgrade.Available != "" || upgrade.Summary.Operation == state.OpUpgrade
-	switch {
-	case upgrade.Held && upgrade.Available != "":
-		notices = []string{fmt.Sprintf("%s is held at %s; %s is available", upgrade.Name, upgrade.Version, upgrade.Available)}
-	case hasWork && installed.MayManage(ctx, in.store, key):
-		return in.isReadable(ctx, key)
+// UpgradeEverywhere is [Installer.Upgrade] for all namespaces, where a name means every instance that has it.
+func (in *Installer) UpgradeEverywhere(ctx context.Context, place installed.Place, requests []UpgradeRequest) (p *plan.Plan, err error) {
+	ranges := map[string]string{}
+	for _, request := range requests {
+		if earlier, named := ranges[request.Name]; named && earlier != request.Range {
+			return nil, fmt.Errorf("%s is named twice, with different ranges", request.Name)
+		}
+		ranges[request.Name] = request.Range
 	}
-	return false, append(notices, upgrade.left...)
+	var selected outdated.Selection
+	if len(requests) == 0 {
+		selected, err = in.Outdated().DueEverywhere(ctx)
+	} else {
+		selected, err = in.Outdated().NamedEverywhere(ctx, slices.Sorted(maps.Keys(ranges)))
+	}
+	if err != nil {
+		return nil, err
+	}
+	instances, err := in.store.LoadEach(ctx, selected.Keys)
+	if err != nil {
+		return nil, err
+	}
+	goals := make([]*choose.Goal, len(instances))
+	var namespaces []string
+	for i, inst := range instances {
+		goals[i], err = in.moveGoal(ctx, inst, UpgradeRequest{Name: inst.Key.Name, Range: ranges[inst.Key.Name]}, state.OpUpgrade)
+		if err != nil {
+			return nil, fmt.Errorf("in namespace %s: %w", inst.Namespace, err)
+		}
+		goals[i].Notice = outdated.InNamespace(inst.Namespace, goals[i].Notice)
+		namespaces = collect.Union(namespaces, []string{inst.Namespace})
+	}
+	if len(namespaces) > 0 {
+		place = installed.Place{Namespace: namespaces[0], Others: namespaces[1:]}
+	}
+	p, err = in.resolve(ctx, place, goals, nil)
+	if err == nil {
+		p.Notices = append(p.Notices, selected.Notices...)
+	}
+	return p, err
 }
 
-func (in *Installer) isReadable(ctx context.Context, key state.Key) (readable bool, notices []string) {
-	if _, err := in.store.Read(ctx, key); state.Unreadable(err) {
-		return false, []string{in.leftOut(key, err)}
-	}
-	return true, nil
-}
-
-func (in *Installer) leftOut(key state.Key, cause error) string {
-	return "warning: " + key.Name + " is left out, as " + in.store.Redactor.Text(cause.Error())
+// Outdated returns what finds the instances that have newer versions.
+func (in *Installer) Outdated() outdated.Finder {
+	return outdated.Finder{Store: in.store, Chooser: in.chooser(), Report: in.report}
 }
 
 // Downgrade plans to move instances to the version before theirs, or to the newest in a range.
@@ -119,79 +134,4 @@ func (in *Installer) moveGoal(ctx context.Context, inst instance.Instance, reque
 		goal.Text += "@" + request.Range
 	}
 	return goal, in.redact(in.chooser().ListMoves(ctx, goal, request.Range))
-}
-
-// Upgrade says what an instance could move to.
-type Upgrade struct {
-	Name      string `json:"name"`
-	Namespace string `json:"namespace"`
-	Package   string `json:"package"`
-	Version   string `json:"version"`
-	// Available is the newest release that a bare upgrade would take. OneWay is the newest version of the same major
-	// one that is past a one-way boundary, and NewerMajor the newest of any later. Each may be empty.
-	Available  string        `json:"available,omitempty"`
-	OneWay     string        `json:"oneWay,omitempty"`
-	NewerMajor string        `json:"newerMajor,omitempty"`
-	Held       bool          `json:"held,omitempty"`
-	Summary    state.Summary `json:"-"`
-
-	// lookupErr says why its source couldn't be asked. See [LookupErrors].
-	lookupErr error
-	// left tells the user of OneWay and NewerMajor.
-	left []string
-}
-
-// LookupErrors returns an error that names each instance whose source couldn't be asked, or nil.
-func LookupErrors(upgrades []Upgrade) error {
-	var failures []error
-	for _, upgrade := range upgrades {
-		if upgrade.lookupErr != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", upgrade.Summary.Key(), upgrade.lookupErr))
-		}
-	}
-	return errors.Join(failures...)
-}
-
-// Upgrades looks up each instance in a namespace, or in all if it is empty, that came from a repository or a registry.
-// With names, it looks up only those. One whose source fails hides no other: see [LookupErrors].
-func (in *Installer) Upgrades(ctx context.Context, namespace string, names ...string) ([]Upgrade, error) {
-	summaries, err := in.store.Records.List(ctx, namespace)
-	if err != nil {
-		return nil, err
-	}
-	summaries = slices.DeleteFunc(summaries, func(s state.Summary) bool {
-		notNamed := len(names) > 0 && !slices.Contains(names, s.Name)
-		return notNamed || s.Revision == 0 || s.Operation.Removes() || instance.IsLocal(s.Release)
-	})
-	lookups := map[state.Release]func() (repoindex.Newer, error){}
-	for _, s := range summaries {
-		lookups[s.Release] = sync.OnceValues(func() (repoindex.Newer, error) { return in.chooser().NewerBuilds(ctx, s.Release) })
-	}
-	upgrades := make([]Upgrade, len(summaries))
-	err = parallel.Each(ctx, summaries, func(i int, s state.Summary) error {
-		own := installed.ManifestOf(s)
-		upgrades[i] = Upgrade{Name: s.Name, Namespace: s.Namespace, Package: own.Name, Version: own.FullVersion(), Held: s.Held, Summary: s}
-		newer, err := lookups[s.Release]()
-		switch {
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case err != nil && s.Cluster:
-			// Every namespace sees it, and most users have no reason to know its repository.
-			in.report.Warn(s.Name, "can't look for upgrades: "+err.Error())
-		case err != nil:
-			upgrades[i].lookupErr = err
-		}
-		if len(newer.Within) > 0 && pkgformat.Compare(newer.Within[0].Manifest, own) > 0 {
-			upgrades[i].Available = newer.Within[0].FullVersion()
-		}
-		if len(newer.OneWay) > 0 {
-			upgrades[i].OneWay = newer.OneWay[0].Version
-		}
-		if len(newer.Majors) > 0 {
-			upgrades[i].NewerMajor = newer.Majors[0].Version
-		}
-		upgrades[i].left = newer.Notices(s.Name)
-		return nil
-	})
-	return upgrades, err
 }

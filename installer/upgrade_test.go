@@ -139,7 +139,7 @@ func TestBareUpgradeStopsAtABoundary(t *testing.T) {
 	const left = "db has a newer version, 8.5.0, past the one-way boundary at 8.4. To move to it: kpkg upgrade db@8.5.0"
 	for _, line := range []string{"upgrade", "upgrade db"} {
 		s := siteWithBoundary(t)
-		upgrades, err := s.installer().Upgrades(t.Context(), installertest.Namespace)
+		upgrades, err := s.installer().Outdated().List(t.Context(), installertest.Namespace)
 		must(t, err)
 		if u := upgrades[0]; u.Available != "8.0.2-1" || u.OneWay != "8.5.0" || u.NewerMajor != "" {
 			t.Errorf("check-upgrade finds %+v", u)

@@ -10,6 +10,7 @@ import (
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/outdated"
 )
 
 func newCheckUpgrade(a *cli.App) *cobra.Command {
@@ -36,12 +37,12 @@ one-way boundary.`,
 					return err
 				}
 			}
-			upgrades, err := t.Installer.Upgrades(command.Context(), scope.Namespace(t), args...)
+			upgrades, err := t.Installer.Outdated().List(command.Context(), scope.Namespace(t), args...)
 			if err != nil {
 				return err
 			}
-			failures := installer.LookupErrors(upgrades)
-			upgrades = slices.DeleteFunc(upgrades, func(u installer.Upgrade) bool {
+			failures := outdated.LookupErrors(upgrades)
+			upgrades = slices.DeleteFunc(upgrades, func(u outdated.Upgrade) bool {
 				return u.Available == "" && u.OneWay == "" && u.NewerMajor == ""
 			})
 			if failures != nil && len(upgrades) == 0 {
@@ -50,7 +51,7 @@ one-way boundary.`,
 			if err := cmp.Or(printUpgrades(a, upgrades, output), failures); err != nil {
 				return err
 			}
-			if slices.ContainsFunc(upgrades, func(u installer.Upgrade) bool { return u.Available != "" && !u.Held }) {
+			if slices.ContainsFunc(upgrades, func(u outdated.Upgrade) bool { return u.Available != "" && !u.Held }) {
 				return cli.ErrDifferences
 			}
 			return nil
@@ -62,7 +63,7 @@ one-way boundary.`,
 	return command
 }
 
-func printUpgrades(a *cli.App, upgrades []installer.Upgrade, output format.Output) error {
+func printUpgrades(a *cli.App, upgrades []outdated.Upgrade, output format.Output) error {
 	if output != "" {
 		return format.Emit(a.Out, output, upgrades)
 	}

@@ -5,13 +5,13 @@ import (
 	"slices"
 
 	"kpkg.dev/kpkg/cmd/terminal"
-	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/outdated"
 )
 
 // Upgrades prints the table of `check-upgrade`.
-func Upgrades(out *terminal.Screen, upgrades []installer.Upgrade) {
+func Upgrades(out *terminal.Screen, upgrades []outdated.Upgrade) {
 	header := []string{"NAME", "NAMESPACE", "PACKAGE", "INSTALLED", "AVAILABLE", "NEWER MAJOR"}
-	if slices.ContainsFunc(upgrades, func(u installer.Upgrade) bool { return u.OneWay != "" }) {
+	if slices.ContainsFunc(upgrades, func(u outdated.Upgrade) bool { return u.OneWay != "" }) {
 		header = append(header, "ONE-WAY")
 	}
 	var rows [][]string
