@@ -3,15 +3,16 @@ package installer
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
+	"kpkg.dev/kpkg/installer/outdated"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/txn"
-	"kpkg.dev/kpkg/internal/parallel"
-	"kpkg.dev/kpkg/pkgformat"
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -33,31 +34,65 @@ func (in *Installer) Upgrade(ctx context.Context, place installed.Place, request
 		}
 		return in.retarget(ctx, place, requests, settings, state.OpUpgrade)
 	}
-	upgrades, err := in.Upgrades(ctx, place.Namespace)
+	due, err := in.Outdated().Due(ctx, place.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	var notices []string
-	for _, upgrade := range upgrades {
-		due := upgrade.Available != "" || upgrade.Summary.Operation == state.OpUpgrade
-		switch {
-		case upgrade.Held && upgrade.Available != "":
-			notices = append(notices, fmt.Sprintf("%s is held at %s; %s is available", upgrade.Name, upgrade.Version, upgrade.Available))
-		case due && installed.MayManage(ctx, in.store, upgrade.Summary.Key()):
-			if _, err := in.store.Read(ctx, upgrade.Summary.Key()); state.Unreadable(err) {
-				notices = append(notices, "warning: "+upgrade.Name+" is left out, as "+in.store.Redactor.Text(err.Error()))
-			} else {
-				requests = append(requests, UpgradeRequest{Name: upgrade.Name})
-			}
-			continue
-		}
-		notices = append(notices, upgrade.left...)
+	for _, key := range due.Keys {
+		requests = append(requests, UpgradeRequest{Name: key.Name})
 	}
 	p, err := in.retarget(ctx, place, requests, settings, state.OpUpgrade)
 	if err == nil {
-		p.Notices = append(p.Notices, notices...)
+		p.Notices = append(p.Notices, due.Notices...)
 	}
 	return p, err
+}
+
+// UpgradeEverywhere is [Installer.Upgrade] for all namespaces, where a name means every instance that has it.
+func (in *Installer) UpgradeEverywhere(ctx context.Context, place installed.Place, requests []UpgradeRequest) (p *plan.Plan, err error) {
+	ranges := map[string]string{}
+	for _, request := range requests {
+		if earlier, named := ranges[request.Name]; named && earlier != request.Range {
+			return nil, fmt.Errorf("%s is named twice, with different ranges", request.Name)
+		}
+		ranges[request.Name] = request.Range
+	}
+	var selected outdated.Selection
+	if len(requests) == 0 {
+		selected, err = in.Outdated().DueEverywhere(ctx)
+	} else {
+		selected, err = in.Outdated().NamedEverywhere(ctx, slices.Sorted(maps.Keys(ranges)))
+	}
+	if err != nil {
+		return nil, err
+	}
+	instances, err := in.store.LoadEach(ctx, selected.Keys)
+	if err != nil {
+		return nil, err
+	}
+	goals := make([]*choose.Goal, len(instances))
+	var namespaces []string
+	for i, inst := range instances {
+		goals[i], err = in.moveGoal(ctx, inst, UpgradeRequest{Name: inst.Key.Name, Range: ranges[inst.Key.Name]}, state.OpUpgrade)
+		if err != nil {
+			return nil, fmt.Errorf("in namespace %s: %w", inst.Namespace, err)
+		}
+		goals[i].Notice = outdated.InNamespace(inst.Namespace, goals[i].Notice)
+		namespaces = collect.Union(namespaces, []string{inst.Namespace})
+	}
+	if len(namespaces) > 0 {
+		place = installed.Place{Namespace: namespaces[0], Others: namespaces[1:]}
+	}
+	p, err = in.resolve(ctx, place, goals, nil)
+	if err == nil {
+		p.Notices = append(p.Notices, selected.Notices...)
+	}
+	return p, err
+}
+
+// Outdated returns what finds the instances that have newer versions.
+func (in *Installer) Outdated() outdated.Finder {
+	return outdated.Finder{Store: in.store, Chooser: in.chooser(), Report: in.report}
 }
 
 // Downgrade plans to move instances to the version before theirs, or to the newest in a range.
@@ -81,71 +116,22 @@ func (in *Installer) retarget(ctx context.Context, place installed.Place, reques
 	}
 	goals := make([]*choose.Goal, len(requests))
 	for i, inst := range instances {
-		if !inst.Present() {
-			return nil, installed.NotInstalledError(inst.Key)
-		}
-		request := requests[i]
-		c := txn.NewChange(inst)
-		c.Op, goals[i] = op, &choose.Goal{Change: c, Text: request.Name, KeepsVersion: request.keepsVersion}
-		if request.Range != "" {
-			goals[i].Text += "@" + request.Range
-		}
-		if err := in.chooser().ListMoves(ctx, goals[i], request.Range); err != nil {
-			return nil, in.redact(err)
+		goals[i], err = in.moveGoal(ctx, inst, requests[i], op)
+		if err != nil {
+			return nil, err
 		}
 	}
 	return in.resolve(ctx, place, goals, settings)
 }
 
-// Upgrade says what an instance could move to.
-type Upgrade struct {
-	Name      string `json:"name"`
-	Namespace string `json:"namespace"`
-	Package   string `json:"package"`
-	Version   string `json:"version"`
-	// Available is the newest release that a bare upgrade would take. OneWay is the newest version of the same major
-	// one that is past a one-way boundary, and NewerMajor the newest of any later. Each may be empty.
-	Available  string        `json:"available,omitempty"`
-	OneWay     string        `json:"oneWay,omitempty"`
-	NewerMajor string        `json:"newerMajor,omitempty"`
-	Held       bool          `json:"held,omitempty"`
-	Summary    state.Summary `json:"-"`
-
-	// left tells the user of OneWay and NewerMajor.
-	left []string
-}
-
-// Upgrades looks up each instance in a namespace, or in all if it is empty, that came from a repository or a registry.
-func (in *Installer) Upgrades(ctx context.Context, namespace string) ([]Upgrade, error) {
-	summaries, err := in.store.Records.List(ctx, namespace)
-	if err != nil {
-		return nil, err
+func (in *Installer) moveGoal(ctx context.Context, inst instance.Instance, request UpgradeRequest, op state.Operation) (*choose.Goal, error) {
+	if !inst.Present() {
+		return nil, installed.NotInstalledError(inst.Key)
 	}
-	summaries = slices.DeleteFunc(summaries, func(s state.Summary) bool {
-		return s.Revision == 0 || s.Operation.Removes() || instance.IsLocal(s.Release)
-	})
-	upgrades := make([]Upgrade, len(summaries))
-	err = parallel.Each(ctx, summaries, func(i int, s state.Summary) error {
-		own := installed.ManifestOf(s)
-		upgrades[i] = Upgrade{Name: s.Name, Namespace: s.Namespace, Package: own.Name, Version: own.FullVersion(), Held: s.Held, Summary: s}
-		newer, err := in.chooser().NewerBuilds(ctx, s.Release)
-		if err != nil && s.Cluster && ctx.Err() == nil {
-			// Every namespace sees it, and most users have no reason to know its repository.
-			in.report.Warn(s.Name, "can't look for upgrades: "+err.Error())
-		} else if err != nil {
-			return fmt.Errorf("%s: %w", s.Name, err)
-		}
-		if len(newer.Within) > 0 && pkgformat.Compare(newer.Within[0].Manifest, own) > 0 {
-			upgrades[i].Available = newer.Within[0].FullVersion()
-		}
-		if len(newer.OneWay) > 0 {
-			upgrades[i].OneWay = newer.OneWay[0].Version
-		}
-		if len(newer.Majors) > 0 {
-			upgrades[i].NewerMajor = newer.Majors[0].Version
-		}
-		upgrades[i].left = newer.Notices(s.Name)
-		return nil
-	})
-	return upgrades, err
+	goal := &choose.Goal{Change: txn.NewChange(inst), Text: request.Name, KeepsVersion: request.keepsVersion}
+	goal.Op = op
+	if request.Range != "" {
+		goal.Text += "@" + request.Range
+	}
+	return goal, in.redact(in.chooser().ListMoves(ctx, goal, request.Range))
 }

@@ -1,6 +1,7 @@
 package look
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -9,7 +10,7 @@ import (
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/installer/outdated"
 )
 
 func newCheckUpgrade(a *cli.App) *cobra.Command {
@@ -32,23 +33,25 @@ one-way boundary.`,
 				return err
 			}
 			for _, name := range args {
-				if _, err := installed.Locate(command.Context(), t.Installer.Store(), t.Place, name); err != nil && !scope.All {
+				if _, err := locate(command.Context(), t, scope, name); err != nil {
 					return err
 				}
 			}
-			upgrades, err := t.Installer.Upgrades(command.Context(), scope.Namespace(t))
+			upgrades, err := t.Installer.Outdated().List(command.Context(), scope.Namespace(t), args...)
 			if err != nil {
 				return err
 			}
-			upgrades = slices.DeleteFunc(upgrades, func(u installer.Upgrade) bool {
-				upToDate := u.Available == "" && u.OneWay == "" && u.NewerMajor == ""
-				notNamed := len(args) > 0 && !slices.Contains(args, u.Name)
-				return upToDate || notNamed
+			failures := outdated.LookupErrors(upgrades)
+			upgrades = slices.DeleteFunc(upgrades, func(u outdated.Upgrade) bool {
+				return u.Available == "" && u.OneWay == "" && u.NewerMajor == ""
 			})
-			if err := printUpgrades(a, upgrades, output); err != nil {
+			if failures != nil && len(upgrades) == 0 {
+				return failures
+			}
+			if err := cmp.Or(printUpgrades(a, upgrades, output), failures); err != nil {
 				return err
 			}
-			if slices.ContainsFunc(upgrades, func(u installer.Upgrade) bool { return u.Available != "" && !u.Held }) {
+			if slices.ContainsFunc(upgrades, func(u outdated.Upgrade) bool { return u.Available != "" && !u.Held }) {
 				return cli.ErrDifferences
 			}
 			return nil
@@ -60,7 +63,7 @@ one-way boundary.`,
 	return command
 }
 
-func printUpgrades(a *cli.App, upgrades []installer.Upgrade, output format.Output) error {
+func printUpgrades(a *cli.App, upgrades []outdated.Upgrade, output format.Output) error {
 	if output != "" {
 		return format.Emit(a.Out, output, upgrades)
 	}
