@@ -3,7 +3,9 @@ package look
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +15,7 @@ import (
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/pull"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -27,7 +30,8 @@ func newStatus(a *cli.App) *cobra.Command {
 		Short: "Show an instance's version, values and health",
 		Long: `Show an instance's version, values and health, and any change that is
 unfinished. With no name, show all instances in short, with the causes of what
-is unhealthy or unfinished.`,
+is unhealthy or unfinished. For what is synced from Git or a registry, show the
+commit that is applied, and any that has failed.`,
 		Example: `  kpkg status caddy
 
   # What needs attention, in every namespace
@@ -103,10 +107,18 @@ func showOne(ctx context.Context, a *cli.App, t *cli.Target, summary state.Summa
 	if status.Record != nil {
 		t.Remember([]*state.Record{status.Record})
 	}
-	if output != "" {
-		return format.Emit(a.Out, output, view.Describe(status))
+	described := view.Describe(status)
+	if summary.Sync.ID != "" {
+		described.Sources = sources(ctx, a, t, func(s pull.Status) bool { return s.Keeps(summary.Namespace, summary.Name) })
 	}
-	view.Status(a.Out, status, view.Describe(status))
+	if output != "" {
+		return format.Emit(a.Out, output, described)
+	}
+	view.Status(a.Out, status, described)
+	for _, s := range described.Sources {
+		view.Source(a.Out, s, time.Now())
+		view.InstanceOfSource(a.Out, s, summary.Namespace, summary.Name)
+	}
 	return nil
 }
 
@@ -116,6 +128,7 @@ func showAll(ctx context.Context, a *cli.App, t *cli.Target, scope cli.ScopeFlag
 		return err
 	}
 	digest := view.DigestOf(seen.Instances)
+	digest.Sources = sources(ctx, a, t, func(s pull.Status) bool { return scope.All || s.Touches(t.Place.Namespace) })
 	switch {
 	case output != "":
 		return format.Emit(a.Out, output, digest)
@@ -124,7 +137,19 @@ func showAll(ctx context.Context, a *cli.App, t *cli.Target, scope cli.ScopeFlag
 	default:
 		view.StatusOfAll(a.Out, digest)
 	}
+	for _, s := range digest.Sources {
+		view.Source(a.Out, s, time.Now())
+	}
 	return nil
+}
+
+// sources returns the statuses of the sources that matter. The rest of the status is worth showing without them.
+func sources(ctx context.Context, a *cli.App, t *cli.Target, matters func(pull.Status) bool) []pull.Status {
+	all, err := pull.Store{Client: t.Cluster}.List(ctx, t.Place.Namespace)
+	if err != nil {
+		a.Err.Warn("can't tell which commits are applied: ", err)
+	}
+	return slices.DeleteFunc(all, func(s pull.Status) bool { return !matters(s) })
 }
 
 // objectList is the form in which kubectl prints several objects as JSON.

@@ -13,7 +13,7 @@ import (
 
 // Source prints which commit of a source is applied, and which have failed.
 func Source(out *terminal.Screen, s pull.Status, now time.Time) {
-	out.Line(terminal.Bold("Synced from "), strings.Join(append([]string{s.Source}, s.Overlays...), " + "))
+	out.Line("\n", terminal.Bold("Synced from "), strings.Join(append([]string{s.Source}, s.Overlays...), " + "))
 	row := func(label terminal.Styled, text string) {
 		out.Line("  ", label, strings.Repeat(" ", max(1, 10-len(label.Text))), text)
 	}
@@ -42,6 +42,14 @@ func Source(out *terminal.Screen, s pull.Status, now time.Time) {
 		if !failure.Retry.IsZero() {
 			detail(fmt.Sprintf("After %s, it is tried again at %s", message.Count(failure.Attempts, "attempt"), TimeText(failure.Retry)))
 		}
+	}
+}
+
+// InstanceOfSource follows [Source], and says where one instance is if that isn't the applied commit.
+func InstanceOfSource(out *terminal.Screen, s pull.Status, namespace, name string) {
+	instance, _ := s.Instance(namespace, name)
+	if instance.Revision != "" && (s.Applied == nil || s.Applied.Revision != instance.Revision || len(s.Failed) > 0) {
+		out.Line("  ", name, " itself is at ", source.Short(instance.Revision), ".")
 	}
 }
 

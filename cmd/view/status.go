@@ -14,6 +14,7 @@ import (
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/installer/schedule"
 	"kpkg.dev/kpkg/internal/collect"
+	"kpkg.dev/kpkg/internal/pull"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/state"
@@ -35,6 +36,8 @@ type Described struct {
 	Dependents []string      `json:"dependents,omitempty"`
 	// Uses maps its dependencies to the instances that meet them.
 	Uses map[string]string `json:"uses,omitempty"`
+	// Sources are those in Git or a registry that it is synced from.
+	Sources []pull.Status `json:"sources,omitempty"`
 }
 
 // unfinished is a change that is running, was cut short or failed.

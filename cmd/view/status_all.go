@@ -8,11 +8,14 @@ import (
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/overview"
 	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/internal/pull"
 )
 
 // Digest is what `status -o` prints when no instance is named.
 type Digest struct {
 	Instances []Brief `json:"instances"`
+	// Sources are those in Git or a registry that the instances are synced from.
+	Sources []pull.Status `json:"sources,omitempty"`
 }
 
 // Brief is an instance in a [Digest].

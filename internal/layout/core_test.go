@@ -13,11 +13,11 @@ const maxLines = 2500
 var (
 	installerRows = [][]string{
 		{"installer"},
-		{"installer/reconcile", "installer/restore"},
+		{"installer/reconcile", "installer/restore", "installer/outdated"},
 		{"installer/inspect", "installer/choose", "installer/plan", "installer/render", "installer/backup", "installer/rotate"},
 		{"installer/siblings", "installer/external", "installer/apply", "installer/program", "installer/compiled", "installer/kube"},
 		{"installer/kube/retry"},
-		{"installer/kube/login", "installer/kube/podstream", "installer/storage", "installer/claimfiles", "installer/schedule", "installer/match"},
+		{"installer/kube/login", "installer/kube/podstream", "installer/storage", "installer/claimfiles", "installer/schedule", "installer/match", "installer/overview"},
 		{"installer/txn", "installer/declarative"},
 		{"installer/prune", "installer/installed", "installer/phase", "installer/serve"},
 		{"installer/effects"},

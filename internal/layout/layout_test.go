@@ -20,7 +20,7 @@ const module = "kpkg.dev/kpkg/"
 // those of later layers. The longest match decides where a package belongs.
 var layers = [][]string{
 	{"cmd", "internal/tools", "internal/e2e", "internal/layout", "packages"},
-	{"internal/author", "internal/sync", "internal/agent", "internal/pull", "internal/source", "internal/installertest", "internal/upstream"},
+	{"internal/author", "internal/sync", "internal/agent", "internal/pull", "internal/source", "internal/installertest", "internal/upstream", "internal/testfleet"},
 	{"installer", "charts/folder"},
 	{"hooks", "state", "repo-index", "charts/engine"},
 	{"registry", "charts/rendering", "charts/classic", "charts/hub", "backups"},

@@ -178,6 +178,17 @@ func (s *Status) Instance(namespace, name string) (Instance, bool) {
 	return s.Instances[i], true
 }
 
+// Keeps reports whether the source has an instance.
+func (s *Status) Keeps(namespace, name string) bool {
+	_, found := s.Instance(namespace, name)
+	return found
+}
+
+// Touches reports whether the source, or one of its instances, is in a namespace.
+func (s *Status) Touches(namespace string) bool {
+	return s.Namespace == namespace || slices.ContainsFunc(s.Instances, func(i Instance) bool { return i.Namespace == namespace })
+}
+
 // Overdue reports whether the agent has missed several turns, and so is probably not running.
 func (s *Status) Overdue(now time.Time) bool {
 	const slack = 10 * time.Minute // outlasts a fetch that hangs

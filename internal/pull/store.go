@@ -104,9 +104,6 @@ func (s Store) List(ctx context.Context, namespace string) ([]Status, error) {
 
 // supersededBy reports whether another status is later news of the same file, and of the same instances.
 func (s *Status) supersededBy(other Status) bool {
-	sharesInstance := slices.ContainsFunc(s.Instances, func(i Instance) bool {
-		_, shared := other.Instance(i.Namespace, i.Name)
-		return shared
-	})
+	sharesInstance := slices.ContainsFunc(s.Instances, func(i Instance) bool { return other.Keeps(i.Namespace, i.Name) })
 	return other.ID == s.ID && other.Checked.After(s.Checked) && (sharesInstance || len(s.Instances) == 0)
 }

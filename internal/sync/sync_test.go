@@ -100,7 +100,11 @@ var badFiles = map[string]string{
 
 func TestBadFileIsRefused(t *testing.T) {
 	for text, want := range badFiles {
-		if _, err := readTexts(t, text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		f, err := readTexts(t, text)
+		if err == nil {
+			err = f.firstFault()
+		}
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gives %v, want %q", text, err, want)
 		}
 	}
