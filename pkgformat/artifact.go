@@ -41,6 +41,8 @@ var PlatformWASM = Platform{"wasip1", "wasm"}
 type Program struct {
 	Platform Platform
 	Data     []byte
+	// Smallest has it packed some 6% smaller, which takes a quarter of a second more and gives another digest.
+	Smallest bool
 }
 
 // Layout is an artifact's blobs. Root describes its manifest or, for a native package, its index.
@@ -69,7 +71,7 @@ func Pack(meta Metadata, programs []Program) (Layout, error) {
 	}
 	var manifests []ocispec.Descriptor
 	for _, program := range programs {
-		manifest, err := layout.addManifest(meta, config, program.Data)
+		manifest, err := layout.addManifest(meta, config, program)
 		if err != nil {
 			return Layout{}, fmt.Errorf("the program for %s %w", program.Platform, err)
 		}
@@ -93,15 +95,19 @@ func Pack(meta Metadata, programs []Program) (Layout, error) {
 	return layout, err
 }
 
-func (l Layout) addManifest(meta Metadata, config ocispec.Descriptor, program []byte) (ocispec.Descriptor, error) {
-	if len(program) > MaxProgramBytes {
+func (l Layout) addManifest(meta Metadata, config ocispec.Descriptor, program Program) (ocispec.Descriptor, error) {
+	if len(program.Data) > MaxProgramBytes {
 		return ocispec.Descriptor{}, fmt.Errorf("is larger than the limit of %s", message.Size(MaxProgramBytes))
 	}
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedBetterCompression))
+	level := zstd.SpeedBetterCompression
+	if program.Smallest {
+		level = zstd.SpeedBestCompression
+	}
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(level))
 	if err != nil {
 		return ocispec.Descriptor{}, err
 	}
-	layer, err := l.add(programMediaType(meta.Runtime), encoder.EncodeAll(program, nil), MaxCompressedBytes)
+	layer, err := l.add(programMediaType(meta.Runtime), encoder.EncodeAll(program.Data, nil), MaxCompressedBytes)
 	if err != nil {
 		return ocispec.Descriptor{}, err
 	}

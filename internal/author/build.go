@@ -55,16 +55,21 @@ func ReadManifest(dir string) (pkgformat.Manifest, error) {
 // itself. A native program runs unconfined, so a caller that needs the user's
 // consent for that checks [ReadManifest] first.
 func Build(ctx context.Context, dir string, runner *hooks.Runner) (*registry.Artifact, error) {
-	return build(ctx, dir, runner, nativePlatforms)
+	return build(ctx, dir, runner, nativePlatforms, false)
 }
 
 // BuildForHost is [Build] for a package that is only to be installed from this
 // machine: it compiles a native program for no other platform.
 func BuildForHost(ctx context.Context, dir string, runner *hooks.Runner) (*registry.Artifact, error) {
-	return build(ctx, dir, runner, nil)
+	return build(ctx, dir, runner, nil, false)
 }
 
-func build(ctx context.Context, dir string, runner *hooks.Runner, others []pkgformat.Platform) (*registry.Artifact, error) {
+// BuildSmallest is [Build] for a WASM package that goes into kpkg's own binary.
+func BuildSmallest(ctx context.Context, dir string, runner *hooks.Runner) (*registry.Artifact, error) {
+	return build(ctx, dir, runner, nil, true)
+}
+
+func build(ctx context.Context, dir string, runner *hooks.Runner, others []pkgformat.Platform, smallest bool) (*registry.Artifact, error) {
 	manifest, err := ReadManifest(dir)
 	if err != nil {
 		return nil, err
@@ -89,6 +94,7 @@ func build(ctx context.Context, dir string, runner *hooks.Runner, others []pkgfo
 	if err != nil {
 		return nil, err
 	}
+	program.Smallest = smallest
 	programs := []pkgformat.Program{program}
 	for _, platform := range others {
 		if platform == first {

@@ -53,7 +53,7 @@ func buildAll(ctx context.Context, sources string) (map[string][]byte, error) {
 		if err := upstream.Fetch(ctx, dir); err != nil {
 			return nil, err
 		}
-		artifact, err := author.Build(ctx, dir, runner)
+		artifact, err := author.BuildSmallest(ctx, dir, runner)
 		if err != nil {
 			return nil, err
 		}
