@@ -10,8 +10,8 @@ import (
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/internal/export"
 	"kpkg.dev/kpkg/internal/message"
-	"kpkg.dev/kpkg/internal/sync"
 )
 
 func newExport(a *cli.App) *cobra.Command {
@@ -36,7 +36,7 @@ the Secret data in patches, and any value that repeats one of them.`,
 			if err != nil {
 				return err
 			}
-			file, err := sync.Export(ctx, t.Installer, a.Packages(), t.Place, instances)
+			file, err := export.Describe(ctx, t.Installer, a.Packages(), t.Place, instances)
 			if err != nil {
 				return err
 			}
@@ -65,7 +65,7 @@ the Secret data in patches, and any value that repeats one of them.`,
 	return command
 }
 
-func printExport(a *cli.App, file *sync.Exported, output format.Output) error {
+func printExport(a *cli.App, file *export.File, output format.Output) error {
 	if output == "json" {
 		return format.Emit(a.Out, output, file)
 	}

@@ -1,4 +1,5 @@
-package sync
+// Package export describes what is installed as a file that a sync takes. It is not for import.
+package export
 
 import (
 	"bytes"
@@ -22,24 +23,27 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
-// Exported is a file that describes what is installed.
-type Exported struct {
-	Format       int                  `json:"format"`
-	Name         string               `json:"name,omitempty"`
-	Cluster      []string             `json:"cluster,omitempty"`
-	Provided     map[string]string    `json:"provided,omitempty"`
-	Repositories []exportedRepository `json:"repositories,omitempty"`
-	Packages     []exportedEntry      `json:"packages"`
+// format is that of the files which it writes.
+const format = 1
+
+// File is a packages.yaml that describes what is installed.
+type File struct {
+	Format       int               `json:"format"`
+	Name         string            `json:"name,omitempty"`
+	Cluster      []string          `json:"cluster,omitempty"`
+	Provided     map[string]string `json:"provided,omitempty"`
+	Repositories []repository      `json:"repositories,omitempty"`
+	Packages     []entry           `json:"packages"`
 
 	// Warnings say what the file lacks to work elsewhere.
 	Warnings []string `json:"-"`
 	// Unreadable counts the instances that are left out because their records can't be read.
 	Unreadable int `json:"-"`
 
-	secrets []exportedSecret
+	secrets []secret
 }
 
-type exportedRepository struct {
+type repository struct {
 	Name          string `json:"name"`
 	Address       string `json:"address"`
 	Priority      int    `json:"priority"`
@@ -48,7 +52,7 @@ type exportedRepository struct {
 	Charts        bool   `json:"charts,omitempty"`
 }
 
-type exportedEntry struct {
+type entry struct {
 	Name       string                `json:"name"`
 	Package    string                `json:"package"`
 	Version    string                `json:"version,omitempty"`
@@ -59,23 +63,23 @@ type exportedEntry struct {
 	Values     json.RawMessage       `json:"values,omitempty"`
 	Integers   []string              `json:"integers,omitempty"`
 	Secrets    map[string]*secretRef `json:"secrets,omitempty"`
-	Patches    []exportedPatch       `json:"patches,omitempty"`
-	Objects    []exportedObject      `json:"objects,omitempty"`
+	Patches    []patch               `json:"patches,omitempty"`
+	Objects    []addedObject         `json:"objects,omitempty"`
 }
 
-type exportedObject struct {
+type addedObject struct {
 	Object  json.RawMessage       `json:"object"`
 	Secrets map[string]*secretRef `json:"secrets,omitempty"`
 }
 
-type exportedPatch struct {
+type patch struct {
 	Target  state.PatchTarget     `json:"target"`
 	Patch   json.RawMessage       `json:"patch"`
 	Secrets map[string]*secretRef `json:"secrets,omitempty"`
 }
 
-// Export describes instances. It leaves out the dependencies that a sync would bring as they are.
-func Export(ctx context.Context, in *installer.Installer, catalog *repoindex.Catalog, place installed.Place, instances []state.Summary) (*Exported, error) {
+// Describe describes instances. It leaves out the dependencies that a sync would bring as they are.
+func Describe(ctx context.Context, in *installer.Installer, catalog *repoindex.Catalog, place installed.Place, instances []state.Summary) (*File, error) {
 	present, err := in.ListInstalled(ctx, place)
 	if err != nil {
 		return nil, err
@@ -84,7 +88,7 @@ func Export(ctx context.Context, in *installer.Installer, catalog *repoindex.Cat
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
-	x := &Exported{Format: fileFormat, Provided: map[string]string{}, Packages: []exportedEntry{}}
+	x := &File{Format: format, Provided: map[string]string{}, Packages: []entry{}}
 	var exported []state.Summary
 	for i, s := range instances {
 		switch {
@@ -108,7 +112,7 @@ func Export(ctx context.Context, in *installer.Installer, catalog *repoindex.Cat
 }
 
 // LeaveOut notes an instance whose record can't be read.
-func (x *Exported) LeaveOut(name string, fault error) {
+func (x *File) LeaveOut(name string, fault error) {
 	x.Warnings, x.Unreadable = append(x.Warnings, fmt.Sprintf("%s is left out: %v", name, fault)), x.Unreadable+1
 }
 
@@ -142,9 +146,9 @@ func hasSibling(s state.Summary, present []state.Summary) bool {
 	})
 }
 
-func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored inspect.Stored, always bool) error {
+func (x *File) add(catalog *repoindex.Catalog, s state.Summary, stored inspect.Stored, always bool) error {
 	maps.Copy(x.Provided, s.Relations.Declared)
-	e := exportedEntry{Name: s.Name, Namespace: s.Namespace, Dependency: s.Reason == state.ReasonDependency, Secrets: map[string]*secretRef{}}
+	e := entry{Name: s.Name, Namespace: s.Namespace, Dependency: s.Reason == state.ReasonDependency, Secrets: map[string]*secretRef{}}
 	e.Package, e.Version = x.source(catalog, s)
 	e.Serves, e.Use = stored.Relations()
 	values, hidden, err := stored.Values()
@@ -155,7 +159,7 @@ func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored inspe
 		e.Values, e.Integers = values, stored.Integers()
 	}
 	for _, key := range hidden {
-		e.Secrets[key] = x.refer(exportedSecret{instance: s.Key(), label: key, description: key})
+		e.Secrets[key] = x.refer(secret{instance: s.Key(), label: key, description: key})
 	}
 	patches, err := stored.Patches()
 	if err != nil {
@@ -168,16 +172,16 @@ func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored inspe
 			if p.Adds {
 				description = fmt.Sprintf("%s in object %d", field.Pointer, len(e.Objects)+1)
 			}
-			secret := exportedSecret{instance: s.Key(), label: field.Name(), place: description, description: description}
+			hidden := secret{instance: s.Key(), label: field.Name(), place: description, description: description}
 			if field.SecretData && !field.Base64 && strings.HasPrefix(field.Path, "/data/") {
-				secret.description += " (in base64, if it is for a Secret)"
+				hidden.description += " (in base64, if it is for a Secret)"
 			}
-			secrets[field.Pointer] = x.refer(secret)
+			secrets[field.Pointer] = x.refer(hidden)
 		}
 		if p.Adds {
-			e.Objects = append(e.Objects, exportedObject{p.Body, secrets})
+			e.Objects = append(e.Objects, addedObject{p.Body, secrets})
 		} else {
-			e.Patches = append(e.Patches, exportedPatch{p.Target, p.Body, secrets})
+			e.Patches = append(e.Patches, patch{p.Target, p.Body, secrets})
 		}
 	}
 	if always || !e.Dependency || len(e.Values)+len(e.Secrets)+len(e.Patches)+len(e.Objects)+len(e.Serves)+len(e.Use) > 0 || e.Package != e.Name {
@@ -187,15 +191,15 @@ func (x *Exported) add(catalog *repoindex.Catalog, s state.Summary, stored inspe
 }
 
 // refer returns the reference for a secret. Its variable is named once all are known.
-func (x *Exported) refer(secret exportedSecret) *secretRef {
-	secret.ref = &secretRef{Keep: true}
-	x.secrets = append(x.secrets, secret)
-	return secret.ref
+func (x *File) refer(s secret) *secretRef {
+	s.ref = &secretRef{Keep: true}
+	x.secrets = append(x.secrets, s)
+	return s.ref
 }
 
 // name lets the export stand for the one file that keeps its instances when it is saved in that file's place, if it
 // holds all of that file's. Otherwise it gets a name of its own. So it does if the records note no location to tell the two apart by.
-func (x *Exported) name(instances, present []state.Summary) {
+func (x *File) name(instances, present []state.Summary) {
 	keptBy := func(summaries []state.Summary) map[state.Syncer]int {
 		counts := map[state.Syncer]int{}
 		for _, s := range summaries {
@@ -218,7 +222,7 @@ func (x *Exported) name(instances, present []state.Summary) {
 }
 
 // source returns how an entry names an instance's package, and adds its repository to the file.
-func (x *Exported) source(catalog *repoindex.Catalog, s state.Summary) (pkg, version string) {
+func (x *File) source(catalog *repoindex.Catalog, s state.Summary) (pkg, version string) {
 	origin, version := s.Release.Origin, s.Release.Version
 	switch {
 	case origin.Repository == repoindex.Base:
@@ -234,7 +238,7 @@ func (x *Exported) source(catalog *repoindex.Catalog, s state.Summary) (pkg, ver
 		x.Warnings = append(x.Warnings, s.Name+" is named by its address, with no key: "+err.Error())
 		return origin.Reference, version
 	}
-	if listed := (exportedRepository{r.Name, r.Address, r.Priority, r.Key, r.AllowUnsigned, r.Charts}); !slices.Contains(x.Repositories, listed) {
+	if listed := (repository{r.Name, r.Address, r.Priority, r.Key, r.AllowUnsigned, r.Charts}); !slices.Contains(x.Repositories, listed) {
 		x.Repositories = append(x.Repositories, listed)
 	}
 	if r.Charts {
@@ -244,7 +248,7 @@ func (x *Exported) source(catalog *repoindex.Catalog, s state.Summary) (pkg, ver
 }
 
 // YAML returns the file, with its keys in the order that people write them.
-func (x *Exported) YAML() ([]byte, error) {
+func (x *File) YAML() ([]byte, error) {
 	data, err := json.Marshal(x)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,8 @@
-package sync
+package export
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -8,14 +10,24 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
-// exportedSecret is a secret that an export refers to.
-type exportedSecret struct {
+// secret is a secret that an export refers to.
+type secret struct {
 	instance state.Key
 	// label is the setting's key, or the name of a patch's field. place tells apart those with one label.
 	label, place string
 	// description is for the user.
 	description string
 	ref         *secretRef
+}
+
+// secretRef names the variable that gives a secret on a cluster which has none stored.
+type secretRef struct {
+	Env  string `json:"env"`
+	Keep bool   `json:"keep"`
+}
+
+func shortDigest(parts ...string) string {
+	return fmt.Sprintf("%.3x", sha256.Sum256([]byte(strings.Join(parts, "\n"))))
 }
 
 var notInVariable = regexp.MustCompile(`[^A-Z0-9]+`)
@@ -30,12 +42,12 @@ func variableName(words ...string) string {
 
 // nameVariables gives each secret a variable of its own. Secrets that would share a name all get a longer one,
 // so that none depends on their order, and a variable that is set for one can't pass to another.
-func nameVariables(secrets []exportedSecret) {
-	spellings := []func(exportedSecret) string{
-		func(s exportedSecret) string { return variableName(s.instance.Name, s.label) },
-		func(s exportedSecret) string { return variableName(s.instance.Namespace, s.instance.Name, s.label) },
-		func(s exportedSecret) string {
-			return variableName(s.instance.Name, s.label, digest(s.instance.String(), s.label, s.place)[:6])
+func nameVariables(secrets []secret) {
+	spellings := []func(secret) string{
+		func(s secret) string { return variableName(s.instance.Name, s.label) },
+		func(s secret) string { return variableName(s.instance.Namespace, s.instance.Name, s.label) },
+		func(s secret) string {
+			return variableName(s.instance.Name, s.label, shortDigest(s.instance.String(), s.label, s.place))
 		},
 	}
 	taken := map[string]bool{}

@@ -1,9 +1,12 @@
-package sync
+package export
 
 import (
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
+
+	"kpkg.dev/kpkg/state"
 )
 
 func TestEachSecretHasAVariable(t *testing.T) {
@@ -23,9 +26,10 @@ func TestEachSecretHasAVariable(t *testing.T) {
 		{"e/c-x", "key", "", "C_X_KEY"},
 	}
 	name := func(reversed bool) []string {
-		secrets := make([]exportedSecret, len(rows))
+		secrets := make([]secret, len(rows))
 		for i, row := range rows {
-			secrets[i] = exportedSecret{instance: keys(row.instance)[0], label: row.label, place: row.place, ref: &secretRef{}}
+			namespace, instance, _ := strings.Cut(row.instance, "/")
+			secrets[i] = secret{instance: state.Key{Namespace: namespace, Name: instance}, label: row.label, place: row.place, ref: &secretRef{}}
 		}
 		ordered := slices.Clone(secrets)
 		if reversed {
