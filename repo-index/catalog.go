@@ -80,7 +80,11 @@ func (c *Catalog) sources() ([]*source, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, repository := range c.withHelms(byPriority(withExtra(repositories, c.extra))) {
+		remembered, err := readConfig(c.rememberedIn())
+		if err != nil {
+			return nil, err
+		}
+		for _, repository := range c.withHelms(withRemembered(byPriority(withExtra(repositories, c.extra)), remembered)) {
 			s := &source{Repository: repository, catalog: c}
 			if s.Seen == "" && s.Name != Base {
 				s.Seen = s.folder().Newest()
@@ -92,8 +96,8 @@ func (c *Catalog) sources() ([]*source, error) {
 }
 
 // packages and charts tell the repositories whose packages go by bare names from those whose charts go by REPO/NAME.
-func packages(s *source) bool { return !s.Charts }
-func charts(s *source) bool   { return s.Charts }
+func packages(s *source) bool { return !s.Charts && (!s.remembered || s.upgrading.Load()) }
+func charts(s *source) bool   { return s.Charts && !s.remembered }
 
 func (c *Catalog) sourcesOf(kind func(*source) bool) ([]*source, error) {
 	sources, err := c.sources()
@@ -153,6 +157,9 @@ func (c *Catalog) Unknown(ctx context.Context, name string) error {
 	})
 	if err != nil {
 		return err
+	}
+	if hint := c.rememberedWith(ctx, name); hint != "" {
+		return fmt.Errorf("%w: %s; %s", registry.ErrNoPackage, name, hint)
 	}
 	if inRepositories := c.chartsCalled(ctx, name); len(inRepositories) > 0 {
 		return fmt.Errorf("%w: %s; a chart is named with its repository: %s%s", registry.ErrNoPackage, name, strings.Join(inRepositories, " or "), offer(similar))
@@ -233,7 +240,8 @@ func (c *Catalog) sourceOf(origin registry.Origin) (*source, error) {
 		return sources[i], nil
 	}
 	if origin.Repository != "" {
-		return nil, fmt.Errorf("%s is in a repository that this machine doesn't have: if you trust it, run `kpkg repo add %s %s --key FILE`",
+		return nil, fmt.Errorf("%s is in a repository that this machine doesn't have: if you trust it, run `kpkg repo add %s %s --key FILE`\n"+
+			"If a packages.yaml names it, run `kpkg repo trust -f FILE` instead",
 			origin.Reference, origin.Repository, address)
 	}
 	if origin.OnWeb() {

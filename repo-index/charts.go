@@ -45,7 +45,7 @@ func (c *Catalog) withHelms(own []Repository) []Repository {
 				own[i].Access = r.Access
 			}
 		}
-		if !slices.ContainsFunc(own, func(other Repository) bool { return other.Name == r.Name }) {
+		if !slices.ContainsFunc(own, func(other Repository) bool { return other.Name == r.Name && !other.remembered }) {
 			own = append(own, Repository{Name: r.Name, Address: r.Address, Priority: DefaultPriority, AllowUnsigned: true, Charts: true, Access: r.Access, borrowed: true, helms: true})
 		}
 	}

@@ -3,6 +3,7 @@ package repoindex
 import (
 	"errors"
 	"path/filepath"
+	"slices"
 
 	"kpkg.dev/kpkg/charts/classic"
 	"kpkg.dev/kpkg/internal/sweep"
@@ -30,10 +31,11 @@ func (c *Catalog) expireCopies() {
 	if err != nil {
 		return
 	}
-	helms, _ := classic.HelmRepositories() // withHelms warns of a fault
+	remembered, _ := readConfig(c.rememberedIn()) // sources reports a fault
+	helms, _ := classic.HelmRepositories()        // withHelms warns of a fault
 	store := indexcopy.StoreIn(c.options.CacheDir)
 	var configured []indexcopy.Folder
-	for _, r := range repositories {
+	for _, r := range slices.Concat(repositories, remembered) {
 		configured = append(configured, store.Folder(r.Address, r.Key))
 	}
 	for _, r := range helms {

@@ -54,6 +54,8 @@ type Repository struct {
 
 	// borrowed marks one that is not in the configuration, and helms one that is in Helm's.
 	borrowed, helms bool
+	// remembered marks one that came with a file which was synced earlier.
+	remembered bool
 }
 
 // Signer returns the fingerprint of the repository's key, [BuiltIn], or "" if it is unsigned.

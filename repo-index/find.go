@@ -146,6 +146,7 @@ func (c *Catalog) listAt(ctx context.Context, origin registry.Origin, name, vers
 		}
 		return []Build{BuildOf(pkg)}, nil
 	case origin.OnWeb(), origin.Repository != "" && !s.Charts:
+		s.upgrading.Store(true)
 		builds, err := s.builds(ctx, name, current)
 		if err != nil || len(builds) > 0 {
 			return builds, err

@@ -22,6 +22,8 @@ type Status struct {
 	// Charts says that it has Helm charts, and FromHelm that it is in Helm's configuration.
 	Charts   bool `json:"charts,omitempty"`
 	FromHelm bool `json:"fromHelm,omitempty"`
+	// FromFile says that it came with a packages.yaml, and serves only what is installed from it.
+	FromFile bool `json:"fromFile,omitempty"`
 	// Checked is when the registry last confirmed the copy. It is zero if that isn't known.
 	Checked time.Time `json:"checked,omitzero"`
 }
@@ -30,7 +32,7 @@ func (s *source) status() Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.load()
-	status := Status{Name: s.Name, Address: s.Address, Priority: s.Priority, Signer: s.Signer(), Charts: s.Charts, FromHelm: s.helms}
+	status := Status{Name: s.Name, Address: s.Address, Priority: s.Priority, Signer: s.Signer(), Charts: s.Charts, FromHelm: s.helms, FromFile: s.remembered}
 	if s.table != nil {
 		status.Packages = len(s.table.Rows)
 	}
@@ -143,7 +145,7 @@ func (c *Catalog) RepositoryOf(origin registry.Origin) (Repository, error) {
 
 // Remove forgets a repository, its key, its index and which edition was last seen.
 func (c *Catalog) Remove(ctx context.Context, name string) error {
-	s, err := c.named(name)
+	s, err := c.namedOrRemembered(name)
 	if err != nil {
 		return err
 	}
@@ -157,12 +159,12 @@ func (c *Catalog) Remove(ctx context.Context, name string) error {
 	err = editConfig(ctx, c.options.ConfigDir, func(all []Repository) ([]Repository, error) {
 		return slices.DeleteFunc(all, func(r Repository) bool { return r.Name == name }), nil
 	})
-	return errors.Join(err, os.RemoveAll(string(s.folder())))
+	return errors.Join(err, c.forget(ctx, s.Address), os.RemoveAll(string(s.folder())))
 }
 
 // Update fetches a repository's index if it has changed, and reports whether it had.
 func (c *Catalog) Update(ctx context.Context, name string) (status Status, changed bool, err error) {
-	s, err := c.named(name)
+	s, err := c.namedOrRemembered(name)
 	if err != nil {
 		return Status{}, false, err
 	}
@@ -186,6 +188,9 @@ func (c *Catalog) named(name string) (*source, error) {
 	}
 	var names []string
 	for _, s := range sources {
+		if s.remembered {
+			continue
+		}
 		if s.Name == name {
 			return s, nil
 		}

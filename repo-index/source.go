@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"kpkg.dev/kpkg/internal/message"
@@ -30,6 +31,9 @@ const (
 type source struct {
 	Repository
 	catalog *Catalog
+	// upgrading says that the command has looked for an instance's versions here. A remembered repository
+	// then supplies the names that no other has, as a new version may need more of its packages.
+	upgrading atomic.Bool
 
 	mu      sync.Mutex
 	table   *indexcopy.Table

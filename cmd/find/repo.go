@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/internal/message"
+	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
 func newRepo(a *cli.App) *cobra.Command {
@@ -27,12 +29,15 @@ A repository of Helm charts is a URL. Those that your Helm has count too.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	command.AddCommand(newRepoAdd(a), newRepoList(a), newRepoUpdate(a), newRepoRemove(a))
+	command.AddCommand(newRepoAdd(a), newRepoTrust(a), newRepoList(a), newRepoUpdate(a), newRepoRemove(a))
 	return command
 }
 
 func newRepoList(a *cli.App) *cobra.Command {
-	var output format.Output
+	var (
+		all    bool
+		output format.Output
+	)
 	command := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
@@ -44,6 +49,8 @@ func newRepoList(a *cli.App) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			listed := len(repositories)
+			repositories = slices.DeleteFunc(repositories, func(r repoindex.Status) bool { return r.FromFile && !all })
 			if output != "" {
 				return format.Emit(a.Out, output, repositories)
 			}
@@ -56,12 +63,19 @@ func newRepoList(a *cli.App) *cobra.Command {
 				if r.FromHelm {
 					r.Name += " (Helm's)"
 				}
+				if r.FromFile {
+					r.Name += " (a file's)"
+				}
 				rows = append(rows, []string{r.Name, strconv.Itoa(r.Priority), strconv.Itoa(r.Packages), checked, cmp.Or(r.Address, "-"), fmt.Sprintf("%.19s", view.SignerText(r.Signer))})
 			}
 			a.Out.Table("", []string{"NAME", "PRIORITY", "PACKAGES", "CHECKED", "ADDRESS", "SIGNER"}, rows)
+			if more := listed - len(repositories); more > 0 {
+				a.Err.Line(fmt.Sprintf("--all adds %d from synced files, for what is installed from there.", more))
+			}
 			return nil
 		},
 	}
+	command.Flags().BoolVar(&all, "all", false, "also those that came with a packages.yaml")
 	output.AddTo(command)
 	return command
 }
@@ -80,7 +94,9 @@ fetch those that have. One that fails doesn't stop the others.`,
 					return err
 				}
 				for _, r := range repositories {
-					names = append(names, r.Name)
+					if !r.FromFile {
+						names = append(names, r.Name)
+					}
 				}
 			}
 			var failures []error
