@@ -2,7 +2,10 @@ package maintain
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -16,18 +19,37 @@ import (
 
 func newExport(a *cli.App) *cobra.Command {
 	var (
-		all, pin bool
-		output   format.Output
+		all, pin, force bool
+		to              string
+		allowNative     []string
+		output          format.Output
 	)
 	command := &cobra.Command{
 		Use:   "export [NAME...]",
-		Short: "Print a packages.yaml for what is installed",
+		Short: "Write a packages.yaml for what is installed",
 		Long: `Print a file for sync that describes the instances in the namespace and the
 cluster-scoped ones, or those named. Secrets become references: secret settings,
-the Secret data in patches, and any value that repeats one of them.`,
-		Example: "  kpkg export -A --pin > packages.yaml",
+the Secret data in patches, and any value that repeats one of them.
+
+Each entry has a range for "lock --upgrade", and a pin for the version that runs.
+With --to it writes the file and its lock, and each setting that holds files,
+such as a site, as a folder beside them.`,
+		Example: `  kpkg export -A --to deploy
+
+  # As one file, for this cluster only
+  kpkg export -A --pin > packages.yaml`,
 		RunE: func(command *cobra.Command, names []string) error {
 			ctx := command.Context()
+			var options export.Options
+			switch {
+			case command.Flags().Changed("to") && (to == "" || to == "-"):
+				return cli.Usagef("--to takes a folder or a YAML file; leave it out to print the file")
+			case to != "":
+				to = export.Destination(to)
+				options.Dir = filepath.Dir(to)
+			case force:
+				return cli.Usagef("--force goes with --to")
+			}
 			t, err := a.Connect(ctx, installer.Options{})
 			if err != nil {
 				return err
@@ -36,7 +58,7 @@ the Secret data in patches, and any value that repeats one of them.`,
 			if err != nil {
 				return err
 			}
-			file, err := export.Describe(ctx, t.Installer, a.Packages(), t.Place, instances)
+			file, err := export.Describe(ctx, t.Installer, a.Packages(), t.Place, instances, options)
 			if err != nil {
 				return err
 			}
@@ -53,7 +75,12 @@ the Secret data in patches, and any value that repeats one of them.`,
 			for _, warning := range file.Warnings {
 				a.Err.Warn(warning)
 			}
-			if err := printExport(a, file, output); err != nil || file.Unreadable == 0 {
+			if to == "" {
+				err = printExport(a, file, output)
+			} else {
+				err = saveExport(ctx, a, file, to, force, allowNative)
+			}
+			if err != nil || file.Unreadable == 0 {
 				return err
 			}
 			return fmt.Errorf("the export lacks %s whose record can't be read; the warnings say what to do", message.Count(file.Unreadable, "instance"))
@@ -61,8 +88,38 @@ the Secret data in patches, and any value that repeats one of them.`,
 	}
 	cli.AddAllNamespaces(command, &all)
 	command.Flags().BoolVar(&pin, "pin", false, "make the file refuse any other cluster")
+	command.Flags().StringVar(&to, "to", "", "write to this `folder` or YAML file, with a lock")
+	command.Flags().BoolVar(&force, "force", false, "let --to replace the file, lock and folders")
+	command.Flags().StringSliceVar(&allowNative, "allow-native", nil, "let this `package`'s native source be built")
 	output.AddTo(command)
+	command.MarkFlagsMutuallyExclusive("to", "output")
 	return command
+}
+
+// saveExport writes the file with its folders, and then locks it as `kpkg lock` would.
+func saveExport(ctx context.Context, a *cli.App, file *export.File, path string, force bool, allowNative []string) error {
+	done, err := file.Save(path, force)
+	for _, text := range done {
+		a.Out.Line(text)
+	}
+	if errors.Is(err, export.ErrExists) {
+		return fmt.Errorf("%w\nExport to another place, or add --force", err)
+	}
+	if err != nil {
+		return err
+	}
+	job, err := a.OpenFiles(ctx, cli.FileFlags{Paths: []string{path}}, allowNative)
+	if err == nil {
+		err = job.Relock(ctx)
+	}
+	if err == nil {
+		_, err = job.Lock.Write()
+	}
+	if err != nil {
+		return fmt.Errorf("%s is written, but has no lock: %w\nOnce that is mended, run `kpkg lock -f %[1]s`", path, err)
+	}
+	a.Out.Line("Wrote ", job.Lock.Path)
+	return nil
 }
 
 func printExport(a *cli.App, file *export.File, output format.Output) error {

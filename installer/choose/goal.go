@@ -71,6 +71,8 @@ type Goal struct {
 	MayHop bool
 	// ReplacesData says that the target comes with files of its own, so that it doesn't matter what the present ones last ran under.
 	ReplacesData bool
+	// Without names the recommendations and suggestions that stay unmet, whatever is installed.
+	Without []string
 	// Notice is shown with the plan.
 	Notice string
 

@@ -124,6 +124,7 @@ func (r *resolution) candidates(goal *Goal) []pkgformat.Manifest {
 		if goal.routed[manifest.Tag()] {
 			manifest = withoutUpgradeRules(manifest)
 		}
+		manifest.Recommends = goal.wanted(manifest.Recommends)
 		manifests[i] = r.optionals.require(goal.Key, manifest, goal.had())
 	}
 	return manifests
@@ -160,7 +161,7 @@ func (r *resolution) changes(ctx context.Context) ([]*txn.Change, error) {
 	if err := rules.Settle(ctx, changes); err != nil {
 		return nil, err
 	}
-	if err := r.rules.MeetSuggestions(changes); err != nil {
+	if err := r.meetSuggestions(changes); err != nil {
 		return nil, err
 	}
 	changes, err = r.withProviders(ctx, changes)

@@ -180,7 +180,7 @@ func StoredValue(stored, patches []state.Patch, i int, pointer string) (json.Raw
 	namesakes := func(among []state.Patch) []Field {
 		var found []Field
 		for _, p := range among {
-			if p.Target == patches[i].Target {
+			if p.Target == patches[i].Target && p.Adds == patches[i].Adds {
 				found = append(found, slices.DeleteFunc(Fields(p), elsewhere)...)
 			}
 		}

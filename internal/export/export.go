@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -17,6 +16,7 @@ import (
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/inspect"
 	"kpkg.dev/kpkg/installer/installed"
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -40,7 +40,15 @@ type File struct {
 	// Unreadable counts the instances that are left out because their records can't be read.
 	Unreadable int `json:"-"`
 
+	options Options
 	secrets []secret
+	folders []folder
+}
+
+// Options says what an export is for.
+type Options struct {
+	// Dir is the folder that [File.Save] will write to. If it is empty, the file holds everything itself.
+	Dir string
 }
 
 type repository struct {
@@ -56,14 +64,17 @@ type entry struct {
 	Name       string                `json:"name"`
 	Package    string                `json:"package"`
 	Version    string                `json:"version,omitempty"`
+	Pin        string                `json:"pin,omitempty"`
 	Namespace  string                `json:"namespace"`
 	Dependency bool                  `json:"dependency,omitempty"`
 	Serves     state.Consent         `json:"serves,omitempty"`
 	Use        state.Choices         `json:"use,omitempty"`
+	Without    []string              `json:"without,omitempty"`
 	Values     json.RawMessage       `json:"values,omitempty"`
 	Integers   []string              `json:"integers,omitempty"`
+	Files      map[string]string     `json:"files,omitempty"`
 	Secrets    map[string]*secretRef `json:"secrets,omitempty"`
-	Patches    []patch               `json:"patches,omitempty"`
+	Patches    []publicPatch         `json:"patches,omitempty"`
 	Objects    []addedObject         `json:"objects,omitempty"`
 }
 
@@ -72,23 +83,24 @@ type addedObject struct {
 	Secrets map[string]*secretRef `json:"secrets,omitempty"`
 }
 
-type patch struct {
+type publicPatch struct {
 	Target  state.PatchTarget     `json:"target"`
 	Patch   json.RawMessage       `json:"patch"`
 	Secrets map[string]*secretRef `json:"secrets,omitempty"`
 }
 
-// Describe describes instances. It leaves out the dependencies that a sync would bring as they are.
-func Describe(ctx context.Context, in *installer.Installer, catalog *repoindex.Catalog, place installed.Place, instances []state.Summary) (*File, error) {
+// Describe describes instances, and the dependencies that were brought for them.
+func Describe(ctx context.Context, in *installer.Installer, catalog *repoindex.Catalog, place installed.Place, instances []state.Summary, options Options) (*File, error) {
 	present, err := in.ListInstalled(ctx, place)
 	if err != nil {
 		return nil, err
 	}
+	instances = withDependencies(ctx, in, instances, present)
 	stored, faults := readStored(ctx, in, instances, present)
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
-	x := &File{Format: format, Provided: map[string]string{}, Packages: []entry{}}
+	x := &File{Format: format, Provided: map[string]string{}, Packages: []entry{}, options: options}
 	var exported []state.Summary
 	for i, s := range instances {
 		switch {
@@ -97,7 +109,7 @@ func Describe(ctx context.Context, in *installer.Installer, catalog *repoindex.C
 		case s.Revision == 0:
 			x.Warnings = append(x.Warnings, s.Name+" is left out, as its install is unfinished")
 		default:
-			if err := x.add(catalog, s, stored[i], hasSibling(s, present)); err != nil {
+			if err := x.add(ctx, catalog, s, stored[i], present); err != nil {
 				return nil, fmt.Errorf("%s: %w", s.Name, err)
 			}
 			exported = append(exported, s)
@@ -109,6 +121,27 @@ func Describe(ctx context.Context, in *installer.Installer, catalog *repoindex.C
 	}
 	x.name(exported, present)
 	return x, nil
+}
+
+// withDependencies adds what was brought for the instances, as far as the user may manage it. Only an entry holds a dependency to the version that runs.
+func withDependencies(ctx context.Context, in *installer.Installer, instances, present []state.Summary) []state.Summary {
+	all, seen := slices.Clone(instances), map[state.Key]bool{}
+	for _, s := range instances {
+		seen[s.Key()] = true
+	}
+	for i := 0; i < len(all); i++ {
+		for _, key := range all[i].Relations.Providers() {
+			at := slices.IndexFunc(present, func(s state.Summary) bool { return s.Key() == key })
+			if seen[key] || at < 0 || !key.Within(all[i].Namespace) {
+				continue
+			}
+			seen[key] = true
+			if present[at].Reason == state.ReasonDependency && installed.MayManage(ctx, in.Store(), key) {
+				all = append(all, present[at])
+			}
+		}
+	}
+	return all
 }
 
 // LeaveOut notes an instance whose record can't be read.
@@ -139,19 +172,16 @@ func readStored(ctx context.Context, in *installer.Installer, instances, present
 	return stored, faults
 }
 
-// hasSibling reports whether a cluster-scoped instance's package has another. A sync would take that one for the dependency.
-func hasSibling(s state.Summary, present []state.Summary) bool {
-	return s.Cluster && slices.ContainsFunc(present, func(other state.Summary) bool {
-		return other.Cluster && installed.IsPresent(other) && other.Name != s.Name && other.Release.Package == s.Release.Package
-	})
-}
-
-func (x *File) add(catalog *repoindex.Catalog, s state.Summary, stored inspect.Stored, always bool) error {
+func (x *File) add(ctx context.Context, catalog *repoindex.Catalog, s state.Summary, stored inspect.Stored, present []state.Summary) error {
 	maps.Copy(x.Provided, s.Relations.Declared)
 	e := entry{Name: s.Name, Namespace: s.Namespace, Dependency: s.Reason == state.ReasonDependency, Secrets: map[string]*secretRef{}}
-	e.Package, e.Version = x.source(catalog, s)
+	x.setSource(ctx, catalog, &e, s, stored.Manifest())
+	e.Without = doesWithout(s, present)
 	e.Serves, e.Use = stored.Relations()
 	values, hidden, err := stored.Values()
+	if err == nil {
+		values, err = x.takeFiles(&e, s.Key(), stored, values)
+	}
 	if err != nil {
 		return err
 	}
@@ -181,13 +211,52 @@ func (x *File) add(catalog *repoindex.Catalog, s state.Summary, stored inspect.S
 		if p.Adds {
 			e.Objects = append(e.Objects, addedObject{p.Body, secrets})
 		} else {
-			e.Patches = append(e.Patches, patch{p.Target, p.Body, secrets})
+			e.Patches = append(e.Patches, publicPatch{p.Target, p.Body, secrets})
 		}
 	}
-	if always || !e.Dependency || len(e.Values)+len(e.Secrets)+len(e.Patches)+len(e.Objects)+len(e.Serves)+len(e.Use) > 0 || e.Package != e.Name {
-		x.Packages = append(x.Packages, e)
-	}
+	x.Packages = append(x.Packages, e)
 	return nil
+}
+
+// doesWithout names what an instance doesn't use and a sync would give it: a recommendation, or a suggestion that another instance has come to offer.
+func doesWithout(s state.Summary, present []state.Summary) []string {
+	names := slices.Collect(maps.Keys(s.Relations.Recommends))
+	for name := range s.Relations.Suggests {
+		offers := func(other state.Summary) bool {
+			_, provides := other.Relations.Provides[name]
+			answers := provides || other.Release.Package == name
+			return answers && other.Key() != s.Key() && other.Key().Within(s.Namespace)
+		}
+		if slices.ContainsFunc(present, offers) {
+			names = append(names, name)
+		}
+	}
+	met := s.Relations.Met()
+	return slices.DeleteFunc(slices.Sorted(slices.Values(names)), func(name string) bool {
+		_, used := met[name]
+		_, declared := s.Relations.Declared[name]
+		return used || declared
+	})
+}
+
+// takeFiles moves the settings that are files into folders, if the export has any. It returns the values that stay in the file.
+func (x *File) takeFiles(e *entry, instance state.Key, stored inspect.Stored, values json.RawMessage) (json.RawMessage, error) {
+	rest, sets, err := stored.SplitFiles(values)
+	if err != nil {
+		return nil, err
+	}
+	for _, set := range sets {
+		switch {
+		case set.Unfit != nil:
+			x.Warnings = append(x.Warnings, fmt.Sprintf("%s of %s stays in the file, in base64: %v", set.Key, e.Name, set.Unfit))
+		case x.options.Dir == "":
+			x.Warnings = append(x.Warnings, fmt.Sprintf("%s of %s is in the file, in base64; `kpkg export --to DIR` writes it as a folder", set.Key, e.Name))
+			rest = values
+		default:
+			e.Files = collect.With(e.Files, set.Key, x.addFolder(instance, set))
+		}
+	}
+	return rest, nil
 }
 
 // refer returns the reference for a secret. Its variable is named once all are known.
@@ -200,18 +269,20 @@ func (x *File) refer(s secret) *secretRef {
 // name lets the export stand for the one file that keeps its instances when it is saved in that file's place, if it
 // holds all of that file's. Otherwise it gets a name of its own. So it does if the records note no location to tell the two apart by.
 func (x *File) name(instances, present []state.Summary) {
-	keptBy := func(summaries []state.Summary) map[state.Syncer]int {
-		counts := map[state.Syncer]int{}
-		for _, s := range summaries {
-			if s.Sync.ID != "" && s.Reason == state.ReasonUser {
-				counts[s.Sync.Identity()]++
-			}
+	keepers, exported := map[state.Syncer]bool{}, map[state.Key]bool{}
+	for _, s := range instances {
+		exported[s.Key()] = true
+		if s.Sync.ID != "" && s.Reason == state.ReasonUser {
+			keepers[s.Sync.Identity()] = true
 		}
-		return counts
 	}
-	exported, all := keptBy(instances), keptBy(present)
-	for keeper, count := range exported {
-		whole := len(exported) == 1 && count == all[keeper]
+	for keeper := range keepers {
+		// A sync leaves a cluster-scoped dependency that the user may not manage, and so can't export.
+		leftOut := func(s state.Summary) bool {
+			sharedDependency := s.Cluster && s.Reason == state.ReasonDependency
+			return s.Sync.Identity() == keeper && !exported[s.Key()] && !sharedDependency
+		}
+		whole := len(keepers) == 1 && !slices.ContainsFunc(present, leftOut)
 		if !whole || keeper.Location == (state.Location{}) {
 			x.Name = "export-" + strings.ToLower(rand.Text()[:8])
 			x.Warnings = append(x.Warnings, "other files keep some of these instances, and a sync of this one can't change those")
@@ -219,32 +290,6 @@ func (x *File) name(instances, present []state.Summary) {
 		}
 		x.Name = keeper.ID
 	}
-}
-
-// source returns how an entry names an instance's package, and adds its repository to the file.
-func (x *File) source(catalog *repoindex.Catalog, s state.Summary) (pkg, version string) {
-	origin, version := s.Release.Origin, s.Release.Version
-	switch {
-	case origin.Repository == repoindex.Base:
-		return s.Release.Package, version
-	case origin.Repository == "" && !origin.Local():
-		return origin.Reference, version
-	case origin.Repository == "":
-		x.Warnings = append(x.Warnings, s.Name+" came from "+origin.Reference+": publish it, or make that path relative to the file")
-		return origin.Reference, ""
-	}
-	r, err := catalog.RepositoryOf(origin)
-	if err != nil {
-		x.Warnings = append(x.Warnings, s.Name+" is named by its address, with no key: "+err.Error())
-		return origin.Reference, version
-	}
-	if listed := (repository{r.Name, r.Address, r.Priority, r.Key, r.AllowUnsigned, r.Charts}); !slices.Contains(x.Repositories, listed) {
-		x.Repositories = append(x.Repositories, listed)
-	}
-	if r.Charts {
-		return r.Name + "/" + path.Base(origin.Reference), version
-	}
-	return s.Release.Package, version
 }
 
 // YAML returns the file, with its keys in the order that people write them.
@@ -270,6 +315,10 @@ func (x *File) YAML() ([]byte, error) {
 // unflow gives JSON the style of YAML. Encoding a text anew quotes it if any YAML reader could take it for something else.
 func unflow(n *yaml.Node) error {
 	if n.Kind == yaml.ScalarNode && n.ShortTag() == "!!str" {
+		if n.Value == "<<" {
+			n.Style = yaml.DoubleQuotedStyle // the encoder would leave it bare, as a merge key
+			return nil
+		}
 		return n.Encode(n.Value)
 	}
 	n.Style = 0
