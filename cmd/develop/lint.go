@@ -1,7 +1,6 @@
 package develop
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,11 +32,16 @@ type lintReport struct {
 	Errors   int           `json:"errors"`
 	Warnings int           `json:"warnings"`
 	Findings []lintFinding `json:"findings"`
+
+	// failure starts the error, if there are findings that fail.
+	failure string
 }
 
 type lintFinding struct {
 	// Package is empty for plain YAML.
 	Package string `json:"package,omitempty"`
+	// Instance is set for the entry of a packages.yaml.
+	Instance string `json:"instance,omitempty"`
 	links.Finding
 }
 
@@ -49,13 +53,16 @@ func newLint(a *cli.App) *cobra.Command {
 		output      format.Output
 	)
 	command := &cobra.Command{
-		Use:   "lint PATH|PACKAGE...",
-		Short: "Find broken links in YAML or in packages",
+		Use:   "lint [PATH|PACKAGE...]",
+		Short: "Find broken links in YAML, packages or a packages.yaml",
 		Long: `Find names, ports, keys and selectors that lead nowhere, with no cluster.
 
 YAML comes from files, folders or -, and is checked as one set. A package is a
 source folder, a .kpkg file, a name, an oci:// address, a chart or a
 kustomization, and is checked as it would be installed on an empty cluster.
+
+With no package, -f names a packages.yaml and its overlays, as for sync. Its
+values are checked, and the links among all its instances.
 
 What is certainly broken is an error, and the exit code is 1. What may exist
 elsewhere is a warning.`,
@@ -64,10 +71,26 @@ elsewhere is a warning.`,
   helm template ./chart | kpkg lint -
 
   # A package, with the values that it will get
-  kpkg lint ./myapp --set host=app.example.com`,
-		Args: cli.Takes(1, -1),
+  kpkg lint ./myapp --set host=app.example.com
+
+  # All that a sync would install
+  kpkg lint -f packages.yaml -f prod.yaml`,
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
+			files, err := values.DesiredFiles(args)
+			if err != nil {
+				return err
+			}
+			if len(files.Paths) > 0 {
+				report, err := lintDesired(ctx, a, files, allowNative)
+				if err != nil {
+					return err
+				}
+				return showLint(a, report, output, strict)
+			}
+			if err := cli.Takes(1, -1)(command, args); err != nil {
+				return cli.UsageError{Cause: err}
+			}
 			paths, packages := slices.DeleteFunc(slices.Clone(args), namesPackage), slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return !namesPackage(arg) })
 			if len(packages) == 0 && len(values.Files)+len(values.Others) > 0 {
 				return cli.Usagef("values and patches are for packages; give YAML to check as an argument")
@@ -76,7 +99,7 @@ elsewhere is a warning.`,
 			if err != nil {
 				return err
 			}
-			report := &lintReport{Findings: []lintFinding{}}
+			report := &lintReport{Findings: []lintFinding{}, failure: "links are broken"}
 			if err := lintYAML(a, paths, report); err != nil {
 				return err
 			}
@@ -128,23 +151,42 @@ func sketchAndLint(ctx context.Context, a *cli.App, pkg *registry.Package, overr
 	if err != nil {
 		return err
 	}
-	if sketch.Unforeseen != "" {
-		a.Err.Line(terminal.Bold(pkg.Name+": "), terminal.Yellow("checked only in part, as the rest depends on "+sketch.Unforeseen))
-	}
+	noteUnforeseen(a, pkg.Name, sketch.Unforeseen)
 	report.add(pkg.Name, len(slices.Concat(sketch.Waves...)), sketch.BrokenLinks())
 	return nil
+}
+
+func noteUnforeseen(a *cli.App, name, unforeseen string) {
+	if unforeseen != "" {
+		a.Err.Line(terminal.Bold(name+": "), terminal.Yellow("checked only in part, as the rest depends on "+unforeseen))
+	}
 }
 
 func (r *lintReport) add(pkg string, objects int, findings []links.Finding) {
 	r.Objects += objects
 	for _, finding := range findings {
-		r.Findings = append(r.Findings, lintFinding{pkg, finding})
-		if finding.Severity == links.Error {
-			r.Errors++
-		} else {
-			r.Warnings++
-		}
+		r.addFinding(lintFinding{Package: pkg, Finding: finding})
 	}
+}
+
+func (r *lintReport) addFinding(finding lintFinding) {
+	r.Findings = append(r.Findings, finding)
+	if finding.Severity == links.Error {
+		r.Errors++
+	} else {
+		r.Warnings++
+	}
+}
+
+// where names a finding's line and instance or, if it has no line, its package.
+func (f lintFinding) where() string {
+	switch {
+	case f.From.File == "":
+		return f.Package
+	case f.Instance == "":
+		return fmt.Sprintf("%s:%d", f.From.File, f.From.Line)
+	}
+	return fmt.Sprintf("%s:%d: %s", f.From.File, f.From.Line, f.Instance)
 }
 
 func showLint(a *cli.App, report *lintReport, output format.Output, strict bool) error {
@@ -154,7 +196,7 @@ func showLint(a *cli.App, report *lintReport, output format.Output, strict bool)
 		}
 	} else {
 		for _, finding := range report.Findings {
-			where, severity := cmp.Or(finding.Package, fmt.Sprintf("%s:%d", finding.From.File, finding.From.Line)), terminal.Yellow("warning:")
+			where, severity := finding.where(), terminal.Yellow("warning:")
 			if finding.Severity == links.Error {
 				severity = terminal.Red("error:")
 			}
@@ -164,7 +206,7 @@ func showLint(a *cli.App, report *lintReport, output format.Output, strict bool)
 	summary := fmt.Sprintf("%s and %s in %s", message.Count(report.Errors, "error"), message.Count(report.Warnings, "warning"), message.Count(report.Objects, "object"))
 	failsStrict := strict && report.Warnings > 0
 	if report.Errors > 0 || failsStrict {
-		return errors.New("links are broken: " + summary)
+		return errors.New(report.failure + ": " + summary)
 	}
 	if output == "" {
 		a.Out.Line(summary)

@@ -2,6 +2,7 @@ package maintain
 
 import (
 	"cmp"
+	"context"
 	"path"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/render"
+	"kpkg.dev/kpkg/internal/sync"
 	"kpkg.dev/kpkg/internal/yamlsafe"
 	"kpkg.dev/kpkg/pkgformat"
 )
@@ -58,26 +60,49 @@ func newRender(a *cli.App) *cobra.Command {
 		source      cli.SourceFlags
 		name        string
 		allowNative []string
+		frozen      bool
 		output      format.Output
 	)
 	command := &cobra.Command{
-		Use:   "render PACKAGE[@RANGE]",
+		Use:   "render [PACKAGE[@RANGE]]",
 		Short: "Print a package's objects, for Argo CD or Flux",
 		Long: `Print the objects of a first install, with no cluster. The same input gives the
 same bytes. Their order is in Argo CD's sync waves.
 
 A package is refused if it needs what plain YAML can't carry: a command in a pod,
 a read of the cluster, a binding or a generated secret. A chart is rendered as by
-"helm template": its lookups find nothing, and its random values are new.`,
+"helm template": its lookups find nothing, and its random values are new.
+
+With no package, -f names a packages.yaml and its overlays, as for sync. Its
+instances and what they require are printed at the lock's versions, providers
+first. Each of its secrets must be at hand, in a variable or a file.`,
 		Example: `  kpkg render caddy -n web --set-file site=./public > caddy.yaml
-  kpkg render ./myapp --kube-version 1.33 --ingress-class nginx`,
-		Args: cli.Takes(1, 1),
+  kpkg render ./myapp --kube-version 1.33 --ingress-class nginx
+  kpkg render -f packages.yaml -f prod.yaml --frozen`,
 		RunE: func(command *cobra.Command, args []string) error {
-			args, err := source.Apply(args)
+			facts, err := cluster.facts()
 			if err != nil {
 				return err
 			}
-			facts, err := cluster.facts()
+			files, err := values.DesiredFiles(args)
+			switch hasFiles := len(files.Paths) > 0; {
+			case err != nil:
+				return err
+			case hasFiles && (name != "" || source != cli.SourceFlags{}):
+				return cli.Usagef("--name, --version and --repo are for a package; the entries of %s have their own", files.Paths[0])
+			case hasFiles:
+				desired, err := a.OpenDesired(command.Context(), files, frozen, allowNative)
+				if err != nil {
+					return err
+				}
+				return renderDesired(command.Context(), a, desired, desired.Members(facts, cluster.apis), allowNative, output)
+			case frozen:
+				return cli.Usagef("--frozen is for a packages.yaml, and a package has no lock")
+			}
+			if err := cli.Takes(1, 1)(command, args); err != nil {
+				return cli.UsageError{Cause: err}
+			}
+			args, err = source.Apply(args)
 			if err != nil {
 				return err
 			}
@@ -117,9 +142,29 @@ a read of the cluster, a binding or a generated secret. A chart is rendered as b
 	flags.StringSliceVar(&cluster.apis, "api-versions", nil, "more APIs that it serves, as `GROUP/VERSION`")
 	flags.StringVar(&cluster.ingressClass, "ingress-class", "", "its ingress `class`")
 	flags.StringVar(&cluster.storageClass, "storage-class", "", "its storage `class`")
+	flags.BoolVar(&frozen, "frozen", false, "fail if the lock lacks a version")
 	cli.AddAllowNative(command, &allowNative)
 	output.AddTo(command)
 	return command
+}
+
+// renderDesired prints all of a file's objects, or none: a tool that prunes would delete what is missing.
+func renderDesired(ctx context.Context, a *cli.App, desired cli.Desired, members []*render.Member, allowNative []string, output format.Output) error {
+	config := a.InstallerConfig(installer.Options{AllowNative: allowNative})
+	objects, errs := config.Renderer().PlainSet(ctx, members)
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	faults := desired.Faults
+	for i, inst := range desired.Instances {
+		if errs[i] != nil {
+			faults = append(append(faults, inst.Unread...), desired.Job.Fault(inst, errs[i]))
+		}
+	}
+	if len(faults) > 0 {
+		return sync.EntryErrors(faults)
+	}
+	return showObjects(a, objects, output)
 }
 
 func showObjects(a *cli.App, objects []*object.Object, output format.Output) error {

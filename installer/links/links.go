@@ -40,6 +40,8 @@ type End struct {
 	Field string `json:"field,omitempty"`
 	File  string `json:"file,omitempty"`
 	Line  int    `json:"line,omitempty"`
+	// Owner is that of the [Object].
+	Owner int `json:"-"`
 }
 
 func (e End) String() string {

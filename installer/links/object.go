@@ -23,6 +23,8 @@ type Object struct {
 	Context bool
 	// Partial says that more objects may follow it, so that no absence is certain for its links.
 	Partial bool
+	// Owner is the caller's number for what made the object. The ends of findings repeat it.
+	Owner int
 
 	file string
 	yaml *yaml.Node
@@ -98,7 +100,7 @@ var fieldStep = regexp.MustCompile(`\[[^\]]*\]|[^.\[]+`)
 
 // end locates a field. One that the YAML leaves out gets the line of what would hold it.
 func (n *node) end(field string) End {
-	end := End{ID: n.id, Field: field, File: n.source.file}
+	end := End{ID: n.id, Field: field, File: n.source.file, Owner: n.source.Owner}
 	at := n.source.yaml
 	if at == nil {
 		return end

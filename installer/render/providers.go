@@ -31,7 +31,7 @@ func assumeInstalled(manifest pkgformat.Manifest, namespace string) state.Relati
 	return relations
 }
 
-// providers answers a bind by sketching the newest release of the provider.
+// providers answers a bind by sketching the provider that the request names, or else the newest release of it.
 type providers struct {
 	renderer  Renderer
 	dependent *backend
@@ -54,16 +54,18 @@ func (p providers) Offer(ctx context.Context, ask binding.Ask) (binding.Offer, e
 func (providers) Dependents(context.Context) ([]state.Key, error) { return nil, nil }
 
 func (p providers) sketch(ctx context.Context, name string, request json.RawMessage) (binding.Offer, error) {
-	if slices.Contains(p.chain, name) {
-		return binding.Offer{}, errors.New("a cycle can't contain a binding")
-	}
 	dependent := p.dependent.request
-	wanted := cmp.Or(dependent.Package.Requires[name], dependent.Package.Optional[name])
-	pkg, err := p.renderer.Catalog.Find(ctx, repoindex.Spec{Kind: repoindex.SpecName, Location: name, Range: wanted})
+	provider, err := p.requestFor(ctx, name)
 	if err != nil {
 		return binding.Offer{}, err
 	}
-	s, err := p.renderer.newSketch(Request{Package: pkg, Name: name, Namespace: dependent.Namespace, Facts: dependent.Facts, Sketch: true}, p.chain)
+	pkg := provider.Package
+	if slices.Contains(p.chain, name) || slices.Contains(p.chain, pkg.Name) {
+		return binding.Offer{}, errors.New("a cycle can't contain a binding")
+	}
+	// In the dependent's namespace, its Secrets are where a binding's copies would be.
+	provider.Namespace, provider.Facts, provider.Sketch = dependent.Namespace, dependent.Facts, true
+	s, err := p.renderer.newSketch(provider, p.chain)
 	if err == nil {
 		err = s.install(ctx)
 	}
@@ -82,6 +84,16 @@ func (p providers) sketch(ctx context.Context, name string, request json.RawMess
 	}
 	p.dependent.result.Bound = append(p.dependent.result.Bound, slices.Concat(rendering.Waves...)...)
 	return binding.Offer{Exports: s.exports, Binding: made.Output()}, nil
+}
+
+func (p providers) requestFor(ctx context.Context, name string) (Request, error) {
+	dependent := p.dependent.request
+	if named := dependent.Providers[name]; named != nil {
+		return *named, nil
+	}
+	wanted := cmp.Or(dependent.Package.Requires[name], dependent.Package.Optional[name])
+	pkg, err := p.renderer.Catalog.Find(ctx, repoindex.Spec{Kind: repoindex.SpecName, Location: name, Range: wanted})
+	return Request{Package: pkg, Name: name}, err
 }
 
 // unknownProviders ends a program at its first bind.

@@ -52,6 +52,9 @@ type Request struct {
 	Facts protocol.Facts
 	// Kinds holds the further GROUP/VERSION/KIND that a chart is told of.
 	Kinds []string
+	// Providers maps dependencies to the requests that meet them, and Provided names those that are there without kpkg.
+	Providers map[string]*Request
+	Provided  []string
 	// Sketch goes on past what plain YAML can't carry, as on an empty cluster. The result is only to be looked at.
 	Sketch bool
 }

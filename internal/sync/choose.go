@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -37,6 +36,9 @@ type choices struct {
 	candidates   [][]repoindex.Build
 	dependencies map[state.Key]repoindex.Build
 	pins         []Pin
+	// solved is the resolver's answer, dependencies first, and entryAt has the index of each entry in the file.
+	solved  []resolver.Choice
+	entryAt map[resolver.Ref]int
 	// outrunsLock says that a base package is chosen at a later release than its pin's.
 	outrunsLock bool
 	// passedOver has a sentence for each later series that an upgrade has left.
@@ -47,12 +49,7 @@ func (c *chooser) choose() (choices, error) {
 	entries := c.File.entries
 	candidates := make([][]repoindex.Build, len(entries))
 	err := parallel.Each(c.ctx, entries, func(i int, e *entry) (err error) {
-		candidates[i], err = c.candidates(e)
-		if err != nil && e.stray {
-			err = e.at.Errorf("no earlier file lists %s in namespace %s, so it is taken for a new entry: %w", e.name, c.home(e), err)
-		} else if err != nil {
-			err = e.at.Errorf("%w", err)
-		}
+		candidates[i], err = c.entryCandidates(e)
 		return err
 	})
 	if err != nil {
@@ -61,9 +58,9 @@ func (c *chooser) choose() (choices, error) {
 	source := c.newSource()
 	problem, index := resolver.Problem{Source: source}, map[resolver.Ref]int{}
 	for i, e := range entries {
-		request := resolver.Request{Ref: resolver.Ref{Namespace: c.home(e), Name: e.name}, Home: c.home(e), Text: e.request(), Candidates: c.withOptionals(e.withHTTPSOptions(repoindex.Manifests(candidates[i])))}
+		request := resolver.Request{Ref: c.refOf(e, candidates[i][0]), Home: c.home(e), Text: e.request(), Candidates: c.withOptionals(e.withHTTPSOptions(e.withoutUnwanted(repoindex.Manifests(candidates[i]))))}
 		if candidates[i][0].Scope == pkgformat.ScopeCluster {
-			request.Namespace, request.Home = "", cmp.Or(e.namespace, e.name)
+			request.Home = cmp.Or(e.namespace, e.name)
 		}
 		for at, candidate := range request.Candidates {
 			request.Candidates[at] = withoutChosen(candidate, e.use)
@@ -77,7 +74,7 @@ func (c *chooser) choose() (choices, error) {
 	if err != nil {
 		return choices{}, err
 	}
-	chosen := choices{listed: make([]repoindex.Build, len(entries)), candidates: candidates, dependencies: map[state.Key]repoindex.Build{}}
+	chosen := choices{listed: make([]repoindex.Build, len(entries)), candidates: candidates, solved: solution.Choices, entryAt: index, dependencies: map[state.Key]repoindex.Build{}}
 	for _, choice := range solution.Choices {
 		if i, listed := index[choice.Ref]; listed {
 			chosen.listed[i], _ = choose.BuildOf(candidates[i], choice.Release) // the resolver chose among these
@@ -93,6 +90,29 @@ func (c *chooser) choose() (choices, error) {
 		c.pin(&chosen, build, offered, nil)
 	}
 	return chosen, nil
+}
+
+// entryCandidates returns at least one build, or an error at the entry's line.
+func (c *chooser) entryCandidates(e *entry) ([]repoindex.Build, error) {
+	builds, err := c.candidates(e)
+	if err == nil {
+		err = e.checkWithout(builds[0].Manifest)
+	}
+	switch {
+	case err == nil:
+		return builds, nil
+	case e.stray:
+		return nil, e.at.Errorf("no earlier file lists %s in namespace %s, so it is taken for a new entry: %w", e.name, c.home(e), err)
+	}
+	return nil, e.at.Errorf("%w", err)
+}
+
+// refOf returns the resolver's name for an entry's instance.
+func (c *chooser) refOf(e *entry, build repoindex.Build) resolver.Ref {
+	if build.Scope == pkgformat.ScopeCluster {
+		return resolver.Ref{Name: e.name}
+	}
+	return resolver.Ref{Namespace: c.home(e), Name: e.name}
 }
 
 // withoutChosen drops the dependencies whose providers an entry names. Nothing is brought for those, and the plan checks their versions.
@@ -237,7 +257,14 @@ func (c *chooser) candidates(e *entry) ([]repoindex.Build, error) {
 	request := e.request()
 	isEntrys := func(p Pin) bool { return p.Request == request }
 	// Entries that are written alike can have a pin for each series that runs.
-	pins := firstThose(c.pinsFor(isEntrys), func(p Pin) bool { return sharesMajor(p.Version, versionsOf(running)) })
+	pins := firstThose(e.withOwnPin(c.pinsFor(isEntrys)), func(p Pin) bool { return sharesMajor(p.Version, versionsOf(running)) })
+	pinned := c.pinnedVersions(isEntrys)
+	if own, counts := e.ownPin(); counts {
+		if len(pins) == 0 && !c.upgrades(own.Name) {
+			return c.firstCandidates(e, own, running)
+		}
+		pinned = append(pinned, own.Version)
+	}
 	var builds []repoindex.Build
 	var err error
 	switch spec := e.spec; {
@@ -245,13 +272,8 @@ func (c *chooser) candidates(e *entry) ([]repoindex.Build, error) {
 		// A registry lists only its newest few.
 		spec.Range = "=" + pins[0].Version
 		builds, err = c.Catalog.Named(c.ctx, spec, true)
-	case spec.Indexed():
-		builds, err = c.Catalog.Named(c.ctx, spec, false)
-	case spec.Kind == repoindex.SpecOCI && len(pins) == 0 && registry.ValidateDigest(spec.Range) != nil:
-		builds, err = c.Catalog.BuildsAt(c.ctx, registry.Origin{Reference: spec.Location}, path.Base(spec.Location), spec.Range)
-		if err == nil {
-			builds, err = repoindex.Select(spec.Location, builds, spec.Range, false)
-		}
+	case spec.Indexed(), spec.Kind == repoindex.SpecOCI && len(pins) == 0 && registry.ValidateDigest(spec.Range) != nil:
+		builds, err = c.buildsOf(spec, false)
 	case spec.Kind == repoindex.SpecOCI && len(pins) > 0:
 		return c.openPinned(spec, pins, running)
 	default:
@@ -268,7 +290,7 @@ func (c *chooser) candidates(e *entry) ([]repoindex.Build, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.prefer(builds, pins, running, c.pinnedVersions(isEntrys))
+	return c.prefer(builds, pins, running, pinned)
 }
 
 // openPinned returns the build at an oci:// address for the first pin or, if another is of a running series, for that one.
