@@ -117,7 +117,7 @@ func (w world) overrides(name string, isChart bool) instance.Overrides {
 	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 	switch {
 	case isChart:
-		o.Values = append(o.Values, must(pkgvalues.Set("bytes=20000000,gone=null")))
+		o.Values = append(o.Values, must(pkgvalues.Set("bytes=20000000,id=9007199254740993,gone=null")))
 	case w.sometimes():
 		set(fmt.Sprintf(`site={"index.html":%q,"a/empty":"",%q:%q}`, encode("\x00\xff"+name), pick(w, "b c.txt", "Index.html", `a\..\up`), encode("x")))
 	case w.sometimes():

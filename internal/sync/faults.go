@@ -27,7 +27,7 @@ type Fault struct {
 	Message string
 }
 
-func (f Fault) Error() string { return f.Position.String() + ": " + f.Message }
+func (f Fault) Error() string { return f.String() + ": " + f.Message }
 
 // EntryErrors is the error for a file that is sound, but for some of its entries.
 type EntryErrors []Fault
