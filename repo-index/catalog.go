@@ -1,3 +1,6 @@
+// Package repoindex finds packages: by name in a repository's index, or by
+// address in a registry or file. It is part of kpkg's implementation, and is
+// not for import by other modules.
 package repoindex
 
 import (

@@ -12,6 +12,7 @@ import (
 
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/repo-index/indexfile"
 )
 
 func must[T any](value T, err error) T {
@@ -28,14 +29,14 @@ func artifact(version string, release int) *registry.Artifact {
 
 func catalogOf(cacheDir string, artifacts ...*registry.Artifact) *Catalog {
 	files := fstest.MapFS{}
-	var entries []Entry
+	var entries []indexfile.Entry
 	for _, a := range artifacts {
-		entries = append(entries, Entry{Manifest: a.Manifest, Digest: a.Digest})
+		entries = append(entries, indexfile.Entry{Manifest: a.Manifest, Digest: a.Digest})
 		for name, data := range a.Blobs() {
 			files[name] = &fstest.MapFile{Data: data}
 		}
 	}
-	files[IndexFile] = &fstest.MapFile{Data: must(EncodeIndex(entries))}
+	files[indexfile.Name] = &fstest.MapFile{Data: must(indexfile.Encode(entries))}
 	catalog := NewCatalog(registry.NewClient(registry.Options{CacheDir: cacheDir}), Options{ConfigDir: cacheDir, CacheDir: cacheDir})
 	catalog.base = func() (fs.FS, error) { return files, nil }
 	return catalog
@@ -99,13 +100,13 @@ func TestAnInstanceStaysWithItsOrigin(t *testing.T) {
 
 func TestIndex(t *testing.T) {
 	a := artifact("1.0.0", 1)
-	if _, err := EncodeIndex([]Entry{{Manifest: a.Manifest, Digest: a.Digest}, {Manifest: a.Manifest, Digest: a.Digest}}); err == nil {
+	if _, err := indexfile.Encode([]indexfile.Entry{{Manifest: a.Manifest, Digest: a.Digest}, {Manifest: a.Manifest, Digest: a.Digest}}); err == nil {
 		t.Error("one version was listed twice")
 	}
-	if _, err := ParseIndex([]byte(`{"packages":{},"format":3}`)); !errors.Is(err, pkgformat.ErrNewerFormat) {
+	if _, err := indexfile.Parse([]byte(`{"packages":{},"format":3}`)); !errors.Is(err, pkgformat.ErrNewerFormat) {
 		t.Errorf("got %v", err)
 	}
-	if _, err := ParseIndex([]byte(`{"format":1,"packages":[{"name":"a","digest":"../x"}]}`)); err == nil {
+	if _, err := indexfile.Parse([]byte(`{"format":1,"packages":[{"name":"a","digest":"../x"}]}`)); err == nil {
 		t.Error("a bad digest was accepted")
 	}
 }

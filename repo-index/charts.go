@@ -15,6 +15,7 @@ import (
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	"kpkg.dev/kpkg/repo-index/indexcopy"
+	"kpkg.dev/kpkg/repo-index/indexfile"
 )
 
 const (
@@ -89,7 +90,7 @@ func (s *source) refreshCharts(ctx context.Context) error {
 			continue
 		}
 		listed[chart{entry.Name, entry.Version}] = true
-		text, err := json.Marshal(Entry{Manifest: entry.Manifest, Digest: entry.Digest, URL: entry.URL})
+		text, err := json.Marshal(indexfile.Entry{Manifest: entry.Manifest, Digest: entry.Digest, URL: entry.URL})
 		if err == nil {
 			err = content.Add(entry.Manifest, text)
 		}
@@ -175,8 +176,8 @@ func (s *source) locate(ctx context.Context, origin registry.Origin, name, versi
 		if err != nil {
 			return "", err
 		}
-		entries, _ := entriesIn(t, name) // a damaged copy has none
-		if i := slices.IndexFunc(entries, func(e Entry) bool { return e.Version == version }); i >= 0 {
+		entries, _ := indexfile.EntriesIn(t, name) // a damaged copy has none
+		if i := slices.IndexFunc(entries, func(e indexfile.Entry) bool { return e.Version == version }); i >= 0 {
 			return entries[i].URL, nil
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"kpkg.dev/kpkg/registry/cosign"
 	"kpkg.dev/kpkg/registry/mirror"
+	"kpkg.dev/kpkg/repo-index/indexfile"
 )
 
 // MirrorOptions says how to mirror.
@@ -25,9 +26,9 @@ func (c *Catalog) Mirror(ctx context.Context, bundle mirror.Bundle, repository s
 	if err != nil {
 		return err
 	}
-	var entries []Entry
+	var entries []indexfile.Entry
 	for _, pkg := range bundle.Packages {
-		entries = append(entries, Entry{Manifest: pkg.Manifest, Digest: pkg.Digest()})
+		entries = append(entries, indexfile.Entry{Manifest: pkg.Manifest, Digest: pkg.Digest()})
 	}
 	// Whatever the index would refuse is refused before anything is copied.
 	if err := p.catchUp(ctx); err != nil {

@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	"kpkg.dev/kpkg/registry/cosign"
+	"kpkg.dev/kpkg/repo-index/indexfile"
 )
 
 // maxRounds bounds the editions that one publisher writes while others keep overtaking it.
@@ -40,7 +41,7 @@ func (c *Catalog) Publish(ctx context.Context, artifact *registry.Artifact, repo
 	if err != nil {
 		return registry.Published{}, err
 	}
-	entries := []Entry{{Manifest: artifact.Manifest, Digest: artifact.Digest}}
+	entries := []indexfile.Entry{{Manifest: artifact.Manifest, Digest: artifact.Digest}}
 	// Whatever the index would refuse is refused before anything is pushed.
 	if err := p.catchUp(ctx); err != nil {
 		return registry.Published{}, err
@@ -67,7 +68,7 @@ func (c *Catalog) Publish(ctx context.Context, artifact *registry.Artifact, repo
 
 // AddToIndex lists builds that are already in a repository, oci://host/path.
 // Images maps a default image to the path of its copy, below the repository.
-func (c *Catalog) AddToIndex(ctx context.Context, repository string, entries []Entry, images map[string]string, key *cosign.PrivateKey) error {
+func (c *Catalog) AddToIndex(ctx context.Context, repository string, entries []indexfile.Entry, images map[string]string, key *cosign.PrivateKey) error {
 	p, err := c.newPublisher(repository, PublishOptions{Key: key})
 	if err != nil {
 		return err
@@ -93,13 +94,13 @@ type publisher struct {
 
 	// newest is the highest edition, and top its index; top is empty if it isn't ours to build on.
 	newest registry.Edition
-	top    Index
+	top    indexfile.Index
 	// all is the union of the editions in merged, sorted.
-	all    Index
+	all    indexfile.Index
 	merged map[registry.Edition]bool
 	// written holds the entries that this run has put in an edition. clash is set if
 	// an edition that turned up afterwards has other content for one of them.
-	written []Entry
+	written []indexfile.Entry
 	clash   error
 }
 
@@ -114,7 +115,7 @@ func (c *Catalog) newPublisher(repository string, options PublishOptions) (*publ
 	return p, err
 }
 
-func (p *publisher) add(ctx context.Context, entries []Entry, images map[string]string) error {
+func (p *publisher) add(ctx context.Context, entries []indexfile.Entry, images map[string]string) error {
 	defer p.catalog.expire(p.address)
 	for _, entry := range entries {
 		if err := errors.Join(entry.Validate(), registry.ValidateDigest(entry.Digest)); err != nil {
@@ -138,7 +139,7 @@ func (p *publisher) add(ctx context.Context, entries []Entry, images map[string]
 		}
 		next := p.all
 		next.Serial, next.Signer, next.Replaces = p.newest.Serial()+1, p.signer, slices.Sorted(maps.Keys(p.merged))
-		data, err := next.encode()
+		data, err := next.Encode()
 		if err != nil {
 			return err
 		}
@@ -212,7 +213,7 @@ func (p *publisher) catchUp(ctx context.Context) error {
 		case foreign && edition > p.newest && !p.TakeOver:
 			return fmt.Errorf("can't add to the index of %s: %w\nCheck --key; or, to go on with only the packages that your key has signed, add --take-over to `kpkg publish`", p.address, err)
 		case foreign:
-			index = Index{}
+			index = indexfile.Index{}
 		}
 		p.clash = cmp.Or(p.clash, p.checkFree(index, p.written))
 		if edition > p.newest {
@@ -236,9 +237,9 @@ func (p *publisher) catchUp(ctx context.Context) error {
 	return nil
 }
 
-func (p *publisher) checkFree(index Index, entries []Entry) error {
+func (p *publisher) checkFree(index indexfile.Index, entries []indexfile.Entry) error {
 	for _, entry := range entries {
-		if i, ok := slices.BinarySearchFunc(index.Packages, entry, compareEntries); ok && index.Packages[i].Digest != entry.Digest {
+		if i, ok := slices.BinarySearchFunc(index.Packages, entry, indexfile.CompareEntries); ok && index.Packages[i].Digest != entry.Digest {
 			return fmt.Errorf("%s/%s@%s is already published with other content: raise version or release in %s",
 				p.address, entry.Name, index.Packages[i].FullVersion(), pkgformat.ManifestFile)
 		}
@@ -247,7 +248,7 @@ func (p *publisher) checkFree(index Index, entries []Entry) error {
 }
 
 // union returns sorted entries, one for each version. First is sorted, and wins.
-func union(first, second []Entry) []Entry {
+func union(first, second []indexfile.Entry) []indexfile.Entry {
 	digests := make(map[string]bool, len(first))
 	for _, entry := range first {
 		digests[entry.Digest] = true
@@ -257,12 +258,12 @@ func union(first, second []Entry) []Entry {
 		if digests[entry.Digest] {
 			continue
 		}
-		if _, ok := slices.BinarySearchFunc(first, entry, compareEntries); !ok {
+		if _, ok := slices.BinarySearchFunc(first, entry, indexfile.CompareEntries); !ok {
 			all, digests[entry.Digest] = append(all, entry), true
 		}
 	}
 	if len(all) > len(first) {
-		slices.SortFunc(all, compareEntries)
+		slices.SortFunc(all, indexfile.CompareEntries)
 	}
 	return all
 }

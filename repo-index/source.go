@@ -15,6 +15,7 @@ import (
 	"kpkg.dev/kpkg/registry"
 	"kpkg.dev/kpkg/registry/cosign"
 	"kpkg.dev/kpkg/repo-index/indexcopy"
+	"kpkg.dev/kpkg/repo-index/indexfile"
 )
 
 // How long ago the registry may last have been asked whether an index has changed.
@@ -184,11 +185,11 @@ func (s *source) builtIn() (*indexcopy.Table, error) {
 	if absent != nil {
 		return &indexcopy.Table{}, nil //nolint:nilerr // Catalog.Unknown tells of it
 	}
-	data, err := fs.ReadFile(files, IndexFile)
+	data, err := fs.ReadFile(files, indexfile.Name)
 	if err != nil {
 		return nil, err
 	}
-	_, content, err := contentOf(data)
+	_, content, err := indexfile.ContentOf(data)
 	if err == nil {
 		s.table, err = content.InMemory()
 	}
@@ -219,11 +220,11 @@ func (s *source) accept(ctx context.Context, editions []registry.Edition) error 
 	if err != nil {
 		return err
 	}
-	head, content, err := contentOf(data)
+	head, content, err := indexfile.ContentOf(data)
 	if err != nil {
 		return err
 	}
-	if err := head.checkEdition(newest); err != nil {
+	if err := head.CheckEdition(newest); err != nil {
 		return err
 	}
 	if newest != s.Seen {
@@ -267,7 +268,7 @@ func (s *source) builds(ctx context.Context, name string, maxAge time.Duration) 
 	if err != nil {
 		return nil, err
 	}
-	entries, err := entriesIn(t, name)
+	entries, err := indexfile.EntriesIn(t, name)
 	if errors.Is(err, indexcopy.ErrDamaged) {
 		err = fmt.Errorf("%w: run `kpkg repo update %s`", err, s.Name)
 	}
@@ -283,14 +284,14 @@ func (s *source) builds(ctx context.Context, name string, maxAge time.Duration) 
 }
 
 // pullIndex downloads an edition, which one of the keys must have signed if there are any.
-func (c *Catalog) pullIndex(ctx context.Context, address string, edition registry.Edition, keys []cosign.PublicKey) (Index, error) {
+func (c *Catalog) pullIndex(ctx context.Context, address string, edition registry.Edition, keys []cosign.PublicKey) (indexfile.Index, error) {
 	data, err := c.client.PullIndex(ctx, address, edition, keys)
 	if err != nil {
-		return Index{}, err
+		return indexfile.Index{}, err
 	}
-	index, err := ParseIndex(data)
+	index, err := indexfile.Parse(data)
 	if err == nil {
-		err = index.checkEdition(edition)
+		err = index.CheckEdition(edition)
 	}
 	return index, err
 }

@@ -22,13 +22,14 @@ import (
 	"kpkg.dev/kpkg/registry"
 	"kpkg.dev/kpkg/registry/cosign"
 	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/repo-index/indexfile"
 )
 
 const indexPackages, indexVersions, familySize = 2000, 50, 50
 
 // largeIndex has families of packages, in which each requires up to three later
 // ones. One of those ranges rules out the newest versions.
-func largeIndex() (entries []repoindex.Entry) {
+func largeIndex() (entries []indexfile.Entry) {
 	name := func(i int) string { return fmt.Sprintf("app-%04d", i) }
 	for i := range indexPackages {
 		for v := range indexVersions {
@@ -42,7 +43,7 @@ func largeIndex() (entries []repoindex.Entry) {
 					m.Requires[name(i+step)] = versions
 				}
 			}
-			entries = append(entries, repoindex.Entry{Manifest: m, Digest: digest.FromString(m.Name + m.Version).String()})
+			entries = append(entries, indexfile.Entry{Manifest: m, Digest: digest.FromString(m.Name + m.Version).String()})
 		}
 	}
 	return entries

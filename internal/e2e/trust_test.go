@@ -11,7 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"kpkg.dev/kpkg/registry"
-	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/repo-index/indexfile"
 )
 
 func TestRepositoryTrust(t *testing.T) {
@@ -54,9 +54,9 @@ func (s *shop) plans(spec string) string {
 
 // list adds a build to the index, signed by team, whatever the registry holds.
 func (s *shop) list(name string, artifact *registry.Artifact) {
-	entry := repoindex.Entry{Manifest: artifact.Manifest, Digest: artifact.Digest}
+	entry := indexfile.Entry{Manifest: artifact.Manifest, Digest: artifact.Digest}
 	entry.Name = name
-	noError(s.t, s.catalog.AddToIndex(s.t.Context(), s.address, []repoindex.Entry{entry}, nil, new(s.keys["team"])))
+	noError(s.t, s.catalog.AddToIndex(s.t.Context(), s.address, []indexfile.Entry{entry}, nil, new(s.keys["team"])))
 }
 
 func (s *shop) sign(name string, artifact *registry.Artifact, key string) {

@@ -20,7 +20,7 @@ import (
 	"kpkg.dev/kpkg/internal/author"
 	"kpkg.dev/kpkg/internal/upstream"
 	"kpkg.dev/kpkg/pkgformat"
-	repoindex "kpkg.dev/kpkg/repo-index"
+	"kpkg.dev/kpkg/repo-index/indexfile"
 )
 
 func main() {
@@ -48,7 +48,7 @@ func buildAll(ctx context.Context, sources string) (map[string][]byte, error) {
 	runner := hooks.NewRunner(hooks.Options{})
 	defer runner.Close()
 	files := map[string][]byte{}
-	var entries []repoindex.Entry
+	var entries []indexfile.Entry
 	for _, dir := range dirs {
 		if err := upstream.Fetch(ctx, dir); err != nil {
 			return nil, err
@@ -58,9 +58,9 @@ func buildAll(ctx context.Context, sources string) (map[string][]byte, error) {
 			return nil, err
 		}
 		maps.Copy(files, artifact.Blobs())
-		entries = append(entries, repoindex.Entry{Manifest: artifact.Manifest, Digest: artifact.Digest})
+		entries = append(entries, indexfile.Entry{Manifest: artifact.Manifest, Digest: artifact.Digest})
 	}
-	files[repoindex.IndexFile], err = repoindex.EncodeIndex(entries)
+	files[indexfile.Name], err = indexfile.Encode(entries)
 	return files, err
 }
 

@@ -1,4 +1,4 @@
-package repoindex
+package indexfile
 
 import (
 	"bytes"
@@ -18,8 +18,8 @@ import (
 	"kpkg.dev/kpkg/repo-index/indexcopy"
 )
 
-// ParseIndex reads an index, and sorts it by name and then oldest first. Fields that it doesn't know are ignored.
-func ParseIndex(data []byte) (Index, error) {
+// Parse reads an index, and sorts it by name and then oldest first. Fields that it doesn't know are ignored.
+func Parse(data []byte) (Index, error) {
 	var entries []Entry
 	index, err := readIndex(data, func(entry Entry, _ []byte) error {
 		entries = append(entries, entry)
@@ -28,14 +28,14 @@ func ParseIndex(data []byte) (Index, error) {
 	if err != nil {
 		return Index{}, err
 	}
-	slices.SortFunc(entries, compareEntries)
+	slices.SortFunc(entries, CompareEntries)
 	index.Packages = entries
 	return index, nil
 }
 
-// contentOf checks an index as [ParseIndex] does, for this machine's copy. The content refers
+// ContentOf checks an index as [Parse] does, for this machine's copy. The content refers
 // to data: decoded, the entries would take several times its memory. The head has no Packages.
-func contentOf(data []byte) (head Index, content *indexcopy.Content, err error) {
+func ContentOf(data []byte) (head Index, content *indexcopy.Content, err error) {
 	content = &indexcopy.Content{}
 	head, err = readIndex(data, func(entry Entry, text []byte) error { return content.Add(entry.Manifest, text) })
 	content.Images = head.Images
@@ -62,8 +62,8 @@ func readIndex(data []byte, visit func(entry Entry, text []byte) error) (Index, 
 			head.Format = rest.Format
 		}
 	}
-	if head.Format > IndexFormat {
-		return Index{}, fmt.Errorf("the index has format %d, and this kpkg reads up to %d: %w", head.Format, IndexFormat, pkgformat.ErrNewerFormat)
+	if head.Format > Format {
+		return Index{}, fmt.Errorf("the index has format %d, and this kpkg reads up to %d: %w", head.Format, Format, pkgformat.ErrNewerFormat)
 	}
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF

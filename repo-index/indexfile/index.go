@@ -1,7 +1,5 @@
-// Package repoindex finds packages: by name in a repository's index, or by
-// address in a registry or file. It is part of kpkg's implementation, and is
-// not for import by other modules.
-package repoindex
+// Package indexfile reads and writes a repository's index. It is not for import.
+package indexfile
 
 import (
 	"cmp"
@@ -15,10 +13,10 @@ import (
 )
 
 const (
-	// IndexFormat is the newest version of the index that this kpkg reads. It writes the oldest that can hold the entries.
-	IndexFormat = 2
-	// IndexFile is the index's name in a repository that is a folder.
-	IndexFile = "index.json"
+	// Format is the newest version of the index that this kpkg reads. It writes the oldest that can hold the entries.
+	Format = 2
+	// Name is the index's name in a repository that is a folder.
+	Name = "index.json"
 )
 
 var errIndexTooLarge = fmt.Errorf("the index is larger than the limit of %d MiB", registry.MaxIndexBytes>>20)
@@ -45,21 +43,23 @@ type Entry struct {
 	URL string `json:"url,omitempty"`
 }
 
-func compareEntries(a, b Entry) int {
+// CompareEntries orders by name, and then oldest first.
+func CompareEntries(a, b Entry) int {
 	if a.Name != b.Name {
 		return cmp.Compare(a.Name, b.Name)
 	}
 	return pkgformat.Compare(a.Manifest, b.Manifest)
 }
 
-// EncodeIndex returns the index of some builds: the same bytes, whatever their order.
-func EncodeIndex(entries []Entry) ([]byte, error) { return Index{Packages: entries}.encode() }
+// Encode returns the index of some builds: the same bytes, whatever their order.
+func Encode(entries []Entry) ([]byte, error) { return Index{Packages: entries}.Encode() }
 
-func (x Index) encode() ([]byte, error) {
+// Encode returns the index in the oldest format that can hold its entries.
+func (x Index) Encode() ([]byte, error) {
 	x.Format, x.Packages = 1, append([]Entry{}, x.Packages...)
-	slices.SortFunc(x.Packages, compareEntries)
+	slices.SortFunc(x.Packages, CompareEntries)
 	for i, entry := range x.Packages {
-		if i > 0 && compareEntries(x.Packages[i-1], entry) == 0 {
+		if i > 0 && CompareEntries(x.Packages[i-1], entry) == 0 {
 			return nil, fmt.Errorf("%s %s is in the repository twice", entry.Name, entry.FullVersion())
 		}
 		x.Format = max(x.Format, entry.Runtime.Format())
@@ -75,15 +75,16 @@ func (x Index) encode() ([]byte, error) {
 	return data, err
 }
 
-func (x Index) checkEdition(edition registry.Edition) error {
+// CheckEdition refuses an index that was tagged as another edition than its own.
+func (x Index) CheckEdition(edition registry.Edition) error {
 	if x.Serial != edition.Serial() {
 		return fmt.Errorf("%w: it is the older edition %d, tagged as %s", registry.ErrBadIndex, x.Serial, edition)
 	}
 	return nil
 }
 
-// entriesIn returns a package's builds, newest first.
-func entriesIn(t *indexcopy.Table, name string) ([]Entry, error) {
+// EntriesIn returns a package's builds, newest first.
+func EntriesIn(t *indexcopy.Table, name string) ([]Entry, error) {
 	data, err := t.Builds(name)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package repoindex
+package indexfile
 
 import (
 	"bytes"
@@ -18,11 +18,11 @@ func sampleIndex() []byte {
 	for _, text := range []string{"{name: a, version: 1.0.0}", "{name: a, version: 2.0.0-rc.1, provides: {c: 1.0.0}}", "{name: b, version: 1.10, requires: {a: ^1}}"} {
 		entries = append(entries, Entry{Manifest: must(pkgformat.ParseManifest("f", []byte(text))), Digest: "sha256:" + strings.Repeat("1", 64)})
 	}
-	return must(EncodeIndex(entries))
+	return must(Encode(entries))
 }
 
 func TestOverlongIndexIsNotDecoded(t *testing.T) {
-	_, err := ParseIndex([]byte(`{"format":1,"packages":[` + strings.Repeat("{},", pkgformat.MaxJSONLength) + "{}]}"))
+	_, err := Parse([]byte(`{"format":1,"packages":[` + strings.Repeat("{},", pkgformat.MaxJSONLength) + "{}]}"))
 	if !errors.Is(err, registry.ErrBadIndex) || !strings.Contains(err.Error(), "limit of 500000") {
 		t.Errorf("got %v", err)
 	}
@@ -40,8 +40,8 @@ func FuzzIndex(f *testing.F) {
 	f.Add([]byte(`{"packages":null,"images":{"a":"b"},"serial":7,"format":2}`))
 	f.Add([]byte(`{"format":1}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		index, err := ParseIndex(data)
-		_, content, contentErr := contentOf(data)
+		index, err := Parse(data)
+		_, content, contentErr := ContentOf(data)
 		if (err == nil) != (contentErr == nil) {
 			t.Fatalf("parsing gives %v, and copying %v", err, contentErr)
 		}
@@ -52,7 +52,7 @@ func FuzzIndex(f *testing.F) {
 		if err := json.Unmarshal(data, &whole); err != nil {
 			t.Fatalf("accepted in spite of %v", err)
 		}
-		slices.SortFunc(whole.Packages, compareEntries)
+		slices.SortFunc(whole.Packages, CompareEntries)
 		want := texts(whole.Packages)
 		if got := texts(index.Packages); !slices.Equal(got, want) {
 			t.Errorf("parsed %v, want %v", got, want)
@@ -64,11 +64,11 @@ func FuzzIndex(f *testing.F) {
 		table := must(content.InMemory())
 		var copied []Entry
 		for _, row := range table.Rows {
-			entries := must(entriesIn(table, row.Name))
+			entries := must(EntriesIn(table, row.Name))
 			slices.Reverse(entries)
 			copied = append(copied, entries...)
 		}
-		if got := texts(copied); !slices.Equal(got, want) || !slices.IsSortedFunc(copied, compareEntries) {
+		if got := texts(copied); !slices.Equal(got, want) || !slices.IsSortedFunc(copied, CompareEntries) {
 			t.Errorf("copied %v, want %v", copied, want)
 		}
 	})
@@ -102,8 +102,15 @@ func TestFaultsOfAnIndex(t *testing.T) {
 		edited(`"^1"`, `"one"`):                `its entry for "b": requires.a`,
 		edited(`"version":"1.0.0"`, `"x":"y"`): `its entry for "a": version`,
 	} {
-		if _, _, err := contentOf([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := ContentOf([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
 	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }
