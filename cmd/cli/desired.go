@@ -10,6 +10,7 @@ import (
 	"kpkg.dev/kpkg/installer/render"
 	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/internal/sync"
+	"kpkg.dev/kpkg/internal/sync/fault"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
@@ -55,7 +56,7 @@ type Desired struct {
 	Job       *sync.Job
 	Instances []*sync.Instance
 	// Faults are those of the entries that are not among the instances.
-	Faults []sync.Fault
+	Faults []fault.Fault
 }
 
 // OpenDesired reads the files and their lock, and opens their packages. It writes nothing.
@@ -64,7 +65,7 @@ func (a *App) OpenDesired(ctx context.Context, files FileFlags, frozen bool, all
 		return Desired{}, err
 	}
 	job, err := a.OpenFiles(ctx, files, allowNative)
-	if _, inEntries := errors.AsType[sync.EntryErrors](err); err != nil && (!inEntries || job == nil) {
+	if _, inEntries := errors.AsType[fault.EntryErrors](err); err != nil && (!inEntries || job == nil) {
 		return Desired{}, err
 	}
 	for _, notice := range job.File.Notices() {

@@ -10,7 +10,7 @@ import (
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/links"
 	"kpkg.dev/kpkg/installer/render"
-	"kpkg.dev/kpkg/internal/sync"
+	"kpkg.dev/kpkg/internal/sync/fault"
 )
 
 // lintDesired checks all the instances of a packages.yaml as one set. Each finding is at its entry.
@@ -20,8 +20,8 @@ func lintDesired(ctx context.Context, a *cli.App, files cli.FileFlags, allowNati
 		return nil, err
 	}
 	report := &lintReport{Findings: []lintFinding{}, failure: "the file has faults"}
-	for _, fault := range desired.Faults {
-		report.addFault(links.Error, fault)
+	for _, bad := range desired.Faults {
+		report.addFault(links.Error, bad)
 	}
 	config := a.InstallerConfig(installer.Options{AllowNative: allowNative})
 	for i, checked := range config.Renderer().CheckSet(ctx, desired.Members(render.PlainFacts(), nil)) {
@@ -43,12 +43,12 @@ func lintDesired(ctx context.Context, a *cli.App, files cli.FileFlags, allowNati
 		}
 	}
 	slices.SortStableFunc(report.Findings, func(a, b lintFinding) int {
-		return desired.Job.Compare(sync.Position{File: a.From.File, Line: a.From.Line}, sync.Position{File: b.From.File, Line: b.From.Line})
+		return desired.Job.Compare(fault.Position{File: a.From.File, Line: a.From.Line}, fault.Position{File: b.From.File, Line: b.From.Line})
 	})
 	return report, context.Cause(ctx)
 }
 
-func (r *lintReport) addFault(severity links.Severity, fault sync.Fault) {
-	finding := links.Finding{Severity: severity, From: links.End{File: fault.File, Line: fault.Line}, Message: fault.Message}
-	r.addFinding(lintFinding{Instance: fault.Name, Finding: finding})
+func (r *lintReport) addFault(severity links.Severity, bad fault.Fault) {
+	finding := links.Finding{Severity: severity, From: links.End{File: bad.File, Line: bad.Line}, Message: bad.Message}
+	r.addFinding(lintFinding{Instance: bad.Name, Finding: finding})
 }

@@ -17,7 +17,7 @@ import (
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/render"
-	"kpkg.dev/kpkg/internal/sync"
+	"kpkg.dev/kpkg/internal/sync/fault"
 	"kpkg.dev/kpkg/internal/yamlsafe"
 	"kpkg.dev/kpkg/pkgformat"
 )
@@ -162,7 +162,7 @@ func renderDesired(ctx context.Context, a *cli.App, desired cli.Desired, members
 		}
 	}
 	if len(faults) > 0 {
-		return sync.EntryErrors(faults)
+		return fault.EntryErrors(faults)
 	}
 	return showObjects(a, objects, output)
 }

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"kpkg.dev/kpkg/internal/sync/fault"
 )
 
 func TestAPinCountsWhileTheRangeStartsAtIt(t *testing.T) {
@@ -52,8 +54,8 @@ func TestEveryBadEntryIsReported(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, err := Read([]string{path})
-	faults, _ := errors.AsType[EntryErrors](err)
-	if len(faults) != 2 || faults[0].Position != (Position{"a", path, 2}) || faults[1].Position != (Position{"b", path, 6}) {
+	faults, _ := errors.AsType[fault.EntryErrors](err)
+	if len(faults) != 2 || faults[0].Position != (fault.Position{Name: "a", File: path, Line: 2}) || faults[1].Position != (fault.Position{Name: "b", File: path, Line: 6}) {
 		t.Errorf("got %v, want faults of a on line 2 and of b on line 6", err)
 	}
 }

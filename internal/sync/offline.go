@@ -10,6 +10,7 @@ import (
 	"kpkg.dev/kpkg/installer/render"
 	"kpkg.dev/kpkg/installer/resolver"
 	"kpkg.dev/kpkg/internal/parallel"
+	"kpkg.dev/kpkg/internal/sync/fault"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
@@ -19,18 +20,18 @@ import (
 type Instance struct {
 	*render.Member
 	// At is its entry or, for a dependency that isn't listed, that of an instance which requires it.
-	At Position
+	At fault.Position
 	// Unread has a fault for each secret that couldn't be read.
-	Unread []Fault
+	Unread []fault.Fault
 }
 
 // Offline returns the entries and the dependencies that they require, at the lock's versions, each after its providers.
 // It leaves out the entries that have faults, and returns those. The namespace is for the entries that name none.
-func (j *Job) Offline(ctx context.Context, namespace string) ([]*Instance, []Fault) {
+func (j *Job) Offline(ctx context.Context, namespace string) ([]*Instance, []fault.Fault) {
 	f := j.File
-	faults := slices.Clone(f.faults)
+	faults := slices.Clone(f.log.Faults)
 	f.entries = slices.DeleteFunc(f.entries, func(e *entry) bool {
-		return slices.ContainsFunc(faults, func(fault Fault) bool { return fault.Name == e.name })
+		return slices.ContainsFunc(faults, func(bad fault.Fault) bool { return bad.Name == e.name })
 	})
 	c := &chooser{Job: j, ctx: ctx, namespace: namespace}
 	alone := choices{listed: make([]repoindex.Build, len(f.entries))}
@@ -44,14 +45,14 @@ func (j *Job) Offline(ctx context.Context, namespace string) ([]*Instance, []Fau
 	})
 	for i := len(errs) - 1; i >= 0; i-- {
 		if errs[i] != nil {
-			faults = append(faults, f.fault(f.entries[i].position(), errs[i]))
+			faults = append(faults, f.log.Place(f.entries[i].position(), errs[i]))
 			f.entries, alone.listed = slices.Delete(f.entries, i, i+1), slices.Delete(alone.listed, i, i+1)
 		}
 	}
 	chosen, err := j.relock(ctx, namespace, nil)
 	if err != nil {
 		// Each entry can still be checked, at the version that it would have by itself.
-		faults, chosen = append(faults, f.fault(Position{File: f.paths[0], Line: 1}, err)), alone
+		faults, chosen = append(faults, f.log.Place(fault.Position{File: f.paths[0], Line: 1}, err)), alone
 	}
 	w := &offlineWalk{chooser: c, chosen: chosen, visited: map[resolver.Ref]*Instance{}, faults: faults}
 	for i, e := range f.entries {
@@ -60,7 +61,17 @@ func (j *Job) Offline(ctx context.Context, namespace string) ([]*Instance, []Fau
 	return w.instances, w.faults
 }
 
-func (e *entry) position() Position { return Position{e.name, e.at.File, e.at.Line} }
+// Fault places an instance's error in the files.
+func (j *Job) Fault(inst *Instance, err error) fault.Fault {
+	return j.File.log.PlaceValue(inst.At, inst.Namespace, inst.Package.Manifest, err)
+}
+
+// Compare orders positions in the files.
+func (j *Job) Compare(a, b fault.Position) int { return j.File.log.Compare(a, b) }
+
+func (e *entry) position() fault.Position {
+	return fault.Position{Name: e.name, File: e.at.File, Line: e.at.Line}
+}
 
 // offlineWalk visits instances depth first, in the order of the file.
 type offlineWalk struct {
@@ -69,7 +80,7 @@ type offlineWalk struct {
 	// visited holds nil for an instance that has a fault.
 	visited   map[resolver.Ref]*Instance
 	instances []*Instance
-	faults    []Fault
+	faults    []fault.Fault
 }
 
 func (w *offlineWalk) visit(ref resolver.Ref, e *entry, build repoindex.Build) *Instance {
@@ -79,7 +90,7 @@ func (w *offlineWalk) visit(ref resolver.Ref, e *entry, build repoindex.Build) *
 	inst, err := w.open(e, build)
 	w.visited[ref] = inst
 	if err != nil {
-		w.faults = append(w.faults, w.File.fault(e.position(), err))
+		w.faults = append(w.faults, w.File.log.Place(e.position(), err))
 		return nil
 	}
 	uses := map[string]resolver.Ref{}
@@ -129,7 +140,7 @@ func (w *offlineWalk) open(e *entry, build repoindex.Build) (*Instance, error) {
 	unread := func(ref secretRef) bool {
 		err := ref.readableOffline(w.ctx)
 		if err != nil {
-			inst.Unread = append(inst.Unread, w.File.fault(inst.At, err))
+			inst.Unread = append(inst.Unread, w.File.log.Place(inst.At, err))
 		}
 		return err != nil
 	}

@@ -1,4 +1,5 @@
-package sync
+// Package fault places errors at the lines of a packages.yaml and its overlays. It is not for import.
+package fault
 
 import (
 	"cmp"
@@ -9,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
@@ -40,17 +42,37 @@ func (faults EntryErrors) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// Fault places an instance's error at the line that it names, at the last line that sets the value which it is about, or else at the entry.
-func (j *Job) Fault(inst *Instance, err error) Fault {
-	at := inst.At
-	problem := strings.TrimPrefix(err.Error(), inst.Package.Name+" "+inst.Package.Version+": ")
+// Log notes the entries of some files as they are read.
+type Log struct {
+	// Paths lists the files, the base first.
+	Paths []string
+	// Faults are those of the entries that couldn't be read.
+	Faults EntryErrors
+
+	// items holds the other entries, in order.
+	items []yamldoc.Document
+}
+
+// Err returns the faults as an error, or nil if there are none.
+func (l *Log) Err() error {
+	if len(l.Faults) == 0 {
+		return nil
+	}
+	return l.Faults
+}
+
+// PlaceValue is [Log.Place] for an error that may be about one of the values of an entry's package.
+// That is placed at the last line that sets the value.
+func (l *Log) PlaceValue(entry Position, home string, pkg pkgformat.Manifest, err error) Fault {
+	at := entry
+	problem := strings.TrimPrefix(err.Error(), pkg.Name+" "+pkg.Version+": ")
 	subject, _, _ := strings.Cut(problem, " ")
 	key, _, keyErr := yamldoc.ParseKey(strings.TrimSuffix(subject, ":"))
-	for _, item := range j.File.items {
+	for _, item := range l.items {
 		namespace := textOf(item, "namespace")
-		anotherEntry := item.File == inst.At.File && item.Line != inst.At.Line
-		elsewhere := namespace != "" && namespace != inst.Namespace
-		if keyErr != nil || nameOf(item) != inst.Name || anotherEntry || elsewhere {
+		anotherEntry := item.File == entry.File && item.Line != entry.Line
+		elsewhere := namespace != "" && namespace != home
+		if keyErr != nil || nameOf(item) != entry.Name || anotherEntry || elsewhere {
 			continue
 		}
 		value, set := item.Member("values")
@@ -61,13 +83,13 @@ func (j *Job) Fault(inst *Instance, err error) Fault {
 			at.File, at.Line = value.File, value.Line
 		}
 	}
-	return j.File.fault(at, err)
+	return l.Place(at, err)
 }
 
-// fault places an error at the line of the files that it names, or else at a position.
-func (f *File) fault(at Position, err error) Fault {
+// Place puts an error at the line of the files that it names, or else at a position.
+func (l *Log) Place(at Position, err error) Fault {
 	fault := Fault{at, err.Error()}
-	for _, file := range f.paths {
+	for _, file := range l.Paths {
 		// An error may name its entry's line, and then that of the value.
 		named := regexp.MustCompile(`(^|: )` + regexp.QuoteMeta(file) + `:(\d+): `)
 		for match := named.FindStringSubmatch(fault.Message); match != nil; match = named.FindStringSubmatch(fault.Message) {
@@ -78,13 +100,13 @@ func (f *File) fault(at Position, err error) Fault {
 	return fault
 }
 
-// noteItem keeps an item of `packages` or else its error, so that the items after it are read too.
-func (f *File) noteItem(item yamldoc.Document, err error) {
+// Note keeps an item of `packages` or else its error, so that the items after it are read too.
+func (l *Log) Note(item yamldoc.Document, err error) {
 	if err == nil {
-		f.items = append(f.items, item)
+		l.items = append(l.items, item)
 		return
 	}
-	f.faults = append(f.faults, f.fault(Position{nameOf(item), item.File, item.Line}, err))
+	l.Faults = append(l.Faults, l.Place(Position{nameOf(item), item.File, item.Line}, err))
 }
 
 func textOf(item yamldoc.Document, key string) string {
@@ -100,14 +122,7 @@ func nameOf(item yamldoc.Document) string {
 	return cmp.Or(textOf(item, "name"), strings.Trim(path.Base(source), "."))
 }
 
-func (f *File) entryErrors() error {
-	if len(f.faults) == 0 {
-		return nil
-	}
-	return EntryErrors(f.faults)
-}
-
 // Compare orders positions by file, as those are laid, and then by line.
-func (j *Job) Compare(a, b Position) int {
-	return cmp.Or(slices.Index(j.File.paths, a.File)-slices.Index(j.File.paths, b.File), a.Line-b.Line)
+func (l *Log) Compare(a, b Position) int {
+	return cmp.Or(slices.Index(l.Paths, a.File)-slices.Index(l.Paths, b.File), a.Line-b.Line)
 }
