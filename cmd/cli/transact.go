@@ -97,6 +97,8 @@ func (a *App) carryOut(ctx context.Context, t *Target, flags *ChangeFlags, whole
 	if flags.Preview {
 		if !whole.Differs() {
 			out.Line("Nothing to do.")
+		} else if flags.DiffOnly && whole.OnlyTakesOver() {
+			out.Line("Nothing differs. A sync would take these over as they are.")
 		} else {
 			out.Line("This was a dry run: nothing was changed.")
 		}
@@ -107,6 +109,7 @@ func (a *App) carryOut(ctx context.Context, t *Target, flags *ChangeFlags, whole
 			return err
 		}
 	}
+	a.rememberApproved(ctx)
 	var identifying sync.WaitGroup
 	identifying.Go(func() { t.Identity() })
 	result, err := a.execute(ctx, t, p)

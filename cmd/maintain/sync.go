@@ -89,7 +89,7 @@ func runSync(ctx context.Context, a *cli.App, flags *cli.ChangeFlags, job *sync.
 	switch {
 	case err != nil:
 		return err
-	case flags.DiffOnly && last.Differs():
+	case flags.DiffOnly && last.Differs() && !last.OnlyTakesOver():
 		return cli.ErrDifferences
 	case !flags.Preview && len(last.HeldBack) > 0:
 		return errors.New(strings.Join(last.HeldBack, "\n") + "\nAll else is synced")

@@ -35,6 +35,7 @@ type DesiredInstance struct {
 	Patches         []state.Patch
 	Serves          state.Consent
 	Use             state.Choices
+	Without         []string
 	// Hidden holds the texts of the secrets.
 	Hidden []string
 	// Keep maps the keys that keep their stored values to what is wrong if they have none.
@@ -77,8 +78,9 @@ func (r *reconciler) loadListed(ctx context.Context) error {
 
 func (r *reconciler) list(ctx context.Context, entry DesiredInstance) (*listing, error) {
 	r.env.Store.Redactor.Add(entry.Hidden...)
-	pkg := entry.Package
 	place := installed.Place{Namespace: cmp.Or(entry.Namespace, r.desired.Syncer.Namespace), Explicit: entry.Namespace != ""}
+	pkg := r.underStoredOrigin(entry, place.Namespace)
+	entry.Package = pkg
 	spec := repoindex.Spec{Kind: repoindex.SpecName, Location: pkg.Name, Range: pkg.FullVersion()}
 	goal, err := r.env.Chooser.Installation(ctx, place, choose.InstallRequest{Spec: spec, Package: pkg, Name: entry.Name})
 	if err != nil {
@@ -93,7 +95,7 @@ func (r *reconciler) list(ctx context.Context, entry DesiredInstance) (*listing,
 		// What a secret replaces is hidden too, even if it wasn't stored as one.
 		r.env.Store.Redactor.Add(rel.Schema.MarkedValues(stored.Values, entry.secretKeys())...)
 	}
-	goal.Reason, goal.Notice = entry.Reason, secrecyNotice(entry)
+	goal.Reason, goal.Without, goal.Notice = entry.Reason, entry.Without, secrecyNotice(entry)
 	goal.Overrides, err = entry.overrides(stored)
 	return &listing{goal, entry}, err
 }
@@ -120,11 +122,7 @@ func (d DesiredInstance) overrides(stored state.Input) (instance.Overrides, erro
 		overrides.Patches[field.Patch] = filled
 	}
 	// The same patches are no change for having come from another file.
-	if slices.EqualFunc(stored.Patches, overrides.Patches, sameEffect) {
-		for i, p := range stored.Patches {
-			overrides.Patches[i].File, overrides.Patches[i].Body = p.File, p.Body
-		}
-	}
+	overrides.Patches = inStoredOrder(stored.Patches, overrides.Patches)
 	return overrides, nil
 }
 

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -149,7 +150,12 @@ func (env Env) takeOver(c *txn.Change) TakeOver {
 
 // sameValue reports whether a setting is the same in two releases, which its display may not show.
 func sameValue(key string, stored, target *instance.Release) bool {
-	edit, _ := pkgvalues.Keep(key, stored.Input.Values)
-	values, err := target.Schema.Edit(target.Input.Values, []pkgvalues.Edit{edit})
-	return err == nil && object.SameJSON(values, target.Input.Values)
+	// An edit rounds a chart's other long integers, so both sides go through one.
+	withValueOf := func(rel *instance.Release) (json.RawMessage, error) {
+		edit, _ := pkgvalues.Keep(key, rel.Input.Values)
+		return target.Schema.Edit(target.Input.Values, []pkgvalues.Edit{edit})
+	}
+	before, beforeErr := withValueOf(stored)
+	after, afterErr := withValueOf(target)
+	return beforeErr == nil && afterErr == nil && object.SameJSON(before, after)
 }

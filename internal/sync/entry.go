@@ -20,14 +20,14 @@ import (
 
 // layEntry adds an item of `packages`, or lays it over the earlier file's entry of its name.
 func (f *File) layEntry(item yamldoc.Document, overlay string, earlier []*entry, seen map[*entry]bool) error {
-	var name, namespace, source, versions string
+	var name, namespace, source, versions, pin string
 	var absent, dependency bool
-	var values, integers, files, secrets, patches, objects, serves yamldoc.Document
+	var values, integers, files, secrets, patches, objects, serves, without yamldoc.Document
 	var use map[string]string
 	err := item.Fill(yamldoc.Fields{
 		"name": &name, "namespace": &namespace, "package": &source, "version": &versions, "dependency": &dependency, "absent": &absent,
 		"values": &values, "integers": &integers, "files": &files, "secrets": &secrets, "patches": &patches, "objects": &objects,
-		"serves": &serves, "use": &use,
+		"serves": &serves, "use": &use, "pin": &pin, "without": &without,
 	})
 	err = cmp.Or(err, checkNamespace(item, namespace))
 	if err != nil {
@@ -61,12 +61,12 @@ func (f *File) layEntry(item yamldoc.Document, overlay string, earlier []*entry,
 		e = &entry{at: item, name: name, namespace: namespace, overlay: overlay, stray: source == "" && len(earlier) > 0}
 		f.entries, source = append(f.entries, e), cmp.Or(source, name)
 	}
-	seen[e] = true
+	seen[e], e.pin = true, cmp.Or(pin, e.pin)
 	if _, given := item.Member("dependency"); given {
 		e.dependency = dependency
 	}
 	return cmp.Or(e.laySource(item, source, versions), e.layValues(values), e.layIntegers(integers, values),
-		e.layFiles(files), e.laySecrets(secrets), e.layPatches(patches), e.layObjects(objects), e.layRelations(item, serves, use))
+		e.layFiles(files), e.laySecrets(secrets), e.layPatches(patches), e.layObjects(objects), e.layRelations(item, serves, use), e.layWithout(without))
 }
 
 // layRelations replaces an earlier file's list of namespaces, and lays the choices of providers over its choices.

@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/internal/sync/fault"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
@@ -42,6 +43,7 @@ type File struct {
 	provided     map[string]string
 	repositories []repository
 	entries      []*entry
+	log          fault.Log
 }
 
 type repository struct {
@@ -63,15 +65,19 @@ type entry struct {
 	patchSecrets     []patchSecret
 	serves           state.Consent
 	use              state.Choices
+	// pin is the release that the lock starts with.
+	pin string
+	// without names the recommendations and suggestions that it does without.
+	without []string
 	// overlay names the file that added it, unless that is the base file.
 	overlay string
 	// stray marks an overlay's entry that matches no earlier one, and names no package.
 	stray bool
 }
 
-// Read reads a file, and lays the others over it.
+// Read reads a file, and lays the others over it. With [fault.EntryErrors], it also returns the file.
 func Read(paths []string) (*File, error) {
-	f := &File{paths: paths, provided: map[string]string{}}
+	f := &File{paths: paths, log: fault.Log{Paths: paths}, provided: map[string]string{}}
 	layers := append([]string{""}, f.overlays()...)
 	for i, path := range paths {
 		data, err := yamldoc.ReadFile(path)
@@ -93,7 +99,7 @@ func Read(paths []string) (*File, error) {
 			return nil, err
 		}
 	}
-	return f, nil
+	return f, f.log.Err()
 }
 
 // overlays names the overriding files, from the folder of the base file.
@@ -144,7 +150,10 @@ func (f *File) lay(d yamldoc.Document, overlay string) error {
 	}
 	// What this file lists twice is a slip; what an earlier one lists is overridden.
 	earlier, seen := slices.Clone(f.entries), map[*entry]bool{}
-	return eachItem(packages, "packages", maxEntries, func(item yamldoc.Document) error { return f.layEntry(item, overlay, earlier, seen) })
+	return eachItem(packages, "packages", maxEntries, func(item yamldoc.Document) error {
+		f.log.Note(item, f.layEntry(item, overlay, earlier, seen))
+		return nil
+	})
 }
 
 func eachItem(list yamldoc.Document, what string, limit int, visit func(yamldoc.Document) error) error {

@@ -46,10 +46,11 @@ type Job struct {
 }
 
 // Open reads the files and their lock, and has the catalog use their repositories. Build builds a source folder.
+// With [fault.EntryErrors], it also returns a job, which is good only for [Job.Offline].
 func Open(paths []string, catalog *repoindex.Catalog, build func(ctx context.Context, dir string) (*registry.Package, error)) (*Job, error) {
-	file, err := Read(paths)
-	if err != nil {
-		return nil, err
+	file, faults := Read(paths)
+	if file == nil {
+		return nil, faults
 	}
 	for _, r := range file.repositories {
 		if err := catalog.Use(r.Repository); err != nil {
@@ -57,7 +58,7 @@ func Open(paths []string, catalog *repoindex.Catalog, build func(ctx context.Con
 		}
 	}
 	lock, err := file.ReadLock()
-	return &Job{File: file, Lock: lock, Catalog: catalog, build: build, opened: map[repoindex.Spec]func() (*registry.Package, error){}}, err
+	return &Job{File: file, Lock: lock, Catalog: catalog, build: build, opened: map[repoindex.Spec]func() (*registry.Package, error){}}, cmp.Or(err, faults)
 }
 
 // open opens what a spec names, once.
@@ -199,7 +200,7 @@ func (j *Job) ownership(chosen choices, namespace string, present []state.Summar
 func (j *Job) desired(ctx context.Context, cluster *kube.Cluster, e *entry, build repoindex.Build, namespace string) (reconcile.DesiredInstance, error) {
 	wanted := reconcile.DesiredInstance{
 		Name: e.name, Namespace: e.namespace, Overlay: e.overlay, Reason: state.ReasonUser, Values: e.values, Patches: slices.Clone(e.patches),
-		Serves: e.serves, Use: e.use,
+		Serves: e.serves, Use: e.use, Without: e.without,
 	}
 	namespace = cmp.Or(j.File.namespace, namespace)
 	if build.Scope == pkgformat.ScopeCluster {

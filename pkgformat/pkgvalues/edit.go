@@ -15,6 +15,7 @@ import (
 	"helm.sh/helm/v4/pkg/strvals"
 
 	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/internal/yamlsafe"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
@@ -130,7 +131,7 @@ func fromFile(name string, data []byte) (Edit, error) {
 // FromDocument reads a part of a file as [FromFile] does a whole one.
 func FromDocument(d yamldoc.Document) (Edit, error) {
 	edit, err := valuesOf(d.Source(), "values", d.Node)
-	return either(edit, err, helmFile(d.File, d.JSON))
+	return either(edit, err, helmFile(d.File, yamlsafe.Escape(d.JSON)))
 }
 
 func valuesOf(source yamldoc.Source, what string, roots ...*yaml.Node) (Edit, error) {
