@@ -21,7 +21,7 @@ type FileFlags struct {
 
 // AddTo defines -f.
 func (f *FileFlags) AddTo(command *cobra.Command) {
-	command.Flags().StringArrayVarP(&f.Paths, "file", "f", []string{"packages.yaml"}, "the `file`; repeat to lay others over it")
+	command.Flags().StringArrayVarP(&f.Paths, "file", "f", []string{defaultDesiredFile}, "the `file`; repeat to lay others over it")
 }
 
 // Source returns the address that the first file is fetched from, or nil if the files are on this machine.

@@ -15,6 +15,7 @@ import (
 
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/source"
+	"kpkg.dev/kpkg/internal/sync/fault"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/pkgformat/sops"
@@ -46,6 +47,7 @@ type File struct {
 	provided     map[string]string
 	repositories []repository
 	entries      []*entry
+	log          fault.Log
 }
 
 type repository struct {
@@ -73,16 +75,22 @@ type entry struct {
 	use          state.Choices
 	// fault is why a file that it names can't be used. Its values and patches are then incomplete.
 	fault error
+	// lockedKeys names the settings of its values files that no key at hand opens.
+	lockedKeys []string
+	// pin is the release that the lock starts with.
+	pin string
+	// without names the recommendations and suggestions that it does without.
+	without []string
 	// overlay names the file that added it, unless that is the base file.
 	overlay string
 	// stray marks an overlay's entry that matches no earlier one, and names no package.
 	stray bool
 }
 
-// Read reads a file, and lays the others over it.
+// Read reads a file, and lays the others over it. With [fault.EntryErrors], it also returns the file.
 func Read(inputs Inputs, paths []string) (*File, error) {
 	r := &reader{Inputs: inputs, keys: sync.OnceValues(sops.MachineKeys), decrypted: map[*yaml.Node]bool{}}
-	f := &File{reader: r, paths: paths, provided: map[string]string{}}
+	f := &File{reader: r, paths: paths, log: fault.Log{Paths: paths}, provided: map[string]string{}}
 	layers := append([]string{""}, f.overlays()...)
 	for i, path := range paths {
 		data, err := r.readFile(path)
@@ -110,7 +118,7 @@ func Read(inputs Inputs, paths []string) (*File, error) {
 			return nil, err
 		}
 	}
-	return f, nil
+	return f, f.log.Err()
 }
 
 // Checkout returns the revision that the file was read from, or nil if it is on this machine.
@@ -164,7 +172,10 @@ func (f *File) lay(d yamldoc.Document, overlay string) error {
 	}
 	// What this file lists twice is a slip; what an earlier one lists is overridden.
 	earlier, seen := slices.Clone(f.entries), map[*entry]bool{}
-	return eachItem(packages, "packages", maxEntries, func(item yamldoc.Document) error { return f.layEntry(item, overlay, earlier, seen) })
+	return eachItem(packages, "packages", maxEntries, func(item yamldoc.Document) error {
+		f.log.Note(item, f.layEntry(item, overlay, earlier, seen))
+		return nil
+	})
 }
 
 func eachItem(list yamldoc.Document, what string, limit int, visit func(yamldoc.Document) error) error {

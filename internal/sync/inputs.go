@@ -1,7 +1,6 @@
 package sync
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -102,7 +101,10 @@ func (e *entry) deferring(err error) error {
 	if _, isOwn := errors.AsType[namedFileError](err); !isOwn {
 		return err
 	}
-	e.fault = cmp.Or(e.fault, err)
+	// A missing key is the lesser fault, as some commands do without.
+	if e.fault == nil || (errors.Is(e.fault, sops.ErrNoKey) && !errors.Is(err, sops.ErrNoKey)) {
+		e.fault = err
+	}
 	return nil
 }
 

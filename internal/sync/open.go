@@ -1,6 +1,7 @@
 package sync
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -12,10 +13,11 @@ import (
 type Builder func(ctx context.Context, path string) (*registry.Package, error)
 
 // Open reads the files and their lock, and has the catalog use their repositories.
+// With [fault.EntryErrors], it also returns a job, which is good only for [Job.Offline].
 func Open(inputs Inputs, paths []string, catalog *repoindex.Catalog, build Builder) (*Job, error) {
-	file, err := Read(inputs, paths)
-	if err != nil {
-		return nil, err
+	file, faults := Read(inputs, paths)
+	if file == nil {
+		return nil, faults
 	}
 	for _, r := range file.repositories {
 		if err := catalog.Use(r.Repository); err != nil {
@@ -23,7 +25,7 @@ func Open(inputs Inputs, paths []string, catalog *repoindex.Catalog, build Build
 		}
 	}
 	lock, err := file.ReadLock()
-	return &Job{File: file, Lock: lock, Catalog: catalog, build: build, opened: map[repoindex.Spec]func() (*registry.Package, error){}}, err
+	return &Job{File: file, Lock: lock, Catalog: catalog, build: build, opened: map[repoindex.Spec]func() (*registry.Package, error){}}, cmp.Or(err, faults)
 }
 
 // open opens what a spec names, once.

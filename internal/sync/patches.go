@@ -37,7 +37,7 @@ func (e *entry) layPatches(patches yamldoc.Document) error {
 		read := e.reader.track(item)
 		found, err := read.patches(item)
 		if err != nil {
-			return err
+			return e.deferring(err)
 		}
 		if secrets.Node != nil && len(found) != 1 {
 			return secrets.Errorf("these secrets are for one patch, and here are %d: list each by itself", len(found))
@@ -67,7 +67,7 @@ func (e *entry) layObjects(objects yamldoc.Document) error {
 			p.File = filepath.Base(item.File)
 			err = cmp.Or(err, e.addPatch(item, p, secrets, read))
 		}
-		return err
+		return e.deferring(err)
 	})
 }
 

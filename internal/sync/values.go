@@ -2,6 +2,7 @@ package sync
 
 import (
 	"encoding/json"
+	"errors"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -41,7 +42,7 @@ func (e *entry) layValuesFiles(files yamldoc.Document) error {
 		if item.Node.Kind != yaml.ScalarNode || item.Node.Value == "" {
 			return item.Errorf("an item of valuesFiles must be the path of a file")
 		}
-		return inNamedFile(e.layValuesFile(item))
+		return e.deferring(inNamedFile(e.layValuesFile(item)))
 	})
 }
 
@@ -59,6 +60,9 @@ func (e *entry) layValuesFile(path yamldoc.Document) error {
 		return err
 	}
 	documents, err := e.reader.parse(name, data)
+	if errors.Is(err, sops.ErrNoKey) {
+		e.lockedKeys = append(e.lockedKeys, sops.ValueKeys(data)...)
+	}
 	for i := 0; err == nil && i < len(documents); i++ {
 		err = e.layValues(documents[i])
 	}

@@ -64,6 +64,20 @@ func metadataIndex(root *yaml.Node) int {
 	return -1
 }
 
+// ValueKeys lists the places of the values in an encrypted file of YAML or JSON, which can be read with no key.
+func ValueKeys(data []byte) []string {
+	roots, _, _ := yamldoc.ReadNodes("", data) // another form has none
+	var keys []string
+	for _, root := range roots {
+		for key := range yamldoc.Scalars(root) {
+			if len(key) > 0 && key[0].Name != metadataKey {
+				keys = append(keys, key.String())
+			}
+		}
+	}
+	return keys
+}
+
 // RefuseFile returns an error for a file that is encrypted, and would be used as it stands.
 func RefuseFile(file string, data []byte) error {
 	for start, tool := range otherTools {
