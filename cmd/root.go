@@ -23,6 +23,7 @@ import (
 	"kpkg.dev/kpkg/cmd/find"
 	"kpkg.dev/kpkg/cmd/look"
 	"kpkg.dev/kpkg/cmd/maintain"
+	"kpkg.dev/kpkg/cmd/operate"
 	"kpkg.dev/kpkg/cmd/registries"
 	"kpkg.dev/kpkg/cmd/safekeeping"
 	"kpkg.dev/kpkg/cmd/terminal"
@@ -93,10 +94,13 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
+	if exit, ok := err.(cli.ExitCode); ok { //nolint:errorlint // one that is joined to another error must not hide that
+		return int(exit)
+	}
 	if errors.Is(err, cli.ErrDifferences) {
 		return exitDifferences
 	}
-	a.Err.Message(terminal.Red("error:"), kube.Explain(err).Error())
+	a.Err.Message(terminal.Red("error:"), a.WithoutRepeats(kube.Explain(err).Error()))
 	if usage {
 		a.Err.Line("See `", command.CommandPath(), " --help`")
 		return exitUsage
@@ -155,6 +159,7 @@ first for a plan and then for real, and records the result in the cluster.`,
 	}
 	group("Change what is installed", change.Commands(a))
 	group("Look", look.Commands(a))
+	group("Reach what is running", operate.Commands(a))
 	group("Keep a cluster as it should be", maintain.Commands(a))
 	group("Look after data and passwords", safekeeping.Commands(a))
 	group("Find packages", find.Commands(a))

@@ -11,6 +11,11 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// ExitCode ends kpkg silently, with the code of a command that it has run for the user.
+type ExitCode int
+
+func (c ExitCode) Error() string { return fmt.Sprintf("the command exited with code %d", int(c)) }
+
 // EachCommand visits a command, and then those below it.
 func EachCommand(command *cobra.Command, visit func(*cobra.Command)) {
 	visit(command)

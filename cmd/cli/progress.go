@@ -53,6 +53,10 @@ func (a *App) reportDownload(d registry.Download) {
 }
 
 func (a *App) report(e event.Event) {
+	e, isNews := a.board.Shown.Note(e, time.Now())
+	if !isNews {
+		return
+	}
 	taken := false
 	a.onBoard(func(b *view.Board, _ int) [][]terminal.Styled { taken = b.Note(e, time.Now()); return nil })
 	prefix := ""
@@ -73,6 +77,9 @@ func (a *App) report(e event.Event) {
 		a.Err.Line(terminal.Bold(prefix), e.Text)
 	}
 }
+
+// WithoutRepeats returns an error's text, less the causes and the lines of logs that progress has already shown.
+func (a *App) WithoutRepeats(text string) string { return a.board.Shown.Abridge(text, time.Now()) }
 
 // Reporter returns what shows the progress of work that needs no installer.
 func (a *App) Reporter() event.Reporter {

@@ -102,6 +102,9 @@ var ArgumentCompleters = map[string][]completer{
 	"run":      {instanceNames, actionNames, nothing},
 	"mark":     {words("user", "dependency"), instanceNames},
 
+	"logs": {instanceNames, nothing}, "exec": {instanceNames, nothing}, "open": {instanceNames, nothing},
+	"restart": {instanceNames, workloadNames}, "credentials": {instanceNames, credentialKeys, nothing},
+
 	"backup": {instanceNames}, "backups": {folders, nothing}, "restore": {files, nothing}, "rotate": {instanceNames, nothing},
 
 	"history info": {transactionIDs, nothing}, "history undo": {transactionIDs, nothing},
@@ -118,6 +121,7 @@ var FlagCompleters = map[string]completer{
 	"namespace": namespaceNames, "namespaces": commaSeparated(namespaceNames), "context": contextNames,
 	"allow-native": commaSeparated(packageNames), "provided": packageNames, "previous": packagesOrPaths,
 	"to": files, "identity": files, "recipient": files, "undo-to": folders,
+	"pod": podNames, "container": containerNames, "service": serviceNames, "port": portNames,
 }
 
 func nothing(typing) offer { return offer{} }

@@ -15,3 +15,6 @@ func takesEscapes(console *os.File) bool {
 }
 
 func inBackground(*os.File) bool { return false }
+
+// aroundStops does nothing, as Windows has no job control.
+func aroundStops(func() (resume func())) {}

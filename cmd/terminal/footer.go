@@ -38,6 +38,8 @@ type Footer struct {
 	retired bool
 	// next is set while a frame is due.
 	next *time.Timer
+	// catchStops is called before the first frame. Until then Ctrl-Z has nothing to garble.
+	catchStops sync.Once
 }
 
 // NewFooter draws content on stderr, which must be a terminal. Both streams then write above it.
@@ -61,6 +63,7 @@ func (f *Footer) Update(change func() [][]Styled) {
 	if f.content.Empty() {
 		f.show("")
 	} else if f.next == nil && !f.retired {
+		f.catchStops.Do(func() { aroundStops(f.clearForShell) })
 		f.next = time.AfterFunc(FramePeriod, f.tick)
 	}
 }
@@ -119,6 +122,18 @@ func (f *Footer) Suspend() (resume func()) {
 			f.show(frame)
 		}
 	}
+}
+
+// clearForShell is Suspend for a process that is about to stop.
+func (f *Footer) clearForShell() (resume func()) {
+	f.mu.Lock()
+	if f.drawn != "" {
+		// Ctrl-Z discards output that is on its way, which may be the end of a frame. And a script that runs kpkg stops
+		// first, so the shell may be back already: the start of the cursor's line is then its prompt.
+		f.screen.put("\x1b[?7h\x1b[J")
+	}
+	f.mu.Unlock()
+	return f.Suspend()
 }
 
 // Retire erases the footer for good, so that nothing is left below the prompt if the process is killed.

@@ -26,6 +26,8 @@ type Board struct {
 	tasks     []*task
 	downloads []registry.Download
 	transfers []event.Event
+	// Shown is what has scrolled past above the rows, or has gone into a pipe.
+	Shown Shown
 }
 
 // task is one instance's part in a running transaction.

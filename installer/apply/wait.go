@@ -68,7 +68,7 @@ func (b *Backend) Unready(id object.ID) bool {
 }
 
 func (b *Backend) reportProblem(problem cluster.Problem) {
-	b.config.Report.Warn(b.inst.Key.Name, problem.String())
+	b.config.Report.Problem(b.inst.Key.Name, problem)
 }
 
 // deleteStalePods deletes the pods that hold up a StatefulSet's rollout, if the plan showed them or the rollout is being taken back.

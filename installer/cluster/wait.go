@@ -46,7 +46,9 @@ type Problem struct {
 	Log []string
 
 	// Cause is the same for repeats of one cause.
-	Cause     string
+	Cause string
+	// Gist, if set, is the part of Reason that those repeats share: it has no pod's name, and none of the kubelet's changing words.
+	Gist      string
 	Permanent bool
 }
 

@@ -2,6 +2,9 @@
 package event
 
 import (
+	"cmp"
+
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/state"
 )
@@ -33,7 +36,12 @@ type Event struct {
 	Key state.Key
 	// Transfer is set for Transferring, whose Text says what is copied.
 	Transfer Transfer
+	// Cause is set for a Warning that says why an object is not ready. The command's error may say the same.
+	Cause Cause
 }
+
+// Cause identifies a reason that an object is not ready. Both fields occur in the event's text.
+type Cause struct{ Object, Gist string }
 
 // Reporter sends events to a sink, with their secrets hidden. It is safe for concurrent use if the sink is.
 type Reporter struct {
@@ -44,6 +52,12 @@ type Reporter struct {
 // Warn reports a warning about an instance, or about the whole command if name is empty.
 func (r Reporter) Warn(name, text string) {
 	r.Sink(Event{Kind: Warning, Instance: name, Text: r.Redactor.Text(text)})
+}
+
+// Problem warns that one of an instance's objects is not ready.
+func (r Reporter) Problem(name string, problem cluster.Problem) {
+	cause := Cause{Object: problem.Object.String(), Gist: r.Redactor.Text(cmp.Or(problem.Gist, problem.Reason))}
+	r.Sink(Event{Kind: Warning, Instance: name, Text: r.Redactor.Text(problem.String()), Cause: cause})
 }
 
 // Log reports a line from an instance's program or Job.

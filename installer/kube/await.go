@@ -274,6 +274,9 @@ func (w *waiter) examine(ctx context.Context) error {
 		problem.Log = w.problem.Log
 	}
 	w.problem = problem
+	if timeIsUp(ctx) {
+		return nil // the error is about to tell it
+	}
 	if key := fmt.Sprint(problem.Cause, len(problem.Log) > 0); !slices.Contains(w.reported, key) {
 		w.reported = append(w.reported, key)
 		news := *problem

@@ -50,6 +50,7 @@ func (c *Cluster) diagnose(ctx context.Context, obj *object.Object) *cluster.Pro
 			continue
 		}
 		if problem := c.diagnosePod(ctx, &pod); problem != nil {
+			problem.Gist = cmp.Or(problem.Gist, problem.Reason)
 			problem.Reason = "pod " + pod.Name + ": " + problem.Reason
 			return problem
 		}
@@ -119,7 +120,8 @@ func (c *Cluster) diagnoseContainer(ctx context.Context, pod *corev1.Pod, contai
 	if waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing", "CrashLoopBackOff"}, waiting.Reason) {
 		problem := &cluster.Problem{Reason: waiting.Reason + ": " + waiting.Message, Cause: waiting.Reason, Permanent: waiting.Reason == "InvalidImageName"}
 		if strings.Contains(waiting.Reason, "ImagePull") {
-			problem.Reason, problem.Cause = "can't pull the image "+container.Image+": "+problem.Reason, "pull"
+			problem.Gist, problem.Cause = "can't pull the image "+container.Image, "pull"
+			problem.Reason = problem.Gist + ": " + problem.Reason
 		}
 		return problem
 	}

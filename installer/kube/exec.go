@@ -50,6 +50,15 @@ func (c *Cluster) Stream(ctx context.Context, pod *corev1.Pod, call protocol.Exe
 	})
 }
 
+// Interact runs a user's command in a pod, and returns its exit code.
+func (c *Cluster) Interact(ctx context.Context, pod *corev1.Pod, session cluster.Session) (int, error) {
+	output, err := c.runCommand(ctx, func(config *rest.Config) (protocol.Output, error) {
+		code, err := podstream.Interact(ctx, config, c.podURL(pod, "exec"), session)
+		return protocol.Output{Code: code}, err
+	})
+	return output.Code, err
+}
+
 // runCommand waits out an outage that began before the command, and never repeats a command that may have started.
 func (c *Cluster) runCommand(ctx context.Context, run func(*rest.Config) (protocol.Output, error)) (protocol.Output, error) {
 	for stopwatch := pause.StartStopwatch(ctx); ; {
@@ -92,6 +101,15 @@ func (c *Cluster) Dial(ctx context.Context, pod *corev1.Pod, port int32) (net.Co
 		return nil, err
 	}
 	return podstream.Dial(ctx, config, c.podURL(pod, "portforward"), port)
+}
+
+// Tunnel joins a connection to a pod's port: see [podstream.Tunnel].
+func (c *Cluster) Tunnel(ctx context.Context, pod *corev1.Pod, port int32, local net.Conn) error {
+	config, err := c.streamConfig(ctx)
+	if err != nil {
+		return err
+	}
+	return podstream.Tunnel(ctx, config, c.podURL(pod, "portforward"), port, local)
 }
 
 // ProbeKubelet implements [cluster.Workloads].

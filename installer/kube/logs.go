@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,6 +36,23 @@ const (
 
 func (c *Cluster) logRequest(namespace, pod, container string) *rest.Request {
 	return c.client.Get().AbsPath(object.Pods.Path(namespace, pod), "log").Param("container", container).SetHeader("Accept", "*/*")
+}
+
+// OpenLog returns a container's log. Each line starts with its time and a space.
+func (c *Cluster) OpenLog(ctx context.Context, pod *corev1.Pod, query cluster.LogQuery) (io.ReadCloser, error) {
+	request := c.logRequest(pod.Namespace, pod.Name, query.Container).Param("timestamps", "true").
+		Param("follow", strconv.FormatBool(query.Follow)).Param("previous", strconv.FormatBool(query.Previous))
+	if query.Tail >= 0 {
+		request.Param("tailLines", strconv.FormatInt(query.Tail, 10))
+	}
+	switch {
+	case !query.From.IsZero():
+		request.Param("sinceTime", query.From.UTC().Format(time.RFC3339))
+	case query.Since > 0:
+		request.Param("sinceSeconds", strconv.FormatInt(int64(math.Ceil(query.Since.Seconds())), 10))
+	}
+	stream, err := request.Stream(retry.Streamed(retry.WithServerErrorBudget(ctx, logRetryBudget)))
+	return stream, plain(err)
 }
 
 func (c *Cluster) logTail(ctx context.Context, pod *corev1.Pod, container string, previous bool) []string {

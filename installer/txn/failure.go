@@ -18,7 +18,6 @@ import (
 
 const (
 	maxFailureText = 500
-	maxFailureHint = 100
 	maxStepsText   = 300
 )
 
@@ -27,11 +26,21 @@ func (r *run) fail(ctx context.Context, cause error) error {
 	if cluster.Interrupted(ctx, cause) || !r.mayUnwind(cause) {
 		return r.leavePending(ctx, cause)
 	}
-	r.tx.Report.Warn("", "undoing the transaction: "+r.firstLine(cause, maxFailureHint))
+	r.tx.Report.Warn("", "undoing the transaction: "+r.culprit()+" has failed")
 	if err := r.unwind(ctx, cause); err != nil {
 		return r.unfinished(fmt.Errorf("%w\nUndoing the change failed too: %w", cause, err))
 	}
 	return fmt.Errorf("%w\nThe change was undone%s. To look into such a failure where it happened, add --keep-failed", cause, r.undoExceptions())
+}
+
+// culprit names what has failed. Why it has is left to the error.
+func (r *run) culprit() string {
+	for _, c := range r.tx.Changes {
+		if r.members[c].failed {
+			return c.Key.Name
+		}
+	}
+	return "it"
 }
 
 func (r *run) mayUnwind(cause error) bool {

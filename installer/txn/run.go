@@ -50,6 +50,8 @@ type member struct {
 	unwind *Unwind
 	// passed says that its work and its check have succeeded, whatever becomes of the other members.
 	passed bool
+	// failed says that its own work has failed, as opposed to being cancelled by another's failure.
+	failed bool
 }
 
 // run is a transaction under way.
@@ -153,6 +155,7 @@ func (r *run) perform(ctx context.Context) error {
 		m.passed = err == nil
 		switch {
 		case err != nil && ctx.Err() == nil:
+			m.failed = true
 			r.tx.Report.Mark(event.Failed, c.Key)
 		case err == nil && !c.Op.Removes(): // a removal's work is its pruning
 			r.tx.Report.Mark(event.Done, c.Key)

@@ -56,7 +56,12 @@ type executorMaker func(*rest.Config, *url.URL) (remotecommand.Executor, error)
 
 // run returns a command's exit code. After an error, the streams may still be in use.
 func run(ctx context.Context, config *rest.Config, address url.URL, call protocol.Exec, streams remotecommand.StreamOptions, connect executorMaker) (int, error) {
-	query := url.Values{"command": call.Command, "stdout": {"true"}, "stderr": {"true"}}
+	query := url.Values{"command": call.Command, "stdout": {"true"}}
+	if streams.Tty {
+		query.Set("tty", "true")
+	} else {
+		query.Set("stderr", "true")
+	}
 	if call.Container != "" {
 		query.Set("container", call.Container)
 	}
