@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -85,6 +86,8 @@ func runExec(ctx context.Context, a *cli.App, options execFlags, name string, co
 	switch {
 	case a.Out.WriteError("") != nil:
 		return nil // lost output is reported for every command
+	case err != nil && strings.Contains(err.Error(), "executable file not found"):
+		return fmt.Errorf("container %s of pod %s has no program %s", target.Container, target.Pod.Name, command[0])
 	case err != nil:
 		return fmt.Errorf("running %s in pod %s: %w", command[0], target.Pod.Name, err)
 	case code != 0:

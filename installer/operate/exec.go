@@ -44,6 +44,11 @@ func (a *App) ChooseExecTarget(ctx context.Context, choice Choice) (ExecTarget, 
 		)
 	})
 	first := pods[0]
+	if choice == (Choice{}) && a.Prominence(first.Workload()) > 0 && !first.runsOnce() {
+		if err := a.refuseStandIn(ctx); err != nil {
+			return ExecTarget{}, err
+		}
+	}
 	container := choice.Container
 	if container == "" {
 		container, err = a.mainContainer(ctx, first)
@@ -59,6 +64,17 @@ func (a *App) ChooseExecTarget(ctx context.Context, choice Choice) (ExecTarget, 
 	}
 	return ExecTarget{}, a.Store.Redactor.Error(fmt.Errorf("container %s of pod %s is not running: %s\nSee why with `%s`, or choose another with --pod or -c",
 		container, first.Name, first.whyNotRunning(container), a.Command("logs")))
+}
+
+// refuseStandIn fails if the instance has a main workload. The caller has found no pod of one.
+func (a *App) refuseStandIn(ctx context.Context) error {
+	workloads, err := a.Workloads(ctx)
+	for _, workload := range workloads {
+		if a.Prominence(workload.ID()) == 0 {
+			return fmt.Errorf("%s has no pod\nSee why with `%s`, or choose another with --pod", workload.ID(), a.Command("status"))
+		}
+	}
+	return err
 }
 
 func (a *App) mainContainer(ctx context.Context, pod Pod) (string, error) {

@@ -33,7 +33,7 @@ func (p Port) String() string {
 var (
 	// machinePort matches the names of ports and Services that are not for people.
 	machinePort = regexp.MustCompile(`(^|-)(metrics|exporter|prometheus|webhook|health|healthz|probe|gossip|memberlist|epmd|dist)(-|$)`)
-	webPort     = regexp.MustCompile(`(^|-)(http|web|www|ui|console|dashboard|management)(-|$)`)
+	webPort     = regexp.MustCompile(`(^|-)(http|web|www|ui|console|dashboard|management|s3)(-|$)`)
 	securePort  = regexp.MustCompile(`(^|-)(https|websecure)(-|$)`)
 )
 
