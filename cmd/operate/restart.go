@@ -24,7 +24,7 @@ func newRestart(a *cli.App) *cobra.Command {
 and wait until the new pods are ready. It is no change of the instance: it makes
 no revision, and leaves no drift.
 
-If something will be down meanwhile, as a database is, it says so and asks first.`,
+If something will be down meanwhile, as a database is, it asks first.`,
 		Example: `  kpkg restart shop
   kpkg restart shop deployment/shop-worker
   kpkg restart postgresql -y`,

@@ -70,7 +70,11 @@ func (s *Shown) Abridge(text string, now time.Time) string {
 	for cause := range s.causes {
 		// A Job's own verdict may come between the object and its pod's trouble.
 		repeat := regexp.MustCompile(`(?m)(` + literal(cause.Object) + `(?:: failed: .*?)?)[:;] (?:pod \S+: )?` + literal(cause.Gist) + `(?:: .*|$)`)
-		text = repeat.ReplaceAllString(text, "$1, for the reason above")
+		pointer := ", for the reason above"
+		if cause.Image != "" {
+			pointer += " (image " + cause.Image + ")"
+		}
+		text = repeat.ReplaceAllString(text, "${1}"+strings.ReplaceAll(pointer, "$", "$$"))
 	}
 	return quotedLog.ReplaceAllStringFunc(text, func(quote string) string {
 		rest := s.unseen(strings.Split(quote, logQuote)[1:])

@@ -48,7 +48,9 @@ type Problem struct {
 	// Cause is the same for repeats of one cause.
 	Cause string
 	// Gist, if set, is the part of Reason that those repeats share: it has no pod's name, and none of the kubelet's changing words.
-	Gist      string
+	Gist string
+	// Image is set if the problem lies with one.
+	Image     string
 	Permanent bool
 }
 

@@ -40,8 +40,8 @@ type Event struct {
 	Cause Cause
 }
 
-// Cause identifies a reason that an object is not ready. Both fields occur in the event's text.
-type Cause struct{ Object, Gist string }
+// Cause identifies a reason that an object is not ready. Its fields occur in the event's text, and Image may be empty.
+type Cause struct{ Object, Gist, Image string }
 
 // Reporter sends events to a sink, with their secrets hidden. It is safe for concurrent use if the sink is.
 type Reporter struct {
@@ -56,7 +56,7 @@ func (r Reporter) Warn(name, text string) {
 
 // Problem warns that one of an instance's objects is not ready.
 func (r Reporter) Problem(name string, problem cluster.Problem) {
-	cause := Cause{Object: problem.Object.String(), Gist: r.Redactor.Text(cmp.Or(problem.Gist, problem.Reason))}
+	cause := Cause{Object: problem.Object.String(), Gist: r.Redactor.Text(cmp.Or(problem.Gist, problem.Reason)), Image: r.Redactor.Text(problem.Image)}
 	r.Sink(Event{Kind: Warning, Instance: name, Text: r.Redactor.Text(problem.String()), Cause: cause})
 }
 

@@ -121,7 +121,7 @@ func (c *Cluster) diagnoseContainer(ctx context.Context, pod *corev1.Pod, contai
 		problem := &cluster.Problem{Reason: waiting.Reason + ": " + waiting.Message, Cause: waiting.Reason, Permanent: waiting.Reason == "InvalidImageName"}
 		if strings.Contains(waiting.Reason, "ImagePull") {
 			problem.Gist, problem.Cause = "can't pull the image "+container.Image, "pull"
-			problem.Reason = problem.Gist + ": " + problem.Reason
+			problem.Reason, problem.Image = problem.Gist+": "+problem.Reason, container.Image
 		}
 		return problem
 	}
