@@ -14,7 +14,8 @@ var (
 	installerRows = [][]string{
 		{"installer"},
 		{"installer/reconcile", "installer/restore", "installer/outdated"},
-		{"installer/inspect", "installer/choose", "installer/plan", "installer/render", "installer/backup", "installer/rotate"},
+		{"installer/credentials"},
+		{"installer/operate", "installer/inspect", "installer/choose", "installer/plan", "installer/render", "installer/backup", "installer/rotate"},
 		{"installer/siblings", "installer/external", "installer/apply", "installer/program", "installer/compiled", "installer/kube"},
 		{"installer/kube/retry"},
 		{"installer/kube/login", "installer/kube/podstream", "installer/storage", "installer/claimfiles", "installer/schedule", "installer/match", "installer/overview"},
@@ -34,7 +35,7 @@ var (
 		{"cmd/kpkg"},
 		{"cmd"},
 		{"cmd/look"},
-		{"cmd/change", "cmd/completion", "cmd/develop", "cmd/find", "cmd/maintain", "cmd/registries", "cmd/safekeeping"},
+		{"cmd/change", "cmd/completion", "cmd/develop", "cmd/find", "cmd/maintain", "cmd/operate", "cmd/registries", "cmd/safekeeping"},
 		{"cmd/cli"},
 		{"cmd/view", "cmd/format"},
 		{"cmd/terminal"},
