@@ -77,8 +77,8 @@ func install(c *sdk.Context, cfg config) error {
 	}
 	name, port := s.deployment.Ref().Name, s.service.Spec.Ports[0].Port
 	url := fmt.Sprintf("http://%s.%s.svc:%d", name, c.Namespace, port)
-	c.Note(fmt.Sprintf("Prometheus is at %s, with no login. To open it, run\n  kubectl port-forward -n %s service/%s 9090:%d\nTo see what it scrapes: kpkg run %s targets -n %[2]s",
-		url, c.Namespace, name, port, c.Name))
+	c.Note(fmt.Sprintf("Prometheus is at %s, with no login. To open it, run\n  kpkg open %s -n %s\nTo see what it scrapes: kpkg run %[2]s targets -n %[3]s",
+		url, c.Name, c.Namespace))
 	scraper := kube.MetricsScraper{Namespace: c.Namespace, Labels: s.deployment.Selector()}
 	return errors.Join(c.Export("url", url), c.Export("server", name), c.Export("scraper", scraper),
 		c.Export("container", s.deployment.Container().Name), c.Export("scrapesItself", helm == nil && cfg.Config == ""))

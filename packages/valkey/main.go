@@ -58,7 +58,7 @@ func install(c *sdk.Context, cfg config) error {
 	if err != nil {
 		return err
 	}
-	c.Note(fmt.Sprintf("Valkey is at %s:%d. The Secret %s holds the default user's password and a url.\nFor a prompt, run\n  kubectl exec -it -n %s %[3]s-0 -c main -- valkey-cli",
+	c.Note(fmt.Sprintf("Valkey is at %s:%d. The Secret %s holds the default user's password and a url.\nFor a prompt, run\n  kpkg exec %[3]s -n %[4]s -it -- valkey-cli",
 		host(c), port, c.Name, c.Namespace))
 	return errors.Join(c.Apply(server, service), c.Export("host", host(c)), c.Export("port", port))
 }

@@ -52,7 +52,7 @@ func install(c *sdk.Context, cfg config) error {
 	}
 	switch {
 	case route.URL == "":
-		c.Note("The application is at http://localhost:8080/ while you run\n  kubectl port-forward -n " + c.Namespace + " service/" + service.Ref().Name + " 8080:80")
+		c.Note("To reach the application, run\n  kpkg open " + c.Name + " -n " + c.Namespace)
 	case cfg.TLS == kube.TLSAuto: // kpkg says so if the name doesn't point to the cluster
 		c.Note("The application is at " + route.URL)
 	default:
@@ -214,7 +214,7 @@ func check(c *sdk.Context, cfg config) error {
 		return err
 	}
 	// With no healthPath, nothing says that / should work for a request that doesn't name the host.
-	problem := fmt.Errorf("the application answers %s with status %d: see kubectl logs -n %s deployment/%s", path, response.Code(), c.Namespace, c.Name)
+	problem := fmt.Errorf("the application answers %s with status %d: see kpkg logs %s -n %s", path, response.Code(), c.Name, c.Namespace)
 	if cfg.HealthPath == "" {
 		c.Warn(problem.Error())
 		return nil

@@ -53,7 +53,7 @@ func install(c *sdk.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	c.Note(directions(c.Namespace, service.Ref().Name, route.URL, cfg.TLS == kube.TLSAuto))
+	c.Note(directions(c.Namespace, c.Name, route.URL, cfg.TLS == kube.TLSAuto))
 	return c.Apply(server, route)
 }
 
@@ -103,8 +103,8 @@ func mountClaim(c *sdk.Context, server *kube.Deployment, claim string) error {
 }
 
 // directions tells where the site is. Tested says that kpkg itself finds out whether the name points to the cluster.
-func directions(namespace, service, url string, tested bool) string {
-	forward := "kubectl port-forward -n " + namespace + " service/" + service + " 8080:80\nand open http://localhost:8080/"
+func directions(namespace, name, url string, tested bool) string {
+	forward := "kpkg open " + name + " -n " + namespace
 	if url == "" {
 		return "To reach the site, run\n  " + forward
 	}
@@ -133,7 +133,7 @@ func check(c *sdk.Context, cfg Config) error {
 			c.Warn(fmt.Sprintf("Caddy answers / with status %d: if it is a proxy, check its upstream.", status))
 		}
 	case status >= 500, hasIndex && cfg.SiteClaim == "" && status != 200:
-		return fmt.Errorf("the site answers / with status %d: see kubectl logs -n %s deployment/%s", status, c.Namespace, c.Name)
+		return fmt.Errorf("the site answers / with status %d: see kpkg logs %s -n %s", status, c.Name, c.Namespace)
 	case status == 403:
 		c.Warn("Caddy may not read the claim " + cfg.SiteClaim + ": make its files readable by user 65532, or on OpenShift by group 0.")
 	case status == 404:

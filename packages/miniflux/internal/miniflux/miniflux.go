@@ -128,10 +128,9 @@ func directions(c *sdk.Context, cfg Config, route *kube.Route) string {
 		way = "Miniflux is at " + cfg.url(route)
 	}
 	if cfg.Host == "" {
-		way = fmt.Sprintf("Miniflux is at http://localhost:8080/ while you run\n  kubectl port-forward -n %s service/%s 8080:80", c.Namespace, kube.Name(c.Name))
+		way = fmt.Sprintf("Miniflux is at http://localhost:8080/ while you run\n  kpkg open %s -n %s", c.Name, c.Namespace)
 	}
-	return fmt.Sprintf("%s\nSign in as %s, whose first password is printed by\n  kubectl get secret -n %s %s -o go-template='{{.data.password | base64decode}}'",
-		way, cfg.Admin, c.Namespace, c.Name)
+	return fmt.Sprintf("%s\nSign in as %s, whose first password is printed by\n  kpkg credentials %s -n %s", way, cfg.Admin, c.Name, c.Namespace)
 }
 
 // undo can't take a migration back, which so stays done.
@@ -150,7 +149,7 @@ func undo(c *sdk.Context, _ Config, step sdk.UndoStep) error {
 func check(c *sdk.Context, _ Config) error {
 	response, err := c.HTTP(sdk.Request{Service: kube.Name(c.Name), Path: "/readiness"})
 	if err == nil && response.Known() && response.Code() != 200 {
-		return fmt.Errorf("the application can't reach its database (status %d): see kubectl logs -n %s deployment/%s", response.Code(), c.Namespace, c.Name)
+		return fmt.Errorf("the application can't reach its database (status %d): see kpkg logs %s -n %s", response.Code(), c.Name, c.Namespace)
 	}
 	return err
 }

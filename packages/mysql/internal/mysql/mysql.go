@@ -74,8 +74,8 @@ func install(c *sdk.Context, cfg config) error {
 			return err
 		}
 	}
-	c.Note(fmt.Sprintf("MySQL %s is at %s:%d. The Secret %s holds root's password and a url.\nFor a prompt, run\n  kubectl exec -it -n %s %s -c main -- mysql -u root",
-		in.series, host(c), port, c.Name, c.Namespace, podRef(c).Name))
+	c.Note(fmt.Sprintf("MySQL %s is at %s:%d. The Secret %s holds root's password and a url.\nFor a prompt, run\n  kpkg exec %[4]s -n %[5]s -it -- mysql -u root",
+		in.series, host(c), port, c.Name, c.Namespace))
 	return errors.Join(c.Export("host", host(c)), c.Export("port", port))
 }
 

@@ -69,8 +69,8 @@ func (p program) install(c *sdk.Context, cfg config) error {
 			return err
 		}
 	}
-	c.Note(fmt.Sprintf("PostgreSQL %d is at %s:%d. The Secret %s holds the superuser's password and a url.\nFor a prompt, run\n  kubectl exec -it -n %s %s -c main -- psql",
-		p.major, in.host(), port, c.Name, c.Namespace, in.pod().Name))
+	c.Note(fmt.Sprintf("PostgreSQL %d is at %s:%d. The Secret %s holds the superuser's password and a url.\nFor a prompt, run\n  kpkg exec %[4]s -n %[5]s -it -- psql",
+		p.major, in.host(), port, c.Name, c.Namespace))
 	return errors.Join(
 		c.Export(storeExport, in.data), c.Export("host", in.host()), c.Export("port", port))
 }

@@ -67,7 +67,7 @@ func (s Series) install(c *sdk.Context, cfg config) error {
 		}
 	}
 	server := n.server()
-	c.Note(fmt.Sprintf("RabbitMQ %s is at %s:%d. The Secret %s holds the administrator's password and a url.\nTo see its vhosts, run\n  kubectl exec -n %s %[4]s-0 -c main -- rabbitmqctl list_vhosts",
+	c.Note(fmt.Sprintf("RabbitMQ %s is at %s:%d. The Secret %s holds the administrator's password and a url.\nTo see its vhosts, run\n  kpkg exec %[4]s -n %[5]s -- rabbitmqctl list_vhosts",
 		s.name, host(c), amqpPort, c.Name, c.Namespace))
 	return errors.Join(c.Apply(server, n.service(server)), c.Export("host", host(c)), c.Export("port", amqpPort))
 }
