@@ -17,7 +17,7 @@ func (l Layout) unpack(root []byte) (Contents, error) {
 
 func TestNativeIndex(t *testing.T) {
 	meta := Metadata{Manifest: expect.Must(ParseManifest("f", []byte(minimal+"runtime: native")))}
-	linux, mac := Program{Platform{"linux", "amd64"}, []byte("elf")}, Program{Platform{"darwin", "arm64"}, []byte("macho")}
+	linux, mac := Program{Platform: Platform{"linux", "amd64"}, Data: []byte("elf")}, Program{Platform: Platform{"darwin", "arm64"}, Data: []byte("macho")}
 	layout := expect.Must(Pack(meta, []Program{linux, mac}))
 	if other := expect.Must(Pack(meta, []Program{mac, linux})); other.Root.Digest != layout.Root.Digest {
 		t.Error("the order of the programs changed the digest")
