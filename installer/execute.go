@@ -1,20 +1,20 @@
 package installer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"kpkg.dev/kpkg/installer/apart"
 	"kpkg.dev/kpkg/installer/apply"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/instance"
-	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/internal/collect"
@@ -24,13 +24,15 @@ import (
 
 // Result is what a transaction did.
 type Result struct {
-	// Transaction is empty if there was nothing to do.
+	// Transaction is empty if there was nothing to do, or if there were several.
 	Transaction string `json:"transaction,omitempty"`
 	Notes       []Note `json:"notes,omitempty"`
 	// Unchecked holds the reason for each check that couldn't reach its app, and so neither passed nor failed.
 	Unchecked []Note `json:"unchecked,omitempty"`
 	// Records holds the members' records as they now are, after a failure too.
 	Records []*state.Record `json:"-"`
+	// Fates says how each member's change has ended.
+	Fates map[state.Key]apart.Fate `json:"-"`
 }
 
 // Note is a package's closing word to the user.
@@ -40,25 +42,23 @@ type Note struct {
 }
 
 // Execute carries out a plan. The result is never nil. The error wraps [instance.ErrStale] if the plan must be made again.
+// With [Options.Apart] it is [apart.ErrSomeFailed] if the result says what has failed, and the rest is done.
 func (in *Installer) Execute(ctx context.Context, p *plan.Plan) (*Result, error) {
-	ran, err := in.along(p.Routes).execute(ctx, p)
-	if err == nil {
+	run := apart.New(p, in.config.Apart, in.config.TransactionPrefix, in.store)
+	err := in.along(p.Routes).execute(ctx, p, run)
+	if err == nil || errors.Is(err, apart.ErrSomeFailed) {
 		in.updateCopies(ctx, p)
 	}
-	result := &Result{}
+	result := &Result{Transaction: run.OnlyTransaction(), Fates: run.Fates()}
 	for _, m := range p.Members {
-		outcome, ok := ran[m.Change]
-		if !ok {
-			result.Records = append(result.Records, m.Change.Record)
-			continue
+		fate := result.Fates[m.Change.Key]
+		result.Records = append(result.Records, cmp.Or(fate.Record, m.Change.Record))
+		if fate.Unchecked != "" {
+			result.Unchecked = append(result.Unchecked, Note{m.Change.Key.Name, fate.Unchecked})
 		}
-		result.Transaction, result.Records = p.ID, append(result.Records, outcome.Record)
-		if outcome.Unchecked != "" {
-			result.Unchecked = append(result.Unchecked, Note{m.Change.Key.Name, outcome.Unchecked})
-		}
-		notes := outcome.Notes
-		if err == nil {
-			notes = slices.Concat(notes, in.lateAdvice(ctx, p, m, outcome.Record))
+		notes := fate.Notes
+		if fate.End == apart.Committed {
+			notes = slices.Concat(notes, in.lateAdvice(ctx, p, m, fate.Record))
 		}
 		for _, text := range notes {
 			result.Notes = append(result.Notes, Note{m.Change.Key.Name, text})
@@ -67,36 +67,33 @@ func (in *Installer) Execute(ctx context.Context, p *plan.Plan) (*Result, error)
 	return result, in.redact(err)
 }
 
-func (in *Installer) execute(ctx context.Context, p *plan.Plan) (ran map[*txn.Change]txn.Result, err error) {
+func (in *Installer) execute(ctx context.Context, p *plan.Plan, run *apart.Run) error {
 	if err := p.Err(); err != nil {
-		return nil, err
+		return err
 	}
 	// No record may name a package whose only copy could be evicted.
 	for _, m := range p.Members {
 		if err := in.config.programs().Pin(ctx, m.Change.Target); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if locked := changesToLock(p); len(locked) > 0 {
 		err := parallel.Each(ctx, p.Namespaces, func(_ int, name string) error { return in.config.Cluster.CreateNamespace(ctx, name) })
 		if err != nil {
-			return nil, fmt.Errorf("creating a namespace: %w", err)
+			return fmt.Errorf("creating a namespace: %w", err)
 		}
-		err = in.store.Lock(ctx, lockKeys(locked), func(ctx context.Context) (err error) {
-			ran, err = in.runLocked(ctx, p, locked)
-			return err
-		})
-		if err != nil && ran == nil {
-			return nil, in.removeFromTerminating(ctx, p, err)
+		err = in.store.Lock(ctx, lockKeys(locked), func(ctx context.Context) error { return in.runLocked(ctx, p, locked, run) })
+		if err != nil && len(run.Fates()) == 0 {
+			return in.removeFromTerminating(ctx, p, err)
 		}
 		if err != nil {
-			return ran, err
+			return err
 		}
 	}
 	if len(p.Changes) == 0 {
 		in.tidyAbandoned(ctx, p)
 	}
-	return ran, in.awaitUnchanged(ctx, p)
+	return run.AwaitUnchanged(ctx, in.awaitUnchanged)
 }
 
 // changesToLock includes a provider that stays as it is, which must not be removed under a dependent that arrives.
@@ -122,7 +119,7 @@ func lockKeys(changes []*txn.Change) []state.Key {
 	return keys
 }
 
-func (in *Installer) runLocked(ctx context.Context, p *plan.Plan, locked []*txn.Change) (map[*txn.Change]txn.Result, error) {
+func (in *Installer) runLocked(ctx context.Context, p *plan.Plan, locked []*txn.Change, run *apart.Run) error {
 	records := make([]*state.Record, len(locked))
 	for i, c := range locked {
 		records[i] = c.Record
@@ -131,7 +128,7 @@ func (in *Installer) runLocked(ctx context.Context, p *plan.Plan, locked []*txn.
 	checks.Go(func() error { return in.store.CheckUnchanged(ctx, records...) })
 	checks.Go(func() error { return in.checkAssumptions(ctx, p) })
 	if err := checks.Wait(); err != nil {
-		return nil, err
+		return err
 	}
 	err := parallel.Each(ctx, p.Members, func(_ int, m *plan.Member) error {
 		if !m.Change.Untidy || m.Changes {
@@ -140,12 +137,12 @@ func (in *Installer) runLocked(ctx context.Context, p *plan.Plan, locked []*txn.
 		return in.store.Tidy(ctx, m.Change.Record)
 	})
 	if err != nil || len(p.Changes) == 0 {
-		return nil, err
+		return err
 	}
 	if err := in.applySharing(ctx, p.Sharing); err != nil {
-		return nil, err
+		return err
 	}
-	return in.runTransaction(ctx, p)
+	return in.runTransactions(ctx, p, run)
 }
 
 // checkAssumptions returns [instance.ErrStale] if what the plan took for granted about other instances no longer holds.
@@ -159,28 +156,15 @@ func (in *Installer) checkAssumptions(ctx context.Context, p *plan.Plan) error {
 	return in.planner().RecheckUses(ctx, p)
 }
 
-func (in *Installer) runTransaction(ctx context.Context, p *plan.Plan) (map[*txn.Change]txn.Result, error) {
+func (in *Installer) runTransactions(ctx context.Context, p *plan.Plan, run *apart.Run) error {
 	kinds := cluster.NewKinds(in.config.Cluster)
-	tx := txn.Transaction{
+	return run.Transact(ctx, txn.Transaction{
 		Env:    txn.Env{Store: in.store, Cluster: kinds, Programs: in.config.programs(), Options: in.config.transaction()},
-		Intent: txn.Intent{Transaction: p.ID, User: in.store.User(), Started: time.Now().UTC().Truncate(time.Millisecond)},
-		Graph:  p.Graph, Planned: map[*txn.Change]*txn.Outcome{}, Creates: map[*txn.Change][]object.ID{}, Report: in.report,
-	}
-	for _, m := range p.Members {
-		tx.Planned[m.Change] = m.Outcome
-		if m.Changes {
-			tx.Changes, tx.Creates[m.Change] = append(tx.Changes, m.Change), m.Creates()
-		}
-	}
-	tx.Intent.Members = txn.Keys(tx.Changes)
-	// Of two runs that hold different locks, each stores its intent and then looks for the other's, so at least one sees it.
-	if p.Assumptions != nil && p.Assumptions.CrossesLocks() {
-		tx.Recheck = func(ctx context.Context) error { return p.Assumptions.Check(ctx, in.store) }
-	}
-	tx.NewBackend = func(c *txn.Change, journal *instance.Journal) txn.Backend {
-		return apply.New(in.backendConfig(p.Member(c.Key), journal, kinds))
-	}
-	return txn.Run(ctx, tx)
+		Report: in.report,
+		NewBackend: func(c *txn.Change, journal *instance.Journal) txn.Backend {
+			return apply.New(in.backendConfig(p.Member(c.Key), journal, kinds))
+		},
+	})
 }
 
 func (in *Installer) backendConfig(m *plan.Member, journal *instance.Journal, kinds *cluster.Kinds) apply.Config {
@@ -193,15 +177,13 @@ func (in *Installer) backendConfig(m *plan.Member, journal *instance.Journal, ki
 	}
 }
 
-// awaitUnchanged waits for the instances that the user wants ready, and that had nothing to change.
-func (in *Installer) awaitUnchanged(ctx context.Context, p *plan.Plan) error {
-	return parallel.Each(ctx, p.Members, func(_ int, m *plan.Member) error {
-		if !m.Change.Awaited || m.Changes || in.config.NoWait {
-			return nil
-		}
-		backend := apply.New(in.backendConfig(m, instance.NewMemoryJournal(m.Change.Record), cluster.NewKinds(in.config.Cluster)))
-		return backend.Await(ctx, cluster.Readiness(m.Result.Objects.Items()))
-	})
+// awaitUnchanged waits for an instance that had nothing to change, if the user wants it ready.
+func (in *Installer) awaitUnchanged(ctx context.Context, m *plan.Member) error {
+	if !m.Change.Awaited || in.config.NoWait {
+		return nil
+	}
+	backend := apply.New(in.backendConfig(m, instance.NewMemoryJournal(m.Change.Record), cluster.NewKinds(in.config.Cluster)))
+	return backend.Await(ctx, cluster.Readiness(m.Result.Objects.Items()))
 }
 
 // tidyAbandoned is for the rerun of a command that was killed once it had committed.

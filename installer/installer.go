@@ -54,6 +54,10 @@ type Options struct {
 	// Preview says that the plan will only be shown: it validates every object, and waits for no lock.
 	Preview    bool
 	KeepFailed bool
+	// Apart runs the members of a plan that don't depend on each other in transactions of their own.
+	Apart bool
+	// TransactionPrefix starts the ID of each new transaction.
+	TransactionPrefix string
 	// Disposable says that the caller purges whatever fails, and shows the plan to nobody.
 	// The run is then not held to it, and a failure is not undone and comes with no advice.
 	Disposable bool
@@ -93,6 +97,8 @@ type Installer struct {
 	config Config
 	store  *instance.Store
 	report event.Reporter
+	// keepGoing is [plan.Options.KeepGoing].
+	keepGoing bool
 }
 
 // New returns an installer. It sends nothing; ctx bounds later background reads.
@@ -144,7 +150,7 @@ func (in *Installer) planner() plan.Planner {
 		Store: in.store, Server: cluster.DryRun(c.Cluster), Access: c.Cluster, Programs: c.programs(), Report: in.report,
 		Options: plan.Options{
 			Transaction: c.transaction(), Policy: c.policy(), Preview: c.Preview, DiffOnly: c.DiffOnly,
-			AllowBrokenLinks: c.AllowBrokenLinks, Regenerate: c.Regenerate, ShareSummaries: c.ShareSummaries,
+			AllowBrokenLinks: c.AllowBrokenLinks, Regenerate: c.Regenerate, ShareSummaries: c.ShareSummaries, KeepGoing: in.keepGoing,
 		},
 	}
 }

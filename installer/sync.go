@@ -18,6 +18,8 @@ func (in *Installer) ListInstalled(ctx context.Context, place installed.Place) (
 
 // Sync plans to bring the cluster to a file. Present is from [Installer.ListInstalled].
 func (in *Installer) Sync(ctx context.Context, place installed.Place, desired reconcile.Desired, present []state.Summary) (*reconcile.Plan, error) {
-	env := reconcile.Env{Store: in.store, Chooser: in.chooser(), Inspector: in.Inspector(), Plan: in.settle}
+	tolerant := *in
+	tolerant.keepGoing = true
+	env := reconcile.Env{Store: in.store, Chooser: in.chooser(), Inspector: in.Inspector(), Plan: tolerant.settle}
 	return env.Sync(ctx, place, desired, present)
 }

@@ -10,7 +10,8 @@ import (
 // Commands returns this group of commands.
 func Commands(a *cli.App) []*cobra.Command {
 	return []*cobra.Command{
-		newInstall(a), newUpgrade(a), newDowngrade(a), newReinstall(a), newRemove(a), newAutoremove(a), newRollback(a),
-		newRun(a), newMark(a), newHold(a), newUnhold(a), newRecover(a), newForget(a),
+		cli.Savable(newInstall(a)), cli.Savable(newUpgrade(a)), cli.Savable(newDowngrade(a)), cli.Savable(newReinstall(a)),
+		cli.Savable(newRemove(a)), cli.Savable(newAutoremove(a)), cli.Savable(newRollback(a)), cli.Savable(newRun(a)),
+		newApply(a), newMark(a), newHold(a), newUnhold(a), newRecover(a), newForget(a),
 	}
 }

@@ -62,7 +62,7 @@ the same input changes nothing, and other values or another version upgrade it.`
 			}
 			requests := make([]choose.InstallRequest, len(args))
 			err = parallel.Each(ctx, args, func(i int, arg string) (err error) {
-				requests[i], err = a.InstallRequest(ctx, arg, flags.AllowNative)
+				requests[i], err = a.InstallRequest(ctx, cli.AsPlanned(ctx, arg), flags.AllowNative)
 				requests[i].Name = name
 				return err
 			})

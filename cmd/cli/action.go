@@ -20,10 +20,11 @@ func (a *App) RunAction(ctx context.Context, flags *ChangeFlags, name string, ca
 	case err != nil:
 		return err
 	case action == nil:
-		makePlan := planner(func(ctx context.Context, t *Target) (*plan.Plan, error) {
+		return a.transact(ctx, t, flags, func(ctx context.Context, t *Target) (*plan.Plan, error) {
 			return t.Installer.Run(ctx, t.Place, name, call)
 		})
-		return a.transact(ctx, t, flags, makePlan.asSync)
+	case savingIn(ctx) != nil || applyingIn(ctx) != nil:
+		return Usagef("the action %s only reads, so it has no plan to save or apply", call.Name)
 	case flags.Preview && flags.Output != "":
 		return format.Emit(a.Out, flags.Output, report{Plan: plan.Empty(), DryRun: true})
 	case flags.Preview:

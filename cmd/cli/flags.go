@@ -58,6 +58,7 @@ func (f *ChangeFlags) AddTo(command *cobra.Command) {
 	AddAllowNative(command, &f.AllowNative)
 	AddAllowClusterWide(command, &f.AllowClusterWide)
 	f.Output.AddTo(command)
+	refuseSavePlan(command)
 }
 
 // AddResolverFlags defines the flags of a command that chooses versions and dependencies.

@@ -5,9 +5,12 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"kpkg.dev/kpkg/installer/hop"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/reconcile"
+	"kpkg.dev/kpkg/installer/ssa"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -17,12 +20,33 @@ type journey struct {
 	routes []hop.Route
 	// hops are the transactions that have committed.
 	hops []report
+	// stopped holds the approved changes of a sync that another instance's failure has stopped.
+	stopped []*plan.Change
 }
 
-// covers reports whether a plan only goes on along the routes. Anything else needs a yes of its own.
+func (j *journey) addHop(committed report) {
+	j.routes, j.hops = append(j.routes, committed.Routes...), append(j.hops, committed)
+}
+
+// covers reports whether a plan only goes on along the routes, or repeats what was stopped. Anything else needs a yes of its own.
 func (j *journey) covers(p *reconcile.Plan) bool {
-	isNew := func(c *plan.Change) bool { return c.Operation != state.OpBind && !j.isHop(c) }
-	return len(j.hops) > 0 && len(p.TakeOvers) == 0 && !slices.ContainsFunc(p.Changes, isNew)
+	isNew := func(c *plan.Change) bool { return c.Operation != state.OpBind && !j.isHop(c) && !j.repeats(c) }
+	return len(j.hops)+len(j.stopped) > 0 && len(p.TakeOvers) == 0 && !slices.ContainsFunc(p.Changes, isNew)
+}
+
+// repeats reports whether a change is one that was stopped, with no object and no warning that the user has not seen.
+func (j *journey) repeats(c *plan.Change) bool {
+	i := slices.IndexFunc(j.stopped, func(was *plan.Change) bool { return was.Key == c.Key && was.Operation == c.Operation && was.To == c.To })
+	if i < 0 {
+		return false
+	}
+	was := j.stopped[i]
+	isUnseen := func(now *plan.ObjectChange) bool {
+		return now.Action != ssa.Unchanged && !slices.ContainsFunc(was.Objects, func(seen *plan.ObjectChange) bool {
+			return seen.ObjectID == now.ObjectID && seen.Action == now.Action
+		})
+	}
+	return !slices.ContainsFunc(c.Objects, isUnseen) && sets.New(was.Warnings...).HasAll(c.Warnings...)
 }
 
 func (j *journey) isHop(c *plan.Change) bool {

@@ -2,8 +2,6 @@ package maintain
 
 import (
 	"context"
-	"errors"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -17,22 +15,31 @@ func newSync(a *cli.App) *cobra.Command {
 		flags     cli.ChangeFlags
 		files     cli.FileFlags
 		frozen    bool
+		atomic    bool
 		movedFrom string
 	)
 	command := &cobra.Command{
-		Use:   "sync",
+		Use:   "sync [NAME...]",
 		Short: "Bring the cluster to what a file says",
-		Long: `Install, change and remove instances, in one transaction, until they are as the
-file says. What it installed and no longer lists is removed, with its data kept.
-What a person or another file installed is left alone, and is taken over only
-after the plan has said so. Hand edits of objects are overwritten, unless the
-instance's repair is paused.
+		Long: `Install, change and remove instances until they are as the file says. What it
+installed and no longer lists is removed, with its data kept. What a person or
+another file installed is left alone, and is taken over only after the plan has
+said so. Hand edits of objects are overwritten, unless the instance's repair is
+paused.
+
+Instances that don't depend on each other succeed or fail apart, each in a
+transaction of its own. One that fails stays as it was, and those that depend on
+it are skipped. With names, only those entries and what they need are synced,
+and nothing is removed.
 
 Versions come from the lock beside the file, which gains any that it lacks. An
 instance changes its major version, or crosses a one-way boundary, only if its
 entry's range rules out what runs. Any versions that it must pass through come
 first, each in a transaction of its own.`,
 		Example: `  kpkg sync -f packages.yaml
+
+  # Two entries, both or neither
+  kpkg sync shop search --atomic
 
   # In CI: show the differences, and exit with 3 if there are any
   kpkg sync --frozen --check
@@ -42,19 +49,22 @@ first, each in a transaction of its own.`,
 
   # Once, after the file has moved
   kpkg sync -f deploy/packages.yaml --moved-from packages.yaml`,
-		Args: cli.Takes(0, 0),
-		RunE: func(command *cobra.Command, _ []string) error {
+		RunE: func(command *cobra.Command, names []string) error {
 			job, err := a.OpenFiles(command.Context(), files, flags.AllowNative)
 			if err != nil {
-				return err
+				return a.ReportNoSync(&flags, err)
 			}
+			// These are the -f arguments that `kpkg apply` opens. A source that can move must be pinned here.
+			cli.SaveSyncFiles(command.Context(), files.Paths)
 			for _, notice := range job.File.Notices() {
 				a.Err.Warn(notice)
 			}
 			job.Frozen, job.MovedFrom, job.OverwritePaused = frozen, movedFrom, flags.ForceConflicts
 			flags.Preview, flags.ForceConflicts = flags.Preview || flags.DiffOnly, true
+			job.Names, flags.Apart = names, !atomic
 			job.Configure(&flags.Options)
-			return runSync(command.Context(), a, &flags, job)
+			_, err = runSync(command.Context(), a, &flags, job)
+			return err
 		},
 	}
 	files.AddTo(command)
@@ -62,37 +72,33 @@ first, each in a transaction of its own.`,
 	flags.AddProgramFlags(command, true)
 	command.Flags().BoolVar(&flags.DiffOnly, "check", false, "show a diff, and exit with 3 if there is one")
 	command.Flags().BoolVar(&frozen, "frozen", false, "fail if the lock lacks a version")
+	command.Flags().BoolVar(&atomic, "atomic", false, "make all of the changes, or none")
 	flags.AddAdoptFlag(command)
 	flags.AddSharingFlag(command)
 	command.Flags().StringVar(&movedFrom, "moved-from", "", "take over from the file that was at this `path`")
 	command.Flags().Lookup("force-conflicts").Usage = "change a paused instance, and lose its hand edits"
-	return command
+	return cli.Savable(command)
 }
 
-func runSync(ctx context.Context, a *cli.App, flags *cli.ChangeFlags, job *sync.Job) error {
-	var last *reconcile.Plan
-	err := a.TransactSync(ctx, flags, func(ctx context.Context, t *cli.Target) (*reconcile.Plan, error) {
-		p, err := job.Plan(ctx, t.Installer, t.Cluster, t.Place.Namespace)
-		if err != nil {
-			return nil, err
-		}
-		last = p
-		if job.Frozen || flags.Preview || p.Err() != nil {
-			return p, nil
-		}
-		wrote, err := job.Lock.Write()
-		if wrote {
-			a.Err.Line("Wrote ", job.Lock.Path, "; commit it.")
-		}
-		return p, err
+// runSync returns what has become of each instance, also beside an error. There may be none if the file failed as a whole.
+func runSync(ctx context.Context, a *cli.App, flags *cli.ChangeFlags, job *sync.Job) ([]reconcile.Outcome, error) {
+	job.AddPins(cli.SavedPins(ctx))
+	return a.TransactSync(ctx, flags, cli.Sync{
+		Plan: func(ctx context.Context, t *cli.Target, settled []reconcile.Outcome) (*reconcile.Plan, error) {
+			job.Settled = settled
+			p, err := job.Plan(ctx, t.Installer, t.Cluster, t.Place.Namespace)
+			cli.SavePins(ctx, job.AddedPins())
+			return p, err
+		},
+		Accepted: func() error {
+			if job.Frozen {
+				return nil
+			}
+			wrote, err := job.Lock.Write()
+			if wrote {
+				a.Err.Line("Wrote ", job.Lock.Path, "; commit it.")
+			}
+			return err
+		},
 	})
-	switch {
-	case err != nil:
-		return err
-	case flags.DiffOnly && last.Differs():
-		return cli.ErrDifferences
-	case !flags.Preview && len(last.HeldBack) > 0:
-		return errors.New(strings.Join(last.HeldBack, "\n") + "\nAll else is synced")
-	}
-	return nil
 }

@@ -40,5 +40,5 @@ With no SECRET, it lists the choices, unless there is just one.`,
 	command.Flags().StringVar(&dependent, "for", "", "renew the login of this `dependent`")
 	flags.AddTo(command)
 	flags.AddProgramFlags(command, false)
-	return command
+	return cli.Savable(command)
 }

@@ -10,6 +10,7 @@ import (
 
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/apart"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/ssa"
 	"kpkg.dev/kpkg/internal/message"
@@ -194,7 +195,7 @@ func showNotes(out *terminal.Screen, p *plan.Plan, result *installer.Result) {
 	for _, change := range p.Changes {
 		kept := slices.ContainsFunc(change.Objects, func(o *plan.ObjectChange) bool { return o.Action == ssa.Keep })
 		// A removal from a namespace that is being deleted has no transaction, and keeps nothing.
-		if kept && change.Operation == state.OpRemove && result.Transaction != "" {
+		if kept && change.Operation == state.OpRemove && result.Fates[change.Key].End == apart.Committed {
 			out.Line(out.Fit(0, "The data of "+change.Name+" is kept, and a new install takes it back. To delete it: kpkg remove --purge "+change.Name+" -n "+change.Namespace))
 		}
 	}

@@ -1,11 +1,20 @@
 package view
 
 import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
 	"kpkg.dev/kpkg/cmd/terminal"
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/apart"
+	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/reconcile"
+	"kpkg.dev/kpkg/internal/message"
 )
 
-// SyncPlan shows what a sync does besides its changes. Only a preview lists what is held back;
+// SyncPlan shows what a sync does besides its changes. Only a preview says why some are held back;
 // a real run reports that at its end.
 func SyncPlan(out *terminal.Screen, cluster ClusterName, p *reconcile.Plan, preview bool) {
 	if len(p.TakeOvers) > 0 && len(p.Changes) == 0 {
@@ -22,7 +31,64 @@ func SyncPlan(out *terminal.Screen, cluster ClusterName, p *reconcile.Plan, prev
 		for _, text := range p.HeldBack {
 			out.Line(terminal.Yellow(text))
 		}
+		return
 	}
+	var names []string
+	for _, outcome := range p.LeftOut() {
+		names = append(names, outcome.Name+" ("+string(outcome.Result)+")")
+	}
+	if len(names) > 0 && len(p.Changes)+len(p.TakeOvers) > 0 {
+		out.Line(terminal.Yellow(out.Fit(0, "Left out, for the reasons given at the end: "+message.Shorten(strings.Join(names, ", "), 400))), "\n")
+	}
+}
+
+// SyncSummary says what has become of each instance, but only counts those that are unchanged. Why one has failed is left to the error.
+func SyncSummary(out *terminal.Screen, outcomes []reconcile.Outcome) {
+	var rows [][]string
+	var counts []string
+	for _, result := range []reconcile.Result{reconcile.Changed, reconcile.Planned, reconcile.Unchanged, reconcile.Failed, reconcile.Skipped} {
+		count := 0
+		for _, o := range outcomes {
+			if o.Result != result {
+				continue
+			}
+			count++
+			note := ""
+			if o.Transaction != "" {
+				note = "transaction " + o.Transaction
+			}
+			if result == reconcile.Skipped {
+				note, _, _ = strings.Cut(o.Reason, "\n")
+			}
+			if result != reconcile.Unchanged {
+				rows = append(rows, []string{string(result), o.Name, o.Namespace, cmp.Or(note, "-")})
+			}
+		}
+		if count > 0 {
+			counts = append(counts, fmt.Sprint(count, " ", result))
+		}
+	}
+	out.Line()
+	out.Table("", []string{"RESULT", "NAME", "NAMESPACE", "NOTE"}, rows)
+	out.Line(terminal.Bold("Summary: "), strings.Join(counts, ", "))
+}
+
+// SyncNotes prints the closing notes of those of a plan's changes that have committed.
+func SyncNotes(out *terminal.Screen, p *plan.Plan, result *installer.Result) {
+	showNotes(out, p, result)
+}
+
+// EndApart is [Board.End] for changes of which only some may have committed.
+func (b *Board) EndApart(now time.Time, width int, result *installer.Result) [][]terminal.Styled {
+	committed := func(t *task) bool { return result.Fates[t.key].End == apart.Committed }
+	tasks := b.tasks
+	lines, asComplete := b.End(now, width, false), (&Board{tasks: tasks}).End(now, width, true)
+	for i := range min(len(lines), len(tasks)) {
+		if committed(tasks[i]) {
+			lines[i] = asComplete[i]
+		}
+	}
+	return lines
 }
 
 func showTakeOver(out *terminal.Screen, takeOver reconcile.TakeOver) {

@@ -32,6 +32,9 @@ func (p *Plan) AddDiffs() {
 	}
 }
 
+// States returns the object before the change and after, with its secrets. Either is nil where there is none.
+func (c *ObjectChange) States() (before, after *object.Object) { return c.before, c.after }
+
 // Diff returns the change as a unified diff of YAML, with no secret in it. A deletion has none.
 func (c *ObjectChange) Diff() string {
 	if c.after == nil || c.Action == ssa.Unchanged || c.Action == ssa.Keep {

@@ -36,7 +36,8 @@ func checkLinks(ctx context.Context, p *Plan) error {
 			}
 		}
 	}
-	findings, err := newLinkTargets(p.Members[first].recorder).check(ctx, objects)
+	rec := p.Members[first].recorder
+	findings, err := p.overlay.CheckLinks(ctx, rec.live, rec.change.Selector(), objects)
 	if err != nil {
 		return fmt.Errorf("checking links: %w", err)
 	}

@@ -11,6 +11,7 @@ import (
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/permit"
 	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -25,8 +26,12 @@ func (pl Planner) findProblems(ctx context.Context, p *Plan) error {
 		needed.Insert(object.Namespaces.Permissions("", "create")...)
 	}
 	for _, m := range changing {
-		maps.Copy(needed, m.recorder.found.permissions)
-		needed.Insert(statePermissions(m.Change)...)
+		found := m.recorder.found
+		found.need(statePermissions(m.Change)...)
+		if slices.Contains(p.Namespaces, m.Change.Namespace) || slices.Contains(p.Namespaces, m.Change.Key.Namespace) {
+			found.need(object.Namespaces.Permissions("", "create")...)
+		}
+		maps.Copy(needed, found.permissions)
 	}
 	go pl.Store.User() // the run will need it, and it can be asked for meanwhile
 	missing, err := cluster.MissingPermissions(ctx, pl.Access, needed.UnsortedList())
@@ -37,6 +42,10 @@ func (pl Planner) findProblems(ctx context.Context, p *Plan) error {
 		p.Problems = append(p.Problems, permit.DescribeMissing(pl.Store.User(), missing))
 	}
 	for _, m := range changing {
+		lacking := slices.DeleteFunc(slices.Clone(missing), func(permission object.Permission) bool { return !m.recorder.found.permissions.Has(permission) })
+		if len(lacking) > 0 && !pl.Options.DiffOnly {
+			p.ProblemsOf = collect.With(p.ProblemsOf, m.Change.Key, []string{permit.DescribeMissing(pl.Store.User(), lacking)})
+		}
 		var texts []string
 		for _, problem := range m.recorder.found.problems {
 			alsoPatch := problem.unless
@@ -46,7 +55,9 @@ func (pl Planner) findProblems(ctx context.Context, p *Plan) error {
 			}
 		}
 		slices.Sort(texts)
-		p.Problems = append(p.Problems, slices.Compact(texts)...)
+		for _, text := range slices.Compact(texts) {
+			p.Refuse(m.Change.Key, text)
+		}
 	}
 	return nil
 }

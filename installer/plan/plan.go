@@ -11,6 +11,7 @@ import (
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/overlay"
 	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -36,7 +37,15 @@ type Plan struct {
 	// Assumptions, if set, are what must still hold once the locks are taken.
 	Assumptions *installed.Assumptions `json:"-"`
 
+	// ProblemsOf holds the problems again, by the instances that have them.
+	ProblemsOf map[state.Key][]string `json:"-"`
+
 	overlay *overlay.Overlay
+}
+
+// Refuse adds a problem that one instance has.
+func (p *Plan) Refuse(key state.Key, problem string) {
+	p.Problems, p.ProblemsOf = append(p.Problems, problem), collect.With(p.ProblemsOf, key, append(p.ProblemsOf[key], problem))
 }
 
 // Member returns an instance's part in the plan, or nil.

@@ -46,6 +46,8 @@ type Options struct {
 	Regenerate bool
 	// ShareSummaries lets every authenticated user read the summaries of cluster-scoped instances, on GKE too.
 	ShareSummaries bool
+	// KeepGoing plans the other members after one has failed, and then returns [Failures].
+	KeepGoing bool
 }
 
 // Empty returns a plan with nothing to do.
@@ -74,7 +76,7 @@ func (pl Planner) Plan(ctx context.Context, changes []*txn.Change) (*Plan, error
 	// A lost record explains whatever else goes wrong, and looking for one need not hold up the programs.
 	var lookingForLost errgroup.Group
 	lookingForLost.Go(func() error { return pl.checkNoneLost(ctx, changes, missing) })
-	err = p.Graph.InOrder(ctx, changes, func(ctx context.Context, c *txn.Change) error { return members[c].perform(ctx) })
+	err = pl.performAll(ctx, p, changes, members)
 	if err := cmp.Or(lookingForLost.Wait(), err); err != nil {
 		return nil, err
 	}

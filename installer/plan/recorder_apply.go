@@ -57,6 +57,10 @@ func (rec *recorder) Apply(ctx context.Context, items []object.Item) error {
 func (rec *recorder) planApply(ctx context.Context, item object.Item, found cluster.Found, peers []object.Item) error {
 	id := item.ID()
 	planned, written := rec.overlay.Get(id)
+	if planned != nil && found.Object != nil && rec.change.Owns(found.Object) && !rec.change.Owns(planned) {
+		// The member that wants this one's object has been refused it, and that is its problem alone.
+		planned, written = nil, false
+	}
 	w := ssa.Write{Target: item.Target, Desired: rec.change.Desired(item, cmp.Or(planned, found.Object)), Live: found.Object, Peers: peers}
 	action := rec.applier.DecideItem(item, w)
 	rec.approve(id, approval.Write{Action: action, Digest: object.Digest(item.Encoded), Forces: rec.applier.Forces(ctx, w, action)})

@@ -8,10 +8,12 @@ import (
 	"slices"
 
 	"kpkg.dev/kpkg/installer/choose"
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/patch"
+	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
@@ -27,7 +29,12 @@ type DesiredInstance struct {
 	// Overlay is the file that added the entry, if the base file doesn't list it.
 	Overlay string
 	Reason  state.Reason
-	Package *registry.Package
+	// Package is nil if Err is set, or if the sync leaves the entry alone. Manifest then has what is known of it, which may be just a name.
+	Package  *registry.Package
+	Manifest pkgformat.Manifest
+	// Err says why the entry can't be synced. Unresolved says that no version could be chosen, which may be for want of another entry.
+	Err        error
+	Unresolved bool
 	// CheckRunning refuses a running release from which the file doesn't ask to move to the package's.
 	CheckRunning func(running pkgformat.Manifest) error
 	// Values are written in the file, and Secrets only referred to there.
@@ -60,23 +67,47 @@ type listing struct {
 func (r *reconciler) loadListed(ctx context.Context) error {
 	var readable []DesiredInstance
 	for _, entry := range r.desired.Instances {
-		key := instance.KeyFor(entry.Package.Manifest, cmp.Or(entry.Namespace, r.desired.Syncer.Namespace), entry.Name)
+		key := r.desired.keyOf(entry)
+		if !r.scope.plans(key) || entry.Package == nil {
+			continue
+		}
 		if cause := r.unreadableCause(key, entry.Package.Requires); cause != nil {
-			r.heldBack = append(r.heldBack, unreadableText(key, *cause))
+			r.hold(key, unreadableText(key, *cause))
 		} else {
 			readable = append(readable, entry)
 			r.env.Store.Locks.Expect(key)
 		}
 	}
 	r.listed = make([]*listing, len(readable))
-	return parallel.Each(ctx, readable, func(i int, entry DesiredInstance) (err error) {
-		r.listed[i], err = r.list(ctx, entry)
-		return err
+	errs := make([]error, len(readable))
+	err := parallel.Each(ctx, readable, func(i int, entry DesiredInstance) error {
+		r.listed[i], errs[i] = r.list(ctx, entry)
+		if cluster.Interrupted(ctx, errs[i]) {
+			return cmp.Or(errs[i], context.Cause(ctx))
+		}
+		return nil
 	})
+	failures := plan.Failures{}
+	for i, failure := range errs {
+		if failure != nil {
+			failures[r.desired.keyOf(readable[i])] = failure
+		}
+	}
+	return cmp.Or(err, failures.OrNil())
+}
+
+func (d DesiredInstance) manifest() pkgformat.Manifest {
+	if d.Package != nil {
+		return d.Package.Manifest
+	}
+	return d.Manifest
+}
+
+func (d Desired) keyOf(entry DesiredInstance) state.Key {
+	return instance.KeyFor(entry.manifest(), cmp.Or(entry.Namespace, d.Syncer.Namespace), entry.Name)
 }
 
 func (r *reconciler) list(ctx context.Context, entry DesiredInstance) (*listing, error) {
-	r.env.Store.Redactor.Add(entry.Hidden...)
 	pkg := entry.Package
 	place := installed.Place{Namespace: cmp.Or(entry.Namespace, r.desired.Syncer.Namespace), Explicit: entry.Namespace != ""}
 	spec := repoindex.Spec{Kind: repoindex.SpecName, Location: pkg.Name, Range: pkg.FullVersion()}

@@ -109,7 +109,7 @@ func (r *reconciler) newKeeper(p *Plan, m *plan.Member) state.Syncer {
 		// Another file only needs it, and this one says how it is to be.
 	default:
 		if changes {
-			p.Problems = append(p.Problems, fmt.Sprintf("%s in namespace %s is kept by another file, %s\n"+
+			p.Refuse(c.Key, fmt.Sprintf("%s in namespace %s is kept by another file, %s\n"+
 				"Change it there. If that file has become this one, add --moved-from %s; to take only this instance from it, first run `kpkg mark user %[1]s -n %[2]s`",
 				c.Key.Name, c.Namespace, keeper, keeper.Place()))
 		}

@@ -53,7 +53,7 @@ func (r *reconciler) findPaused(ctx context.Context) error {
 		}
 		inspection, err := r.env.Inspector.Inspect(ctx, c.Key, nil)
 		if err != nil {
-			return err
+			return &plan.Failures{c.Key: err}
 		}
 		paused := &pause{}
 		for _, drift := range inspection.Drift {
@@ -98,7 +98,7 @@ func (r *reconciler) listedGoals() ([]*choose.Goal, error) {
 		if r.paused[l.Key] != nil {
 			target, err := instance.NewRelease(l.entry.Package, state.Input{}, l.Overrides, r.env.Store.Redactor)
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", l.Key.Name, err)
+				return nil, &plan.Failures{l.Key: err}
 			}
 			unchanged := l.Record.Pending == nil && l.Reason == l.Record.Reason && target.SameAs(l.Current) && target.SameSource(l.Current)
 			if !unchanged {
@@ -120,7 +120,7 @@ func (r *reconciler) holdBack(c *txn.Change) {
 		return
 	}
 	paused.heldBack = true
-	r.heldBack = append(r.heldBack, fmt.Sprintf("%s is not synced: the file changes it, but it is %s\n%s", c.Key.Name, paused, pausedAdvice(c)))
+	r.hold(c.Key, fmt.Sprintf("%s is not synced: the file changes it, but it is %s\n%s", c.Key.Name, paused, pausedAdvice(c)))
 }
 
 func pausedAdvice(c *txn.Change) string {
@@ -149,7 +149,22 @@ func (r *reconciler) reportPaused(p *plan.Plan) {
 			return shown.Action != ssa.Unchanged && slices.Contains(paused.drifted, shown.ObjectID)
 		})
 		if reached || c.Target != nil {
-			p.Problems = append(p.Problems, fmt.Sprintf("%s must change for what depends on it, but it is %s\n%s", c.Key.Name, paused, pausedAdvice(c)))
+			for _, key := range changersOf(p, c) {
+				p.Refuse(key, fmt.Sprintf("%s must change for what depends on it, but it is %s\n%s", c.Key.Name, paused, pausedAdvice(c)))
+			}
 		}
 	}
+}
+
+// changersOf returns the dependents for whose sake a provider changes, or the provider if the plan has none.
+func changersOf(p *plan.Plan, provider *txn.Change) (keys []state.Key) {
+	for _, m := range p.Changing() {
+		if slices.Contains(p.Graph.Providers(m.Change), provider) {
+			keys = append(keys, m.Change.Key)
+		}
+	}
+	if len(keys) == 0 {
+		return []state.Key{provider.Key}
+	}
+	return keys
 }

@@ -33,6 +33,10 @@ type Desired struct {
 	Dependencies map[state.Key]repoindex.Build
 	// OverwritePaused lets the file change a paused instance, at the cost of its hand edits.
 	OverwritePaused bool
+	// Only, if not empty, names the entries to sync. What they need is synced too, and nothing is removed.
+	Only []state.Key
+	// Settled holds what has become of instances earlier in the same command. They are not planned again.
+	Settled []Outcome
 }
 
 // Plan is a plan, and what a sync does or leaves undone besides.
@@ -42,10 +46,17 @@ type Plan struct {
 	TakeOvers []TakeOver
 	// HeldBack has, for each instance that can't be brought to the file now, the reason and the way on.
 	HeldBack []string
+	// Outcomes has one for each instance that the sync changes, has found as it should be, or leaves out.
+	Outcomes []Outcome
+}
+
+// LeftOut returns the outcomes of the instances that have failed, or are skipped.
+func (p *Plan) LeftOut() []Outcome {
+	return slices.DeleteFunc(slices.Clone(p.Outcomes), func(o Outcome) bool { return !o.Result.leftOut() })
 }
 
 // Differs reports whether the cluster is not as the file says.
-func (p *Plan) Differs() bool { return len(p.Changes)+len(p.TakeOvers)+len(p.HeldBack) > 0 }
+func (p *Plan) Differs() bool { return len(p.Changes)+len(p.TakeOvers)+len(p.LeftOut()) > 0 }
 
 // Env is what a sync works with.
 type Env struct {
@@ -57,13 +68,36 @@ type Env struct {
 }
 
 // Sync plans to bring the cluster to a file. Present lists what is installed, including instances whose records are unreadable.
+// An instance that can't be planned is set aside with those that depend on it, and the rest is planned again.
 func (env Env) Sync(ctx context.Context, place installed.Place, desired Desired, present []state.Summary) (*Plan, error) {
-	p, err := env.newReconciler(place, desired, present).reconcile(ctx)
-	if state.Unreadable(err) {
-		// A record can be damaged behind a sound summary, which only reading it shows.
-		p, err = env.newReconciler(place, desired, env.markDamaged(ctx, present)).reconcile(ctx)
+	for _, entry := range desired.Instances {
+		env.Store.Redactor.Add(entry.Hidden...)
 	}
-	return p, env.Store.Redactor.Error(err)
+	scope, damageMarked := newScope(desired, present, !env.Chooser.Options.NoRecommends), false
+	for {
+		r := &reconciler{env: env, place: place, desired: desired, present: present, scope: scope, unlisted: map[state.Key]*txn.Change{}, paused: map[state.Key]*pause{}}
+		before := scope.excluded()
+		p, err := r.reconcile(ctx)
+		if state.Unreadable(err) && !damageMarked {
+			// A record can be damaged behind a sound summary, which only reading it shows.
+			present, damageMarked = env.markDamaged(ctx, present), true
+			continue
+		}
+		if err == nil {
+			r.blameProblems(p.Plan)
+			scope.narrow(p.Plan)
+		} else if fatal := r.blame(ctx, err); fatal != nil {
+			return nil, env.Store.Redactor.Error(fatal)
+		}
+		switch {
+		case scope.excluded() > before:
+		case err != nil:
+			return nil, env.Store.Redactor.Error(r.explain(err))
+		default:
+			r.conclude(p)
+			return p, nil
+		}
+	}
 }
 
 // reconciler makes one plan for a file.
@@ -72,6 +106,11 @@ type reconciler struct {
 	place   installed.Place
 	desired Desired
 	present []state.Summary
+	scope   *scope
+
+	// request is the last that was planned. Changes are those that were chosen for it, if it came so far.
+	request choose.Request
+	changes []*txn.Change
 
 	listed   []*listing
 	unlisted map[state.Key]*txn.Change
@@ -84,10 +123,13 @@ type reconciler struct {
 	paused   map[state.Key]*pause
 	notices  []string
 	heldBack []string
+	// heldKeys names the instances in heldBack.
+	heldKeys []state.Key
 }
 
-func (env Env) newReconciler(place installed.Place, desired Desired, present []state.Summary) *reconciler {
-	return &reconciler{env: env, place: place, desired: desired, present: present, unlisted: map[state.Key]*txn.Change{}, paused: map[state.Key]*pause{}}
+// hold leaves out an instance that has not failed, but can't be synced now.
+func (r *reconciler) hold(key state.Key, reason string) {
+	r.heldBack, r.heldKeys = append(r.heldBack, reason), append(r.heldKeys, key)
 }
 
 func (r *reconciler) reconcile(ctx context.Context) (*Plan, error) {
@@ -109,7 +151,7 @@ func (r *reconciler) reconcile(ctx context.Context) (*Plan, error) {
 	}
 	planned, err := r.settle(ctx, goals)
 	if err != nil {
-		return nil, r.explain(err)
+		return nil, err
 	}
 	r.reportPaused(planned)
 	r.checkStops(planned)
@@ -124,7 +166,9 @@ func (r *reconciler) reconcile(ctx context.Context) (*Plan, error) {
 }
 
 func (r *reconciler) loadUnlisted(ctx context.Context) error {
-	readable := slices.DeleteFunc(slices.Clone(r.desired.Unlisted), func(key state.Key) bool { return r.unreadableCause(key, nil) != nil })
+	readable := slices.DeleteFunc(slices.Clone(r.desired.Unlisted), func(key state.Key) bool {
+		return !r.scope.plans(key) || r.unreadableCause(key, nil) != nil
+	})
 	instances, err := r.env.Store.LoadEach(ctx, readable)
 	if err != nil {
 		return err
@@ -147,7 +191,7 @@ func (r *reconciler) loadUnlisted(ctx context.Context) error {
 
 // settle plans until it is known what leaves: only a plan shows which of the dependencies the programs still ask for.
 func (r *reconciler) settle(ctx context.Context, listed []*choose.Goal) (*plan.Plan, error) {
-	request := choose.Request{Place: r.place, Optionals: choose.Optionals{}, Pins: r.desired.pins()}
+	request := choose.Request{Place: r.place, Optionals: choose.Optionals{}, Pins: r.desired.pins(), Amend: r.vet}
 	staying := append(r.unremovable(), r.wanted...)
 	leaving, err := r.unused(ctx, plan.Empty(), slices.AppendSeq(slices.Clone(staying), maps.Keys(r.desired.Dependencies)))
 	if err != nil {
@@ -155,6 +199,7 @@ func (r *reconciler) settle(ctx context.Context, listed []*choose.Goal) (*plan.P
 	}
 	for {
 		request.Goals = slices.Concat(listed, r.leftovers(leaving))
+		r.request, r.changes = request, nil
 		p, err := r.env.Plan(ctx, request)
 		if err != nil {
 			return nil, err
@@ -249,7 +294,7 @@ func (d Desired) pins() []repoindex.Build {
 func (r *reconciler) unremovable() []state.Key {
 	var keys []state.Key
 	for key, c := range r.unlisted {
-		if r.desired.claimOn(c) == ClaimChange || r.protects(key) {
+		if r.desired.claimOn(c) == ClaimChange || r.protects(key) || r.scope.spares(key) {
 			keys = append(keys, key)
 		}
 	}

@@ -83,7 +83,7 @@ func (r *reconciler) checkStops(p *plan.Plan) {
 		entry := r.listed[i].entry
 		for _, stop := range route.Hops[:len(route.Hops)-1] {
 			if entry.CheckRunning(stop.Release) != nil {
-				p.Problems = append(p.Problems, fmt.Sprintf("on its way to %s, %s must pass through %s, which its entry allows too, so the file doesn't ask to go on from there\n"+
+				p.Refuse(r.listed[i].Key, fmt.Sprintf("on its way to %s, %s must pass through %s, which its entry allows too, so the file doesn't ask to go on from there\n"+
 					"In its entry, write `version: %q`", entry.Package.Version, route.Name, stop.Release.Version, EntryRange(pkgformat.SeriesOf(entry.Package.Manifest))))
 			}
 		}

@@ -170,7 +170,7 @@ func (s *Server) Bind(ctx context.Context, wanted state.Binding) (state.Binding,
 		copies, err = s.copySecrets(ctx, wanted, made)
 	}
 	if err != nil {
-		return wanted, fmt.Errorf("binding %s: %w", wanted, err)
+		return wanted, &BindError{wanted, err}
 	}
 	if s.bound == nil {
 		s.bound, s.objects = map[string]state.Binding{}, map[string][]object.Item{}
@@ -179,6 +179,15 @@ func (s *Server) Bind(ctx context.Context, wanted state.Binding) (state.Binding,
 	s.bound[name], s.objects[name] = wanted, append(made.Objects.Items(), copies...)
 	return wanted, nil
 }
+
+// BindError is a failure of the provider's code for one dependent.
+type BindError struct {
+	Binding state.Binding
+	cause   error
+}
+
+func (e *BindError) Error() string { return fmt.Sprintf("binding %s: %v", e.Binding, e.cause) }
+func (e *BindError) Unwrap() error { return e.cause }
 
 // admit is the last word on who gets a binding, whatever the records and the plan have said.
 func (s *Server) admit(wanted state.Binding) error {

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/kube"
@@ -39,6 +40,10 @@ type Job struct {
 	MovedFrom string
 	// OverwritePaused lets the file change a paused instance, at the cost of its hand edits.
 	OverwritePaused bool
+	// Names, if not empty, names the only entries to sync, besides what they need.
+	Names []string
+	// Settled holds what has become of instances earlier in the same command.
+	Settled []reconcile.Outcome
 
 	build  func(ctx context.Context, dir string) (*registry.Package, error)
 	mu     sync.Mutex
@@ -129,7 +134,7 @@ func (j *Job) relock(ctx context.Context, namespace string, present []state.Summ
 }
 
 // Plan plans to bring a cluster to the file, and brings the lock up to date in memory.
-// The namespace is for the entries that name none.
+// The namespace is for the entries that name none. An entry's fault is no error: the plan leaves it out, and says so.
 func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Cluster, namespace string) (*reconcile.Plan, error) {
 	f := j.File
 	if err := f.checkCluster(ctx, api); err != nil {
@@ -148,10 +153,12 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Clust
 	if err != nil {
 		return nil, err
 	}
-	chosen, err := j.relock(ctx, namespace, present)
+	pinsBefore := slices.Clone(j.Lock.Pins)
+	part, err := j.choosePart(ctx, namespace, present)
 	if err != nil {
 		return nil, err
 	}
+	chosen := part.choices
 	owned, err := j.ownership(chosen, namespace, present)
 	if err != nil {
 		return nil, err
@@ -159,14 +166,22 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Clust
 	j.Lock.ID = owned.lockID
 	desired := reconcile.Desired{
 		Syncer: owned.syncer, Claims: owned.claims, Unlisted: owned.unlisted, OverwritePaused: j.OverwritePaused,
-		Instances: make([]reconcile.DesiredInstance, len(f.entries)), Dependencies: chosen.dependencies,
+		Instances: part.instances, Dependencies: chosen.dependencies, Only: part.named, Settled: j.Settled,
 	}
-	err = parallel.Each(ctx, f.entries, func(i int, e *entry) (err error) {
-		desired.Instances[i], err = j.desired(ctx, api, e, chosen.listed[i], namespace)
-		desired.Instances[i].CheckRunning = func(running pkgformat.Manifest) error {
+	err = parallel.Each(ctx, f.entries, func(i int, e *entry) error {
+		if chosen.candidates[i] == nil {
+			return nil
+		}
+		wanted, err := j.desired(ctx, api, e, chosen.listed[i], namespace)
+		if cluster.Interrupted(ctx, err) {
+			return cmp.Or(err, context.Cause(ctx))
+		}
+		wanted.Manifest, wanted.Err = chosen.listed[i].Manifest, err
+		wanted.CheckRunning = func(running pkgformat.Manifest) error {
 			return e.checkMove(chosen.listed[i], running, repoindex.Manifests(chosen.candidates[i]))
 		}
-		return err
+		desired.Instances[i] = wanted
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -174,6 +189,10 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Clust
 	p, err := in.Sync(ctx, place, desired, present)
 	if err != nil {
 		return nil, err
+	}
+	if len(j.Names)+len(p.LeftOut()) > 0 {
+		// The lock doesn't say which entry a dependency is pinned for.
+		j.Lock.Pins, j.Dropped = append(pinsBefore, j.Added...), nil
 	}
 	p.Notices = append(p.Notices, owned.notices...)
 	return p, nil

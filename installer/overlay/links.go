@@ -1,4 +1,4 @@
-package plan
+package overlay
 
 import (
 	"context"
@@ -22,21 +22,20 @@ var podSources = []object.Resource{object.Pods, object.Deployments, object.State
 // linkTargets gathers, for one plan, what links lead to. What the user may not read stays unknown.
 type linkTargets struct {
 	links.Outside
-	asked links.Questions
-	// rec is any recorder of the plan: they share the overlay.
-	rec *recorder
+	asked    links.Questions
+	overlay  *Overlay
+	live     cluster.Reader
+	selector string
 }
 
-func newLinkTargets(rec *recorder) *linkTargets {
-	return &linkTargets{
+// CheckLinks finds the broken links of objects, in the cluster as the writes leave it. It reads only what the objects leave open.
+// The selector is for the labels that the targets are likely to have.
+func (o *Overlay) CheckLinks(ctx context.Context, live cluster.Reader, selector string, objects []links.Object) ([]links.Finding, error) {
+	s := &linkTargets{
 		Outside: links.Outside{Objects: map[object.ID]*object.Object{}, Names: map[object.ID][]string{}, Pods: map[string][]*object.Object{}},
 		asked:   links.Questions{Objects: map[object.ID]bool{}, Names: map[object.ID]bool{}, Pods: map[string]bool{}},
-		rec:     rec,
+		overlay: o, live: live, selector: selector,
 	}
-}
-
-// check reads from the cluster only what the objects leave open.
-func (s *linkTargets) check(ctx context.Context, objects []links.Object) ([]links.Finding, error) {
 	for {
 		findings, questions := links.Check(objects, s.Outside)
 		if again, err := s.answer(ctx, questions); err != nil || !again {
@@ -60,8 +59,8 @@ func (s *linkTargets) answer(ctx context.Context, questions links.Questions) (bo
 	}
 	for _, kind := range kinds {
 		// These serve only for suggestions, so a failure loses nothing else.
-		if resource, err := s.rec.live.ResourceOf(ctx, kind); err == nil && object.CheckPathSegments(kind.Namespace) == nil {
-			listed, _ := s.rec.live.ListMetadata(ctx, cluster.Query{Resource: resource, Namespace: kind.Namespace})
+		if resource, err := s.live.ResourceOf(ctx, kind); err == nil && object.CheckPathSegments(kind.Namespace) == nil {
+			listed, _ := s.live.ListMetadata(ctx, cluster.Query{Resource: resource, Namespace: kind.Namespace})
 			for _, obj := range listed {
 				s.Names[kind] = append(s.Names[kind], obj.Name)
 			}
@@ -78,18 +77,18 @@ func (s *linkTargets) answer(ctx context.Context, questions links.Questions) (bo
 func (s *linkTargets) readObjects(ctx context.Context, ids []object.ID) error {
 	var targets []object.Target
 	for _, id := range ids {
-		if obj, written := s.rec.overlay.Get(id); written || object.CheckPathSegments(id.Namespace, id.Name) != nil {
+		if obj, written := s.overlay.Get(id); written || object.CheckPathSegments(id.Namespace, id.Name) != nil {
 			s.Objects[id] = obj
 			continue
 		}
-		switch resource, err := s.rec.live.ResourceOf(ctx, id); {
+		switch resource, err := s.live.ResourceOf(ctx, id); {
 		case errors.Is(err, cluster.ErrNotServed):
 			s.Objects[id] = nil
 		case err == nil && resource.Namespaced == (id.Namespace != ""):
 			targets = append(targets, object.Target{Resource: resource, Namespace: id.Namespace, Name: id.Name})
 		}
 	}
-	found, err := s.rec.live.Lookup(ctx, targets, s.rec.change.Selector())
+	found, err := s.live.Lookup(ctx, targets, s.selector)
 	for _, target := range targets {
 		if result := found[target.ID()]; !result.Forbidden {
 			s.Objects[target.ID()] = result.Object
@@ -100,18 +99,20 @@ func (s *linkTargets) readObjects(ctx context.Context, ids []object.ID) error {
 
 func (s *linkTargets) readPods(ctx context.Context, namespace string) error {
 	lists := make([][]*object.Object, len(podSources))
-	err := parallel.Each(ctx, podSources, func(i int, resource object.Resource) (err error) {
-		lists[i], err = s.rec.List(ctx, cluster.Query{Resource: resource, Namespace: namespace})
+	err := parallel.Each(ctx, podSources, func(i int, resource object.Resource) error {
+		query := cluster.Query{Resource: resource, Namespace: namespace}
+		live, err := s.live.List(ctx, query)
+		lists[i] = s.overlay.Over(query, live)
 		return err
 	})
 	if err == nil {
-		s.Pods[namespace] = slices.DeleteFunc(slices.Concat(lists...), s.rec.replacesPod)
+		s.Pods[namespace] = slices.DeleteFunc(slices.Concat(lists...), s.overlay.replacesPod)
 	}
 	return err
 }
 
 // replacesPod reports whether the transaction changes or deletes the workload that a pod comes from.
-func (rec *recorder) replacesPod(pod *object.Object) bool {
+func (o *Overlay) replacesPod(pod *object.Object) bool {
 	owner := metav1.GetControllerOf(pod)
 	if owner == nil {
 		return false
@@ -120,6 +121,6 @@ func (rec *recorder) replacesPod(pod *object.Object) bool {
 	if name, ok := strings.CutSuffix(owner.Name, "-"+pod.GetLabels()["pod-template-hash"]); ok && owner.Kind == "ReplicaSet" {
 		id.Kind, id.Name = "Deployment", name
 	}
-	_, written := rec.overlay.Get(id)
+	_, written := o.Get(id)
 	return written
 }
