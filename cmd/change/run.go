@@ -22,7 +22,7 @@ func newRun(a *cli.App) *cobra.Command {
   kpkg run grafana test`,
 		Args: cli.Takes(2, -1),
 		RunE: func(command *cobra.Command, args []string) error {
-			if len(args) > 2 && command.Flags().Changed(cli.SavePlanFlag) {
+			if len(args) > 2 && command.Flags().Changed(replay.SavePlanFlag) {
 				return cli.Usagef("the plan of an action with arguments can't be saved, as they may be secret\nReview it with --dry-run")
 			}
 			return a.RunAction(command.Context(), &flags, args[0], protocol.ActionCall{Name: args[1], Args: args[2:]})

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"kpkg.dev/kpkg/cmd/format"
+	"kpkg.dev/kpkg/cmd/replay"
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/planfile"
@@ -55,13 +55,13 @@ func (a *App) ApplyPlan(apply *cobra.Command, path string, values []planfile.Fla
 	if command == nil {
 		return fmt.Errorf("%s is a plan of %q, which this kpkg can't apply\nUse the one that saved it, %s", path, file.Command.Name, file.Kpkg)
 	}
-	if err := cmp.Or(saved.checkFlags(command), saved.fillIn(apply, values)); err != nil {
+	if err := cmp.Or(replay.CheckFlags(path, file.Command, command), saved.fillIn(apply, values)); err != nil {
 		return err
 	}
-	if err := cmp.Or(saved.setFlags(command), passOn(apply, command), command.ValidateArgs(file.Command.Arguments)); err != nil {
+	if err := cmp.Or(saved.setFlags(command), replay.PassOn(apply, command), command.ValidateArgs(file.Command.Arguments)); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	a.ScreenFor(output).Line(a.ScreenFor(output).Fit(0, "Applying the plan of: "+saved.commandLine()))
+	a.ScreenFor(output).Line(a.ScreenFor(output).Fit(0, "Applying the plan of: "+replay.Line(file.Command)))
 	command.SetContext(context.WithValue(apply.Context(), applyingKey{}, saved))
 	err = command.RunE(command, slices.Clone(file.Command.Arguments))
 	if !errors.Is(err, errAlreadyApplied) {
@@ -72,15 +72,6 @@ func (a *App) ApplyPlan(apply *cobra.Command, path string, values []planfile.Fla
 		return nil
 	}
 	return format.Emit(a.Out, output, syncReport{report: report{Plan: plan.Empty(), AlreadyApplied: true}, Outcomes: saved.settled()})
-}
-
-func (s *savedPlan) checkFlags(command *cobra.Command) error {
-	for _, flag := range s.Command.Flags {
-		if !slices.Contains(savedFlags, flag.Name) || command.LocalNonPersistentFlags().Lookup(flag.Name) == nil {
-			return fmt.Errorf("%s sets --%s, which no saved plan of `%s` may\nDon't trust the file; save the plan again", s.path, flag.Name, s.Command.Name)
-		}
-	}
-	return nil
 }
 
 // fillIn gives the withheld flags the user's values, and wants the flags that no file can give.
@@ -99,8 +90,8 @@ func (s *savedPlan) fillIn(apply *cobra.Command, values []planfile.Flag) error {
 			s.flags, values = append(s.flags, values[i]), slices.Delete(values, i, i+1)
 		}
 	}
-	lacking.Needs = slices.DeleteFunc(slices.Clone(s.Command.Needs), func(name string) bool { return !slices.Contains(trustFlags, name) || apply.Flags().Changed(name) })
-	if flags := toRepeat(lacking); len(flags) > 0 {
+	lacking.Needs = slices.DeleteFunc(slices.Clone(s.Command.Needs), func(name string) bool { return !replay.GrantsTrust(name) || apply.Flags().Changed(name) })
+	if flags := replay.ToRepeat(lacking); len(flags) > 0 {
 		return Usagef("a saved plan holds no secret and grants no trust, so %s needs these again, as they were when it was saved:\n  %s", s.path, strings.Join(flags, " "))
 	}
 	if len(values) > 0 {
@@ -116,42 +107,6 @@ func (s *savedPlan) setFlags(command *cobra.Command) error {
 		}
 	}
 	return nil
-}
-
-// passOn gives the plan's command the flags that are the user's own.
-func passOn(apply, command *cobra.Command) error {
-	for _, name := range slices.Concat(runFlags, trustFlags) {
-		flag := apply.Flags().Lookup(name)
-		if !flag.Changed {
-			continue
-		}
-		value := flag.Value.String()
-		if list, isList := flag.Value.(pflag.SliceValue); isList {
-			value = strings.Join(list.GetSlice(), ",")
-		}
-		if command.Flags().Lookup(name) == nil {
-			return fmt.Errorf("`%s` takes no --%s", PathOf(command), name)
-		}
-		if err := command.Flags().Set(name, value); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *savedPlan) commandLine() string {
-	words := slices.Concat([]string{"kpkg", s.Command.Name}, s.Command.Arguments)
-	for _, flag := range s.Command.Flags {
-		switch {
-		case flag.Withheld:
-			words = append(words, "--"+flag.Name, flag.Value+"=***")
-		case flag.Value == "true":
-			words = append(words, "--"+flag.Name)
-		default:
-			words = append(words, "--"+flag.Name+"="+flag.Value)
-		}
-	}
-	return strings.Join(words, " ")
 }
 
 // bind refuses another cluster, and gives the target the plan's namespace and versions.

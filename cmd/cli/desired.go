@@ -78,7 +78,7 @@ func (a *App) OpenDesired(ctx context.Context, files FileFlags, frozen bool, all
 	job.Frozen = frozen
 	desired := Desired{Job: job}
 	desired.Instances, desired.Faults = job.Offline(ctx, a.OfflineNamespace())
-	if len(job.Added) > 0 && !frozen {
+	if len(job.Added) > 0 && !frozen && !job.Lock.Binding() {
 		a.Err.Warn(job.Lock.Path + " doesn't pin " + message.Count(len(job.Added), "package") + ", whose versions may change; run `kpkg lock`")
 	}
 	return desired, context.Cause(ctx)

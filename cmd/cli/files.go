@@ -31,6 +31,8 @@ func (f FileFlags) Source() (*source.Address, error) {
 		return nil, Usagef("-f must name a file, not standard input: its lock, and the paths that it holds, are found beside it")
 	case slices.ContainsFunc(f.Paths[1:], source.IsAddress):
 		return nil, Usagef("only the first -f can be an address: an overlay is a file of the same source, with a path from the first file's folder")
+	case !source.IsAddress(f.Paths[0]) && f.Confined:
+		return nil, Usagef("--watch and --confined are for a source: give -f git+URL or -f oci://NAME")
 	case !source.IsAddress(f.Paths[0]):
 		return nil, nil
 	}
@@ -64,7 +66,7 @@ func (a *App) FetchFiles(ctx context.Context, flags FileFlags) (*source.Checkout
 func (a *App) OpenFetched(checkout *source.Checkout, flags FileFlags, allowNative []string) (*sync.Job, error) {
 	paths := flags.Paths
 	if checkout != nil {
-		paths = pathsIn(checkout, flags.Paths[1:])
+		paths, a.namedSource = pathsIn(checkout, flags.Paths[1:]), checkout.Address.URL
 	}
 	inputs := sync.Inputs{Checkout: checkout, Confined: flags.Confined}
 	return sync.Open(inputs, paths, a.Packages(), func(ctx context.Context, path string) (*registry.Package, error) {

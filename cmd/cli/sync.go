@@ -22,6 +22,8 @@ type Sync struct {
 	Plan func(ctx context.Context, t *Target, settled []reconcile.Outcome) (*reconcile.Plan, error)
 	// Accepted is called for each plan that can run, before the question.
 	Accepted func() error
+	// Approved is called for each plan that is about to run.
+	Approved func(t *Target, p *reconcile.Plan)
 }
 
 // syncReport is what a sync prints with -o, also if it fails.
@@ -117,6 +119,7 @@ func (s *syncRun) attempt(ctx context.Context, t *Target) (again bool, err error
 	if err := a.approve(ctx, flags, p, &s.sofar); err != nil {
 		return false, err
 	}
+	s.file.Approved(t, p)
 	return s.execute(ctx, t, p)
 }
 
@@ -177,7 +180,7 @@ func (s *syncRun) finish(cause error) error {
 	default:
 		out.Line("Nothing to do.")
 	}
-	if err == nil && flags.DiffOnly && s.last.Differs() {
+	if err == nil && flags.DiffOnly && s.last.Differs() && !s.last.OnlyTakesOver() {
 		return ErrDifferences
 	}
 	return err

@@ -131,6 +131,8 @@ func (a *App) present(ctx context.Context, t *Target, flags *ChangeFlags, whole 
 	case !flags.Preview || flags.Output != "":
 	case !whole.Differs():
 		out.Line("Nothing to do.")
+	case flags.DiffOnly && whole.OnlyTakesOver():
+		out.Line("Nothing differs. A sync would take these over as they are.")
 	default:
 		out.Line("This was a dry run: nothing was changed.")
 	}
@@ -144,6 +146,7 @@ func (a *App) approve(ctx context.Context, flags *ChangeFlags, p *reconcile.Plan
 			return err
 		}
 	}
+	a.rememberApproved(ctx)
 	return nil
 }
 

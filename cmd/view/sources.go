@@ -62,6 +62,11 @@ func agentText(s pull.Status) string {
 	return fmt.Sprintf("%s every %s; last looked %s", verb, strings.Replace(interval.String(), "m0s", "m", 1), TimeText(s.Checked))
 }
 
+// RevisionText names a commit or an artifact, in a line.
+func RevisionText(revision, subject string) string {
+	return strings.TrimSpace(source.Short(revision) + "  " + terminal.Clipped(terminal.OneLine(subject), 56))
+}
+
 func commitText(c *pull.Commit) string {
 	if c == nil {
 		return "no commit yet as a whole"

@@ -13,8 +13,9 @@ const maxLines = 2500
 var (
 	installerRows = [][]string{
 		{"installer"},
+		{"installer/planfile"},
 		{"installer/reconcile", "installer/restore", "installer/outdated"},
-		{"installer/credentials"},
+		{"installer/apart", "installer/credentials"},
 		{"installer/operate", "installer/inspect", "installer/choose", "installer/plan", "installer/render", "installer/backup", "installer/rotate"},
 		{"installer/siblings", "installer/external", "installer/apply", "installer/program", "installer/compiled", "installer/kube"},
 		{"installer/kube/retry"},
@@ -37,7 +38,7 @@ var (
 		{"cmd/look"},
 		{"cmd/change", "cmd/completion", "cmd/develop", "cmd/find", "cmd/maintain", "cmd/operate", "cmd/registries", "cmd/safekeeping"},
 		{"cmd/cli"},
-		{"cmd/view", "cmd/format"},
+		{"cmd/view", "cmd/format", "cmd/replay"},
 		{"cmd/terminal"},
 	}
 )

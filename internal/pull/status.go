@@ -99,6 +99,7 @@ func (a Attempt) differs() bool {
 // NewStatus returns the status of a source of which nothing is known yet.
 func NewStatus(address source.Address, overlays []string, namespace string) Status {
 	identity := strings.Join(append([]string{source.RepositoryName(address.URL), address.File()}, overlays...), "\n")
+	address.Revision = ""
 	return Status{
 		Format: statusFormat, ID: fmt.Sprintf("%.5x", sha256.Sum256([]byte(identity))),
 		Source: address.String(), Overlays: overlays, Namespace: namespace,

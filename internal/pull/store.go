@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -73,6 +75,21 @@ func (s Store) Save(ctx context.Context, status Status) error {
 		return fmt.Errorf("can't note the commit for `kpkg status`, in ConfigMap/%s in namespace %s: %w", configMap.GetName(), status.Namespace, err)
 	}
 	return nil
+}
+
+// Note takes in a sync by hand. It writes nothing if the commit was applied already.
+func (s Store) Note(ctx context.Context, fresh Status, attempt Attempt) error {
+	status, err := s.Load(ctx, fresh)
+	if err != nil {
+		return fmt.Errorf("can't note the commit for `kpkg status`: %w", err)
+	}
+	before := status
+	status.Note(attempt, time.Now())
+	before.Checked = status.Checked
+	if reflect.DeepEqual(before, status) {
+		return nil
+	}
+	return s.Save(ctx, status)
 }
 
 // List returns the statuses in every namespace or, for a user who may not look there, in one.

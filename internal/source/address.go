@@ -30,6 +30,8 @@ type Address struct {
 	URL string
 	// Ref is a branch, a tag, a commit or a digest. Empty means the default branch.
 	Ref string
+	// Revision, if set, is the commit or the digest that is fetched, wherever Ref has moved. Ref then only says which line of work that is.
+	Revision string
 	// Path starts at the root, and has forward slashes. It may be a folder's, or ".".
 	Path string
 
@@ -42,6 +44,7 @@ var (
 	// repositoryURL matches what people paste, without git+ before it.
 	repositoryURL = regexp.MustCompile(`^(https?://|ssh://|git://|git@[-.\w]+:)`)
 	ociReference  = regexp.MustCompile(`^(oci://[^/@\s]+/[^:@\s]+?)/*(?::(\w[-.\w]*))?(?:@(sha256:[0-9a-f]{64}))?$`)
+	pinnedRef     = regexp.MustCompile(`^(.*)@([0-9a-f]{40})$`)
 	commitID      = regexp.MustCompile(`^[0-9a-f]{40}$`)
 )
 
@@ -50,7 +53,7 @@ func IsAddress(arg string) bool {
 	return strings.HasPrefix(arg, gitPrefix) || strings.HasPrefix(arg, ociPrefix) || repositoryURL.MatchString(arg)
 }
 
-// Parse reads git+URL[#REF[:PATH]] or oci://HOST/NAME[:TAG][@DIGEST][#PATH]. No error quotes a URL, which may hold a password.
+// Parse reads git+URL[#REF[@COMMIT][:PATH]] or oci://HOST/NAME[:TAG][@DIGEST][#PATH]. No error quotes a URL, which may hold a password.
 func Parse(arg string) (Address, error) {
 	location, fragment, _ := strings.Cut(arg, "#")
 	var a Address
@@ -62,6 +65,9 @@ func Parse(arg string) (Address, error) {
 	case strings.HasPrefix(location, gitPrefix):
 		a, err = parseGit(strings.TrimPrefix(location, gitPrefix))
 		a.Ref, a.Path, _ = strings.Cut(fragment, ":")
+		if pinned := pinnedRef.FindStringSubmatch(a.Ref); pinned != nil {
+			a.Ref, a.Revision = pinned[1], pinned[2]
+		}
 		if err == nil && a.Ref != "" && plumbing.NewBranchReferenceName(a.Ref).Validate() != nil {
 			err = fmt.Errorf("%.60q is not the name of a branch, a tag or a commit", a.Ref)
 		}
@@ -80,7 +86,10 @@ func parseOCI(location string) (Address, error) {
 	if parts == nil {
 		return Address{}, fmt.Errorf("write the address of an artifact as %sHOST/NAME:TAG or with @sha256:DIGEST, and an optional #PATH", ociPrefix)
 	}
-	return Address{URL: parts[1], Ref: cmp.Or(parts[3], parts[2], "latest")}, nil
+	if parts[2] != "" {
+		return Address{URL: parts[1], Ref: parts[2], Revision: parts[3]}, nil
+	}
+	return Address{URL: parts[1], Ref: cmp.Or(parts[3], "latest")}, nil
 }
 
 func parseGit(location string) (Address, error) {
@@ -109,11 +118,16 @@ func parseGit(location string) (Address, error) {
 // IsGit tells a repository from an artifact.
 func (a Address) IsGit() bool { return !strings.HasPrefix(a.URL, ociPrefix) }
 
-// At returns the address of the same path in one revision.
-func (a Address) At(revision string) Address {
-	a.Ref = revision
+// Pinned returns the address held to one revision.
+func (a Address) Pinned(revision string) Address {
+	if a.Ref != revision {
+		a.Revision = revision
+	}
 	return a
 }
+
+// target is what the server is asked for.
+func (a Address) target() string { return cmp.Or(a.Revision, a.Ref) }
 
 // String returns what [Parse] reads, with no password.
 func (a Address) String() string {
@@ -121,14 +135,15 @@ func (a Address) String() string {
 	if file == "." {
 		file = ""
 	}
+	ref := strings.TrimSuffix(a.Ref+"@"+a.Revision, "@")
 	if a.IsGit() {
-		return strings.TrimRight(gitPrefix+a.URL+"#"+a.Ref+":"+file, "#:")
+		return strings.TrimRight(gitPrefix+a.URL+"#"+ref+":"+file, "#:")
 	}
 	separator := ":"
 	if strings.Contains(a.Ref, ":") {
 		separator = "@"
 	}
-	return strings.TrimSuffix(a.URL+separator+a.Ref+"#"+file, "#")
+	return strings.TrimSuffix(a.URL+separator+ref+"#"+file, "#")
 }
 
 // Origin returns the address as a record notes it for a package that lies there.

@@ -73,7 +73,7 @@ func (c *Checkout) Path(name string) (string, error) {
 
 // Origin returns the lasting address of what is at a path on disk.
 func (c *Checkout) Origin(onDisk string) string {
-	address := c.Address.At(c.Revision)
+	address := Address{URL: c.Address.URL, Ref: c.Revision}
 	address.Path = filepath.ToSlash(strings.TrimLeft(strings.TrimPrefix(onDisk, c.Root), string(filepath.Separator)))
 	return address.Origin()
 }

@@ -61,7 +61,7 @@ func (f Fetcher) fetch(ctx context.Context, address Address) (*Checkout, error) 
 	if err != nil {
 		return nil, err
 	}
-	if checkout, err := openCheckout(filepath.Join(revisions, shortDigest(address.Ref)), address); err == nil {
+	if checkout, err := openCheckout(filepath.Join(revisions, shortDigest(address.target())), address); err == nil {
 		return checkout, nil
 	}
 	var server remote = &ociRemote{client: f.Registry, address: address}

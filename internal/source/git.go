@@ -53,7 +53,7 @@ func (r *gitRemote) resolve(ctx context.Context) (string, error) {
 		return "", err
 	}
 	var commit plumbing.Hash
-	r.want, commit, err = findRef(r.refs, r.address.Ref)
+	r.want, commit, err = findRef(r.refs, r.address.target())
 	return commit.String(), err
 }
 

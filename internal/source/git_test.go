@@ -74,6 +74,7 @@ func TestFetchesEveryKindOfReference(t *testing.T) {
 		for _, base := range []string{s.server.HTTPS, s.server.SSH} {
 			for fragment, want := range map[string]string{
 				"": "four", "#main": "four", "#:a": "four", "#v1": "one", "#light": "three", "#release/1:a": "three", "#refs/heads/main": "four", "#" + commits["two"]: "two",
+				"#main@" + commits["one"]: "one",
 			} {
 				s.fetcher.CacheDir = t.TempDir()
 				checkout, err := s.fetch(base, fragment)

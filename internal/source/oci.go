@@ -28,9 +28,9 @@ type ociRemote struct {
 func (r *ociRemote) close() {}
 
 func (r *ociRemote) resolve(ctx context.Context) (_ string, err error) {
-	r.graph, err = r.client.Locate(ctx, r.address.URL, r.address.URL, r.address.Ref)
+	r.graph, err = r.client.Locate(ctx, r.address.URL, r.address.URL, r.address.target())
 	if errors.Is(err, registry.ErrNoVersion) {
-		err = fmt.Errorf("the registry has no %s there: check the name and the tag", r.address.Ref)
+		err = fmt.Errorf("the registry has no %s there: check the name and the tag", r.address.target())
 	}
 	return r.graph.Digest(), err
 }

@@ -15,7 +15,7 @@ import (
 )
 
 func TestParse(t *testing.T) {
-	sum := "sha256:" + strings.Repeat("a", 64)
+	sum, commit := "sha256:"+strings.Repeat("a", 64), strings.Repeat("b", 40)
 	for arg, want := range map[string][4]string{
 		"git+https://h/t/r.git":                 {"https://h/t/r.git", "", "packages.yaml", "git+https://h/t/r.git"},
 		"git+https://ann:pw@h/t/r/#v1":          {"https://h/t/r", "v1", "packages.yaml", "git+https://h/t/r#v1"},
@@ -24,10 +24,12 @@ func TestParse(t *testing.T) {
 		"git+git@h:t/r.git#main":                {"git@h:t/r.git", "main", "packages.yaml", "git+git@h:t/r.git#main"},
 		"oci://h:5000/t/r":                      {"oci://h:5000/t/r", "latest", "packages.yaml", "oci://h:5000/t/r:latest"},
 		"oci://h/r:v1#prod/p.yaml":              {"oci://h/r", "v1", "prod/p.yaml", "oci://h/r:v1#prod/p.yaml"},
-		"oci://h/r:v1@" + sum + "#:prod/p.yaml": {"oci://h/r", sum, "prod/p.yaml", "oci://h/r@" + sum + "#prod/p.yaml"},
+		"oci://h/r:v1@" + sum + "#:prod/p.yaml": {"oci://h/r", sum, "prod/p.yaml", "oci://h/r:v1@" + sum + "#prod/p.yaml"},
+		"oci://h/r@" + sum:                      {"oci://h/r", sum, "packages.yaml", "oci://h/r@" + sum},
+		"git+https://h/r#@" + commit:            {"https://h/r", commit, "packages.yaml", "git+https://h/r#@" + commit},
 	} {
 		a, err := Parse(arg)
-		if got := [4]string{a.URL, a.Ref, a.File(), a.String()}; err != nil || got != want {
+		if got := [4]string{a.URL, a.target(), a.File(), a.String()}; err != nil || got != want {
 			t.Errorf("%s gives %q, %v", arg, got, err)
 		}
 		if again, isOrigin := ParseOrigin(a.Origin()); !isOrigin || again.String() != a.String() {

@@ -16,6 +16,7 @@ import (
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/reconcile"
 	"kpkg.dev/kpkg/internal/parallel"
+	"kpkg.dev/kpkg/internal/sync/identity"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -79,11 +80,16 @@ func (j *Job) Relock(ctx context.Context) error {
 		return err
 	}
 	here, err := j.File.site()
-	j.Lock.ID = cmp.Or(j.Lock.ID, here.newID())
+	j.Lock.ID = cmp.Or(j.Lock.ID, here.NewID())
 	return err
 }
 
 func (j *Job) relock(ctx context.Context, namespace string, present []state.Summary) (choices, error) {
+	// Nothing can be added to a lock that was fetched.
+	frozen, forbids := j.Frozen || j.Lock.Binding(), "--frozen forbids changing it"
+	if !j.Frozen {
+		forbids = "it can't be changed in its source"
+	}
 	command := "`kpkg lock -f " + strings.Join(j.File.paths, " -f ") + "`"
 	if j.Frozen && j.Lock.saved == nil {
 		return choices{}, fmt.Errorf("there is no %s, and --frozen forbids making it\nRun %s, and commit the lock", j.Lock.Path, command)
@@ -93,13 +99,13 @@ func (j *Job) relock(ctx context.Context, namespace string, present []state.Summ
 		return chosen, err
 	}
 	j.Added, j.Dropped = j.Lock.update(chosen.pins, j.File.overlay())
-	if j.Frozen && chosen.outrunsLock {
+	if frozen && chosen.outrunsLock {
 		// A later release may name base packages that the pinned one didn't. They come with kpkg as it does, and must not break the lock either.
 		j.Added = slices.DeleteFunc(j.Added, func(p Pin) bool { return p.Request == "" && p.Source == repoindex.Base })
 	}
-	if j.Frozen && len(j.Added) > 0 {
-		return chosen, fmt.Errorf("%s is out of date: it has no pin that fits %s, and --frozen forbids changing it\nRun %s, and commit the lock",
-			j.Lock.Path, cmp.Or(j.Added[0].Request, "the dependency "+j.Added[0].Name), command)
+	if frozen && len(j.Added) > 0 {
+		return chosen, fmt.Errorf("%s is out of date: it has no pin that fits %s, and %s\nRun %s, and commit the lock",
+			j.Lock.Path, cmp.Or(j.Added[0].Request, "the dependency "+j.Added[0].Name), forbids, command)
 	}
 	j.PassedOver = chosen.passedOver
 	return chosen, nil
@@ -135,9 +141,9 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Clust
 	if err != nil {
 		return nil, err
 	}
-	j.Lock.ID = owned.lockID
+	j.Lock.ID = owned.LockID
 	desired := reconcile.Desired{
-		Syncer: owned.syncer, Claims: owned.claims, Unlisted: owned.unlisted, OverwritePaused: j.OverwritePaused,
+		Syncer: owned.Syncer, Claims: owned.Claims, Unlisted: owned.Unlisted, OverwritePaused: j.OverwritePaused,
 		Instances: part.instances, Dependencies: chosen.dependencies, Only: part.named, Settled: j.Settled,
 	}
 	err = parallel.Each(ctx, f.entries, func(i int, e *entry) error {
@@ -166,25 +172,33 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Clust
 		// The lock doesn't say which entry a dependency is pinned for.
 		j.Lock.Pins, j.Dropped = append(pinsBefore, j.Added...), nil
 	}
-	p.Notices = append(p.Notices, owned.notices...)
+	p.Notices = append(p.Notices, owned.Notices...)
 	return p, nil
 }
 
+// site returns where the base file lies.
+func (f *File) site() (identity.Site, error) {
+	if checkout := f.Checkout(); checkout != nil {
+		return identity.InCheckout(checkout), nil
+	}
+	return identity.Locate(f.paths[0])
+}
+
 // ownership finds which of the instances that are present are the file's.
-func (j *Job) ownership(chosen choices, namespace string, present []state.Summary) (ownership, error) {
+func (j *Job) ownership(chosen choices, namespace string, present []state.Summary) (identity.Ownership, error) {
 	f := j.File
 	here, err := f.site()
 	if err != nil {
-		return ownership{}, err
+		return identity.Ownership{}, err
 	}
-	c := claimant{
-		site: here, name: f.name, lockID: j.Lock.ID, namespace: cmp.Or(f.namespace, namespace), namesNamespace: f.namespace != "",
-		overlays: f.overlays(), pinned: slices.Collect(maps.Keys(chosen.dependencies)), movedFrom: j.MovedFrom,
+	c := identity.Claimant{
+		Site: here, Name: f.name, LockID: j.Lock.ID, LockIDOf: lockIDOf, Namespace: cmp.Or(f.namespace, namespace), NamesNamespace: f.namespace != "",
+		Overlays: f.overlays(), Pinned: slices.Collect(maps.Keys(chosen.dependencies)), MovedFrom: j.MovedFrom,
 	}
 	for i, e := range f.entries {
-		c.listed = append(c.listed, instance.KeyFor(chosen.listed[i].Manifest, cmp.Or(e.namespace, c.namespace), e.name))
+		c.Listed = append(c.Listed, instance.KeyFor(chosen.listed[i].Manifest, cmp.Or(e.namespace, c.Namespace), e.name))
 	}
-	return c.resolve(present), nil
+	return c.Resolve(present), nil
 }
 
 func (j *Job) desired(ctx context.Context, cluster *kube.Cluster, e *entry, build repoindex.Build, namespace string) (reconcile.DesiredInstance, error) {

@@ -101,6 +101,15 @@ func readLock(inputs Inputs, file string) (*Lock, error) {
 	return lock, err
 }
 
+// lockIDOf returns nothing for a file on this machine whose lock is missing or can't be read.
+func lockIDOf(file string) string {
+	lock, err := readLock(Inputs{}, file)
+	if err != nil {
+		return ""
+	}
+	return lock.ID
+}
+
 var conflictMark = regexp.MustCompile(`(?m)^<{7} `)
 
 func (l *Lock) decode(data []byte) error {

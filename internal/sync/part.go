@@ -178,7 +178,7 @@ func (j *Job) AddPins(pins []planfile.Pin) {
 		if overlay := j.File.overlay(); overlay != "" {
 			pin.Overlays = []string{overlay}
 		}
-		if !j.Frozen && !slices.ContainsFunc(locked, func(other Pin) bool { return other.Name == pin.Name && other.Request == pin.Request }) {
+		if !j.Frozen && !j.Lock.Binding() && !slices.ContainsFunc(locked, func(other Pin) bool { return other.Name == pin.Name && other.Request == pin.Request }) {
 			j.Lock.Pins = append(j.Lock.Pins, pin)
 		}
 	}

@@ -1,4 +1,4 @@
-package sync
+package identity
 
 import (
 	"cmp"
@@ -17,8 +17,8 @@ import (
 // maxLocalRemotes bounds a chain of clones of clones, which may be a cycle.
 const maxLocalRemotes = 8
 
-// site is where a file lies on this machine.
-type site struct {
+// Site is where a file lies on this machine.
+type Site struct {
 	state.Location
 	// workTree is the root of the Git work tree. It is empty outside one.
 	workTree string
@@ -26,37 +26,34 @@ type site struct {
 	legacyID string
 }
 
-// newID is the ID for a lock that is made here.
-func (s site) newID() string { return digest(s.Checkout, s.Repository) }
+// NewID is the ID for a lock that is made here.
+func (s Site) NewID() string { return digest(s.Checkout, s.Repository) }
 
 func digest(parts ...string) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(parts, "\n"))))
 }
 
-// site returns where the base file lies. One that was fetched is the same file as in any clone,
+// InCheckout returns where a fetched file lies. It is the same file as in any clone,
 // and is in the same checkout whichever machine or pod fetches that reference.
-func (f *File) site() (site, error) {
-	checkout := f.Checkout()
-	if checkout == nil {
-		return locate(f.paths[0])
-	}
-	repository, path := source.RepositoryName(checkout.Address.URL), filepath.ToSlash(f.paths[0])
+func InCheckout(checkout *source.Checkout) Site {
+	address := checkout.Address
+	repository := source.RepositoryName(address.URL)
 	location := state.Location{
-		Path: path, Checkout: digest("source", checkout.Address.URL, checkout.Address.Ref, path), Repository: digest(repository), HasRemote: true,
+		Path: address.File(), Checkout: digest("source", address.URL, address.Ref, address.File()), Repository: digest(repository), HasRemote: true,
 	}
-	return site{Location: location, workTree: checkout.Root, legacyID: location.Checkout}, nil
+	return Site{Location: location, workTree: checkout.Root, legacyID: location.Checkout}
 }
 
-// locate finds where a file lies. It reads Git's files itself, as CI images often lack the program.
-func locate(file string) (site, error) {
+// Locate finds where a file lies. It reads Git's files itself, as CI images often lack the program.
+func Locate(file string) (Site, error) {
 	absolute, err := filepath.Abs(file)
 	if err != nil {
-		return site{}, err
+		return Site{}, err
 	}
 	host, _ := os.Hostname() // the path alone will do
 	// Only the folder's links are followed: links to one file from two folders have two locks.
 	resolved := filepath.Join(realPath(filepath.Dir(absolute)), filepath.Base(absolute))
-	s := site{legacyID: digest(host, absolute)}
+	s := Site{legacyID: digest(host, absolute)}
 	s.Path, s.Checkout = filepath.ToSlash(resolved), digest("checkout", host, resolved)
 	for dir := filepath.Dir(resolved); ; dir = filepath.Dir(dir) {
 		if gitDir, found := gitDirOf(dir); found {
@@ -72,7 +69,7 @@ func locate(file string) (site, error) {
 }
 
 // hasOtherFileAt reports whether a recorded location, taken as one on this machine and in this work tree, holds another file.
-func (s site) hasOtherFileAt(other state.Location) bool {
+func (s Site) hasOtherFileAt(other state.Location) bool {
 	path := filepath.FromSlash(other.Path)
 	switch {
 	case other.Path == "" || other.Path == s.Path:
@@ -89,7 +86,7 @@ func (s site) hasOtherFileAt(other state.Location) bool {
 }
 
 // hasTwin reports whether another folder of the work tree has a file of this one's name, and a lock with an ID.
-func (s site) hasTwin(lockID string) bool {
+func (s Site) hasTwin(lockID string, lockIDOf func(path string) string) bool {
 	found := false
 	own := filepath.Join(s.workTree, filepath.FromSlash(s.Path))
 	// A folder that can't be read is passed over.
@@ -99,8 +96,7 @@ func (s site) hasTwin(lockID string) bool {
 		case entry.IsDir() && entry.Name() == ".git":
 			return fs.SkipDir
 		case entry.Name() == filepath.Base(own) && path != own:
-			lock, err := readLock(Inputs{}, path)
-			if err == nil && lock.ID == lockID {
+			if lockIDOf(path) == lockID {
 				found = true
 				return fs.SkipAll
 			}

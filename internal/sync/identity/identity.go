@@ -1,4 +1,5 @@
-package sync
+// Package identity tells which of the files that a cluster's records name is the one being synced. It is not for import.
+package identity
 
 import (
 	"cmp"
@@ -12,20 +13,22 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
-// claimant is a file that is being synced, with all that tells whether a record means it.
+// Claimant is a file that is being synced, with all that tells whether a record means it.
 // An ID alone doesn't, as a copy of the file has it too.
-type claimant struct {
-	site site
-	// name and lockID are empty if the file has none.
-	name, lockID string
-	// namespace is for the entries that name none. namesNamespace says that it is the file's, and not the command's.
-	namespace      string
-	namesNamespace bool
-	overlays       []string
-	// listed holds the instances of the entries, and pinned those of their dependencies.
-	listed, pinned []state.Key
-	// movedFrom is the place of a file that the user says has become this one.
-	movedFrom string
+type Claimant struct {
+	Site Site
+	// Name and LockID are empty if the file has none.
+	Name, LockID string
+	// LockIDOf returns the ID in the lock of another file on this machine, or nothing.
+	LockIDOf func(path string) string
+	// Namespace is for the entries that name none. NamesNamespace says that it is the file's, and not the command's.
+	Namespace      string
+	NamesNamespace bool
+	Overlays       []string
+	// Listed holds the instances of the entries, and Pinned those of their dependencies.
+	Listed, Pinned []state.Key
+	// MovedFrom is the place of a file that the user says has become this one.
+	MovedFrom string
 }
 
 // keeper is a file as the cluster knows it, compared with the claimant.
@@ -38,21 +41,21 @@ type keeper struct {
 	dropped []state.Summary
 }
 
-// ownership is a claimant's standing in a cluster.
-type ownership struct {
-	// syncer is what records are to say of it, and lockID the ID for its lock.
-	syncer   state.Syncer
-	lockID   string
-	claims   map[state.Syncer]reconcile.Claim
-	unlisted []state.Key
-	notices  []string
+// Ownership is a claimant's standing in a cluster.
+type Ownership struct {
+	// Syncer is what records are to say of it, and LockID the ID for its lock.
+	Syncer   state.Syncer
+	LockID   string
+	Claims   map[state.Syncer]reconcile.Claim
+	Unlisted []state.Key
+	Notices  []string
 }
 
-// resolve decides which of the files that keep instances are the claimant.
-func (c claimant) resolve(present []state.Summary) ownership {
+// Resolve decides which of the files that keep instances are the claimant.
+func (c Claimant) Resolve(present []state.Summary) Ownership {
 	keepers := c.keepers(present)
 	known := slices.ContainsFunc(keepers, c.sameCheckout)
-	o := ownership{claims: map[state.Syncer]reconcile.Claim{}}
+	o := Ownership{Claims: map[state.Syncer]reconcile.Claim{}}
 	var same *keeper
 	moved := false
 	for _, k := range keepers {
@@ -64,35 +67,35 @@ func (c claimant) resolve(present []state.Summary) ownership {
 		if claim == reconcile.ClaimKeep && noneLocated {
 			same = k
 		}
-		o.claims[k.Syncer] = claim
-		o.unlisted = append(o.unlisted, c.unlisted(k, claim)...)
-		o.notices = append(o.notices, c.leftAlone(k, claim)...)
+		o.Claims[k.Syncer] = claim
+		o.Unlisted = append(o.Unlisted, c.unlisted(k, claim)...)
+		o.Notices = append(o.Notices, c.leftAlone(k, claim)...)
 	}
-	if c.movedFrom != "" && !moved {
-		o.notices = append(o.notices, "warning: --moved-from does nothing: no other file at "+c.movedFrom+" has this one's ID, or keeps an instance that it lists")
+	if c.MovedFrom != "" && !moved {
+		o.Notices = append(o.Notices, "warning: --moved-from does nothing: no other file at "+c.MovedFrom+" has this one's ID, or keeps an instance that it lists")
 	}
-	o.syncer, o.lockID = c.identity(same, known)
+	o.Syncer, o.LockID = c.identity(same, known)
 	return o
 }
 
 // identity returns what records and the lock are to say of the claimant. Same is nil if it is new to the cluster.
-func (c claimant) identity(same *keeper, known bool) (syncer state.Syncer, lockID string) {
-	lockID = cmp.Or(c.lockID, c.site.newID())
+func (c Claimant) identity(same *keeper, known bool) (syncer state.Syncer, lockID string) {
+	lockID = cmp.Or(c.LockID, c.Site.NewID())
 	if same != nil && same.File != "" && !c.lockCameWithFile() {
 		lockID = same.ID
 	}
-	syncer = state.Syncer{ID: lockID, File: path.Base(c.site.Path), Location: c.site.Location, Namespace: c.namespace}
+	syncer = state.Syncer{ID: lockID, File: path.Base(c.Site.Path), Location: c.Site.Location, Namespace: c.Namespace}
 	// A clone leaves the location as it is, so that a sync with nothing to do writes nothing.
 	if !known && same != nil && same.Location != (state.Location{}) {
 		syncer.Location = same.Location
 	}
-	if c.name != "" {
-		syncer.ID, syncer.File = c.name, ""
+	if c.Name != "" {
+		syncer.ID, syncer.File = c.Name, ""
 	}
 	return syncer, lockID
 }
 
-func (c claimant) keepers(present []state.Summary) []*keeper {
+func (c Claimant) keepers(present []state.Summary) []*keeper {
 	var keepers []*keeper
 	for _, s := range present {
 		if s.Sync.ID == "" {
@@ -105,7 +108,7 @@ func (c claimant) keepers(present []state.Summary) []*keeper {
 		k := keepers[i]
 		k.instances = append(k.instances, s)
 		switch {
-		case slices.Contains(c.listed, s.Key()):
+		case slices.Contains(c.Listed, s.Key()):
 			k.overlaps = k.overlaps || !s.Cluster
 		case s.Reason != state.ReasonDependency && c.covers(s):
 			k.dropped = append(k.dropped, s)
@@ -115,44 +118,44 @@ func (c claimant) keepers(present []state.Summary) []*keeper {
 }
 
 // covers reports whether this sync has a say in an instance: it has the namespace and the overlay that brought it.
-func (c claimant) covers(s state.Summary) bool {
-	sameNamespace := s.Sync.Namespace == "" || s.Sync.Namespace == c.namespace
-	sameOverlay := s.Sync.Overlay == "" || slices.Contains(c.overlays, s.Sync.Overlay)
+func (c Claimant) covers(s state.Summary) bool {
+	sameNamespace := s.Sync.Namespace == "" || s.Sync.Namespace == c.Namespace
+	sameOverlay := s.Sync.Overlay == "" || slices.Contains(c.Overlays, s.Sync.Overlay)
 	return sameNamespace && sameOverlay
 }
 
-func (c claimant) hasID(k *keeper) bool { return k.ID == c.name || k.ID == c.lockID }
+func (c Claimant) hasID(k *keeper) bool { return k.ID == c.Name || k.ID == c.LockID }
 
 // lockCameWithFile reports whether there is a lock that wasn't made here. Only then does its ID tell which file this is not.
-func (c claimant) lockCameWithFile() bool {
-	return c.lockID != "" && c.lockID != c.site.newID() && c.lockID != c.site.legacyID
+func (c Claimant) lockCameWithFile() bool {
+	return c.LockID != "" && c.LockID != c.Site.NewID() && c.LockID != c.Site.legacyID
 }
 
 // hasOtherID reports whether the keeper has a name that the claimant lacks, or another lock.
-func (c claimant) hasOtherID(k *keeper) bool {
+func (c Claimant) hasOtherID(k *keeper) bool {
 	named := k.File == ""
 	return !c.hasID(k) && (named || c.lockCameWithFile())
 }
 
 // sameCheckout reports whether the keeper lay at the claimant's very path on this machine, and not in another project.
-func (c claimant) sameCheckout(k *keeper) bool {
-	there, here := k.Location, c.site.Location
+func (c Claimant) sameCheckout(k *keeper) bool {
+	there, here := k.Location, c.Site.Location
 	otherRepository := there.HasRemote && here.HasRemote && there.Repository != here.Repository && !c.hasID(k)
 	return there.Checkout == here.Checkout && !otherRepository && !c.hasOtherID(k)
 }
 
-func (c claimant) wasAt(k *keeper) bool {
+func (c Claimant) wasAt(k *keeper) bool {
 	related := c.hasID(k) || k.overlaps
-	if c.movedFrom == "" || !related {
+	if c.MovedFrom == "" || !related {
 		return false
 	}
-	absolute, _ := filepath.Abs(c.movedFrom) // then only the text is compared
-	return slices.Contains([]string{c.movedFrom, filepath.ToSlash(realPath(absolute))}, k.Place())
+	absolute, _ := filepath.Abs(c.MovedFrom) // then only the text is compared
+	return slices.Contains([]string{c.MovedFrom, filepath.ToSlash(realPath(absolute))}, k.Place())
 }
 
 // claim says how sure it is that a keeper is the claimant. Known says that the cluster knows the claimant's very checkout.
-func (c claimant) claim(k *keeper, known bool) reconcile.Claim {
-	there, here := k.Location, c.site.Location
+func (c Claimant) claim(k *keeper, known bool) reconcile.Claim {
+	there, here := k.Location, c.Site.Location
 	switch {
 	case c.sameCheckout(k):
 		return reconcile.ClaimKeep
@@ -173,8 +176,8 @@ func (c claimant) claim(k *keeper, known bool) reconcile.Claim {
 }
 
 // claimRelocked is for a keeper with another ID. In the same place of one repository, its lock was made anew, or it is on another branch.
-func (c claimant) claimRelocked(k *keeper) reconcile.Claim {
-	there, here := k.Location, c.site.Location
+func (c Claimant) claimRelocked(k *keeper) reconcile.Claim {
+	there, here := k.Location, c.Site.Location
 	samePlace := here.InGit() && there.Repository == here.Repository && there.Path == here.Path
 	if samePlace && k.File != "" {
 		return reconcile.ClaimChange
@@ -182,8 +185,8 @@ func (c claimant) claimRelocked(k *keeper) reconcile.Claim {
 	return reconcile.ClaimNone
 }
 
-func (c claimant) claimInGit(k *keeper, known bool) reconcile.Claim {
-	there, here := k.Location, c.site.Location
+func (c Claimant) claimInGit(k *keeper, known bool) reconcile.Claim {
+	there, here := k.Location, c.Site.Location
 	pushedSince := !there.HasRemote && here.HasRemote && c.hasID(k)
 	switch {
 	case there.Path != here.Path:
@@ -198,8 +201,8 @@ func (c claimant) claimInGit(k *keeper, known bool) reconcile.Claim {
 
 // claimByEntries is for a keeper in the claimant's place in another checkout. That is the same file,
 // unless it has been rewritten to list none of the keeper's instances, and others instead.
-func (c claimant) claimByEntries(k *keeper, known bool) reconcile.Claim {
-	listsOthers := slices.ContainsFunc(c.listed, func(key state.Key) bool { return !key.ClusterScoped() })
+func (c Claimant) claimByEntries(k *keeper, known bool) reconcile.Claim {
+	listsOthers := slices.ContainsFunc(c.Listed, func(key state.Key) bool { return !key.ClusterScoped() })
 	emptied := !listsOthers && !known
 	if k.overlaps || len(k.dropped) == 0 || emptied {
 		return reconcile.ClaimKeep
@@ -219,45 +222,45 @@ func guess(k *keeper) reconcile.Claim {
 }
 
 // claimUnlocated is for records from before they noted locations. Their IDs were made of the file's path, which proves that one.
-func (c claimant) claimUnlocated(k *keeper) reconcile.Claim {
+func (c Claimant) claimUnlocated(k *keeper) reconcile.Claim {
 	named := k.File == ""
 	switch {
-	case k.ID == c.site.legacyID, named && c.lockID == c.site.legacyID:
+	case k.ID == c.Site.legacyID, named && c.LockID == c.Site.legacyID:
 		return reconcile.ClaimKeep
-	case !named && k.File != path.Base(c.site.Path):
+	case !named && k.File != path.Base(c.Site.Path):
 		return reconcile.ClaimNone
-	case !named && k.ID != c.lockID && c.name != "":
+	case !named && k.ID != c.LockID && c.Name != "":
 		return reconcile.ClaimNone // such as an export
 	case !c.hasID(k):
 		return guess(k)
-	case c.site.InGit() && len(k.dropped) > 0 && c.site.hasTwin(c.lockID):
+	case c.Site.InGit() && len(k.dropped) > 0 && c.Site.hasTwin(c.LockID, c.LockIDOf):
 		return reconcile.ClaimChange // either could be the copy
-	case c.site.InGit():
+	case c.Site.InGit():
 		return c.claimByEntries(k, false)
 	}
 	return max(guess(k), reconcile.ClaimChange)
 }
 
 // mayBeUnpackedFrom reports whether two locations, not both in Git, could be of one file that was archived, or moved.
-func (c claimant) mayBeUnpackedFrom(there state.Location) bool {
-	here := c.site.Location
+func (c Claimant) mayBeUnpackedFrom(there state.Location) bool {
+	here := c.Site.Location
 	switch {
 	case there.InGit():
 		return strings.HasSuffix(here.Path, "/"+there.Path)
 	case here.InGit():
 		return strings.HasSuffix(there.Path, "/"+here.Path)
 	}
-	return path.Base(there.Path) == path.Base(here.Path) && !c.site.hasOtherFileAt(there)
+	return path.Base(there.Path) == path.Base(here.Path) && !c.Site.hasOtherFileAt(there)
 }
 
 // unlisted returns those of a keeper's instances that the claimant doesn't list, and has a say in.
-func (c claimant) unlisted(k *keeper, claim reconcile.Claim) []state.Key {
+func (c Claimant) unlisted(k *keeper, claim reconcile.Claim) []state.Key {
 	var keys []state.Key
 	for _, s := range k.instances {
-		if claim == reconcile.ClaimNone || slices.Contains(c.listed, s.Key()) || !c.covers(s) {
+		if claim == reconcile.ClaimNone || slices.Contains(c.Listed, s.Key()) || !c.covers(s) {
 			continue
 		}
-		needed := s.Reason == state.ReasonDependency && slices.Contains(c.pinned, s.Key())
+		needed := s.Reason == state.ReasonDependency && slices.Contains(c.Pinned, s.Key())
 		if claim != reconcile.ClaimChange || needed {
 			keys = append(keys, s.Key())
 		}
@@ -266,12 +269,12 @@ func (c claimant) unlisted(k *keeper, claim reconcile.Claim) []state.Key {
 }
 
 // leftAlone tells of the instances that the user may expect the sync to remove or keep, and gives the way on.
-func (c claimant) leftAlone(k *keeper, claim reconcile.Claim) []string {
+func (c Claimant) leftAlone(k *keeper, claim reconcile.Claim) []string {
 	if claim == reconcile.ClaimKeep || claim == reconcile.ClaimMoved {
 		return c.outOfScope(k)
 	}
-	related := k.ID == cmp.Or(c.name, c.lockID) || k.overlaps
-	if !related || c.site.hasOtherFileAt(k.Location) {
+	related := k.ID == cmp.Or(c.Name, c.LockID) || k.overlaps
+	if !related || c.Site.hasOtherFileAt(k.Location) {
 		return nil
 	}
 	advice := "\nIf that file has become this one, add --moved-from " + k.Place()
@@ -285,14 +288,14 @@ func (c claimant) leftAlone(k *keeper, claim reconcile.Claim) []string {
 }
 
 // outOfScope tells of the file's own instances that came with another overlay, or another `namespace` at its top.
-func (c claimant) outOfScope(k *keeper) []string {
+func (c Claimant) outOfScope(k *keeper) []string {
 	var notices []string
 	for _, s := range k.instances {
 		switch {
-		case c.covers(s) || slices.Contains(c.listed, s.Key()):
-		case s.Sync.Overlay != "" && !slices.Contains(c.overlays, s.Sync.Overlay):
+		case c.covers(s) || slices.Contains(c.Listed, s.Key()):
+		case s.Sync.Overlay != "" && !slices.Contains(c.Overlays, s.Sync.Overlay):
 			notices = append(notices, fmt.Sprintf("%s is left alone, as the overlay %s brought it. To remove it: kpkg remove %[1]s -n %[3]s", s.Name, s.Sync.Overlay, s.Namespace))
-		case c.namesNamespace:
+		case c.NamesNamespace:
 			notices = append(notices, fmt.Sprintf("%s is left alone, as it was synced for namespace %s. To remove it: kpkg remove %[1]s -n %[2]s", s.Name, s.Namespace))
 		}
 	}

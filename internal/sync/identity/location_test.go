@@ -1,4 +1,4 @@
-package sync
+package identity
 
 import (
 	"os"
@@ -32,8 +32,8 @@ func TestLocate(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	in := func(dir string) site {
-		s, err := locate(filepath.Join(root, dir, "a", "packages.yaml"))
+	in := func(dir string) Site {
+		s, err := Locate(filepath.Join(root, dir, "a", "packages.yaml"))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,0 +1,145 @@
+package identity
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"kpkg.dev/kpkg/installer/reconcile"
+	"kpkg.dev/kpkg/state"
+)
+
+// at makes a site of a checkout's name, a path and a repository. That is empty outside Git, and ends in "!" if it has no remote.
+func at(checkout, path, repository string) Site {
+	repository, remoteless := strings.CutSuffix(repository, "!")
+	location := state.Location{Path: path, Checkout: checkout, Repository: repository, HasRemote: repository != "" && !remoteless}
+	return Site{Location: location, workTree: "/nowhere", legacyID: "legacy-" + checkout}
+}
+
+func keys(text string) []state.Key {
+	var keys []state.Key
+	for _, word := range strings.Fields(text) {
+		namespace, name, _ := strings.Cut(word, "/")
+		keys = append(keys, state.Key{Namespace: namespace, Name: name})
+	}
+	return keys
+}
+
+func keptBy(syncer state.Syncer, instances string) []state.Summary {
+	var summaries []state.Summary
+	for _, key := range keys(instances) {
+		summaries = append(summaries, state.Summary{Name: key.Name, Namespace: key.Namespace, Cluster: key.ClusterScoped(), Reason: state.ReasonUser, Sync: syncer})
+	}
+	return summaries
+}
+
+func TestWhichFileIsIt(t *testing.T) {
+	const none, change, keep, moved = reconcile.ClaimNone, reconcile.ClaimChange, reconcile.ClaimKeep, reconcile.ClaimMoved
+	located := func(s Site) state.Syncer { return state.Syncer{ID: "id", File: "packages.yaml", Location: s.Location} }
+	var (
+		origin, clone = at("1", "a/packages.yaml", "repo"), at("2", "a/packages.yaml", "repo")
+		inGit         = located(origin)
+		unpushed      = located(at("1", "a/packages.yaml", "local!"))
+		outside       = located(at("1", "/nowhere/a/packages.yaml", ""))
+		named         = state.Syncer{ID: "shop", Location: origin.Location}
+		legacy        = state.Syncer{ID: origin.legacyID, File: "packages.yaml"}
+		legacyNamed   = state.Syncer{ID: "shop"}
+		elsewhere     = at("2", "/nowhere/c/packages.yaml", "")
+	)
+	for _, c := range []struct {
+		why    string
+		keeper state.Syncer
+		file   claimant
+		lists  string
+		want   reconcile.Claim
+	}{
+		{"an entry is dropped", inGit, Claimant{site: origin, lockID: "id"}, "web/blog", keep},
+		{"every entry is replaced", inGit, Claimant{site: origin, lockID: "id"}, "web/new", keep},
+		{"the lock is deleted", inGit, Claimant{site: origin}, "web/new", keep},
+		{"it gains a name", inGit, Claimant{site: clone, lockID: "id", name: "shop"}, "web/blog", keep},
+		{"it gets another name", named, Claimant{site: origin, name: "other"}, "web/blog", none},
+		{"a clone", inGit, Claimant{site: clone, lockID: "id"}, "web/blog", keep},
+		{"a clone with no lock", inGit, Claimant{site: clone}, "web/blog", keep},
+		{"a clone that has made its own lock", inGit, Claimant{site: clone, lockID: clone.NewID()}, "web/blog", keep},
+		{"a clone that lists nothing", inGit, Claimant{site: clone, lockID: "id"}, "", keep},
+		{"a clone of what was pushed later", unpushed, Claimant{site: clone, lockID: "id"}, "web/blog", keep},
+		{"a clone that lists only others", inGit, Claimant{site: clone, lockID: "id"}, "prod/blog kpkg-system/traefik", change},
+		{"a branch with its own lock", inGit, Claimant{site: origin, lockID: "other"}, "web/blog", change},
+		{"a copied folder", inGit, Claimant{site: at("2", "c/packages.yaml", "repo"), lockID: "id"}, "web/blog", none},
+		{"a copied name", named, Claimant{site: at("2", "c/packages.yaml", "repo"), name: "shop"}, "web/blog", none},
+		{"a copied repository", unpushed, Claimant{site: at("2", "a/packages.yaml", "copy!"), lockID: "id"}, "web/blog", change},
+		{"another repository", inGit, Claimant{site: at("2", "a/packages.yaml", "other")}, "web/blog", none},
+		{"another repository in the same folder", inGit, Claimant{site: at("1", "a/packages.yaml", "other")}, "web/blog", none},
+		{"another project in the same folder", outside, Claimant{site: at("1", "/nowhere/a/packages.yaml", ""), lockID: "other"}, "web/blog", none},
+		{"an archive of the repository", inGit, Claimant{site: at("2", "/nowhere/a/packages.yaml", ""), lockID: "id"}, "web/blog", change},
+		{"a copy out of the repository", inGit, Claimant{site: elsewhere, lockID: "id"}, "web/blog", none},
+		{"one path in two containers", outside, Claimant{site: at("2", "/nowhere/a/packages.yaml", ""), lockID: "id"}, "web/blog", keep},
+		{"the same with no lock", outside, Claimant{site: at("2", "/nowhere/a/packages.yaml", "")}, "web/blog", change},
+		{"a second file with no lock", outside, Claimant{site: elsewhere}, "web/blog", none},
+		{"a move, unsaid", outside, Claimant{site: elsewhere, lockID: "id"}, "web/blog", change},
+		{"a move, said", inGit, Claimant{site: elsewhere, movedFrom: "a/packages.yaml"}, "web/blog", moved},
+		{"a move of an unrelated file", inGit, Claimant{site: elsewhere, movedFrom: "a/packages.yaml"}, "web/new", none},
+		{"old records, in place", legacy, Claimant{site: origin}, "web/new", keep},
+		{"old records, a clone", legacy, Claimant{site: clone, lockID: legacy.ID}, "web/blog", keep},
+		{"old records, a clone with no lock", legacy, Claimant{site: clone}, "web/blog web/shop kpkg-system/traefik", keep},
+		{"old records, a second file", legacy, Claimant{site: elsewhere}, "web/blog", change},
+		{"old records, a copy", legacy, Claimant{site: elsewhere, lockID: legacy.ID}, "web/blog", change},
+		{"old records, a copy for other namespaces", legacy, Claimant{site: clone, lockID: legacy.ID}, "prod/blog", change},
+		{"old records, an old export", legacy, Claimant{site: clone, name: legacy.ID}, "web/blog web/shop kpkg-system/traefik", none},
+		{"old records, a name in place", legacyNamed, Claimant{site: elsewhere, name: "shop", lockID: elsewhere.legacyID}, "web/blog", keep},
+		{"old records, a copied name", legacyNamed, Claimant{site: elsewhere, name: "shop", lockID: elsewhere.NewID()}, "web/blog", change},
+	} {
+		c.file.listed = keys(c.lists)
+		o := c.file.Resolve(keptBy(c.keeper, "web/shop web/blog kpkg-system/traefik"))
+		if got := o.Claims[c.keeper]; got != c.want {
+			t.Errorf("%s: the claim is %d, want %d", c.why, got, c.want)
+		}
+		if removes := len(o.Unlisted) > 0; removes && c.want < keep {
+			t.Errorf("%s: it may remove %v", c.why, o.Unlisted)
+		}
+	}
+}
+
+func TestCloneLeavesRecordsAsTheyAre(t *testing.T) {
+	recorded := state.Syncer{ID: "id", File: "packages.yaml", Location: at("1", "packages.yaml", "repo").Location}
+	clone := Claimant{site: at("2", "packages.yaml", "repo"), listed: keys("web/blog")}
+	o := clone.Resolve(keptBy(recorded, "web/shop web/blog"))
+	if o.Syncer != recorded || o.LockID != "id" || !slices.Equal(o.Unlisted, keys("web/shop")) || len(o.Notices) > 0 {
+		t.Errorf("got %+v", o)
+	}
+}
+
+func TestNamespacesAndOverlaysLeaveEachOtherAlone(t *testing.T) {
+	here := at("1", "packages.yaml", "repo")
+	with := func(namespace, overlay string) state.Syncer {
+		return state.Syncer{ID: "id", File: "packages.yaml", Location: here.Location, Namespace: namespace, Overlay: overlay}
+	}
+	present := slices.Concat(
+		keptBy(with("staging", ""), "staging/shop"), keptBy(with("prod", ""), "prod/shop"),
+		keptBy(with("", "staging.yaml"), "tools/debug"), keptBy(with("", "prod.yaml"), "tools/backup"))
+	o := Claimant{site: here, lockID: "id", namespace: "prod", namesNamespace: true, overlays: []string{"prod.yaml"}}.Resolve(present)
+	if want := keys("prod/shop tools/backup"); !slices.Equal(o.Unlisted, want) || len(o.Notices) != 2 {
+		t.Errorf("it may remove %v, and says %q; want %v, and a notice for each of the others", o.Unlisted, o.Notices, want)
+	}
+}
+
+func TestOldRecordsGiveNothingToACopyInTheRepository(t *testing.T) {
+	file := Claimant{site: at("2", "c/packages.yaml", "repo"), lockID: "id", listed: keys("web/blog")}
+	file.site.workTree = t.TempDir()
+	present := keptBy(state.Syncer{ID: "id", File: "packages.yaml"}, "web/shop web/blog")
+	for _, c := range []struct {
+		folder, id string
+		removes    int
+	}{{"c", "id", 1}, {"b", "other", 1}, {"a", "id", 0}} {
+		folder := fstest.MapFS{"packages.yaml": {}, "packages.lock": {Data: []byte("id: " + c.id)}}
+		if err := os.CopyFS(filepath.Join(file.site.workTree, c.folder), folder); err != nil {
+			t.Fatal(err)
+		}
+		if unlisted := file.Resolve(present).unlisted; len(unlisted) != c.removes {
+			t.Errorf("once %s has a lock with the ID %s, it may remove %v; want %d", c.folder, c.id, unlisted, c.removes)
+		}
+	}
+}
