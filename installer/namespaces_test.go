@@ -178,7 +178,9 @@ func TestSyncGoesWithoutAStoredSuggestionThatIsNotServed(t *testing.T) {
 			if err != nil {
 				return nil, err
 			}
-			return synced.Plan, nil
+			var tally reconcile.Tally
+			tally.Planned(synced)
+			return synced.Plan, tally.Err()
 		}
 	}
 	said, err := s.attempt(syncing("probe", "db/pg"))

@@ -114,7 +114,9 @@ func (r *Run) prepare(g *group, tx txn.Transaction, isWhole bool) (_ txn.Transac
 	for _, earlier := range g.after {
 		if fate := r.fates[earlier.members[0].Change.Key]; fate.End != Committed {
 			for _, m := range g.members {
-				r.fates[m.Change.Key] = Fate{Culprit: fate.Culprit}
+				if r.fates[m.Change.Key].End != Failed {
+					r.fates[m.Change.Key] = Fate{Culprit: fate.Culprit}
+				}
 			}
 			return tx, false
 		}
@@ -191,7 +193,7 @@ func (r *Run) run(ctx context.Context, g *group, tx txn.Transaction) {
 	}
 }
 
-// askerOf finds the dependent whose new request has made a provider fail. The provider may well serve the others.
+// askerOf finds the new dependent whose request has made a provider fail. The provider may well serve the others.
 func (r *Run) askerOf(provider state.Key, err error) (state.Key, bool) {
 	refusal, ofBinding := errors.AsType[*serve.BindError](err)
 	if !ofBinding {
@@ -199,7 +201,7 @@ func (r *Run) askerOf(provider state.Key, err error) (state.Key, bool) {
 	}
 	for _, m := range r.plan.Changing() {
 		c := m.Change
-		if c.Target != nil && slices.Contains(c.ProviderKeys(), provider) && refusal.Binding.IsFor(c.BindingWith(provider)) {
+		if c.Current == nil && slices.Contains(c.ProviderKeys(), provider) && refusal.Binding.IsFor(c.BindingWith(provider)) {
 			return c.Key, true
 		}
 	}

@@ -1,6 +1,7 @@
 package planfile
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 	"regexp"
@@ -50,8 +51,12 @@ func scrubAll(texts []string, redactor *secret.Redactor) (scrubbed []string) {
 	return scrubbed
 }
 
-// minContained is the shortest value that is looked for inside a Secret's data. A shorter one would be there by chance.
-const minContained = 4
+const (
+	// minContained is the shortest value that is looked for inside a Secret's data. A shorter one would be there by chance.
+	minContained = 4
+	// minDistinct is the shortest of a Secret's values that is masked elsewhere whatever its key. Secrets also hold names such as "admin".
+	minDistinct = 12
+)
 
 // exposure is where a plan puts values.
 type exposure struct {
@@ -60,6 +65,8 @@ type exposure struct {
 	public     strings.Builder
 	// unmarked says that a chart makes Secrets. It marks no value as secret, and may encode or hash any.
 	unmarked bool
+	// long holds the data of charts' Secrets that no other object would have by chance.
+	long []string
 }
 
 func exposureOf(p *plan.Plan) *exposure {
@@ -72,6 +79,9 @@ func exposureOf(p *plan.Plan) *exposure {
 			case object.Is(after, object.KindSecret):
 				for _, value := range object.Field[map[string][]byte](after, "data") {
 					e.secretData = append(e.secretData, string(value))
+					if m.Result.Chart != nil && len(value) >= minDistinct && !bytes.Contains(value, []byte("\n")) {
+						e.long = append(e.long, string(value))
+					}
 				}
 				e.unmarked = e.unmarked || m.Result.Chart != nil
 			default:
@@ -110,7 +120,7 @@ func withholdSecrets(flags []Flag, p *plan.Plan, redactor *secret.Redactor) []Fl
 			flags[i].Value, flags[i].Withheld = KeyOf(flag.Value), true
 		}
 	}
-	redactor.Add(secrets...)
+	redactor.Add(slices.Concat(secrets, exposed.long)...)
 	return flags
 }
 
@@ -128,7 +138,7 @@ func leavesOf(flag Flag) (leaves []leaf) {
 	if flag.Name == "set-literal" || !strings.ContainsAny(value, ",{[") {
 		return []leaf{{key, value}}
 	}
-	// A key counts for all that follows it, as a value may hold commas of its own.
+	// It may be a list or a map. A key in it counts for all that follows.
 	for part := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune(",{}[]", r) }) {
 		if at := strings.IndexAny(part, "=:"); at >= 0 && !strings.Contains(part, "://") {
 			key, part = key+"."+part[:at], part[at+1:]

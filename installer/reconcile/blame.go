@@ -123,14 +123,6 @@ func (r *reconciler) blameProblems(p *plan.Plan) {
 	if len(p.ProblemsOf) == 0 {
 		return
 	}
-	deleters := map[object.ID]state.Key{}
-	for _, m := range p.Changing() {
-		for _, shown := range m.Objects {
-			if shown.Action == ssa.Delete {
-				deleters[shown.ObjectID] = m.Change.Key
-			}
-		}
-	}
 	for _, key := range slices.SortedFunc(maps.Keys(p.ProblemsOf), state.Key.Compare) {
 		var problems []string
 		for _, problem := range p.ProblemsOf[key] {
@@ -139,10 +131,19 @@ func (r *reconciler) blameProblems(p *plan.Plan) {
 		r.scope.fail(key, strings.Join(problems, "\n"))
 	}
 	// An object that moves to an instance which has failed must not leave the one that has it.
+	wanted := map[object.ID]state.Key{}
 	for _, m := range p.Members {
 		for _, shown := range m.Objects {
-			if owner, moves := deleters[shown.ObjectID]; moves && shown.Action == ssa.Foreign {
-				r.scope.skip(owner, m.Change.Key, "it would delete "+strings.ReplaceAll(shown.ObjectID.String(), "%", "%%")+", which moves to %s")
+			if shown.Action == ssa.Foreign {
+				wanted[shown.ObjectID] = m.Change.Key
+			}
+		}
+	}
+	for _, m := range p.Changing() {
+		ids, _ := m.Change.Current.IDs() // the plan has read them
+		for _, id := range ids {
+			if taker, moves := wanted[id]; moves && m.Change.Op != state.OpBind && !m.Result.Objects.Has(id) {
+				r.scope.skip(m.Change.Key, taker, "it would delete "+strings.ReplaceAll(id.String(), "%", "%%")+", which moves to %s")
 			}
 		}
 	}

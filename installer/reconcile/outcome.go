@@ -91,6 +91,7 @@ func (t *Tally) Planned(p *Plan) {
 // Ran takes in what the run of a plan has done. Ended says that it came to its end, though some instances may have failed.
 // It reports whether a failure has stopped others, which another plan may bring through.
 func (t *Tally) Ran(p *Plan, fates map[state.Key]apart.Fate, ended bool) (again bool) {
+	var someFailed, someStopped bool
 	// Between hops an instance may have to move again.
 	isLast := len(p.Routes) == 0
 	for _, o := range p.Outcomes {
@@ -106,10 +107,11 @@ func (t *Tally) Ran(p *Plan, fates map[state.Key]apart.Fate, ended bool) (again 
 		case fate.End == apart.Failed:
 			o.Result, o.Reason = Failed, withoutName(o.Name, fate.Err.Error())
 			t.put(o, true)
+			someFailed = true
 		case fate.Culprit != state.Key{}:
 			o.Result, o.Reason = Skipped, fmt.Sprintf(stoppedBy[fate.End], fate.Culprit.From(o.Namespace))
 			t.put(o, fate.End == apart.Unfinished)
-			again = again || fate.End != apart.Unfinished
+			someStopped = someStopped || fate.End != apart.Unfinished
 		case !ended || !isLast:
 		case o.Result == Planned:
 			o.Result = Changed // with no transaction, as when it is taken over
@@ -118,7 +120,8 @@ func (t *Tally) Ran(p *Plan, fates map[state.Key]apart.Fate, ended bool) (again 
 			t.put(o, true)
 		}
 	}
-	return again
+	// Each further plan is without one more instance, so they come to an end.
+	return someFailed && someStopped
 }
 
 var stoppedBy = map[apart.End]string{

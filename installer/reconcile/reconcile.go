@@ -84,8 +84,10 @@ func (env Env) Sync(ctx context.Context, place installed.Place, desired Desired,
 			continue
 		}
 		if err == nil {
-			r.blameProblems(p.Plan)
 			scope.narrow(p.Plan)
+			if scope.excluded() == before {
+				r.blameProblems(p.Plan) // else they may come from what is now left alone
+			}
 		} else if fatal := r.blame(ctx, err); fatal != nil {
 			return nil, env.Store.Redactor.Error(fatal)
 		}

@@ -205,7 +205,8 @@ func (s *scope) blocker(provider state.Key, changes []*txn.Change) (state.Key, b
 // holdRemovals keeps what the file has dropped for as long as a new entry that may take its place is set aside.
 func (s *scope) holdRemovals() {
 	for _, key := range s.listed {
-		if !s.isAside(key) || s.present[key].Revision > 0 {
+		isNew := s.present[key].Revision == 0 || s.desired.Claims[s.present[key].Sync.Identity()] == ClaimNone
+		if !s.isAside(key) || !isNew {
 			continue
 		}
 		for _, dropped := range s.desired.Unlisted {
