@@ -93,11 +93,12 @@ var ArgumentCompleters = map[string][]completer{
 
 	"upgrade": {instanceNames}, "downgrade": {instanceNames}, "reinstall": {instanceNames}, "remove": {instanceNames},
 	"hold": {instanceNames}, "unhold": {instanceNames}, "check-upgrade": {instanceNames},
-	"verify": {instanceNames}, "repair": {instanceNames}, "export": {instanceNames},
+	"verify": {instanceNames}, "repair": {instanceNames}, "export": {instanceNames}, "sync": {instanceNames},
 	"status": {instanceNames, nothing}, "why": {instanceNames, nothing}, "forget": {instanceNames, nothing},
 	"history": {instanceNames, nothing},
 	"steps":   {instanceNames, nothing}, "steps redo": {instanceNames, stepNames, nothing}, "steps done": {instanceNames, stepNames, nothing},
 	"recover":  {instanceNames, nothing},
+	"apply":    {files, nothing},
 	"rollback": {instanceNames, revisionNumbers, nothing},
 	"run":      {instanceNames, actionNames, nothing},
 	"mark":     {words("user", "dependency"), instanceNames},
@@ -117,7 +118,7 @@ var FlagCompleters = map[string]completer{
 	"set": settingsToSet, "set-string": settingsToSet, "set-literal": settingsToSet, "set-json": settingsToSet, "set-file": settingsToRead, "unset": settingsToUnset,
 	"namespace": namespaceNames, "namespaces": commaSeparated(namespaceNames), "context": contextNames,
 	"allow-native": commaSeparated(packageNames), "provided": packageNames, "previous": packagesOrPaths,
-	"to": files, "identity": files, "recipient": files, "undo-to": folders,
+	"to": files, "identity": files, "recipient": files, "undo-to": folders, "save-plan": files,
 }
 
 func nothing(typing) offer { return offer{} }

@@ -71,7 +71,7 @@ If that fails, the step still counts as done.`,
 	addForFlag(command, &request)
 	flags.AddTo(command)
 	flags.AddProgramFlags(command, false)
-	return command
+	return cli.Savable(command)
 }
 
 func newStepsDone(a *cli.App) *cobra.Command {

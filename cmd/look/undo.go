@@ -40,5 +40,5 @@ the unfinished one is itself an undo, finish it.`,
 	}
 	flags.AddTo(command)
 	flags.AddProgramFlags(command, true)
-	return command
+	return cli.Savable(command)
 }

@@ -56,14 +56,6 @@ func (a *Assumptions) Check(ctx context.Context, store *instance.Store) error {
 	return nil
 }
 
-// CrossesLocks reports whether a run that holds none of this plan's locks can break its assumptions at the same moment.
-// That is so around a cluster-scoped instance, whose dependents can't take its lock.
-func (a *Assumptions) CrossesLocks() bool {
-	return slices.ContainsFunc(a.subjects, func(subject Subject) bool {
-		return subject.Key.ClusterScoped() || slices.ContainsFunc(subject.Uses, state.Key.ClusterScoped)
-	})
-}
-
 func (a *Assumptions) relatedIn(set Set) map[state.Key]relatedState {
 	related := map[state.Key]relatedState{}
 	for _, summary := range set.Summaries {
