@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kpkg.dev/kpkg/cmd/cli"
+	"kpkg.dev/kpkg/cmd/replay"
 	"kpkg.dev/kpkg/hooks/protocol"
 )
 

@@ -83,14 +83,11 @@ func (p *part) survey(c *chooser) (wanted []int, err error) {
 	entries := c.File.entries
 	_ = parallel.Each(c.ctx, entries, func(i int, e *entry) error { // no fault stops another entry
 		entry := reconcile.DesiredInstance{Name: e.name, Namespace: e.namespace, Use: e.use}
-		builds, err := c.candidates(e)
-		switch {
-		case err == nil:
+		builds, err := c.entryCandidates(e)
+		if err != nil {
+			entry.Manifest, entry.Err = c.guessManifest(e), err
+		} else {
 			entry.Manifest = builds[0].Manifest
-		case e.stray:
-			entry.Manifest, entry.Err = c.guessManifest(e), e.at.Errorf("no earlier file lists %s in namespace %s, so it is taken for a new entry: %w", e.name, c.home(e), err)
-		default:
-			entry.Manifest, entry.Err = c.guessManifest(e), e.at.Errorf("%w", err)
 		}
 		p.instances[i] = entry
 		return nil

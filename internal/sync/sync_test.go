@@ -110,6 +110,12 @@ func TestBadFileIsRefused(t *testing.T) {
 	}
 }
 
+func TestLockIDOfAnotherFile(t *testing.T) {
+	if got := lockIDOf("../../testdata/formats/v1/packages.yaml"); got == "" || lockIDOf("nowhere.yaml") != "" {
+		t.Errorf("the sample's ID is %q, and that of no file %q", got, lockIDOf("nowhere.yaml"))
+	}
+}
+
 func TestLimitOnPackages(t *testing.T) {
 	text, path := "packages:\n", filepath.Join(t.TempDir(), "packages.yaml")
 	for i := range 2000 {

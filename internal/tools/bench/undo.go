@@ -24,7 +24,7 @@ func (w undo) stage(ctx context.Context, b *bench) (staged, error) {
 	return staged{tools: []tool{kpkg}, prepare: func(ctx context.Context, t *trial) (task, error) {
 		namespace, args, err := b.newSync(ctx, text)
 		if err == nil {
-			err = w.killSync(ctx, b, namespace, args)
+			err = w.killSync(ctx, b, namespace, append(args, "--atomic"))
 		}
 		return task{
 			timed: func(int) error {
