@@ -21,7 +21,8 @@ override KPKG_TEST_KUBECONFIG := $(if $(filter /%,$(firstword $(KPKG_TEST_KUBECO
 export KPKG_TEST_KUBECONFIG
 endif
 
-LINK_FLAGS := -s -w -X kpkg.dev/kpkg/cmd.version=$(VERSION)
+# Aligning functions to 16 bytes, and not 32, saves 0.7 MB.
+LINK_FLAGS := -s -w -funcalign=16 -X kpkg.dev/kpkg/cmd.version=$(VERSION)
 # The names by which kubectl finds the plugins and their completion.
 PLUGINS := kubectl-kpkg kubectl-install kubectl_complete-kpkg kubectl_complete-install
 # The tests of hooks in which wazero compiles a Go program, or interprets it at length. Under the race detector that takes minutes.

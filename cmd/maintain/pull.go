@@ -59,7 +59,7 @@ func (w *watchFlags) check(command *cobra.Command, flags syncFlags) error {
 
 // runPull syncs a source on an interval. Each sync starts afresh, as a command would.
 func runPull(ctx context.Context, a *cli.App, flags syncFlags, watch watchFlags) error {
-	flags.files.Confined = true
+	flags.files.Confined, flags.DiffOnly = true, flags.DiffOnly || flags.Preview
 	address, err := flags.files.Source()
 	if err != nil {
 		return err
@@ -74,7 +74,7 @@ func runPull(ctx context.Context, a *cli.App, flags syncFlags, watch watchFlags)
 	}
 	rounds := &pullRounds{app: a, flags: flags}
 	loop := &pull.Loop{
-		Interval: watch.interval, PlanOnly: flags.DiffOnly || flags.Preview, Store: pull.Store{Client: t.Cluster},
+		Interval: watch.interval, PlanOnly: flags.DiffOnly, Store: pull.Store{Client: t.Cluster},
 		Fetch: rounds.fetch, Sync: rounds.sync, Log: logTo(a),
 	}
 	if watch.healthAddress != "" {
@@ -151,7 +151,8 @@ func attemptOf(outcomes []reconcile.Outcome, err error) pull.Attempt {
 		attempt.Failure = kube.Explain(err).Error()
 	}
 	for _, o := range outcomes {
-		instance := pull.Instance{Name: o.Name, Namespace: o.Namespace, Differs: o.Result == reconcile.Planned}
+		// A check that finds no difference may still plan to take an instance over as it is.
+		instance := pull.Instance{Name: o.Name, Namespace: o.Namespace, Differs: o.Result == reconcile.Planned && err != nil}
 		if o.Result == reconcile.Failed || o.Result == reconcile.Skipped {
 			instance.Failure = cmp.Or(o.Reason, string(o.Result))
 		}
