@@ -58,6 +58,11 @@ func TestTheAgentGivesNoVariable(t *testing.T) {
 	}
 }
 
+func TestAnEncryptedFileThatIsCutShortIsNoSecret(t *testing.T) {
+	_, err := readFetched(t, "packages: [{name: app, secrets: {a: {file: token}}}]", map[string]string{"prod/token": `{"data": "ENC[AES256_GCM,data:AA`})
+	expect.Error(t, err, "nothing to decrypt it with")
+}
+
 func chartValues(t *testing.T, instance reconcile.DesiredInstance) string {
 	t.Helper()
 	schema := expect.Must(pkgvalues.ParseSchema([]byte(`{"x-kpkg-chart": true}`)))

@@ -47,8 +47,8 @@ func (ref secretRef) readFile() (value []byte, missing string, err error) {
 		}
 		return valueAt(name, documents, ref.Key)
 	}
-	if data = withoutLineEnd(data); sops.IsEncryptedValue(string(data)) {
-		return nil, "", fmt.Errorf("%s holds one value that SOPS has encrypted, and nothing to decrypt it with: write the value in, and run `sops encrypt -i` on the file", name)
+	if data = withoutLineEnd(data); sops.HoldsEncryptedValue(data) {
+		return nil, "", fmt.Errorf("%s holds a value that SOPS has encrypted, and nothing to decrypt it with: write the value in, and run `sops encrypt -i` on the file", name)
 	}
 	return data, "", nil
 }

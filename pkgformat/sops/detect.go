@@ -24,6 +24,8 @@ const (
 
 var (
 	encryptedValue = regexp.MustCompile(`^ENC\[AES256_GCM,data:([^,]*),iv:([^,]+),tag:([^,]+),type:(\w+)\]$`)
+	// documentStart matches how SOPS begins YAML and JSON, and how Git begins a conflict.
+	documentStart = regexp.MustCompile(`\A\s*(#ENC\[|<{7} |\{|[-\w."]+:)`)
 	// These find the MAC of a file in YAML or JSON, in dotenv's form, and in INI's.
 	documentMAC = regexp.MustCompile(`\bmac"?:\s*["']?ENC\[AES256_GCM,`)
 	dotenvMAC   = regexp.MustCompile(`(?m)^sops_mac=ENC\[AES256_GCM,`)
@@ -38,10 +40,13 @@ var otherTools = map[string]string{
 // IsEncryptedValue reports whether a text is one value as SOPS writes it.
 func IsEncryptedValue(text string) bool { return encryptedValue.MatchString(text) }
 
+// HoldsEncryptedValue reports whether such a value, or the start of one, is anywhere in a text.
+func HoldsEncryptedValue(text []byte) bool { return bytes.Contains(text, []byte(valueMark)) }
+
 // IsEncrypted reports whether SOPS has written a file. A page that only quotes one is not encrypted.
 func IsEncrypted(data []byte) bool {
 	text, err := yamldoc.DecodeText("", data)
-	if err != nil || !bytes.Contains(text, []byte(valueMark)) {
+	if err != nil || !HoldsEncryptedValue(text) {
 		return false
 	}
 	if dotenvMAC.Match(text) || iniMAC.Match(text) {
@@ -50,7 +55,10 @@ func IsEncrypted(data []byte) bool {
 	if !documentMAC.Match(text) {
 		return false
 	}
-	roots, _, _ := yamldoc.ReadNodes("", text) // what can't be parsed has no metadata
+	roots, _, err := yamldoc.ReadNodes("", text)
+	if err != nil {
+		return documentStart.Match(text) // it is damaged, as by a merge conflict
+	}
 	return slices.ContainsFunc(roots, func(root *yaml.Node) bool { return metadataIndex(root) >= 0 })
 }
 

@@ -159,7 +159,7 @@ const sample = "a: ENC[AES256_GCM,data:AA==,iv:AA==,tag:AA==,type:str]\nsops:\n 
 
 func TestTellsAFileFromAPageThatQuotesOne(t *testing.T) {
 	for text, encrypted := range map[string]bool{
-		sample: true, "age-encryption.org/v1\n-> X25519": true, "\x00GITCRYPT\x00abc": true, "<pre>\n" + sample + "</pre>": false, "sops: {enabled: true}\n": false,
+		sample: true, "<<<<<<< HEAD\nb: 1\n=======\n>>>>>>> theirs\n" + sample: true, "age-encryption.org/v1\n-> X25519": true, "\x00GITCRYPT\x00abc": true, "<pre>\n" + sample + "</pre>": false, "sops: {enabled: true}\n": false,
 	} {
 		if err := RefuseFile("file", []byte(text)); errors.Is(err, ErrEncrypted) != encrypted {
 			t.Errorf("%q gives %v", text, err)
