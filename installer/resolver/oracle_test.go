@@ -12,7 +12,7 @@ import (
 	"kpkg.dev/kpkg/pkgformat"
 )
 
-// The oracle states the rules of docs/resolving.md as checks on a whole
+// The oracle states the rules of docs/dependencies.md as checks on a whole
 // cluster, and tries every combination. It shares no logic with the resolver.
 
 var rangeAnswers = map[[2]string]bool{}
