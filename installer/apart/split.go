@@ -69,13 +69,7 @@ func split(p *plan.Plan) []*group {
 }
 
 func (o order) reachedFrom(m *plan.Member) map[*plan.Member]bool {
-	reached := map[*plan.Member]bool{}
-	for next := slices.Clone(o[m]); len(next) > 0; next = next[1:] {
-		if !reached[next[0]] {
-			reached[next[0]], next = true, append(next, o[next[0]]...)
-		}
-	}
-	return reached
+	return collect.Closure(o[m], func(later *plan.Member) []*plan.Member { return o[later] })
 }
 
 // addRelations has dependents follow their providers, or go with them.

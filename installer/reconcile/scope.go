@@ -10,6 +10,7 @@ import (
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/txn"
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/state"
 )
@@ -86,7 +87,7 @@ func indexed(desired Desired, present []state.Summary, recommends bool) *scope {
 // InReach says, for each entry, whether those in Only are it or may come to need it. The entries need only their manifests.
 func (d Desired) InReach(present []state.Summary) []bool {
 	s := indexed(d, present, true)
-	reached := closure(d.Only, func(key state.Key) []state.Key {
+	reached := collect.Closure(d.Only, func(key state.Key) []state.Key {
 		return append(s.needs(key), slices.DeleteFunc(slices.Clone(s.listed), func(other state.Key) bool { return !s.mayNeed(key, other) })...)
 	})
 	inReach := make([]bool, len(d.Instances))
@@ -94,16 +95,6 @@ func (d Desired) InReach(present []state.Summary) []bool {
 		inReach[i] = reached[d.keyOf(entry)]
 	}
 	return inReach
-}
-
-func closure(from []state.Key, next func(state.Key) []state.Key) map[state.Key]bool {
-	reached := map[state.Key]bool{}
-	for keys := slices.Clone(from); len(keys) > 0; keys = keys[1:] {
-		if !reached[keys[0]] {
-			reached[keys[0]], keys = true, append(keys, next(keys[0])...)
-		}
-	}
-	return reached
 }
 
 func (s *scope) isListed(key state.Key) bool {
@@ -167,7 +158,7 @@ func (s *scope) spread(changes []*txn.Change) {
 			if !s.plans(key) {
 				continue
 			}
-			needed := closure(s.needs(key), func(key state.Key) []state.Key { return s.present[key].Relations.Providers() })
+			needed := collect.Closure(s.needs(key), func(key state.Key) []state.Key { return s.present[key].Relations.Providers() })
 			for _, other := range slices.SortedFunc(maps.Keys(needed), state.Key.Compare) {
 				if s.isAside(other) {
 					s.skip(key, other, dependsOn)
@@ -244,7 +235,7 @@ func (s *scope) narrow(p *plan.Plan) {
 }
 
 func (s *scope) neededByNamed(p *plan.Plan) map[state.Key]bool {
-	return closure(s.desired.Only, func(key state.Key) []state.Key {
+	return collect.Closure(s.desired.Only, func(key state.Key) []state.Key {
 		if m := p.Member(key); m != nil && m.Change.Target != nil {
 			return m.Change.Relations.Providers()
 		}

@@ -15,3 +15,14 @@ func Reaches[T comparable](edges map[T][]T, from, to T) bool {
 	}
 	return leads(from)
 }
+
+// Closure returns some nodes, and all that next leads to from them in any number of steps.
+func Closure[T comparable](from []T, next func(T) []T) map[T]bool {
+	reached := map[T]bool{}
+	for queue := slices.Clone(from); len(queue) > 0; queue = queue[1:] {
+		if node := queue[0]; !reached[node] {
+			reached[node], queue = true, append(queue, next(node)...)
+		}
+	}
+	return reached
+}
