@@ -14,7 +14,6 @@ import (
 	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/installed"
-	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/pull"
 	"kpkg.dev/kpkg/state"
 )
@@ -152,20 +151,13 @@ func sources(ctx context.Context, a *cli.App, t *cli.Target, matters func(pull.S
 	return slices.DeleteFunc(all, func(s pull.Status) bool { return !matters(s) })
 }
 
-// objectList is the form in which kubectl prints several objects as JSON.
-type objectList struct {
-	APIVersion string           `json:"apiVersion"`
-	Kind       string           `json:"kind"`
-	Items      []*object.Object `json:"items"`
-}
-
 func showObjects(ctx context.Context, a *cli.App, t *cli.Target, key state.Key, output format.Output) error {
 	objects, err := t.Installer.Inspector().Objects(ctx, key)
 	if err != nil {
 		return err
 	}
 	if output == "json" {
-		return format.Emit(a.Out, output, objectList{"v1", "List", append([]*object.Object{}, objects...)})
+		return format.Emit(a.Out, output, view.NewObjectList(objects))
 	}
 	for _, obj := range objects {
 		a.Out.Line("---")

@@ -13,6 +13,7 @@ import (
 
 	"kpkg.dev/kpkg/cmd/cli"
 	"kpkg.dev/kpkg/cmd/format"
+	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/object"
@@ -169,11 +170,7 @@ func renderDesired(ctx context.Context, a *cli.App, desired cli.Desired, members
 
 func showObjects(a *cli.App, objects []*object.Object, output format.Output) error {
 	if output == "json" {
-		return format.Emit(a.Out, output, struct {
-			APIVersion string           `json:"apiVersion"`
-			Kind       string           `json:"kind"`
-			Items      []*object.Object `json:"items"`
-		}{"v1", "List", objects})
+		return format.Emit(a.Out, output, view.NewObjectList(objects))
 	}
 	var text []byte
 	for _, obj := range objects {
