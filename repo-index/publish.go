@@ -67,13 +67,12 @@ func (c *Catalog) Publish(ctx context.Context, artifact *registry.Artifact, repo
 }
 
 // AddToIndex lists builds that are already in a repository, oci://host/path.
-// Images maps a default image to the path of its copy, below the repository.
-func (c *Catalog) AddToIndex(ctx context.Context, repository string, entries []indexfile.Entry, images map[string]string, key *cosign.PrivateKey) error {
+func (c *Catalog) AddToIndex(ctx context.Context, repository string, entries []indexfile.Entry, key *cosign.PrivateKey) error {
 	p, err := c.newPublisher(repository, PublishOptions{Key: key})
 	if err != nil {
 		return err
 	}
-	return p.add(ctx, entries, images)
+	return p.add(ctx, entries, nil)
 }
 
 // publisher adds to an index in a registry, which has no compare-and-swap.
@@ -115,6 +114,7 @@ func (c *Catalog) newPublisher(repository string, options PublishOptions) (*publ
 	return p, err
 }
 
+// add lists builds. Images maps a default image to the path of its copy, below the repository.
 func (p *publisher) add(ctx context.Context, entries []indexfile.Entry, images map[string]string) error {
 	defer p.catalog.expire(p.address)
 	for _, entry := range entries {

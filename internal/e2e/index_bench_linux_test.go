@@ -68,10 +68,10 @@ func BenchmarkIndex(b *testing.B) {
 	check(os.WriteFile(publicKey, key.Public().PEM(), 0o644))
 	catalog := repoindex.NewCatalog(registry.NewClient(registry.Options{CacheDir: dir}), repoindex.Options{ConfigDir: dir, CacheDir: dir})
 	entries := largeIndex()
-	check(catalog.AddToIndex(b.Context(), address, entries[1:], nil, &key))
+	check(catalog.AddToIndex(b.Context(), address, entries[1:], &key))
 	m := newMachine(b)
 	m.run(b, timedCommand{command: "repo add large " + address + " --key " + publicKey, text: "2000 packages", times: 1})
-	check(catalog.AddToIndex(b.Context(), address, entries[:1], nil, &key))
+	check(catalog.AddToIndex(b.Context(), address, entries[:1], &key))
 
 	m.timeCommands(b, []timedCommand{
 		{"fetch", "repo update large", "updated, 2000 packages", 1, true},

@@ -191,7 +191,7 @@ func (s *shop) oneVersionTwice() {
 	slow := s.begin("publish app-2.0.0.kpkg $REPO")
 	slow.until("it to write the index", func() bool { return arrived.Load() == 1 })
 	rival := s.pack("name: app, version: 2.0.0, summary: Rival")
-	noError(s.t, s.catalog.AddToIndex(s.t.Context(), s.address, []indexfile.Entry{{Manifest: rival.Manifest, Digest: rival.Digest}}, nil, nil))
+	noError(s.t, s.catalog.AddToIndex(s.t.Context(), s.address, []indexfile.Entry{{Manifest: rival.Manifest, Digest: rival.Digest}}, nil))
 	release()
 	mustSay(s.t, slow.exits(1), taken)
 }

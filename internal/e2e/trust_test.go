@@ -56,7 +56,7 @@ func (s *shop) plans(spec string) string {
 func (s *shop) list(name string, artifact *registry.Artifact) {
 	entry := indexfile.Entry{Manifest: artifact.Manifest, Digest: artifact.Digest}
 	entry.Name = name
-	noError(s.t, s.catalog.AddToIndex(s.t.Context(), s.address, []indexfile.Entry{entry}, nil, new(s.keys["team"])))
+	noError(s.t, s.catalog.AddToIndex(s.t.Context(), s.address, []indexfile.Entry{entry}, new(s.keys["team"])))
 }
 
 func (s *shop) sign(name string, artifact *registry.Artifact, key string) {
