@@ -37,9 +37,9 @@ undo:
 
 // dataAct is a command of a story with data, and what it leaves when nothing goes wrong.
 type dataAct struct {
-	command       string
-	writes        int
-	before, after dataScene
+	command string
+	writes  int
+	after   dataScene
 }
 
 func (a dataAct) purges() bool { return strings.Contains(a.command, "--purge") }
@@ -102,7 +102,6 @@ func TestKillWithData(t *testing.T) {
 	s, most := l.newSite(t), 0
 	for i := range story {
 		a := &story[i]
-		a.before = s.dataScene()
 		p := s.start(a.command, nil)
 		p.exits(0)
 		a.writes, a.after = p.proxy.Count(isChange), s.dataScene()

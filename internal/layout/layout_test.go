@@ -140,7 +140,7 @@ func TestObjections(t *testing.T) {
 		{"state", module + "hooks", false},
 		{"installer", module + "internal/author", false},
 		{"hooks/protocol", module + "hooks", false},
-		{"sdk", module + "internal/text", false},
+		{"sdk", module + "internal/message", false},
 		{"sdk/kube", "k8s.io/api/core/v1", false},
 		{"hooks", "sigs.k8s.io/yaml", false},
 		{"installer/resolver", "net/http", false},
