@@ -20,7 +20,7 @@ type Syncer struct {
 type Location struct {
 	// Path has forward slashes. It starts from the root of the Git work tree, or is absolute outside one.
 	Path string `json:"path"`
-	// Checkout is a digest of the machine's name and the absolute path.
+	// Checkout is a digest of the machine's name and the absolute path or, after "source-", of the address that the file was fetched from.
 	Checkout string `json:"checkout"`
 	// Repository is a digest that all clones of a Git repository share. It is empty outside Git.
 	Repository string `json:"repository,omitempty"`

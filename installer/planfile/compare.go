@@ -134,6 +134,8 @@ func compareRest(saved, now Change, halfDone bool) (found []string) {
 		case o.Action == ssa.Keep, i < 0 && saved.Unforeseen != "" && o.Action != ssa.Adopt:
 		case i < 0:
 			found = append(found, unshown(o))
+		case goesFurther(saved.Objects[i].Action, o.Action):
+			found = append(found, compareAction(saved.Objects[i], o))
 		case o.Action == ssa.Update && saved.Objects[i].Action == ssa.Update && !o.varies && !halfDone:
 			if difference := compareFields(saved.Objects[i], o); difference != "" {
 				found = append(found, difference)
@@ -141,6 +143,13 @@ func compareRest(saved, now Change, halfDone bool) (found []string) {
 		}
 	}
 	return found
+}
+
+// goesFurther reports whether an action would take or destroy an object that the saved one neither does, nor could have made.
+func goesFurther(saved, now ssa.Action) bool {
+	made := saved == ssa.Create || saved == ssa.Recreate || saved == ssa.Run || saved == ssa.Temporary
+	destroys := now == ssa.Delete || now == ssa.Recreate
+	return now != saved && (now == ssa.Adopt || (destroys && !made))
 }
 
 func unshown(o Object) string {

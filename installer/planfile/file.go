@@ -10,6 +10,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"regexp"
 	"strconv"
 	"time"
@@ -188,7 +189,11 @@ func (f *File) Write(path string) error {
 		return fmt.Errorf("the plan takes more than the limit of %d MiB\nSave it in parts, each for some of the instances", maxBytes>>20)
 	}
 	// Whatever else is there may well be the very file that the plan was made from.
-	if old, err := yamldoc.ReadFile(path); err == nil && len(old) > 0 && !formatLine.Match(old) {
+	old, err := yamldoc.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("can't tell whether %s may be replaced: %w", path, err)
+	}
+	if len(old) > 0 && !formatLine.Match(old) {
 		return fmt.Errorf("%s exists, and is no saved plan\nName another file, or delete that one", path)
 	}
 	if err := wholefile.Write(path, text.Bytes(), 0o666); err != nil {

@@ -82,8 +82,8 @@ func startRig(t *testing.T, store Store, head string) *rig {
 }
 
 // after lets some minutes pass, and returns what is then stored.
-func (r *rig) after(minutes time.Duration) Status {
-	time.Sleep(minutes * time.Minute)
+func (r *rig) after(minutes int) Status {
+	time.Sleep(time.Duration(minutes) * time.Minute)
 	synctest.Wait()
 	return expect.Must(r.Store.List(r.t.Context(), ""))[0]
 }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/transport"
@@ -80,6 +81,8 @@ func storedLogin(ctx context.Context, url string) transport.AuthMethod {
 	command := exec.CommandContext(ctx, "git", "credential", "fill")
 	command.Env = append(os.Environ(), "GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "GCM_INTERACTIVE=never")
 	command.Stdin = strings.NewReader("url=" + url + "\n\n") // a parsed URL has no line break
+	// A helper may outlive git, and hold its output open.
+	command.WaitDelay = time.Second
 	answer, err := command.Output()
 	if err != nil {
 		return nil

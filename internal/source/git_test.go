@@ -195,7 +195,7 @@ func TestWhatACheckoutLacksIsRefused(t *testing.T) {
 	outside := filepath.Join(t.TempDir(), "token")
 	write(t, outside, "secret")
 	write(t, filepath.Join(s.repo, "site", "film.mp4"), lfsPointer+"v1\noid sha256:1\nsize 1\n")
-	for name, target := range map[string]string{"good": "a/file", "absolute": outside, "up": "../contents.json", "chain": "up", "dangling": "nothing"} {
+	for name, target := range map[string]string{"good": "a/file", "absolute": outside, "up": "../contents.json", "chain": "up", "dangling": "nothing", "public": "site"} {
 		if err := os.Symlink(target, filepath.Join(s.repo, name)); err != nil {
 			t.Fatal(err)
 		}
@@ -209,7 +209,8 @@ func TestWhatACheckoutLacksIsRefused(t *testing.T) {
 	}
 	for name, want := range map[string]string{
 		"absolute": "out of the source", "up": "out of the source", "chain": "out of the source", "dangling": "leads nowhere",
-		"../contents.json": "outside the source", outside: "outside the source", "site": "Git LFS", "vendor/charts/app": "submodule", "vendor": "submodule",
+		"../contents.json": "outside the source", outside: "outside the source", "site": "Git LFS", "public": "lacks site/film.mp4",
+		"vendor/charts/app": "submodule", "vendor": "submodule",
 	} {
 		_, err := checkout.Path(name)
 		expect.Error(t, err, want)

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -110,7 +111,25 @@ func (w *treeWriter) close() error {
 	for _, name := range broken {
 		failures = append(failures, w.root.Remove(name))
 	}
+	w.spreadUnusable()
 	return errors.Join(append(failures, w.root.Close())...)
+}
+
+// spreadUnusable marks the links to folders that are incomplete, until no more are found.
+func (w *treeWriter) spreadUnusable() {
+	root, _ := filepath.EvalSymlinks(w.root.Name()) // it has just been written to
+	for again := true; again; {
+		again = false
+		for name := range w.links {
+			target, err := filepath.EvalSymlinks(filepath.Join(root, name))
+			folder := filepath.ToSlash(strings.TrimPrefix(target, root)) + "/"
+			for lacking := range w.unusable {
+				if err == nil && w.unusable[name] == "" && strings.HasPrefix("/"+lacking, folder) {
+					w.unusable[name], again = "a link to a folder that lacks "+lacking, true
+				}
+			}
+		}
+	}
 }
 
 // limitedReader fails where io.LimitReader would only end.

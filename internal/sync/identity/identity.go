@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/reconcile"
 	"kpkg.dev/kpkg/state"
 )
@@ -86,7 +87,9 @@ func (c Claimant) identity(same *keeper, known bool) (syncer state.Syncer, lockI
 	}
 	syncer = state.Syncer{ID: lockID, File: path.Base(c.Site.Path), Location: c.Site.Location, Namespace: c.Namespace}
 	// A clone leaves the location as it is, so that a sync with nothing to do writes nothing.
-	if !known && same != nil && same.Location != (state.Location{}) {
+	// A source replaces a clone's, so that it is known from then on.
+	movesToSource := same != nil && isFetched(c.Site.Location) && !isFetched(same.Location)
+	if !known && same != nil && same.Location != (state.Location{}) && !movesToSource {
 		syncer.Location = same.Location
 	}
 	if c.Name != "" {
@@ -140,6 +143,9 @@ func (c Claimant) hasOtherID(k *keeper) bool {
 // sameCheckout reports whether the keeper lay at the claimant's very path on this machine, and not in another project.
 func (c Claimant) sameCheckout(k *keeper) bool {
 	there, here := k.Location, c.Site.Location
+	if isFetched(here) {
+		return there.Checkout == here.Checkout // no other project can be at a source's address, whatever becomes of the lock
+	}
 	otherRepository := there.HasRemote && here.HasRemote && there.Repository != here.Repository && !c.hasID(k)
 	return there.Checkout == here.Checkout && !otherRepository && !c.hasOtherID(k)
 }
@@ -202,9 +208,15 @@ func (c Claimant) claimInGit(k *keeper, known bool) reconcile.Claim {
 // claimByEntries is for a keeper in the claimant's place in another checkout. That is the same file,
 // unless it has been rewritten to list none of the keeper's instances, and others instead.
 func (c Claimant) claimByEntries(k *keeper, known bool) reconcile.Claim {
-	listsOthers := slices.ContainsFunc(c.Listed, func(key state.Key) bool { return !key.ClusterScoped() })
-	emptied := !listsOthers && !known
-	if k.overlaps || len(k.dropped) == 0 || emptied {
+	listsOthers := slices.ContainsFunc(c.Listed, func(key state.Key) bool {
+		return !key.ClusterScoped() || (installed.Set{Summaries: k.instances}).Find(key) == nil
+	})
+	proven := k.overlaps || (!listsOthers && !known)
+	if isFetched(c.Site.Location) {
+		// Two branches or tags of one source often hold unrelated files at one path, and the agent asks nobody.
+		proven = k.overlaps && c.hasID(k)
+	}
+	if proven || len(k.dropped) == 0 {
 		return reconcile.ClaimKeep
 	}
 	return reconcile.ClaimChange

@@ -39,6 +39,7 @@ func keptBy(syncer state.Syncer, instances string) []state.Summary {
 
 func TestWhichFileIsIt(t *testing.T) {
 	const none, change, keep, moved = reconcile.ClaimNone, reconcile.ClaimChange, reconcile.ClaimKeep, reconcile.ClaimMoved
+	fetched := at(fetchedMark+"1", "a/packages.yaml", "repo")
 	located := func(s Site) state.Syncer { return state.Syncer{ID: "id", File: "packages.yaml", Location: s.Location} }
 	var (
 		origin, clone = at("1", "a/packages.yaml", "repo"), at("2", "a/packages.yaml", "repo")
@@ -68,6 +69,12 @@ func TestWhichFileIsIt(t *testing.T) {
 		{"a clone that lists nothing", inGit, Claimant{Site: clone, LockID: "id"}, "", keep},
 		{"a clone of what was pushed later", unpushed, Claimant{Site: clone, LockID: "id"}, "web/blog", keep},
 		{"a clone that lists only others", inGit, Claimant{Site: clone, LockID: "id"}, "prod/blog kpkg-system/traefik", change},
+		{"a clone that lists only another cluster-scoped instance", inGit, Claimant{Site: clone, LockID: "id"}, "kpkg-system/cert-manager", change},
+		{"a source with the lock", inGit, Claimant{Site: fetched, LockID: "id"}, "web/blog", keep},
+		{"a source with no lock", inGit, Claimant{Site: fetched}, "web/blog", change},
+		{"a source that lists nothing", inGit, Claimant{Site: fetched, LockID: "id"}, "", change},
+		{"the same source, emptied", located(fetched), Claimant{Site: fetched}, "", keep},
+		{"the same source, with a new lock", located(fetched), Claimant{Site: fetched, LockID: "other"}, "web/blog", keep},
 		{"a branch with its own lock", inGit, Claimant{Site: origin, LockID: "other"}, "web/blog", change},
 		{"a copied folder", inGit, Claimant{Site: at("2", "c/packages.yaml", "repo"), LockID: "id"}, "web/blog", none},
 		{"a copied name", named, Claimant{Site: at("2", "c/packages.yaml", "repo"), Name: "shop"}, "web/blog", none},
@@ -124,6 +131,16 @@ func TestNamespacesAndOverlaysLeaveEachOtherAlone(t *testing.T) {
 	o := Claimant{Site: here, LockID: "id", Namespace: "prod", NamesNamespace: true, Overlays: []string{"prod.yaml"}}.Resolve(present)
 	if want := keys("prod/shop tools/backup"); !slices.Equal(o.Unlisted, want) || len(o.Notices) != 2 {
 		t.Errorf("it may remove %v, and says %q; want %v, and a notice for each of the others", o.Unlisted, o.Notices, want)
+	}
+}
+
+func TestASourceReplacesTheLocationOfACloneButNotOfAnotherSource(t *testing.T) {
+	fetched := Claimant{Site: at(fetchedMark+"1", "packages.yaml", "repo"), LockID: "id", Listed: keys("web/blog")}
+	for checkout, want := range map[string]string{"clone": fetchedMark + "1", fetchedMark + "2": fetchedMark + "2"} {
+		recorded := state.Syncer{ID: "id", File: "packages.yaml", Location: at(checkout, "packages.yaml", "repo").Location}
+		if got := fetched.Resolve(keptBy(recorded, "web/blog")).Syncer.Location.Checkout; got != want {
+			t.Errorf("after %s the checkout is %s, want %s", checkout, got, want)
+		}
 	}
 }
 

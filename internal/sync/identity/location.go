@@ -33,13 +33,18 @@ func digest(parts ...string) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(parts, "\n"))))
 }
 
+// fetchedMark starts the checkout of a file that was fetched from a source.
+const fetchedMark = "source-"
+
+func isFetched(l state.Location) bool { return strings.HasPrefix(l.Checkout, fetchedMark) }
+
 // InCheckout returns where a fetched file lies. It is the same file as in any clone,
 // and is in the same checkout whichever machine or pod fetches that reference.
 func InCheckout(checkout *source.Checkout) Site {
 	address := checkout.Address
-	repository := source.RepositoryName(address.URL)
 	location := state.Location{
-		Path: address.File(), Checkout: digest("source", address.URL, address.Ref, address.File()), Repository: digest(repository), HasRemote: true,
+		Path: address.File(), Checkout: fetchedMark + digest(address.URL, address.Ref, address.File()),
+		Repository: digest(source.RepositoryName(address.URL)), HasRemote: true,
 	}
 	return Site{Location: location, workTree: checkout.Root, legacyID: location.Checkout}
 }
