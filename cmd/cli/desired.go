@@ -5,17 +5,15 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"strings"
 
 	"kpkg.dev/kpkg/hooks/protocol"
 	"kpkg.dev/kpkg/installer/render"
 	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/internal/source"
 	"kpkg.dev/kpkg/internal/sync"
 	"kpkg.dev/kpkg/internal/sync/fault"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
-
-const defaultDesiredFile = "packages.yaml"
 
 // DesiredFiles returns the files of desired state that a command is given in place of packages: as its arguments, or
 // with -f if it has none. With neither it is packages.yaml, if that is there. It returns none if the arguments are something else.
@@ -27,8 +25,8 @@ func (f *ValueFlags) DesiredFiles(args []string) (FileFlags, error) {
 	for _, flag := range f.Files {
 		files.Paths = append(files.Paths, flag.arg)
 	}
-	if _, err := os.Stat(defaultDesiredFile); err == nil && len(files.Paths) == 0 {
-		files.Paths = []string{defaultDesiredFile}
+	if _, err := os.Stat(source.DefaultFile); err == nil && len(files.Paths) == 0 {
+		files.Paths = []string{source.DefaultFile}
 	}
 	if len(files.Paths) > 0 && len(f.Others) > 0 {
 		return files, Usagef("values and patches on the command line are for a package; for %s, put them in an overlay, and add it with -f", files.Paths[0])
@@ -38,7 +36,7 @@ func (f *ValueFlags) DesiredFiles(args []string) (FileFlags, error) {
 
 // isDesiredFile tells a packages.yaml from Kubernetes objects. It doesn't open a pipe, which can be read only once.
 func isDesiredFile(path string) bool {
-	if strings.HasPrefix(path, "git+") {
+	if source.IsOrigin(path) {
 		return true
 	}
 	info, err := os.Stat(path)

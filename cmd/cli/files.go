@@ -21,7 +21,7 @@ type FileFlags struct {
 
 // AddTo defines -f.
 func (f *FileFlags) AddTo(command *cobra.Command) {
-	command.Flags().StringArrayVarP(&f.Paths, "file", "f", []string{defaultDesiredFile}, "the `file`; repeat to lay others over it")
+	command.Flags().StringArrayVarP(&f.Paths, "file", "f", []string{source.DefaultFile}, "the `file`; repeat to lay others over it")
 }
 
 // Source returns the address that the first file is fetched from, or nil if the files are on this machine.
@@ -70,6 +70,9 @@ func (a *App) OpenFetched(checkout *source.Checkout, flags FileFlags, allowNativ
 	}
 	inputs := sync.Inputs{Checkout: checkout, Confined: flags.Confined}
 	return sync.Open(inputs, paths, a.Packages(), func(ctx context.Context, path string) (*registry.Package, error) {
+		if address, inSource := source.ParseOrigin(path); inSource {
+			return a.openInSource(ctx, address)
+		}
 		if flags.Confined {
 			return a.openUncompiled(ctx, path)
 		}

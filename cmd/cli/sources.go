@@ -38,7 +38,16 @@ func (c sourceCatalog) Reopen(ctx context.Context, origin registry.Origin, name,
 	if err == nil || !inSource {
 		return pkg, err
 	}
-	checkout, err := c.app.fetch(ctx, address)
+	pkg, err = c.app.openInSource(ctx, address)
+	if err == nil && pkg.Digest != digest {
+		return nil, fmt.Errorf("%s no longer gives the package that was installed", origin.Reference)
+	}
+	return pkg, err
+}
+
+// openInSource opens the package at a path of a source.
+func (a *App) openInSource(ctx context.Context, address source.Address) (*registry.Package, error) {
+	checkout, err := a.fetch(ctx, address)
 	if err != nil {
 		return nil, err
 	}
@@ -46,13 +55,10 @@ func (c sourceCatalog) Reopen(ctx context.Context, origin registry.Origin, name,
 	if err != nil {
 		return nil, err
 	}
-	pkg, err = c.app.openUncompiled(ctx, path)
+	pkg, err := a.openUncompiled(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	if pkg.Digest != digest {
-		return nil, fmt.Errorf("%s no longer gives the package that was installed", origin.Reference)
-	}
-	pkg.Origin = origin
+	pkg.Origin = registry.Origin{Reference: address.Origin()}
 	return pkg, nil
 }

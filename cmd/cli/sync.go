@@ -22,7 +22,7 @@ type Sync struct {
 	Plan func(ctx context.Context, t *Target, settled []reconcile.Outcome) (*reconcile.Plan, error)
 	// Accepted is called for each plan that can run, before the question.
 	Accepted func() error
-	// Approved is called for each plan that is about to run.
+	// Approved is called for each plan that is about to run, and with an empty one if --atomic lets nothing run.
 	Approved func(t *Target, p *reconcile.Plan)
 }
 
@@ -105,6 +105,9 @@ func (s *syncRun) attempt(ctx context.Context, t *Target) (again bool, err error
 	}
 	s.reports = append(s.reports, report{Plan: p.Plan, TakeOvers: p.TakeOvers, HeldBack: p.HeldBack})
 	if !flags.Apart && len(p.LeftOut()) > 0 && (!flags.Preview || savingIn(ctx) != nil) {
+		if !flags.Preview && flags.Yes {
+			s.file.Approved(t, &reconcile.Plan{Plan: plan.Empty()})
+		}
 		return false, errNotAll
 	}
 	if isRetry {

@@ -28,7 +28,9 @@ import (
 
 // lintReport is what `lint -o` prints.
 type lintReport struct {
-	Objects  int           `json:"objects"`
+	Objects int `json:"objects"`
+	// Unread counts the secrets and encrypted files of a packages.yaml that couldn't be read, and so weren't checked.
+	Unread   int           `json:"unread,omitempty"`
 	Errors   int           `json:"errors"`
 	Warnings int           `json:"warnings"`
 	Findings []lintFinding `json:"findings"`
@@ -204,6 +206,9 @@ func showLint(a *cli.App, report *lintReport, output format.Output, strict bool)
 		}
 	}
 	summary := fmt.Sprintf("%s and %s in %s", message.Count(report.Errors, "error"), message.Count(report.Warnings, "warning"), message.Count(report.Objects, "object"))
+	if report.Unread > 0 {
+		summary += "; " + message.Count(report.Unread, "secret") + " not checked"
+	}
 	failsStrict := strict && report.Warnings > 0
 	if report.Errors > 0 || failsStrict {
 		return errors.New(report.failure + ": " + summary)

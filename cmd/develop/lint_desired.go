@@ -26,6 +26,7 @@ func lintDesired(ctx context.Context, a *cli.App, files cli.FileFlags, allowNati
 	config := a.InstallerConfig(installer.Options{AllowNative: allowNative})
 	for i, checked := range config.Renderer().CheckSet(ctx, desired.Members(render.PlainFacts(), nil)) {
 		inst := desired.Instances[i]
+		report.Unread += len(inst.Unread)
 		for _, unread := range inst.Unread {
 			a.Err.Line(terminal.Bold(inst.Name+": "), terminal.Yellow(fmt.Sprintf("not checked: %s (%s)", unread.Message, unread.Position)))
 		}

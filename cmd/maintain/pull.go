@@ -8,6 +8,7 @@ import (
 	"io"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/reconcile"
+	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/internal/probes"
 	"kpkg.dev/kpkg/internal/pull"
 	"kpkg.dev/kpkg/internal/source"
@@ -112,7 +114,8 @@ func (r *pullRounds) sync(ctx context.Context, checkout *source.Checkout, begin 
 		}
 	})
 	attempt := attemptOf(outcomes, err)
-	attempt.Revision = checkout.Revision
+	// Nobody can add a flag here.
+	attempt.Revision, attempt.Failure = checkout.Revision, strings.ReplaceAll(attempt.Failure, txn.KeepFailedAdvice, "")
 	if !reflect.DeepEqual(attempt, r.last) {
 		log.release()
 	}
@@ -155,6 +158,8 @@ func attemptOf(outcomes []reconcile.Outcome, err error) pull.Attempt {
 		instance := pull.Instance{Name: o.Name, Namespace: o.Namespace, Differs: o.Result == reconcile.Planned && err != nil}
 		if o.Result == reconcile.Failed || o.Result == reconcile.Skipped {
 			instance.Failure = cmp.Or(o.Reason, string(o.Result))
+			// A saved plan leaves an entry out with no error, and the commit is still not applied.
+			attempt.Failure = cmp.Or(attempt.Failure, o.Name+": "+instance.Failure)
 		}
 		attempt.Instances = append(attempt.Instances, instance)
 	}

@@ -57,6 +57,9 @@ func SyncSummary(out *terminal.Screen, outcomes []reconcile.Outcome) {
 			if o.Transaction != "" {
 				note = "transaction " + o.Transaction
 			}
+			if result == reconcile.Failed && note == "" {
+				note = "it was not changed"
+			}
 			if result == reconcile.Skipped {
 				note, _, _ = strings.Cut(o.Reason, "\n")
 			}

@@ -71,7 +71,7 @@ func (h *host) renderChart(ctx context.Context, call protocol.RenderChart) (prot
 	}
 	result, err := settler.Settle(&memory)
 	if err == nil {
-		err = h.checkTakeOver(ctx, settler.Helms, result)
+		err = cmp.Or(object.RefuseCiphertext(slices.Concat(result.Objects, result.Hooks)), h.checkTakeOver(ctx, settler.Helms, result))
 	}
 	if err != nil {
 		return protocol.Reply{}, c.explainTakeOver(err)

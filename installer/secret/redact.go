@@ -5,10 +5,12 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -60,7 +62,18 @@ func formsOf(secret string) []string {
 	quoted, _ := json.Marshal(secret) // a string always encodes
 	forms := []string{
 		secret, strings.TrimSpace(secret), string(quoted[1 : len(quoted)-1]), url.QueryEscape(secret), url.PathEscape(secret),
-		base64.StdEncoding.EncodeToString([]byte(secret)),
+		base64.StdEncoding.EncodeToString([]byte(secret)), strings.ReplaceAll(secret, "'", "''"), // as YAML quotes it
+	}
+	// Go and YAML escape otherwise than JSON does, and a chart prints a long number as 1.2345678e+07.
+	inGo := strconv.Quote(secret)
+	forms = append(forms, inGo[1:len(inGo)-1])
+	if number, err := strconv.ParseFloat(secret, 64); err == nil && strings.Contains(fmt.Sprint(number), "e+") {
+		forms = append(forms, fmt.Sprint(number), base64.StdEncoding.EncodeToString(fmt.Append(nil, number)))
+	}
+	if address, err := url.Parse(secret); err == nil {
+		if password, _ := address.User.Password(); len(password) >= minSecretLine {
+			forms = append(forms, password)
+		}
 	}
 	// Within longer text a secret has three encodings, by its offset. Each has a
 	// core that its neighbours don't affect.

@@ -16,6 +16,9 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
+// KeepFailedAdvice ends the error of a change that was undone.
+const KeepFailedAdvice = " To look into such a failure where it happened, add --keep-failed"
+
 const (
 	maxFailureText = 500
 	maxStepsText   = 300
@@ -30,7 +33,7 @@ func (r *run) fail(ctx context.Context, cause error) error {
 	if err := r.unwind(ctx, cause); err != nil {
 		return r.unfinished(fmt.Errorf("%w\nUndoing the change failed too: %w", cause, err))
 	}
-	return fmt.Errorf("%w\nThe change was undone%s. To look into such a failure where it happened, add --keep-failed", cause, r.undoExceptions())
+	return fmt.Errorf("%w\nThe change was undone%s.%s", cause, r.undoExceptions(), KeepFailedAdvice)
 }
 
 // culprit names what has failed. Why it has is left to the error.

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/internal/source"
 	"kpkg.dev/kpkg/internal/wholefile"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
@@ -47,7 +48,7 @@ func Destination(to string) string {
 	if extension := filepath.Ext(to); extension == ".yaml" || extension == ".yml" {
 		return to
 	}
-	return filepath.Join(to, "packages.yaml")
+	return filepath.Join(to, source.DefaultFile)
 }
 
 // Save writes the file and its folders, and leaves no lock beside it. Unless replace is set, it refuses before any write

@@ -9,6 +9,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"kpkg.dev/kpkg/internal/source"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
@@ -17,6 +18,10 @@ import (
 // setSource says in an entry which package and versions an instance has, and adds its repository to the file.
 func (x *File) setSource(ctx context.Context, catalog *repoindex.Catalog, e *entry, s state.Summary, running pkgformat.Manifest) {
 	origin := s.Release.Origin
+	if source.IsOrigin(origin.Reference) {
+		e.Package = origin.Reference
+		return
+	}
 	if origin.Local() {
 		e.Package = x.localPath(s.Name, origin.Reference)
 		return

@@ -24,6 +24,8 @@ type Loop struct {
 	Sync func(ctx context.Context, checkout *source.Checkout, begin func()) Attempt
 	Log  func(text string)
 
+	// saving keeps the writes of the status in order.
+	saving sync.Mutex
 	// mu guards the rest, which the metrics read.
 	mu     sync.Mutex
 	status Status
@@ -139,6 +141,8 @@ func (l *Loop) setBackoff(attempt Attempt) {
 
 // update changes the status, and stores it. The sync goes on if that fails.
 func (l *Loop) update(ctx context.Context, change func(*Status)) {
+	l.saving.Lock()
+	defer l.saving.Unlock()
 	l.mu.Lock()
 	change(&l.status)
 	status := l.status

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,21 +21,23 @@ import (
 )
 
 // configMaps is a cluster that holds nothing else.
-type configMaps map[string]*object.Object
+type configMaps struct{ sync.Map }
 
-func (c configMaps) Get(_ context.Context, _ object.Resource, namespace, name string) (*object.Object, error) {
-	return c[namespace+"/"+name], nil
+func (c *configMaps) Get(_ context.Context, _ object.Resource, namespace, name string) (*object.Object, error) {
+	found, _ := c.Load(namespace + "/" + name)
+	configMap, _ := found.(*object.Object)
+	return configMap, nil
 }
 
-func (c configMaps) List(context.Context, cluster.Query) (all []*object.Object, _ error) {
-	for _, configMap := range c {
-		all = append(all, configMap)
+func (c *configMaps) List(context.Context, cluster.Query) (all []*object.Object, _ error) {
+	for _, configMap := range c.Range {
+		all = append(all, configMap.(*object.Object))
 	}
 	return all, nil
 }
 
-func (c configMaps) Apply(_ context.Context, _ object.Resource, obj *object.Object, _ cluster.WriteOptions) (*object.Object, error) {
-	c[obj.GetNamespace()+"/"+obj.GetName()] = obj
+func (c *configMaps) Apply(_ context.Context, _ object.Resource, obj *object.Object, _ cluster.WriteOptions) (*object.Object, error) {
+	c.Store(obj.GetNamespace()+"/"+obj.GetName(), obj)
 	return obj, nil
 }
 
@@ -49,12 +52,16 @@ type rig struct {
 	head  string
 	syncs []string
 	stop  func()
+	// turn orders what the test does between two waits with what the loop does next.
+	turn sync.Mutex
 }
 
 func startRig(t *testing.T, store Store, head string) *rig {
 	r, began := &rig{t: t, head: head}, time.Now()
 	r.Loop = &Loop{Interval: time.Minute, Store: store, Log: func(string) {}}
 	r.Fetch = func(context.Context) (*source.Checkout, error) {
+		r.turn.Lock()
+		defer r.turn.Unlock()
 		if r.head == "" {
 			return nil, errors.New("no route")
 		}
@@ -83,14 +90,17 @@ func startRig(t *testing.T, store Store, head string) *rig {
 
 // after lets some minutes pass, and returns what is then stored.
 func (r *rig) after(minutes int) Status {
-	time.Sleep(time.Duration(minutes) * time.Minute)
+	r.turn.Lock()
+	pause := time.Duration(minutes) * time.Minute
+	r.turn.Unlock()
+	time.Sleep(pause)
 	synctest.Wait()
 	return expect.Must(r.Store.List(r.t.Context(), ""))[0]
 }
 
 func TestAFailedCommitBacksOffAndANewOneDoesNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := startRig(t, Store{configMaps{}}, "good")
+		r := startRig(t, Store{&configMaps{}}, "good")
 		defer r.stop()
 		r.head = "bad"
 		s := r.after(200)
@@ -119,7 +129,7 @@ func TestAFailedCommitBacksOffAndANewOneDoesNot(t *testing.T) {
 
 func TestAnUnreachableSourceIsNotSynced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := startRig(t, Store{configMaps{}}, "")
+		r := startRig(t, Store{&configMaps{}}, "")
 		defer r.stop()
 		if !strings.Contains(r.NotReady(), "no route") {
 			t.Errorf("it is ready, or says only %q", r.NotReady())
@@ -136,7 +146,7 @@ func TestAnUnreachableSourceIsNotSynced(t *testing.T) {
 
 func TestAnInterruptedSyncIsNoFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := Store{configMaps{}}
+		store := Store{&configMaps{}}
 		r := startRig(t, store, "slow")
 		if s := r.after(60); s.Overdue(time.Now()) || r.NotReady() != "" {
 			t.Errorf("during a long sync, the status is %+v", s)
@@ -184,7 +194,7 @@ func TestTheLargestStatusFitsInAConfigMap(t *testing.T) {
 }
 
 func TestListHidesASyncByHandThatIsOutOfDate(t *testing.T) {
-	store, now := Store{configMaps{}}, time.Now()
+	store, now := Store{&configMaps{}}, time.Now()
 	for i, s := range []Status{
 		statusOf("git+ssh://git@h/t/r.git#v1:prod", "by-hand"), statusOf("git+https://h/t/r#:prod", "overlay", "eu.yaml"), statusOf("git+https://h/t/r#main:prod/packages.yaml", "agent"),
 	} {
@@ -200,7 +210,8 @@ func TestListHidesASyncByHandThatIsOutOfDate(t *testing.T) {
 
 func TestReadsFormat1(t *testing.T) {
 	configMap := expect.Must(object.Decode(expect.Must(os.ReadFile("../../testdata/formats/v1/source-status.json"))))
-	store := Store{configMaps{"kpkg-agent/" + configMap.GetName(): configMap}}
+	store := Store{&configMaps{}}
+	expect.Must(store.Client.Apply(t.Context(), object.ConfigMaps, configMap, cluster.WriteOptions{}))
 	s := expect.Must(store.Load(t.Context(), statusOf("git+https://git.example.com/team/fleet#main:prod", "kpkg-agent")))
 	if s.Applied == nil || s.Applied.Subject != "Add web" || s.Failed[0].Attempts != 2 || s.Instances[0].Failure != "no" || s.Agent.IntervalSeconds != 60 {
 		t.Errorf("the status is %+v", s)

@@ -16,6 +16,9 @@ import (
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
 )
 
+// DefaultFile is the name of a file of desired state, unless another is given.
+const DefaultFile = "packages.yaml"
+
 const (
 	gitPrefix = "git+"
 	ociPrefix = "oci://"
@@ -154,9 +157,19 @@ func (a Address) Origin() string {
 	return filesPrefix + a.String()
 }
 
+// IsOrigin reports whether a text is meant for [ParseOrigin].
+func IsOrigin(text string) bool {
+	return strings.HasPrefix(text, gitPrefix) || strings.HasPrefix(text, filesPrefix)
+}
+
+// IsFixed reports whether the address names a commit or a digest, and so always the same files.
+func (a Address) IsFixed() bool {
+	return commitID.MatchString(a.target()) || strings.HasPrefix(a.target(), "sha256:")
+}
+
 // ParseOrigin reads what [Address.Origin] returns, and reports false for any other text.
 func ParseOrigin(origin string) (Address, bool) {
-	if !strings.HasPrefix(origin, gitPrefix) && !strings.HasPrefix(origin, filesPrefix) {
+	if !IsOrigin(origin) {
 		return Address{}, false
 	}
 	a, err := Parse(strings.TrimPrefix(origin, filesPrefix))
@@ -168,7 +181,7 @@ func (a Address) File() string {
 	if yamldoc.IsDocumentFile(a.Path) {
 		return a.Path
 	}
-	return path.Join(a.Path, "packages.yaml")
+	return path.Join(a.Path, DefaultFile)
 }
 
 // RepositoryName returns a URL's owner and repository. The rest differs between SSH and HTTPS, and may hold a token.

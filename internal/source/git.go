@@ -47,7 +47,7 @@ func (r *gitRemote) close() {
 func (r *gitRemote) resolve(ctx context.Context) (string, error) {
 	err := r.connect(ctx)
 	if errors.Is(err, transport.ErrEmptyRemoteRepository) {
-		return "", errors.New("the repository has no commit yet: push one")
+		return "", errors.New("the repository has no branch and no tag: push one")
 	}
 	if err != nil {
 		return "", err

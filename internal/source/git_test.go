@@ -112,7 +112,7 @@ func TestBadReferences(t *testing.T) {
 	s.git("init", "-q")
 	for _, base := range []string{s.server.HTTPS, s.server.SSH} {
 		_, err := s.fetch(base, "")
-		expect.Error(t, err, "has no commit yet")
+		expect.Error(t, err, "has no branch and no tag")
 	}
 	s.git("checkout", "-q", "-b", "main")
 	commit := s.commit("one")

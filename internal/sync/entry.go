@@ -136,6 +136,9 @@ func (e *entry) laySource(item yamldoc.Document, source, versions string) error 
 
 // parseSource takes the name that source would have as a path.
 func (r *reader) parseSource(source, name string) (repoindex.Spec, error) {
+	if inSource(source) {
+		return r.parseInSource(source)
+	}
 	path, err := r.onDisk(name)
 	if !repoindex.IsPath(source, path) {
 		return repoindex.ParseAddress(source)

@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/internal/source"
 	"kpkg.dev/kpkg/pkgformat/sops"
 	"kpkg.dev/kpkg/pkgformat/yamldoc"
+	repoindex "kpkg.dev/kpkg/repo-index"
 )
 
 // Inputs says where a file, and all that it names, is read from. The zero value is this machine.
@@ -56,6 +57,21 @@ type reader struct {
 	Inputs
 	keys      sops.Keys
 	decrypted map[*yaml.Node]bool
+}
+
+// inSource reports whether an entry names its package by a path in a repository or an artifact, as a record does.
+func inSource(text string) bool { return source.IsOrigin(text) }
+
+// parseInSource wants a commit or a digest, as the lock has no other way to pin such a package.
+func (r *reader) parseInSource(text string) (repoindex.Spec, error) {
+	address, valid := source.ParseOrigin(text)
+	switch {
+	case r.Confined:
+		return repoindex.Spec{}, errors.New("the agent takes files only from its own source: name the package by its path there")
+	case !valid || !address.IsFixed() || address.Origin() != text:
+		return repoindex.Spec{}, errors.New("name a package in Git as git+URL#COMMIT:PATH, with all 40 digits of the commit and no login")
+	}
+	return repoindex.Spec{Kind: repoindex.SpecSource, Location: text}, nil
 }
 
 // parse decrypts a file if need be.

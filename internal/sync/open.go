@@ -49,7 +49,7 @@ func (j *Job) openAnew(ctx context.Context, spec repoindex.Spec) (pkg *registry.
 		pkg, err = j.Catalog.Find(ctx, spec)
 	}
 	// A record names the commit, from which any machine can fetch the package again, and not this machine's cache.
-	if checkout := j.File.Checkout(); err == nil && checkout != nil && pkg.Origin.Local() {
+	if checkout := j.File.Checkout(); err == nil && checkout != nil && pkg.Origin.Local() && !inSource(spec.Location) {
 		pkg.Origin.Reference = checkout.Origin(spec.Location)
 	}
 	return pkg, err

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,7 +19,7 @@ const filesDir = "/etc/kpkg"
 type syncConfig struct {
 	Source    string   `json:"source" doc:"What kpkg sync -f takes: git+URL#REF:PATH, or oci://HOST/NAME:TAG" pattern:"^((git\\+|oci://)\\S+)?$"`
 	Overlays  []string `json:"overlays" doc:"Files of the source to lay over the first, from its folder"`
-	Namespace string   `json:"namespace" doc:"For entries that name none, if the file names none either" default:"default" pattern:"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"`
+	Namespace string   `json:"namespace" doc:"For entries that name none; by default, default, or the first of the agent's namespaces if it has no rights there" pattern:"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$"`
 	Interval  string   `json:"interval" doc:"Time between two syncs" default:"1m"`
 	Timeout   string   `json:"timeout" doc:"Limit for each wait: lock, rollout or Job" default:"5m"`
 	PlanOnly  bool     `json:"planOnly" doc:"Change nothing, and only say what differs"`
@@ -82,6 +84,10 @@ func newSyncer(c *sdk.Context, cfg config, namespaces []string) (*kube.Deploymen
 	if err := s.validate(); err != nil {
 		return nil, nil, err
 	}
+	if s.Namespace == "" && len(namespaces) > 0 && !slices.Contains(namespaces, "default") {
+		s.Namespace = cfg.Namespaces[0]
+	}
+	s.Namespace = cmp.Or(s.Namespace, "default")
 	syncer := kube.NewDeployment(name, cfg.Image).Resources(s.Resources.OrRequests("50m", "256Mi")).Command(s.command(c.Namespace)...).Env("KPKG_HOME", "/tmp/kpkg")
 	health := syncer.Port("health", 8080)
 	syncer.Ready(health.HTTPProbe("/readyz"))
@@ -95,6 +101,11 @@ func newSyncer(c *sdk.Context, cfg config, namespaces []string) (*kube.Deploymen
 		access = append(bind(c, name+":"+s.ClusterRole, s.ClusterRole, account, namespaces), kube.NewServiceAccount(account))
 	}
 	syncer.Pod().ServiceAccountName, syncer.Pod().AutomountServiceAccountToken = account, new(true)
+	// A sync with rights in only some namespaces needs their names, to find what it installed in one that the file no longer mentions.
+	lister := kube.Name(name, "namespaces")
+	access = append(access, bind(c, lister, lister, account, nil), &k8s.ClusterRole{
+		Metadata: k8s.ObjectMeta{Name: lister}, Rules: []k8s.PolicyRule{{APIGroups: []string{""}, Resources: []string{"namespaces"}, Verbs: []string{"list"}}},
+	})
 	named := k8s.ObjectMeta{Name: kube.Name(name, "status")}
 	return syncer, append(access,
 		&k8s.Role{Metadata: named, Rules: []k8s.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "create", "patch"}}}},

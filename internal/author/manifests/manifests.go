@@ -2,7 +2,6 @@
 package manifests
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -46,8 +45,10 @@ func Read(path string) (Set, error) {
 		if err != nil {
 			return set, document.Errorf("%w", err)
 		}
-		if isEncrypted(document, obj) {
-			return set, document.Errorf("%s is encrypted with SOPS: decrypt it first, or list its file under `objects` in a packages.yaml, which a sync decrypts", object.IDOf(obj))
+		// One of Kustomize's generators may have put an encrypted file into the object.
+		if obj.Object["sops"] != nil || sops.RefuseValues(document.Source(), document.Node) != nil || object.HoldsCiphertext(obj) {
+			return set, document.Errorf("%s is encrypted with SOPS: decrypt it first\n"+
+				"Or take the encrypted file out of the folder or the kustomization, and name it in a packages.yaml, whose sync decrypts it: an object under `objects`, a patch under `patches`", object.IDOf(obj))
 		}
 		if object.Is(obj, object.KindSecret) {
 			if err := document.CheckSecretData(); err != nil {
@@ -63,24 +64,6 @@ func Read(path string) (Set, error) {
 		}
 	}
 	return set, nil
-}
-
-// isEncrypted also finds an encrypted file that one of Kustomize's generators has put into a Secret or a ConfigMap.
-func isEncrypted(document yamldoc.Document, obj *object.Object) bool {
-	if obj.Object["sops"] != nil || sops.RefuseValues(document.Source(), document.Node) != nil {
-		return true
-	}
-	data := object.Field[map[string]string](obj, "data")
-	for name, value := range data {
-		content := []byte(value)
-		if object.Is(obj, object.KindSecret) {
-			content, _ = base64.StdEncoding.DecodeString(value) // the server refuses what isn't base64
-		}
-		if sops.IsEncryptedValue(string(content)) || sops.RefuseFile(name, content) != nil {
-			return true
-		}
-	}
-	return false
 }
 
 func (s *Set) readDocuments(path string) ([]yamldoc.Document, error) {
