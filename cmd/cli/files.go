@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -64,7 +66,10 @@ func (a *App) FetchFiles(ctx context.Context, flags FileFlags) (*source.Checkout
 
 // OpenFetched is [App.OpenFiles] for what [App.FetchFiles] has returned.
 func (a *App) OpenFetched(checkout *source.Checkout, flags FileFlags, allowNative []string) (*sync.Job, error) {
-	paths := flags.Paths
+	paths := slices.Clone(flags.Paths)
+	if info, err := os.Stat(paths[0]); err == nil && info.IsDir() {
+		paths[0] = filepath.Join(paths[0], source.DefaultFile)
+	}
 	if checkout != nil {
 		paths, a.namedSource = pathsIn(checkout, flags.Paths[1:]), checkout.Address.URL
 	}

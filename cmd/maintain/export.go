@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +16,7 @@ import (
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/internal/export"
 	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/state"
 )
 
 func newExport(a *cli.App) *cobra.Command {
@@ -69,6 +71,10 @@ such as a site, as a folder beside them.`,
 			for _, fault := range lost {
 				file.LeaveOut(fault.Key.Name, fault)
 			}
+			if shared := clusterScopedNames(instances, t.Place.Namespace); !all && len(names) == 0 && len(shared) > 0 {
+				file.Warnings = append(file.Warnings, "the file also has the cluster-scoped "+strings.Join(shared, ", ")+
+					", which other namespaces may use, and which its sync would take over\nTo leave them out, name the instances to export")
+			}
 			if pin {
 				file.Cluster = []string{cmp.Or(t.Identity().ID, t.Identity().Endpoint)}
 			}
@@ -94,6 +100,16 @@ such as a site, as a folder beside them.`,
 	output.AddTo(command)
 	command.MarkFlagsMutuallyExclusive("to", "output")
 	return command
+}
+
+// clusterScopedNames leaves out those whose objects are in a namespace.
+func clusterScopedNames(instances []state.Summary, namespace string) (names []string) {
+	for _, s := range instances {
+		if s.Cluster && s.Namespace != namespace {
+			names = append(names, s.Name)
+		}
+	}
+	return names
 }
 
 // saveExport writes the file with its folders, and then locks it as `kpkg lock` would.

@@ -11,7 +11,6 @@ import (
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
-	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/state"
 )
@@ -40,21 +39,8 @@ func (in Inspector) Objects(ctx context.Context, key state.Key) ([]*object.Objec
 // learnAllSecrets tells the redactor of the secrets that a release's values, objects and pods may repeat.
 func (in Inspector) learnAllSecrets(ctx context.Context, inst *instance.Instance, rel *instance.Release) error {
 	redactor := in.Store.Redactor
-	redactor.Add(rel.Schema.MarkedValues(rel.Input.Values, rel.Marks())...)
-	for _, p := range rel.Input.Patches {
-		redactor.Add(instance.FieldTexts(p, func(f patch.Field) bool { return f.SecretData })...)
-	}
-	ids, err := rel.IDs()
-	if err != nil {
+	if err := rel.AddSecretsTo(redactor); err != nil {
 		return err
-	}
-	for i, id := range ids {
-		if object.KindOf(id) != object.KindSecret {
-			continue
-		}
-		if manifest, err := object.Decode(rel.Output.Objects[i]); err == nil {
-			redactor.AddSecret(manifest, false)
-		}
 	}
 	return inst.LearnSecrets(ctx, in.Client, rel, redactor)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"kpkg.dev/kpkg/charts/rendering"
+	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/patch"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/pkgformat/pkgvalues"
@@ -72,4 +73,25 @@ func (rel *Release) Marks() pkgvalues.Marks {
 		text = strings.TrimSpace(text)
 		return len(text) >= minSecretValue && strings.Contains(inSecrets, text) && !strings.Contains(elsewhere, text)
 	}))
+}
+
+// AddSecretsTo tells a redactor the secrets in a stored release's values, patches and objects.
+func (rel *Release) AddSecretsTo(redactor *secret.Redactor) error {
+	redactor.Add(rel.Schema.MarkedValues(rel.Input.Values, rel.Marks())...)
+	for _, p := range rel.Input.Patches {
+		redactor.Add(FieldTexts(p, func(f patch.Field) bool { return f.SecretData })...)
+	}
+	ids, err := rel.IDs()
+	if err != nil {
+		return err
+	}
+	for i, id := range ids {
+		if object.KindOf(id) != object.KindSecret {
+			continue
+		}
+		if manifest, err := object.Decode(rel.Output.Objects[i]); err == nil {
+			redactor.AddSecret(manifest, false)
+		}
+	}
+	return nil
 }

@@ -109,6 +109,17 @@ func (a *App) learnSecrets(ctx context.Context) error {
 	for _, secret := range secrets {
 		redactor.AddSecret(secret, false)
 	}
+	// A pod goes on using, and its log on holding, what an upgrade has replaced.
+	record := a.Instance.Record
+	for _, revision := range record.Revisions {
+		rel, err := a.Store.Release(ctx, record, &revision)
+		if err == nil {
+			err = rel.AddSecretsTo(redactor)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	if rel := a.Instance.Active(); rel != nil {
 		return a.Instance.LearnSecrets(ctx, a.Client, rel, redactor)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 
@@ -134,17 +135,19 @@ func (r *reconciler) list(ctx context.Context, entry DesiredInstance) (*listing,
 // overrides returns all of the instance's values and patches, with what it keeps of those that are stored.
 func (d DesiredInstance) overrides(stored state.Input) (instance.Overrides, error) {
 	overrides := instance.Overrides{Values: slices.Concat(d.Values, d.Secrets), Patches: slices.Clone(d.Patches), Serve: d.Serves, Use: d.Use, Whole: true}
+	var missing []error
 	for _, key := range slices.Sorted(maps.Keys(d.Keep)) {
 		edit, found := pkgvalues.Keep(key, stored.Values)
 		if !found {
-			return overrides, d.Keep[key]
+			missing = append(missing, d.Keep[key])
 		}
 		overrides.Values = append(overrides.Values, edit)
 	}
 	for _, field := range d.KeepInPatches {
 		value, found := patch.StoredValue(stored.Patches, d.Patches, field.Patch, field.Pointer)
 		if !found {
-			return overrides, field.Missing
+			missing = append(missing, field.Missing)
+			continue
 		}
 		filled, err := patch.WithValues(overrides.Patches[field.Patch], map[string]json.RawMessage{field.Pointer: value})
 		if err != nil {
@@ -154,7 +157,7 @@ func (d DesiredInstance) overrides(stored state.Input) (instance.Overrides, erro
 	}
 	// The same patches are no change for having come from another file.
 	overrides.Patches = inStoredOrder(stored.Patches, overrides.Patches)
-	return overrides, nil
+	return overrides, errors.Join(missing...)
 }
 
 func sameEffect(p, q state.Patch) bool {

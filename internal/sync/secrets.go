@@ -1,7 +1,9 @@
 package sync
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -111,10 +113,13 @@ func (e *entry) giveSecrets(ctx context.Context, cluster *kube.Cluster, namespac
 	for _, value := range e.decrypted {
 		instance.Secrets, instance.Hidden = append(instance.Secrets, pkgvalues.Secrecy(value.key)), append(instance.Hidden, value.text)
 	}
+	// All that are missing are named at once.
+	var missing []error
 	for _, ref := range e.secrets {
 		value, kept, err := ref.resolve(ctx, cluster, namespace)
 		if err != nil {
-			return err
+			missing = append(missing, err)
+			continue
 		}
 		edit, err := pkgvalues.SetSecret(ref.setting, value)
 		switch {
@@ -126,5 +131,5 @@ func (e *entry) giveSecrets(ctx context.Context, cluster *kube.Cluster, namespac
 			instance.Secrets, instance.Hidden = append(instance.Secrets, edit), append(instance.Hidden, string(value))
 		}
 	}
-	return e.givePatchSecrets(ctx, cluster, namespace, instance)
+	return cmp.Or(errors.Join(missing...), e.givePatchSecrets(ctx, cluster, namespace, instance))
 }
