@@ -157,3 +157,42 @@ func TestOldPods(t *testing.T) {
 		t.Error("a pod is waited for until it is overdue")
 	}
 }
+
+func TestARolloutSaysWhatItWaitsFor(t *testing.T) {
+	for status, want := range map[string]string{
+		"replicas: 2, updatedReplicas: 1, availableReplicas: 1": "its new pod is not ready",
+		"replicas: 3, updatedReplicas: 2, availableReplicas: 2": "not all of its new pods are ready",
+		"replicas: 2, updatedReplicas: 1, availableReplicas: 2": "it still has old pods",
+	} {
+		if got := Of(of("Deployment", "", "spec: {replicas: 1}, status: {observedGeneration: 2, "+status+"}")); got.Ready || got.Detail != want {
+			t.Errorf("with %s: %+v", status, got)
+		}
+	}
+}
+
+func TestSuperseded(t *testing.T) {
+	const seen, ready = "status: {observedGeneration: 2, updateRevision: new}", `status: {conditions: [{type: Ready, status: "True"}]}`
+	revision := func(number int) string {
+		return fmt.Sprintf(`annotations: {deployment.kubernetes.io/revision: "%d"}`, number)
+	}
+	web, old := of("Deployment", revision(10), seen), of("ReplicaSet", revision(9), "")
+	for name, c := range map[string]struct {
+		workload, replicaSet *object.Object
+		pod                  string
+		want                 bool
+	}{
+		"an earlier ReplicaSet's":    {web, old, "", true},
+		"the latest ReplicaSet's":    {web, of("ReplicaSet", revision(10), ""), "", false},
+		"an unreadable ReplicaSet's": {web, nil, "", false},
+		"before the rollout begins":  {of("Deployment", revision(9), "status: {observedGeneration: 1}"), old, "", true},
+		"a paused Deployment's":      {of("Deployment", revision(10), "spec: {paused: true}, "+seen), old, "", false},
+		"an old member":              {of("StatefulSet", "", seen), nil, "metadata: {labels: {controller-revision-hash: old}}, " + ready, true},
+		"an old member in the way":   {of("StatefulSet", "", seen), nil, "metadata: {labels: {controller-revision-hash: old}}", false},
+		"a new member":               {of("StatefulSet", "", seen), nil, "metadata: {labels: {controller-revision-hash: new}}, " + ready, false},
+		"a Job's":                    {of("Job", "", ""), nil, "", false},
+	} {
+		if got := Superseded(c.workload, c.replicaSet, &podsOf("[{" + c.pod + "}]")[0]); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package health
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -33,6 +34,17 @@ func ofWorkload(obj *object.Object) Health {
 	health := byKstatus(obj)
 	if health.Ready && object.Field[int64](obj, "spec", "minReadySeconds") > 0 {
 		return byCount
+	}
+	// kstatus speaks of the old pods, which only wait for the new.
+	all, updated := count("replicas"), count("updatedReplicas")
+	switch {
+	case !object.Is(obj, object.KindDeployment) || health.Ready || health.Failed || updated == 0 || updated >= all:
+	case available < all && updated == 1:
+		health.Detail = "its new pod is not ready"
+	case available < all:
+		health.Detail = "not all of its new pods are ready"
+	default:
+		health.Detail = "it still has old pods"
 	}
 	return health
 }
@@ -112,10 +124,7 @@ func Stranded(workload *object.Object, pods []corev1.Pod) (stranded *corev1.Pod)
 	if !rollsOnDelete(workload) || !isObserved(workload) || HasOwnCondition(workload) {
 		return nil
 	}
-	label, current := appsv1.StatefulSetRevisionLabel, object.Field[string](workload, "status", "updateRevision")
-	if object.Is(workload, object.KindDaemonSet) {
-		label, current = "pod-template-generation", object.Annotation(workload, appsv1.DeprecatedTemplateGeneration)
-	}
+	label, current := templateLabel(workload)
 	for _, pod := range pods {
 		switch {
 		case !isPodOf(workload, &pod) || object.PodReady(&pod):
@@ -126,4 +135,35 @@ func Stranded(workload *object.Object, pods []corev1.Pod) (stranded *corev1.Pod)
 		}
 	}
 	return stranded
+}
+
+// templateLabel returns the label that tells the templates of a StatefulSet's or DaemonSet's pods apart, and its value for the latest.
+func templateLabel(workload *object.Object) (label, current string) {
+	if object.Is(workload, object.KindDaemonSet) {
+		return "pod-template-generation", object.Annotation(workload, appsv1.DeprecatedTemplateGeneration)
+	}
+	return appsv1.StatefulSetRevisionLabel, object.Field[string](workload, "status", "updateRevision")
+}
+
+// Superseded reports whether a pod has an earlier template, and a rollout will replace it unaided.
+// ReplicaSet is that of a Deployment's pod, or nil if it isn't known.
+func Superseded(workload, replicaSet *object.Object, pod *corev1.Pod) bool {
+	switch {
+	case !Rolls(workload):
+		return false
+	case object.Is(workload, object.KindStatefulSet) && !object.PodReady(pod):
+		return false // it holds up the rollout
+	case !isObserved(workload):
+		return true
+	case object.Is(workload, object.KindDeployment):
+		return replicaSet != nil && revisionOf(replicaSet) < revisionOf(workload)
+	}
+	label, current := templateLabel(workload)
+	return current != "" && pod.Labels[label] != current
+}
+
+// revisionOf is 0 for a Deployment or ReplicaSet that has none yet.
+func revisionOf(obj *object.Object) int {
+	revision, _ := strconv.Atoi(object.Annotation(obj, "deployment.kubernetes.io/revision"))
+	return revision
 }

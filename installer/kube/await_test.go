@@ -66,3 +66,20 @@ func TestANewCustomResourceGetsTimeForItsFirstStatus(t *testing.T) {
 		})
 	}
 }
+
+func TestAPodOnItsWayOutIsNotBlamed(t *testing.T) {
+	for revision, blamed := range map[string]bool{"1": false, "2": true} {
+		synctest.Test(t, func(t *testing.T) {
+			s, c := connect(t)
+			s.reply("/api/v1/namespaces/shop/pods", `{"items":[{"metadata":{"name":"web-a-1","namespace":"shop","ownerReferences":[{"kind":"ReplicaSet","name":"web-a","controller":true}]},
+				"status":{"containerStatuses":[{"name":"web","lastState":{"terminated":{"exitCode":7}}}]}}]}`)
+			s.reply("/apis/apps/v1/namespaces/shop/replicasets/web-a", `{"apiVersion":"apps/v1","kind":"ReplicaSet","metadata":{"name":"web-a","annotations":{"deployment.kubernetes.io/revision":"`+revision+`"}}}`)
+			web, err := object.Decode([]byte(`{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"web","namespace":"shop","generation":2,
+				"annotations":{"deployment.kubernetes.io/revision":"2"}},"spec":{"selector":{"matchLabels":{"app":"web"}}},"status":{"observedGeneration":2}}`))
+			must(t, err)
+			if problem := c.Diagnose(t.Context(), web); (problem != nil) != blamed {
+				t.Errorf("for a pod of revision %s of 2, the problem is %v", revision, problem)
+			}
+		})
+	}
+}

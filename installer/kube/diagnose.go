@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kpkg.dev/kpkg/installer/cluster"
+	"kpkg.dev/kpkg/installer/health"
 	"kpkg.dev/kpkg/installer/kube/retry"
 	"kpkg.dev/kpkg/installer/object"
 )
@@ -24,6 +25,8 @@ const (
 	// probeGrace is the same for a container that fails its probe.
 	probeGrace = 8 * time.Second
 )
+
+var replicaSets = object.Resource{Group: "apps", Version: "v1", Kind: "ReplicaSet", Plural: "replicasets", Namespaced: true}
 
 // Diagnose looks in an object's pods and events for what keeps it from being
 // ready. It returns nil if it finds nothing, or may not look.
@@ -49,7 +52,7 @@ func (c *Cluster) diagnose(ctx context.Context, obj *object.Object) *cluster.Pro
 		if pod.DeletionTimestamp != nil {
 			continue
 		}
-		if problem := c.diagnosePod(ctx, &pod); problem != nil {
+		if problem := c.diagnosePod(ctx, &pod); problem != nil && !c.isOnItsWayOut(ctx, obj, &pod) {
 			problem.Gist = cmp.Or(problem.Gist, problem.Reason)
 			problem.Reason = "pod " + pod.Name + ": " + problem.Reason
 			return problem
@@ -59,6 +62,15 @@ func (c *Cluster) diagnose(ctx context.Context, obj *object.Object) *cluster.Pro
 		return nil
 	}
 	return c.lastEvent(ctx, obj.GetNamespace(), "involvedObject.uid="+string(obj.GetUID())+",type=Warning")
+}
+
+// isOnItsWayOut reports whether a rollout is going to replace a pod, whatever state that is in.
+func (c *Cluster) isOnItsWayOut(ctx context.Context, workload *object.Object, pod *corev1.Pod) bool {
+	var replicaSet *object.Object
+	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == replicaSets.Kind && object.Is(workload, object.KindDeployment) {
+		replicaSet, _ = c.Get(ctx, replicaSets, pod.Namespace, owner.Name) // if it can't be read, the pod counts
+	}
+	return health.Superseded(workload, replicaSet, pod)
 }
 
 // PodsOf returns a workload's pods, or the Pod itself, newest first.
@@ -219,6 +231,9 @@ func (c *Cluster) restarts(ctx context.Context, obj *object.Object) (int, error)
 	}
 	total := 0
 	for _, pod := range pods {
+		if pod.DeletionTimestamp != nil {
+			continue
+		}
 		for _, container := range pod.Status.ContainerStatuses {
 			total += int(container.RestartCount)
 		}
