@@ -29,7 +29,7 @@ func (a *App) ChooseExecTarget(ctx context.Context, choice Choice) (ExecTarget, 
 	if err != nil {
 		return ExecTarget{}, err
 	}
-	pods, err = a.choose(pods, choice)
+	pods, err = a.choose(ctx, pods, choice)
 	if err != nil {
 		return ExecTarget{}, err
 	}
@@ -74,7 +74,7 @@ func (a *App) refuseStandIn(ctx context.Context) error {
 			return fmt.Errorf("%s has no pod\nSee why with `%s`, or choose another with --pod", workload.ID(), a.Command("status"))
 		}
 	}
-	return err
+	return cmp.Or(err, a.checkNotDeleted(ctx, func(id object.ID) bool { return a.Prominence(id) == 0 }))
 }
 
 func (a *App) mainContainer(ctx context.Context, pod Pod) (string, error) {

@@ -72,7 +72,7 @@ func (a *App) NewForwarder(ctx context.Context, port Port, pod string) (*Forward
 		if err != nil {
 			return nil, err
 		}
-		if _, err := a.choose(pods, Choice{Pod: pod}); err != nil {
+		if _, err := a.choose(ctx, pods, Choice{Pod: pod}); err != nil {
 			return nil, err
 		}
 	}

@@ -56,7 +56,7 @@ func (a *App) Logs(ctx context.Context, request LogRequest, sink LogSink) error 
 	if err != nil {
 		return err
 	}
-	pods, err = a.choose(pods, request.Choice)
+	pods, err = a.choose(ctx, pods, request.Choice)
 	if err != nil {
 		return err
 	}

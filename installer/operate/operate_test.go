@@ -2,6 +2,7 @@ package operate
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -297,4 +298,29 @@ func TestRestartSaysWhatItLeaves(t *testing.T) {
 	if object.Field[string](s.Cluster.Objects()[object.IDOf(set)], "spec", "template", "metadata", "annotations", kubectlRestarted) == "" {
 		t.Error("the operator's StatefulSet lacks kubectl's annotation")
 	}
+}
+
+func TestADeletedWorkloadPointsToRepair(t *testing.T) {
+	const advice = "Deployment/shop has been deleted\nBring it back with `kpkg repair shop -n test`"
+	s := newSite(t)
+	s.install()
+	inst, err := s.operator().Store.Read(t.Context(), shopKey)
+	must(t, err)
+	inst.Current.Output.Objects = []json.RawMessage{json.RawMessage(`{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"shop","namespace":"test"}}`)}
+	app, err := s.operator().open(t.Context(), inst)
+	must(t, err)
+	wantError(t, app.Logs(t.Context(), LogRequest{}, nil), advice)
+	wantError(t, (&Restart{app: app}).skipDeleted(t.Context()), advice)
+	_, err = app.chooseWorkloads(t.Context(), []string{"deploy/shop"})
+	wantError(t, err, advice)
+
+	// A command that is meant for the app must not run in its database.
+	s.child(s.own("apps/v1 StatefulSet test/shop-db", ""), "v1 Pod test/shop-db-0", running(true, "db"))
+	app, err = s.operator().open(t.Context(), inst)
+	must(t, err)
+	_, err = app.ChooseExecTarget(t.Context(), Choice{})
+	wantError(t, err, advice)
+
+	s.own("apps/v1 Deployment test/shop", "")
+	must(t, app.checkNotDeleted(t.Context(), anyWorkload))
 }

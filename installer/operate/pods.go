@@ -130,9 +130,9 @@ func (c Choice) admits(pod Pod) bool {
 }
 
 // choose returns at least one of the pods, or says why it can't.
-func (a *App) choose(pods []Pod, choice Choice) ([]Pod, error) {
+func (a *App) choose(ctx context.Context, pods []Pod, choice Choice) ([]Pod, error) {
 	if len(pods) == 0 {
-		return nil, fmt.Errorf("%s has no pods\nSee what it has with `%s`", a.Name(), a.Command("status"))
+		return nil, cmp.Or(a.checkNotDeleted(ctx, anyWorkload), fmt.Errorf("%s has no pods\nSee what it has with `%s`", a.Name(), a.Command("status")))
 	}
 	var chosen []Pod
 	var podNames, containerNames []string
@@ -149,7 +149,8 @@ func (a *App) choose(pods []Pod, choice Choice) ([]Pod, error) {
 	case len(chosen) > 0:
 		return chosen, nil
 	case len(containerNames) == 0:
-		return nil, a.unknownError("pod", choice.Pod, podNames)
+		isMeant := func(id object.ID) bool { return isNamed(id, choice.Pod) }
+		return nil, cmp.Or(a.checkNotDeleted(ctx, isMeant), a.unknownError("pod", choice.Pod, podNames))
 	}
 	return nil, a.unknownError("container", choice.Container, containerNames)
 }

@@ -1,6 +1,7 @@
 package operate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -106,6 +107,11 @@ func (o Operator) PlanRestart(ctx context.Context, place installed.Place, name s
 			return nil, err
 		}
 	}
+	if len(only) == 0 {
+		if err := r.skipDeleted(ctx); err != nil {
+			return nil, err
+		}
+	}
 	for _, pod := range pods {
 		if len(only) == 0 && pod.Workload() == pod.ID() && !pod.runsOnce() {
 			r.Skipped = append(r.Skipped, Skipped{pod.ID(), "it has no Deployment, StatefulSet or DaemonSet to replace it"})
@@ -119,6 +125,18 @@ func (o Operator) PlanRestart(ctx context.Context, place installed.Place, name s
 	return r, nil
 }
 
+// skipDeleted lists the workloads that have been deleted, or fails if that leaves nothing to restart.
+func (r *Restart) skipDeleted(ctx context.Context) error {
+	if len(r.Rollouts) == 0 {
+		return r.app.checkNotDeleted(ctx, anyWorkload)
+	}
+	deleted, err := r.app.deletedWorkloads(ctx)
+	for _, id := range deleted {
+		r.Skipped = append(r.Skipped, Skipped{id, "it has been deleted: bring it back with `" + r.app.Command("repair") + "`"})
+	}
+	return err
+}
+
 func (a *App) chooseWorkloads(ctx context.Context, only []string) ([]object.Live, error) {
 	workloads, err := a.Workloads(ctx)
 	if err != nil || len(only) == 0 {
@@ -130,7 +148,8 @@ func (a *App) chooseWorkloads(ctx context.Context, only []string) ([]object.Live
 	}
 	for _, word := range only {
 		if !slices.ContainsFunc(workloads, func(workload object.Live) bool { return isNamed(workload.ID(), word) }) {
-			return nil, a.unknownError("workload", word, known)
+			isMeant := func(id object.ID) bool { return isNamed(id, word) }
+			return nil, cmp.Or(a.checkNotDeleted(ctx, isMeant), a.unknownError("workload", word, known))
 		}
 	}
 	return slices.DeleteFunc(workloads, func(workload object.Live) bool {
