@@ -68,8 +68,8 @@ func (s *Shown) Abridge(text string, now time.Time) string {
 	defer s.mu.Unlock()
 	s.forgetOld(now)
 	for cause := range s.causes {
-		// A Job's own verdict may come between the object and its pod's trouble.
-		repeat := regexp.MustCompile(`(?m)(` + literal(cause.Object) + `(?:: failed: .*?)?)[:;] (?:pod \S+: )?` + literal(cause.Gist) + `(?:: .*|$)`)
+		// A Job's or a hook's verdict may come between the object and its pod's trouble.
+		repeat := regexp.MustCompile(`(?m)(` + literal(cause.Object) + `(?::? failed(?:: .*?)??)?)[:;] (?:pod \S+: )?` + literal(cause.Gist) + `(?:: .*|$)`)
 		pointer := ", for the reason above"
 		if cause.Image != "" {
 			pointer += " (image " + cause.Image + ")"

@@ -43,6 +43,8 @@ func TestACausePrintsOnce(t *testing.T) {
 		"timed out for Deployment/web: pod web-3: can't pull the image a:1: Back-off\nIt was undone": "timed out for Deployment/web, for the reason above\nIt was undone",
 		"Deployment/web: pod web-1: exited with code 1\n  | 10:01:00 bad config\n  | and worse":      "Deployment/web, for the reason above\n  | and worse",
 		"Job/migrate: failed: limit; pod migrate-2: exited with code 3\n  | no such column":          "Job/migrate: failed: limit, for the reason above",
+		"the hook Job/migrate failed: limit; pod migrate-2: exited with code 3":                      "the hook Job/migrate failed: limit, for the reason above",
+		"the hook Job/migrate failed: pod migrate-2: exited with code 3":                             "the hook Job/migrate failed, for the reason above",
 		// What has not been shown stays.
 		"Deployment/web: pod web-1: exited with code 137":      "",
 		"Deployment/web: pod web-1: can't pull the image a:12": "",

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -89,7 +90,7 @@ func (h *host) runHooks(ctx context.Context, event object.HookEvent, hooks []*ob
 			continue
 		}
 		if err := h.runHook(ctx, name, run); err != nil {
-			return hookFailure(name, err)
+			return hookFailure(name, run.ID(), err)
 		}
 	}
 	for _, run := range slices.Backward(ran) {
@@ -164,9 +165,11 @@ func (h *host) runHook(ctx context.Context, name string, run hookRun) error {
 	return h.markHook(ctx, state.Step{Name: name, Finished: true, RanPods: true})
 }
 
-func hookFailure(name string, err error) error {
+// hookFailure leaves out of the cause what the name says: which object it is, and that it has failed.
+func hookFailure(name string, id object.ID, err error) error {
 	if failure, ok := errors.AsType[*protocol.Error](err); ok {
-		return &protocol.Error{Code: failure.Code, Message: name + " failed: " + failure.Message}
+		cause := strings.TrimPrefix(strings.TrimPrefix(failure.Message, id.String()+": "), "failed: ")
+		return &protocol.Error{Code: failure.Code, Message: name + " failed: " + cause}
 	}
 	return fmt.Errorf("%s: %w", name, err)
 }
