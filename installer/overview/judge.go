@@ -50,7 +50,9 @@ func (s *subject) judge(live *snapshot, made []workload, now time.Time) {
 			s.Causes = append(s.Causes, cause)
 		}
 	}
-	if s.Record != nil && !s.Record.Installed {
+	// Beside a graver cause, this one would only count as one more.
+	hasGraver := slices.ContainsFunc(s.Causes, func(c Cause) bool { return c.Health.gravity() > Unknown.gravity() })
+	if s.Record != nil && !s.Record.Installed && !hasGraver {
 		s.Causes = append(s.Causes, Cause{Health: Unknown, Reason: "it has no installed revision"})
 	}
 	slices.SortStableFunc(s.Causes, func(a, b Cause) int { return b.Health.gravity() - a.Health.gravity() })

@@ -254,3 +254,12 @@ func TestListsDontGrow(t *testing.T) {
 		t.Errorf("1 instance took %d lists, and 200 took %d", few, many)
 	}
 }
+
+func TestAFailedFirstInstallHasOneCause(t *testing.T) {
+	s := newSite(t)
+	s.install("web", "-Service web {}")
+	s.listings[0].Record.Installed = false
+	if causes := s.read().Instances[0].Causes; len(causes) != 1 || causes[0].Health != overview.Unhealthy {
+		t.Errorf("the causes are %v", causes)
+	}
+}
