@@ -65,13 +65,22 @@ func (a *App) ApplyPlan(apply *cobra.Command, path string, values []planfile.Fla
 	command.SetContext(context.WithValue(apply.Context(), applyingKey{}, saved))
 	err = command.RunE(command, slices.Clone(file.Command.Arguments))
 	if !errors.Is(err, errAlreadyApplied) {
-		return err
+		return withConflictAdvice(err)
 	}
 	a.ScreenFor(output).Line("Nothing to do: this plan has already been applied.")
 	if output == "" {
 		return nil
 	}
 	return format.Emit(a.Out, output, syncReport{report: report{Plan: plan.Empty(), AlreadyApplied: true}, Outcomes: saved.settled()})
+}
+
+// withConflictAdvice explains a flag that an error advises, but that only the saved command takes.
+// It goes by the text, since a plan's problems keep nothing else.
+func withConflictAdvice(err error) error {
+	if err == nil || !strings.Contains(err.Error(), "--force-conflicts") {
+		return err
+	}
+	return fmt.Errorf("%w\n`kpkg apply` takes no such flag. Save the plan again with it, or take the edit back with `kpkg repair` and apply this one", err)
 }
 
 // fillIn gives the withheld flags the user's values, and wants the flags that no file can give.

@@ -1,6 +1,7 @@
 package planfile
 
 import (
+	"fmt"
 	"testing"
 
 	"kpkg.dev/kpkg/installer/ssa"
@@ -15,5 +16,12 @@ func TestAResumedPlanTakesAndDestroysNoMoreThanWasSaved(t *testing.T) {
 		if found := compareRest(saved, now, true); (len(found) > 0) != refused {
 			t.Errorf("from %s to %s gives %q", actions[0], actions[1], found)
 		}
+	}
+}
+
+func TestAMaskedChangeIsMarked(t *testing.T) {
+	const diff = "@@ -1,4 +1,5 @@\n-  g: ***\n-  h: old\n+  g: ***%s\n+  h: ***\n   i: same\n+  g: ***\n"
+	if got := markMaskedChanges(fmt.Sprintf(diff, "")); got != fmt.Sprintf(diff, " (changed)") {
+		t.Errorf("got\n%s", got)
 	}
 }

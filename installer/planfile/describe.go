@@ -81,11 +81,28 @@ func describe(shown *plan.Change, m *plan.Member, redactor *secret.Redactor) Cha
 		described := Object{Action: o.Action, Kind: object.KindOf(o.ObjectID), Namespace: o.Namespace, Name: o.Name, varies: varies(m, o)}
 		described.Fields = scrubAll(slices.Sorted(maps.Keys(overwritten(o))), redactor)
 		if _, hunks, found := strings.Cut(o.Diff(), "\n@@"); found {
-			described.Diff = scrub("@@"+hunks, redactor)
+			described.Diff = markMaskedChanges(scrub("@@"+hunks, redactor))
 		}
 		change.Objects = append(change.Objects, described)
 	}
 	return change
+}
+
+// markMaskedChanges marks each added line of a diff that masking has made the same as one that it replaces.
+func markMaskedChanges(diff string) string {
+	lines := strings.Split(diff, "\n")
+	var removed []string
+	for i, line := range lines {
+		switch {
+		case strings.HasPrefix(line, "-"):
+			removed = append(removed, line[1:])
+		case !strings.HasPrefix(line, "+"):
+			removed = nil
+		case strings.Contains(line, secret.Mask) && slices.Contains(removed, line[1:]):
+			lines[i] += " (changed)"
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 func changedObjects(m *plan.Member) []*plan.ObjectChange {
