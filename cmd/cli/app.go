@@ -39,6 +39,8 @@ type App struct {
 	board  view.Board
 	// changed says that a plan with changes has been carried out.
 	changed bool
+	// readerMayLeave is set by [App.LetReaderLeave].
+	readerMayLeave bool
 	// namedSource is the URL of the source that the user has named, if any.
 	namedSource string
 

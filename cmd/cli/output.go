@@ -35,12 +35,15 @@ func (a *App) UntilOutputFails(ctx context.Context) context.Context {
 	return ctx
 }
 
+// LetReaderLeave makes a closed pipe no failure, for output that has no end and is often read only in part.
+func (a *App) LetReaderLeave() { a.readerMayLeave = true }
+
 // WithOutputError returns a command's outcome, which is a failure if any of its output was lost.
 func (a *App) WithOutputError(outcome error) error {
 	a.Out.CloseFile()
 	lost := a.outputError()
 	switch {
-	case lost == nil:
+	case lost == nil, a.readerMayLeave && errors.Is(lost, syscall.EPIPE):
 		return outcome
 	case errors.Is(outcome, errPlanNotShown):
 		return fmt.Errorf("%w; %w", lost, outcome)

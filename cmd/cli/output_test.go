@@ -35,3 +35,18 @@ func TestOutcomeWithLostOutput(t *testing.T) {
 		}
 	}
 }
+
+type closedPipe struct{}
+
+func (closedPipe) Write([]byte) (int, error) { return 0, syscall.EPIPE }
+
+func TestAReaderMayLeave(t *testing.T) {
+	for stream, fails := range map[io.Writer]bool{closedPipe{}: false, fullDisk{}: true} {
+		a := &App{Out: terminal.NewScreen(stream), Err: terminal.NewScreen(io.Discard)}
+		a.LetReaderLeave()
+		a.Out.Line("a line of a log")
+		if err := a.WithOutputError(nil); (err != nil) != fails {
+			t.Errorf("%T: got %v", stream, err)
+		}
+	}
+}

@@ -39,6 +39,7 @@ It works while a change is under way, and after one has failed.`,
 				return cli.Usagef("--since must not be negative: write it as in --since 10m")
 			}
 			printer.prefixIsChosen = command.Flags().Changed("prefix")
+			a.LetReaderLeave()
 			ctx := a.UntilOutputFails(command.Context())
 			_, app, err := a.FindRunning(ctx, args[0])
 			if err != nil {
@@ -49,7 +50,7 @@ It works while a change is under way, and after one has failed.`,
 			} else {
 				err = app.Logs(ctx, request, printer)
 			}
-			// Ctrl-C is how -f ends, and lost output is reported for every command.
+			// Ctrl-C is how -f ends, and lost output is judged once the command has ended.
 			lostOutput := ctx.Err() != nil && command.Context().Err() == nil
 			if lostOutput || (follow && ctx.Err() != nil) {
 				return nil
