@@ -112,3 +112,11 @@ func TestEveryArgumentHasACompleter(t *testing.T) {
 		}
 	}
 }
+
+func TestAMistypedFlagGetsASuggestion(t *testing.T) {
+	for flag, want := range map[string]string{"--folow": "; did you mean --follow?", "--namepsace": "; did you mean --namespace?", "--zzzzzz": "--zzzzzz\n", "-Z": "in -Z\n"} {
+		if code, _, stderr := runMain("kpkg", "logs", "shop", flag); code != exitUsage || !strings.Contains(stderr, want) {
+			t.Errorf("%s exits with %d and prints %q", flag, code, stderr)
+		}
+	}
+}

@@ -28,6 +28,7 @@ import (
 	"kpkg.dev/kpkg/cmd/safekeeping"
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/installer/kube"
+	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/internal/pause"
 )
 
@@ -69,8 +70,8 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetFlag().Value.Type() == "duration" {
 			return fmt.Errorf("--%s %s is not a duration: write it as in 30s, 10m or 1h", invalid.GetFlag().Name, invalid.GetValue())
 		}
-		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedName() == "version" && strings.Contains(command.Use, "@RANGE") {
-			return fmt.Errorf("%w: ask for a version after the name, as in caddy@2", err)
+		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
+			return withFlagHint(command, unknown.GetSpecifiedName(), err)
 		}
 		return err
 	})
@@ -106,6 +107,23 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return exitUsage
 	}
 	return exitFailed
+}
+
+// withFlagHint adds what the user may have meant to the error for an unknown long flag.
+func withFlagHint(command *cobra.Command, name string, err error) error {
+	if name == "version" && strings.Contains(command.Use, "@RANGE") {
+		return fmt.Errorf("%w: ask for a version after the name, as in caddy@2", err)
+	}
+	var known []string
+	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		if !flag.Hidden {
+			known = append(known, flag.Name)
+		}
+	})
+	if near := message.Suggest(name, known); near != "" {
+		return fmt.Errorf("%w; did you mean --%s?", err, near)
+	}
+	return err
 }
 
 func asksForCompletion(args []string) bool {

@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/view"
 	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/overview"
 	"kpkg.dev/kpkg/state"
 	"kpkg.dev/kpkg/state/mirrordb"
@@ -69,7 +70,7 @@ code is 1 if some instance's images couldn't all be seen.`,
 			case scope.Offline:
 				instances, err = listMirrored(a, t, scope)
 			default:
-				instances, err = listLive(command.Context(), t, scope)
+				instances, err = listLive(command.Context(), a, t, scope)
 			}
 			switch {
 			case err != nil:
@@ -108,8 +109,8 @@ func inScope(t *cli.Target, scope cli.ScopeFlags) string {
 	return " in namespace " + t.Place.Namespace
 }
 
-// observe looks at the instances in scope, and notes them in the mirror.
-func observe(ctx context.Context, t *cli.Target, scope cli.ScopeFlags) (overview.Overview, error) {
+// observe looks at the instances in scope, and notes them in the mirror. It warns of a namespace that doesn't exist.
+func observe(ctx context.Context, a *cli.App, t *cli.Target, scope cli.ScopeFlags) (overview.Overview, error) {
 	var identifying sync.WaitGroup
 	defer identifying.Wait()
 	identifying.Go(func() { t.Identity() })
@@ -122,11 +123,14 @@ func observe(ctx context.Context, t *cli.Target, scope cli.ScopeFlags) (overview
 		summaries[i] = listing.Summary
 	}
 	identifying.Go(func() { _ = cli.Mirror().PutList(t.Identity(), scope.Namespace(t), summaries) }) // the cluster is the truth
+	if missing := installed.MissingNamespace(ctx, t.Cluster, scope.Namespace(t), summaries); missing != "" {
+		a.Err.Warn(missing)
+	}
 	return overview.Read(ctx, t.Cluster, scope.Namespace(t), listings)
 }
 
-func listLive(ctx context.Context, t *cli.Target, scope cli.ScopeFlags) ([]view.Listed, error) {
-	seen, err := observe(ctx, t, scope)
+func listLive(ctx context.Context, a *cli.App, t *cli.Target, scope cli.ScopeFlags) ([]view.Listed, error) {
+	seen, err := observe(ctx, a, t, scope)
 	instances := []view.Listed{}
 	for _, instance := range seen.Instances {
 		instances = append(instances, view.Observed(instance))

@@ -27,7 +27,7 @@ func listByImage(ctx context.Context, a *cli.App, scope cli.ScopeFlags, text str
 	if err != nil {
 		return err
 	}
-	seen, err := observe(ctx, t, scope)
+	seen, err := observe(ctx, a, t, scope)
 	if err != nil {
 		return err
 	}

@@ -122,7 +122,7 @@ func showOne(ctx context.Context, a *cli.App, t *cli.Target, summary state.Summa
 }
 
 func showAll(ctx context.Context, a *cli.App, t *cli.Target, scope cli.ScopeFlags, output format.Output) error {
-	seen, err := observe(ctx, t, scope)
+	seen, err := observe(ctx, a, t, scope)
 	if err != nil {
 		return err
 	}

@@ -31,5 +31,5 @@ func Everywhere(summaries []state.Summary, name string) ([]state.Summary, error)
 	if near := message.Suggest(name, others); near != "" {
 		return nil, fmt.Errorf("%s is not installed in any namespace; did you mean %s?", name, near)
 	}
-	return nil, fmt.Errorf("%s is not installed in any namespace\nSee what is with `kpkg list -A`", name)
+	return nil, fmt.Errorf("%s is not installed in any namespace\n`kpkg list -A` shows what is installed", name)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -55,16 +56,37 @@ func locateAmong(ctx context.Context, store *instance.Store, place Place, summar
 			}
 		}
 	}
-	err := NotInstalledError(state.Key{Namespace: place.Namespace, Name: name})
 	if near := message.Suggest(name, names); near != "" {
-		err = fmt.Errorf("%s is not installed in namespace %s; did you mean %s?", name, place.Namespace, near)
+		return state.Summary{}, fmt.Errorf("%s is not installed in namespace %s; did you mean %s?", name, place.Namespace, near)
 	}
-	return state.Summary{}, err
+	return state.Summary{}, elsewhereError(ctx, store, state.Key{Namespace: place.Namespace, Name: name})
+}
+
+// elsewhereError is [NotInstalledError] with the namespaces that have the name, if the user may see any.
+func elsewhereError(ctx context.Context, store *instance.Store, key state.Key) error {
+	const most = 5
+	summaries, _ := store.Records.List(ctx, "") // not every user may look everywhere
+	var namespaces []string
+	for _, summary := range summaries {
+		if summary.Name == key.Name && summary.Status != state.StatusRemoved {
+			namespaces = append(namespaces, summary.Key().Namespace)
+		}
+	}
+	slices.Sort(namespaces)
+	switch {
+	case len(namespaces) == 0:
+		return NotInstalledError(key)
+	case len(namespaces) == 1:
+		return fmt.Errorf("%s is not installed in namespace %s\nThere is one in namespace %s: for that, use `-n %[3]s`", key.Name, key.Namespace, namespaces[0])
+	case len(namespaces) > most:
+		namespaces = append(namespaces[:most], fmt.Sprintf("and %d more", len(namespaces)-most))
+	}
+	return fmt.Errorf("%s is not installed in namespace %s\nThese namespaces have one, to choose with -n: %s", key.Name, key.Namespace, strings.Join(namespaces, ", "))
 }
 
 // NotInstalledError is the error for an instance that isn't there.
 func NotInstalledError(key state.Key) error {
-	return fmt.Errorf("%s is not installed in namespace %s\nSee what is with `kpkg list -A`, and name another namespace with -n", key.Name, key.Namespace)
+	return fmt.Errorf("%s is not installed in namespace %s\n`kpkg list -A` shows what is installed where, and -n chooses a namespace", key.Name, key.Namespace)
 }
 
 // MayManage reports whether the user can read an instance's record. Everyone sees a cluster-scoped one's summary.

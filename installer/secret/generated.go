@@ -289,7 +289,7 @@ func DependentOf(name string) (string, bool) {
 // StoringWork is how a plan lists, and a run reports, the storing of a generated secret.
 func StoringWork(name string, recovered bool) string {
 	if name == ChartMemory {
-		return "keep the random values and the time that the chart has drawn"
+		return "save the chart's random values and timestamps, so that upgrades reuse them"
 	}
 	if recovered {
 		return "recover the secret " + name + " from the live Secrets"
