@@ -76,7 +76,7 @@ func (a *ReadOnlyAction) Run(ctx context.Context) (*Result, error) {
 	notes, err := a.in.Inspector().RunReadOnly(ctx, a.inst, a.call)
 	result := &Result{}
 	for _, text := range notes {
-		result.Notes = append(result.Notes, Note{a.inst.Key.Name, text})
+		result.Notes = append(result.Notes, Note{Instance: a.inst.Key.Name, Text: text})
 	}
 	return result, a.in.redact(err)
 }

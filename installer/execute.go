@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -38,7 +39,20 @@ type Result struct {
 // Note is a package's closing word to the user.
 type Note struct {
 	Instance string `json:"instance"`
-	Text     string `json:"text"`
+	// Namespace is set only where the name alone is ambiguous.
+	Namespace string `json:"namespace,omitempty"`
+	Text      string `json:"text"`
+}
+
+// Label names the note's instance.
+func (n Note) Label() string { return path.Join(n.Namespace, n.Instance) }
+
+func noteOf(p *plan.Plan, c *txn.Change, text string) Note {
+	note := Note{Instance: c.Key.Name, Text: text}
+	if p.Graph.IsAmbiguous(c) {
+		note.Namespace = c.Key.Namespace
+	}
+	return note
 }
 
 // Execute carries out a plan. The result is never nil. The error wraps [instance.ErrStale] if the plan must be made again.
@@ -54,14 +68,14 @@ func (in *Installer) Execute(ctx context.Context, p *plan.Plan) (*Result, error)
 		fate := result.Fates[m.Change.Key]
 		result.Records = append(result.Records, cmp.Or(fate.Record, m.Change.Record))
 		if fate.Unchecked != "" {
-			result.Unchecked = append(result.Unchecked, Note{m.Change.Key.Name, fate.Unchecked})
+			result.Unchecked = append(result.Unchecked, noteOf(p, m.Change, fate.Unchecked))
 		}
 		notes := fate.Notes
 		if fate.End == apart.Committed {
 			notes = slices.Concat(notes, in.lateAdvice(ctx, p, m, fate.Record))
 		}
 		for _, text := range notes {
-			result.Notes = append(result.Notes, Note{m.Change.Key.Name, text})
+			result.Notes = append(result.Notes, noteOf(p, m.Change, text))
 		}
 	}
 	return result, in.redact(err)
@@ -171,7 +185,7 @@ func (in *Installer) backendConfig(m *plan.Member, journal *instance.Journal, ki
 	policy := in.config.policy()
 	policy.Backward = m.Change.Op == state.OpRollback
 	return apply.Config{
-		Instance: &m.Change.Instance, Release: m.Change.Serving(), Journal: journal, Client: in.config.Cluster, Kinds: kinds, Report: in.report,
+		Instance: &m.Change.Instance, Release: m.Change.Serving(), Journal: journal, Client: in.config.Cluster, Kinds: kinds, Report: in.report.As(m.Label),
 		Policy: policy, Timeout: in.config.Timeout,
 		Approval: m.Approval, Planned: m.Result.Objects, Warned: m.Warnings, Unguarded: in.config.Disposable,
 	}

@@ -46,7 +46,7 @@ func (c ClusterName) Introduce(out *terminal.Screen, rest string) {
 // Plan prints a plan's notices and changes, with each object's diff if diffs is set.
 func Plan(out *terminal.Screen, cluster ClusterName, p *plan.Plan, diffs bool) {
 	for _, notice := range p.Notices {
-		out.Line(notice)
+		out.Line(out.Fit(0, notice))
 	}
 	if len(p.Changes) == 0 {
 		return
@@ -102,7 +102,7 @@ func showChange(out *terminal.Screen, change *plan.Change, diffs bool) {
 	if len(change.Objects)+len(change.Work)+len(change.Warnings)+len(change.NeededBy) == 0 && change.Unforeseen == "" {
 		return
 	}
-	heading := []any{"\n", terminal.Bold(change.Name + ":")}
+	heading := []any{"\n", terminal.Bold(change.Label() + ":")}
 	if len(change.NeededBy) > 0 && !change.Operation.Removes() {
 		heading = append(heading, terminal.Dim(" (for "+strings.Join(change.NeededBy, ", ")+")"))
 	}
@@ -196,16 +196,16 @@ func showNotes(out *terminal.Screen, p *plan.Plan, result *installer.Result) {
 		kept := slices.ContainsFunc(change.Objects, func(o *plan.ObjectChange) bool { return o.Action == ssa.Keep })
 		// A removal from a namespace that is being deleted has no transaction, and keeps nothing.
 		if kept && change.Operation == state.OpRemove && result.Fates[change.Key].End == apart.Committed {
-			out.Line(out.Fit(0, "The data of "+change.Name+" is kept, and a new install takes it back. To delete it: kpkg remove --purge "+change.Name+" -n "+change.Namespace))
+			out.Line(out.Fit(0, "The data of "+change.Label()+" is kept, and a new install takes it back. To delete it: kpkg remove --purge "+change.Name+" -n "+change.Namespace))
 		}
 	}
 	for _, note := range result.Notes {
 		switch {
 		case out.Terminal:
 			width, _ := out.Size()
-			out.Line("\n", terminal.Bold(note.Instance+":"), "\n", terminal.Indented("  ", terminal.WrappedProse(note.Text, width-2)))
+			out.Line("\n", terminal.Bold(note.Label()+":"), "\n", terminal.Indented("  ", terminal.WrappedProse(note.Text, width-2)))
 		case len(p.Changes) > 1:
-			out.Line(terminal.Indented(note.Instance+": ", note.Text))
+			out.Line(terminal.Indented(note.Label()+": ", note.Text))
 		default:
 			out.Line(strings.TrimRight(note.Text, "\n"))
 		}

@@ -29,13 +29,24 @@ func SyncPlan(out *terminal.Screen, cluster ClusterName, p *reconcile.Plan, prev
 	}
 	if preview {
 		for _, text := range p.HeldBack {
-			out.Line(terminal.Yellow(text))
+			out.Line(terminal.Yellow(out.Fit(0, text)))
 		}
 		return
 	}
 	var names []string
-	for _, outcome := range p.LeftOut() {
-		names = append(names, outcome.Name+" ("+string(outcome.Result)+")")
+	leftOut, namesakes := p.LeftOut(), map[string]int{}
+	for _, outcome := range leftOut {
+		namesakes[outcome.Name]++
+	}
+	for _, change := range p.Changes {
+		namesakes[change.Name]++
+	}
+	for _, outcome := range leftOut {
+		label := outcome.Name
+		if namesakes[label] > 1 {
+			label = outcome.Namespace + "/" + label
+		}
+		names = append(names, label+" ("+string(outcome.Result)+")")
 	}
 	if len(names) > 0 && len(p.Changes)+len(p.TakeOvers) > 0 {
 		out.Line(terminal.Yellow(out.Fit(0, "Left out, for the reasons given at the end: "+message.Shorten(strings.Join(names, ", "), 400))), "\n")

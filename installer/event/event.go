@@ -49,6 +49,16 @@ type Reporter struct {
 	Redactor *secret.Redactor
 }
 
+// As returns a reporter for the work of one instance, whose events name that as label.
+func (r Reporter) As(label string) Reporter {
+	return Reporter{Redactor: r.Redactor, Sink: func(e Event) {
+		if e.Instance != "" {
+			e.Instance = label
+		}
+		r.Sink(e)
+	}}
+}
+
 // Warn reports a warning about an instance, or about the whole command if name is empty.
 func (r Reporter) Warn(name, text string) {
 	r.Sink(Event{Kind: Warning, Instance: name, Text: r.Redactor.Text(text)})

@@ -21,6 +21,8 @@ import (
 
 // Member is one instance's part in a plan. Its exported fields are set once the plan is complete.
 type Member struct {
+	// Label is how messages name it. See [txn.Graph.Label].
+	Label  string
 	Change *txn.Change
 	// Changes says that executing the plan would change the cluster or the record.
 	Changes bool
@@ -46,7 +48,7 @@ type Member struct {
 
 // Idle returns a member whose objects the plan leaves alone. Executing it can still amend or tidy the record.
 func Idle(c *txn.Change) *Member {
-	return &Member{Change: &txn.Change{Instance: c.Instance, Op: state.OpBind, Reason: c.Reason, Syncer: c.Syncer}}
+	return &Member{Label: c.Key.Name, Change: &txn.Change{Instance: c.Instance, Op: state.OpBind, Reason: c.Reason, Syncer: c.Syncer}}
 }
 
 func (m *Member) pass() txn.Pass {

@@ -51,7 +51,7 @@ func (pl Planner) findProblems(ctx context.Context, p *Plan) error {
 			alsoPatch := problem.unless
 			alsoPatch.Verb = "patch"
 			if !slices.Contains(missing, problem.unless) && !slices.Contains(missing, alsoPatch) {
-				texts = append(texts, pl.Store.Redactor.Text(m.Change.Key.Name+": "+problem.err.Error()))
+				texts = append(texts, pl.Store.Redactor.Text(m.Label+": "+problem.err.Error()))
 			}
 		}
 		slices.Sort(texts)

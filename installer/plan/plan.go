@@ -103,6 +103,16 @@ type Change struct {
 	Unforeseen string `json:"unforeseen,omitempty"`
 	// DependsOn, if set, is what the content of the provisional objects depends on.
 	DependsOn string `json:"dependsOn,omitempty"`
+	// Ambiguous says that the plan has looked at another instance of the same name.
+	Ambiguous bool `json:"-"`
+}
+
+// Label is how messages name the instance: as NAMESPACE/NAME where the name alone is ambiguous.
+func (c *Change) Label() string {
+	if c.Ambiguous {
+		return c.Key.String()
+	}
+	return c.Name
 }
 
 // Err returns the plan's problems as one error, or nil.

@@ -117,10 +117,11 @@ func (pl Planner) newMembers(ctx context.Context, p *Plan, env txn.Env, changes 
 	for _, c := range changes {
 		record, err := txn.Declare(c, txn.Intent{Transaction: p.ID, Members: []state.Key{c.Key}})
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", c.Key.Name, err)
+			return nil, fmt.Errorf("%s: %w", p.Graph.Label(c), err)
 		}
 		journal := instance.NewMemoryJournal(record)
-		m := &Member{Change: c, recorder: pl.newRecorder(ctx, c, journal, env.Cluster, p.overlay)}
+		m := &Member{Change: c, Label: p.Graph.Label(c), recorder: pl.newRecorder(ctx, c, journal, env.Cluster, p.overlay)}
+		m.recorder.report = m.recorder.report.As(m.Label)
 		if c.Op == state.OpAbandon {
 			m.unwind = txn.NewUnwind(env, c, journal, m.recorder)
 		} else {
@@ -144,9 +145,14 @@ func (p *Plan) summarise(missingNamespaces []string) error {
 	changing := p.Changing()
 	for _, m := range changing {
 		shown := m.describe()
+		shown.Ambiguous = p.Graph.IsAmbiguous(m.Change)
 		for _, other := range changing {
-			if slices.Contains(p.Graph.Providers(other.Change), m.Change) {
+			switch {
+			case !slices.Contains(p.Graph.Providers(other.Change), m.Change):
+			case other.Change.Key.Namespace == m.Change.Key.Namespace:
 				shown.NeededBy = append(shown.NeededBy, other.Change.Key.Name)
+			default:
+				shown.NeededBy = append(shown.NeededBy, other.Label)
 			}
 		}
 		p.Changes = append(p.Changes, shown)

@@ -31,9 +31,9 @@ func (f *File) Differences(p *reconcile.Plan, given []Flag, progress *Progress, 
 		now := describe(shown, m, redactor)
 		i := slices.IndexFunc(f.Changes, func(c Change) bool { return c.Key() == shown.Key })
 		if i < 0 {
-			note(now.Name, "it would change ("+now.summary()+"), which the saved plan doesn't show")
+			note(shown.Label(), "it would change ("+now.summary()+"), which the saved plan doesn't show")
 		} else {
-			note(now.Name, f.compare(f.Changes[i], now, m, progress)...)
+			note(shown.Label(), f.compare(f.Changes[i], now, m, progress)...)
 		}
 	}
 	leftOut := map[state.Key]bool{}

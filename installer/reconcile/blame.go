@@ -126,7 +126,7 @@ func (r *reconciler) blameProblems(p *plan.Plan) {
 	for _, key := range slices.SortedFunc(maps.Keys(p.ProblemsOf), state.Key.Compare) {
 		var problems []string
 		for _, problem := range p.ProblemsOf[key] {
-			problems = append(problems, withoutName(key.Name, problem))
+			problems = append(problems, withoutName(key, problem))
 		}
 		r.scope.fail(key, strings.Join(problems, "\n"))
 	}

@@ -105,7 +105,7 @@ func (t *Tally) Ran(p *Plan, fates map[state.Key]apart.Fate, ended bool) (again 
 			o.Result = Changed
 			t.put(o, isLast)
 		case fate.End == apart.Failed:
-			o.Result, o.Reason = Failed, withoutName(o.Name, fate.Err.Error())
+			o.Result, o.Reason = Failed, withoutName(o.Key, fate.Err.Error())
 			t.put(o, true)
 			someFailed = true
 		case fate.Culprit != state.Key{}:
@@ -175,4 +175,7 @@ func (t *Tally) label(o Outcome) string {
 	return o.Name
 }
 
-func withoutName(name, text string) string { return strings.TrimPrefix(text, name+": ") }
+// withoutName takes an instance's label, in either form, off the start of a message.
+func withoutName(key state.Key, text string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(text, key.String()+": "), key.Name+": ")
+}

@@ -110,7 +110,7 @@ func (s *scope) excluded() int { return len(s.aside) + len(s.alone) }
 
 func (s *scope) fail(key state.Key, reason string) {
 	if !s.isAside(key) {
-		s.aside[key] = setback{result: Failed, reason: withoutName(key.Name, reason)}
+		s.aside[key] = setback{result: Failed, reason: withoutName(key, reason)}
 	}
 }
 

@@ -40,7 +40,7 @@ func (r *run) fail(ctx context.Context, cause error) error {
 func (r *run) culprit() string {
 	for _, c := range r.tx.Changes {
 		if r.members[c].failed {
-			return c.Key.Name
+			return r.tx.Graph.Label(c)
 		}
 	}
 	return "it"
@@ -81,7 +81,12 @@ func (r *run) unwind(ctx context.Context, cause error) error {
 func (r *run) undoExceptions() string {
 	var steps []string
 	for _, c := range r.tx.Changes {
-		steps = append(steps, r.members[c].unwind.NotUndone...)
+		for _, step := range r.members[c].unwind.NotUndone {
+			if r.tx.Graph.IsAmbiguous(c) {
+				step += " of " + r.tx.Graph.Label(c)
+			}
+			steps = append(steps, step)
+		}
 	}
 	switch len(steps) {
 	case 0:

@@ -25,6 +25,8 @@ type Graph struct {
 	// users is the inverse of acyclic.
 	users      map[*Change][]*Change
 	dependents map[*Change][]*Change
+	// namesakes counts the changes of each name.
+	namesakes map[string]int
 }
 
 // NewGraph links changes by their relations and their bindings.
@@ -64,6 +66,10 @@ func NewGraph(changes []*Change) *Graph {
 			}
 		}
 	}
+	g.namesakes = map[string]int{}
+	for _, c := range changes {
+		g.namesakes[c.Key.Name]++
+	}
 	// A cycle is broken at its weakest links. One that only binds runs no code that needs its own providers.
 	g.acyclic = withoutCycles(g.providers, func(c, _ *Change) bool { return c.Op == state.OpBind })
 	g.acyclic = withoutCycles(g.acyclic, func(c, provider *Change) bool { return !c.needs(provider.Key) })
@@ -99,6 +105,17 @@ func (g *Graph) putAfter(c, earlier *Change) {
 	}
 }
 
+// IsAmbiguous reports whether another change has the same name, in another namespace.
+func (g *Graph) IsAmbiguous(c *Change) bool { return g.namesakes[c.Key.Name] > 1 }
+
+// Label is how messages name a change: as NAMESPACE/NAME where the name alone is ambiguous.
+func (g *Graph) Label(c *Change) string {
+	if g.IsAmbiguous(c) {
+		return c.Key.String()
+	}
+	return c.Key.Name
+}
+
 // Providers returns the changes that one depends on.
 func (g *Graph) Providers(c *Change) []*Change { return g.providers[c] }
 
@@ -111,7 +128,7 @@ func (g *Graph) uses(dependent, provider *Change) bool {
 
 // InOrder calls do for each change: providers first or, where both go backward, dependents first.
 func (g *Graph) InOrder(ctx context.Context, changes []*Change, do func(context.Context, *Change) error) error {
-	return schedule(ctx, changes, do, func(c *Change) []*Change {
+	return g.schedule(ctx, changes, do, func(c *Change) []*Change {
 		if c.Backward() {
 			return slices.DeleteFunc(slices.Clone(g.users[c]), func(user *Change) bool { return !user.Backward() })
 		}
@@ -121,12 +138,12 @@ func (g *Graph) InOrder(ctx context.Context, changes []*Change, do func(context.
 
 // DependentsFirst calls do for each change once it has returned for those that use it.
 func (g *Graph) DependentsFirst(ctx context.Context, changes []*Change, do func(context.Context, *Change) error) error {
-	return schedule(ctx, changes, do, func(c *Change) []*Change { return g.users[c] })
+	return g.schedule(ctx, changes, do, func(c *Change) []*Change { return g.users[c] })
 }
 
 // schedule calls do for each change once it has returned for those that the change follows. The others run side by side.
 // The first error cancels the rest, though not a write that is under way.
-func schedule(ctx context.Context, changes []*Change, do func(context.Context, *Change) error, follows func(*Change) []*Change) error {
+func (g *Graph) schedule(ctx context.Context, changes []*Change, do func(context.Context, *Change) error, follows func(*Change) []*Change) error {
 	ctx, cancel := cluster.WithSiblings(ctx)
 	defer cancel(nil)
 	var once sync.Once
@@ -137,8 +154,8 @@ func schedule(ctx context.Context, changes []*Change, do func(context.Context, *
 			err = do(ctx, c)
 		}
 		if err != nil {
-			once.Do(func() { first = fmt.Errorf("%s: %w", c.Key.Name, err) })
-			cancel(fmt.Errorf("%s failed", c.Key.Name))
+			once.Do(func() { first = fmt.Errorf("%s: %w", g.Label(c), err) })
+			cancel(fmt.Errorf("%s failed", g.Label(c)))
 		}
 	})
 	return first
