@@ -1,11 +1,15 @@
 package terminal
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // minWrappedColumn is the least room in which a column of prose is still readable.
 const minWrappedColumn = 24
 
 // Table prints rows in aligned columns, under a header if there is one. On a terminal the last column wraps.
+// Where that leaves it little room, a row under no header is stacked instead.
 func (s *Screen) Table(indent string, header []string, rows [][]string) {
 	all := rows
 	if header != nil {
@@ -24,10 +28,16 @@ func (s *Screen) Table(indent string, header []string, rows [][]string) {
 	var parts []any
 	for n, row := range all {
 		line := Styled{Text: indent + Aligned(row, widths)}
-		if last := row[len(row)-1]; s.Terminal && Columns(line.Text) > width && strings.Contains(last, " ") {
+		if last := row[len(row)-1]; s.Terminal && Columns(line.Text) > width {
 			lead := strings.TrimSuffix(line.Text, last)
-			if room := width - Columns(lead); room >= minWrappedColumn {
-				line.Text = Indented(lead, strings.Join(Wrapped(last, room), "\n"))
+			room := width - Columns(lead)
+			wrapped := Wrapped(last, room)
+			cramped := room < width/2 || slices.ContainsFunc(wrapped, func(piece string) bool { return Columns(piece) > room })
+			switch {
+			case cramped && header == nil && len(row) > 1:
+				line.Text = stacked(indent, row, width)
+			case room >= minWrappedColumn:
+				line.Text = Indented(lead, strings.Join(wrapped, "\n"))
 			}
 		}
 		if n == 0 && header != nil {
@@ -36,6 +46,15 @@ func (s *Screen) Table(indent string, header []string, rows [][]string) {
 		parts = append(parts, line, "\n")
 	}
 	s.Print(parts...)
+}
+
+// stacked gives a row's first cell a line of its own, and indents the others below it.
+func stacked(indent string, row []string, width int) string {
+	below, rest := indent+"  ", strings.Join(row[1:], "  ")
+	if room := width - Columns(below); Columns(rest) > room {
+		rest = strings.Join(Wrapped(rest, room), "\n")
+	}
+	return indent + row[0] + "\n" + Indented(below, rest)
 }
 
 // tighten narrows the gaps between columns to one space, if that is what makes a table of many fit.

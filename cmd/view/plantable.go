@@ -2,12 +2,14 @@ package view
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/internal/message"
+	"kpkg.dev/kpkg/internal/source"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -68,10 +70,39 @@ func tableCells(change *plan.Change) []string {
 	if change.Resumes {
 		name += ", resumed"
 	}
-	return []string{terminal.OneLine(name), terminal.OneLine(versionText(change.From, change.To)), change.Namespace, terminal.OneLine(sourceText(change))}
+	return []string{terminal.OneLine(name), terminal.OneLine(versionText(change.From, change.To)), change.Namespace, terminal.OneLine(withShortCommit(sourceText(change)))}
 }
 
-// showTransactionTable draws dnf's table. The user is about to agree to it, so nothing is cut to
+// pinnedCommit matches a Git address up to the end of its commit, which is a SHA-1 or a SHA-256.
+var pinnedCommit = regexp.MustCompile(`^(git\+[^#]*#)([0-9a-f]{64}|[0-9a-f]{40})(?:[: ]|$)`)
+
+func withShortCommit(address string) string {
+	match := pinnedCommit.FindStringSubmatch(address)
+	if match == nil {
+		return address
+	}
+	return match[1] + source.Short(match[2]) + address[len(match[1])+len(match[2]):]
+}
+
+// addressLines breaks a text that ends in an address, after a slash or before a fragment where it can.
+func addressLines(text string, width int) []string {
+	lines := []string{""}
+	for _, part := range addressPart.FindAllString(text, -1) {
+		if terminal.Columns(lines[len(lines)-1]+part) > width {
+			lines = append(lines, "")
+		}
+		lines[len(lines)-1] += part
+	}
+	var pieces []string
+	for _, line := range lines {
+		pieces = append(pieces, terminal.Pieces(line, width)...)
+	}
+	return pieces
+}
+
+var addressPart = regexp.MustCompile(`[# ]?[^/# ]*/*`)
+
+// showTransactionTable draws dnf's table. The user is about to agree to it, so nothing but a commit is cut to
 // fit: a source that is too long goes below its row, and any other cell goes on in the next line.
 func showTransactionTable(out *terminal.Screen, changes []*plan.Change, width int) {
 	changes = inTableOrder(changes)
@@ -93,7 +124,7 @@ func showTransactionTable(out *terminal.Screen, changes []*plan.Change, width in
 			cells[3], below = "", "from "+cells[3]
 		}
 		showCells(out, cells, widths, wordingOf(change.Operation).style)
-		for _, piece := range terminal.Pieces(below, width-3) {
+		for _, piece := range addressLines(below, width-3) {
 			out.Line("   ", piece)
 		}
 	}

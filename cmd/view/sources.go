@@ -13,7 +13,13 @@ import (
 
 // Source prints which commit of a source is applied, and which have failed.
 func Source(out *terminal.Screen, s pull.Status, now time.Time) {
-	out.Line("\n", terminal.Bold("Synced from "), strings.Join(append([]string{s.Source}, s.Overlays...), " + "))
+	const heading = "Synced from"
+	addresses := append([]string{s.Source}, s.Overlays...)
+	text := " " + strings.Join(addresses, " + ")
+	if width, _ := out.Size(); out.Terminal && terminal.Columns(heading+text) > width {
+		text = "\n  " + strings.Join(addresses, "\n  + ")
+	}
+	out.Line("\n", terminal.Bold(heading), text)
 	row := func(label terminal.Styled, text string) {
 		out.Line("  ", label, strings.Repeat(" ", max(1, 10-len(label.Text))), text)
 	}

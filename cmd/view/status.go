@@ -2,6 +2,7 @@ package view
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -89,9 +90,9 @@ func Status(out *terminal.Screen, status *inspect.Status, d Described) {
 	keptRow := func(id state.ObjectID) []string { return []string{objectText(id, d.Namespace)} }
 	if record := status.Record; record != nil && record.Pending == nil && record.Latest() == nil && len(record.History) > 0 {
 		last := record.History[len(record.History)-1]
-		out.Line(d.Name, " is not installed. Its last change was: ", last.Operation, ", ", last.Outcome, ", in transaction ", last.Transaction, ".")
+		out.Line(out.Fit(0, fmt.Sprintf("%s is not installed. Its last change was: %s, %s, in transaction %s.", d.Name, last.Operation, last.Outcome, last.Transaction)))
 		if last.Failure != "" {
-			out.Line("Failure: ", last.Failure)
+			out.Line(out.Fit(0, "Failure: "+last.Failure))
 		}
 		terminal.Section(out, "Kept until a purge", d.Kept, keptRow)
 		return
@@ -102,9 +103,13 @@ func Status(out *terminal.Screen, status *inspect.Status, d Described) {
 	} else if d.Status == state.StatusInstalled && status.Record != nil {
 		condition += ", not ready"
 	}
+	health := d.healthText()
+	if len(d.Causes) > 0 && d.failureTells(out, d.Causes[0].Object) {
+		health = string(d.Health)
+	}
 	out.Table("", nil, append([][]string{
 		{"Name:", d.Name}, {"Namespace:", d.Namespace}, {"Package:", d.Package + " " + pkgformat.Manifest{Version: d.Version, Release: d.Release}.FullVersion()},
-		{"Source:", d.Source}, {"Status:", condition}, {"Health:", d.healthText()}, {"Revision:", strconv.Itoa(d.Revision)},
+		{"Source:", d.Source}, {"Status:", condition}, {"Health:", health}, {"Revision:", strconv.Itoa(d.Revision)},
 		{"Reason:", string(d.Reason)}, {"Updated:", TimeText(d.Updated)}, {"Backup:", backupText(d.Backups, time.Now())},
 	}, relationRows(d)...))
 	if status.Record == nil {
@@ -120,8 +125,14 @@ func Status(out *terminal.Screen, status *inspect.Status, d Described) {
 		if o.Ready {
 			return []string{objectText(o.ObjectID, d.Namespace), "ready"}
 		}
+		if d.failureTells(out, o.ObjectID) {
+			return []string{objectText(o.ObjectID, d.Namespace), "not ready, for the reason above"}
+		}
 		return []string{objectText(o.ObjectID, d.Namespace), "not ready: " + o.Detail}
 	})
+	if d.Unfinished == nil && slices.ContainsFunc(d.Objects, func(o inspect.ObjectStatus) bool { return o.Detail == inspect.DetailMissing }) {
+		out.Line(terminal.Indented("  ", out.Fit(2, "Bring back what is missing with `kpkg repair "+d.Name+status.Summary.Key().NamespaceFlag()+"`.")))
+	}
 	terminal.Section(out, "Images", d.Images, func(image string) []string { return []string{image} })
 	terminal.Section(out, "Kept until a purge", d.Kept, keptRow)
 	terminal.Section(out, "Actions", status.Actions, actionRow)
@@ -131,6 +142,16 @@ func Status(out *terminal.Screen, status *inspect.Status, d Described) {
 	for _, note := range d.Notes {
 		out.Line(terminal.Indented("  ", note))
 	}
+}
+
+// failureTells reports whether a terminal shows an object's trouble under "Failed", and so need not repeat it.
+func (d Described) failureTells(out *terminal.Screen, id state.ObjectID) bool {
+	if !out.Terminal || d.Unfinished == nil || d.Unfinished.Holder != "" {
+		return false
+	}
+	return slices.ContainsFunc(d.Objects, func(o inspect.ObjectStatus) bool {
+		return o.ObjectID == id && !o.Ready && strings.HasSuffix(d.Unfinished.Failure, " "+id.String()+": "+o.Detail)
+	})
 }
 
 // relationRows shows only what crosses namespaces.
@@ -151,22 +172,30 @@ func relationRows(d Described) (rows [][]string) {
 
 func showUnfinished(out *terminal.Screen, record *state.Record, u *unfinished) {
 	what := instance.DescribePending(record.Pending)
+	detail := func(text string) { out.Line(terminal.Indented("  ", out.Fit(2, text))) }
 	switch {
 	case u.Holder != "":
-		out.Line("\n", terminal.Yellow("Running: "+what), "\n  The lock is held by ", u.Holder, ". If that run was killed, it was cut short here.")
+		out.Line("\n", terminal.Yellow(out.Fit(0, "Running: "+what)))
+		detail("The lock is held by " + u.Holder + ". If that run was killed, it was cut short here.")
 	case u.Failure != "":
-		out.Line("\n", terminal.Red("Failed: "+what), "\n  ", u.Failure)
+		out.Line("\n", terminal.Red(out.Fit(0, "Failed: "+what)))
+		detail(u.Failure)
 	default:
-		out.Line("\n", terminal.Yellow("Cut short: "+what))
+		out.Line("\n", terminal.Yellow(out.Fit(0, "Cut short: "+what)))
 	}
 	for _, step := range u.Steps {
+		name := step.Name
+		// A hook's name says what it is.
+		if !strings.HasPrefix(name, "the ") {
+			name = "step " + name
+		}
 		if step.Finished {
-			out.Line("  step ", step.Name, ": finished")
+			detail(name + ": finished")
 		} else {
-			out.Line("  step ", step.Name, ": begun, not finished")
+			detail(name + ": begun, not finished")
 		}
 	}
 	if u.Holder == "" {
-		out.Line("  ", instance.PendingAdvice(record.Key, record.Pending), ".")
+		detail(instance.PendingAdvice(record.Key, record.Pending) + ".")
 	}
 }

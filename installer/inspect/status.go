@@ -40,6 +40,9 @@ type Status struct {
 	Overview overview.Instance
 }
 
+// DetailMissing is the [ObjectStatus.Detail] of an object that has been deleted.
+const DetailMissing = "missing"
+
 // ObjectStatus is the health of one of an instance's objects.
 type ObjectStatus struct {
 	state.ObjectID `json:",inline"`
@@ -128,7 +131,7 @@ func (in Inspector) objectStatuses(ctx context.Context, inst *instance.Instance)
 		case live == nil && object.IsJob(target.ID()), live == nil && !wanted.Has(target.ID()):
 			continue
 		case live == nil:
-			status.Detail = "missing"
+			status.Detail = DetailMissing
 		case !object.HasReadiness(target.ID()) && !health.IsAwaited(live):
 			status.Ready = true
 		default:
