@@ -113,6 +113,8 @@ func Read(inputs Inputs, paths []string) (*File, error) {
 			err = f.lay(documents[0], layers[i])
 		case i == 0:
 			err = fmt.Errorf("%s is empty, which may be a slip: to remove all that it installed, write `packages: []`", path)
+		default:
+			err = refuseBlank(path, data)
 		}
 		if err != nil {
 			return nil, err

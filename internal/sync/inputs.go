@@ -1,6 +1,7 @@
 package sync
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -87,6 +88,15 @@ func (r *reader) parse(name string, data []byte) ([]yamldoc.Document, error) {
 		r.decrypted[n] = true
 	}
 	return plain.Documents, err
+}
+
+// refuseBlank is for a file that may set nothing, but that has not even a comment to say so. Taking it would drop all that it used to set.
+func refuseBlank(name string, data []byte) error {
+	text, err := yamldoc.DecodeText(name, data)
+	if err == nil && len(bytes.TrimSpace(text)) == 0 {
+		return fmt.Errorf("%s is empty, which may be a slip: if it is to set nothing, write `{}` or a comment", name)
+	}
+	return nil
 }
 
 // load returns the documents of a file whose path a document holds.

@@ -63,6 +63,17 @@ func TestAnEncryptedFileThatIsCutShortIsNoSecret(t *testing.T) {
 	expect.Error(t, err, "nothing to decrypt it with")
 }
 
+func TestABlankOverlayOrValuesFileIsASlip(t *testing.T) {
+	const file = "packages: [{name: app, valuesFiles: [values.yaml]}]"
+	for text, refused := range map[string]bool{"": true, "\ufeff\r\n": true, "{}": false, "# nothing yet\n": false} {
+		_, valuesErr := readFetched(t, file, map[string]string{"prod/values.yaml": text})
+		_, overlayErr := readTexts(t, "packages: []", text)
+		if (valuesErr != nil) != refused || (overlayErr != nil) != refused {
+			t.Errorf("%q gives %v as values, and %v as an overlay", text, valuesErr, overlayErr)
+		}
+	}
+}
+
 func chartValues(t *testing.T, instance reconcile.DesiredInstance) string {
 	t.Helper()
 	schema := expect.Must(pkgvalues.ParseSchema([]byte(`{"x-kpkg-chart": true}`)))

@@ -68,7 +68,7 @@ func readTexts(t *testing.T, texts ...string) (*File, error) {
 func TestFileAsPeopleWriteIt(t *testing.T) {
 	f, err := readTexts(t,
 		"\ufeff---\r\n# ours\r\npackages:\r\n- &docs {name: docs, package: caddy, version: 2.10}\r\n- {<<: *docs, name: blog}\r\n- package: oci://host/team/app@^1\r\n---\r\n",
-		"", `{"packages": [{"name": "blog", "version": "3"}, {"name": "docs", "absent": true}, {"name": "valkey"}]}`)
+		"# nothing yet\n", `{"packages": [{"name": "blog", "version": "3"}, {"name": "docs", "absent": true}, {"name": "valkey"}]}`)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,7 @@
 package sync
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -49,7 +50,7 @@ func (e *entry) layValuesFiles(files yamldoc.Document) error {
 func (e *entry) layValuesFile(path yamldoc.Document) error {
 	name := path.Beside(path.Node.Value)
 	data, err := e.reader.readFile(name)
-	if err != nil {
+	if err := cmp.Or(err, refuseBlank(name, data)); err != nil {
 		return path.Errorf("%w", err)
 	}
 	if !sops.IsEncrypted(data) {
