@@ -18,6 +18,7 @@ import (
 	"kpkg.dev/kpkg/internal/expect"
 	"kpkg.dev/kpkg/internal/probes"
 	"kpkg.dev/kpkg/internal/source"
+	"kpkg.dev/kpkg/pkgformat"
 )
 
 // configMaps is a cluster that holds nothing else.
@@ -215,5 +216,30 @@ func TestReadsFormat1(t *testing.T) {
 	s := expect.Must(store.Load(t.Context(), statusOf("git+https://git.example.com/team/fleet#main:prod", "kpkg-agent")))
 	if s.Applied == nil || s.Applied.Subject != "Add web" || s.Failed[0].Attempts != 2 || s.Instances[0].Failure != "no" || s.Agent.IntervalSeconds != 60 {
 		t.Errorf("the status is %+v", s)
+	}
+}
+
+func TestOnlyADamagedStatusIsReplaced(t *testing.T) {
+	for stored, isNewer := range map[string]bool{
+		`{"format":2}`: true, `{"applied":["of another type"],"format":2}`: true, `{"format":1,"applied":7}`: false, `{}`: false, `{"for`: false,
+	} {
+		client, fresh := &configMaps{}, statusOf("git+https://example.com/fleet", "ops")
+		store := Store{Client: client}
+		if err := store.Save(t.Context(), fresh); err != nil {
+			t.Fatal(err)
+		}
+		get := func() *object.Object {
+			return expect.Must(client.Get(t.Context(), object.ConfigMaps, "ops", namePrefix+fresh.ID))
+		}
+		get().Object["data"] = map[string]any{statusKey: stored}
+
+		_, listErr := store.List(t.Context(), "ops")
+		noteErr := store.Note(t.Context(), fresh, Attempt{Revision: "abc"})
+		if errors.Is(listErr, pkgformat.ErrNewerFormat) != isNewer || errors.Is(noteErr, pkgformat.ErrNewerFormat) != isNewer {
+			t.Errorf("%s is listed with the error %v, and noted with %v", stored, listErr, noteErr)
+		}
+		if now := object.Field[map[string]string](get(), "data")[statusKey]; (now == stored) != isNewer {
+			t.Errorf("%s has become %s", stored, now)
+		}
 	}
 }

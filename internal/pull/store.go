@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -31,15 +32,20 @@ type Client interface {
 }
 
 // Store keeps statuses. They only inform: no sync depends on one, so the last writer wins, and a damaged one is replaced.
+// One that a newer kpkg has written is left as it is.
 type Store struct{ Client Client }
 
 func decode(configMap *object.Object) (Status, error) {
 	var status Status
-	if err := json.Unmarshal([]byte(object.Field[map[string]string](configMap, "data")[statusKey]), &status); err != nil {
+	// A field of another type, as a newer format may have, doesn't keep the format from being read.
+	err := json.Unmarshal([]byte(object.Field[map[string]string](configMap, "data")[statusKey]), &status)
+	switch {
+	case status.Format > statusFormat:
+		return status, fmt.Errorf("it has format %d: %w", status.Format, pkgformat.ErrNewerFormat)
+	case err != nil:
 		return status, err
-	}
-	if status.Format != statusFormat {
-		return status, fmt.Errorf("ConfigMap/%s has format %d: %w", configMap.GetName(), status.Format, pkgformat.ErrNewerFormat)
+	case status.Format != statusFormat:
+		return status, errors.New("it has no format")
 	}
 	status.Namespace = configMap.GetNamespace()
 	return status, nil
@@ -60,6 +66,22 @@ func (s Store) Load(ctx context.Context, fresh Status) (Status, error) {
 
 // Save stores a status in its namespace.
 func (s Store) Save(ctx context.Context, status Status) error {
+	if err := s.save(ctx, status); err != nil {
+		return fmt.Errorf("can't note the commit for `kpkg status`, in ConfigMap/%s in namespace %s: %w", namePrefix+status.ID, status.Namespace, err)
+	}
+	return nil
+}
+
+func (s Store) save(ctx context.Context, status Status) error {
+	stored, err := s.Client.Get(ctx, object.ConfigMaps, status.Namespace, namePrefix+status.ID)
+	if err != nil {
+		return err
+	}
+	if stored != nil {
+		if _, err := decode(stored); errors.Is(err, pkgformat.ErrNewerFormat) {
+			return err
+		}
+	}
 	data, err := json.Marshal(status)
 	if err != nil {
 		return err
@@ -71,10 +93,8 @@ func (s Store) Save(ctx context.Context, status Status) error {
 	configMap.SetName(namePrefix + status.ID)
 	configMap.SetLabels(map[string]string{sourceLabel: status.ID})
 	configMap.Object["data"] = map[string]any{statusKey: string(data)}
-	if _, err := s.Client.Apply(ctx, object.ConfigMaps, &configMap, cluster.WriteOptions{Manager: "kpkg", Force: true}); err != nil {
-		return fmt.Errorf("can't note the commit for `kpkg status`, in ConfigMap/%s in namespace %s: %w", configMap.GetName(), status.Namespace, err)
-	}
-	return nil
+	_, err = s.Client.Apply(ctx, object.ConfigMaps, &configMap, cluster.WriteOptions{Manager: "kpkg", Force: true})
+	return err
 }
 
 // Note takes in a sync by hand. It writes nothing if the commit was applied already.
@@ -93,7 +113,7 @@ func (s Store) Note(ctx context.Context, fresh Status, attempt Attempt) error {
 }
 
 // List returns the statuses in every namespace or, for a user who may not look there, in one.
-// It leaves out that of a sync by hand if the same file has been synced since.
+// It leaves out that of a sync by hand if the same file has been synced since. Beside the rest, it returns an error for those of a newer format.
 func (s Store) List(ctx context.Context, namespace string) ([]Status, error) {
 	query := cluster.Query{Resource: object.ConfigMaps, Labels: sourceLabel}
 	configMaps, err := s.Client.List(ctx, query)
@@ -105,9 +125,12 @@ func (s Store) List(ctx context.Context, namespace string) ([]Status, error) {
 		return nil, err
 	}
 	var all []Status
+	var newer []error
 	for _, configMap := range configMaps {
 		if status, err := decode(configMap); err == nil {
 			all = append(all, status)
+		} else if errors.Is(err, pkgformat.ErrNewerFormat) {
+			newer = append(newer, fmt.Errorf("ConfigMap/%s in namespace %s: %w", configMap.GetName(), configMap.GetNamespace(), err))
 		}
 	}
 	current := slices.DeleteFunc(slices.Clone(all), func(status Status) bool {
@@ -116,7 +139,7 @@ func (s Store) List(ctx context.Context, namespace string) ([]Status, error) {
 	slices.SortFunc(current, func(a, b Status) int {
 		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Namespace, b.Namespace))
 	})
-	return current, nil
+	return current, errors.Join(newer...)
 }
 
 // supersededBy reports whether another status is later news of the same file, and of the same instances.
