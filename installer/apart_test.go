@@ -30,9 +30,9 @@ type fleet struct {
 	*shopSite
 	// faults maps an instance to where it fails: in the "plan", at its "check", or in its provider's "bind".
 	faults map[string]string
-	// only names the entries to sync.
-	only  []string
-	tally reconcile.Tally
+	// only names the entries to sync, and authored those that the user can put any object into.
+	only, authored []string
+	tally          reconcile.Tally
 }
 
 func newFleet(t *testing.T) *fleet {
@@ -87,7 +87,7 @@ func (f *fleet) desired(ctx context.Context, entries []string, present []state.S
 		must(f.t, err)
 		names = append(names, name)
 		desired.Instances = append(desired.Instances, reconcile.DesiredInstance{
-			Name: name, Package: pkg, Reason: state.ReasonUser, CheckRunning: func(pkgformat.Manifest) error { return nil },
+			Name: name, Package: pkg, Authored: slices.Contains(f.authored, name), Reason: state.ReasonUser, CheckRunning: func(pkgformat.Manifest) error { return nil },
 		})
 	}
 	if !strings.Contains(strings.Join(entries, " "), "=pg@") {
@@ -108,11 +108,11 @@ func (f *fleet) desired(ctx context.Context, entries []string, present []state.S
 func (f *fleet) syncWith(ctx context.Context, in *installer.Installer, entries []string) error {
 	f.tally = reconcile.Tally{}
 	for again := true; again; {
-		present, err := in.ListInstalled(ctx, installertest.Place)
+		found, err := in.ListInstalled(ctx, installertest.Place)
 		if err != nil {
 			return err
 		}
-		p, err := in.Sync(ctx, installertest.Place, f.desired(ctx, entries, present), present)
+		p, err := in.Sync(ctx, installertest.Place, f.desired(ctx, entries, found.Summaries), found.Summaries)
 		if err != nil {
 			return err
 		}

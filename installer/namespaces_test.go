@@ -166,8 +166,9 @@ func TestSyncGoesWithoutAStoredSuggestionThatIsNotServed(t *testing.T) {
 	syncing := func(name, provider string) planning {
 		return func(ctx context.Context, in *installer.Installer) (*plan.Plan, error) {
 			place := installed.Place{Namespace: "c"}
-			present, err := in.ListInstalled(ctx, place)
+			found, err := in.ListInstalled(ctx, place)
 			must(t, err)
+			present := found.Summaries
 			pkg, err := s.Catalog.Find(ctx, installertest.Request(name, "probe", "").Spec)
 			must(t, err)
 			entry := reconcile.DesiredInstance{Name: name, Reason: state.ReasonUser, Package: pkg, Use: state.Choices{"pg": provider}}

@@ -11,9 +11,10 @@ import (
 
 // ListInstalled lists what is installed, wholly or in part, in every namespace that the user may look in.
 // It includes the instances whose records are unreadable.
-func (in *Installer) ListInstalled(ctx context.Context, place installed.Place) ([]state.Summary, error) {
+func (in *Installer) ListInstalled(ctx context.Context, place installed.Place) (installed.Set, error) {
 	set, err := installed.List(ctx, in.store, place, true)
-	return slices.DeleteFunc(set.Summaries, func(s state.Summary) bool { return !installed.IsPresent(s) && !s.Status.Unreadable() }), err
+	set.Summaries = slices.DeleteFunc(set.Summaries, func(s state.Summary) bool { return !installed.IsPresent(s) && !s.Status.Unreadable() })
+	return set, err
 }
 
 // Sync plans to bring the cluster to a file. Present is from [Installer.ListInstalled].

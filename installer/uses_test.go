@@ -87,7 +87,7 @@ func (s *site) planSync(names ...string) planned {
 		must(s.t, err)
 		present = slices.DeleteFunc(present, func(summary state.Summary) bool { return !installed.IsPresent(summary) })
 		for _, summary := range present {
-			if summary.Sync == syncer && !slices.Contains(names, summary.Name) {
+			if summary.Sync.Identity() == syncer && !slices.Contains(names, summary.Name) {
 				desired.Unlisted = append(desired.Unlisted, summary.Key())
 			}
 		}

@@ -14,7 +14,7 @@ type KeptObject struct {
 	// Owner, if set, is the instance's object that owns this one, directly or not.
 	// It is kept too, as deleting it would garbage-collect this one.
 	Owner ObjectID `json:"owner,omitzero"`
-	// InUse says that it is no data, and is kept only while a pod needs it.
+	// InUse says that it is no data, and is kept only while a pod needs it, or an entry that a sync leaves out may.
 	InUse bool `json:"inUse,omitempty"`
 }
 

@@ -1,6 +1,12 @@
 package state
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
 
 // Syncer identifies the file that keeps an instance. It is zero for one that was installed by hand.
 type Syncer struct {
@@ -14,6 +20,19 @@ type Syncer struct {
 	Namespace string `json:"namespace,omitempty"`
 	// Overlay is the file that added the entry, if the base file doesn't list it.
 	Overlay string `json:"overlay,omitempty"`
+	// Elsewhere leads to the file's other instances, for a user who may not list namespaces.
+	Elsewhere Namespaces `json:"elsewhere,omitempty"`
+}
+
+// Namespaces holds names with spaces between them. Unlike a slice, it can be compared.
+type Namespaces string
+
+// JoinNamespaces returns the names as one value.
+func JoinNamespaces(names []string) Namespaces { return Namespaces(strings.Join(names, " ")) }
+
+// Names leaves out what can't be a namespace, as any editor can write a record.
+func (n Namespaces) Names() []string {
+	return slices.DeleteFunc(strings.Fields(string(n)), func(name string) bool { return len(validation.IsDNS1123Label(name)) > 0 })
 }
 
 // Location is where a file lay when it came to keep its instances.

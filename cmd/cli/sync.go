@@ -19,7 +19,7 @@ import (
 // Sync is what [App.TransactSync] needs of a file.
 type Sync struct {
 	// Plan plans for all but the settled instances. It is called again after a hop or a failure, and if the plan goes stale.
-	Plan func(ctx context.Context, t *Target, settled []reconcile.Outcome) (*reconcile.Plan, error)
+	Plan func(ctx context.Context, t *Target, settled reconcile.Settled) (*reconcile.Plan, error)
 	// Accepted is called for each plan that can run, before the question.
 	Accepted func() error
 	// Approved is called for each plan that is about to run, and with an empty one if --atomic lets nothing run.

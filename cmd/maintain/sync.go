@@ -126,7 +126,7 @@ func runSync(ctx context.Context, a *cli.App, flags syncFlags, checkout *source.
 	job.AddPins(cli.SavedPins(ctx))
 	return a.TransactSync(ctx, &flags.ChangeFlags, cli.Sync{
 		Approved: approved,
-		Plan: func(ctx context.Context, t *cli.Target, settled []reconcile.Outcome) (*reconcile.Plan, error) {
+		Plan: func(ctx context.Context, t *cli.Target, settled reconcile.Settled) (*reconcile.Plan, error) {
 			job.Settled = settled
 			p, err := job.Plan(ctx, t.Installer, t.Cluster, t.Place.Namespace)
 			cli.SavePins(ctx, job.AddedPins())

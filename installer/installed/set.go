@@ -24,6 +24,8 @@ type Set struct {
 	Summaries []state.Summary
 	// Unseen, if set, says where the user can't look for the dependents of cluster-scoped instances.
 	Unseen string
+	// Unlistable says that the user may not list namespaces, and so may have rights in some that were not looked in.
+	Unlistable bool
 	// Unrecorded is set by [Set.AddUnrecordedUses].
 	Unrecorded []Use
 
@@ -76,15 +78,24 @@ func list(ctx context.Context, store *instance.Store, place Place, wide bool) (S
 	if err != nil {
 		return found, err
 	}
-	for _, other := range sets.List(bound.Difference(listed)) {
-		if err := add(other); err == nil {
-			listed.Insert(other)
-		} else if !apierrors.IsForbidden(err) {
-			return found, err
+	// What is found in one namespace may lead to another.
+	for tried, next := listed.Clone(), bound.Insert(place.Tentative...); ; next = nil {
+		next = syncedNamespaces(found.Summaries).Union(next).Difference(tried)
+		if len(next) == 0 {
+			break
+		}
+		for _, other := range sets.List(next) {
+			tried.Insert(other)
+			if err := add(other); err == nil {
+				listed.Insert(other)
+			} else if !apierrors.IsForbidden(err) {
+				return found, err
+			}
 		}
 	}
 	namespaces, err := store.Cluster.ListMetadata(ctx, cluster.Query{Resource: object.Namespaces})
 	if apierrors.IsForbidden(err) {
+		found.Unlistable = true
 		return found, nil
 	}
 	var closed []string
@@ -100,6 +111,15 @@ func list(ctx context.Context, store *instance.Store, place Place, wide bool) (S
 	}
 	found.Unseen = message.Shorten(strings.Join(closed, ", "), 200)
 	return found, err
+}
+
+// syncedNamespaces returns those in which the files that keep some instances have others.
+func syncedNamespaces(summaries []state.Summary) sets.Set[string] {
+	namespaces := sets.New[string]()
+	for _, summary := range summaries {
+		namespaces.Insert(summary.Sync.Elsewhere.Names()...)
+	}
+	return namespaces
 }
 
 // boundNamespaces returns the other namespaces in which some providers have dependents. It takes no right to list namespaces.
@@ -186,4 +206,6 @@ type Place struct {
 	Explicit bool
 	// Others lists more namespaces that the command works in.
 	Others []string
+	// Tentative lists namespaces that a search of all is to try, if the user may not list them.
+	Tentative []string
 }

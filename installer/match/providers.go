@@ -16,13 +16,14 @@ func (r *Rules) ProvidersOf(ctx context.Context, c *txn.Change) ([]state.Key, er
 		return nil, nil
 	}
 	keys := c.ProviderKeys()
-	if c.Op == state.OpPurge {
+	// An instance that is not installed may still be bound: a shared provider commits before its dependents' first installs.
+	if c.Op == state.OpPurge || c.AlreadyRemoved() {
 		records, _, err := r.Store.Records.LoadAll(ctx, c.Namespace)
 		if err != nil {
 			return nil, err
 		}
 		for _, record := range records {
-			if record.BindingOf(c.Key, c.Namespace) != nil {
+			if binding := record.BindingOf(c.Key, c.Namespace); binding != nil && (c.Op == state.OpPurge || !binding.Released) {
 				keys = append(keys, record.Key)
 			}
 		}

@@ -16,6 +16,27 @@ import (
 
 var podInputs = []string{object.KindConfigMap, object.KindSecret, object.KindServiceAccount}
 
+// keepSpared takes the spared objects out of the disposable ones. The next change looks at them again.
+// One that holds a port or a volume which a wanted object needs is not moved but replaced, and must make way.
+func (f Finder) keepSpared(c *Candidates) {
+	c.Disposable = slices.DeleteFunc(c.Disposable, func(live object.Live) bool {
+		reason := f.Policy.Spared[live.ID()]
+		isSuccessor := func(item object.Item) bool {
+			return len(object.Contested(object.ScarceOf(live.Object), object.ScarceOf(item.Manifest))) > 0
+		}
+		if reason == "" || slices.ContainsFunc(f.Wanted.Items(), isSuccessor) {
+			return false
+		}
+		c.postpone(live, reason)
+		return true
+	})
+}
+
+func (c *Candidates) postpone(live object.Live, reason string) {
+	c.Kept = append(c.Kept, state.KeptObject{ObjectID: live.ID(), UID: live.Object.GetUID(), InUse: true})
+	c.Reasons[live.ID()] = reason
+}
+
 // keepInUse takes out of the disposable objects those that a pod which stays still needs. The next change looks at them again.
 func (f Finder) keepInUse(ctx context.Context, c *Candidates) error {
 	users := map[object.ID]string{}
@@ -36,8 +57,7 @@ func (f Finder) keepInUse(ctx context.Context, c *Candidates) error {
 	c.Disposable = slices.DeleteFunc(c.Disposable, func(live object.Live) bool {
 		user := users[live.ID()]
 		if user != "" {
-			c.Kept = append(c.Kept, state.KeptObject{ObjectID: live.ID(), UID: live.Object.GetUID(), InUse: true})
-			c.Reasons[live.ID()] = user + " still needs it; a later change deletes it"
+			c.postpone(live, user+" still needs it; a later change deletes it")
 		}
 		return user != ""
 	})

@@ -45,6 +45,8 @@ type Policy struct {
 	RolloutsAhead bool
 	// InUse holds what the plan kept for a pod, and so didn't show as deleted.
 	InUse sets.Set[object.ID]
+	// Spared holds what another instance may come to want, each with the reason.
+	Spared map[object.ID]string
 }
 
 // Finder finds the candidates of one instance. It writes nothing.
@@ -70,6 +72,7 @@ func (f Finder) Find(ctx context.Context, ids []object.ID) (Candidates, error) {
 	if err != nil || f.Policy.Removes {
 		return sorted, err
 	}
+	f.keepSpared(&sorted)
 	return sorted, f.keepInUse(ctx, &sorted)
 }
 

@@ -10,9 +10,7 @@ import (
 	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/instance"
-	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/installer/plan"
-	"kpkg.dev/kpkg/installer/ssa"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/internal/bisect"
 	"kpkg.dev/kpkg/state"
@@ -22,9 +20,12 @@ import (
 var errNarrowed = errors.New("an instance depends on one that has failed")
 
 // vet is called with the chosen changes, before any program runs. Only they show an optional dependency on what is set aside.
-func (r *reconciler) vet(_ context.Context, changes []*txn.Change) error {
+func (r *reconciler) vet(ctx context.Context, changes []*txn.Change) error {
 	before := r.scope.excluded()
 	r.changes = changes
+	if err := r.spareMoving(ctx, changes); err != nil {
+		return err
+	}
 	r.spread()
 	if r.scope.excluded() > before {
 		return errNarrowed
@@ -123,29 +124,19 @@ func (r *reconciler) blameProblems(p *plan.Plan) {
 	if len(p.ProblemsOf) == 0 {
 		return
 	}
+	moves := findMoves(p)
 	for _, key := range slices.SortedFunc(maps.Keys(p.ProblemsOf), state.Key.Compare) {
 		var problems []string
 		for _, problem := range p.ProblemsOf[key] {
 			problems = append(problems, withoutName(key, problem))
 		}
+		if i := slices.IndexFunc(moves, func(m move) bool { return m.to == key }); i >= 0 {
+			problems = append(problems, moves[i].advice())
+		}
 		r.scope.fail(key, strings.Join(problems, "\n"))
 	}
-	// An object that moves to an instance which has failed must not leave the one that has it.
-	wanted := map[object.ID]state.Key{}
-	for _, m := range p.Members {
-		for _, shown := range m.Objects {
-			if shown.Action == ssa.Foreign {
-				wanted[shown.ObjectID] = m.Change.Key
-			}
-		}
-	}
-	for _, m := range p.Changing() {
-		ids, _ := m.Change.Current.IDs() // the plan has read them
-		for _, id := range ids {
-			if taker, moves := wanted[id]; moves && m.Change.Op != state.OpBind && !m.Result.Objects.Has(id) {
-				r.scope.skip(m.Change.Key, taker, "it would delete "+strings.ReplaceAll(id.String(), "%", "%%")+", which moves to %s")
-			}
-		}
+	for _, m := range moves {
+		m.hold(r.scope)
 	}
 	r.spread()
 }

@@ -33,6 +33,8 @@ type DesiredInstance struct {
 	// Package is nil if Err is set, or if the sync leaves the entry alone. Manifest then has what is known of it, which may be just a name.
 	Package  *registry.Package
 	Manifest pkgformat.Manifest
+	// Authored says that the package is a file or a folder of the user's, or that the entry adds objects of its own.
+	Authored bool
 	// Err says why the entry can't be synced. Unresolved says that no version could be chosen, which may be for want of another entry.
 	Err        error
 	Unresolved bool
@@ -74,7 +76,7 @@ func (r *reconciler) loadListed(ctx context.Context) error {
 			continue
 		}
 		if cause := r.unreadableCause(key, entry.Package.Requires); cause != nil {
-			r.hold(key, unreadableText(key, *cause))
+			r.hold(key, unreadableText(r.scope.label(key), *cause))
 		} else {
 			readable = append(readable, entry)
 			r.env.Store.Locks.Expect(key)

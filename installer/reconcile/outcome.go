@@ -3,10 +3,12 @@ package reconcile
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"kpkg.dev/kpkg/installer/apart"
+	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/state"
 )
 
@@ -44,14 +46,23 @@ type Tally struct {
 	outcomes []Outcome
 	// settled holds the instances that no further plan is to touch.
 	settled map[state.Key]bool
+	planned map[state.Key]bool
+}
+
+// Settled is what a plan takes as given, from earlier in the same command.
+type Settled struct {
+	// Outcomes are those of the instances that are not planned again.
+	Outcomes []Outcome
+	// Planned holds the instances whose objects a plan has shown. If they are left out now, they still want none of another's.
+	Planned map[state.Key]bool
 }
 
 // Outcomes returns one for each instance so far. It is never nil.
 func (t *Tally) Outcomes() []Outcome { return append([]Outcome{}, t.outcomes...) }
 
 // Settled returns what the next plan is to take as given.
-func (t *Tally) Settled() []Outcome {
-	return slices.DeleteFunc(t.Outcomes(), func(o Outcome) bool { return !t.settled[o.Key] })
+func (t *Tally) Settled() Settled {
+	return Settled{Outcomes: slices.DeleteFunc(t.Outcomes(), func(o Outcome) bool { return !t.settled[o.Key] }), Planned: maps.Clone(t.planned)}
 }
 
 // Settle notes an outcome that no further plan is to change.
@@ -85,6 +96,9 @@ func (t *Tally) Planned(p *Plan) {
 	})
 	for _, o := range p.Outcomes {
 		t.put(o, o.Result == Failed)
+		if !o.Result.leftOut() && len(p.Routes) == 0 {
+			t.planned = collect.With(t.planned, o.Key, true)
+		}
 	}
 }
 

@@ -73,6 +73,7 @@ func (r *reconciler) claim(p *Plan) {
 			p.Members = append(p.Members, plan.Idle(c))
 		}
 	}
+	namespaces := r.namespaces()
 	for _, m := range p.Members {
 		c := m.Change
 		heldBack := r.paused[c.Key] != nil && r.paused[c.Key].heldBack
@@ -81,6 +82,9 @@ func (r *reconciler) claim(p *Plan) {
 			continue
 		}
 		c.Syncer = r.newKeeper(p, m)
+		if isOwn := r.listing(c.Key) != nil || r.unlisted[c.Key] != nil || !c.Present(); isOwn && c.Syncer.Identity() == r.desired.Syncer.Identity() {
+			c.Syncer.Elsewhere = elsewhere(namespaces, c.Key.Namespace, keeperOf(c).Elsewhere)
+		}
 		if c.Present() && c.Syncer != c.Record.Sync && !m.Changes {
 			c.Record.Sync, c.Untidy = c.Syncer, true
 		}
@@ -102,7 +106,7 @@ func (r *reconciler) newKeeper(p *Plan, m *plan.Member) state.Syncer {
 		return ours
 	case claim == ClaimChange:
 		if changes {
-			p.Notices = append(p.Notices, fmt.Sprintf("%s is kept by %s, which seems to be this file in another place, so it is changed", c.Key.Name, keeper))
+			p.Notices = append(p.Notices, fmt.Sprintf("%s is kept by %s, which seems to be this file in another place, so it is changed", r.scope.label(c.Key), keeper))
 		}
 		return keeper
 	case claim == ClaimMoved || keeper.ID == "":

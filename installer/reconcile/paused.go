@@ -120,7 +120,7 @@ func (r *reconciler) holdBack(c *txn.Change) {
 		return
 	}
 	paused.heldBack = true
-	r.hold(c.Key, fmt.Sprintf("%s is not synced: the file changes it, but it is %s\n%s", c.Key.Name, paused, pausedAdvice(c)))
+	r.hold(c.Key, fmt.Sprintf("%s is not synced: the file changes it, but it is %s\n%s", r.scope.label(c.Key), paused, pausedAdvice(c)))
 }
 
 func pausedAdvice(c *txn.Change) string {
@@ -134,9 +134,9 @@ func (r *reconciler) reportPaused(p *plan.Plan) {
 		switch paused := r.paused[c.Key]; {
 		case paused == nil || paused.heldBack:
 		case paused.overwritten:
-			r.notices = append(r.notices, fmt.Sprintf("warning: %s is %s; --force-conflicts lets the file overwrite what was changed by hand", c.Key.Name, paused))
+			r.notices = append(r.notices, fmt.Sprintf("warning: %s is %s; --force-conflicts lets the file overwrite what was changed by hand", r.scope.label(c.Key), paused))
 		default:
-			r.notices = append(r.notices, fmt.Sprintf("%s is left as it is: it is %s", c.Key.Name, paused))
+			r.notices = append(r.notices, fmt.Sprintf("%s is left as it is: it is %s", r.scope.label(c.Key), paused))
 		}
 	}
 	for _, m := range p.Changing() {
@@ -150,7 +150,7 @@ func (r *reconciler) reportPaused(p *plan.Plan) {
 		})
 		if reached || c.Target != nil {
 			for _, key := range changersOf(p, c) {
-				p.Refuse(key, fmt.Sprintf("%s must change for what depends on it, but it is %s\n%s", c.Key.Name, paused, pausedAdvice(c)))
+				p.Refuse(key, fmt.Sprintf("%s must change for what depends on it, but it is %s\n%s", r.scope.label(c.Key), paused, pausedAdvice(c)))
 			}
 		}
 	}

@@ -34,9 +34,8 @@ type Desired struct {
 	// OverwritePaused lets the file change a paused instance, at the cost of its hand edits.
 	OverwritePaused bool
 	// Only, if not empty, names the entries to sync. What they need is synced too, and nothing is removed.
-	Only []state.Key
-	// Settled holds what has become of instances earlier in the same command. They are not planned again.
-	Settled []Outcome
+	Only    []state.Key
+	Settled Settled
 }
 
 // Plan is a plan, and what a sync does or leaves undone besides.
@@ -121,10 +120,12 @@ type reconciler struct {
 	// examined lists the instances that no other needs, and whose uses by any object are therefore in unrecorded.
 	examined []state.Key
 	// wanted lists those of them that stay for objects which the sync itself writes.
-	wanted   []state.Key
-	paused   map[state.Key]*pause
-	notices  []string
-	heldBack []string
+	wanted []state.Key
+	// unbinding holds the goals from [reconciler.strandedBindings].
+	unbinding []*choose.Goal
+	paused    map[state.Key]*pause
+	notices   []string
+	heldBack  []string
 	// heldKeys names the instances in heldBack.
 	heldKeys []state.Key
 }
@@ -200,7 +201,7 @@ func (r *reconciler) settle(ctx context.Context, listed []*choose.Goal) (*plan.P
 		return nil, err
 	}
 	for {
-		request.Goals = slices.Concat(listed, r.leftovers(leaving))
+		request.Goals = slices.Concat(listed, r.leftovers(leaving), r.unbinding)
 		r.request, r.changes = request, nil
 		p, err := r.env.Plan(ctx, request)
 		if err != nil {
@@ -222,11 +223,19 @@ func (r *reconciler) settle(ctx context.Context, listed []*choose.Goal) (*plan.P
 			return nil, err
 		}
 		maps.Copy(more, leaving)
-		if len(more) == len(leaving) {
+		if len(more) > len(leaving) {
+			leaving = more
+			continue
+		}
+		unbinding, err := r.strandedBindings(ctx, p)
+		if err != nil {
+			return nil, err
+		}
+		if len(unbinding) == 0 {
 			r.reportUsed(p, leaving)
 			return p, nil
 		}
-		leaving = more
+		r.unbinding = append(r.unbinding, unbinding...)
 	}
 }
 
@@ -374,7 +383,7 @@ func (r *reconciler) leftovers(leaving map[state.Key]bool) []*choose.Goal {
 		}
 		goal := &choose.Goal{Change: c, Builds: []repoindex.Build{build}, MayHop: true}
 		if delisted {
-			c.Reason, goal.Notice = state.ReasonDependency, key.Name+" is no longer listed, and stays as a dependency for as long as something needs it"
+			c.Reason, goal.Notice = state.ReasonDependency, r.scope.label(key)+" is no longer listed, and stays as a dependency for as long as something needs it"
 		}
 		goals = append(goals, goal)
 	}

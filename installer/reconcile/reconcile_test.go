@@ -52,11 +52,21 @@ func TestPausedInstanceIsHeldBackUnlessForced(t *testing.T) {
 	c := &txn.Change{Instance: instance.Instance{Scope: object.Scope{Key: state.Key{Namespace: "a", Name: "app"}, Namespace: "a"}}}
 	for _, forced := range []bool{false, true} {
 		paused := &pause{drifted: []state.ObjectID{{Kind: "Service", Name: "app"}}}
-		r := reconciler{desired: Desired{OverwritePaused: forced}, paused: map[state.Key]*pause{c.Key: paused}}
+		r := reconciler{desired: Desired{OverwritePaused: forced}, scope: &scope{}, paused: map[state.Key]*pause{c.Key: paused}}
 		r.holdBack(c)
 		named := strings.Contains(strings.Join(r.heldBack, ""), "hand edits of Service/app")
 		if r.protects(c.Key) == forced || named == forced {
 			t.Errorf("forced = %v: protected = %v, and held back are %q", forced, r.protects(c.Key), r.heldBack)
+		}
+	}
+}
+
+func TestOnlyNamesakesAreLabelledWithTheirNamespace(t *testing.T) {
+	web, db, dropped := state.Key{Namespace: "a", Name: "web"}, state.Key{Namespace: "a", Name: "db"}, state.Key{Namespace: "b", Name: "web"}
+	s := indexed(Desired{Instances: []DesiredInstance{{Name: "web", Namespace: "a"}, {Name: "db", Namespace: "a"}}, Unlisted: []state.Key{dropped}}, nil, true)
+	for key, want := range map[state.Key]string{web: "a/web", dropped: "b/web", db: "db"} {
+		if got := s.label(key); got != want {
+			t.Errorf("%s is labelled %s, want %s", key, got, want)
 		}
 	}
 }

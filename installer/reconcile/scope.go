@@ -28,6 +28,8 @@ type scope struct {
 	aside map[state.Key]setback
 	// alone holds those that are done already, or that the user has not asked for.
 	alone map[state.Key]bool
+	// takers remembers what has been read of the entries that are left out.
+	takers map[state.Key]*taker
 }
 
 // setback is why an instance is set aside.
@@ -40,7 +42,7 @@ type setback struct {
 
 func newScope(desired Desired, present []state.Summary, recommends bool) *scope {
 	s := indexed(desired, present, recommends)
-	for _, o := range desired.Settled {
+	for _, o := range desired.Settled.Outcomes {
 		if o.Result.leftOut() {
 			s.aside[o.Key] = setback{result: o.Result, reason: o.Reason}
 		} else if s.isListed(o.Key) {
@@ -71,7 +73,7 @@ func newScope(desired Desired, present []state.Summary, recommends bool) *scope 
 func indexed(desired Desired, present []state.Summary, recommends bool) *scope {
 	s := &scope{
 		desired: desired, recommends: recommends, entries: map[state.Key]DesiredInstance{}, present: map[state.Key]state.Summary{},
-		aside: map[state.Key]setback{}, alone: map[state.Key]bool{},
+		aside: map[state.Key]setback{}, alone: map[state.Key]bool{}, takers: map[state.Key]*taker{},
 	}
 	for _, entry := range desired.Instances {
 		if key := desired.keyOf(entry); !s.isListed(key) {
@@ -102,6 +104,15 @@ func (s *scope) isListed(key state.Key) bool {
 	return listed
 }
 
+// label is how notices name an instance: as NAMESPACE/NAME if the file has another of its name.
+func (s *scope) label(key state.Key) string {
+	isNamesake := func(other state.Key) bool { return other.Name == key.Name && other != key }
+	if slices.ContainsFunc(s.listed, isNamesake) || slices.ContainsFunc(s.desired.Unlisted, isNamesake) {
+		return s.homeOf(key) + "/" + key.Name
+	}
+	return key.Name
+}
+
 func (s *scope) isAside(key state.Key) bool { return s.aside[key].result != "" }
 
 func (s *scope) plans(key state.Key) bool { return !s.isAside(key) && !s.alone[key] }
@@ -116,14 +127,17 @@ func (s *scope) fail(key state.Key, reason string) {
 
 // skip takes a reason with a %s for the cause.
 func (s *scope) skip(key, cause state.Key, reason string) {
-	if !s.plans(key) {
-		return
+	if s.plans(key) {
+		s.aside[key] = setback{result: Skipped, reason: fmt.Sprintf(reason, s.describe(cause, key)), cause: cause}
 	}
-	what := cause.From(key.Namespace) + ", which failed"
-	if s.aside[cause].result == Skipped {
-		what = cause.From(key.Namespace) + ", which is skipped"
+}
+
+// describe names an instance that is left out, in a message about another.
+func (s *scope) describe(leftOut, other state.Key) string {
+	if s.aside[leftOut].result == Failed {
+		return leftOut.From(other.Namespace) + ", which failed"
 	}
-	s.aside[key] = setback{result: Skipped, reason: fmt.Sprintf(reason, what), cause: cause}
+	return leftOut.From(other.Namespace) + ", which is skipped"
 }
 
 const dependsOn = "it depends on %s"

@@ -10,8 +10,8 @@ import (
 	"kpkg.dev/kpkg/state"
 )
 
-func unreadableText(key state.Key, cause state.Summary) string {
-	return key.Name + " is not synced, as " + cause.Fault().Error()
+func unreadableText(label string, cause state.Summary) string {
+	return label + " is not synced, as " + cause.Fault().Error()
 }
 
 // markDamaged reads the records behind summaries, and returns the summaries with the damaged ones marked.

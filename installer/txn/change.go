@@ -29,6 +29,8 @@ type Change struct {
 	After []state.Key
 	// Loose names the dependencies for which another provider, or none, is by itself no reason for a new revision.
 	Loose []string
+	// Spared holds objects that stay for now even if the target lacks them, each with the reason.
+	Spared map[state.ObjectID]string
 	// Restores is the revision that a rollback returns to.
 	Restores int
 	// Replays says that this revision needs steps which are not done, so that its program must run.

@@ -27,7 +27,7 @@ func (f *Forward) Prune(ctx context.Context) (map[object.ID]string, error) {
 	}
 	policy := prune.Policy{
 		ListAllOwned: c.Op == state.OpPurge, SkipForbidden: f.env.Options.SkipForbidden,
-		Removes: c.Op.Removes(), RolloutsAhead: f.plan == nil && !f.env.Options.NoWait,
+		Removes: c.Op.Removes(), RolloutsAhead: f.plan == nil && !f.env.Options.NoWait, Spared: c.Spared,
 	}
 	if f.plan != nil {
 		policy.InUse = f.plan.inUse

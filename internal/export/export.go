@@ -91,10 +91,11 @@ type publicPatch struct {
 
 // Describe describes instances, and the dependencies that were brought for them.
 func Describe(ctx context.Context, in *installer.Installer, catalog *repoindex.Catalog, place installed.Place, instances []state.Summary, options Options) (*File, error) {
-	present, err := in.ListInstalled(ctx, place)
+	found, err := in.ListInstalled(ctx, place)
 	if err != nil {
 		return nil, err
 	}
+	present := found.Summaries
 	instances = withDependencies(ctx, in, instances, present)
 	stored, faults := readStored(ctx, in, instances, present)
 	if err := context.Cause(ctx); err != nil {

@@ -73,6 +73,8 @@ type entry struct {
 	patchSecrets []patchSecret
 	serves       state.Consent
 	use          state.Choices
+	// addsObjects says that it lists some, whether or not they can be read.
+	addsObjects bool
 	// fault is why a file that it names can't be used. Its values and patches are then incomplete.
 	fault error
 	// lockedKeys names the settings of its values files that no key at hand opens.

@@ -44,7 +44,7 @@ type Job struct {
 	// Names, if not empty, names the only entries to sync, besides what they need.
 	Names []string
 	// Settled holds what has become of instances earlier in the same command.
-	Settled []reconcile.Outcome
+	Settled reconcile.Settled
 
 	build  func(ctx context.Context, dir string) (*registry.Package, error)
 	mu     sync.Mutex
@@ -126,11 +126,12 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Clust
 	if len(namespaces) == 0 {
 		namespaces = []string{cmp.Or(f.namespace, namespace)}
 	}
-	place := installed.Place{Namespace: namespaces[0], Others: namespaces[1:]}
-	present, err := in.ListInstalled(ctx, place)
+	place := installed.Place{Namespace: namespaces[0], Others: namespaces[1:], Tentative: []string{namespace, cmp.Or(f.namespace, namespace)}}
+	found, err := in.ListInstalled(ctx, place)
 	if err != nil {
 		return nil, err
 	}
+	present := found.Summaries
 	pinsBefore := slices.Clone(j.Lock.Pins)
 	part, err := j.choosePart(ctx, namespace, present)
 	if err != nil {
@@ -164,6 +165,9 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Clust
 	if err != nil {
 		return nil, err
 	}
+	for i, e := range f.entries {
+		desired.Instances[i].Authored = e.local() || e.addsObjects
+	}
 	p, err := in.Sync(ctx, place, desired, present)
 	if err != nil {
 		return nil, err
@@ -173,6 +177,9 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Clust
 		j.Lock.Pins, j.Dropped = append(pinsBefore, j.Added...), nil
 	}
 	p.Notices = append(p.Notices, owned.Notices...)
+	if found.Unlistable && !owned.Found() && len(j.Names) == 0 {
+		p.Notices = append(p.Notices, "None of this file's instances was found, and you may not list namespaces. If it has brought some elsewhere, add -n with one of their namespaces")
+	}
 	return p, nil
 }
 

@@ -56,6 +56,7 @@ func (e *entry) layPatches(patches yamldoc.Document) error {
 // layObjects takes the names of files, objects, and objects under `object` with `secrets` beside them.
 func (e *entry) layObjects(objects yamldoc.Document) error {
 	return eachItem(objects, "objects", maxItems, func(item yamldoc.Document) error {
+		e.addsObjects = true
 		var secrets yamldoc.Document
 		if inner, wrapped := item.Member("object"); wrapped {
 			secrets, _ = item.Member("secrets")

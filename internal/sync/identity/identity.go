@@ -4,6 +4,7 @@ package identity
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -50,6 +51,11 @@ type Ownership struct {
 	Claims   map[state.Syncer]reconcile.Claim
 	Unlisted []state.Key
 	Notices  []string
+}
+
+// Found reports whether any instance seems to be the claimant's.
+func (o Ownership) Found() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(o.Claims)), func(claim reconcile.Claim) bool { return claim != reconcile.ClaimNone })
 }
 
 // Resolve decides which of the files that keep instances are the claimant.

@@ -1,0 +1,127 @@
+package installer_test
+
+import (
+	"strings"
+	"testing"
+
+	"kpkg.dev/kpkg/installer"
+	"kpkg.dev/kpkg/installer/object"
+	"kpkg.dev/kpkg/installer/plan"
+	"kpkg.dev/kpkg/internal/installertest"
+)
+
+// newMovingFleet has the ConfigMap "shared", which owner drops and taker gains at 1.1.
+func newMovingFleet(t *testing.T) *fleet {
+	f := newFleet(t)
+	f.add(metadata("owner", "1.0.0"), func(p *script) { p.apply(configMap("shared", "owner"), configMap(p.Name, p.Version)) })
+	f.add(metadata("owner", "1.1.0"), func(p *script) { p.apply(configMap(p.Name, p.Version)) })
+	f.add(metadata("taker", "1.0.0"), func(*script) {})
+	f.add(metadata("taker", "1.1.0"), func(p *script) { p.apply(configMap("shared", "taker")) })
+	f.sync("o=owner@1.0 t=taker@1.0", "o:changed t:changed")
+	return f
+}
+
+func (f *fleet) wantShared(want bool) {
+	f.t.Helper()
+	if got := f.has(object.ConfigMaps.ID(installertest.Namespace, "shared")); got != want {
+		f.t.Fatalf("the object's being there is %t, want %t", got, want)
+	}
+}
+
+func TestAnUpgradePutsOffItsDeletionsWhileAnEntrysObjectsAreUnknown(t *testing.T) {
+	f := newMovingFleet(t)
+	f.faults["t"] = "plan"
+	f.sync("o=owner@1.1 t=taker@1.1", "o:changed t:failed")
+	f.wantInstalled("o@1.1.0 t@1.0.0")
+	f.sync("o=owner@1.1 t=taker@1.1", "o:unchanged t:failed")
+	f.wantShared(true)
+
+	clear(f.faults)
+	f.sync("o=owner@1.1 t=taker@1.1", "o:unchanged t:failed")
+	f.wantShared(true)
+	if reason := f.reasonOf("t"); !strings.Contains(reason, "has it in neither o nor t") {
+		t.Errorf("t has failed as %q", reason)
+	}
+	f.sync("o=owner@1.1 t=taker@1.0", "o:changed t:unchanged")
+	f.wantShared(false)
+	f.sync("o=owner@1.1 t=taker@1.1", "o:unchanged t:changed")
+}
+
+func TestASkippedEntryMayWantAnObjectToo(t *testing.T) {
+	f := newMovingFleet(t)
+	f.faults["pg"] = "plan"
+	f.sync("o=owner@1.1 t=taker@1.0 a=app@1.0", "a:skipped o:changed pg:failed t:unchanged")
+	f.wantShared(true)
+}
+
+func TestAPlanAfterAFailedRunStillSparesWhatMoves(t *testing.T) {
+	f := newMovingFleet(t)
+	f.faults["a"] = "check"
+	f.sync("o=owner@1.1 t=taker@1.1 a=app@1.0", "a:failed o:changed pg:skipped t:failed")
+	f.wantShared(true)
+}
+
+func TestAnEntryThatFailsInItsRunHoldsBackNoDeletion(t *testing.T) {
+	f := newMovingFleet(t)
+	f.faults["a"] = "check"
+	f.sync("o=owner@1.1 t=taker@1.0 a=app@1.0", "a:failed o:changed pg:skipped t:unchanged")
+	f.wantShared(false)
+	if kept := f.record(keyOf("o")).Kept; len(kept) > 0 {
+		t.Errorf("o keeps %v", kept)
+	}
+}
+
+func TestARemovalWaitsForAnEntryThatMayTakeItsObjects(t *testing.T) {
+	f := newMovingFleet(t)
+	f.faults["t"], f.authored = "plan", []string{"t"}
+	f.sync("t=taker@1.1", "o:skipped t:failed")
+	f.wantShared(true)
+	if reason := f.reasonOf("o"); reason != "its objects may move to t, which failed" {
+		t.Errorf("o stays as %q", reason)
+	}
+	clear(f.faults)
+	f.sync("t=taker@1.0", "o:changed t:unchanged")
+	f.wantInstalled("t@1.0.0")
+}
+
+func TestTheBindingOfAnAppThatNeverCameIsReleased(t *testing.T) {
+	releases := map[string]func(*fleet){
+		"by a sync that drops it":       func(f *fleet) { f.sync("good=app@1.0", "good:unchanged pg:changed") },
+		"with its listed provider left": func(f *fleet) { f.sync("pg=pg@1.0", "good:changed pg:changed") },
+		"by a removal": func(f *fleet) {
+			must(f.t, f.plan(func(in *installer.Installer) (*plan.Plan, error) {
+				return in.Remove(f.t.Context(), installertest.Place, []string{"bad"}, false)
+			}).execute())
+		},
+	}
+	for name, release := range releases {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t)
+			f.faults["bad"] = "check"
+			f.sync("bad=app@1.0 good=app@1.0", "bad:failed good:changed pg:changed")
+			f.faults["bad"] = "plan"
+			f.sync("bad=app@1.0 good=app@1.0", "bad:failed good:unchanged")
+			if f.record(keyOf("pg")).Binding("bad").Released {
+				t.Fatal("it is released while the file still lists it")
+			}
+			release(f)
+			if binding := f.record(keyOf("pg")).Binding("bad"); binding == nil || !binding.Released {
+				t.Errorf("its binding is %+v, want one that keeps only its data", binding)
+			}
+		})
+	}
+}
+
+func TestAnAppThatArrivesAfterThePlanIsNotUnbound(t *testing.T) {
+	f := newFleet(t)
+	f.faults["bad"] = "check"
+	f.sync("bad=app@1.0 good=app@1.0", "")
+	removal := f.plan(func(in *installer.Installer) (*plan.Plan, error) {
+		return in.Remove(t.Context(), installertest.Place, []string{"bad"}, false)
+	})
+	clear(f.faults)
+	f.sync("bad=app@1.0 good=app@1.0", "bad:changed good:unchanged")
+	if err := removal.execute(); err == nil || f.record(keyOf("pg")).Binding("bad").Released {
+		t.Errorf("the stale plan has run, with the error %v", err)
+	}
+}
