@@ -44,6 +44,8 @@ func (r *gitRemote) connect(ctx context.Context) error {
 	if login == nil && errors.Is(err, transport.ErrAuthenticationRequired) {
 		if login = storedLogin(ctx, r.address.URL); login != nil {
 			err = r.connectHTTP(ctx, endpoint, login)
+		} else if ctx.Err() != nil {
+			return fmt.Errorf("while waiting for Git's credential helper: %w", context.Cause(ctx))
 		}
 	}
 	return explainHTTP(err, login != nil)

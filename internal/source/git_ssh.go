@@ -26,7 +26,10 @@ const (
 )
 
 func (r *gitRemote) connectSSH(ctx context.Context, endpoint *transport.Endpoint) error {
-	login, err := sshLogin(endpoint)
+	// The agent signs during the handshake, and is not needed after it.
+	loggingIn, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	login, err := sshLogin(loggingIn, endpoint)
 	if err != nil {
 		return err
 	}
@@ -65,8 +68,8 @@ func (r *gitRemote) connectSSH(ctx context.Context, endpoint *transport.Endpoint
 }
 
 // sshLogin offers the key in the environment or else, as ssh does, those of the agent and of ~/.ssh.
-// go-git checks the server's key against the known hosts.
-func sshLogin(endpoint *transport.Endpoint) (transport.AuthMethod, error) {
+// The agent's can sign until ctx ends. go-git checks the server's key against the known hosts.
+func sshLogin(ctx context.Context, endpoint *transport.Endpoint) (transport.AuthMethod, error) {
 	user := cmp.Or(endpoint.User, gitssh.DefaultSSHConfig.Get(endpoint.Host, "User"), "git")
 	var keys []ssh.Signer
 	if text := os.Getenv(sshKeyVariable); text != "" {
@@ -76,7 +79,10 @@ func sshLogin(endpoint *transport.Endpoint) (transport.AuthMethod, error) {
 		}
 		keys = append(keys, key)
 	} else {
-		keys = usersKeys(user, endpoint.Host)
+		keys = append(agentKeys(ctx, user), fileKeys(endpoint.Host)...)
+	}
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("while waiting for ssh-agent: %w", context.Cause(ctx))
 	}
 	if len(keys) == 0 {
 		return nil, fmt.Errorf("there is no SSH key to log in with\nAdd one to ssh-agent, or put it in %s; the agent takes it as sync.sshKey", sshKeyVariable)
@@ -99,12 +105,9 @@ func sshServer(endpoint *transport.Endpoint) (host, port string) {
 	return strings.Trim(endpoint.Host, "[]"), port
 }
 
-// usersKeys passes over a file that is missing or has a passphrase.
-func usersKeys(user, host string) []ssh.Signer {
+// fileKeys passes over a file that is missing or has a passphrase.
+func fileKeys(host string) []ssh.Signer {
 	var keys []ssh.Signer
-	if agent, err := gitssh.NewSSHAgentAuth(user); err == nil {
-		keys, _ = agent.Callback()
-	}
 	home, _ := os.UserHomeDir()
 	for _, path := range []string{gitssh.DefaultSSHConfig.Get(host, "IdentityFile"), "~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"} {
 		if inHome, found := strings.CutPrefix(path, "~/"); found {
