@@ -76,7 +76,7 @@ func (s *syncRun) run(ctx context.Context, t *Target) error {
 		}
 	}
 	for again := true; again; {
-		err := s.app.replan(func() (err error) {
+		err := s.app.Replan(func() (err error) {
 			again, err = s.attempt(ctx, t)
 			return err
 		})

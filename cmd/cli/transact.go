@@ -63,7 +63,7 @@ func (a *App) transact(ctx context.Context, t *Target, flags *ChangeFlags, makeP
 	var sofar journey
 	for {
 		var p *plan.Plan
-		err := a.replan(func() (err error) {
+		err := a.Replan(func() (err error) {
 			p, err = makePlan(ctx, t)
 			if err != nil {
 				return err
@@ -76,8 +76,8 @@ func (a *App) transact(ctx context.Context, t *Target, flags *ChangeFlags, makeP
 	}
 }
 
-// replan calls attempt again for as long as its plan goes stale.
-func (a *App) replan(attempt func() error) error {
+// Replan calls attempt again for as long as its plan goes stale.
+func (a *App) Replan(attempt func() error) error {
 	return installer.Replan(attempt, func(stale error) { a.Err.Line(terminal.Yellow(stale.Error() + "; planning again")) })
 }
 

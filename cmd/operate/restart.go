@@ -11,7 +11,6 @@ import (
 	"kpkg.dev/kpkg/cmd/cli"
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/terminal"
-	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/operate"
 )
 
@@ -35,8 +34,7 @@ If something will be down meanwhile, as a database is, it asks first.`,
 			if err != nil {
 				return err
 			}
-			return installer.Replan(func() error { return restart(ctx, a, t, &options, args[0], args[1:]) },
-				func(stale error) { a.Err.Line(terminal.Yellow(stale.Error() + "; planning again")) })
+			return a.Replan(func() error { return restart(ctx, a, t, &options, args[0], args[1:]) })
 		},
 	}
 	flags := command.Flags()
