@@ -112,11 +112,14 @@ func (a *App) learnSecrets(ctx context.Context) error {
 	// A pod goes on using, and its log on holding, what an upgrade has replaced.
 	record := a.Instance.Record
 	for _, revision := range record.Revisions {
-		rel, err := a.Store.Release(ctx, record, &revision)
-		if err == nil {
-			err = rel.AddSecretsTo(redactor)
+		rel := a.Instance.Latest
+		if revision.Number != record.Latest().Number {
+			rel, err = a.Store.Release(ctx, record, &revision)
+			if err != nil {
+				return err
+			}
 		}
-		if err != nil {
+		if err := rel.AddSecretsTo(redactor); err != nil {
 			return err
 		}
 	}
