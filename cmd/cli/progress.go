@@ -11,6 +11,7 @@ import (
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/secret"
 	"kpkg.dev/kpkg/registry"
+	"kpkg.dev/kpkg/state"
 )
 
 // ShowProgressLive gives a terminal on stderr its footer, until ctx ends or the result is called.
@@ -44,8 +45,13 @@ func (a *App) execute(ctx context.Context, t *Target, p *plan.Plan) (*installer.
 	a.onBoard(func(b *view.Board, _ int) [][]terminal.Styled { b.Begin(p.Changes); return nil })
 	result, err := t.Installer.Execute(ctx, p)
 	a.changed = err == nil && len(p.Changes) > 0
-	a.onBoard(func(b *view.Board, width int) [][]terminal.Styled { return b.End(time.Now(), width, err == nil) })
+	a.endBoard(func(state.Key) bool { return err == nil })
 	return result, err
+}
+
+// endBoard replaces the live rows with a line for each change.
+func (a *App) endBoard(committed func(state.Key) bool) {
+	a.onBoard(func(b *view.Board, width int) [][]terminal.Styled { return b.End(time.Now(), width, committed) })
 }
 
 func (a *App) reportDownload(d registry.Download) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/terminal"
@@ -14,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/installer/apart"
 	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/reconcile"
+	"kpkg.dev/kpkg/state"
 )
 
 // Sync is what [App.TransactSync] needs of a file.
@@ -132,8 +132,9 @@ func (s *syncRun) execute(ctx context.Context, t *Target, p *reconcile.Plan) (ag
 	a, out := s.app, s.app.ScreenFor(s.flags.Output)
 	a.onBoard(func(b *view.Board, _ int) [][]terminal.Styled { b.Begin(p.Changes); return nil })
 	result, err := t.remembering(func() (*installer.Result, error) { return t.Installer.Execute(ctx, p.Plan) })
-	a.onBoard(func(b *view.Board, width int) [][]terminal.Styled { return b.EndApart(time.Now(), width, result) })
-	a.changed = a.changed || slices.ContainsFunc(p.Changes, func(c *plan.Change) bool { return result.Fates[c.Key].End == apart.Committed })
+	committed := func(key state.Key) bool { return result.Fates[key].End == apart.Committed }
+	a.endBoard(committed)
+	a.changed = a.changed || slices.ContainsFunc(p.Changes, func(c *plan.Change) bool { return committed(c.Key) })
 	someFailed := errors.Is(err, apart.ErrSomeFailed)
 	if someFailed {
 		err = nil
@@ -155,7 +156,7 @@ func (s *syncRun) execute(ctx context.Context, t *Target, p *reconcile.Plan) (ag
 			view.HopResult(out, p.Plan, result)
 		}
 	case s.flags.Output == "":
-		view.SyncNotes(out, p.Plan, result)
+		view.Notes(out, p.Plan, result)
 	}
 	return again, err
 }

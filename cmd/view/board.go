@@ -91,14 +91,14 @@ func (b *Board) Note(e event.Event, now time.Time) bool {
 	return true
 }
 
-// End clears the tasks, and returns how each has ended.
-func (b *Board) End(now time.Time, width int, complete bool) [][]terminal.Styled {
+// End clears the tasks, and returns how each has ended. Committed tells whose change has gone through.
+func (b *Board) End(now time.Time, width int, committed func(state.Key) bool) [][]terminal.Styled {
 	var lines [][]terminal.Styled
 	labels := b.labelWidth(width)
 	for _, t := range b.tasks {
 		mark, text := terminal.Yellow("!"), "unfinished"
 		switch done := t.phase == event.Done; {
-		case complete:
+		case committed(t.key):
 			mark, text = terminal.Green("✓"), t.words.done
 		case t.failed && t.undoing && done:
 			mark, text = terminal.Red("✗"), "failed, and undone"

@@ -42,6 +42,21 @@ func TestCrowdedBoardShowsThoseAtWork(t *testing.T) {
 	}
 }
 
+func TestEndTellsEachChangeApart(t *testing.T) {
+	changes := []*plan.Change{changeOf(state.OpInstall, "shop", "web"), changeOf(state.OpInstall, "shop", "db"), changeOf(state.OpInstall, "shop", "app")}
+	var b Board
+	now := time.Unix(0, 0)
+	b.Begin(changes)
+	b.Note(event.Event{Kind: event.Done, Key: changes[0].Key}, now)
+	b.Note(event.Event{Kind: event.Failed, Key: changes[1].Key}, now)
+	want := `✓ web  installed (0s)
+✗ db   failed (0s)
+· app  not begun`
+	if got := plainText(b.End(now, 79, func(key state.Key) bool { return key == changes[0].Key })); got != want || !b.Empty() {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
 func TestFrameFitsTheTerminal(t *testing.T) {
 	for width := 24; width < 100; width += 5 {
 		for height := 1; height < 8; height++ {

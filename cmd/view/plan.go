@@ -187,11 +187,12 @@ func showDiff(out *terminal.Screen, diff string) {
 
 // Result prints the closing notes of a transaction that has committed.
 func Result(out *terminal.Screen, p *plan.Plan, result *installer.Result) {
-	showNotes(out, p, result)
+	Notes(out, p, result)
 	out.Line(terminal.Green("Complete!"))
 }
 
-func showNotes(out *terminal.Screen, p *plan.Plan, result *installer.Result) {
+// Notes prints the closing notes of those of a plan's changes that have committed.
+func Notes(out *terminal.Screen, p *plan.Plan, result *installer.Result) {
 	for _, change := range p.Changes {
 		kept := slices.ContainsFunc(change.Objects, func(o *plan.ObjectChange) bool { return o.Action == ssa.Keep })
 		// A removal from a namespace that is being deleted has no transaction, and keeps nothing.

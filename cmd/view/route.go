@@ -35,6 +35,6 @@ func showRoutes(out *terminal.Screen, routes []hop.Route) {
 
 // HopResult is [Result] for a transaction that others follow.
 func HopResult(out *terminal.Screen, p *plan.Plan, result *installer.Result) {
-	showNotes(out, p, result)
+	Notes(out, p, result)
 	out.Line(terminal.Green("This hop is committed."), "\n")
 }

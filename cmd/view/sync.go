@@ -4,12 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"time"
 
 	"kpkg.dev/kpkg/cmd/terminal"
-	"kpkg.dev/kpkg/installer"
-	"kpkg.dev/kpkg/installer/apart"
-	"kpkg.dev/kpkg/installer/plan"
 	"kpkg.dev/kpkg/installer/reconcile"
 	"kpkg.dev/kpkg/internal/message"
 )
@@ -85,24 +81,6 @@ func SyncSummary(out *terminal.Screen, outcomes []reconcile.Outcome) {
 	out.Line()
 	out.Table("", []string{"RESULT", "NAME", "NAMESPACE", "NOTE"}, rows)
 	out.Line(terminal.Bold("Summary: "), strings.Join(counts, ", "))
-}
-
-// SyncNotes prints the closing notes of those of a plan's changes that have committed.
-func SyncNotes(out *terminal.Screen, p *plan.Plan, result *installer.Result) {
-	showNotes(out, p, result)
-}
-
-// EndApart is [Board.End] for changes of which only some may have committed.
-func (b *Board) EndApart(now time.Time, width int, result *installer.Result) [][]terminal.Styled {
-	committed := func(t *task) bool { return result.Fates[t.key].End == apart.Committed }
-	tasks := b.tasks
-	lines, asComplete := b.End(now, width, false), (&Board{tasks: tasks}).End(now, width, true)
-	for i := range min(len(lines), len(tasks)) {
-		if committed(tasks[i]) {
-			lines[i] = asComplete[i]
-		}
-	}
-	return lines
 }
 
 func showTakeOver(out *terminal.Screen, takeOver reconcile.TakeOver) {

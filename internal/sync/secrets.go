@@ -26,12 +26,12 @@ type secretRef struct {
 	// setting is the setting's key, or the field's pointer.
 	setting string
 	// One of Env, File and Secret is set. Secret is in the instance's namespace. Key is one of the Secret's or, optionally, of the file's.
-	Env    string `json:"env,omitempty"`
-	File   string `json:"file,omitempty"`
-	Secret string `json:"secret,omitempty"`
-	Key    string `json:"key,omitempty"`
+	Env    string
+	File   string
+	Secret string
+	Key    string
 	// Keep leaves the setting as the cluster has stored it, if the value isn't there.
-	Keep bool `json:"keep,omitempty"`
+	Keep bool
 }
 
 func (e *entry) laySecrets(secrets yamldoc.Document) error {
