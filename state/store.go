@@ -308,9 +308,9 @@ func readError(namespace string, err error) error {
 	if !apierrors.IsForbidden(err) {
 		return err
 	}
-	where := "namespace " + namespace
+	where, advice := "namespace "+namespace, "Ask for permission to read Secrets there, which the edit role has, or name another namespace with -n"
 	if namespace == "" {
-		where = "all namespaces"
+		where, advice = "all namespaces", "Ask for permission to list Secrets across the cluster, or keep to one namespace, with -n in place of -A"
 	}
-	return fmt.Errorf("can't tell what is installed in %s: kpkg's records are Secrets, and %w\nAsk for permission to read Secrets there, which the edit role has, or name another namespace with -n", where, err)
+	return fmt.Errorf("can't tell what is installed in %s: kpkg's records are Secrets, and %w\n%s", where, err, advice)
 }

@@ -32,6 +32,9 @@ func (r *ociRemote) resolve(ctx context.Context) (_ string, err error) {
 	if errors.Is(err, registry.ErrNoVersion) {
 		err = fmt.Errorf("the registry has no %s there: check the name and the tag", r.address.target())
 	}
+	if refused, isRefused := errors.AsType[*registry.RefusedError](err); isRefused && refused.Kind == registry.RefusedAccess {
+		err = fmt.Errorf("%w\nThe agent takes its logins from the Secret that sync.registrySecret names", err)
+	}
 	return r.graph.Digest(), err
 }
 
