@@ -68,17 +68,23 @@ func (o Operator) Find(ctx context.Context, place installed.Place, name string) 
 // open finds the live objects from which all else descends. The record only says where to look:
 // an object counts if it is within the instance's reach, and bears its mark.
 func (o Operator) open(ctx context.Context, inst instance.Instance) (*App, error) {
-	ids := slices.DeleteFunc(inst.RecordedIDs(), func(id object.ID) bool {
-		// At home the mark is enough. There only a custom resource needs a look, as the user may be unable to see its mark.
-		atHome := id.Namespace == inst.Namespace
-		return inst.MayBeCopy(id) || (atHome && !object.IsCustom(id.Group))
-	})
+	app := &App{Operator: o, Instance: inst, namespaces: []string{inst.Namespace}, lineage: newLineage(o.Client, inst.Scope)}
+	var ids []object.ID
+	for _, id := range inst.RecordedIDs() {
+		switch {
+		case inst.MayBeCopy(id):
+		case id.Namespace == inst.Namespace && !object.IsCustom(id.Group):
+			// Its mark is seen when it is met. At home only a custom resource needs a look, as the user may be unable to read it.
+			app.lineage.atHome.Insert(id)
+		default:
+			ids = append(ids, id)
+		}
+	}
 	targets := cluster.LocateReachable(ctx, o.Client, inst.Scope, ids)
 	found, err := o.Client.Lookup(ctx, targets, inst.Selector())
 	if err != nil {
 		return nil, err
 	}
-	app := &App{Operator: o, Instance: inst, namespaces: []string{inst.Namespace}, lineage: newLineage(o.Client, inst.Scope)}
 	ownsEverywhere := false
 	for _, target := range targets {
 		result := found[target.ID()]
@@ -127,7 +133,7 @@ func (a *App) Objects(ctx context.Context, resource object.Resource) ([]*object.
 		}
 		for _, item := range listed {
 			target := object.Target{Resource: resource, Namespace: item.Namespace, Name: item.Name}
-			_, own, err := a.lineage.trace(ctx, &item, namespace)
+			_, own, err := a.lineage.trace(ctx, target.ID(), &item, namespace)
 			if err != nil {
 				return nil, err
 			}

@@ -74,7 +74,7 @@ func (a *App) refuseStandIn(ctx context.Context) error {
 			return fmt.Errorf("%s has no pod\nSee why with `%s`, or choose another with --pod", workload.ID(), a.Command("status"))
 		}
 	}
-	return cmp.Or(err, a.checkNotDeleted(ctx, func(id object.ID) bool { return a.Prominence(id) == 0 }))
+	return cmp.Or(err, a.checkNotLost(ctx, func(id object.ID) bool { return isRolled(id) && a.Prominence(id) == 0 }))
 }
 
 func (a *App) mainContainer(ctx context.Context, pod Pod) (string, error) {

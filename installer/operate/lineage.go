@@ -23,6 +23,8 @@ type lineage struct {
 	// roots are live objects that the record names, and that bear the mark. Outside the instance's
 	// namespace nothing else counts, as anyone can put the mark on a pod of their own.
 	roots sets.Set[types.UID]
+	// atHome are the objects that the record names in the instance's namespace.
+	atHome sets.Set[object.ID]
 	// unreadable are the recorded objects in the instance's namespace that the user may not read.
 	unreadable sets.Set[object.ID]
 
@@ -34,23 +36,21 @@ type lineage struct {
 
 func newLineage(reader cluster.Reader, scope object.Scope) *lineage {
 	return &lineage{
-		reader: reader, scope: scope, roots: sets.New[types.UID](), unreadable: sets.New[object.ID](),
+		reader: reader, scope: scope, roots: sets.New[types.UID](), atHome: sets.New[object.ID](), unreadable: sets.New[object.ID](),
 		listed: sets.New[cluster.Query](), owners: map[types.UID]metav1.Object{},
 	}
 }
 
 // trace reports whether an object is the instance's, and returns the owners by which it is, nearest first.
 // The object was listed in a namespace, which is empty for all.
-func (l *lineage) trace(ctx context.Context, obj metav1.Object, listedIn string) (owners []object.ID, own bool, err error) {
+func (l *lineage) trace(ctx context.Context, id object.ID, obj metav1.Object, listedIn string) (owners []object.ID, own bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.climb(ctx, obj, listedIn, sets.New[types.UID]())
+	return l.climb(ctx, id, obj, listedIn, sets.New[types.UID]())
 }
 
-func (l *lineage) climb(ctx context.Context, obj metav1.Object, listedIn string, seen sets.Set[types.UID]) ([]object.ID, bool, error) {
-	// A mark on an object that has a controller may have been copied from that.
-	markedAtHome := obj.GetNamespace() == l.scope.Namespace && object.OwnerOf(obj) == l.scope.Key && metav1.GetControllerOf(obj) == nil
-	if markedAtHome || l.roots.Has(obj.GetUID()) {
+func (l *lineage) climb(ctx context.Context, self object.ID, obj metav1.Object, listedIn string, seen sets.Set[types.UID]) ([]object.ID, bool, error) {
+	if l.scope.TieOf(obj, l.atHome.Has(self) || l.roots.Has(obj.GetUID())) == object.Own {
 		return nil, true, nil
 	}
 	for _, reference := range obj.GetOwnerReferences() {
@@ -70,7 +70,7 @@ func (l *lineage) climb(ctx context.Context, obj metav1.Object, listedIn string,
 		if owner == nil {
 			continue
 		}
-		above, own, err := l.climb(ctx, owner, listedIn, seen)
+		above, own, err := l.climb(ctx, id, owner, listedIn, seen)
 		if own || err != nil {
 			return append([]object.ID{id}, above...), own, err
 		}

@@ -60,6 +60,7 @@ func (a *App) Logs(ctx context.Context, request LogRequest, sink LogSink) error 
 	if err != nil {
 		return err
 	}
+	a.warnOfLost(ctx, request.Choice)
 	var readers []*logReader
 	for _, pod := range pods {
 		for _, container := range request.containersOf(pod) {

@@ -31,12 +31,13 @@ func (a *App) FollowLogs(ctx context.Context, request LogRequest, sink LogSink) 
 		return err
 	}
 	if len(pods) == 0 {
-		if err := a.checkNotDeleted(ctx, anyWorkload); err != nil {
-			a.Report.Warn(a.Name(), err.Error())
-		}
+		a.warnOfLost(ctx, Choice{})
 		a.Report.Warn(a.Name(), "has no pods yet: waiting for one")
-	} else if _, err := a.choose(ctx, pods, request.Choice); err != nil {
-		return err
+	} else {
+		if _, err := a.choose(ctx, pods, request.Choice); err != nil {
+			return err
+		}
+		a.warnOfLost(ctx, request.Choice)
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)

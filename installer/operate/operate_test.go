@@ -17,6 +17,7 @@ import (
 	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/cluster"
 	"kpkg.dev/kpkg/installer/effects"
+	"kpkg.dev/kpkg/installer/event"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/installertest"
@@ -74,6 +75,13 @@ func TestMarkAloneCountsOnlyAtHome(t *testing.T) {
 	s.child(agents, "v1 Pod nodes/a", "")
 	s.put("v1 Pod nodes/impostor", "", key, nil)
 	wantPods(t, s.app(key, agents), "a of DaemonSet/agent")
+}
+
+func TestARecordedWorkloadThatHasGainedAController(t *testing.T) {
+	s := newSite(t)
+	set := s.put("apps/v1 StatefulSet test/shop", "", shopKey, s.child(nil, "example.com/v1 Scaler test/scaler", ""))
+	s.child(set, "v1 Pod test/a", "")
+	wantPods(t, s.app(shopKey, set), "a of StatefulSet/shop")
 }
 
 func TestExecTarget(t *testing.T) {
@@ -310,7 +318,7 @@ func TestADeletedWorkloadPointsToRepair(t *testing.T) {
 	app, err := s.operator().open(t.Context(), inst)
 	must(t, err)
 	wantError(t, app.Logs(t.Context(), LogRequest{}, nil), advice)
-	wantError(t, (&Restart{app: app}).skipDeleted(t.Context()), advice)
+	wantError(t, (&Restart{app: app}).skipLost(t.Context()), advice)
 	_, err = app.chooseWorkloads(t.Context(), []string{"deploy/shop"})
 	wantError(t, err, advice)
 
@@ -322,5 +330,34 @@ func TestADeletedWorkloadPointsToRepair(t *testing.T) {
 	wantError(t, err, advice)
 
 	s.own("apps/v1 Deployment test/shop", "")
-	must(t, app.checkNotDeleted(t.Context(), anyWorkload))
+	must(t, app.checkNotLost(t.Context(), anyWorkload))
+}
+
+func TestAWorkloadThatIsNoLongerOwnIsNamed(t *testing.T) {
+	for want, mark := range map[string]state.Key{
+		"StatefulSet/shop has lost kpkg's mark, so its pods are left out\nBring it back with `kpkg repair shop": {},
+		"StatefulSet/shop now belongs to the instance test/other\nSee what differs with `kpkg verify shop":      {Namespace: "test", Name: "other"},
+	} {
+		s := newSite(t)
+		s.install()
+		s.child(s.put("apps/v1 StatefulSet test/shop", "", mark, nil), "v1 Pod test/shop-0", running(true, "app"))
+		operator, warnings := s.operator(), ""
+		operator.Report.Sink = func(e event.Event) { warnings += e.Text }
+		inst, err := operator.Store.Read(t.Context(), shopKey)
+		must(t, err)
+		inst.Current.Output.Objects = []json.RawMessage{json.RawMessage(`{"apiVersion":"apps/v1","kind":"StatefulSet","metadata":{"name":"shop","namespace":"test"}}`)}
+		app, err := operator.open(t.Context(), inst)
+		must(t, err)
+		wantError(t, app.Logs(t.Context(), LogRequest{}, nil), want)
+
+		// The logs of its database must not pass for all, nor a command run there.
+		s.own("v1 Pod test/shop-db", running(true, "db"))
+		s.client.openLog = func(cluster.LogQuery) io.Reader { return strings.NewReader("") }
+		must(t, app.Logs(t.Context(), LogRequest{}, &lines{}))
+		if !strings.Contains(warnings, want) {
+			t.Errorf("the warnings are %q, and should have %q", warnings, want)
+		}
+		_, err = app.ChooseExecTarget(t.Context(), Choice{})
+		wantError(t, err, want)
+	}
 }

@@ -104,7 +104,7 @@ func (a *App) listPods(ctx context.Context, query cluster.Query) ([]Pod, error) 
 func (a *App) ownPods(ctx context.Context, listed []*object.Object, listedIn string) ([]Pod, error) {
 	var pods []Pod
 	for _, obj := range listed {
-		owners, own, err := a.lineage.trace(ctx, obj, listedIn)
+		owners, own, err := a.lineage.trace(ctx, object.IDOf(obj), obj, listedIn)
 		if err != nil {
 			return nil, err
 		}
@@ -132,7 +132,7 @@ func (c Choice) admits(pod Pod) bool {
 // choose returns at least one of the pods, or says why it can't.
 func (a *App) choose(ctx context.Context, pods []Pod, choice Choice) ([]Pod, error) {
 	if len(pods) == 0 {
-		return nil, cmp.Or(a.checkNotDeleted(ctx, anyWorkload), fmt.Errorf("%s has no pods\nSee what it has with `%s`", a.Name(), a.Command("status")))
+		return nil, cmp.Or(a.checkNotLost(ctx, anyWorkload), fmt.Errorf("%s has no pods\nSee what it has with `%s`", a.Name(), a.Command("status")))
 	}
 	var chosen []Pod
 	var podNames, containerNames []string
@@ -150,7 +150,7 @@ func (a *App) choose(ctx context.Context, pods []Pod, choice Choice) ([]Pod, err
 		return chosen, nil
 	case len(containerNames) == 0:
 		isMeant := func(id object.ID) bool { return isNamed(id, choice.Pod) }
-		return nil, cmp.Or(a.checkNotDeleted(ctx, isMeant), a.unknownError("pod", choice.Pod, podNames))
+		return nil, cmp.Or(a.checkNotLost(ctx, isMeant), a.unknownError("pod", choice.Pod, podNames))
 	}
 	return nil, a.unknownError("container", choice.Container, containerNames)
 }

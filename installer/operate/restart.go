@@ -108,7 +108,7 @@ func (o Operator) PlanRestart(ctx context.Context, place installed.Place, name s
 		}
 	}
 	if len(only) == 0 {
-		if err := r.skipDeleted(ctx); err != nil {
+		if err := r.skipLost(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -125,14 +125,18 @@ func (o Operator) PlanRestart(ctx context.Context, place installed.Place, name s
 	return r, nil
 }
 
-// skipDeleted lists the workloads that have been deleted, or fails if that leaves nothing to restart.
-func (r *Restart) skipDeleted(ctx context.Context) error {
+// skipLost lists the workloads that are lost, or fails if that leaves nothing to restart.
+func (r *Restart) skipLost(ctx context.Context) error {
 	if len(r.Rollouts) == 0 {
-		return r.app.checkNotDeleted(ctx, anyWorkload)
+		return r.app.checkNotLost(ctx, isRolled)
 	}
-	deleted, err := r.app.deletedWorkloads(ctx)
-	for _, id := range deleted {
-		r.Skipped = append(r.Skipped, Skipped{id, "it has been deleted: bring it back with `" + r.app.Command("repair") + "`"})
+	lost, err := r.app.lostWorkloads(ctx, isRolled)
+	for _, workload := range lost {
+		reason := "it " + workload.fate
+		if workload.repairable {
+			reason += ": bring it back with `" + r.app.Command("repair") + "`"
+		}
+		r.Skipped = append(r.Skipped, Skipped{workload.id, reason})
 	}
 	return err
 }
@@ -149,7 +153,7 @@ func (a *App) chooseWorkloads(ctx context.Context, only []string) ([]object.Live
 	for _, word := range only {
 		if !slices.ContainsFunc(workloads, func(workload object.Live) bool { return isNamed(workload.ID(), word) }) {
 			isMeant := func(id object.ID) bool { return isNamed(id, word) }
-			return nil, cmp.Or(a.checkNotDeleted(ctx, isMeant), a.unknownError("workload", word, known))
+			return nil, cmp.Or(a.checkNotLost(ctx, isMeant), a.unknownError("workload", word, known))
 		}
 	}
 	return slices.DeleteFunc(workloads, func(workload object.Live) bool {

@@ -33,7 +33,7 @@ func (i Instance) ImageNames() []string {
 func (s *subject) findImages(live *snapshot, made []workload) {
 	var gaps []string
 	for _, m := range s.members {
-		if !mayMakePods(m.id) || live.byID[m.id] != nil || live.whyUnseen(m.id) == "" {
+		if !object.MayMakePods(m.id) || live.byID[m.id] != nil || live.whyUnseen(m.id) == "" {
 			continue
 		}
 		gaps = append(gaps, live.whyUnseen(m.id))

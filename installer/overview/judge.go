@@ -41,7 +41,7 @@ func (s *subject) judge(live *snapshot, made []workload, now time.Time) {
 	}
 	for _, m := range s.members {
 		slices.SortFunc(pods[m.id], func(a, b pod) int { return strings.Compare(a.name, b.name) })
-		v := judgeMember(live, m, pods[m.id], now)
+		v := s.judgeMember(live, m, pods[m.id], now)
 		cause := Cause{Health: v.health, Object: m.id, Reason: v.reason}
 		if v.health == Unknown {
 			cause.Object = object.ID{}
@@ -62,7 +62,7 @@ func (s *subject) judge(live *snapshot, made []workload, now time.Time) {
 	}
 }
 
-func judgeMember(live *snapshot, m member, pods []pod, now time.Time) verdict {
+func (s *subject) judgeMember(live *snapshot, m member, pods []pod, now time.Time) verdict {
 	n := live.byID[m.id]
 	switch {
 	case n == nil && live.whyUnseen(m.id) != "":
@@ -73,6 +73,8 @@ func judgeMember(live *snapshot, m member, pods []pod, now time.Time) verdict {
 		return unhealthy("missing")
 	case n.meta.GetDeletionTimestamp() != nil && !object.IsJob(m.id):
 		return unhealthy("being deleted")
+	case m.manifest != nil && object.MayMakePods(m.id) && s.tieOf(n, true) == object.TakenOver:
+		return unhealthy("it now belongs to another instance")
 	}
 	// A pod's trouble says more than a count of pods does, and shows even while a crashing pod counts as ready.
 	var result verdict
@@ -82,7 +84,7 @@ func judgeMember(live *snapshot, m member, pods []pod, now time.Time) verdict {
 	if m.hasStatus() {
 		result = graver(result, judgeStatus(live, n.whole, pods, now))
 	}
-	if why := live.whyUnseen(object.Pods.ID(m.id.Namespace, "")); why != "" && mayMakePods(m.id) {
+	if why := live.whyUnseen(object.Pods.ID(m.id.Namespace, "")); why != "" && object.MayMakePods(m.id) {
 		result = graver(result, verdict{Unknown, why})
 	}
 	return result

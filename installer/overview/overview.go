@@ -140,7 +140,7 @@ func newSubject(listing state.Listing) *subject {
 			return
 		}
 		named[id], s.members = true, append(s.members, member{id, manifest})
-		if id.Namespace != "" && mayMakePods(id) && !slices.Contains(s.namespaces, id.Namespace) {
+		if id.Namespace != "" && object.MayMakePods(id) && !slices.Contains(s.namespaces, id.Namespace) {
 			s.namespaces = append(s.namespaces, id.Namespace)
 		}
 	}
@@ -171,9 +171,9 @@ func whyUnread(listing state.Listing, decodeErr error) string {
 	return ""
 }
 
-func mayMakePods(id object.ID) bool {
-	kind := object.KindOf(id)
-	return slices.Contains(object.WorkloadKinds, kind) || kind == "ReplicationController" || object.IsOperated(id)
+// tieOf returns a live object's tie to the instance.
+func (s *subject) tieOf(n *node, recorded bool) object.Tie {
+	return object.Scope{Key: s.Summary.Key(), Namespace: s.Summary.Namespace}.TieOf(n.meta, recorded)
 }
 
 // isOperated reports whether an operator may have made pods for the instance.

@@ -86,7 +86,7 @@ func (s *site) parse(text string) *object.Object {
 	}
 	if len(words) > 2 {
 		kind, name, _ := strings.Cut(words[2][1:], "/")
-		obj.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: apiVersionOf(kind), Kind: kind, Name: name, UID: types.UID(name)}})
+		obj.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: apiVersionOf(kind), Kind: kind, Name: name, UID: types.UID(name), Controller: new(true)}})
 	}
 	return obj
 }
@@ -148,6 +148,7 @@ func TestHealth(t *testing.T) {
 		"deleted workload":       {objects: []string{"-" + up[1:]}, want: "unhealthy Deployment/web: missing"},
 		"deleted ConfigMap":      {objects: []string{up, "-ConfigMap files {}"}, want: "unhealthy ConfigMap/files: missing"},
 		"being deleted":          {objects: []string{`+Service web {metadata: {deletionTimestamp: "` + ago(0) + `"}}`}, want: "unhealthy Service/web: being deleted"},
+		"taken over":             {objects: []string{`+Deployment web {metadata: {annotations: {kpkg.dev/owner: shop/other}}}`, waiting("CrashLoopBackOff")}, want: "unhealthy Deployment/web: it now belongs to another instance"},
 		"cleared Job":            {objects: []string{"-Job seed {}"}, want: "healthy"},
 		"failed Job":             {objects: []string{`+Job seed {status: {conditions: [{type: Failed, status: "True"}]}}`}, want: "unhealthy Job/seed: failed"},
 		"starting":               {objects: []string{down, webPod(time.Second, "")}, want: "progressing Deployment/web: 0 of 1 pods ready"},
@@ -237,6 +238,21 @@ func TestImages(t *testing.T) {
 		if instance.ImagesIncomplete == "" || !slices.Contains(instance.ImageNames(), "web:2") {
 			t.Errorf("with no right to %s the images are %q, and incomplete as %q", s.forbidden, instance.ImageNames(), instance.ImagesIncomplete)
 		}
+	}
+}
+
+func TestAMarkCountsAsItDoesForLogs(t *testing.T) {
+	const mark = "metadata: {annotations: {kpkg.dev/owner: shop/web}}"
+	s := newSite(t)
+	s.install("web",
+		"+StatefulSet taken {metadata: {annotations: {kpkg.dev/owner: shop/other}}}", "Pod taken-0 <StatefulSet/taken {spec: {containers: [{image: taken}]}}",
+		"StatefulSet theirs {}", "Pod copy <StatefulSet/theirs {"+mark+", spec: {containers: [{image: copy}]}}",
+		"Pod step {"+mark+", spec: {containers: [{image: step}]}}")
+	s.install("other")
+	result := s.read()
+	got := fmt.Sprint(result.Instances[0].ImageNames(), result.Instances[1].ImageNames(), describe(result.OtherImages))
+	if want := "[step] [taken] [copy StatefulSet/theirs 1 []]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

@@ -97,7 +97,7 @@ func takeSnapshot(ctx context.Context, reader cluster.Reader, namespace string, 
 		withPods.Insert(subject.namespaces...)
 		for _, m := range subject.members {
 			r := wanted.of(kindOf(m.id), m.id.Namespace)
-			r.whole, r.expected = r.whole || m.hasStatus() || mayMakePods(m.id), append(r.expected, m.id)
+			r.whole, r.expected = r.whole || m.hasStatus() || object.MayMakePods(m.id), append(r.expected, m.id)
 		}
 	}
 	for _, resource := range podMakers {
@@ -259,12 +259,12 @@ func (s *snapshot) fetchOwners(ctx context.Context, subjects []*subject) error {
 	for range maxOwnerDepth {
 		wanted := requests{}
 		for _, n := range s.byID {
-			if !mayMakePods(n.id) || !operated.Has(n.id.Namespace) {
+			if !object.MayMakePods(n.id) || !operated.Has(n.id.Namespace) {
 				continue
 			}
 			for _, reference := range n.meta.GetOwnerReferences() {
 				place := kindIn{schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind(), n.id.Namespace}
-				couldLead := mayMakePods(object.ID{Group: place.kind.Group, Kind: place.kind.Kind})
+				couldLead := object.MayMakePods(object.ID{Group: place.kind.Group, Kind: place.kind.Kind})
 				if couldLead && s.owner(n, reference) == nil && !asked.Has(place) {
 					asked.Insert(place)
 					wanted.of(place.kind, place.namespace)

@@ -44,8 +44,8 @@ func (s *snapshot) lineage(n *node) []*node {
 	return line
 }
 
-// trace divides the pods and workloads among the instances. One is an instance's if the record names it or one of
-// its owners, or else if one of them bears the instance's mark, as a step's Job does.
+// trace divides the pods and workloads among the instances, by the [object.Tie] of each and of its owners.
+// One that a record names comes before one that only bears a mark, as a step's Job does.
 func (s *snapshot) trace(subjects []*subject) (made map[*subject][]workload, others []workload) {
 	byMember, byKey := map[object.ID][]*subject{}, map[state.Key]*subject{}
 	for _, subject := range subjects {
@@ -56,13 +56,15 @@ func (s *snapshot) trace(subjects []*subject) (made map[*subject][]workload, oth
 	}
 	made = map[*subject][]workload{}
 	for _, n := range s.byID {
-		if n.whole == nil || !mayMakePods(n.id) {
+		if n.whole == nil || !object.MayMakePods(n.id) {
 			continue
 		}
 		line, roots := s.lineage(n), map[*subject]object.ID{}
 		for _, ancestor := range slices.Backward(line) {
 			for _, subject := range byMember[ancestor.id] {
-				roots[subject] = ancestor.id
+				if subject.tieOf(ancestor, true) != object.TakenOver {
+					roots[subject] = ancestor.id
+				}
 			}
 		}
 		for _, ancestor := range slices.Backward(line) {
@@ -70,8 +72,7 @@ func (s *snapshot) trace(subjects []*subject) (made map[*subject][]workload, oth
 				break
 			}
 			subject := byKey[object.OwnerOf(ancestor.meta)]
-			// Anyone can write a mark, so it counts only where the instance is.
-			if subject != nil && (subject.Summary.Namespace == n.id.Namespace || slices.Contains(subject.namespaces, n.id.Namespace)) {
+			if subject != nil && subject.tieOf(ancestor, false) == object.Own {
 				roots[subject] = ancestor.id
 			}
 		}
