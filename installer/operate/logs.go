@@ -60,6 +60,7 @@ func (a *App) Logs(ctx context.Context, request LogRequest, sink LogSink) error 
 	if err != nil {
 		return err
 	}
+	a.warnOfLost(ctx, request.Choice)
 	var readers []*logReader
 	for _, pod := range pods {
 		for _, container := range request.containersOf(pod) {
@@ -112,11 +113,14 @@ func (a *App) learnSecrets(ctx context.Context) error {
 	// A pod goes on using, and its log on holding, what an upgrade has replaced.
 	record := a.Instance.Record
 	for _, revision := range record.Revisions {
-		rel, err := a.Store.Release(ctx, record, &revision)
-		if err == nil {
-			err = rel.AddSecretsTo(redactor)
+		rel := a.Instance.Latest
+		if revision.Number != record.Latest().Number {
+			rel, err = a.Store.Release(ctx, record, &revision)
+			if err != nil {
+				return err
+			}
 		}
-		if err != nil {
+		if err := rel.AddSecretsTo(redactor); err != nil {
 			return err
 		}
 	}
