@@ -94,7 +94,7 @@ func (f *fleet) desired(ctx context.Context, entries []string, present []state.S
 		desired.Dependencies = map[state.Key]repoindex.Build{keyOf("pg"): find("pg", "1.0")}
 	}
 	for _, summary := range present {
-		if !slices.Contains(names, summary.Name) {
+		if !slices.Contains(names, summary.Name) && summary.Sync.ID == syncer.ID {
 			desired.Unlisted = append(desired.Unlisted, summary.Key())
 		}
 	}
@@ -112,7 +112,9 @@ func (f *fleet) syncWith(ctx context.Context, in *installer.Installer, entries [
 		if err != nil {
 			return err
 		}
-		p, err := in.Sync(ctx, installertest.Place, f.desired(ctx, entries, found.Summaries), found.Summaries)
+		desired := f.desired(ctx, entries, found.Present)
+		desired.NeverInstalled = found.NeverInstalled
+		p, err := in.Sync(ctx, installertest.Place, desired, found.Present)
 		if err != nil {
 			return err
 		}

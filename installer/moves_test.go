@@ -112,6 +112,35 @@ func TestTheBindingOfAnAppThatNeverCameIsReleased(t *testing.T) {
 	}
 }
 
+func TestAProviderThatNoEntryUsesAnyMoreIsUnboundToo(t *testing.T) {
+	f := newFleet(t)
+	f.install("pg")
+	f.faults["a"], f.faults["b"] = "check", "check"
+	f.sync("a=app@2.0 b=app@2.0", "a:failed b:failed pg:changed")
+	f.sync("s=solo@1.0", "pg:changed s:changed")
+	for _, binding := range f.record(keyOf("pg")).Bindings {
+		if !binding.Released {
+			t.Errorf("%s is still bound", binding)
+		}
+	}
+	f.sync("s=solo@1.0", "s:unchanged")
+}
+
+func TestUnbindingSurvivesAKillAtAnyWrite(t *testing.T) {
+	for writes, killed := 0, true; killed; writes++ {
+		f := newFleet(t)
+		f.install("pg")
+		f.faults["a"], f.faults["b"] = "check", "check"
+		f.sync("a=app@2.0 b=app@2.0", "")
+		killed, _ = f.syncKilled(writes, "")
+		f.sync("", "")
+		f.wantInstalled("pg@2.0.0")
+		if pg := f.record(keyOf("pg")); !pg.Binding("a").Released || !pg.Binding("b").Released {
+			t.Fatalf("after a kill at write %d, the bindings are %+v", writes, pg.Bindings)
+		}
+	}
+}
+
 func TestAnAppThatArrivesAfterThePlanIsNotUnbound(t *testing.T) {
 	f := newFleet(t)
 	f.faults["bad"] = "check"

@@ -168,7 +168,7 @@ func TestSyncGoesWithoutAStoredSuggestionThatIsNotServed(t *testing.T) {
 			place := installed.Place{Namespace: "c"}
 			found, err := in.ListInstalled(ctx, place)
 			must(t, err)
-			present := found.Summaries
+			present := found.Present
 			pkg, err := s.Catalog.Find(ctx, installertest.Request(name, "probe", "").Spec)
 			must(t, err)
 			entry := reconcile.DesiredInstance{Name: name, Reason: state.ReasonUser, Package: pkg, Use: state.Choices{"pg": provider}}

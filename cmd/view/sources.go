@@ -31,7 +31,7 @@ func Source(out *terminal.Screen, s pull.Status, now time.Time) {
 		detail("It hasn't looked since, so it is probably not running. See its pod in namespace " + s.Namespace)
 	}
 	if s.Unreachable != "" {
-		row(terminal.Red("Source:"), "unreachable, so nothing is changed")
+		row(terminal.Red("Source:"), "can't be fetched, so nothing is changed")
 		detail(s.Unreachable)
 	}
 	row(terminal.Green("Applied:"), commitText(s.Applied))

@@ -29,6 +29,8 @@ type Desired struct {
 	Instances []DesiredInstance
 	// Unlisted names the instances that the file has brought, and doesn't list.
 	Unlisted []state.Key
+	// NeverInstalled lists the instances, of any file, whose first install was undone.
+	NeverInstalled []state.Summary
 	// Dependencies holds the builds that the instances' dependencies are to have, if they are needed.
 	Dependencies map[state.Key]repoindex.Build
 	// OverwritePaused lets the file change a paused instance, at the cost of its hand edits.

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"kpkg.dev/kpkg/installer/choose"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/plan"
@@ -19,7 +22,11 @@ func (r *reconciler) strandedBindings(ctx context.Context, p *plan.Plan) ([]*cho
 	if len(r.desired.Only)+len(r.scope.aside)+len(r.heldKeys) > 0 {
 		return nil, nil // it would draw in providers that are to be left alone
 	}
-	providers := r.ownInstances()
+	providers, err := r.providersOfNeverInstalled(ctx)
+	if err != nil {
+		return nil, err
+	}
+	providers = append(providers, r.ownInstances()...)
 	for _, m := range p.Members {
 		providers = append(providers, m.Change)
 	}
@@ -50,11 +57,57 @@ func (r *reconciler) strandedBindings(ctx context.Context, p *plan.Plan) ([]*cho
 	return goals, nil
 }
 
+// providersOfNeverInstalled finds those that the file no longer has anything to do with, but for an entry that failed and was dropped.
+func (r *reconciler) providersOfNeverInstalled(ctx context.Context) ([]*txn.Change, error) {
+	store, namespaces := r.env.Store, sets.New[string]()
+	var dropped []state.Summary
+	for _, s := range r.desired.NeverInstalled {
+		if s.Sync.ID != r.desired.Syncer.ID || r.scope.isListed(s.Key()) {
+			continue
+		}
+		record, err := store.Records.Load(ctx, s.Key())
+		if state.Unreadable(err) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		dropped = append(dropped, s)
+		namespaces.Insert(s.Namespace)
+		for _, key := range record.RemoteProviders {
+			namespaces.Insert(key.Namespace)
+		}
+	}
+	var providers []*txn.Change
+	for _, namespace := range sets.List(namespaces) {
+		records, _, err := store.Records.LoadAll(ctx, namespace)
+		if err != nil && !apierrors.IsForbidden(err) {
+			return nil, err
+		}
+		for _, record := range records {
+			isBound := func(s state.Summary) bool {
+				binding := record.BindingOf(s.Key(), s.Namespace)
+				return binding != nil && !binding.Released
+			}
+			if !slices.ContainsFunc(dropped, isBound) {
+				continue
+			}
+			inst, err := store.Load(ctx, record.Key)
+			if err != nil {
+				return nil, err
+			}
+			providers = append(providers, txn.NewChange(inst))
+		}
+	}
+	return providers, nil
+}
+
 func (r *reconciler) mayUnbindFrom(p *plan.Plan, provider *txn.Change) bool {
 	m := p.Member(provider.Key)
 	leaves := m != nil && m.Change.Op.Removes()
 	isOthers := keeperOf(provider).ID != "" && r.desired.claimOn(provider) == ClaimNone && r.scope.isListed(provider.Key)
-	return provider.Current != nil && !provider.Record.Paused && !leaves && !isOthers
+	isBusy := provider.Record.Pending != nil && provider.Record.Pending.Operation != state.OpBind
+	return provider.Current != nil && !isBusy && !provider.Record.Paused && !leaves && !isOthers
 }
 
 // unbindingOf returns nil for a dependent that another file is still trying to install, or that runs with no record.

@@ -95,7 +95,7 @@ func Describe(ctx context.Context, in *installer.Installer, catalog *repoindex.C
 	if err != nil {
 		return nil, err
 	}
-	present := found.Summaries
+	present := found.Present
 	instances = withDependencies(ctx, in, instances, present)
 	stored, faults := readStored(ctx, in, instances, present)
 	if err := context.Cause(ctx); err != nil {

@@ -131,7 +131,7 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Clust
 	if err != nil {
 		return nil, err
 	}
-	present := found.Summaries
+	present := found.Present
 	pinsBefore := slices.Clone(j.Lock.Pins)
 	part, err := j.choosePart(ctx, namespace, present)
 	if err != nil {
@@ -145,7 +145,7 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Clust
 	j.Lock.ID = owned.LockID
 	desired := reconcile.Desired{
 		Syncer: owned.Syncer, Claims: owned.Claims, Unlisted: owned.Unlisted, OverwritePaused: j.OverwritePaused,
-		Instances: part.instances, Dependencies: chosen.dependencies, Only: part.named, Settled: j.Settled,
+		Instances: part.instances, Dependencies: chosen.dependencies, Only: part.named, Settled: j.Settled, NeverInstalled: found.NeverInstalled,
 	}
 	err = parallel.Each(ctx, f.entries, func(i int, e *entry) error {
 		if chosen.candidates[i] == nil {
