@@ -16,8 +16,12 @@ import (
 	"kpkg.dev/kpkg/installer/secret"
 )
 
-// maxDiffText is the longest string that a diff shows whole.
-const maxDiffText = 16 << 10
+const (
+	// maxDiffText is the longest string that a diff shows whole.
+	maxDiffText = 16 << 10
+	// minSecretNumber is the least number that is masked if it is a secret.
+	minSecretNumber = 1000
+)
 
 // Unified returns a unified diff of two states as YAML. From is nil for a new object.
 func Unified(from, to *object.Object, secrets *secret.Redactor) string {
@@ -86,6 +90,7 @@ func redact(secrets *secret.Redactor, value, former any) any {
 		for key, field := range value {
 			value[key] = redact(secrets, field, fields[key])
 		}
+		secrets.Keys(value)
 	case []any:
 		elements, _ := former.([]any)
 		elements = append(slices.Clone(elements), make([]any, len(value))...)
@@ -101,6 +106,14 @@ func redact(secrets *secret.Redactor, value, former any) any {
 			return summarise([]byte(shown))
 		}
 		return shown
+	case int64:
+		// A small number, such as of replicas, is there by chance.
+		if text := fmt.Sprint(value); value >= minSecretNumber && secrets.Text(text) == secret.Mask {
+			if old, ok := former.(int64); ok {
+				former = fmt.Sprint(old)
+			}
+			return redact(secrets, text, former)
+		}
 	}
 	return value
 }

@@ -203,7 +203,7 @@ func (h *host) note(text string) error {
 
 func (h *host) holdsSecret(value json.RawMessage) bool {
 	text := string(value)
-	return h.redactor.Text(text) != text || h.inst.Secrets.Mentions(text)
+	return h.redactor.Holds(text) || h.inst.Secrets.Mentions(text)
 }
 
 func (h *host) export(export protocol.Export) error {

@@ -71,14 +71,10 @@ func maskObject(obj *object.Object, redactor *secret.Redactor) {
 func maskValue(value any, redactor *secret.Redactor) any {
 	switch value := value.(type) {
 	case map[string]any:
-		masked := make(map[string]any, len(value))
 		for key, field := range value {
-			if redactor.HoldsLong(key) {
-				key = redactor.Text(key)
-			}
-			masked[key] = maskValue(field, redactor)
+			value[key] = maskValue(field, redactor)
 		}
-		return masked
+		redactor.Keys(value)
 	case []any:
 		for i, item := range value {
 			value[i] = maskValue(item, redactor)

@@ -45,11 +45,9 @@ func (in Inspector) Stored(ctx context.Context, key state.Key) (Stored, error) {
 	return Stored{inst.Current, in.Store.Redactor}, in.Store.Redactor.Error(err)
 }
 
-func (s Stored) holdsSecret(text string) bool { return s.secrets.Text(text) != text }
-
 // Values returns the values less those that are or hold a secret, and the keys of those.
 func (s Stored) Values() (public json.RawMessage, hidden []string, err error) {
-	return s.rel.Schema.SplitSecrets(s.rel.Input.Values, s.rel.Marks(), s.holdsSecret)
+	return s.rel.Schema.SplitSecrets(s.rel.Input.Values, s.rel.Marks(), s.secrets.Holds)
 }
 
 // Relations returns the other namespaces that it serves, and the providers that the user has chosen for it.
@@ -66,7 +64,7 @@ func (s Stored) Patches() ([]PublicPatch, error) {
 	for i, p := range s.rel.Input.Patches {
 		placeholders := map[string]json.RawMessage{}
 		for _, field := range patch.Fields(p) {
-			secret := field.SecretData || slices.Contains(p.Secret, field.Pointer) || s.holdsSecret(field.Text())
+			secret := field.SecretData || slices.Contains(p.Secret, field.Pointer) || s.secrets.Holds(field.Text())
 			if secret && field.Text() != "" {
 				field.Value = field.Blank()
 				placeholders[field.Pointer], public[i].Hidden = field.Value, append(public[i].Hidden, field)

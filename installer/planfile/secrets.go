@@ -31,7 +31,12 @@ var (
 
 // scrub hides known secrets, passwords in URLs, and the digests from which a secret could be guessed.
 func scrub(text string, redactor *secret.Redactor) string {
-	text = urlWithLogin.ReplaceAllString(redactor.Text(text), "${1}"+secret.Mask+"@")
+	return scrubUnknown(redactor.Text(text))
+}
+
+// scrubUnknown is the part of [scrub] that needs to know no secret.
+func scrubUnknown(text string) string {
+	text = urlWithLogin.ReplaceAllString(text, "${1}"+secret.Mask+"@")
 	return digest.ReplaceAllStringFunc(text, func(found string) string {
 		isNumber := strings.Trim(found, ": 0123456789") == ""
 		switch {
@@ -108,10 +113,10 @@ func withholdSecrets(flags []Flag, p *plan.Plan, redactor *secret.Redactor) []Fl
 		if !slices.Contains(ValueFlags, flag.Name) {
 			continue
 		}
-		withheld := redactor.Text(flag.Value) != flag.Value
+		withheld := redactor.Holds(flag.Value)
 		for _, leaf := range leavesOf(flag) {
 			isSwitch := slices.Contains([]string{"", "true", "false", "null"}, leaf.value)
-			isSecret := sensitiveName.MatchString(leaf.key) || scrub(leaf.value, redactor) != leaf.value || exposed.hides(leaf.value)
+			isSecret := sensitiveName.MatchString(leaf.key) || redactor.Holds(leaf.value) || scrubUnknown(leaf.value) != leaf.value || exposed.hides(leaf.value)
 			if isSecret && !isSwitch {
 				withheld, secrets = true, append(secrets, leaf.value)
 			}

@@ -3,16 +3,13 @@ package secret
 
 import (
 	"cmp"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"kpkg.dev/kpkg/installer/object"
 	"kpkg.dev/kpkg/internal/message"
@@ -33,62 +30,47 @@ const (
 
 var sensitiveKey = regexp.MustCompile(`(?i)pass|secret|token|key|cred|auth|private`)
 
-// Redactor hides known secret values, plain or encoded. Its zero value is ready to use.
+// Redactor hides known secrets, and what templates usually make of them. Its zero value is ready to use.
+//
+// [Redactor.Text] is for display, and errs towards hiding. To decide what to withhold or refuse, ask [Redactor.Holds].
 type Redactor struct {
-	mu       sync.Mutex
-	forms    map[string]bool
-	replacer *strings.Replacer
+	mu    sync.Mutex
+	known map[string]bool
+	// pending has the secrets that are not yet in the index. Many commands never search.
+	pending []string
+	index   *index
 }
 
 // Add makes values known as secrets.
 func (r *Redactor) Add(secrets ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.forms == nil {
-		r.forms = map[string]bool{}
+	if r.known == nil {
+		r.known = map[string]bool{}
 	}
 	for _, secret := range secrets {
-		if secret == "" || r.forms[secret] {
-			continue
-		}
-		r.replacer = nil
-		for _, form := range formsOf(secret) {
-			r.forms[form] = true
+		if secret != "" && !r.known[secret] {
+			r.known[secret] = true
+			r.pending = append(r.pending, secret)
 		}
 	}
 }
 
-func formsOf(secret string) []string {
-	quoted, _ := json.Marshal(secret) // a string always encodes
-	forms := []string{
-		secret, strings.TrimSpace(secret), string(quoted[1 : len(quoted)-1]), url.QueryEscape(secret), url.PathEscape(secret),
-		base64.StdEncoding.EncodeToString([]byte(secret)), strings.ReplaceAll(secret, "'", "''"), // as YAML quotes it
+// current returns the index of all secrets so far. It never changes, so searches need no lock.
+func (r *Redactor) current() *index {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.index == nil {
+		r.index = &index{}
 	}
-	// Go and YAML escape otherwise than JSON does, and a chart prints a long number as 1.2345678e+07.
-	inGo := strconv.Quote(secret)
-	forms = append(forms, inGo[1:len(inGo)-1])
-	if number, err := strconv.ParseFloat(secret, 64); err == nil && strings.Contains(fmt.Sprint(number), "e+") {
-		forms = append(forms, fmt.Sprint(number), base64.StdEncoding.EncodeToString(fmt.Append(nil, number)))
-	}
-	if address, err := url.Parse(secret); err == nil {
-		if password, _ := address.User.Password(); len(password) >= minSecretLine {
-			forms = append(forms, password)
+	if len(r.pending) > 0 {
+		var found forms
+		for _, secret := range r.pending {
+			found.addSecret(secret)
 		}
+		r.index, r.pending = r.index.with(&found), nil
 	}
-	// Within longer text a secret has three encodings, by its offset. Each has a
-	// core that its neighbours don't affect.
-	for skip := range min(3, len(secret)) {
-		if core := secret[skip:]; len(core) >= 6 {
-			forms = append(forms, base64.StdEncoding.EncodeToString([]byte(core[:len(core)/3*3])))
-		}
-	}
-	for line := range strings.Lines(secret) {
-		line = strings.TrimSpace(line)
-		if len(line) >= minSecretLine {
-			forms = append(forms, line)
-		}
-	}
-	return forms
+	return r.index
 }
 
 // AddSecret learns a Secret's values: all, or only those whose keys sound
@@ -102,37 +84,77 @@ func (r *Redactor) AddSecret(secret *object.Object, all bool) {
 	}
 }
 
-// Text returns text with each known secret masked.
+// Text returns text with each known secret masked, also where it is there in part, in another case or encoded.
 func (r *Redactor) Text(text string) string {
-	r.mu.Lock()
-	if text != "" && r.forms[text] {
-		r.mu.Unlock()
+	index := r.current()
+	if index.verbatim.has(text) || index.derived.has(text) || index.alone.has(text) {
 		return Mask
 	}
-	if r.replacer == nil {
-		var pairs []string
-		for _, form := range slices.SortedFunc(maps.Keys(r.forms), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
-			if len(form) >= minSecretText {
-				pairs = append(pairs, form, Mask)
-			}
-		}
-		r.replacer = strings.NewReplacer(pairs...)
-	}
-	replacer := r.replacer
-	r.mu.Unlock()
-	return replacer.Replace(text)
+	return masked(text, findEncoded(text, index.findAll, encodings, maxEncodings))
 }
 
-// HoldsLong reports whether text holds a secret that is too long to be there by chance, as a word such as "password" may be.
-func (r *Redactor) HoldsLong(text string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for form := range r.forms {
-		if len(form) >= minSecretLine && strings.Contains(text, form) {
-			return true
+// Keys masks a map's keys in place, but for short words such as "password", which are there by chance.
+// Keys that come out alike are numbered, so that no entry is lost.
+func (r *Redactor) Keys(fields map[string]any) {
+	index := r.current()
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		spans := slices.DeleteFunc(findEncoded(key, index.findAll, encodings, maxEncodings), func(s span) bool {
+			found := key[s.from:s.to]
+			return len(found) < minRun || (len(found) < minSecretLine && isName(found))
+		})
+		if len(spans) == 0 {
+			continue
+		}
+		shown := masked(key, spans)
+		free := shown
+		for n := 2; ; n++ {
+			if _, taken := fields[free]; !taken {
+				break
+			}
+			free = fmt.Sprintf("%s (%d)", shown, n)
+		}
+		fields[free] = fields[key]
+		delete(fields, key)
+	}
+}
+
+// Holds reports whether text repeats a secret or one of its lines: plain, escaped or in base64.
+// A part or another case doesn't count, as ordinary input may share those with a secret.
+func (r *Redactor) Holds(text string) bool {
+	return r.current().verbatim.has(text) || r.holds(text, minSecretText)
+}
+
+// HoldsLong is [Redactor.Holds] for secrets that are too long to be there by chance, as a word such as "password" may be.
+func (r *Redactor) HoldsLong(text string) bool { return r.holds(text, minSecretLine) }
+
+func (r *Redactor) holds(text string, length int) bool {
+	spans := findEncoded(text, r.current().verbatim.find, []*encoding{base64Digits}, 1)
+	return slices.ContainsFunc(spans, func(s span) bool { return s.to-s.from >= length })
+}
+
+// masked replaces the spans of a text. Those that overlap or touch become one mask, and no character is cut in two.
+func masked(text string, spans []span) string {
+	if len(spans) == 0 {
+		return text
+	}
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.from, b.from) })
+	var out strings.Builder
+	done := 0
+	for i, s := range spans {
+		for s.from > done && !utf8.RuneStart(text[s.from]) {
+			s.from--
+		}
+		if i == 0 || s.from > done {
+			out.WriteString(text[done:s.from])
+			out.WriteString(Mask)
+		}
+		done = max(done, s.to)
+		for done < len(text) && !utf8.RuneStart(text[done]) {
+			done++
 		}
 	}
-	return false
+	out.WriteString(text[done:])
+	return out.String()
 }
 
 // Error returns err with its secrets hidden. It is nil if err is.
