@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kpkg.dev/kpkg/installer/apart"
@@ -155,7 +154,7 @@ func (in *Installer) runLocked(ctx context.Context, p *plan.Plan, locked []*txn.
 	if err != nil || len(p.Changes) == 0 {
 		return err
 	}
-	if err := in.applySharing(ctx, p.Sharing); err != nil {
+	if err := p.Sharing.Apply(ctx, in.store.Records, in.report); err != nil {
 		return err
 	}
 	return in.runTransactions(ctx, p, run)
@@ -212,27 +211,4 @@ func (in *Installer) tidyAbandoned(ctx context.Context, p *plan.Plan) {
 	for namespace := range namespaces {
 		in.store.TidyAbandoned(ctx, namespace)
 	}
-}
-
-// applySharing goes on past a refusal, as hardened clusters forbid the binding, and nothing but other users' view depends on it.
-func (in *Installer) applySharing(ctx context.Context, sharing plan.Sharing) error {
-	records := in.store.Records
-	var err error
-	if sharing.CreateRole {
-		err = records.CreateSummariesRole(ctx)
-	}
-	if err == nil && sharing.Share {
-		err = records.ShareSummaries(ctx, in.config.ShareSummaries)
-	}
-	if _, refused := errors.AsType[*apierrors.StatusError](err); refused {
-		in.report.Warn("", fmt.Sprintf("users of one namespace won't see the cluster-scoped instances, as the cluster refuses to share their summaries: %v\n%s", err, plan.SharingAdvice))
-		err = nil
-	}
-	if err == nil && sharing.Unshare {
-		err = records.UnshareSummaries(ctx)
-	}
-	if err != nil {
-		return fmt.Errorf("setting who may read the summaries in %s: %w", state.SystemNamespace, err)
-	}
-	return nil
 }

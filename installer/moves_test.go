@@ -1,6 +1,7 @@
 package installer_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -138,6 +139,57 @@ func TestUnbindingSurvivesAKillAtAnyWrite(t *testing.T) {
 		if pg := f.record(keyOf("pg")); !pg.Binding("a").Released || !pg.Binding("b").Released {
 			t.Fatalf("after a kill at write %d, the bindings are %+v", writes, pg.Bindings)
 		}
+	}
+}
+
+func TestAForgottenAppKeepsItsBinding(t *testing.T) {
+	f := newFleet(t)
+	f.sync("pg=pg@1.0 a=app@1.0 b=app@1.0", "")
+	_, err := f.run(-1, func(ctx context.Context, in *installer.Installer) (*plan.Plan, error) {
+		return plan.Empty(), in.Forget(ctx, keyOf("b"))
+	})
+	must(t, err)
+	f.sync("pg=pg@1.0 a=app@1.0", "")
+	if f.record(keyOf("pg")).Binding("b").Released {
+		t.Error("it still runs, and is unbound")
+	}
+}
+
+func TestAnAppThatNeverBeganIsUnboundToo(t *testing.T) {
+	f := newFleet(t)
+	needy := metadata("needy", "1.0.0")
+	needy.Requires = map[string]string{"pg": "^1", "solo": "^1"}
+	f.add(needy, clientCode)
+	f.faults["s"] = "check"
+	f.sync("s=solo@1.0 n=needy@1.0 a=app@1.0", "a:changed n:skipped pg:changed s:failed")
+	if f.record(keyOf("pg")).Binding("n").Released {
+		t.Fatal("it was not bound ahead")
+	}
+	f.sync("a=app@1.0", "a:unchanged pg:changed")
+	if !f.record(keyOf("pg")).Binding("n").Released {
+		t.Error("it is still bound")
+	}
+}
+
+func TestANamedEntrySparesWhatMayMoveToAnother(t *testing.T) {
+	f := newMovingFleet(t)
+	f.only, f.authored = []string{"o"}, []string{"t"}
+	f.sync("o=owner@1.1 t=taker@1.0", "o:changed")
+	f.wantShared(true)
+	f.only = nil
+	f.sync("o=owner@1.1 t=taker@1.0", "o:changed t:unchanged")
+	f.wantShared(false)
+}
+
+func TestTwoMakersOfOneObjectAreFoundInThePlan(t *testing.T) {
+	for range 20 { // they are planned side by side
+		f := newMovingFleet(t)
+		f.sync("", "")
+		f.sync("t=taker@1.1 u=taker@1.1", "")
+		if reasons := f.reasonOf("t") + f.reasonOf("u"); strings.Count(reasons, "is also made by the instance") != 1 {
+			t.Fatalf("the reasons are %q", reasons)
+		}
+		f.wantNeverUndone("t", "u")
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"kpkg.dev/kpkg/cmd/format"
 	"kpkg.dev/kpkg/cmd/terminal"
 	"kpkg.dev/kpkg/internal/source"
-	"kpkg.dev/kpkg/internal/sync"
+	"kpkg.dev/kpkg/internal/sync/lockfile"
 )
 
 func newLock(a *cli.App) *cobra.Command {
@@ -54,7 +54,7 @@ boundary. It needs no cluster.`,
 			}
 			switch {
 			case output != "":
-				return format.Emit(a.Out, output, append([]sync.Pin{}, job.Lock.Pins...))
+				return format.Emit(a.Out, output, append([]lockfile.Pin{}, job.Lock.Pins...))
 			case !wrote:
 				a.Out.Line(job.Lock.Path, " is up to date.")
 				return nil

@@ -134,7 +134,12 @@ func Status(out *terminal.Screen, status *inspect.Status, d Described) {
 		out.Line(terminal.Indented("  ", out.Fit(2, "Bring back what is missing with `kpkg repair "+d.Name+status.Summary.Key().NamespaceFlag()+"`.")))
 	}
 	terminal.Section(out, "Images", d.Images, func(image string) []string { return []string{image} })
-	terminal.Section(out, "Kept until a purge", d.Kept, keptRow)
+	isPutOff := func(id state.ObjectID) bool {
+		kept := status.Record.KeptObject(id)
+		return kept != nil && kept.InUse
+	}
+	terminal.Section(out, "Kept until a purge", slices.DeleteFunc(slices.Clone(d.Kept), isPutOff), keptRow)
+	terminal.Section(out, "Kept until a later change", slices.DeleteFunc(slices.Clone(d.Kept), func(id state.ObjectID) bool { return !isPutOff(id) }), keptRow)
 	terminal.Section(out, "Actions", status.Actions, actionRow)
 	if len(d.Notes) > 0 {
 		out.Line("\n", terminal.Bold("Notes:"))

@@ -104,7 +104,32 @@ func (r *Run) Transact(ctx context.Context, base txn.Transaction) error {
 			r.run(ctx, g, tx)
 		}
 	})
-	return cmp.Or(r.stop, r.stale)
+	if err := cmp.Or(r.stop, r.stale); err != nil {
+		return err
+	}
+	return parallel.Each(ctx, r.plan.Changing(), func(_ int, m *plan.Member) error { return r.noteBoundAhead(ctx, m.Change) })
+}
+
+// noteBoundAhead records as undone a first install that one provider has bound, and that another's failure has kept from beginning.
+// Only a record tells such a dependent, whose binding may be released, from one that was forgotten and still runs.
+func (r *Run) noteBoundAhead(ctx context.Context, c *txn.Change) error {
+	hasBound := func(provider *txn.Change) bool {
+		fate := r.fates[provider.Key]
+		return fate.End == Committed && fate.Record.BindingOf(c.Key, c.Namespace) != nil
+	}
+	if r.fates[c.Key].End != NotBegun || c.Present() || c.Target == nil || !slices.ContainsFunc(r.plan.Graph.Providers(c), hasBound) {
+		return nil
+	}
+	record, err := txn.Declare(c, r.intent(r.idPrefix+txn.ID(nil), []*txn.Change{c}))
+	if err != nil {
+		return err
+	}
+	record.Abandon()
+	return r.store.Records.Save(ctx, record)
+}
+
+func (r *Run) intent(id string, changes []*txn.Change) txn.Intent {
+	return txn.Intent{Transaction: id, Members: txn.Keys(changes), User: r.store.User(), Started: time.Now().UTC().Truncate(time.Millisecond)}
 }
 
 // prepare returns a group's transaction, unless the run has stopped or a group that it follows has not committed.
@@ -132,7 +157,7 @@ func (r *Run) prepare(g *group, tx txn.Transaction, isWhole bool) (_ txn.Transac
 	if !slices.ContainsFunc(tx.Changes, func(c *txn.Change) bool { return c.Record.Pending != nil && c.Record.Pending.Transaction == id }) {
 		id = r.idPrefix + id
 	}
-	tx.Intent = txn.Intent{Transaction: id, Members: txn.Keys(tx.Changes), User: r.store.User(), Started: time.Now().UTC().Truncate(time.Millisecond)}
+	tx.Intent = r.intent(id, tx.Changes)
 	// Of two runs that hold different locks, each stores its intent and then looks for the other's, so at least one sees it.
 	if r.plan.Assumptions != nil && slices.ContainsFunc(tx.Changes, crossesLocks) {
 		tx.Recheck = r.recheck

@@ -10,6 +10,7 @@ import (
 	"kpkg.dev/kpkg/installer/hop"
 	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/overlay"
+	"kpkg.dev/kpkg/installer/sharing"
 	"kpkg.dev/kpkg/installer/txn"
 	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/state"
@@ -31,9 +32,9 @@ type Plan struct {
 	// ID is that of the transaction.
 	ID string `json:"-"`
 	// Members holds every instance that was looked at, whether or not it changes.
-	Members []*Member  `json:"-"`
-	Graph   *txn.Graph `json:"-"`
-	Sharing Sharing    `json:"-"`
+	Members []*Member      `json:"-"`
+	Graph   *txn.Graph     `json:"-"`
+	Sharing sharing.Change `json:"-"`
 	// Assumptions, if set, are what must still hold once the locks are taken.
 	Assumptions *installed.Assumptions `json:"-"`
 

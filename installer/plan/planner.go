@@ -90,6 +90,7 @@ func (pl Planner) Plan(ctx context.Context, changes []*txn.Change) (*Plan, error
 	if err != nil {
 		return nil, err
 	}
+	refuseSecondMakers(p)
 	if err := cmp.Or(checkLinks(ctx, p), checkStorage(ctx, p)); err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -74,7 +73,7 @@ func (rec *recorder) planApply(ctx context.Context, item object.Item, found clus
 	case found.Forbidden:
 		rec.planBlindCreate(w, "get", "create", "patch", "delete")
 	case planned != nil && !rec.change.Owns(planned):
-		rec.found.refuse(fmt.Errorf("%s is also made by the instance %s in this transaction\nGive one of them another --name or namespace", id, object.OwnerOf(planned)))
+		rec.found.refuse(alsoMadeError(id, object.OwnerOf(planned)))
 		rec.show(id, ssa.Foreign, nil, nil)
 	case written && planned == nil:
 		// The program has deleted it, so nothing of the live object is in the way.

@@ -83,11 +83,18 @@ func (r *reconciler) takers(ctx context.Context) ([]*taker, error) {
 	s := r.scope
 	var takers []*taker
 	for _, key := range s.listed {
+		if r.isUnasked(key) {
+			// Its record isn't read, as a few entries of a large file must sync quickly.
+			if t := s.newTaker(key); t.authored {
+				takers = append(takers, t)
+			}
+			continue
+		}
 		if isUnknown := (s.isAside(key) && !r.desired.Settled.Planned[key]) || slices.Contains(r.heldKeys, key); !isUnknown {
 			continue
 		}
 		if s.takers[key] == nil {
-			t, err := r.newTaker(ctx, key)
+			t, err := r.readTaker(ctx, key)
 			if err != nil {
 				return nil, err
 			}
@@ -98,9 +105,19 @@ func (r *reconciler) takers(ctx context.Context) ([]*taker, error) {
 	return takers, nil
 }
 
-func (r *reconciler) newTaker(ctx context.Context, key state.Key) (*taker, error) {
-	entry, home := r.scope.entries[key], r.scope.homeOf(key)
-	t := &taker{key: key, home: home, places: sets.New(home), authored: entry.Authored || entry.manifest().Runtime.Declarative()}
+// isUnasked reports whether a sync of named entries leaves an entry alone.
+func (r *reconciler) isUnasked(key state.Key) bool {
+	return len(r.desired.Only) > 0 && r.scope.alone[key] && !slices.ContainsFunc(r.desired.Settled.Outcomes, func(o Outcome) bool { return o.Key == key })
+}
+
+func (s *scope) newTaker(key state.Key) *taker {
+	entry, home := s.entries[key], s.homeOf(key)
+	return &taker{key: key, home: home, places: sets.New(home), authored: entry.Authored || entry.manifest().Runtime.Declarative()}
+}
+
+// readTaker adds what the entry's record shows.
+func (r *reconciler) readTaker(ctx context.Context, key state.Key) (*taker, error) {
+	t := r.scope.newTaker(key)
 	if r.scope.present[key].Revision == 0 {
 		return t, nil
 	}
@@ -124,8 +141,10 @@ func (r *reconciler) newTaker(ctx context.Context, key state.Key) (*taker, error
 type move struct {
 	id       object.ID
 	from, to state.Key
-	// deletes is false if the first instance doesn't change.
-	deletes bool
+	// drops is false if the first instance doesn't change.
+	drops bool
+	// declarative says that the first has no program, and so no steps and no secrets of its own that forgetting it would lose.
+	declarative bool
 }
 
 func findMoves(p *plan.Plan) (moves []move) {
@@ -144,7 +163,7 @@ func findMoves(p *plan.Plan) (moves []move) {
 		ids, _ := movableIDs(m.Change) // the plan has read them
 		for _, id := range ids {
 			if to, isWanted := wanted[id]; isWanted && !m.Result.Objects.Has(id) {
-				moves = append(moves, move{id, m.Change.Key, to, m.Changes})
+				moves = append(moves, move{id, m.Change.Key, to, m.Changes, m.Change.Current.Declarative()})
 			}
 		}
 	}
@@ -152,13 +171,19 @@ func findMoves(p *plan.Plan) (moves []move) {
 }
 
 func (m move) advice() string {
-	return fmt.Sprintf("An object can't pass from one instance to another in one sync. To move it, first sync a file that has it in neither %s nor %s",
-		m.from.From(m.to.Namespace), m.to.Name)
+	const rule = "An object can't pass from one instance to another in one sync. "
+	switch {
+	case m.declarative:
+		return fmt.Sprintf(rule+"To move it as it is, run `kpkg forget %s%s`, and sync with --adopt", m.from.Name, m.from.NamespaceFlag())
+	case object.IsDataKind(m.id):
+		return "A program's data stays with its instance, so keep it in " + m.from.From(m.to.Namespace)
+	}
+	return fmt.Sprintf(rule+"To move it, first sync a file that has it in neither %s nor %s, with no entry failing", m.from.From(m.to.Namespace), m.to.Name)
 }
 
 // hold keeps the object where it is.
 func (m move) hold(s *scope) {
-	if m.deletes {
-		s.skip(m.from, m.to, "it would delete "+strings.ReplaceAll(m.id.String(), "%", "%%")+", which moves to %s")
+	if m.drops {
+		s.skip(m.from, m.to, "it would drop "+strings.ReplaceAll(m.id.String(), "%", "%%")+", which moves to %s")
 	}
 }

@@ -134,10 +134,14 @@ func (s *scope) skip(key, cause state.Key, reason string) {
 
 // describe names an instance that is left out, in a message about another.
 func (s *scope) describe(leftOut, other state.Key) string {
-	if s.aside[leftOut].result == Failed {
-		return leftOut.From(other.Namespace) + ", which failed"
+	name := leftOut.From(other.Namespace)
+	switch {
+	case s.aside[leftOut].result == Failed:
+		return name + ", which failed"
+	case s.alone[leftOut] && !s.isAside(leftOut):
+		return name + ", which is not in this sync"
 	}
-	return leftOut.From(other.Namespace) + ", which is skipped"
+	return name + ", which is skipped"
 }
 
 const dependsOn = "it depends on %s"

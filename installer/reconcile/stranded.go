@@ -1,9 +1,7 @@
 package reconcile
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -45,7 +43,7 @@ func (r *reconciler) strandedBindings(ctx context.Context, p *plan.Plan) ([]*cho
 			if binding.Released || isPresent || hasGoal || r.scope.isListed(key) || p.Member(key) != nil || provider.Standings[binding.Dependent] != instance.Gone {
 				continue
 			}
-			goal, err := r.unbindingOf(ctx, key, binding, provider.Key)
+			goal, err := r.unbindingOf(ctx, key)
 			if err != nil {
 				return nil, err
 			}
@@ -110,24 +108,15 @@ func (r *reconciler) mayUnbindFrom(p *plan.Plan, provider *txn.Change) bool {
 	return provider.Current != nil && !isBusy && !provider.Record.Paused && !leaves && !isOthers
 }
 
-// unbindingOf returns nil for a dependent that another file is still trying to install, or that runs with no record.
-func (r *reconciler) unbindingOf(ctx context.Context, key state.Key, binding state.Binding, provider state.Key) (*choose.Goal, error) {
+// unbindingOf returns nil unless the dependent's own record shows that this file had it, and that it is not installed.
+// One with no record may well be running: `kpkg forget` leaves it so.
+func (r *reconciler) unbindingOf(ctx context.Context, key state.Key) (*choose.Goal, error) {
 	inst, err := r.env.Store.Load(ctx, key)
-	if err == nil && !inst.Record.Stored() {
-		err = r.env.Store.CheckNotLost(ctx, key)
-	}
-	if _, isLost := errors.AsType[*instance.LostRecordError](err); isLost || state.Unreadable(err) {
+	if state.Unreadable(err) {
 		return nil, nil
 	}
-	if err != nil {
+	if err != nil || inst.Present() || inst.Record.Sync.ID != r.desired.Syncer.ID {
 		return nil, err
-	}
-	if keeper := inst.Record.Sync; inst.Present() || (keeper.ID != "" && keeper.ID != r.desired.Syncer.ID) {
-		return nil, nil
-	}
-	if binding.Remote != nil {
-		inst.Namespace = cmp.Or(binding.Remote.Namespace, inst.Namespace)
-		inst.Record.RemoteProviders = append(inst.Record.RemoteProviders, provider)
 	}
 	goal := choose.Removal(inst, false)
 	goal.Notice = ""

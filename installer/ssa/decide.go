@@ -137,6 +137,10 @@ func ForeignError(live *object.Object) error {
 	case object.Marked(live):
 		whose = fmt.Sprintf("belongs to the instance %s in namespace %s", owner.Name, owner.Namespace)
 		advice = "Choose another --name or namespace; if the package fixes the object's name, change it there, or remove that instance first"
+		if object.IsData(object.IDOf(live), live) {
+			advice = fmt.Sprintf("Data stays with its instance, also after a removal, so choose another --name or namespace. "+
+				"If that instance is plain YAML, `kpkg forget %s%s` lets --adopt take the data over", owner.Name, owner.NamespaceFlag())
+		}
 	case controller != nil:
 		whose = "is controlled by " + controller.Kind + "/" + controller.Name
 	case release.Name != "":

@@ -21,7 +21,7 @@ var (
 		{"installer/kube/retry"},
 		{"installer/kube/login", "installer/kube/podstream", "installer/storage", "installer/claimfiles", "installer/schedule", "installer/match", "installer/overview"},
 		{"installer/txn", "installer/declarative"},
-		{"installer/prune", "installer/installed", "installer/phase", "installer/serve"},
+		{"installer/prune", "installer/installed", "installer/phase", "installer/serve", "installer/sharing"},
 		{"installer/effects"},
 		{"installer/lookup", "installer/crds", "installer/overlay", "installer/binding", "installer/https"},
 		{"installer/reach"},

@@ -13,6 +13,7 @@ import (
 	"kpkg.dev/kpkg/installer/resolver"
 	"kpkg.dev/kpkg/internal/collect"
 	"kpkg.dev/kpkg/internal/parallel"
+	"kpkg.dev/kpkg/internal/sync/lockfile"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -35,7 +36,7 @@ type choices struct {
 	// candidates holds, for each of those, what it was chosen among.
 	candidates   [][]repoindex.Build
 	dependencies map[state.Key]repoindex.Build
-	pins         []Pin
+	pins         []lockfile.Pin
 	// solved is the resolver's answer, dependencies first, and entryAt has the index of each entry in the file.
 	solved  []resolver.Choice
 	entryAt map[resolver.Ref]int
@@ -140,11 +141,11 @@ func (c *chooser) findDigest(build *repoindex.Build) error {
 func (c *chooser) pin(chosen *choices, build repoindex.Build, candidates []repoindex.Build, e *entry) {
 	pin := pinOf(build, e)
 	// The pin of an earlier release stays, so that the lock still works for those with an earlier kpkg.
-	earlier := c.pinsFor(func(p Pin) bool { return p.Request == pin.Request && p.isEarlierReleaseOf(build) })
-	if len(earlier) > 0 && !slices.ContainsFunc(c.Lock.Pins, pin.same) {
+	earlier := c.pinsFor(func(p lockfile.Pin) bool { return p.Request == pin.Request && p.IsEarlierReleaseOf(build) })
+	if len(earlier) > 0 && !slices.ContainsFunc(c.Lock.Pins, pin.Same) {
 		pin, chosen.outrunsLock = earlier[0], true
 	}
-	pin.series = pkgformat.SeriesOf(build.Manifest, repoindex.Manifests(candidates)...)
+	pin.Series = pkgformat.SeriesOf(build.Manifest, repoindex.Manifests(candidates)...)
 	chosen.pins = append(chosen.pins, pin)
 	if c.upgrades(build.Name) {
 		chosen.passedOver = collect.Union(chosen.passedOver, passedOver(build, candidates))
@@ -195,8 +196,8 @@ func (c *chooser) solve(problem resolver.Problem) (resolver.Solution, error) {
 }
 
 // pinOf takes no entry for a dependency.
-func pinOf(build repoindex.Build, e *entry) Pin {
-	pin := Pin{Name: build.Name, Version: build.Version, Release: build.Release, Source: build.Origin.Reference, Digest: build.Digest}
+func pinOf(build repoindex.Build, e *entry) lockfile.Pin {
+	pin := lockfile.Pin{Name: build.Name, Version: build.Version, Release: build.Release, Source: build.Origin.Reference, Digest: build.Digest}
 	if e != nil {
 		pin.Request = e.request()
 	}
@@ -212,8 +213,8 @@ func pinOf(build repoindex.Build, e *entry) Pin {
 }
 
 // pinsFor returns the pins that match, unless their package is being upgraded.
-func (c *chooser) pinsFor(match func(Pin) bool) []Pin {
-	var pins []Pin
+func (c *chooser) pinsFor(match func(lockfile.Pin) bool) []lockfile.Pin {
+	var pins []lockfile.Pin
 	for _, pin := range c.Lock.Pins {
 		if match(pin) && !c.upgrades(pin.Name) {
 			pins = append(pins, pin)
@@ -247,17 +248,17 @@ func versionsOf(releases []state.Release) []string {
 }
 
 // firstThose returns the pins with those that match first, each part in its order.
-func firstThose(pins []Pin, match func(Pin) bool) []Pin {
-	misses := func(p Pin) bool { return !match(p) }
+func firstThose(pins []lockfile.Pin, match func(lockfile.Pin) bool) []lockfile.Pin {
+	misses := func(p lockfile.Pin) bool { return !match(p) }
 	return slices.Concat(slices.DeleteFunc(slices.Clone(pins), misses), slices.DeleteFunc(slices.Clone(pins), match))
 }
 
 func (c *chooser) candidates(e *entry) ([]repoindex.Build, error) {
 	running := c.running(e.name, c.home(e))
 	request := e.request()
-	isEntrys := func(p Pin) bool { return p.Request == request }
+	isEntrys := func(p lockfile.Pin) bool { return p.Request == request }
 	// Entries that are written alike can have a pin for each series that runs.
-	pins := firstThose(e.withOwnPin(c.pinsFor(isEntrys)), func(p Pin) bool { return sharesMajor(p.Version, versionsOf(running)) })
+	pins := firstThose(e.withOwnPin(c.pinsFor(isEntrys)), func(p lockfile.Pin) bool { return sharesMajor(p.Version, versionsOf(running)) })
 	pinned := c.pinnedVersions(isEntrys)
 	if own, counts := e.ownPin(); counts {
 		if len(pins) == 0 && !c.upgrades(own.Name) {
@@ -294,7 +295,7 @@ func (c *chooser) candidates(e *entry) ([]repoindex.Build, error) {
 }
 
 // openPinned returns the build at an oci:// address for the first pin or, if another is of a running series, for that one.
-func (c *chooser) openPinned(spec repoindex.Spec, pins []Pin, running []state.Release) ([]repoindex.Build, error) {
+func (c *chooser) openPinned(spec repoindex.Spec, pins []lockfile.Pin, running []state.Release) ([]repoindex.Build, error) {
 	var builds []repoindex.Build
 	for i, pin := range pins {
 		if i > 0 && !sharesMajor(pin.Version, versionsOf(running)) {
@@ -311,7 +312,7 @@ func (c *chooser) openPinned(spec repoindex.Spec, pins []Pin, running []state.Re
 }
 
 // pinnedVersions returns the versions of the pins that match, also of those that are being upgraded.
-func (c *chooser) pinnedVersions(match func(Pin) bool) []string {
+func (c *chooser) pinnedVersions(match func(lockfile.Pin) bool) []string {
 	var versions []string
 	for _, pin := range c.Lock.Pins {
 		if match(pin) {
@@ -322,10 +323,10 @@ func (c *chooser) pinnedVersions(match func(Pin) bool) []string {
 }
 
 // pinnedBuild finds the build that a pin stands for.
-func (c *chooser) pinnedBuild(pin Pin, builds []repoindex.Build) (repoindex.Build, error) {
-	i := slices.IndexFunc(builds, pin.isVersionOf)
+func (c *chooser) pinnedBuild(pin lockfile.Pin, builds []repoindex.Build) (repoindex.Build, error) {
+	i := slices.IndexFunc(builds, pin.IsVersionOf)
 	if i < 0 {
-		i = slices.IndexFunc(builds, pin.isEarlierReleaseOf)
+		i = slices.IndexFunc(builds, pin.IsEarlierReleaseOf)
 	}
 	advice := fmt.Sprintf("To take what is there now, run `kpkg lock --upgrade %s`", pin.Name)
 	if pin.Source == repoindex.Base {
@@ -345,7 +346,7 @@ func (c *chooser) pinnedBuild(pin Pin, builds []repoindex.Build) (repoindex.Buil
 
 // prefer orders builds: the pinned ones or, if there are no pins, the running ones; then the rest of a running
 // series and major version, and of one that is or was pinned; then the others. It is an error if no pin can be met.
-func (c *chooser) prefer(builds []repoindex.Build, pins []Pin, running []state.Release, pinned []string) ([]repoindex.Build, error) {
+func (c *chooser) prefer(builds []repoindex.Build, pins []lockfile.Pin, running []state.Release, pinned []string) ([]repoindex.Build, error) {
 	var first []repoindex.Build
 	var unmet error
 	for _, pin := range pins {
@@ -365,7 +366,7 @@ func (c *chooser) prefer(builds []repoindex.Build, pins []Pin, running []state.R
 		first = slices.Concat(inSeriesOf(sameMajor, versionsOf(running), known), first)
 	}
 	for _, release := range running {
-		pin := Pin{Name: release.Package, Version: release.Version, Release: release.Release, Source: release.Origin.Repository}
+		pin := lockfile.Pin{Name: release.Package, Version: release.Version, Release: release.Release, Source: release.Origin.Repository}
 		if build, err := c.pinnedBuild(pin, builds); err == nil && len(pins) == 0 && !c.upgrades(pin.Name) {
 			first = append(first, build)
 		}
@@ -383,14 +384,16 @@ func (c *chooser) prefer(builds []repoindex.Build, pins []Pin, running []state.R
 func (c *chooser) newSource() *choose.Source {
 	source := choose.NewSource(c.ctx, c.Catalog)
 	source.Rank, source.Adjust = c.rankDependency, c.withOptionals
-	source.Preferred = func(name string) bool { return len(c.pinsFor(func(p Pin) bool { return p.Name == name })) > 0 }
+	source.Preferred = func(name string) bool { return len(c.pinsFor(func(p lockfile.Pin) bool { return p.Name == name })) > 0 }
 	return source
 }
 
 func (c *chooser) rankDependency(name string, builds []repoindex.Build) ([]repoindex.Build, error) {
-	isDependency := func(p Pin) bool { return p.Request == "" && p.Name == name }
+	isDependency := func(p lockfile.Pin) bool { return p.Request == "" && p.Name == name }
 	// What another cluster's overlay needs comes last.
-	pins := firstThose(c.pinsFor(isDependency), func(p Pin) bool { return len(p.Overlays) == 0 || slices.Contains(p.Overlays, c.File.overlay()) })
+	pins := firstThose(c.pinsFor(isDependency), func(p lockfile.Pin) bool {
+		return len(p.Overlays) == 0 || slices.Contains(p.Overlays, c.File.overlay())
+	})
 	var homes []string
 	for _, e := range c.File.entries {
 		// The dependencies of a cluster-scoped instance are by default in a namespace of its name.

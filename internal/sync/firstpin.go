@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"kpkg.dev/kpkg/internal/sync/lockfile"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -27,13 +28,13 @@ func (e *entry) ownPin() (release pkgformat.Manifest, counts bool) {
 }
 
 // withOwnPin returns the lock's pins for an entry, less those from before the entry's own, and with that one first.
-func (e *entry) withOwnPin(pins []Pin) []Pin {
+func (e *entry) withOwnPin(pins []lockfile.Pin) []lockfile.Pin {
 	own, counts := e.ownPin()
 	if !counts {
 		return pins
 	}
-	pins = slices.DeleteFunc(pins, func(p Pin) bool { return pkgformat.Compare(p.manifest(), own) < 0 })
-	return firstThose(pins, func(p Pin) bool { return pkgformat.Compare(p.manifest(), own) == 0 })
+	pins = slices.DeleteFunc(pins, func(p lockfile.Pin) bool { return pkgformat.Compare(p.Manifest(), own) < 0 })
+	return firstThose(pins, func(p lockfile.Pin) bool { return pkgformat.Compare(p.Manifest(), own) == 0 })
 }
 
 // firstCandidates returns the one build that an entry with a pin of its own starts at, unless a later one in its range runs.
@@ -51,10 +52,10 @@ func (c *chooser) firstCandidates(e *entry, start pkgformat.Manifest, running []
 	if err != nil {
 		return nil, e.pinGone(start, err)
 	}
-	pin := Pin{Name: builds[0].Name, Version: start.Version, Release: start.Release, Source: builds[0].Origin.Repository}
-	i := slices.IndexFunc(builds, pin.isVersionOf)
+	pin := lockfile.Pin{Name: builds[0].Name, Version: start.Version, Release: start.Release, Source: builds[0].Origin.Repository}
+	i := slices.IndexFunc(builds, pin.IsVersionOf)
 	if i < 0 {
-		i = slices.IndexFunc(builds, pin.isEarlierReleaseOf)
+		i = slices.IndexFunc(builds, pin.IsEarlierReleaseOf)
 	}
 	if i < 0 {
 		return nil, e.pinGone(start, registry.NoVersionError(e.source+"@"+start.FullVersion(), repoindex.Manifests(builds)))

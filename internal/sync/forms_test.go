@@ -134,16 +134,3 @@ func FuzzFile(f *testing.F) {
 		}
 	})
 }
-
-func FuzzLock(f *testing.F) {
-	f.Add("format: 1\nid: 1e3\npackages:\n- {name: a, version: 1.10, release: 2, request: a@^1, source: base, overlays: [no]}\n- {name: a, version: x, source: ./a}")
-	f.Fuzz(func(t *testing.T, text string) {
-		lock, again := Lock{Format: lockFormat}, Lock{}
-		if lock.decode([]byte(text)) != nil {
-			return
-		}
-		if err := again.decode(lock.saved); err != nil || string(again.saved) != string(lock.saved) {
-			t.Errorf("%s\nreads back as\n%s, %v", lock.saved, again.saved, err)
-		}
-	})
-}

@@ -11,12 +11,12 @@ import (
 
 	"kpkg.dev/kpkg/installer"
 	"kpkg.dev/kpkg/installer/cluster"
-	"kpkg.dev/kpkg/installer/installed"
 	"kpkg.dev/kpkg/installer/instance"
 	"kpkg.dev/kpkg/installer/kube"
 	"kpkg.dev/kpkg/installer/reconcile"
 	"kpkg.dev/kpkg/internal/parallel"
 	"kpkg.dev/kpkg/internal/sync/identity"
+	"kpkg.dev/kpkg/internal/sync/lockfile"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -26,7 +26,7 @@ import (
 // Job is one command's work on a file and its lock.
 type Job struct {
 	File    *File
-	Lock    *Lock
+	Lock    *lockfile.Lock
 	Catalog *repoindex.Catalog
 	// Frozen refuses to add to the lock.
 	Frozen bool
@@ -34,7 +34,7 @@ type Job struct {
 	Upgrade bool
 	Only    []string
 	// Added and Dropped say how the lock has changed.
-	Added, Dropped []Pin
+	Added, Dropped []lockfile.Pin
 	// PassedOver has a sentence for each later series that an upgrade has left.
 	PassedOver []string
 	// MovedFrom is the place of a file that has become this one.
@@ -68,7 +68,7 @@ func (j *Job) Relock(ctx context.Context) error {
 	for i, name := range j.Only {
 		// An instance's name stands for its package.
 		for _, e := range j.File.entries {
-			if at := slices.IndexFunc(j.Lock.Pins, func(p Pin) bool { return p.Request == e.request() }); at >= 0 && e.name == name && !slices.Contains(known, name) {
+			if at := slices.IndexFunc(j.Lock.Pins, func(p lockfile.Pin) bool { return p.Request == e.request() }); at >= 0 && e.name == name && !slices.Contains(known, name) {
 				j.Only[i] = j.Lock.Pins[at].Name
 			}
 		}
@@ -91,17 +91,17 @@ func (j *Job) relock(ctx context.Context, namespace string, present []state.Summ
 		forbids = "it can't be changed in its source"
 	}
 	command := "`kpkg lock -f " + strings.Join(j.File.paths, " -f ") + "`"
-	if j.Frozen && j.Lock.saved == nil {
+	if j.Frozen && !j.Lock.Exists() {
 		return choices{}, fmt.Errorf("there is no %s, and --frozen forbids making it\nRun %s, and commit the lock", j.Lock.Path, command)
 	}
 	chosen, err := (&chooser{Job: j, ctx: ctx, namespace: namespace, present: present}).choose()
 	if err != nil {
 		return chosen, err
 	}
-	j.Added, j.Dropped = j.Lock.update(chosen.pins, j.File.overlay())
+	j.Added, j.Dropped = j.Lock.Update(chosen.pins, j.File.overlay())
 	if frozen && chosen.outrunsLock {
 		// A later release may name base packages that the pinned one didn't. They come with kpkg as it does, and must not break the lock either.
-		j.Added = slices.DeleteFunc(j.Added, func(p Pin) bool { return p.Request == "" && p.Source == repoindex.Base })
+		j.Added = slices.DeleteFunc(j.Added, func(p lockfile.Pin) bool { return p.Request == "" && p.Source == repoindex.Base })
 	}
 	if frozen && len(j.Added) > 0 {
 		return chosen, fmt.Errorf("%s is out of date: it has no pin that fits %s, and %s\nRun %s, and commit the lock",
@@ -118,16 +118,7 @@ func (j *Job) Plan(ctx context.Context, in *installer.Installer, api *kube.Clust
 	if err := f.checkCluster(ctx, api); err != nil {
 		return nil, err
 	}
-	var namespaces []string
-	for _, e := range f.entries {
-		namespaces = append(namespaces, cmp.Or(e.namespace, f.namespace, namespace))
-	}
-	namespaces = slices.Compact(slices.Sorted(slices.Values(namespaces)))
-	if len(namespaces) == 0 {
-		namespaces = []string{cmp.Or(f.namespace, namespace)}
-	}
-	place := installed.Place{Namespace: namespaces[0], Others: namespaces[1:], Tentative: []string{namespace, cmp.Or(f.namespace, namespace)}}
-	found, err := in.ListInstalled(ctx, place)
+	place, found, err := f.listInstalled(ctx, in, namespace)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 
+	"kpkg.dev/kpkg/internal/sync/lockfile"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
 )
@@ -24,7 +25,7 @@ func Open(inputs Inputs, paths []string, catalog *repoindex.Catalog, build Build
 			return nil, r.at.Errorf("%w", err)
 		}
 	}
-	lock, err := file.ReadLock()
+	lock, err := file.reader.readLock(file.paths[0])
 	return &Job{File: file, Lock: lock, Catalog: catalog, build: build, opened: map[repoindex.Spec]func() (*registry.Package, error){}}, cmp.Or(err, faults)
 }
 
@@ -53,4 +54,17 @@ func (j *Job) openAnew(ctx context.Context, spec repoindex.Spec) (pkg *registry.
 		pkg.Origin.Reference = checkout.Origin(spec.Location)
 	}
 	return pkg, err
+}
+
+func (in Inputs) readLock(file string) (*lockfile.Lock, error) {
+	return lockfile.Read(file, in.readFile, in.Checkout != nil)
+}
+
+// lockIDOf returns nothing for a file on this machine whose lock is missing or can't be read.
+func lockIDOf(file string) string {
+	lock, err := Inputs{}.readLock(file)
+	if err != nil {
+		return ""
+	}
+	return lock.ID
 }

@@ -14,6 +14,7 @@ import (
 	"kpkg.dev/kpkg/internal/bisect"
 	"kpkg.dev/kpkg/internal/message"
 	"kpkg.dev/kpkg/internal/parallel"
+	"kpkg.dev/kpkg/internal/sync/lockfile"
 	"kpkg.dev/kpkg/pkgformat"
 	repoindex "kpkg.dev/kpkg/repo-index"
 	"kpkg.dev/kpkg/state"
@@ -171,11 +172,11 @@ func (j *Job) AddedPins() (pins []planfile.Pin) {
 func (j *Job) AddPins(pins []planfile.Pin) {
 	locked := slices.Clone(j.Lock.Pins)
 	for _, saved := range pins {
-		pin := Pin{Name: saved.Name, Version: saved.Version, Release: saved.Release, Request: saved.Request, Source: saved.Source, Digest: saved.Digest}
+		pin := lockfile.Pin{Name: saved.Name, Version: saved.Version, Release: saved.Release, Request: saved.Request, Source: saved.Source, Digest: saved.Digest}
 		if overlay := j.File.overlay(); overlay != "" {
 			pin.Overlays = []string{overlay}
 		}
-		if !j.Frozen && !j.Lock.Binding() && !slices.ContainsFunc(locked, func(other Pin) bool { return other.Name == pin.Name && other.Request == pin.Request }) {
+		if !j.Frozen && !j.Lock.Binding() && !slices.ContainsFunc(locked, func(other lockfile.Pin) bool { return other.Name == pin.Name && other.Request == pin.Request }) {
 			j.Lock.Pins = append(j.Lock.Pins, pin)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"kpkg.dev/kpkg/internal/sync/lockfile"
 	"kpkg.dev/kpkg/pkgformat"
 	"kpkg.dev/kpkg/registry"
 	repoindex "kpkg.dev/kpkg/repo-index"
@@ -55,12 +56,12 @@ func TestPreferredBuild(t *testing.T) {
 	runs := func(version string) []state.Release {
 		return []state.Release{{Package: "db", Version: version, Release: 1, Origin: registry.Origin{Repository: base}}}
 	}
-	pin := func(version string, release int, source string) []Pin {
-		return []Pin{{Name: "db", Version: version, Release: release, Source: source}}
+	pin := func(version string, release int, source string) []lockfile.Pin {
+		return []lockfile.Pin{{Name: "db", Version: version, Release: release, Source: source}}
 	}
 	for _, c := range []struct {
 		why     string
-		pins    []Pin
+		pins    []lockfile.Pin
 		running []state.Release
 		pinned  []string
 		want    string
@@ -75,7 +76,7 @@ func TestPreferredBuild(t *testing.T) {
 		{"another source's earlier release", pin("16.4.0", 1, "oci://h/p/db"), nil, nil, ""},
 	} {
 		got := ""
-		ordered, err := (&chooser{Job: &Job{Lock: &Lock{}}}).prefer(builds, c.pins, c.running, c.pinned)
+		ordered, err := (&chooser{Job: &Job{Lock: &lockfile.Lock{}}}).prefer(builds, c.pins, c.running, c.pinned)
 		if err == nil {
 			got = ordered[0].FullVersion()
 		}
@@ -114,18 +115,18 @@ func TestOnlyTheEntryCrossesABoundary(t *testing.T) {
 
 func TestLockKeepsToASeries(t *testing.T) {
 	builds := []repoindex.Build{oneWayBuild("8.4.0"), buildOf("8.0.2", 1, "team"), buildOf("8.0.1", 1, "team")}
-	c := &chooser{Job: &Job{Lock: &Lock{}}}
+	c := &chooser{Job: &Job{Lock: &lockfile.Lock{}}}
 	if ordered, err := c.prefer(builds, nil, nil, []string{"8.0.1"}); err != nil || ordered[0].Version != "8.0.2" {
 		t.Errorf("an upgrade of the lock takes %v, %v", ordered, err)
 	}
-	pins := []Pin{pinOf(builds[0], nil), pinOf(builds[1], nil)}
+	pins := []lockfile.Pin{pinOf(builds[0], nil), pinOf(builds[1], nil)}
 	if ordered, err := c.prefer(builds, pins, []state.Release{{Package: "db", Version: "8.0.1"}}, nil); err != nil || ordered[0].Version != "8.0.2" {
 		t.Errorf("of two pins, it takes %v, %v", ordered, err)
 	}
 	var chosen choices
 	c.pin(&chosen, builds[0], builds, nil)
 	c.pin(&chosen, builds[1], builds, nil)
-	if old := pinOf(builds[2], nil); chosen.pins[0].replaces(old) || !chosen.pins[1].replaces(old) {
+	if old := pinOf(builds[2], nil); chosen.pins[0].Replaces(old) || !chosen.pins[1].Replaces(old) {
 		t.Error("only a pin of its own series replaces another cluster's")
 	}
 }

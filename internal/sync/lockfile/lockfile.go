@@ -1,4 +1,5 @@
-package sync
+// Package lockfile reads, updates and writes a packages.lock. It is not for import.
+package lockfile
 
 import (
 	"bytes"
@@ -21,8 +22,8 @@ import (
 )
 
 const (
-	lockFormat = 1
-	lockHeader = "# Written by kpkg. Commit it, and change it with `kpkg lock`.\n"
+	currentFormat = 1
+	header        = "# Written by kpkg. Commit it, and change it with `kpkg lock`.\n"
 )
 
 // Lock is a packages.lock.
@@ -43,6 +44,9 @@ type Lock struct {
 // Binding reports whether the lock is one that can't be added to, as it was fetched with its file.
 func (l *Lock) Binding() bool { return l.fetched && l.saved != nil }
 
+// Exists reports whether the lock was read from a file, or has been written to one.
+func (l *Lock) Exists() bool { return l.saved != nil }
+
 // Pin is one build that the file needs.
 type Pin struct {
 	Name    string `yaml:"name" json:"name"`
@@ -56,39 +60,39 @@ type Pin struct {
 	// Overlays, if not empty, names the only overriding files that need it.
 	Overlays []string `yaml:"overlays,omitempty,flow" json:"overlays,omitempty"`
 
-	// series is known only for a pin that this command has chosen.
-	series pkgformat.Series
+	// Series is known only for a pin that this command has chosen.
+	Series pkgformat.Series `yaml:"-" json:"-"`
 }
 
-func (p Pin) String() string { return p.Name + " " + p.manifest().FullVersion() }
+func (p Pin) String() string { return p.Name + " " + p.Manifest().FullVersion() }
 
-func (p Pin) manifest() pkgformat.Manifest {
+// Manifest has only the name, the version and the release.
+func (p Pin) Manifest() pkgformat.Manifest {
 	return pkgformat.Manifest{Name: p.Name, Version: p.Version, Release: p.Release}
 }
 
-// same allows a digest to be at another source, such as a mirror.
-func (p Pin) same(other Pin) bool {
+// Same allows a digest to be at another source, such as a mirror.
+func (p Pin) Same(other Pin) bool {
 	sourceAgrees := p.Digest != "" || p.Source == other.Source
 	return p.Name == other.Name && p.Request == other.Request && p.Digest == other.Digest && sourceAgrees && p.String() == other.String()
 }
 
-func (p Pin) isVersionOf(build repoindex.Build) bool {
+// IsVersionOf goes by the name, the version and the release.
+func (p Pin) IsVersionOf(build repoindex.Build) bool {
 	return p.Name == build.Name && p.Version == build.Version && p.Release == build.Release
 }
 
-// isEarlierReleaseOf reports whether a base package has replaced the pinned one with a later release of the same
+// IsEarlierReleaseOf reports whether a base package has replaced the pinned one with a later release of the same
 // version. A kpkg holds only one release of each version, so without this a new kpkg would break every lock.
-func (p Pin) isEarlierReleaseOf(build repoindex.Build) bool {
+func (p Pin) IsEarlierReleaseOf(build repoindex.Build) bool {
 	bothBase := p.Source == repoindex.Base && p.Digest == "" && build.Origin.Repository == repoindex.Base
 	return bothBase && p.Name == build.Name && p.Version == build.Version && p.Release < build.Release
 }
 
-// ReadLock reads the lock that is beside the base file. It is empty if there is none.
-func (f *File) ReadLock() (*Lock, error) { return readLock(f.reader.Inputs, f.paths[0]) }
-
-func readLock(inputs Inputs, file string) (*Lock, error) {
-	lock := &Lock{Format: lockFormat, Path: strings.TrimSuffix(file, filepath.Ext(file)) + ".lock", fetched: inputs.Checkout != nil}
-	data, err := inputs.readFile(lock.Path)
+// Read reads the lock that is beside a file. It is empty if there is none. Fetched says that they are in a checkout.
+func Read(file string, readFile func(path string) ([]byte, error), fetched bool) (*Lock, error) {
+	lock := &Lock{Format: currentFormat, Path: strings.TrimSuffix(file, filepath.Ext(file)) + ".lock", fetched: fetched}
+	data, err := readFile(lock.Path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return lock, nil
 	}
@@ -99,15 +103,6 @@ func readLock(inputs Inputs, file string) (*Lock, error) {
 		err = fmt.Errorf("%w\nRestore the lock from Git, or delete it and run `kpkg lock`", err)
 	}
 	return lock, err
-}
-
-// lockIDOf returns nothing for a file on this machine whose lock is missing or can't be read.
-func lockIDOf(file string) string {
-	lock, err := readLock(Inputs{}, file)
-	if err != nil {
-		return ""
-	}
-	return lock.ID
 }
 
 var conflictMark = regexp.MustCompile(`(?m)^<{7} `)
@@ -124,8 +119,8 @@ func (l *Lock) decode(data []byte) error {
 		return fmt.Errorf("%s must hold one document, and has %d", l.Path, len(documents))
 	}
 	d := documents[0]
-	if format, _ := d.Member("format"); format.Node != nil && format.Node.Value != strconv.Itoa(lockFormat) {
-		return format.Errorf("this kpkg reads locks of format %d, not %.20q: %w", lockFormat, format.Node.Value, pkgformat.ErrNewerFormat)
+	if format, _ := d.Member("format"); format.Node != nil && format.Node.Value != strconv.Itoa(currentFormat) {
+		return format.Errorf("this kpkg reads locks of format %d, not %.20q: %w", currentFormat, format.Node.Value, pkgformat.ErrNewerFormat)
 	}
 	var pins yamldoc.Document
 	if err := d.Fill(yamldoc.Fields{"format": &l.Format, "id": &l.ID, "packages": &pins}); err != nil {
@@ -153,9 +148,9 @@ func (l *Lock) decode(data []byte) error {
 
 func (l *Lock) encode() ([]byte, error) {
 	slices.SortStableFunc(l.Pins, func(a, b Pin) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Request, b.Request), pkgformat.Compare(b.manifest(), a.manifest()), cmp.Compare(a.Digest, b.Digest))
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Request, b.Request), pkgformat.Compare(b.Manifest(), a.Manifest()), cmp.Compare(a.Digest, b.Digest))
 	})
-	text := bytes.NewBufferString(lockHeader)
+	text := bytes.NewBufferString(header)
 	encoder := yaml.NewEncoder(text)
 	encoder.SetIndent(2)
 	err := encoder.Encode(l)
@@ -175,19 +170,19 @@ func (l *Lock) Write() (bool, error) {
 	return true, nil
 }
 
-// update makes the lock hold the pins that a file needs, under the named overlay or none. It returns those that came and went.
-func (l *Lock) update(needed []Pin, overlay string) (added, dropped []Pin) {
+// Update makes the lock hold the pins that a file needs, under the named overlay or none. It returns those that came and went.
+func (l *Lock) Update(needed []Pin, overlay string) (added, dropped []Pin) {
 	var pins []Pin
 	for _, pin := range needed {
-		if slices.ContainsFunc(pins, pin.same) {
+		if slices.ContainsFunc(pins, pin.Same) {
 			continue
 		}
 		pin.Overlays = []string{overlay}
-		if i := slices.IndexFunc(l.Pins, pin.same); i >= 0 {
+		if i := slices.IndexFunc(l.Pins, pin.Same); i >= 0 {
 			pin = l.Pins[i]
 		} else {
 			added = append(added, pin)
-			if replaced := slices.IndexFunc(l.Pins, pin.replaces); replaced >= 0 {
+			if replaced := slices.IndexFunc(l.Pins, pin.Replaces); replaced >= 0 {
 				pin.Overlays = l.Pins[replaced].Overlays
 			}
 		}
@@ -199,14 +194,14 @@ func (l *Lock) update(needed []Pin, overlay string) (added, dropped []Pin) {
 		pins = append(pins, pin)
 	}
 	for _, old := range l.Pins {
-		if slices.ContainsFunc(pins, old.same) {
+		if slices.ContainsFunc(pins, old.Same) {
 			continue
 		}
 		others := slices.DeleteFunc(slices.Clone(old.Overlays), func(name string) bool { return name == overlay })
 		isOfBaseFile := overlay != "" && len(old.Overlays) == 0
 		stays := len(others) > 0 || isOfBaseFile
 		old.Overlays = others
-		if stays && !slices.ContainsFunc(added, func(pin Pin) bool { return pin.replaces(old) }) {
+		if stays && !slices.ContainsFunc(added, func(pin Pin) bool { return pin.Replaces(old) }) {
 			pins = append(pins, old)
 		} else {
 			dropped = append(dropped, old)
@@ -216,10 +211,10 @@ func (l *Lock) update(needed []Pin, overlay string) (added, dropped []Pin) {
 	return added, dropped
 }
 
-// replaces reports whether a new pin takes an old one's place for every cluster that shares the lock.
-func (p Pin) replaces(old Pin) bool {
+// Replaces reports whether a new pin takes an old one's place for every cluster that shares the lock.
+func (p Pin) Replaces(old Pin) bool {
 	samePackage := p.Request == old.Request && p.Name == old.Name && p.Source == old.Source
-	_, crosses := p.series.Boundary(old.manifest())
-	sameSeries := !crosses && sharesMajor(p.Version, []string{old.Version})
+	_, crosses := p.Series.Boundary(old.Manifest())
+	sameSeries := !crosses && pkgformat.MajorOf(p.Version) == pkgformat.MajorOf(old.Version)
 	return samePackage && (p.Request != "" || sameSeries)
 }
