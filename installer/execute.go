@@ -110,12 +110,12 @@ func (in *Installer) execute(ctx context.Context, p *plan.Plan, run *apart.Run) 
 }
 
 // changesToLock includes a provider that stays as it is, which must not be removed under a dependent that arrives.
-// It also includes an absent instance that is unbound, which must not have arrived meanwhile.
+// It also includes an absent instance that is unbound, which must not have arrived meanwhile. One with no record may have no namespace to be locked in.
 func changesToLock(p *plan.Plan) []*txn.Change {
 	changes := func(c *txn.Change) bool { return p.Member(c.Key).Changes }
 	var locked []*txn.Change
 	for _, m := range p.Members {
-		isUnbound := m.Change.AlreadyRemoved() && slices.ContainsFunc(p.Graph.Providers(m.Change), changes)
+		isUnbound := m.Change.AlreadyRemoved() && m.Change.Record.Stored() && slices.ContainsFunc(p.Graph.Providers(m.Change), changes)
 		if m.Changes || m.Change.Untidy || isUnbound || slices.ContainsFunc(p.Graph.Dependents(m.Change), changes) {
 			locked = append(locked, m.Change)
 		}
