@@ -37,6 +37,14 @@ type Remote struct {
 	Suggests bool `json:"suggests,omitempty"`
 }
 
+// DependentKey returns the instance that a provider's binding is for.
+func (b Binding) DependentKey(provider Key) Key {
+	if b.Remote != nil {
+		return b.Remote.Key
+	}
+	return Key{Namespace: provider.Namespace, Name: b.Dependent}
+}
+
 // NewBinding returns the binding that a provider would have for an instance whose objects are in a namespace.
 func NewBinding(provider, dependent Key, namespace string) Binding {
 	if namespace == provider.Namespace {

@@ -79,13 +79,11 @@ func list(ctx context.Context, store *instance.Store, place Place, wide bool) (S
 		return found, err
 	}
 	// What is found in one namespace may lead to another.
-	for tried, next := listed.Clone(), bound.Insert(place.Tentative...); ; next = nil {
-		next = syncedNamespaces(found.Summaries).Union(next).Difference(tried)
-		if len(next) == 0 {
-			break
-		}
-		for _, other := range sets.List(next) {
-			tried.Insert(other)
+	leads, tried := bound.Insert(place.Tentative...), listed.Clone()
+	untried := func() []string { return sets.List(leads.Union(syncedNamespaces(found.Summaries)).Difference(tried)) }
+	for next := untried(); len(next) > 0; next = untried() {
+		tried.Insert(next...)
+		for _, other := range next {
 			if err := add(other); err == nil {
 				listed.Insert(other)
 			} else if !apierrors.IsForbidden(err) {

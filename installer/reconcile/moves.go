@@ -48,24 +48,36 @@ func (r *reconciler) spareMoving(ctx context.Context, changes []*txn.Change) err
 		if err != nil {
 			return &plan.Failures{c.Key: err}
 		}
-		c.Spared = nil
-		for _, id := range ids {
-			for _, t := range takers {
-				if !t.mayTake(c.Namespace, id) {
-					continue
-				}
-				if !c.Op.Removes() {
-					c.Spared = collect.With(c.Spared, id, "it may move to "+r.scope.describe(t.key, c.Key)+"; a later sync deletes it")
-					break
-				}
-				// Most charts have some cluster-scoped object, so that is no sign of a move.
-				if t.authored && (id.Namespace != "" || c.Namespace == t.home) {
-					r.scope.skip(c.Key, t.key, "its objects may move to %s")
-				}
-			}
+		if c.Op.Removes() {
+			r.holdRemoval(c, ids, takers)
+		} else {
+			c.Spared = r.spared(c, ids, takers)
 		}
 	}
 	return nil
+}
+
+// spared returns, with the reason, those of an upgrade's objects that it is not to delete.
+func (r *reconciler) spared(c *txn.Change, ids []object.ID, takers []*taker) (spared map[object.ID]string) {
+	for _, id := range ids {
+		if i := slices.IndexFunc(takers, func(t *taker) bool { return t.mayTake(c.Namespace, id) }); i >= 0 {
+			spared = collect.With(spared, id, "it may move to "+r.scope.describe(takers[i].key, c.Key)+"; a later sync deletes it")
+		}
+	}
+	return spared
+}
+
+func (r *reconciler) holdRemoval(c *txn.Change, ids []object.ID, takers []*taker) {
+	for _, id := range ids {
+		// Most charts have some cluster-scoped object, so that is no sign of a move.
+		mayGain := func(t *taker) bool {
+			return t.authored && t.mayTake(c.Namespace, id) && (id.Namespace != "" || c.Namespace == t.home)
+		}
+		if i := slices.IndexFunc(takers, mayGain); i >= 0 {
+			r.scope.skip(c.Key, takers[i].key, "its objects may move to %s")
+			return
+		}
+	}
 }
 
 // movableIDs returns an instance's objects, and those whose deletion an earlier change has put off. Jobs have done their work.

@@ -30,17 +30,14 @@ func (r *reconciler) strandedBindings(ctx context.Context, p *plan.Plan) ([]*cho
 	}
 	var goals []*choose.Goal
 	for _, provider := range providers {
-		if !r.mayUnbindFrom(p, provider) {
-			continue
-		}
 		for _, binding := range provider.Record.Bindings {
-			key := state.Key{Namespace: provider.Key.Namespace, Name: binding.Dependent}
-			if binding.Remote != nil {
-				key = binding.Remote.Key
+			key := binding.DependentKey(provider.Key)
+			if _, isPresent := r.scope.present[key]; isPresent || binding.Released || r.scope.isListed(key) {
+				continue
 			}
-			_, isPresent := r.scope.present[key]
-			hasGoal := slices.ContainsFunc(slices.Concat(goals, r.unbinding), func(goal *choose.Goal) bool { return goal.Key == key })
-			if binding.Released || isPresent || hasGoal || r.scope.isListed(key) || p.Member(key) != nil || provider.Standings[binding.Dependent] != instance.Gone {
+			isFor := func(goal *choose.Goal) bool { return goal.Key == key }
+			hasGoal := slices.ContainsFunc(goals, isFor) || slices.ContainsFunc(r.unbinding, isFor) || p.Member(key) != nil
+			if hasGoal || provider.Standings[binding.Dependent] != instance.Gone || !r.mayUnbindFrom(p, provider) {
 				continue
 			}
 			goal, err := r.unbindingOf(ctx, key)

@@ -37,10 +37,7 @@ func NewGraph(changes []*Change) *Graph {
 	for i, c := range changes {
 		offering[c.Key] = append(offering[c.Key], i)
 		for _, binding := range c.Record.Bindings {
-			dependent := state.Key{Namespace: c.Key.Namespace, Name: binding.Dependent}
-			if binding.Remote != nil {
-				dependent = binding.Remote.Key
-			}
+			dependent := binding.DependentKey(c.Key)
 			if binding.Unclaimed {
 				isOwner := func(d *Change) bool { return binding.IsFor(state.NewBinding(c.Key, d.Key, d.Namespace)) }
 				if owner := slices.IndexFunc(changes, isOwner); owner >= 0 {
