@@ -28,9 +28,8 @@ type taker struct {
 	authored bool
 }
 
-// mayTake reports whether an object, of an instance with some home, is near enough to have been moved.
-// Were every object, one broken entry would hold up the deletions of the whole cluster.
-func (t *taker) mayTake(ownersHome string, id object.ID) bool {
+// isNear reports whether an object, of an instance with some home, is where the entry has or makes its own.
+func (t *taker) isNear(ownersHome string, id object.ID) bool {
 	return ownersHome == t.home || t.places.Has(id.Namespace)
 }
 
@@ -57,21 +56,22 @@ func (r *reconciler) spareMoving(ctx context.Context, changes []*txn.Change) err
 	return nil
 }
 
-// spared returns, with the reason, those of an upgrade's objects that it is not to delete.
+// spared returns, with the reason, those of an upgrade's objects that it is not to delete. An authored entry can name any namespace.
 func (r *reconciler) spared(c *txn.Change, ids []object.ID, takers []*taker) (spared map[object.ID]string) {
 	for _, id := range ids {
-		if i := slices.IndexFunc(takers, func(t *taker) bool { return t.mayTake(c.Namespace, id) }); i >= 0 {
+		if i := slices.IndexFunc(takers, func(t *taker) bool { return t.authored || t.isNear(c.Namespace, id) }); i >= 0 {
 			spared = collect.With(spared, id, "it may move to "+r.scope.describe(takers[i].key, c.Key)+"; a later sync deletes it")
 		}
 	}
 	return spared
 }
 
+// holdRemoval goes by nearness, or one broken chart would hold back every removal in the cluster.
 func (r *reconciler) holdRemoval(c *txn.Change, ids []object.ID, takers []*taker) {
 	for _, id := range ids {
 		// Most charts have some cluster-scoped object, so that is no sign of a move.
 		mayGain := func(t *taker) bool {
-			return t.authored && t.mayTake(c.Namespace, id) && (id.Namespace != "" || c.Namespace == t.home)
+			return t.authored && t.isNear(c.Namespace, id) && (id.Namespace != "" || c.Namespace == t.home)
 		}
 		if i := slices.IndexFunc(takers, mayGain); i >= 0 {
 			r.scope.skip(c.Key, takers[i].key, "its objects may move to %s")
